@@ -1,0 +1,1 @@
+"""Telegram only: receiving, identity, rendering, delivery."""

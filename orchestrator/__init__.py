@@ -1,0 +1,1 @@
+"""Crewline's core. See docs/architecture.md for the layers."""

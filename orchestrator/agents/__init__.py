@@ -1,0 +1,1 @@
+"""The worker, the run loop, providers and tools."""

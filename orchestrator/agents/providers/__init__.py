@@ -1,0 +1,1 @@
+"""One way to call each kind of model. Providers never retry and hold no rules."""

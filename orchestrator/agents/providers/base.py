@@ -1,0 +1,93 @@
+"""The shapes that every provider speaks, whatever its dialect."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]  # a JSON Schema
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # JSON as the model wrote it, so possibly broken
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens of one call. `input` is the total, of which the two cache figures are parts."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class Stop(StrEnum):
+    FINISHED = "finished"  # with or without tool calls
+    PAUSED = "paused"  # the provider wants the same history sent again
+    TRUNCATED = "truncated"
+    REFUSED = "refused"
+    OVERFLOW = "overflow"  # the history no longer fits the model
+
+
+@dataclass(frozen=True)
+class Said:
+    """Something said to the model."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One answer of a model. Only a FINISHED reply has calls, so a half-written call is never run or stored."""
+
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    stop: Stop = Stop.FINISHED
+    usage: Usage | None = None  # None when the server reported none
+    model: str = ""  # as configured, with its provider prefix
+    native: Any = None  # the provider's own JSON, replayed verbatim to the same model and to no other
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    call_id: str
+    text: str
+    failed: bool = False
+
+
+Turn = Said | Reply | ToolResult
+
+
+@dataclass(frozen=True)
+class Request:
+    system: str
+    tools: tuple[ToolSpec, ...]
+    turns: tuple[Turn, ...]
+
+
+class ProviderError(Exception):
+    """A call failed. The message is one secret-free line that names the cause and, where known, the cure."""
+
+    def __init__(
+        self, message: str, *, outage: bool = False, retry_after: float | None = None, maybe_billed: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.outage = outage  # worth trying again: 408, 409, 429, 5xx, a timeout or a broken connection
+        self.retry_after = retry_after  # seconds that the server asked for
+        self.maybe_billed = maybe_billed  # the request may have run although no usable answer arrived
+
+
+class Provider(Protocol):
+    async def complete(self, request: Request) -> Reply:
+        """Make exactly one call, or raise ProviderError."""
+
+    async def close(self) -> None: ...

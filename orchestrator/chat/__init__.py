@@ -1,0 +1,1 @@
+"""The owner's commands and cards, for any chat front end."""

@@ -1,0 +1,22 @@
+"""What a front end shows: text plus buttons."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Button:
+    label: str
+    data: str  # at most 64 bytes; comes back in a Press
+    style: Literal["primary", "success", "danger"] | None = None
+
+
+@dataclass(frozen=True)
+class Card:
+    """`title` and `text` are shown letter for letter. Only `prose`, a model's own writing, is read as Markdown."""
+
+    title: str = ""
+    text: str = ""
+    prose: str = ""
+    buttons: tuple[tuple[Button, ...], ...] = ()
+    photo: bytes | None = None  # a PNG

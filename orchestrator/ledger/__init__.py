@@ -1,0 +1,1 @@
+"""The rules. Each operation is a plain function over one transaction."""

@@ -1,0 +1,1 @@
+"""Text to values and back: tags, amounts, times. No I/O."""

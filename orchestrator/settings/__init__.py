@@ -1,0 +1,1 @@
+"""What the owner configured: crewline.toml, .env and the environment."""

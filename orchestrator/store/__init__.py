@@ -1,0 +1,1 @@
+"""Tables, transactions and wake-ups. The only place that tells SQLite from Postgres."""
