@@ -1,0 +1,67 @@
+"""Making other people's text safe to show, compare and log."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from urllib.parse import quote, quote_plus
+
+UNSEEN = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})  # control, format, surrogate, line and paragraph separator
+BLANKS = frozenset("\u115f\u1160\u2800\u3164\uffa0")  # letters and symbols to Unicode, but drawn as nothing
+HALF_WIDTH_MARKS = "\uff9e\uff9f"  # letters until normalised, which is slow on a long run of marks
+MAX_MARKS = 4  # enough for any script; a taller stack draws over the line above
+MIN_SECRET = 6  # shorter values turn up in ordinary text
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters, the last being "…" if any were cut."""
+    if len(text) <= limit:
+        return text
+    return text[: limit - 1].rstrip() + "…" if limit > 0 else ""
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """Text that cannot break out of its line, reorder its neighbours or hide anything."""
+    kept = []
+    marks = 0
+    for char in text:
+        category = unicodedata.category(char)
+        if char.isspace() or char in BLANKS:
+            kept.append(" ")
+        elif category not in UNSEEN:
+            marks = marks + 1 if category.startswith("M") or char in HALF_WIDTH_MARKS else 0
+            if marks <= MAX_MARKS:
+                kept.append(char)
+    return clip(" ".join("".join(kept).split()), limit)
+
+
+def visible(text: str) -> str:
+    """All of the text, with whatever cannot be seen, other than a newline, spelt as an escape."""
+    return "".join(map(_shown, text))
+
+
+def _shown(char: str) -> str:
+    if char == "\n" or (unicodedata.category(char) not in UNSEEN and char not in BLANKS):
+        return char
+    return f"\\u{ord(char):04x}" if ord(char) <= 0xFFFF else f"\\U{ord(char):08x}"
+
+
+def fold(text: str) -> str:
+    """A payee's identity: "ACME, Inc." and "acme inc" are the same."""
+    plain = unicodedata.normalize("NFKC", one_line(text, len(text))).casefold()
+    return "".join(filter(str.isalnum, plain)) or text.strip()
+
+
+class Redactor:
+    """Replaces each secret, as given or as quoted in a URL, by "[secret]"."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        forms: set[str] = set()
+        for secret in secrets:
+            if len(secret) >= MIN_SECRET:
+                raw = secret.encode(errors="replace")
+                forms |= {secret, quote(raw), quote(raw, safe=""), quote_plus(raw)}
+        # Longest first, or a secret that starts with another would keep its tail.
+        self._pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))) or "(?!)")
+
+    def __call__(self, text: str) -> str:
+        return self._pattern.sub("[secret]", text)
