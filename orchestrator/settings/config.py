@@ -1,21 +1,163 @@
 """The shape of crewline.toml, with every default. It holds no secrets."""
 
+import re
+import shlex
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
-from typing import Annotated
-from zoneinfo import ZoneInfo
+from difflib import get_close_matches
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    PlainSerializer,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
-Duration = timedelta
-Cents = int
-Micros = int
-Command = Annotated[tuple[str, ...], Field(min_length=1)]
+from orchestrator.protocol.amounts import MAX_CENTS, PLAIN_NUMBER, dollars
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.protocol.times import parse_duration
+
+PROVIDERS = ("anthropic", "openai", "openai-chat")
+RESERVED_NAMES = ("owner", "crewline", "schedule", "system")
+EXPECTED = {  # by the first word of pydantic's error type
+    "string": "text in quotes",
+    "int": "a whole number",
+    "bool": "true or false",
+    "decimal": "a number",
+    "tuple": 'a list, such as ["a", "b"]',
+    "dict": "a table: give it a [heading] of its own",
+    "model": "a table: give it a [heading] of its own",
+}
+
+# A validator's ValueError continues a sentence that starts with the setting's name. A leading ".key" extends the name.
+
+
+def _wrong(value: object, reason: str) -> ValueError:
+    return ValueError(f'is "{one_line(str(value), 70)}", but {reason}')
+
+
+def _listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _closest(word: str, known: Iterable[str]) -> str | None:
+    spellings = {name.lower(): name for name in known}
+    return next((spellings[name] for name in get_close_matches(word.lower(), spellings, n=1)), None)
+
+
+def _delay(value: object) -> timedelta:
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    try:
+        return parse_duration(f"{seconds:f}s" if type(seconds) in (int, float) else str(seconds))
+    except CrewlineError:
+        raise _wrong(value, 'it must be a duration of up to ten years, such as "30s", "10m" or "1h30m"') from None
+
+
+def _duration(value: object) -> timedelta:
+    if duration := _delay(value):
+        return duration
+    raise _wrong(value, "it must be longer than zero")
+
+
+def _money(value: object, places: int) -> int:
+    text = str(value).strip().removeprefix("$")
+    if PLAIN_NUMBER.fullmatch(text) or not isinstance(value, str):  # in quotes, "1.000" may be a thousand
+        with suppress(ArithmeticError):
+            amount = Decimal(text.replace(",", ""))
+            if 0 <= amount * 100 <= MAX_CENTS and amount == round(amount, places):
+                return int(amount.scaleb(places))
+    raise _wrong(value, f"it must be dollars, zero or more, with at most {places} decimals, such as 19.99")
+
+
+def _words(value: object) -> object:
+    try:
+        words = shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError('has an unclosed quote: write it as a list, such as ["claude", "-p"]') from None
+    if isinstance(words, list | tuple) and not (words and words[0]):
+        raise ValueError('names no program: write it as a list, such as ["claude", "-p"]')
+    return words
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):  # not shown, as it may be the secret itself
+        raise ValueError("must be a variable's name, such as MY_API_KEY: its value belongs in .env")
+    return name
+
+
+def http_url(url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.split() == [url]:
+            return url
+    raise ValueError("must be an http:// or https:// address, such as http://localhost:8080")
+
+
+def _lower(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip().lower())
+
+
+def agent_name(text: str) -> str:
+    name = _lower(text)
+    if not re.fullmatch(r"[^\W\d_][\w-]{0,31}", name):
+        raise ValueError('is not a usable name: use 1 to 32 letters, digits, "-" and "_", starting with a letter')
+    if name in RESERVED_NAMES:
+        raise ValueError(f"is a reserved name: choose any but {_listed(RESERVED_NAMES)}")
+    return name
+
+
+def model_id(text: str, base_url: str | None = None) -> str:
+    """The model's id with its provider in front."""
+    model = text.strip()
+    prefix, tagged, rest = model.partition(":")
+    if prefix.lower() in PROVIDERS:
+        if rest.strip():
+            return f"{prefix.lower()}:{rest.strip()}"
+    elif model.startswith("claude-") and not tagged:
+        return f"anthropic:{model}"
+    elif re.match(r"gpt-|o\d", model) and not tagged:  # "gpt-oss:20b" is a local server's tag
+        return f"openai:{model}"
+    elif model and base_url:
+        return f"openai-chat:{model}"
+    raise _wrong(text, 'it must be "anthropic:ID", "openai:ID" or, for a server at base_url, "openai-chat:ID"')
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Delay = Annotated[timedelta, BeforeValidator(_delay)]
+# Money is read in dollars, so it is dumped in dollars: a dump that is validated again must not multiply the limits.
+Cents = Annotated[int, BeforeValidator(lambda value: _money(value, 2)), PlainSerializer(lambda count: count / 10**2)]
+Micros = Annotated[int, BeforeValidator(lambda value: _money(value, 6)), PlainSerializer(lambda count: count / 10**6)]
+Command = Annotated[tuple[str, ...], BeforeValidator(_words)]
+Variable = Annotated[str, AfterValidator(_variable)]
 Count = Annotated[int, Field(gt=0)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: object) -> object:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                guess = _closest(key, cls.model_fields)
+                cure = f"did you mean {guess}?" if guess else f"the settings here are {_listed(cls.model_fields)}"
+                raise ValueError(f".{key} is not a setting: {cure}")
+        return table
 
 
 class Price(Section):
@@ -34,19 +176,38 @@ class AgentConfig(Section):
     command: Command | None = None
     external: bool = False
     role: str = ""
-    backup: str | None = None
-    base_url: str | None = None
-    api_key_env: str | None = None
-    env: tuple[str, ...] = ()  # variables that a command agent receives
+    backup: Annotated[str, AfterValidator(_lower)] | None = None
+    base_url: Annotated[str, AfterValidator(http_url)] | None = None
+    api_key_env: Variable | None = None
+    env: tuple[Variable, ...] = ()  # variables that a command agent receives
     price: Price | None = None
     max_tokens: Count = 8192
     calls_per_minute: Count = 10
     daily_budget: Micros | None = None
     timeout: Duration | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _prefix_model(cls, table: object) -> object:
+        # An unknown key is reported first, since it may be a misspelt base_url.
+        if isinstance(table, dict) and isinstance(table.get("model"), str) and table.keys() <= cls.model_fields.keys():
+            try:
+                return {**table, "model": model_id(table["model"], table.get("base_url"))}
+            except ValueError as error:
+                raise ValueError(f".model {error}") from None
+        return table
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        kinds = [kind for kind in ("model", "command", "external") if getattr(self, kind)]
+        if len(kinds) != 1:
+            found = f"has {_listed(kinds)}, but " if kinds else ""
+            raise ValueError(f"{found}needs exactly one of model, command and external = true")
+        return self
+
 
 class TaskConfig(Section):
-    retry_delay: Duration = timedelta(seconds=5)
+    retry_delay: Delay = timedelta(seconds=5)
     timeout: Duration = timedelta(minutes=10)
     lease: Duration = timedelta(seconds=30)
     max_steps: Count = 50
@@ -60,8 +221,15 @@ class MoneyConfig(Section):
     owner_above: Cents = 50_00
     daily_unattended: Cents = 100_00
     command: Command | None = None
-    env: tuple[str, ...] = ()  # variables that the payment command receives
+    env: tuple[Variable, ...] = ()  # variables that the payment command receives
     timeout: Duration = timedelta(seconds=60)
+
+    @model_validator(mode="after")
+    def _tiers_in_order(self) -> Self:
+        if self.peer_from > self.owner_above:
+            peer, owner = dollars(self.peer_from), dollars(self.owner_above)
+            raise ValueError(f".peer_from is {peer}, but it must not be more than owner_above, which is {owner}")
+        return self
 
 
 class ApprovalConfig(Section):
@@ -99,3 +267,54 @@ class Config(Section):
     @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(name).key
+        guess = _closest(name, available_timezones()) or "Europe/Berlin"
+        raise _wrong(name, f'there is no such time zone: write one such as "{guess}"')
+
+    @field_validator("agents")
+    @classmethod
+    def _named_agents(cls, written: dict[str, AgentConfig]) -> dict[str, AgentConfig]:
+        agents = {}
+        for key, agent in written.items():
+            try:
+                name = agent_name(key)
+            except ValueError as error:
+                raise ValueError(f".{key} {error}") from None
+            if name in agents:
+                raise ValueError(f".{key} is there twice, as case does not count: rename one")
+            agents[name] = agent
+        for name, agent in agents.items():
+            if agent.backup == name:
+                raise ValueError(f".{name}.backup is the agent itself: name another, or leave it out")
+            if agent.backup is not None and agent.backup not in agents:
+                known = f"the agents are {_listed(agents)}" if len(agents) > 1 else "there is no other agent"
+                raise ValueError(f".{name}.backup {_wrong(agent.backup, known)}")
+        return agents
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _explained(cls, table: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return validate(table)
+        except ValidationError as error:
+            raise CrewlineError(_first_fault(error)) from None
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    if fault["type"] == "value_error":
+        reason = str(fault["ctx"]["error"])
+    elif fault["type"] == "missing":
+        reason = "is missing: add it"
+    elif expected := EXPECTED.get(fault["type"].partition("_")[0]):
+        reason = f"must be {expected}"
+    else:
+        reason = fault["msg"].replace("Input should", "must")
+    path = ".".join(map(str, fault["loc"]))
+    line = (path + reason if reason.startswith(".") else f"{path} {reason}").lstrip(".")
+    return one_line(line if line.endswith("?") else f"{line}.", 400)

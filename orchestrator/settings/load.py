@@ -1,0 +1,223 @@
+"""Reading crewline.toml, .env and the environment into one value."""
+
+import io
+import json
+import os
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo
+
+from dotenv.parser import parse_stream
+from tzlocal import get_localzone_name
+
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import Redactor, one_line
+from orchestrator.settings.config import AgentConfig, Config, MoneyConfig, agent_name, http_url, model_id
+
+DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5", "OPENAI_API_KEY": "openai:gpt-6.1-terra"}
+SECRETS = (*DEFAULT_MODELS, "TELEGRAM_BOT_TOKEN", "CREWLINE_OWNER_TOKEN", "ACP_BRIDGE_TOKEN", "PGPASSWORD")
+PATHS = ("COLLAB_INBOX", "COLLAB_LOG")
+VARIABLES = (
+    *SECRETS,
+    *PATHS,
+    *("TELEGRAM_GROUP_ID", "TELEGRAM_USER_ID", "TELEGRAM_API_URL", "CREWLINE_DATABASE_URL", "ACP_BRIDGE_PORT"),
+    *("AGENT_A_NAME", "AGENT_A_MODEL", "AGENT_B_NAME", "AGENT_B_MODEL", "AGENT_CHAT_NAME"),
+)
+PLACEHOLDER_IDS = frozenset({1087968824, 777000})  # every anonymous admin, and every linked channel
+INHERITED = re.compile(
+    r"PATH|HOME|USER|LANG|LC_\w+|TZ|TMPDIR|SSL_CERT_(?:FILE|DIR)|(?:REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
+)
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR_)|PRIVATE|COOKIE|WEBHOOK", re.IGNORECASE)
+SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\w[\w+/=.:-]{19,}")
+URL_PASSWORD = re.compile(r"://[^:/]*:(.*)@|password=([^&\s]+)")
+
+
+@dataclass(frozen=True)
+class TelegramSettings:
+    token: str = field(repr=False)
+    group_id: int | None = None
+    owner_ids: frozenset[int] = frozenset()
+    api_url: str | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    config: Config
+    env: Mapping[str, str] = field(repr=False)  # .env under the environment, with no empty values
+    database_url: str = field(repr=False)
+    agents_from_file: bool = False
+    telegram: TelegramSettings | None = None
+
+    @property
+    def workspace(self) -> Path:
+        return self.home / "workspace"
+
+    @cached_property
+    def redact(self) -> Redactor:
+        agents = self.config.agents.values()
+        keys = [*SECRETS, *(agent.api_key_env for agent in agents if agent.api_key_env)]
+        named = [*self.config.money.env, *(name for agent in agents for name in agent.env)]
+        passed = {name: self.env.get(name, "") for name in named}
+        secrets = [self.env.get(name, "") for name in keys]
+        secrets += [
+            value for name, value in passed.items() if SECRET_NAME.search(name) or SECRET_VALUE.fullmatch(value)
+        ]
+        for url in (self.database_url, *passed.values(), *(agent.base_url or "" for agent in agents)):
+            for password in map("".join, URL_PASSWORD.findall(url)):
+                secrets += [password, unquote(password)]
+        return Redactor(secrets)
+
+    def child_env(self, names: Iterable[str]) -> dict[str, str]:
+        """The environment for a program that Crewline starts: no secrets but the ones named."""
+        wanted = set(names)
+        return {name: value for name, value in self.env.items() if name in wanted or INHERITED.fullmatch(name)}
+
+
+def load(environ: Mapping[str, str] | None = None) -> Settings:
+    """Read the settings. Nothing is created on disk, and the process's environment is left alone."""
+    given = {name: value for name, value in (os.environ if environ is None else environ).items() if value.strip()}
+    user_home = given.get("HOME") or str(Path.home())
+    home = Path(_expand(given.get("CREWLINE_HOME", "~/.crewline").strip(), user_home)).absolute()
+    saved = _dotenv(_read(home / ".env"))
+    env = saved | given
+    env |= {name: _expand(env[name], user_home) for name in PATHS if name in env}
+    env |= {name: env[name].strip() for name in VARIABLES if name in env}
+    source = _read(home / "crewline.toml")
+    _check_spelling(saved, env, source)
+    table = _toml(source)
+    agents_from_file = table.get("agents", {}) != {}
+    if not agents_from_file:
+        table["agents"] = _default_agents(env)
+    if "timezone" not in table:
+        table["timezone"] = _machine_zone(env)
+    try:
+        config = _expand_paths(Config.model_validate(table), user_home)
+    except CrewlineError as error:
+        raise CrewlineError(f"crewline.toml: {error}") from None
+    database_url = env.get("CREWLINE_DATABASE_URL", f"sqlite:///{home / 'crewline.db'}")
+    return Settings(home, config, env, database_url, agents_from_file, _telegram(env))
+
+
+def _read(path: Path) -> str:
+    """A file's text, whichever way an editor saved it. A missing file is empty."""
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        cure = "check CREWLINE_HOME and the file's permissions"
+        raise CrewlineError(f"{one_line(str(path))} cannot be read ({error.strerror}): {cure}.") from None
+    for encoding in (json.detect_encoding(data), "cp1252"):  # the first tells UTF-8, 16 and 32, with or without a BOM
+        with suppress(UnicodeError):
+            if "\0" not in (text := data.decode(encoding)):
+                return re.sub(r"\r\n?", "\n", text).lstrip("\ufeff")
+    raise CrewlineError(f"{path.name} is not readable text: save it as UTF-8.")
+
+
+def _dotenv(text: str) -> dict[str, str]:
+    values = {}
+    for entry in parse_stream(io.StringIO(text)):  # unlike dotenv_values, this reports bad lines and leaves "$" alone
+        if entry.error or (entry.key and entry.value is None):
+            written = entry.original.string
+            line = entry.original.line + written[: -len(written.lstrip())].count("\n")
+            raise CrewlineError(f".env: line {line} cannot be read: write NAME=value, and close any quotes.")
+        if entry.key:
+            values[entry.key] = re.sub(r"^[“‘](.*)[”’]$", r"\1", entry.value or "")
+    return {name: value for name, value in values.items() if value.strip()}
+
+
+def _check_spelling(saved: Iterable[str], env: Mapping[str, str], toml: str) -> None:
+    """.env may hold any variable, so only one that nothing uses and that is nearly an unset one of ours is refused."""
+    for name in saved:
+        if name not in VARIABLES and name not in toml:
+            for meant in get_close_matches(name.upper(), VARIABLES, n=1, cutoff=0.87):
+                if meant not in env and not name.startswith(f"{meant}_"):
+                    raise CrewlineError(f".env: {one_line(name)} is not a setting: did you mean {meant}?")
+
+
+def _toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text.replace("\xa0", " "))  # web pages put no-break spaces in copied examples
+    except tomllib.TOMLDecodeError as error:
+        cure = "write key = value, once each, with text in straight quotes and \\\\ for a backslash"
+        raise CrewlineError(f"crewline.toml: {one_line(str(error))}: {cure}.") from None
+
+
+def _expand(text: str, user_home: str) -> str:
+    return re.sub(r"^~(?=/|$)|\$HOME\b|\$\{HOME\}", lambda _: user_home, text)
+
+
+def _expand_paths(config: Config, user_home: str) -> Config:
+    def expanded(section: AgentConfig | MoneyConfig) -> AgentConfig | MoneyConfig:
+        command = section.command and tuple(_expand(word, user_home) for word in section.command)
+        return section.model_copy(update={"command": command})
+
+    root = config.folder.root and _expand(config.folder.root, user_home)
+    folder = config.folder.model_copy(update={"root": root})
+    agents = {name: expanded(agent) for name, agent in config.agents.items()}
+    return config.model_copy(update={"agents": agents, "money": expanded(config.money), "folder": folder})
+
+
+def _machine_zone(env: Mapping[str, str]) -> str:
+    with suppress(LookupError, ValueError, OSError):
+        return ZoneInfo(env.get("TZ", "").removeprefix(":") or get_localzone_name() or "UTC").key
+    return "UTC"
+
+
+def _variable(env: Mapping[str, str], name: str, check: Callable[[str], str]) -> str | None:
+    try:
+        return check(env[name]) if name in env else None
+    except ValueError as error:
+        raise CrewlineError(f"{name} {error}.") from None
+
+
+def _default_agents(env: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    """A lead and a helper, on different providers where the keys allow, so that one outage does not stop both."""
+    offered = [model for key, model in DEFAULT_MODELS.items() if key in env]
+
+    def beside(model: str) -> str:
+        return next((other for other in offered if other.partition(":")[0] != model.partition(":")[0]), model)
+
+    first, second = (_variable(env, name, model_id) for name in ("AGENT_A_MODEL", "AGENT_B_MODEL"))
+    first = first or (beside(second) if second else next(iter(offered), None))
+    if first is None:
+        return {}
+    lead = _variable(env, "AGENT_A_NAME", agent_name) or "lead"
+    helper = _variable(env, "AGENT_B_NAME", agent_name) or "helper"
+    if lead == helper:
+        raise CrewlineError(f'Both agents are called "{lead}": give AGENT_A_NAME and AGENT_B_NAME different names.')
+    return {lead: {"model": first}, helper: {"model": second or beside(first)}}
+
+
+def _telegram(env: Mapping[str, str]) -> TelegramSettings | None:
+    """No value is shown in an error, since a token may have been pasted into any of them."""
+    if "TELEGRAM_BOT_TOKEN" not in env:
+        return None
+    if not re.fullmatch(r"\d+:[\w-]+", token := env["TELEGRAM_BOT_TOKEN"], re.ASCII):
+        raise CrewlineError("TELEGRAM_BOT_TOKEN is not a bot token: copy all of it from @BotFather, as in 123456:ABC.")
+    group = re.sub("^[−–—]", "-", env.get("TELEGRAM_GROUP_ID", ""))
+    if group and not re.fullmatch(r"-?[1-9][0-9]{0,17}", group):
+        raise CrewlineError("TELEGRAM_GROUP_ID is not a chat's id: write the number, such as -1001234567890.")
+    owners = re.findall(r"[^\s,;]+", env.get("TELEGRAM_USER_ID", ""))
+    if not all(re.fullmatch(r"[1-9][0-9]{0,17}", owner) for owner in owners):
+        raise CrewlineError(
+            "TELEGRAM_USER_ID must be people's numeric ids, not @names: write them as 1234567, 7654321."
+        )
+    owner_ids = frozenset(map(int, owners))
+    if shared := owner_ids & PLACEHOLDER_IDS:
+        raise CrewlineError(
+            f"TELEGRAM_USER_ID has {min(shared)}, which Telegram uses for anyone who posts anonymously or as a "
+            "channel: give your own id."
+        )
+    return TelegramSettings(
+        token, int(group) if group else None, owner_ids, _variable(env, "TELEGRAM_API_URL", http_url)
+    )
