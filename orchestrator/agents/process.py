@@ -1,0 +1,94 @@
+"""Run a program with no shell, a deadline and bounded output."""
+
+import asyncio
+import os
+import signal
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+# Seconds to go on reading after the program has ended. A background child can hold the pipes open for ever.
+LINGER = 0.5
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int | None  # None when it timed out, negative for a signal
+    stdout: str
+    stderr: str
+    clipped: bool
+
+
+class _Output(asyncio.SubprocessProtocol):
+    """Keeps the head of stdout, where an answer starts, and the tail of stderr, where an error ends."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.clipped = limit, False
+        self.stdout, self.stderr = bytearray(), bytearray()
+        self.exited, self.drained = asyncio.Event(), asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        kept = self.stdout if fd == 1 else self.stderr
+        kept += data
+        if (excess := len(kept) - self.limit) > 0:
+            self.clipped = True
+            del kept[slice(self.limit, None) if fd == 1 else slice(excess)]
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set()
+
+
+async def run_process(
+    argv: Sequence[str], *, stdin: bytes, cwd: Path, env: Mapping[str, str], timeout: float, limit: int = 1_000_000
+) -> Finished:
+    """Run `argv` in `cwd` to its end. A timeout or a cancellation kills its whole process group.
+
+    OSError means that the program never started.
+    """
+    output = _Output(limit)
+    starting = asyncio.ensure_future(_start(argv, stdin, cwd, env, output))
+    in_time = False
+    try:
+        await asyncio.shield(starting)  # cancelled halfway, asyncio would kill the program but not its children
+        in_time = await _within(timeout, output.exited)
+    finally:
+        process = await starting
+        try:
+            if not in_time:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.get_pid(), signal.SIGKILL)
+            await _within(LINGER, output.drained)
+        finally:
+            process.close()
+    code = process.get_returncode() if in_time else None
+    return Finished(
+        code, output.stdout.decode(errors="replace"), output.stderr.decode(errors="replace"), output.clipped
+    )
+
+
+async def _start(
+    argv: Sequence[str], stdin: bytes, cwd: Path, env: Mapping[str, str], output: _Output
+) -> asyncio.SubprocessTransport:
+    # Unlike a pipe, a file cannot fill up, and the program finds all of its input even if this process dies.
+    with tempfile.TemporaryFile() as source:
+        source.write(stdin)
+        source.seek(0)
+        try:
+            process, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: output, *argv, stdin=source, cwd=cwd, env=env, start_new_session=True
+            )
+        except ValueError as error:  # a NUL in an argument or a variable
+            raise OSError(str(error)) from error
+    return process
+
+
+async def _within(seconds: float, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
