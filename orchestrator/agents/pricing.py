@@ -1,0 +1,91 @@
+"""What a model call costs, in micro-dollars, and the most that it could cost."""
+
+import json
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+
+from orchestrator.agents.providers.base import Reply, Request, Turn, Usage
+from orchestrator.settings.config import AgentConfig, Price
+
+# Tokens that a server adds to what it was sent: a preamble on tool use, and marks around each turn, call and tool.
+REQUEST_OVERHEAD = 1000
+PART_OVERHEAD = 100
+
+Tariff = Callable[[Usage], Decimal]  # gives micro-dollars
+
+
+class Pricing:
+    def __init__(self, agent: AgentConfig) -> None:
+        self._max_tokens = agent.max_tokens
+        self._tariff = partial(_configured, agent.price) if agent.price else _listed(agent)
+        self.known = self._tariff is not None
+
+    def cost(self, usage: Usage) -> int:
+        """Micro-dollars, rounded up. Without a known price this is 0, and the caller must limit tokens instead."""
+        if self._tariff is None:
+            return 0
+        # Some compatible servers leave the cached tokens out of the total.
+        total = max(usage.input, usage.cache_read + usage.cache_write)
+        return math.ceil(self._tariff(Usage(total, usage.output, usage.cache_read, usage.cache_write)))
+
+    def worst_case(self, request: Request) -> Usage:
+        """An upper bound on a call's tokens and cost: no token is shorter than a byte."""
+        tokens = REQUEST_OVERHEAD + _bound(request.system) + sum(map(_turn_bound, request.turns))
+        tokens += sum(_bound(tool.name, tool.description, json.dumps(dict(tool.parameters))) for tool in request.tools)
+        plain = partial(Usage, tokens, self._max_tokens)
+        return max(plain(), plain(cache_write=tokens), plain(cache_read=tokens), key=self.cost)
+
+
+def _configured(price: Price, usage: Usage) -> Decimal:
+    # Dollars per million tokens are micro-dollars per token.
+    return (
+        (usage.input - usage.cache_read - usage.cache_write) * price.input
+        + usage.cache_read * (price.input if price.cache_read is None else price.cache_read)
+        + usage.cache_write * (price.input if price.cache_write is None else price.cache_write)
+        + usage.output * price.output
+    )
+
+
+def _listed(agent: AgentConfig) -> Tariff | None:
+    """The published price at the agent's server, or else at the model's maker, which a proxy passes on."""
+    if agent.model is None:
+        return None
+    import genai_prices
+
+    dialect, _, model = agent.model.partition(":")
+
+    def tariff(seller: dict[str, str], usage: Usage) -> Decimal:
+        tokens = genai_prices.Usage(
+            input_tokens=usage.input,
+            output_tokens=usage.output,
+            cache_read_tokens=usage.cache_read,
+            cache_write_tokens=usage.cache_write,
+        )
+        price: Decimal = genai_prices.calc_price(tokens, model, **seller).total_price  # type: ignore[call-overload]
+        return price * 1_000_000
+
+    sellers = [{"provider_api_url": agent.base_url}] if agent.base_url else []
+    if dialect != "openai-chat" or not agent.base_url:  # a compatible server may give any name to any model
+        sellers.append({"provider_id": dialect.removesuffix("-chat")})
+    for seller in sellers:
+        with suppress(LookupError):
+            if tariff(seller, Usage(1, 1)) > 0:  # the list has entries with no price, and those are not free
+                return partial(tariff, seller)
+    return None
+
+
+def _turn_bound(turn: Turn) -> int:
+    if not isinstance(turn, Reply):
+        return _bound(turn.text)
+    rebuilt = _bound(turn.text) + sum(_bound(call.id, call.id, call.name, call.arguments) for call in turn.calls)
+    if turn.native is None:
+        return rebuilt
+    # Replayed reasoning is billed by its hidden length, which was part of that reply's output.
+    return rebuilt + (turn.usage.output if turn.usage else _bound(json.dumps(turn.native)))
+
+
+def _bound(*texts: str) -> int:
+    return PART_OVERHEAD + sum(len(text.encode(errors="surrogatepass")) for text in texts)
