@@ -1,0 +1,504 @@
+"""A strict loopback server for the three model dialects: it refuses what the real services refuse.
+
+with ModelServer() as server:
+    server.script("claude-sonnet-5-5", [call("spend", amount="5.00"), "[DONE:x] paid"])
+    server.script("gpt-6.1-terra", lambda seen: f"You said {seen.last}")
+"""
+
+import hashlib
+import itertools
+import json
+import re
+import socketserver
+import threading
+import traceback
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from orchestrator.agents.providers.base import Usage
+
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+USUAL = Usage(input=100, output=20)
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: str = "{}"
+    id: str | None = None  # None for a new one
+
+
+def call(tool, /, **arguments):
+    return Call(tool, json.dumps(arguments))
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str = ""
+    calls: Sequence[Call] = ()
+    stop: str = "finished"  # or truncated, refused, overflow, and on Messages paused
+    usage: Usage | None = USUAL  # None leaves it out
+    thinks: bool = True
+
+
+@dataclass(frozen=True)
+class Fail:
+    status: int
+    retry_after: float | str | None = None
+    message: str = "Scripted failure."
+    code: str | None = None
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Drop the connection with no answer."""
+
+
+@dataclass(frozen=True)
+class Raw:
+    body: object  # bytes and text go out as they are, anything else as JSON
+    status: int = 200
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A request, in the same shape for every dialect."""
+
+    dialect: str  # the prefix in a model's name: anthropic, openai or openai-chat
+    model: str
+    system: str
+    tools: list[str]
+    turns: list[tuple[str, str]]
+    body: dict = field(repr=False)
+    headers: dict = field(repr=False)
+
+    @property
+    def first(self):
+        return next((text for role, text in self.turns if role == "user"), "")
+
+    @property
+    def last(self):
+        since = itertools.takewhile(lambda turn: turn[0] != "assistant", reversed(self.turns))
+        return "\n".join(text for _, text in reversed(list(since)))
+
+    @property
+    def text(self):
+        return "\n".join(text for _, text in self.turns)
+
+    @property
+    def step(self):
+        return sum(role == "assistant" for role, _ in self.turns)
+
+
+@dataclass
+class Refusal(Exception):
+    reason: str
+    status: int = 400
+    body: object = field(default=None, repr=False)
+
+
+def need(condition, reason, status=400):
+    if not condition:
+        raise Refusal(reason, status)
+
+
+def shaped(value, required, optional=""):
+    missing, unknown = set(required.split()) - set(value), set(value) - set(f"{required} {optional}".split())
+    need(not missing, f"Missing required fields: {sorted(missing)}")
+    need(not unknown, f"Extra inputs are not permitted: {sorted(unknown)}")
+
+
+def filled(text):
+    need(isinstance(text, str) and text.strip(), "Text content must be non-empty")
+    return text
+
+
+def text_of(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content or ())
+
+
+def digest(*values):
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def tool_names(tools, schema):
+    names = [tool["name"] for tool in tools]
+    need(all(map(NAME.fullmatch, names)) and len(set(names)) == len(names), "Tool names must be valid and unique")
+    need(all(tool[schema].get("type") == "object" for tool in tools), "A tool's schema must be of type object")
+    return names
+
+
+class Calls:
+    """The rule of every dialect: a call is answered once, before anything else is said."""
+
+    def __init__(self):
+        self.seen, self.open = set(), set()
+
+    def made(self, call_id, name, arguments):
+        need(NAME.fullmatch(call_id) and len(call_id) <= 40, f"Invalid tool call id {call_id!r}")
+        need(call_id not in self.seen, f"Tool call ids must be unique: {call_id}")
+        need(NAME.fullmatch(name), f"Invalid tool name {name!r}")
+        need(isinstance(arguments, dict), "Tool call arguments must be an object")
+        self.seen.add(call_id)
+        self.open.add(call_id)
+
+    def answered(self, call_id):
+        need(call_id in self.open, f"No tool call found for the result {call_id}")
+        self.open.remove(call_id)
+
+    def settled(self):
+        need(not self.open, f"No tool result found for the calls {sorted(self.open)}")
+
+
+class Messages:
+    dialect = "anthropic"
+    stops = {  # noqa: RUF012
+        "truncated": "max_tokens",
+        "refused": "refusal",
+        "paused": "pause_turn",
+        "overflow": "model_context_window_exceeded",
+    }
+
+    def __init__(self):
+        self.paused = set()
+
+    def read(self, body, headers):
+        need(headers.get("anthropic-version") == "2026-10-21", "anthropic-version: header is missing or unknown")
+        optional = "system tools tool_choice cache_control thinking output_config metadata stop_sequences"
+        shaped(body, "model max_tokens messages", optional)
+        need(body.get("tool_choice", {}).get("type") not in ("any", "tool"), "Forced tool_choice is not supported")
+        for tool in body.get("tools", ()):
+            shaped(tool, "name input_schema", "description strict cache_control")
+        messages, turns, calls = body["messages"], [], Calls()
+        need(messages and messages[0]["role"] == "user", "The first message must be the user's")
+        for index, message in enumerate(messages):
+            shaped(message, "role content")
+            content = message["content"]
+            need(content, "All messages must have non-empty content")
+            blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            if message["role"] == "assistant":
+                calls.settled()
+                turns.append(("assistant", self.assistant(blocks, calls, self.signer(body, messages[:index]))))
+            else:
+                need(message["role"] == "user", f"Unexpected role {message['role']}")
+                turns += [self.user(block, calls) for block in blocks]
+                calls.settled()
+        resumed = digest(messages[-1]["content"]) in self.paused
+        need(messages[-1]["role"] == "user" or resumed, "This model does not support assistant message prefill")
+        system = filled(text_of(body["system"])) if "system" in body else ""
+        return system, tool_names(body.get("tools", ()), "input_schema"), turns
+
+    def signer(self, body, earlier):
+        return lambda thought: digest(body["model"], body.get("system"), body.get("tools"), earlier, thought)
+
+    def user(self, block, calls):
+        if block["type"] == "tool_result":
+            shaped(block, "type tool_use_id", "content is_error cache_control")
+            calls.answered(block["tool_use_id"])
+            return "tool", filled(text_of(block.get("content")))
+        calls.settled()
+        shaped(block, "type text", "cache_control")
+        return "user", filled(block["text"])
+
+    def assistant(self, blocks, calls, sign):
+        need(blocks[-1]["type"] != "thinking", "The final block in an assistant message cannot be thinking")
+        for block in blocks:
+            if block["type"] == "thinking":
+                shaped(block, "type thinking signature")
+                need(block["signature"] == sign(block["thinking"]), "Thinking is bound to a different conversation")
+            elif block["type"] == "tool_use":
+                shaped(block, "type id name input", "caller cache_control")
+                calls.made(block["id"], block["name"], block["input"])
+            else:
+                shaped(block, "type text", "citations cache_control")
+        return "\n".join(filled(block["text"]) for block in blocks if block["type"] == "text")
+
+    def write(self, answer, body, number):
+        thought, content = f"Thought {number}.", []
+        if answer.thinks:
+            signature = self.signer(body, body["messages"])(thought)
+            content.append({"type": "thinking", "thinking": thought, "signature": signature})
+        if answer.text:
+            content.append({"type": "text", "text": answer.text, "citations": None})
+        for each in answer.calls:
+            arguments = {}
+            with suppress(ValueError):  # this dialect cannot carry broken JSON
+                arguments = json.loads(each.arguments)
+            content.append({"type": "tool_use", "id": each.id, "name": each.name, "input": arguments})
+        if answer.stop == "paused":
+            self.paused.add(digest(content))
+        stop = self.stops.get(answer.stop, "tool_use" if answer.calls else "end_turn")
+        usage = answer.usage and {
+            "input_tokens": answer.usage.input - answer.usage.cache_read - answer.usage.cache_write,
+            "output_tokens": answer.usage.output,
+            "cache_read_input_tokens": answer.usage.cache_read or None,
+            "cache_creation_input_tokens": answer.usage.cache_write or None,
+        }
+        return {"type": "message", "role": "assistant", "content": content, "stop_reason": stop, "usage": usage}
+
+    def error(self, fail):
+        details = {"details": {"error_code": fail.code}} if fail.code else {}
+        kind = "api_error" if fail.status >= 500 else "invalid_request_error"
+        return {"type": "error", "error": {"type": kind, "message": fail.message, **details}}
+
+
+class OpenAI:
+    def error(self, fail):
+        kind = "server_error" if fail.status >= 500 else "invalid_request_error"
+        return {"error": {"message": fail.message, "type": kind, "param": None, "code": fail.code}}
+
+    def usage(self, usage, sent, received):
+        return usage and {
+            f"{sent}_tokens": usage.input,
+            f"{received}_tokens": usage.output,
+            "total_tokens": usage.input + usage.output,
+            f"{sent}_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
+        }
+
+
+class Responses(OpenAI):
+    dialect = "openai"
+
+    def __init__(self):
+        self.reasoned = {}  # the id of an item that followed a reasoning item -> the id of that one
+
+    def read(self, body, headers):
+        optional = "instructions tools tool_choice max_output_tokens store include reasoning text parallel_tool_calls"
+        shaped(body, "model input", f"{optional} metadata prompt_cache_key prompt_cache_options safety_identifier")
+        for tool in body.get("tools", ()):
+            shaped(tool, "type name parameters", "description strict")
+        items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
+        need(items, "Input must not be empty")
+        turns, calls = [], Calls()
+        for before, item, after in zip([{}, *items], items, [*items[1:], {}], strict=False):
+            kind = item.get("type", "message")
+            need(self.reasoned.get(item.get("id")) in (None, before.get("id")), "Item lacks its reasoning item")
+            if kind == "function_call_output":
+                shaped(item, "type call_id output", "id status")
+                calls.answered(item["call_id"])
+                turns.append(("tool", text_of(item["output"])))
+            elif kind == "message" and item["role"] != "assistant":
+                shaped(item, "role content", "type")
+                calls.settled()
+                turns.append(("user", filled(text_of(item["content"]))))
+            else:
+                if not turns or turns[-1][0] != "assistant":
+                    calls.settled()
+                    turns.append(("assistant", ""))
+                turns[-1] = ("assistant", turns[-1][1] + self.assistant(kind, item, after, body, calls))
+        calls.settled()
+        return body.get("instructions", ""), tool_names(body.get("tools", ()), "parameters"), turns
+
+    def assistant(self, kind, item, after, body, calls):
+        if kind == "reasoning":
+            shaped(item, "type id summary", "encrypted_content content")
+            sealed = item.get("encrypted_content")
+            need(sealed or body.get("store", True), "Items are not persisted when `store` is set to false", 404)
+            need(sealed in (None, digest(body["model"], item["id"])), "The encrypted content could not be verified")
+            need(self.reasoned.get(after.get("id")) == item["id"], "Reasoning lacks its required following item")
+        elif kind == "function_call":
+            shaped(item, "type call_id name arguments", "id status")
+            calls.made(item["call_id"], item["name"], json.loads(item["arguments"]))
+        else:
+            shaped(item, "role content", "type id status phase")
+            return text_of(item["content"])
+        return ""
+
+    def write(self, answer, body, number):
+        output = []
+        if answer.text or answer.stop == "refused":
+            part = {"type": "output_text", "text": answer.text, "annotations": []}
+            if answer.stop == "refused":
+                part = {"type": "refusal", "refusal": answer.text or "I cannot help with that."}
+            output.append({"type": "message", "role": "assistant", "content": [part]})
+        output += [
+            {"type": "function_call", "call_id": each.id, "name": each.name, "arguments": each.arguments}
+            for each in answer.calls
+        ]
+        status = "incomplete" if answer.stop == "truncated" else "completed"
+        output = [{**item, "id": f"item_{number}_{index}", "status": status} for index, item in enumerate(output)]
+        if answer.thinks:
+            name = self.reasoned[f"item_{number}_0"] = f"rs_{number}"
+            sealed = digest(body["model"], name)
+            output.insert(0, {"type": "reasoning", "id": name, "summary": [], "encrypted_content": sealed})
+        details = {"reason": "max_output_tokens"} if answer.stop == "truncated" else None
+        usage = self.usage(answer.usage, "input", "output")
+        return {"object": "response", "status": status, "incomplete_details": details, "output": output, "usage": usage}
+
+
+class Completions(OpenAI):
+    dialect = "openai-chat"
+
+    def read(self, body, headers):
+        optional = "tools tool_choice max_tokens max_completion_tokens reasoning_effort temperature top_p stop seed"
+        shaped(body, "model messages", f"{optional} parallel_tool_calls response_format store")
+        need(body.get("tools") != [], "Invalid 'tools': empty array")
+        if re.match(r"gpt-[56]", body["model"]):
+            need("max_tokens" not in body, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead")
+        if re.match(r"gpt-5\.6|gpt-6-sol", body["model"]) and "tools" in body:
+            reason = "Function tools with reasoning_effort are not supported here. Please use /v1/responses instead"
+            need(body.get("reasoning_effort") == "none", reason)
+        for tool in body.get("tools", ()):
+            shaped(tool, "type function")
+            shaped(tool["function"], "name parameters", "description strict")
+        system, turns, calls = "", [], Calls()
+        for message in body["messages"]:
+            role, text = message["role"], text_of(message.get("content"))
+            if role == "tool":
+                shaped(message, "role tool_call_id content")
+                calls.answered(message["tool_call_id"])
+            elif role == "assistant":
+                calls.settled()
+                shaped(message, "role", "content tool_calls refusal reasoning_content")
+                need(message.get("tool_calls", text), "An assistant message needs content or a non-empty tool_calls")
+                for each in message.get("tool_calls", ()):
+                    shaped(each, "id type function", "extra_content")
+                    calls.made(each["id"], each["function"]["name"], json.loads(each["function"]["arguments"]))
+            else:
+                calls.settled()
+                shaped(message, "role content")
+                filled(text)
+                if role != "user":
+                    need(role in ("system", "developer") and not turns, "A system message must come first")
+                    system += text
+                    continue
+            turns.append((role, text))
+        calls.settled()
+        need(turns and turns[-1][0] != "assistant", "The last message must be the user's or a tool's")
+        return system, tool_names([tool["function"] for tool in body.get("tools", ())], "parameters"), turns
+
+    def write(self, answer, body, number):
+        message = {"role": "assistant", "content": answer.text or None, "refusal": None}
+        if answer.stop == "refused":
+            message |= {"content": None, "refusal": answer.text or "I cannot help with that."}
+        if answer.calls:
+            message["tool_calls"] = [
+                {"id": each.id, "type": "function", "function": {"name": each.name, "arguments": each.arguments}}
+                for each in answer.calls
+            ]
+        finish = "length" if answer.stop == "truncated" else "tool_calls" if answer.calls else "stop"
+        choices = [{"index": 0, "message": message, "finish_reason": finish}]
+        return {
+            "object": "chat.completion",
+            "choices": choices,
+            "usage": self.usage(answer.usage, "prompt", "completion"),
+        }
+
+
+class ModelServer:
+    """`requests` holds each valid request. `refusals` holds each one that broke a rule or found no script to answer."""
+
+    def __init__(self, key="sk-loopback-0123456789abcdef"):
+        self.key = key  # None accepts any, as a local server does
+        self.requests: list[Seen] = []
+        self.refusals: list[Refusal] = []
+        self._scripts = {}
+        self._numbers = itertools.count(1)
+        self._paths = {"/v1/messages": Messages(), "/v1/responses": Responses(), "/v1/chat/completions": Completions()}
+        self._http = _Server(("127.0.0.1", 0), _Handler)
+        self._http.respond = self._respond
+        self.url = f"http://127.0.0.1:{self._http.server_address[1]}"
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exc):
+        self._http.shutdown()
+        self._http.server_close()
+
+    def base_url(self, model):
+        """The base_url for a model named with its prefix."""
+        return self.url if model.startswith("anthropic") else f"{self.url}/v1"
+
+    def script(self, model, answers):
+        """Answer for `model` from a function of the request, or from a list of answers and such functions."""
+        self._scripts[model] = answers if callable(answers) else deque(answers)
+
+    def _respond(self, path, headers, payload):
+        """The status, headers and body to send, or None to drop the connection."""
+        api, body = self._paths.get(path), None
+        try:
+            need(api, f"No such path: {path}", 404)
+            offered = headers.get("authorization", "")
+            need(self.key is None or offered == f"Bearer {self.key}", f"Incorrect API key: {offered}", 401)
+            try:
+                body = json.loads(payload)
+                json.dumps(body, ensure_ascii=False, allow_nan=False).encode()  # no lone surrogate, no NaN
+                seen = Seen(api.dialect, body.get("model"), *api.read(body, headers), body, headers)
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
+                raise Refusal(f"Malformed request: {error!r}") from error
+            self.requests.append(seen)
+            answer = self._answer(seen)
+        except Refusal as refusal:
+            refusal.body = body
+            self.refusals.append(refusal)
+            answer = Fail(refusal.status, message=refusal.reason)
+        return self._encode(api or OpenAI(), answer, body)
+
+    def _answer(self, seen):
+        answer = self._scripts.get(seen.model)
+        need(answer, f"The model {seen.model} does not exist, or has no answers left", 404)
+        if isinstance(answer, deque):
+            answer = answer.popleft()
+        try:
+            answer = answer(seen) if callable(answer) else answer
+        except Exception as error:
+            raise Refusal(f"The script failed: {traceback.format_exc()}") from error
+        need(isinstance(answer, str | Call | Answer | Fail | Cut | Raw), f"The script answered {answer!r}")
+        return (
+            Answer(answer)
+            if isinstance(answer, str)
+            else Answer(calls=[answer])
+            if isinstance(answer, Call)
+            else answer
+        )
+
+    def _encode(self, api, answer, body):
+        match answer:
+            case Cut():
+                return None
+            case Raw():
+                return answer.status, {}, answer.body
+            case Fail():
+                headers = {} if answer.retry_after is None else {"Retry-After": str(answer.retry_after)}
+                return answer.status, headers, api.error(answer)
+            case Answer(stop="overflow") if api.dialect != "anthropic":
+                return 400, {}, api.error(Fail(400, message="Your input is too long.", code="context_length_exceeded"))
+        number = next(self._numbers)
+        calls = [
+            Call(each.name, each.arguments, f"tool_{number}_{index}" if each.id is None else each.id)
+            for index, each in enumerate(answer.calls)
+        ]
+        reply = api.write(Answer(**vars(answer) | {"calls": calls}), body, number)
+        return 200, {}, {"id": f"reply_{number}", "model": body["model"], **reply}
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+    server_bind = socketserver.TCPServer.server_bind  # without the name lookup, which can take seconds
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        with suppress(ConnectionError):  # a test may kill the caller at any moment
+            length = int(self.headers.get("Content-Length", 0))
+            payload = self.rfile.read(length)
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            if len(payload) == length and (response := self.server.respond(self.path, headers, payload)):
+                self.send(*response)
+
+    def send(self, status, headers, body):
+        if not isinstance(body, bytes):
+            body = (body if isinstance(body, str) else json.dumps(body)).encode()
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/json", "Content-Length": len(body), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *args):
+        pass
