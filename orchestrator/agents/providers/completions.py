@@ -1,0 +1,80 @@
+"""Chat Completions, as Ollama, vLLM and other compatible servers speak it."""
+
+import re
+from typing import assert_never
+
+import openai
+
+from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolCall, ToolResult, Turn, Usage
+from orchestrator.agents.providers.endpoint import Endpoint
+from orchestrator.agents.providers.hosted import Hosted, Json, client_options, count, read_call
+
+STOPS = {"length": Stop.TRUNCATED, "content_filter": Stop.REFUSED}
+# These models refuse max_tokens, while many compatible servers ignore its successor and so would have no limit.
+OPENAI_REASONER = re.compile(r"gpt-[5-9]|o\d")
+# Servers that return reasoning under these names refuse a tool call that comes back without it.
+REASONING = ("reasoning_content", "reasoning_details")
+
+
+class Completions(Hosted):
+    def __init__(self, endpoint: Endpoint) -> None:
+        client = openai.AsyncOpenAI(**client_options(endpoint, openai))
+        super().__init__(endpoint, openai, client, client.chat.completions.with_raw_response.create)
+
+    def write(self, request: Request) -> Json:
+        system = [{"role": "system", "content": request.system}] if request.system.strip() else []
+        limit = "max_completion_tokens" if OPENAI_REASONER.match(self.endpoint.model) else "max_tokens"
+        body: Json = {"messages": [*system, *map(_message, request.turns)], limit: self.endpoint.max_tokens}
+        if request.tools:
+            body["tools"] = [
+                {"type": "function", "function": {**vars(tool), "parameters": dict(tool.parameters)}}
+                for tool in request.tools
+            ]
+        return body
+
+    def read(self, data: Json, sent: Json) -> Reply:
+        choice = data["choices"][0] if data["choices"] else {"message": {}}
+        if data.get("error") or choice.get("finish_reason") == "error":
+            raise ValueError("a gateway reported a failure under a good status")
+        message = choice["message"]
+        text = message.get("content") or message.get("refusal") or ""
+        if not isinstance(text, str):
+            text = "".join(part["text"] for part in text if part["type"] == "text")
+        raw = message.get("tool_calls") or ()
+        calls = tuple(read_call(c.get("id"), c["function"].get("name"), c["function"].get("arguments")) for c in raw)
+
+        native = _message(Reply(text, calls)) | {key: message[key] for key in REASONING if message.get(key)}
+        for kept, call in zip(native.get("tool_calls", ()), raw, strict=True):
+            if "extra_content" in call:  # Gemini's signed thought
+                kept["extra_content"] = call["extra_content"]
+        stop = Stop.REFUSED if message.get("refusal") else STOPS.get(choice.get("finish_reason", ""), Stop.FINISHED)
+        return Reply(text, calls, stop, _usage(data.get("usage")), native=native)
+
+
+def _usage(usage: object) -> Usage:
+    prompt = count(usage, "prompt_tokens")
+    return Usage(
+        prompt,
+        # Some servers count reasoning only in the total.
+        max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
+        count(usage, "prompt_tokens_details", "cached_tokens"),
+        count(usage, "prompt_tokens_details", "cache_write_tokens"),
+    )
+
+
+def _message(turn: Turn) -> Json:
+    match turn:
+        case Said(text):
+            return {"role": "user", "content": text}
+        case ToolResult(call_id, text, failed):
+            return {"role": "tool", "tool_call_id": call_id, "content": f"Error: {text}" if failed else text}
+        case Reply(native=native) if native:
+            return dict(native)
+        case Reply(text, calls):
+            return {"role": "assistant", "content": text} | ({"tool_calls": [*map(_call, calls)]} if calls else {})
+        case _:
+            assert_never(turn)
+
+
+def _call(call: ToolCall) -> Json:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}

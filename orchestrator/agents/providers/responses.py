@@ -1,0 +1,91 @@
+"""OpenAI's Responses API, with nothing stored at OpenAI."""
+
+from typing import assert_never
+
+import openai
+
+from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolResult, Turn, Usage
+from orchestrator.agents.providers.endpoint import Endpoint
+from orchestrator.agents.providers.hosted import Hosted, Json, client_options, count, read_call
+
+# By the reason of an incomplete response, or the error code of a failed one.
+STOPS = {
+    "content_filter": Stop.REFUSED,
+    "invalid_prompt": Stop.REFUSED,
+    "bio_policy": Stop.REFUSED,
+    "misalignment_policy_violation": Stop.REFUSED,
+    "context_length_exceeded": Stop.OVERFLOW,
+}
+
+
+class Responses(Hosted):
+    def __init__(self, endpoint: Endpoint) -> None:
+        client = openai.AsyncOpenAI(**client_options(endpoint, openai))
+        super().__init__(endpoint, openai, client, client.responses.with_raw_response.create)
+
+    def write(self, request: Request) -> Json:
+        body: Json = {
+            "input": [item for turn in request.turns for item in _items(turn)],
+            "max_output_tokens": self.endpoint.max_tokens,
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+        }
+        if request.system.strip():
+            body["instructions"] = request.system
+        if request.tools:
+            # Strict mode, the default here, would make every optional argument required.
+            body["tools"] = [
+                {"type": "function", "strict": False, **vars(tool), "parameters": dict(tool.parameters)}
+                for tool in request.tools
+            ]
+        return body
+
+    def read(self, data: Json, sent: Json) -> Reply:
+        items = list(data["output"] or ())
+        while items and items[-1]["type"] == "reasoning":  # it is accepted back only with what it led to
+            items.pop()
+        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        calls = [item for item in items if item["type"] == "function_call"]
+        replayable = all(item.get("encrypted_content") for item in items if item["type"] == "reasoning")
+        usage = data.get("usage")
+        return Reply(
+            text="\n\n".join(text for part in parts if (text := part.get("text") or part.get("refusal"))),
+            calls=tuple(read_call(call.get("call_id"), call.get("name"), call.get("arguments")) for call in calls),
+            stop=Stop.REFUSED if any(part.get("refusal") for part in parts) else _stop(data),
+            usage=Usage(
+                count(usage, "input_tokens"),
+                count(usage, "output_tokens"),
+                count(usage, "input_tokens_details", "cached_tokens"),
+                count(usage, "input_tokens_details", "cache_write_tokens"),
+            ),
+            native=items if replayable else None,
+        )
+
+
+def _stop(data: Json) -> Stop:
+    match data.get("status"):
+        case "completed" | None:
+            return Stop.FINISHED
+        case "incomplete":
+            return STOPS.get((data.get("incomplete_details") or {}).get("reason", ""), Stop.TRUNCATED)
+        case _:
+            return STOPS[data["error"]["code"]]  # any other failure is the server's own, and no reply
+
+
+def _items(turn: Turn) -> list[Json]:
+    match turn:
+        case Said(text):
+            return [{"role": "user", "content": text}]
+        case ToolResult(call_id, text, failed):
+            return [
+                {"type": "function_call_output", "call_id": call_id, "output": f"Error: {text}" if failed else text}
+            ]
+        case Reply(native=native) if native:
+            return list(native)
+        case Reply(text, calls):
+            items = [
+                {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments} for c in calls
+            ]
+            return [{"role": "assistant", "content": text}, *items] if text else items
+        case _:
+            assert_never(turn)

@@ -1,0 +1,102 @@
+import socket
+import threading
+from datetime import timedelta
+
+import pytest
+
+from orchestrator.agents.providers.base import ProviderError, Request, Said, ToolSpec
+from tests.servers.models import Cut, Fail, Raw
+
+
+async def failure(provider):
+    with pytest.raises(ProviderError) as caught:
+        await provider.complete(Request("", (ToolSpec("spend", "Pay.", {"type": "object"}),), (Said("Hi."),)))
+    assert "\n" not in str(caught.value)
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("answer", "cure"),
+    [
+        (Fail(400, message="Bad\nfield."), "(Bad field). Check agents.jim.model and max_tokens"),
+        (Fail(400, message="Your credit balance is too low"), "out of credit"),
+        (Fail(402), "out of credit"),
+        (Fail(403), "Give the key access"),
+        (Fail(404), "agents.jim.model and base_url"),
+        (Fail(413), "too large"),
+        (Fail(429, code="insufficient_quota"), "out of credit"),
+        (Fail(429, code="enforced_spend_limit_reached"), "out of credit"),
+        (Raw("", 301), "base_url"),
+    ],
+)
+async def test_a_refusal_is_no_outage_and_names_its_cure(server, dial, model, answer, cure):
+    server.script("m", [answer])
+    error = await failure(dial(model))
+    assert cure in str(error)
+    assert (error.outage, error.maybe_billed) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("answer", "wait"),
+    [
+        (Fail(408), None),
+        (Fail(409, "soon"), None),
+        (Fail(429, 7), 7),
+        (Fail(500, "inf"), None),
+        (Fail(503, "Wed, 21 Oct 2015 07:28:00 GMT"), 0),
+        (Fail(529), None),
+        (Raw("<html>\nBad gateway", 502), None),
+    ],
+)
+async def test_an_outage_is_reported_after_one_call(server, dial, model, answer, wait):
+    server.script("m", lambda seen: answer)
+    error = await failure(dial(model))
+    assert (error.outage, error.maybe_billed, error.retry_after, len(server.requests)) == (True, False, wait, 1)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [Cut(), Raw("<html>Sign in"), Raw(b"\xff"), Raw(""), Raw([]), Raw({}), Raw({"error": {"message": "Upstream"}})],
+)
+async def test_a_lost_answer_may_have_been_billed(server, dial, model, answer):
+    server.script("m", [answer])
+    error = await failure(dial(model))
+    assert (error.outage, error.maybe_billed) == (True, True)
+
+
+async def test_a_failed_response_gives_its_reason(server, dial):
+    server.script("m", [Raw({"status": "failed", "output": [], "error": {"code": "server_error", "message": "Oops"}})])
+    assert "(Oops)" in str(await failure(dial("openai:m")))
+
+
+async def test_a_silent_server_times_out(server, dial, model):
+    release = threading.Event()
+    server.script("m", lambda seen: release.wait() and "Late.")
+    error = await failure(dial(model, timeout=timedelta(seconds=0.3)))
+    release.set()
+    assert (error.outage, error.maybe_billed, "agents.jim.timeout" in str(error)) == (True, True, True)
+
+
+async def test_a_server_that_is_down_has_billed_nothing(dial, model):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        error = await failure(dial(model, base_url=f"http://ann:hunter2@127.0.0.1:{deaf.getsockname()[1]}"))
+    assert (error.outage, error.maybe_billed) == (True, False)
+    assert "cannot be reached at 127.0.0.1" in str(error)
+    assert "hunter2" not in str(error)
+
+
+async def test_a_wrong_key_is_named_by_its_variable(dial, model):
+    error = await failure(dial(model, {"MINE": "sk-wrong-0123456789"}, api_key_env="MINE"))
+    assert "Set MINE" in str(error)
+    assert "sk-" not in str(error)
+    assert not error.outage
+
+
+async def test_an_echoed_key_is_hidden(server, dial, model):
+    server.script("m", [Fail(403, message=f"{server.key} is suspended")])
+    assert server.key not in str(await failure(dial(model, {"MINE": server.key}, api_key_env="MINE")))
+
+
+async def test_tools_refused_on_chat_completions_point_to_responses(dial):
+    assert '"openai:gpt-6-sol"' in str(await failure(dial("openai-chat:gpt-6-sol")))
