@@ -51,7 +51,7 @@ class Responses(Hosted):
         return Reply(
             text="\n\n".join(text for part in parts if (text := part.get("text") or part.get("refusal"))),
             calls=tuple(read_call(call.get("call_id"), call.get("name"), call.get("arguments")) for call in calls),
-            stop=Stop.REFUSED if any(part.get("refusal") for part in parts) else _stop(data),
+            stop=Stop.REFUSED if any(part.get("refusal") for part in parts) else _stop(data, sent),
             usage=Usage(
                 count(usage, "input_tokens"),
                 count(usage, "output_tokens"),
@@ -62,10 +62,12 @@ class Responses(Hosted):
         )
 
 
-def _stop(data: Json) -> Stop:
+def _stop(data: Json, sent: Json) -> Stop:
     match data.get("status"):
-        case "completed" | None:
-            return Stop.FINISHED
+        case "completed" | None:  # Ollama says so even of a reply that it cut off at the limit
+            return (
+                Stop.TRUNCATED if count(data, "usage", "output_tokens") == sent["max_output_tokens"] else Stop.FINISHED
+            )
         case "incomplete":
             return STOPS.get((data.get("incomplete_details") or {}).get("reason", ""), Stop.TRUNCATED)
         case _:

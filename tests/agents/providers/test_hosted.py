@@ -75,6 +75,11 @@ async def test_an_unfinished_reply_keeps_no_calls(server, dial, model, stop):
     assert (reply.stop, reply.calls, reply.native) == (Stop(stop), (), None)
 
 
+async def test_a_completed_response_that_used_every_token_is_truncated(server, dial):
+    server.script("m", [Answer("1. One", usage=Usage(22, 3))])
+    assert (await dial("openai:m", max_tokens=3).complete(ask())).stop is Stop.TRUNCATED
+
+
 async def test_a_reply_of_thoughts_alone_is_empty(server, dial, model):
     server.script("m", [Answer()])
     reply = await dial(model).complete(ask())
