@@ -183,7 +183,9 @@ class AgentConfig(Section):
     price: Price | None = None
     max_tokens: Count = 8192
     calls_per_minute: Count = 10
+    max_tasks: Count = 1  # held at once
     daily_budget: Micros | None = None
+    daily_tokens: Count | None = None
     timeout: Duration | None = None
 
     @model_validator(mode="before")
@@ -250,6 +252,17 @@ class ToolConfig(Section):
     approval: bool = False
 
 
+class ScheduleConfig(Section):
+    min_interval: Duration = timedelta(minutes=1)
+
+
+class TelegramConfig(Section):
+    """Telegram's own limits. Only a server with other limits needs other values."""
+
+    pace: Delay = timedelta(seconds=1)  # between two messages to one chat
+    group_per_minute: Count = 20
+
+
 class FolderConfig(Section):
     root: str | None = None
 
@@ -262,6 +275,8 @@ class Config(Section):
     approvals: ApprovalConfig = ApprovalConfig()
     budget: BudgetConfig = BudgetConfig()
     tools: dict[str, ToolConfig] = {}
+    schedules: ScheduleConfig = ScheduleConfig()
+    telegram: TelegramConfig = TelegramConfig()
     folder: FolderConfig = FolderConfig()
 
     @property

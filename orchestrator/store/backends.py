@@ -1,0 +1,153 @@
+"""Everything that differs between SQLite and Postgres.
+
+On both, writers take turns: one write transaction at a time, across all processes. That is what makes a check
+followed by a write (a cap, a claim, a decision) atomic in plain ledger code, and makes ids commit in order.
+"""
+
+import fcntl
+import sqlite3
+import zlib
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Protocol
+
+import sqlalchemy as sa
+
+from orchestrator.protocol.errors import CrewlineError
+
+LOCK_WAIT_SECONDS = 30
+URL_FORMS = "Use postgresql://user:password@host/name or sqlite:///path, or unset it."
+
+
+class Backend(Protocol):
+    engine: sa.Engine
+    shared: bool  # whether several services may use it at once
+
+    def begin(self, connection: sa.Connection, *, write: bool) -> datetime:
+        """Start a transaction, and return the time by the clock that all processes share."""
+
+    def announce(self, connection: sa.Connection) -> None:
+        """Let other processes know of this transaction once it commits."""
+
+    def changed_elsewhere(self, connection: sa.Connection) -> bool:
+        """Whether another connection has committed since this one last asked."""
+
+    def lock(self, role: str, until: ExitStack) -> "Lock | None":
+        """Take a one-at-a-time role, which also ends with the process."""
+
+
+class Lock:
+    def __init__(self, connection: sa.Connection | None = None) -> None:
+        self._connection = connection
+
+    def check(self) -> None:
+        """Raise if the lock went with its connection."""
+        if self._connection is not None:
+            self._connection.exec_driver_sql("SELECT 1")
+
+
+class Sqlite:
+    shared = False
+
+    def __init__(self, url: sa.URL) -> None:
+        if url.database in (None, "", ":memory:"):
+            raise CrewlineError(f"CREWLINE_DATABASE_URL names no file, so nothing would be kept. {URL_FORMS}")
+        self._path = Path(url.database or "").expanduser()
+        self.engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(self._path)),
+            connect_args={"timeout": LOCK_WAIT_SECONDS},
+            hide_parameters=True,
+        )
+        sa.event.listen(self.engine, "connect", self._prepare)
+
+    def _prepare(self, connection: sqlite3.Connection, _: Any) -> None:
+        connection.isolation_level = None  # the driver's own BEGIN would let DDL and savepoints escape a rollback
+        # Two processes that switch a new file to WAL at once get "locked" without waiting.
+        with self._path.with_name(f"{self._path.name}.open.lock").open("a") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+                connection.execute(f"PRAGMA {pragma}")
+
+    def begin(self, connection: sa.Connection, *, write: bool) -> datetime:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        return datetime.now(UTC)
+
+    def announce(self, connection: sa.Connection) -> None:
+        """Others notice by `data_version`."""
+
+    def changed_elsewhere(self, connection: sa.Connection) -> bool:
+        (version,) = connection.connection.cursor().execute("PRAGMA data_version").fetchone()
+        before, connection.info["version"] = connection.info.get("version"), version
+        return bool(before != version)
+
+    def lock(self, role: str, until: ExitStack) -> Lock | None:
+        file = until.enter_context(self._path.with_name(f"{self._path.name}.{role}.lock").open("a"))
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return None
+        return Lock()
+
+
+class Postgres:
+    shared = True
+
+    def __init__(self, url: sa.URL) -> None:
+        self.engine = sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 10},
+            pool_pre_ping=True,
+            hide_parameters=True,
+        )
+        sa.event.listen(self.engine, "connect", self._prepare)
+
+    def _prepare(self, connection: Any, _: Any) -> None:
+        # A process frozen inside a transaction would otherwise keep the writers' lock for ever.
+        connection.execute(f"SET idle_in_transaction_session_timeout = '{LOCK_WAIT_SECONDS}s'")
+        # A writer must see what committed while it waited for the lock, whatever the server's default.
+        connection.execute("SET default_transaction_isolation = 'read committed'")
+        connection.commit()
+
+    @staticmethod
+    def _key(name: str) -> int:
+        return zlib.crc32(f"crewline:{name}".encode())
+
+    def begin(self, connection: sa.Connection, *, write: bool) -> datetime:
+        if not write:
+            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        turn = f" FROM pg_advisory_xact_lock({self._key('writers')})" if write else ""
+        now: datetime = connection.exec_driver_sql(f"SELECT clock_timestamp(){turn}").scalar_one()
+        return now.astimezone(UTC)
+
+    def announce(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql("NOTIFY crewline")
+
+    def changed_elsewhere(self, connection: sa.Connection) -> bool:
+        if not connection.info.get("listening"):  # also after a reconnect, when anything may have been missed
+            with connection.begin():
+                connection.exec_driver_sql("LISTEN crewline")
+            connection.info["listening"] = True
+            return True
+        driver: Any = connection.connection.driver_connection
+        return bool({note.pid for note in driver.notifies(timeout=0)} - {driver.info.backend_pid})
+
+    def lock(self, role: str, until: ExitStack) -> Lock | None:
+        connection = until.enter_context(self.engine.connect().execution_options(isolation_level="AUTOCOMMIT"))
+        until.callback(connection.invalidate)  # back in the pool, the session would keep the lock
+        taken = connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({self._key(role)})").scalar_one()
+        return Lock(connection) if taken else None
+
+
+def backend_for(address: str) -> Backend:
+    try:
+        url = sa.make_url(address)
+    except (sa.exc.ArgumentError, ValueError):
+        raise CrewlineError(f"CREWLINE_DATABASE_URL is not a database URL. {URL_FORMS}") from None
+    match url.get_backend_name():
+        case "sqlite":
+            return Sqlite(url)
+        case "postgres" | "postgresql":
+            return Postgres(url)
+        case other:
+            raise CrewlineError(f"CREWLINE_DATABASE_URL names {other}, which Crewline cannot use. {URL_FORMS}")

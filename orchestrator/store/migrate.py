@@ -1,0 +1,33 @@
+"""Brings the schema up to date. Alembic is loaded only when there is something to do."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from orchestrator.protocol.errors import CrewlineError
+
+HEAD = "0001"
+
+_IN_WHEEL = Path(__file__).with_name("migrations")
+SCRIPTS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[2] / "migrations"
+
+
+def is_current(connection: sa.Connection) -> bool:
+    try:
+        return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == HEAD
+    except (sa.exc.OperationalError, sa.exc.ProgrammingError):  # a new database has no such table
+        return False
+    finally:
+        connection.rollback()
+
+
+def upgrade(connection: sa.Connection) -> None:
+    """Migrate inside the caller's write transaction, so that simultaneous starts take turns."""
+    from alembic import command, config, util
+
+    alembic = config.Config(attributes={"connection": connection})
+    alembic.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
+    try:
+        command.upgrade(alembic, "head")
+    except util.CommandError as error:
+        raise CrewlineError(f"This database is from a newer Crewline ({error}). Upgrade Crewline.") from None

@@ -1,0 +1,351 @@
+"""Every table. Invariants are constraints; a change here needs a migration, and a test compares the two."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+
+from sqlalchemy import CheckConstraint, Index, UniqueConstraint, text
+
+from orchestrator.store.records import Record, Records, Refers
+from orchestrator.store.states import (
+    AgentKind,
+    ApprovalKind,
+    ApprovalState,
+    Mode,
+    Payer,
+    PaymentState,
+    RunKind,
+    RunState,
+    TaskState,
+    View,
+    Wait,
+)
+
+ProjectName = Annotated[str, Refers("projects.name")]
+PlaceId = Annotated[int, Refers("places.id")]
+TaskId = Annotated[int, Refers("tasks.id")]
+RunId = Annotated[int, Refers("runs.id")]
+ApprovalId = Annotated[int, Refers("approvals.id")]
+ScheduleId = Annotated[int, Refers("schedules.id")]
+
+
+def partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project(Record):
+    name: str
+    mode: Mode = Mode.NORMAL
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place(Record):
+    """Where work was asked for and where its news goes. With no front end it is the home chat, wherever that is."""
+
+    project: ProjectName
+    frontend: str = ""
+    chat: str = ""
+    topic: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent(Record):
+    project: ProjectName
+    name: str
+    kind: AgentKind
+    model: str = ""
+    role: str = ""
+    backup: str | None = None
+    position: int  # the lowest is the lead
+    active: bool = True
+    free_since: datetime  # from when it could have claimed a queued task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Record):
+    project: ProjectName
+    place_id: PlaceId
+    name: str
+    text: str
+    requester: str
+    assignee: str
+    root_id: TaskId | None = None  # None for a root itself
+    parent_id: TaskId | None = None
+    schedule_id: ScheduleId | None = None
+    depth: int = 0
+    state: TaskState = TaskState.TASK
+    waiting_on: Wait | None = None
+    deadline: datetime | None = None
+    attempt: int = 0
+    blocks: int = 0
+    blocks_by_assignee: int = 0
+    taken_over: bool = False
+    handoffs: int = 0
+    handed_by: str | None = None
+    handoff: str = ""  # what was said with the latest handoff
+    deaths: int = 0
+    note: str = ""  # the latest progress, or the reason for a block
+    result: str | None = None
+    closed_at: datetime | None = None
+
+    @property
+    def root(self) -> int:
+        return self.root_id or self.id
+
+    @property
+    def is_open(self) -> bool:
+        return self.closed_at is None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Record):
+    """The leased, durable unit of work."""
+
+    project: ProjectName
+    place_id: PlaceId
+    agent: str
+    kind: RunKind
+    prompt: str = ""
+    task_id: TaskId | None = None
+    root_id: TaskId | None = None
+    approval_id: int | None = None  # what a short run decides, or what a waiting run waits for
+    state: RunState = RunState.READY
+    fence: int = 0
+    lease_until: datetime | None = None
+    cursor: int = 0  # the last message that the agent has been shown
+    reminded: bool = False
+    deaths: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step(Record):
+    """One entry in a run's append-only transcript."""
+
+    run_id: RunId
+    kind: str
+    body: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message(Record):
+    project: ProjectName
+    room: str
+    sender: str
+    recipient: str | None = None
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event(Record):
+    project: ProjectName
+    kind: str
+    task_id: TaskId | None = None
+    headline: str
+    detail: str = ""
+    once: str | None = None  # set on news that must not be told twice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval(Record):
+    key: str  # random, so that a button from another database never fits
+    project: ProjectName
+    place_id: PlaceId
+    kind: ApprovalKind
+    state: ApprovalState = ApprovalState.PENDING
+    task_id: TaskId | None = None
+    root_id: TaskId | None = None
+    run_id: RunId | None = None
+    call: str | None = None  # which request of that run; asking again finds this row
+    asker: str
+    peer: str | None = None  # the agent that decides; None means an owner
+    text: str  # the purpose or the question
+    action: str = ""  # exactly what a yes allows
+    subject: str = ""  # the budget or the payment in question
+    amount: int | None = None
+    payee: str = ""
+    payer: Payer | None = None
+    tier: int | None = None
+    why: str = ""
+    choices: list[str] | None = None
+    answer: str = ""
+    decided_by: str | None = None
+    decided_at: datetime | None = None
+    deadline: datetime | None = None
+    expires_at: datetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Payment(Record):
+    key: str  # random, and the payment command's idempotency key
+    project: ProjectName
+    approval_id: ApprovalId
+    task_id: TaskId
+    root_id: TaskId
+    agent: str
+    amount: int  # cents
+    payee: str  # folded, for comparing
+    attempt: int  # the attempts made in the whole tree when it was asked for
+    state: PaymentState = PaymentState.RESERVED
+    attended: bool = False  # an owner approved it
+    started_at: datetime | None = None
+    deadline: datetime | None = None
+    ran: str = ""
+    output: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call(Record):
+    """One model call. Until it is settled, `cost` and `unpriced` hold its worst case."""
+
+    project: ProjectName
+    run_id: RunId
+    task_id: TaskId | None = None
+    root_id: TaskId | None = None
+    agent: str
+    starts_at: datetime
+    cost: int  # millionths of a dollar
+    unpriced: int  # tokens of a model with no known price
+    tokens: int = 0
+    settled: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule(Record):
+    project: ProjectName
+    place_id: PlaceId
+    spec: str
+    agent: str
+    text: str
+    deadline: datetime | None  # the next due time
+    deleted: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Firing(Record):
+    schedule_id: ScheduleId
+    due: datetime
+    task_id: TaskId | None = None
+    skipped: str = ""  # why no task was made
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outgoing(Record):
+    """A message for the owner. Rows with a merge key are cards: a change raises `version` instead of adding a row."""
+
+    place_id: PlaceId
+    view: View
+    priority: int
+    subject: int | None = None
+    task_id: TaskId | None = None
+    title: str = ""
+    text: str = ""
+    prose: str = ""
+    buttons: list[list[list[str]]] | None = None  # rows of [label, data]
+    merge_key: str | None = None
+    version: int = 1
+    pending: bool = True
+    failures: int = 0
+    strikes: int = 0  # the failures that were the message's own, or that may have delivered it
+    not_before: datetime | None = None
+    error: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Post(Record):
+    """One chat message that carries a part of an outbox row."""
+
+    outgoing_id: Annotated[int, Refers("outbox.id")]
+    frontend: str
+    chat: str
+    message: str
+    digest: str = ""  # of what it shows, so that an edit that changes nothing is not sent
+
+
+@dataclass(frozen=True, kw_only=True)
+class Update(Record):
+    """Something a front end received, stored before it is confirmed."""
+
+    source: str
+    key: str
+    body: dict[str, Any]
+    handled: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preference(Record):
+    """Something that was settled in chat rather than in a file."""
+
+    name: str
+    value: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Token(Record):
+    holder: str
+    digest: str
+
+
+HAS_DEADLINE = "deadline IS NOT NULL"
+
+projects = Records(Project, "projects", UniqueConstraint("name"))
+places = Records(Place, "places", UniqueConstraint("frontend", "chat", "topic", "project"))
+agents = Records(Agent, "agents", UniqueConstraint("project", "name"))
+tasks = Records(
+    Task,
+    "tasks",
+    partial("one_open_task_per_name", "project", "name", where="closed_at IS NULL", unique=True),
+    Index("tasks_by_name", "project", "name"),
+    partial("tasks_by_deadline", "deadline", where=HAS_DEADLINE),
+    partial("tasks_by_root", "root_id", where="root_id IS NOT NULL"),
+    partial("tasks_by_parent", "parent_id", where="parent_id IS NOT NULL"),
+    CheckConstraint("(closed_at IS NULL) = (state IN ('TASK', 'ACK', 'BLOCKED'))", name="closed_matches_state"),
+)
+runs = Records(
+    Run,
+    "runs",
+    partial("one_holder_per_task", "task_id", where="kind = 'task' AND state <> 'ended'", unique=True),
+    Index("runs_by_state", "state", "agent"),
+    Index("runs_by_task", "task_id"),
+)
+steps = Records(Step, "steps", Index("steps_by_run", "run_id", "id"))
+messages = Records(Message, "messages", Index("messages_by_room", "project", "room", "id"))
+events = Records(Event, "events", Index("events_by_task", "task_id", "id"), UniqueConstraint("project", "once"))
+approvals = Records(
+    Approval,
+    "approvals",
+    UniqueConstraint("key"),
+    UniqueConstraint("run_id", "call"),
+    partial("approvals_by_deadline", "deadline", where=HAS_DEADLINE),
+    Index("approvals_by_state", "state", "kind"),
+    Index("approvals_by_root", "root_id"),
+)
+payments = Records(
+    Payment,
+    "payments",
+    UniqueConstraint("key"),
+    UniqueConstraint("approval_id"),
+    partial("payments_by_deadline", "deadline", where=HAS_DEADLINE),
+    Index("payments_by_root", "root_id"),
+    Index("payments_by_start", "project", "started_at"),
+    CheckConstraint("amount >= 0", name="amount_not_negative"),
+)
+calls = Records(
+    Call,
+    "calls",
+    Index("calls_by_start", "project", "starts_at"),
+    Index("calls_by_agent", "project", "agent", "starts_at"),
+    Index("calls_by_root", "root_id"),
+    Index("calls_by_run", "run_id"),
+)
+schedules = Records(Schedule, "schedules", partial("schedules_by_deadline", "deadline", where=HAS_DEADLINE))
+firings = Records(Firing, "firings", UniqueConstraint("schedule_id", "due"))
+outbox = Records(
+    Outgoing, "outbox", Index("outbox_by_merge_key", "merge_key"), Index("outbox_queue", "pending", "priority", "id")
+)
+posts = Records(
+    Post, "posts", Index("posts_by_message", "frontend", "chat", "message"), Index("posts_by_row", "outgoing_id")
+)
+updates = Records(Update, "updates", UniqueConstraint("source", "key"), Index("updates_queue", "handled", "id"))
+preferences = Records(Preference, "preferences", UniqueConstraint("name"))
+tokens = Records(Token, "tokens", UniqueConstraint("digest"))

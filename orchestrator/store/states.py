@@ -1,0 +1,94 @@
+"""The closed vocabularies of the tables. The stored values are part of the database format."""
+
+from enum import IntEnum, StrEnum, auto
+
+
+class Mode(StrEnum):
+    NORMAL = auto()
+    PAUSED = auto()
+
+
+class AgentKind(StrEnum):
+    MODEL = auto()
+    COMMAND = auto()
+    EXTERNAL = auto()
+
+
+class TaskState(StrEnum):
+    TASK = "TASK"
+    ACK = "ACK"
+    DONE = "DONE"
+    BLOCKED = "BLOCKED"
+    CANCELLED = "CANCELLED"
+
+
+class Wait(StrEnum):
+    APPROVAL = auto()
+    ANSWER = auto()
+    TASKS = auto()
+    BUDGET = auto()
+    OWNER = auto()
+
+
+class RunKind(StrEnum):
+    TASK = auto()  # one attempt at a task; the other kinds are short runs
+    CHAT = auto()
+    HINT = auto()
+    VERDICT = auto()
+    ANSWER = auto()
+
+
+class RunState(StrEnum):
+    READY = auto()
+    RUNNING = auto()
+    WAITING = auto()
+    ENDED = auto()
+
+
+class ApprovalKind(StrEnum):
+    SPEND = auto()
+    ACTION = auto()  # a tool call that always needs a yes
+    QUESTION = auto()
+    BUDGET = auto()
+    OUTCOME = auto()  # did an interrupted payment go through?
+    GRANT = auto()  # an AUTHORIZED tag typed in advance
+
+
+class ApprovalState(StrEnum):
+    PENDING = auto()
+    APPROVED = auto()  # and not yet used
+    USED = auto()
+    DENIED = auto()
+    EXPIRED = auto()
+    VOID = auto()
+
+
+class Payer(StrEnum):
+    CREWLINE = auto()
+    ASKER = auto()
+
+
+class PaymentState(StrEnum):
+    RESERVED = auto()
+    STARTED = auto()
+    PAID = auto()
+    RECORDED = auto()  # approved and counted, but paying is up to someone else
+    UNKNOWN = auto()
+    FAILED = auto()
+    RELEASED = auto()
+
+
+class View(StrEnum):
+    """How an outbox row is drawn. All but NOTE are drawn at delivery, from the row that `subject` names."""
+
+    NOTE = auto()
+    TASK = auto()
+    STUCK = auto()
+    APPROVAL = auto()
+    SPENDING = auto()
+
+
+class Priority(IntEnum):
+    URGENT = 0  # approvals and alerts
+    ANSWER = 1  # results and replies
+    ROUTINE = 2  # sent without a sound

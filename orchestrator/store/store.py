@@ -1,0 +1,148 @@
+"""The database as the service sees it: one writer thread with group commit, and wake-ups when tables change."""
+
+import asyncio
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import sqlalchemy as sa
+
+from orchestrator.store.database import Database, cause
+from orchestrator.store.records import Records
+from orchestrator.store.tx import Tx
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Job = tuple[Callable[[Tx], Any], Future[Any]]
+
+BATCH = 64  # operations per commit, which bounds how long other processes wait for their turn
+LOOK_ELSEWHERE_SECONDS = 0.05
+FALLBACK_POLL_SECONDS = 5.0  # in case a notification is lost, as behind a connection pooler
+RETRY_SECONDS = (0.05, 0.25, 1, 2, 4, 8, 15, 30)  # about a minute: enough for a Postgres restart
+
+log = logging.getLogger(__name__)
+
+
+class Watch:
+    """Wakes a loop when one of its tables may have changed."""
+
+    def __init__(self, tables: frozenset[str]) -> None:
+        self.tables, self._event = tables, asyncio.Event()
+
+    def ring(self) -> None:
+        self._event.set()
+
+    async def wait(self, seconds: float = FALLBACK_POLL_SECONDS) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(seconds, FALLBACK_POLL_SECONDS)):
+                await self._event.wait()
+        self._event.clear()
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._watches: list[Watch] = []
+        self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
+        self._closing = threading.Event()
+
+    async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()
+        self._connection = self.database.backend.engine.connect()
+        self._thread.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closing.set()
+        self._jobs.put(None)
+        await asyncio.to_thread(self._thread.join)
+        self._connection.close()
+
+    async def write(self, operation: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run an operation atomically. Its result or error is released only once it is durable."""
+        future: Future[T] = Future()
+        self._jobs.put((lambda tx: operation(tx, *args, **kwargs), future))
+        return await asyncio.wrap_future(future)
+
+    async def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        for pause in RETRY_SECONDS:
+            with suppress(sa.exc.OperationalError):
+                return await asyncio.to_thread(self.database.read, query, *args, **kwargs)
+            await asyncio.sleep(pause)
+        return await asyncio.to_thread(self.database.read, query, *args, **kwargs)
+
+    def watch(self, *tables: Records[Any]) -> Watch:
+        self._watches.append(Watch(frozenset(table.name for table in tables)))
+        return self._watches[-1]
+
+    def _ring(self, touched: set[str] | None) -> None:
+        for watch in self._watches:
+            if touched is None or watch.tables & touched:
+                watch.ring()
+
+    def _serve(self) -> None:
+        looked = 0.0
+        while True:
+            taken: list[Job | None] = []
+            with suppress(queue.Empty):
+                taken.append(self._jobs.get(timeout=LOOK_ELSEWHERE_SECONDS))
+                while len(taken) < BATCH:
+                    taken.append(self._jobs.get_nowait())
+            if batch := [job for job in taken if job and job[1].set_running_or_notify_cancel()]:
+                self._commit(batch)
+            if None in taken:
+                return
+            if time.monotonic() - looked >= LOOK_ELSEWHERE_SECONDS:
+                self._look_elsewhere()
+                looked = time.monotonic()
+
+    def _look_elsewhere(self) -> None:
+        try:
+            if self.database.backend.changed_elsewhere(self._connection):
+                self._loop.call_soon_threadsafe(self._ring, None)
+        except Exception:  # the database is away; the next write reports it
+            self._connection.invalidate()
+
+    def _commit(self, batch: list[Job]) -> None:
+        """Run a batch, again after a deadlock or a lost connection, but never after a COMMIT that may have worked."""
+        for pause in (*RETRY_SECONDS, None):
+            committing = False
+            try:
+                with self.database.transaction(self._connection, write=True) as tx:
+                    outcomes = [self._attempt(tx, operation) for operation, _ in batch]
+                    committing = True
+                break
+            except Exception as error:
+                self._connection.invalidate()
+                if committing or pause is None or not _passing(error) or self._closing.wait(pause):
+                    for _, future in batch:
+                        future.set_exception(error)
+                    return
+                log.warning("The database did not answer (%s). Trying again.", cause(error))
+        for (_, future), (result, failure) in zip(batch, outcomes, strict=True):
+            if failure is None:
+                future.set_result(result)
+            else:
+                future.set_exception(failure)
+        if tx.touched:
+            self._loop.call_soon_threadsafe(self._ring, tx.touched)
+
+    @staticmethod
+    def _attempt(tx: Tx, operation: Callable[[Tx], Any]) -> tuple[Any, Exception | None]:
+        try:
+            with tx.connection.begin_nested():
+                return operation(tx), None
+        except Exception as error:
+            if _passing(error):
+                raise
+            return None, error
+
+
+def _passing(error: Exception) -> bool:
+    return isinstance(error, sa.exc.OperationalError) or getattr(error, "connection_invalidated", False)
