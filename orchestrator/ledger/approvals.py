@@ -1,0 +1,159 @@
+"""The one way to ask for a decision, be it on money, a command, a budget or a question.
+
+This module keeps the row and its cards. What follows from a decision is in `decisions`.
+"""
+
+import secrets
+from dataclasses import replace
+from typing import Any
+
+from orchestrator.ledger import journal, outbox, roster, runs
+from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.records import Condition
+from orchestrator.store.schema import Approval, Run
+from orchestrator.store.states import (
+    AgentKind,
+    ApprovalKind,
+    ApprovalState,
+    PaymentState,
+    Priority,
+    RunKind,
+    View,
+)
+from orchestrator.store.tx import Tx
+
+PENDING = db.approvals.c.state == ApprovalState.PENDING
+UNUSED = db.approvals.c.state.in_((ApprovalState.PENDING, ApprovalState.APPROVED))
+TIER_3_TAG = "[BLOCKED:financial-gate:tier3]"
+BY_TAG = "tag:"  # the start of `call` when the request was written as a tag, so that the verdict goes back as a message
+
+
+def add(tx: Tx, approval: Approval) -> Approval:
+    key = secrets.token_hex(5)
+    while db.approvals.first(tx, db.approvals.c.key == key):
+        key = secrets.token_hex(5)
+    return db.approvals.add(tx, replace(approval, key=key))
+
+
+def draft(run: Run, kind: ApprovalKind, text: str, **details: Any) -> Approval:
+    """A request of this run's agent."""
+    where = {"project": run.project, "place_id": run.place_id, "task_id": run.task_id, "root_id": run.root_id}
+    return Approval(key="", kind=kind, run_id=run.id, asker=run.agent, text=text, **{**where, **details})
+
+
+def of_call(tx: Tx, run: Run, call: str) -> Approval | None:
+    return db.approvals.first(tx, db.approvals.c.run_id == run.id, db.approvals.c.call == call)
+
+
+def by_key(tx: Tx, key: str) -> Approval:
+    if approval := db.approvals.first(tx, db.approvals.c.key == key.lower()):
+        return approval
+    raise CrewlineError(f'There is no request "{one_line(key, 20)}". The list of approvals shows those that wait.')
+
+
+def pending(tx: Tx, project: str) -> list[Approval]:
+    return db.approvals.all(tx, db.approvals.c.project == project, PENDING)
+
+
+def summary(approval: Approval) -> str:
+    """One line for logs and lists."""
+    if approval.kind is not ApprovalKind.SPEND:
+        return one_line(approval.text, 120)
+    amount = "an unclear amount" if approval.amount is None else dollars(approval.amount)
+    return amount + (f" to {one_line(approval.payee, 60)}" if approval.payee else "")
+
+
+def ask_owner(tx: Tx, approval: Approval, why: str = "") -> Approval:
+    """Put a card in front of the owner. A budget or a payment's outcome stays open until it is answered."""
+    runs.end_all(tx, _deciding(approval))
+    rules = tx.config.approvals
+    lasting = approval.kind in (ApprovalKind.BUDGET, ApprovalKind.OUTCOME)
+    expires_at = approval.expires_at if lasting else tx.now + rules.expiry
+    remind_at = tx.now + min(rules.reminder, rules.expiry / 2)
+    approval = db.approvals.update(
+        tx,
+        approval,
+        state=ApprovalState.PENDING,
+        peer=None,
+        why=why or approval.why,
+        decided_by=None,
+        decided_at=None,
+        expires_at=expires_at,
+        deadline=min(remind_at, expires_at or remind_at),
+    )
+    headline = f"{approval.asker} asks the owner: {summary(approval)}"
+    if approval.kind is ApprovalKind.SPEND and approval.tier == 3 and approval.task_id:
+        headline = f"{TIER_3_TAG} {headline}"
+        journal.say(tx, approval.project, journal.task_room(approval.task_id), journal.CREWLINE, headline)
+    journal.record(tx, approval, "asked", headline, approval.why)
+    outbox.add_card(tx, View.APPROVAL, approval, Priority.URGENT)
+    return approval
+
+
+def ask_peer(tx: Tx, approval: Approval, peer: str) -> Approval:
+    """Ask another agent, in a short run. If it has not decided by its timeout, the owner is asked."""
+    approval = db.approvals.update(tx, approval, peer=peer, deadline=tx.now + roster.timeout(tx, peer))
+    journal.record(tx, approval, "asked", f"{approval.asker} asks {peer}: {summary(approval)}")
+    if roster.named(tx, approval.project, peer).kind is not AgentKind.EXTERNAL:
+        runs.start(tx, approval, peer, RunKind.VERDICT if approval.kind is ApprovalKind.SPEND else RunKind.ANSWER)
+    return approval
+
+
+def close(tx: Tx, approval: Approval, state: ApprovalState, by: str, answer: str = "") -> Approval:
+    """Record a decision, an expiry or a withdrawal. Whatever is not a yes gives its reservation back."""
+    runs.end_all(tx, _deciding(approval))
+    usable = state is ApprovalState.APPROVED
+    expires_at = tx.now + tx.config.approvals.expiry if usable else approval.expires_at
+    approval = db.approvals.update(
+        tx,
+        approval,
+        state=state,
+        answer=answer,
+        expires_at=expires_at,
+        deadline=expires_at if usable else None,
+        # A yes that lapses unused still shows who gave it.
+        decided_by=approval.decided_by or by,
+        decided_at=approval.decided_at or tx.now,
+    )
+    if not usable:
+        reserved = (db.payments.c.approval_id == approval.id, db.payments.c.state == PaymentState.RESERVED)
+        db.payments.update_all(tx, *reserved, state=PaymentState.RELEASED)
+    verb = "answered" if state is ApprovalState.USED else state.value
+    journal.record(tx, approval, verb, f"{verb.capitalize()} ({by}): {summary(approval)}", answer)
+    outbox.redraw(tx, View.APPROVAL, approval)
+    return approval
+
+
+def use(tx: Tx, approval: Approval) -> Approval:
+    """Spend a yes. It cannot be spent again."""
+    assert approval.state is ApprovalState.APPROVED
+    outbox.redraw(tx, View.APPROVAL, approval)
+    return db.approvals.update(tx, approval, state=ApprovalState.USED, deadline=None)
+
+
+def has_lapsed(tx: Tx, approval: Approval) -> bool:
+    unused = approval.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
+    return unused and approval.expires_at is not None and approval.expires_at <= tx.now
+
+
+def void(tx: Tx, reason: str, *where: Condition) -> None:
+    """Withdraw what is unused. The question whether a payment went through outlives its task."""
+    for approval in db.approvals.all(tx, UNUSED, db.approvals.c.kind != ApprovalKind.OUTCOME, *where):
+        close(tx, approval, ApprovalState.VOID, journal.CREWLINE, reason)
+
+
+def refusal_text(approval: Approval) -> str:
+    """What the asker is told when the answer is not a yes."""
+    if approval.state is ApprovalState.DENIED:
+        reason = f" Reason: {approval.answer}" if approval.answer else ""
+        return f"Denied by {approval.decided_by}. Nothing was done. Do not ask again in another form.{reason}"
+    if approval.state is ApprovalState.EXPIRED:
+        return "The request expired. Nothing was done."
+    return f"The request was withdrawn: {approval.answer}"
+
+
+def _deciding(approval: Approval) -> Condition:
+    return (db.runs.c.approval_id == approval.id) & db.runs.c.kind.in_((RunKind.VERDICT, RunKind.ANSWER))

@@ -1,0 +1,103 @@
+"""What follows a block: a retry, then a takeover, then the owner."""
+
+from orchestrator.ledger import journal, outbox, roster, runs, tasks
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import clip
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent, Task
+from orchestrator.store.states import AgentKind, Priority, RunKind, TaskState, View, Wait
+from orchestrator.store.tx import Tx
+
+BLOCKS_BEFORE_TAKEOVER = 2
+MAX_REASON = 2000
+
+
+def block(tx: Tx, task: Task, reason: str) -> None:
+    """Record a block: the first earns a retry, the second a takeover."""
+    task = _record_block(tx, task, reason)
+    if task.blocks_by_assignee < BLOCKS_BEFORE_TAKEOVER and roster.find(tx, task.project, task.assignee):
+        _request_retry(tx, task)
+    elif taker := _next_taker(tx, task):
+        _take_over(tx, task, taker)
+    else:
+        wait_for_owner(tx, task, task.note)
+
+
+def retry(tx: Tx, task: Task, hint: str = "", by: str = journal.CREWLINE) -> None:
+    agent = roster.named(tx, task.project, task.assignee)
+    headline = f"🔁 Retry: {agent.name} tries {task.name} again"
+    journal.record(tx, task, "retry", headline, hint and f"Hint from {by}: {clip(hint, 500)}", tell=Priority.ROUTINE)
+    tasks.reassign(tx, task, agent, by, f"[RETRY:{task.name}] {hint or 'Try again.'}", hint)
+
+
+def go_without_hint(tx: Tx, task: Task) -> None:
+    db.tasks.update(tx, task, waiting_on=None, deadline=tx.now + tx.config.tasks.retry_delay)
+    outbox.redraw(tx, View.TASK, task)
+
+
+def wait_for_owner(tx: Tx, task: Task, reason: str) -> None:
+    tasks.stop_attempt(tx, task)
+    task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=Wait.OWNER, deadline=None, note=reason)
+    journal.record(tx, task, "stuck", f"{task.name} waits for the owner", reason)
+    outbox.redraw(tx, View.TASK, task)
+    outbox.add_card(tx, View.STUCK, task, Priority.URGENT)
+
+
+def owner_retries(tx: Tx, task: Task, hint: str = "") -> None:
+    if task.state is not TaskState.BLOCKED:
+        raise CrewlineError(f"{task.name} is {task.state}, and only a BLOCKED task can be retried.")
+    if task.waiting_on is Wait.OWNER:
+        task = db.tasks.update(tx, task, blocks_by_assignee=0)
+    retry(tx, task, hint, journal.OWNER)
+
+
+def owner_gives(tx: Tx, task: Task, to: str) -> None:
+    """The owner's choice stands: if this agent fails too, the task comes back to the owner."""
+    if not task.is_open:
+        raise CrewlineError(f"{task.name} is already {task.state}.")
+    agent = roster.named(tx, task.project, to)
+    journal.record(tx, task, "given", f"👉 {task.name} goes to {agent.name}", tell=Priority.ROUTINE)
+    _transfer(tx, task, agent, "The owner gives you this task.")
+
+
+def _record_block(tx: Tx, task: Task, reason: str) -> Task:
+    tasks.stop_attempt(tx, task)
+    counts = {"blocks": task.blocks + 1, "blocks_by_assignee": task.blocks_by_assignee + 1}
+    task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=None, note=clip(reason, MAX_REASON), **counts)
+    journal.say_on(tx, task, task.assignee, f"[BLOCKED:{task.name}] {reason}", to=task.handed_by or task.requester)
+    headline = f"⚠️ {task.name} is BLOCKED ({task.assignee}, block {task.blocks})"
+    journal.record(tx, task, "blocked", headline, task.note, tell=Priority.URGENT)
+    return task
+
+
+def _asking_agent(tx: Tx, task: Task) -> Agent | None:
+    """The agent that asked for the task, unless it has it itself or has handed it off."""
+    involved = task.requester in (task.assignee, task.handed_by)
+    return None if involved else roster.find(tx, task.project, task.requester)
+
+
+def _request_retry(tx: Tx, task: Task) -> None:
+    asker = _asking_agent(tx, task)
+    if asker is None:
+        return go_without_hint(tx, task)
+    task = db.tasks.update(tx, task, waiting_on=Wait.ANSWER, deadline=tx.now + roster.timeout(tx, asker.name))
+    outbox.redraw(tx, View.TASK, task)
+    if asker.kind is not AgentKind.EXTERNAL:
+        runs.start(tx, task, asker.name, RunKind.HINT)
+    return None
+
+
+def _next_taker(tx: Tx, task: Task) -> Agent | None:
+    if task.taken_over:
+        return None
+    return _asking_agent(tx, task) or next(iter(roster.stand_ins(tx, task.project, task.assignee)), None)
+
+
+def _take_over(tx: Tx, task: Task, taker: Agent) -> None:
+    headline = f"🤝 Takeover: {taker.name} takes over {task.name} from {task.assignee}"
+    journal.record(tx, task, "takeover", headline, tell=Priority.ROUTINE)
+    _transfer(tx, task, taker, f"{task.assignee} could not finish this task, so you take it over.")
+
+
+def _transfer(tx: Tx, task: Task, agent: Agent, said: str) -> None:
+    tasks.reassign(tx, task, agent, journal.CREWLINE, said, taken_over=True, blocks_by_assignee=0)

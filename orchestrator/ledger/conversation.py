@@ -1,0 +1,35 @@
+"""What an owner says to agents in plain words."""
+
+from orchestrator.ledger import blocks, journal, roster, runs
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Place, Run, Task
+from orchestrator.store.states import AgentKind, RunKind, TaskState, Wait
+from orchestrator.store.tx import Tx
+
+
+def talk(tx: Tx, place: Place, text: str, to: str | None = None) -> Run:
+    """Start a turn of conversation with the lead, or with the agent named."""
+    agent = roster.named(tx, place.project, to)
+    if agent.kind is AgentKind.EXTERNAL:
+        raise CrewlineError(f"{agent.name} works outside Crewline and takes tasks only: /task {agent.name} …")
+    said = journal.say(tx, place.project, journal.chat_room(place.id), journal.OWNER, text, to=agent.name)
+    run = Run(
+        project=place.project, place_id=place.id, agent=agent.name, kind=RunKind.CHAT, prompt=text, cursor=said.id
+    )
+    return db.runs.add(tx, run)
+
+
+def steer(tx: Tx, task: Task, text: str) -> None:
+    """Say something on an open task. Its holder reads it at its next step; for a blocked task it is the hint."""
+    if task.state is TaskState.BLOCKED:
+        return blocks.owner_retries(tx, task, text)
+    journal.say_on(tx, task, journal.OWNER, text, to=task.assignee)
+    if task.waiting_on is Wait.TASKS and (run := runs.attempt_at(tx, task)):
+        runs.requeue(tx, run)
+    return None
+
+
+def overhear(tx: Tx, place: Place, sender: str, text: str) -> None:
+    """Log what someone else said, in a room that no agent reads."""
+    journal.say(tx, place.project, f"overheard:{place.id}", sender, text)

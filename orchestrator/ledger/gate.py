@@ -1,0 +1,184 @@
+"""The gate in front of every spend and every action that needs a yes.
+
+`spend` and `permit` can be called again and again for the same request of a run. Each call moves it as far as it
+can go, so a run that was killed or put to sleep simply repeats the tool call where it stopped.
+"""
+
+from dataclasses import dataclass
+
+from orchestrator.ledger import approvals, grants, journal, payments, roster, runs, tiers
+from orchestrator.ledger.runs import Claim
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Approval, Payment, Run
+from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, Payer, PaymentState, RunKind, Wait
+from orchestrator.store.tx import Tx
+
+MAX_PAYEE = 200
+MAX_PURPOSE = 1000
+MAX_ACTION = 2500  # a card shows it whole, because nobody can approve what they cannot see
+ORDER = "order"  # the `call` of a task that orders spending in words
+
+
+@dataclass(frozen=True)
+class Spend:
+    amount: int | None  # cents; None when words leave it unclear
+    payee: str
+    purpose: str
+    payer: Payer = Payer.CREWLINE
+    action: str = ""  # the exact tool call, for a spending tool
+    always_ask: bool = False
+
+
+@dataclass(frozen=True)
+class Go:
+    """Run it now, once. A payment is already recorded as started, and its outcome goes to `payments.finish`."""
+
+    payment: Payment | None = None
+
+
+@dataclass(frozen=True)
+class Told:
+    """The request is over, and this is what to tell the agent."""
+
+    text: str
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The run now waits, and its claim is over."""
+
+
+INTERRUPTED = Told(
+    "Crewline stopped while this ran, so its outcome is unknown. Check before repeating it.", failed=True
+)
+
+
+def spend(tx: Tx, claim: Claim, call: str, wanted: Spend) -> Go | Told | Waiting:
+    run = runs.proceed(tx, claim)
+    if run.kind is not RunKind.TASK:
+        raise CrewlineError("Every spend belongs to a task. Delegate one first, to yourself if you like.")
+    verdict = redeem(tx, run, approvals.of_call(tx, run, call) or request(tx, run, call, wanted))
+    if isinstance(verdict, Go) and verdict.payment:
+        runs.sign_of_life(tx, run, verdict.payment.deadline)
+    return verdict
+
+
+def permit(
+    tx: Tx, claim: Claim, call: str, title: str, action: str, *, repeatable: bool = False
+) -> Go | Told | Waiting:
+    """Ask an owner for a yes to exactly this action."""
+    run = runs.proceed(tx, claim)
+    approval = approvals.of_call(tx, run, call)
+    if approval is None:
+        _check_size("tool call", action, MAX_ACTION)
+        draft = approvals.draft(run, ApprovalKind.ACTION, title, call=call, action=action)
+        approval = approvals.ask_owner(tx, approvals.add(tx, draft))
+    if approval.state is ApprovalState.USED:
+        return Go() if repeatable else INTERRUPTED
+    if stop := _short_of_yes(tx, run, approval):
+        return stop
+    approvals.use(tx, approval)
+    return Go()
+
+
+def request(tx: Tx, run: Run, call: str, wanted: Spend, asker: str | None = None) -> Approval:
+    """Record a new request, and take it to whoever must decide. Below tier 3 its amount is reserved at once."""
+    _check_size("payee", wanted.payee, MAX_PAYEE)
+    _check_size("purpose", wanted.purpose, MAX_PURPOSE)
+    _check_size("tool call", wanted.action, MAX_ACTION)
+    if unused := _left_by_earlier_attempt(tx, run, wanted):
+        return db.approvals.update(tx, unused, run_id=run.id, call=call)
+    details = {"amount": wanted.amount, "payee": wanted.payee, "payer": wanted.payer, "action": wanted.action}
+    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.SPEND, wanted.purpose, call=call, **details))
+    ruling = tiers.rule(tx, approval)
+    if wanted.always_ask and ruling.tier < 3:
+        ruling = tiers.Ruling(3, "This tool always needs your approval.")
+    approval = db.approvals.update(tx, approval, tier=ruling.tier, why=ruling.why, asker=asker or run.agent)
+    if covered := _from_allowance(tx, run, approval) or grants.apply(tx, approval):
+        return covered
+    if ruling.tier == 3:
+        return approvals.ask_owner(tx, approval)
+    payments.reserve(tx, approval, attended=False)
+    if ruling.tier == 1:
+        return approvals.close(tx, approval, ApprovalState.APPROVED, approval.asker)
+    if peer := _peer(tx, run, approval):
+        return approvals.ask_peer(tx, approval, peer)
+    return approvals.ask_owner(tx, approval, f"{ruling.why} There is no other agent to ask.")
+
+
+def redeem(tx: Tx, run: Run, approval: Approval) -> Go | Told | Waiting:
+    """Move a spend request on from wherever it stands."""
+    payment = payments.of(tx, approval)
+    if approval.state is ApprovalState.USED and payment:
+        return _after_start(tx, run, approval, payment)
+    # A refusal may have come between an agent's yes and its use.
+    by_agent = approval.state is ApprovalState.APPROVED and payment and not payment.attended
+    if by_agent and (refusal := tiers.refusal(tx, approval)):
+        approval = approvals.ask_owner(tx, db.approvals.update(tx, approval, tier=3), refusal)
+    if stop := _short_of_yes(tx, run, approval):
+        return stop
+    assert payment is not None
+    ran = " ".join(tx.config.money.command or ()) if approval.payer is Payer.CREWLINE else approval.action
+    payment = payments.start(tx, approval, payment, ran)
+    return Go(payment) if ran else _after_start(tx, run, approval, payment)
+
+
+def _short_of_yes(tx: Tx, run: Run, approval: Approval) -> Told | Waiting | None:
+    if approvals.has_lapsed(tx, approval):
+        approval = approvals.close(tx, approval, ApprovalState.EXPIRED, journal.CREWLINE)
+    if approval.state is ApprovalState.PENDING:
+        runs.wait(tx, run, Wait.APPROVAL, approval)
+        return Waiting()
+    return None if approval.state is ApprovalState.APPROVED else Told(approvals.refusal_text(approval), failed=True)
+
+
+def _after_start(tx: Tx, run: Run, approval: Approval, payment: Payment) -> Told | Waiting:
+    if payment.state in (PaymentState.STARTED, PaymentState.UNKNOWN):
+        payments.finish(tx, payment.id, PaymentState.UNKNOWN, "Crewline stopped while the payment was running.")
+        runs.wait(tx, run, Wait.APPROVAL, payments.outcome_question(tx, payment))
+        return Waiting()
+    if payment.state is not PaymentState.RECORDED:
+        return Told(payments.report(tx, payment, payment.output), failed=payment.state is PaymentState.FAILED)
+    what = approvals.summary(approval)
+    if approval.payer is Payer.CREWLINE:
+        return Told(f"{what}: approved, not paid. The owner has set no payment command, so no money has moved.")
+    return Told(f"APPROVED: {what}, by {approval.decided_by}. You are the payer: Crewline records it and pays nothing.")
+
+
+def _peer(tx: Tx, run: Run, approval: Approval) -> str | None:
+    """A model before a command agent, which might carry out a proposal instead of judging it."""
+    others = [agent for agent in roster.stand_ins(tx, run.project, run.agent) if agent.name != approval.asker]
+    ranked = [agent for kind in (AgentKind.MODEL, AgentKind.COMMAND) for agent in others if agent.kind is kind]
+    return ranked[0].name if ranked else None
+
+
+def _left_by_earlier_attempt(tx: Tx, run: Run, wanted: Spend) -> Approval | None:
+    """A retry keeps an unused yes to the very same request, so that nobody is asked twice."""
+    c = db.approvals.c
+    unused = (c.state == ApprovalState.APPROVED, c.kind == ApprovalKind.SPEND, c.task_id == run.task_id)
+    for approval in db.approvals.all(tx, *unused, c.run_id != run.id):
+        same = (wanted.amount, wanted.payee, wanted.purpose, wanted.payer, wanted.action)
+        if same == (approval.amount, approval.payee, approval.text, approval.payer, approval.action):
+            return approval
+    return None
+
+
+def _from_allowance(tx: Tx, run: Run, approval: Approval) -> Approval | None:
+    """Take the amount out of what was approved when the task was delivered, so that it counts only once."""
+    order = approvals.of_call(tx, run, ORDER)
+    allowance = payments.of(tx, order) if order and order.state is ApprovalState.USED else None
+    if not (order and allowance and approval.amount and approval.amount <= allowance.amount):
+        return None
+    if tiers.refusal(tx, approval) and not allowance.attended:
+        return None
+    db.payments.update(tx, allowance, amount=allowance.amount - approval.amount)
+    payments.reserve(tx, approval, attended=allowance.attended)
+    approval = db.approvals.update(tx, approval, tier=order.tier, why=f"Within the allowance {order.key}.")
+    return approvals.close(tx, approval, ApprovalState.APPROVED, order.decided_by or journal.CREWLINE)
+
+
+def _check_size(what: str, text: str, limit: int) -> None:
+    if len(text) > limit:
+        raise CrewlineError(f"The {what} has {len(text):,} characters, and an approval card can show {limit:,}.")

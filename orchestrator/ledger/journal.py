@@ -1,0 +1,63 @@
+"""The two append-only logs: events say what happened, messages hold what was said."""
+
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Approval, Event, Message, Outgoing, Place, Run, Schedule, Task
+from orchestrator.store.states import Priority, View
+from orchestrator.store.tx import Tx
+
+OWNER = "owner"
+CREWLINE = "crewline"
+SCHEDULE = "schedule"
+
+About = Task | Run | Approval | Schedule | Place
+
+
+def task_room(task_id: int) -> str:
+    return f"task:{task_id}"
+
+
+def chat_room(place_id: int) -> str:
+    return f"chat:{place_id}"
+
+
+def record(
+    tx: Tx,
+    about: About,
+    kind: str,
+    headline: str,
+    detail: str = "",
+    *,
+    tell: Priority | None = None,
+    prose: bool = False,
+    once: str | None = None,
+) -> None:
+    """Log an event, and with `tell` send it to the owner too. `prose` marks the detail as a model's Markdown."""
+    if once and db.events.first(tx, db.events.c.project == about.project, db.events.c.once == once):
+        return
+    task_id = about.id if isinstance(about, Task) else about.task_id if isinstance(about, Run | Approval) else None
+    event = Event(project=about.project, kind=kind, task_id=task_id, headline=headline, detail=detail, once=once)
+    db.events.add(tx, event)
+    if tell is not None:
+        note = Outgoing(
+            place_id=about.id if isinstance(about, Place) else about.place_id,
+            view=View.NOTE,
+            priority=tell,
+            task_id=task_id,
+            title=headline,
+            text="" if prose else detail,
+            prose=detail if prose else "",
+        )
+        db.outbox.add(tx, note)
+
+
+def say(tx: Tx, project: str, room: str, sender: str, text: str, to: str | None = None) -> Message:
+    return db.messages.add(tx, Message(project=project, room=room, sender=sender, recipient=to, text=text))
+
+
+def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None) -> Message:
+    """Add to a task's history. What is addressed to its holder reaches it at its next step."""
+    return say(tx, task.project, task_room(task.id), sender, text, to)
+
+
+def history(tx: Tx, project: str, room: str, count: int) -> list[Message]:
+    return db.messages.latest(tx, count, db.messages.c.project == project, db.messages.c.room == room)

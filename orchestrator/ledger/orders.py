@@ -1,0 +1,59 @@
+"""Spending that is asked for in words: a PROPOSE line, or a task for an agent whose actions Crewline cannot see.
+
+Reading prose is a best-effort net. The guarantee is the typed gate, which these requests then pass like any other.
+"""
+
+from orchestrator.ledger import approvals, gate, roster, runs
+from orchestrator.protocol.amounts import read_amount, read_order
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import clip
+from orchestrator.store.schema import Agent, Approval, Run, Task
+from orchestrator.store.states import AgentKind, ApprovalState, Payer, Wait
+from orchestrator.store.tx import Tx
+
+
+def propose(tx: Tx, run: Run, call: str, text: str) -> None:
+    reading = read_amount(text)
+    if reading is None:
+        raise CrewlineError("PROPOSE needs an amount in dollars, as in: PROPOSE: buy $35 of X")
+    wanted = gate.Spend(reading.cents, "", clip(text, gate.MAX_PURPOSE), Payer.ASKER)
+    pass_verdict(tx, run, gate.request(tx, run, call, wanted))
+
+
+def pass_verdict(tx: Tx, run: Run, approval: Approval) -> bool:
+    """Give the proposer its verdict as a message. False if the run has to wait for one."""
+    verdict = gate.redeem(tx, run, approval)
+    if isinstance(verdict, gate.Told):
+        runs.tell(tx, run, verdict.text)
+    return isinstance(verdict, gate.Told)
+
+
+def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> None:
+    """Hold a new attempt before delivery if its words order spending that would never come to the gate."""
+    if agent.kind is AgentKind.MODEL:
+        return
+    orders = [(reading, text) for text in (task.text, task.handoff, run.prompt) if (reading := read_order(text))]
+    if not orders:
+        return
+    # A handoff or a hint usually repeats the order, so the largest reading stands rather than their sum.
+    reading, text = max(orders, key=lambda order: (order[0].cents is None, order[0].cents or 0))
+    purpose = text if len(text) <= gate.MAX_PURPOSE else clip(f"{reading.quote}, in: {text}", gate.MAX_PURPOSE)
+    sender = task.handed_by or task.requester
+    asker = sender if roster.find(tx, task.project, sender) else run.agent
+    approval = gate.request(tx, run, gate.ORDER, gate.Spend(reading.cents, "", purpose, Payer.ASKER), asker)
+    if approval.state is ApprovalState.PENDING:
+        runs.wait(tx, run, Wait.APPROVAL, approval)
+
+
+def deliver(tx: Tx, run: Run) -> bool:
+    """At a claim: turn an approved order into the task's allowance. False if the task must stay undelivered."""
+    order = approvals.of_call(tx, run, gate.ORDER)
+    if order is None or order.state is ApprovalState.USED:
+        return True
+    # A yes that has lapsed is left to the sweep, which takes the task to the owner.
+    return not approvals.has_lapsed(tx, order) and pass_verdict(tx, run, order)
+
+
+def was_delivered(tx: Tx, run: Run) -> bool:
+    order = approvals.of_call(tx, run, gate.ORDER)
+    return order is not None and order.state is ApprovalState.USED

@@ -1,0 +1,119 @@
+"""Messages on their way to the owner. A row is written with the change it reports, and stays until delivered."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+
+from sqlalchemy import exists, or_, select
+
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Approval, Outgoing, Place, Post, Task
+from orchestrator.store.states import ApprovalState, Priority, View, Wait
+from orchestrator.store.tx import Tx
+
+MAX_PAUSE = timedelta(minutes=10)
+MAX_STRIKES = 5
+
+
+def merge_key(view: View, subject: Task | Approval) -> str:
+    """Each time a task gets stuck it has a card of its own, so that old buttons cannot act on a later attempt."""
+    attempt = f":{subject.attempt}" if view is View.STUCK and isinstance(subject, Task) else ""
+    return f"{view}:{subject.id}{attempt}"
+
+
+def add_card(
+    tx: Tx, view: View, subject: Task | Approval, priority: Priority, *, remark: str = "", place_id: int | None = None
+) -> None:
+    card = Outgoing(
+        place_id=place_id or subject.place_id,
+        view=view,
+        priority=priority,
+        subject=subject.id,
+        task_id=subject.id if isinstance(subject, Task) else subject.task_id,
+        text=remark,
+        merge_key=merge_key(view, subject),
+    )
+    db.outbox.add(tx, card)
+
+
+def redraw(tx: Tx, view: View, subject: Task | Approval) -> None:
+    """Have every card of this subject edited. Changes that come faster than delivery merge into one edit."""
+    c = db.outbox.c
+    db.outbox.update_all(tx, c.merge_key == merge_key(view, subject), version=c.version + 1, pending=True)
+
+
+def next_for(
+    tx: Tx, frontend: str, *, skip_places: Collection[int] = (), by_priority: bool = True
+) -> tuple[Outgoing, Place] | None:
+    """The most urgent row for this front end. Unsent news of the same task goes first, to keep its story in order."""
+    c = db.outbox.c
+    ours = select(db.places.c.id).where(db.places.c.frontend.in_((frontend, "")), db.places.c.id.not_in(skip_places))
+    due = (c.pending, c.place_id.in_(ours), or_(c.not_before.is_(None), c.not_before <= tx.now))
+    row = db.outbox.first(tx, *due, order=(c.priority,) if by_priority else ())
+    if row is None:
+        return None
+    if row.task_id is not None:
+        unsent = ~exists().where(db.posts.c.outgoing_id == c.id)
+        row = db.outbox.first(tx, *due, c.task_id == row.task_id, c.id < row.id, unsent) or row
+    return row, db.places.get(tx, row.place_id)
+
+
+def next_retry(tx: Tx) -> datetime | None:
+    c = db.outbox.c
+    row = db.outbox.first(tx, c.pending, c.not_before > tx.now, order=(c.not_before,))
+    return row.not_before if row else None
+
+
+def repost_open(tx: Tx, frontend: str) -> None:
+    """Cards that need the owner, but were shown only somewhere else such as the console, are shown here too."""
+    stuck = db.tasks.all(tx, db.tasks.c.closed_at.is_(None), db.tasks.c.waiting_on == Wait.OWNER)
+    asked = db.approvals.all(tx, db.approvals.c.state == ApprovalState.PENDING)
+    c = db.outbox.c
+    for key in [merge_key(View.STUCK, task) for task in stuck] + [merge_key(View.APPROVAL, one) for one in asked]:
+        card = db.outbox.first(tx, c.merge_key == key)
+        if card and not posts_of(tx, card, frontend):
+            db.outbox.update(tx, card, pending=True, strikes=0)
+
+
+def posts_of(tx: Tx, row: Outgoing, frontend: str) -> Sequence[Post]:
+    return db.posts.all(tx, db.posts.c.outgoing_id == row.id, db.posts.c.frontend == frontend)
+
+
+def posted(tx: Tx, row: Outgoing, frontend: str, chat: str, message: str, digest: str = "") -> None:
+    """One part has arrived. A restart goes on with the next."""
+    db.posts.add(tx, Post(outgoing_id=row.id, frontend=frontend, chat=chat, message=message, digest=digest))
+
+
+def edited(tx: Tx, post: Post, digest: str) -> None:
+    db.posts.update(tx, post, digest=digest)
+
+
+def forget_posts(tx: Tx, row: Outgoing) -> None:
+    """The messages are gone from the chat, so the row is sent anew."""
+    db.posts.delete(tx, db.posts.c.outgoing_id == row.id)
+
+
+def delivered(tx: Tx, row: Outgoing) -> None:
+    """A card that changed while it was being sent stays pending."""
+    c = db.outbox.c
+    db.outbox.update_all(
+        tx, c.id == row.id, pending=c.version != row.version, failures=0, strikes=0, not_before=None, error=""
+    )
+
+
+def failed(tx: Tx, row: Outgoing, error: str, *, strike: bool = False) -> None:
+    """Try again later and let the rest pass. An outage is no strike, so it never costs a message."""
+    pause = min(timedelta(seconds=2 ** min(row.failures, 10)), MAX_PAUSE)
+    counts = {"failures": row.failures + 1, "strikes": row.strikes + strike}
+    db.outbox.update(tx, row, not_before=tx.now + pause, error=error, pending=counts["strikes"] < MAX_STRIKES, **counts)
+
+
+def troubled(tx: Tx) -> list[Outgoing]:
+    """Messages of the last day that have not been delivered, or not for certain."""
+    return db.outbox.all(tx, db.outbox.c.not_before > tx.now - timedelta(days=1))
+
+
+def behind(tx: Tx, frontend: str, chat: str, message: str) -> Outgoing | None:
+    """The row that a chat message carried, for making sense of a reply to it."""
+    c = db.posts.c
+    post = db.posts.last(tx, c.frontend == frontend, c.chat == chat, c.message == message)
+    return db.outbox.get(tx, post.outgoing_id) if post else None

@@ -1,0 +1,30 @@
+"""Projects, and the chats and topics that they talk in."""
+
+from orchestrator.ledger import preferences
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Place, Project
+from orchestrator.store.tx import Tx
+
+DEFAULT_PROJECT = "default"
+
+
+def project(tx: Tx, name: str = DEFAULT_PROJECT) -> Project:
+    return db.projects.first(tx, db.projects.c.name == name) or db.projects.add(tx, Project(name=name))
+
+
+def place(tx: Tx, frontend: str = "", chat: str = "", topic: str = "") -> Place:
+    """The place at this address, made on first use. With no address it is the home chat."""
+    c = db.places.c
+    return db.places.first(tx, c.frontend == frontend, c.chat == chat, c.topic == topic) or db.places.add(
+        tx, Place(project=project(tx).name, frontend=frontend, chat=chat, topic=topic)
+    )
+
+
+def move_chat(tx: Tx, frontend: str, old: str, new: str) -> None:
+    """A chat has a new id. Its history, schedules and queued messages follow, since they all point at its places."""
+    db.places.update_all(tx, db.places.c.frontend == frontend, db.places.c.chat == old, chat=new)
+    preferences.put(tx, f"moved:{frontend}:{old}", new)
+
+
+def current_chat(tx: Tx, frontend: str, chat: str) -> str:
+    return preferences.get(tx, f"moved:{frontend}:{chat}") or chat

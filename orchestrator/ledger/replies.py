@@ -1,0 +1,162 @@
+"""What an agent's words do: its tags become ledger operations, and no reply leaves a run hanging."""
+
+import re
+import uuid
+from contextlib import suppress
+
+from orchestrator.ledger import approvals, blocks, decisions, journal, leases, orders, questions, runs, tasks
+from orchestrator.ledger.runs import Claim
+from orchestrator.protocol import tags
+from orchestrator.protocol.amounts import parse_amount
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.tags import Kind, Parsed, Tag
+from orchestrator.protocol.text import clip, one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Run, Task
+from orchestrator.store.states import Priority, RunKind, RunState, Wait
+from orchestrator.store.tx import Tx
+
+CLOSING = (Kind.DONE, Kind.BLOCKED)
+# Beside tool calls, a tag that would end or suspend the run does not act: the tools have not run yet.
+MIDWAY = (Kind.TASK, Kind.STATUS, Kind.ACK, Kind.AUTHORIZED)
+
+
+def hear(tx: Tx, claim: Claim, text: str, *, final: bool = True) -> None:
+    """Act on a reply. Afterwards the run has ended, waits, or has something new to read."""
+    run = runs.holding(tx, claim)
+    if run is None:
+        return leases.log_late(tx, claim, text)
+    runs.sign_of_life(tx, run)
+    parsed = tags.parse(text, final=final)
+    if any(tag.kind is Kind.AUTHORIZED for tag in parsed.tags):
+        headline = f"⚠️ {run.agent} wrote an AUTHORIZED tag"
+        detail = "It has no effect. Only an owner can authorise spending."
+        journal.record(tx, run, "forged", headline, detail, tell=Priority.URGENT, once=f"forged:{run.id}")
+    if run.kind in (RunKind.TASK, RunKind.CHAT):
+        _act_on_tags(tx, claim, parsed, final)
+    if final and (run := runs.holding(tx, claim)):
+        _CONCLUDE[run.kind](tx, run, parsed, text.strip())
+    return None
+
+
+def remind(tx: Tx, run: Run, reminder: str, reason: str) -> None:
+    """A reply that cannot be used gets one reminder. The next one counts as a block."""
+    if run.reminded:
+        leases.fail(tx, run, reason)
+    else:
+        runs.tell(tx, db.runs.update(tx, run, reminded=True), reminder)
+
+
+def _act_on_tags(tx: Tx, claim: Claim, parsed: Parsed, final: bool) -> None:
+    for tag in parsed.tags:
+        run = db.runs.get(tx, claim.run_id)
+        if run.state is RunState.ENDED:
+            return
+        try:
+            if tag.kind not in MIDWAY and not final:
+                raise CrewlineError("It stood beside tool calls. Send it in a reply of its own.")
+            if run.state is RunState.WAITING:
+                raise CrewlineError("It came after a request that had to be answered first. Send it again if need be.")
+            with tx.connection.begin_nested():
+                _act(tx, run, tag)
+        except CrewlineError as error:
+            runs.tell(tx, run, f"Your {tag.kind} tag had no effect. {error}")
+
+
+def _act(tx: Tx, run: Run, tag: Tag) -> None:
+    call = f"{approvals.BY_TAG}{uuid.uuid4()}"
+    if tag.kind is Kind.TASK or (tag.kind is Kind.HANDOFF and run.kind is RunKind.CHAT):
+        tasks.delegate(tx, run, tasks.Order(tag.text, tag.to, tag.name), outright=tag.kind is Kind.HANDOFF)
+    elif run.kind is RunKind.CHAT:
+        return
+    elif tag.kind is Kind.STATUS and tag.text:
+        tasks.report_progress(tx, run, tag.text)
+    elif tag.kind is Kind.QUESTION:
+        questions.ask(tx, run, call, tag.text, tag.to)
+    elif tag.kind is Kind.PROPOSE:
+        orders.propose(tx, run, call, tag.text)
+    elif tag.kind is Kind.HANDOFF:
+        if not _is_about(tx, runs.task_of(tx, run), tag):
+            raise CrewlineError(f"You do not hold {tag.name}.")
+        tasks.hand_off(tx, run, tag.to, tag.text)
+
+
+def _is_about(tx: Tx, task: Task, tag: Tag) -> bool:
+    """Models misspell names, so a tag means the holder's own task unless it names another that exists."""
+    return tag.name in ("", task.name) or tasks.by_name(tx, task.project, tag.name) is None
+
+
+def _conclude_task(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    task = runs.task_of(tx, run)
+    closing = next((tag for tag in parsed.tags[::-1] if tag.kind in CLOSING and _is_about(tx, task, tag)), None)
+    if closing and closing.kind is Kind.BLOCKED:
+        return blocks.block(tx, task, closing.text or parsed.prose or "No reason was given.")
+    unread, subtasks = runs.unread(tx, run), tasks.open_subtasks(tx, task)
+    if unread or subtasks:
+        if closing:
+            runs.tell(tx, run, "Your DONE was not taken, because there is news that you had not seen. Send it again.")
+        return None if unread else runs.wait(tx, run, Wait.TASKS)
+    if closing and closing.text:
+        return tasks.finish(tx, task, f"{parsed.prose}\n\n{closing.text}".strip())
+    fault = "a DONE with no result" if closing else "no closing tag" if text else "an empty reply"
+    reminder = (
+        f"You sent {fault}. {' '.join(parsed.problems[:3])}\n"
+        f"If the work is finished, reply with [DONE:{task.name}] and then the whole result. "
+        f"If you cannot finish it, reply with [BLOCKED:{task.name}] and then the reason."
+    )
+    last_words = f" Its last words: {clip(text, 500)}" if text else ""
+    return remind(tx, run, reminder, f"{run.agent} sent {fault}, even after a reminder.{last_words}")
+
+
+def _conclude_chat(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    if runs.unread(tx, run):
+        return
+    gives_work = any(tag.kind in (Kind.TASK, Kind.HANDOFF) for tag in parsed.tags)
+    if answer := parsed.prose if gives_work else text:
+        journal.say(tx, run.project, journal.chat_room(run.place_id), run.agent, answer, to=journal.OWNER)
+        journal.record(tx, run, "answer", f"💬 {run.agent}", answer, tell=Priority.ANSWER, prose=True)
+    if answer or run.root_id:
+        runs.move(tx, run, RunState.ENDED)
+    else:
+        remind(tx, run, "Your reply was empty. Answer the owner.", "Its reply was empty, even after a reminder.")
+
+
+def _conclude_hint(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    hint = next((tag.text for tag in parsed.tags if tag.kind is Kind.RETRY), text)
+    blocks.retry(tx, runs.task_of(tx, run), hint, run.agent)
+
+
+def _conclude_verdict(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    assert run.approval_id is not None
+    approval = db.approvals.get(tx, run.approval_id)
+    verdicts = [tag for tag in parsed.tags if tag.kind in (Kind.APPROVED, Kind.REFUSED)]
+    if len({tag.kind for tag in verdicts}) != 1:
+        return leases.fail(tx, run, f"Neither a plain APPROVED nor a plain REFUSED: {one_line(text)}")
+    yes, reason = verdicts[0].kind is Kind.APPROVED, verdicts[0].text or parsed.prose
+    if yes and (named := _amounts(verdicts[0].text)) and approval.amount not in named:
+        return leases.fail(tx, run, f"It approved another amount: {one_line(text)}")
+    return decisions.peer_decides(tx, approval, run.agent, yes=yes, answer=clip(reason, 1000))
+
+
+def _amounts(text: str) -> set[int]:
+    found = set()
+    for figure in re.findall(r"\$\s?([\d,.]{0,20}\d)", text):
+        with suppress(CrewlineError):
+            found.add(parse_amount(figure))
+    return found
+
+
+def _conclude_answer(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    assert run.approval_id is not None
+    if not text:
+        return leases.fail(tx, run, "Its reply was empty.")
+    return decisions.peer_decides(tx, db.approvals.get(tx, run.approval_id), run.agent, yes=True, answer=text)
+
+
+_CONCLUDE = {
+    RunKind.TASK: _conclude_task,
+    RunKind.CHAT: _conclude_chat,
+    RunKind.HINT: _conclude_hint,
+    RunKind.VERDICT: _conclude_verdict,
+    RunKind.ANSWER: _conclude_answer,
+}

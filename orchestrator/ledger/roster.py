@@ -1,0 +1,78 @@
+"""Who is on the team, and who stands in for whom."""
+
+from datetime import timedelta
+
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent
+from orchestrator.store.states import AgentKind
+from orchestrator.store.tx import Tx
+
+NO_AGENTS = "There are no agents yet. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or list agents in crewline.toml."
+
+
+def enrol(tx: Tx, project: str) -> None:
+    """Give each configured agent its row."""
+    for position, (name, config) in enumerate(tx.config.agents.items()):
+        kind = AgentKind.EXTERNAL if config.external else AgentKind.COMMAND if config.command else AgentKind.MODEL
+        model, role, backup = config.model or "", config.role, config.backup
+        if known := db.agents.first(tx, db.agents.c.project == project, db.agents.c.name == name):
+            db.agents.update(
+                tx, known, kind=kind, model=model, role=role, backup=backup, position=position, active=True
+            )
+        else:
+            agent = Agent(
+                project=project,
+                name=name,
+                kind=kind,
+                model=model,
+                role=role,
+                backup=backup,
+                position=position,
+                free_since=tx.now,
+            )
+            db.agents.add(tx, agent)
+
+
+def team(tx: Tx, project: str) -> list[Agent]:
+    """The active agents, lead first."""
+    return db.agents.all(tx, db.agents.c.project == project, db.agents.c.active, order=(db.agents.c.position,))
+
+
+def find(tx: Tx, project: str, name: str) -> Agent | None:
+    c = db.agents.c
+    return db.agents.first(tx, c.project == project, c.name == name.removeprefix("@").lower(), c.active)
+
+
+def named(tx: Tx, project: str, name: str | None) -> Agent:
+    """The agent of this name or, with no name, the lead."""
+    if name and (agent := find(tx, project, name)):
+        return agent
+    agents = team(tx, project)
+    if not agents:
+        raise CrewlineError(NO_AGENTS)
+    if name:
+        names = ", ".join(agent.name for agent in agents)
+        raise CrewlineError(f'There is no agent "{one_line(name, 40)}". The agents are: {names}.')
+    return agents[0]
+
+
+def stand_ins(tx: Tx, project: str, name: str) -> list[Agent]:
+    """Everyone else, best first: the agent's backup, then the others in turn from its place on the list."""
+    agents = team(tx, project)
+    at = next((index for index, agent in enumerate(agents) if agent.name == name), None)
+    if at is None:
+        return agents
+    return sorted(agents[at + 1 :] + agents[:at], key=lambda other: other.name != agents[at].backup)
+
+
+def timeout(tx: Tx, name: str) -> timedelta:
+    config = tx.config.agents.get(name)
+    return (config and config.timeout) or tx.config.tasks.timeout
+
+
+def mark_free(tx: Tx, project: str, name: str | None = None) -> None:
+    """From now on a queued task is this agent's to claim, or with no name everyone's."""
+    who = [db.agents.c.name == name] if name else []
+    db.agents.update_all(tx, db.agents.c.project == project, *who, free_since=tx.now)

@@ -1,0 +1,85 @@
+"""Acts on every deadline that has passed. All timers are columns, so any process can sweep at any time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, or_, select
+
+from orchestrator.ledger import blocks, decisions, leases, payments, roster, runs, schedules
+from orchestrator.protocol.times import duration_text
+from orchestrator.store import schema as db
+from orchestrator.store.records import Condition, Records
+from orchestrator.store.schema import Payment, Task
+from orchestrator.store.states import Mode, PaymentState, RunKind, RunState, TaskState
+from orchestrator.store.tx import Tx
+
+BATCH = 100  # rows of each kind per sweep, so that a backlog never holds up a button
+
+
+def _on_task_deadline(tx: Tx, task: Task) -> None:
+    timeout, run = roster.timeout(tx, task.assignee), runs.attempt_at(tx, task)
+    if task.state is TaskState.BLOCKED:
+        return blocks.retry(tx, task)
+    assert run is not None
+    if run.state is RunState.RUNNING:
+        if run.lease_until and run.lease_until <= tx.now:
+            return leases.on_death(tx, run)
+        return blocks.block(tx, task, f"No sign of life from {task.assignee} for {duration_text(timeout)}.")
+    c = db.runs.c
+    at_work = (c.state == RunState.RUNNING, c.agent == task.assignee, c.project == task.project, c.kind == RunKind.TASK)
+    busy = db.runs.count(tx, *at_work) >= leases.task_slots(tx, task.assignee)
+    since = tx.now if busy else roster.named(tx, task.project, task.assignee).free_since
+    if since + timeout > tx.now:  # queueing behind other work is not the agent's fault
+        db.tasks.update(tx, task, deadline=since + timeout)
+        return None
+    return blocks.block(tx, task, f"{task.assignee} did not take up the task within {duration_text(timeout)}.")
+
+
+def _on_silent_payment(tx: Tx, payment: Payment) -> None:
+    payments.finish(tx, payment.id, PaymentState.UNKNOWN, "The payment was started, and no outcome was reported.")
+
+
+@dataclass(frozen=True)
+class Timer:
+    table: Records[Any]
+    column: ColumnElement[datetime]
+    act: Callable[[Tx, Any], None]
+    only: tuple[Condition, ...] = ()
+
+
+def _not_paused(table: Records[Any]) -> Condition:
+    return table.c.project.in_(select(db.projects.c.name).where(db.projects.c.mode != Mode.PAUSED))
+
+
+# Leases come first: a task whose worker died has not timed out. A request to the owner expires even in a pause.
+TIMERS = (
+    Timer(db.runs, db.runs.c.lease_until, leases.on_death, (db.runs.c.state == RunState.RUNNING,)),
+    Timer(db.payments, db.payments.c.deadline, _on_silent_payment),
+    Timer(
+        db.approvals,
+        db.approvals.c.deadline,
+        decisions.on_deadline,
+        (or_(db.approvals.c.expires_at.is_not(None), db.approvals.c.peer.is_(None), _not_paused(db.approvals)),),
+    ),
+    Timer(db.tasks, db.tasks.c.deadline, _on_task_deadline, (_not_paused(db.tasks),)),
+    Timer(db.schedules, db.schedules.c.deadline, schedules.fire, (_not_paused(db.schedules),)),
+)
+
+
+def sweep(tx: Tx) -> None:
+    for timer in TIMERS:
+        # One row at a time, because acting on one can change the next.
+        for _ in range(BATCH):
+            row = timer.table.first(tx, timer.column <= tx.now, *timer.only, order=(timer.column,))
+            if row is None:
+                break
+            timer.act(tx, row)
+
+
+def time_to_next(tx: Tx) -> timedelta | None:
+    """How long until the next deadline, measured by the database's clock."""
+    queries = (select(func.min(timer.column)).where(timer.column.is_not(None), *timer.only) for timer in TIMERS)
+    due = [moment for moment in tx.execute(select(*(query.scalar_subquery() for query in queries))).one() if moment]
+    return min(due) - tx.now if due else None
