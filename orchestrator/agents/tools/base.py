@@ -1,0 +1,95 @@
+"""What a tool is, and how a plain function becomes one."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from orchestrator.agents.providers.base import ToolSpec
+from orchestrator.ledger.gate import Spend, Told, Waiting
+from orchestrator.ledger.runs import Claim
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.settings.load import Settings
+from orchestrator.store.schema import Payment, Run
+from orchestrator.store.store import Store
+from orchestrator.store.tx import Tx
+
+Arguments = dict[str, Any]
+
+
+class OutcomeUnknown(CrewlineError):
+    """A tool was cut off and may have had its effect. Any other CrewlineError means that it had none."""
+
+
+@dataclass
+class Job:
+    """A run in a worker's hands."""
+
+    store: Store
+    settings: Settings
+    claim: Claim
+    run: Run
+    tools: Mapping[str, "Tool"]
+    paying: bool = False
+    stopping: bool = False
+
+
+@dataclass(frozen=True)
+class Use:
+    """One call of a tool."""
+
+    job: Job
+    key: str  # names this call within its run, and stays the same when the run resumes
+    payment: Payment | None = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A tool either runs outside the ledger, or acts in the very transaction that saves its result."""
+
+    spec: ToolSpec
+    check: Callable[[Arguments], Arguments]
+    run: Callable[[Use, Arguments], Awaitable[str]] | None = None
+    act: Callable[[Tx, Use, Arguments], Told | Waiting] | None = None
+    repeatable: bool = True  # safe to run again when a crash has left its outcome unknown
+    spends: Callable[[Arguments], Spend] | None = None
+
+
+def tool(
+    *, repeatable: bool, spends: Callable[[Arguments], Spend] | None = None
+) -> Callable[[Callable[..., Awaitable[str]]], Tool]:
+    """For `async def name(use, …) -> str`. The docstring and the other parameters are what the model sees."""
+
+    def build(function: Callable[..., Awaitable[str]]) -> Tool:
+        spec, check = _describe(function, skip=1)
+        return Tool(spec, check, run=lambda use, given: function(use, **given), repeatable=repeatable, spends=spends)
+
+    return build
+
+
+def ledger_tool(function: Callable[..., Told | Waiting]) -> Tool:
+    """For `def name(tx, use, …)`, which happens exactly once."""
+    spec, check = _describe(function, skip=2)
+    return Tool(spec, check, act=lambda tx, use, given: function(tx, use, **given))
+
+
+def _describe(function: Callable[..., Any], skip: int) -> tuple[ToolSpec, Callable[[Arguments], Arguments]]:
+    parameters = list(inspect.signature(function).parameters.values())[skip:]
+    fields: Any = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters}
+    config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    shape: type[BaseModel] = create_model(function.__name__, __config__=config, **fields)
+    schema = shape.model_json_schema()
+    for part in (schema, *schema["properties"].values()):
+        part.pop("title", None)
+
+    def check(given: Arguments) -> Arguments:
+        try:  # models often write null for an argument that they mean to leave out
+            return dict(shape.model_validate({name: value for name, value in given.items() if value is not None}))
+        except ValidationError as error:
+            faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+            raise CrewlineError(f"Wrong arguments. {one_line(faults, 500)}") from None
+
+    return ToolSpec(function.__name__, " ".join((function.__doc__ or "").split()), schema), check

@@ -1,0 +1,129 @@
+"""Takes one tool call through the gate, runs it at most once where that matters, and saves its result."""
+
+import asyncio
+import json
+import logging
+from dataclasses import replace
+
+from orchestrator.agents import transcript
+from orchestrator.agents.providers.base import ToolResult
+from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Tool, Use
+from orchestrator.agents.transcript import Pending
+from orchestrator.ledger import gate, payments, runs
+from orchestrator.ledger.gate import Go, Spend, Told, Waiting
+from orchestrator.protocol.amounts import parse_amount
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import clip, one_line
+from orchestrator.settings.config import ToolConfig
+from orchestrator.store.states import Payer, PaymentState
+from orchestrator.store.tx import Tx
+
+MAX_RESULT = 30_000
+
+log = logging.getLogger(__name__)
+
+
+async def perform(job: Job, pending: Pending) -> None:
+    """Afterwards the call has a saved result, or is to be repeated: to wait, or to learn how a payment ended."""
+    try:
+        tool, arguments = _read(job, pending)
+        spend = _spend(job, tool, arguments)
+        job.paying = spend is not None
+        use = await job.store.write(_admit, job, pending, tool, arguments, spend)
+        if use:
+            await _run(use, pending, tool, arguments)
+    except CrewlineError as error:
+        await job.store.write(_save, job, pending, Told(str(error), failed=True))
+    finally:
+        job.paying = False
+
+
+def _read(job: Job, pending: Pending) -> tuple[Tool, Arguments]:
+    tool = job.tools.get(pending.call.name)
+    if tool is None:
+        known = ", ".join(job.tools) or "none"
+        raise CrewlineError(f'There is no tool "{one_line(pending.call.name, 64)}" here. The tools are: {known}.')
+    try:
+        arguments = json.loads(pending.call.arguments or "{}")
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict):
+        raise CrewlineError("The arguments must be one JSON object.")
+    return tool, tool.check(arguments)
+
+
+def _rule(job: Job, tool: Tool) -> ToolConfig:
+    return job.settings.config.tools.get(tool.spec.name) or ToolConfig()
+
+
+def _exactly(tool: Tool, arguments: Arguments) -> str:
+    return f"{tool.spec.name} {json.dumps(arguments, ensure_ascii=False)}"
+
+
+def _spend(job: Job, tool: Tool, arguments: Arguments) -> Spend | None:
+    rule = _rule(job, tool)
+    if tool.spends:
+        return replace(tool.spends(arguments), always_ask=rule.approval)
+    if rule.spending is None:
+        return None
+    if rule.spending not in arguments:
+        raise CrewlineError(f'This tool spends money, so it needs its amount in "{rule.spending}".')
+    payee = str(arguments.get(rule.payee or "") or tool.spec.name)
+    amount, purpose = parse_amount(arguments[rule.spending]), f"a call of the tool {tool.spec.name}"
+    return Spend(amount, payee, purpose, Payer.ASKER, _exactly(tool, arguments), rule.approval)
+
+
+def _admit(tx: Tx, job: Job, pending: Pending, tool: Tool, arguments: Arguments, spend: Spend | None) -> Use | None:
+    """Everything that comes before a tool runs. None if there is nothing left to run."""
+    run = runs.proceed(tx, job.claim)
+    verdict: Go | Told | Waiting = Go()
+    if spend:
+        verdict = gate.spend(tx, job.claim, pending.key, spend)
+    elif pending.started:
+        verdict = gate.INTERRUPTED
+    elif _rule(job, tool).approval:
+        title, action = f"Use the tool {tool.spec.name}", _exactly(tool, arguments)
+        verdict = gate.permit(tx, job.claim, f"permit:{pending.key}", title, action, repeatable=tool.repeatable)
+    if isinstance(verdict, Go) and tool.act:
+        verdict = tool.act(tx, Use(job, pending.key), arguments)
+    if isinstance(verdict, Told):
+        _save(tx, job, pending, verdict)
+    if not isinstance(verdict, Go):
+        return None
+    if not tool.repeatable:
+        runs.save_step(tx, run, transcript.Kind.STARTED, {})
+    return Use(job, pending.key, verdict.payment)
+
+
+async def _run(use: Use, pending: Pending, tool: Tool, arguments: Arguments) -> None:
+    assert tool.run is not None
+    try:
+        outcome, output = PaymentState.PAID, await tool.run(use, arguments)
+    except OutcomeUnknown as error:
+        outcome, output = PaymentState.UNKNOWN, str(error)
+    except CrewlineError as error:
+        outcome, output = PaymentState.FAILED, str(error)
+    except asyncio.CancelledError:
+        if use.payment:
+            await use.job.store.write(payments.finish, use.payment.id, PaymentState.UNKNOWN, "Crewline was stopped.")
+        raise
+    except Exception as error:
+        log.exception("The tool %s failed.", tool.spec.name)
+        outcome, output = PaymentState.UNKNOWN, f"The tool failed unexpectedly ({type(error).__name__})."
+    await use.job.store.write(_finish, use, pending, outcome, use.job.settings.redact(output))
+
+
+def _finish(tx: Tx, use: Use, pending: Pending, outcome: PaymentState, output: str) -> None:
+    if use.payment:
+        payments.finish(tx, use.payment.id, outcome, output)
+        if outcome is PaymentState.UNKNOWN:
+            return
+        output = payments.report(tx, use.payment, output)
+    _save(tx, use.job, pending, Told(output, failed=outcome is not PaymentState.PAID))
+
+
+def _save(tx: Tx, job: Job, pending: Pending, result: Told) -> None:
+    if run := runs.holding(tx, job.claim):
+        text = clip(job.settings.redact(result.text), MAX_RESULT)
+        transcript.save(tx, run, ToolResult(pending.call.id, text, result.failed))
+        runs.sign_of_life(tx, run)

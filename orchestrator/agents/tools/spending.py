@@ -1,0 +1,59 @@
+"""The `spend` tool, which runs the owner's payment command once the gate has said yes."""
+
+import json
+
+from orchestrator.agents.process import run_process
+from orchestrator.agents.tools.base import Arguments, OutcomeUnknown, Use, tool
+from orchestrator.ledger import runs
+from orchestrator.ledger.gate import Spend
+from orchestrator.protocol.amounts import decimal_text, parse_amount
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.protocol.times import duration_text
+
+MAX_OUTPUT_BYTES = 20_000
+SHELL_SIGNAL_BASE = 128  # a shell script exits with 128 + N when its child is killed by signal N
+
+
+def _request(arguments: Arguments) -> Spend:
+    """The card and the payment command get the same single line, so that what is approved is what is paid."""
+    payee, purpose = (one_line(arguments[name], len(arguments[name]) + 1) for name in ("payee", "purpose"))
+    if not payee or not purpose:
+        raise CrewlineError("A spend needs a payee and a purpose.")
+    return Spend(parse_amount(arguments["amount"]), payee, purpose)
+
+
+@tool(repeatable=False, spends=_request)
+async def spend(use: Use, amount: str, payee: str, purpose: str) -> str:
+    """Pay someone. The amount is US dollars as a decimal string, such as "19.99". Larger amounts wait for another
+    agent's or the owner's approval. The result says whether it was paid."""
+    settings, money = use.job.settings, use.job.settings.config.money
+    assert use.payment is not None and money.command is not None
+    approved = _request({"amount": amount, "payee": payee, "purpose": purpose})
+    order = {
+        "id": use.payment.key,
+        "amount": decimal_text(use.payment.amount),
+        "currency": "USD",
+        "payee": approved.payee,
+        "purpose": approved.purpose,
+        "task": (await use.job.store.read(runs.task_of, use.job.run)).name,
+    }
+    try:
+        finished = await run_process(
+            money.command,
+            stdin=json.dumps(order).encode() + b"\n",
+            cwd=settings.home,
+            env=settings.child_env(money.env),
+            timeout=money.timeout.total_seconds(),
+            limit=MAX_OUTPUT_BYTES,
+        )
+    except OSError as error:
+        raise CrewlineError(f"money.command could not be started ({error.strerror}): {money.command[0]}") from None
+    if finished.code is None:
+        raise OutcomeUnknown(f"The payment command did not finish within {duration_text(money.timeout)}.")
+    if finished.code < 0 or SHELL_SIGNAL_BASE < finished.code <= SHELL_SIGNAL_BASE + 64:
+        raise OutcomeUnknown("The payment command was ended by a signal.")
+    if finished.code:
+        said = (finished.stderr or finished.stdout).strip()
+        raise CrewlineError(f"The payment command exited with {finished.code}. {settings.redact(said)[-1000:]}".strip())
+    return finished.stdout.strip()

@@ -1,0 +1,124 @@
+"""Claims runs, keeps their leases, and stops each one as soon as its claim is lost."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from sqlalchemy.exc import DBAPIError
+
+from orchestrator.agents import runner
+from orchestrator.agents.calling import Model
+from orchestrator.agents.pricing import Pricing
+from orchestrator.agents.providers.base import Provider
+from orchestrator.agents.providers.connect import connect
+from orchestrator.agents.tools import toolbox
+from orchestrator.agents.tools.base import Job
+from orchestrator.ledger import leases
+from orchestrator.ledger.runs import Claim, Paused, StaleClaim
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
+from orchestrator.store.database import cause
+from orchestrator.store.schema import Run
+from orchestrator.store.store import Store
+from orchestrator.store.tx import Tx
+
+Connect = Callable[[str, AgentConfig, Settings], Provider]
+PAYMENT_GRACE_SECONDS = 20  # how long a stop waits for a payment in flight; systemd waits 90
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, store: Store, settings: Settings, connect: Connect = connect) -> None:
+        self._store, self._settings, self._connect = store, settings, connect
+        self._agents = [name for name, agent in settings.config.agents.items() if not agent.external]
+        self._jobs: dict[Claim, tuple[Job, asyncio.Task[None]]] = {}
+        self._models: dict[str, Model] = {}
+        self._loading = asyncio.Lock()
+        self._watch = store.watch(db.runs, db.projects)
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as loops:
+                loops.create_task(self._claim())
+                loops.create_task(self._renew())
+        finally:
+            await self._stop()
+
+    async def _claim(self) -> None:
+        while True:
+            lost, claimed = await self._store.write(self._look, list(self._jobs))
+            for claim in lost & self._jobs.keys():
+                self._interrupt(claim)
+            for claim, run in claimed:
+                job = Job(self._store, self._settings, claim, run, toolbox.tools_for(self._settings, run))
+                self._jobs[claim] = job, asyncio.create_task(self._work(job))
+            await self._watch.wait()
+
+    def _look(self, tx: Tx, held: list[Claim]) -> tuple[set[Claim], list[tuple[Claim, Run]]]:
+        return leases.lost(tx, held), leases.claim(tx, self._agents)
+
+    async def _renew(self) -> None:
+        while True:
+            await asyncio.sleep(self._settings.config.tasks.lease.total_seconds() / 3)
+            if self._jobs:
+                await self._store.write(leases.renew, list(self._jobs))
+
+    def _interrupt(self, claim: Claim) -> None:
+        """A payment is left to finish, since stopping it would only make its outcome unknown."""
+        job, task = self._jobs[claim]
+        if not job.stopping and not job.paying:
+            task.cancel()
+        job.stopping = True
+        task.add_done_callback(lambda _: self._jobs.pop(claim, None))
+
+    async def _work(self, job: Job) -> None:
+        try:
+            await self._attempt(job)
+        except DBAPIError as error:
+            log.error("Run %d lost the database (%s). It resumes when its lease ends.", job.run.id, cause(error))
+        finally:
+            self._jobs.pop(job.claim, None)
+
+    async def _attempt(self, job: Job) -> None:
+        try:
+            await runner.work(job, await self._model(job.run.agent))
+        except StaleClaim:
+            pass
+        except Paused:
+            await self._store.write(leases.release, job.claim)
+        except DBAPIError:
+            raise
+        except CrewlineError as error:
+            await self._store.write(leases.give_up, job.claim, self._settings.redact(str(error)))
+        except Exception as error:
+            log.exception("Run %d failed.", job.run.id)
+            reason = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
+            await self._store.write(leases.give_up, job.claim, reason)
+
+    async def _model(self, name: str) -> Model:
+        if name not in self._models:
+            agent = self._settings.config.agents[name]
+            async with self._loading:  # an SDK takes seconds to import, so that happens off the event loop
+                if name not in self._models:
+                    provider = await asyncio.to_thread(self._connect, name, agent, self._settings)
+                    self._models[name] = Model(provider, await asyncio.to_thread(Pricing, agent))
+        return self._models[name]
+
+    async def _stop(self) -> None:
+        """Give every run back, so that the next start goes on at once and counts no death."""
+        held = dict(self._jobs)
+        for claim in held:
+            self._interrupt(claim)
+        if tasks := [task for _, task in held.values()]:
+            _, paying = await asyncio.wait(tasks, timeout=PAYMENT_GRACE_SECONDS)
+            for task in paying:
+                task.cancel()
+            await asyncio.wait(tasks)
+        with suppress(DBAPIError):
+            await asyncio.gather(*(self._store.write(leases.release, claim) for claim in held))
+        for model in self._models.values():
+            await model.provider.close()
