@@ -1,0 +1,146 @@
+"""Turns each stored update into one ledger transaction. Nothing here waits for an agent."""
+
+import asyncio
+import logging
+import re
+from contextlib import suppress
+
+from sqlalchemy.exc import OperationalError
+from telegram import Bot, CallbackQuery, Message, MessageEntity, Update
+from telegram.error import TelegramError
+
+from bot.chats import FRONTEND, Chats
+from bot.polling import source
+from orchestrator.chat import buttons, intake
+from orchestrator.chat.incoming import Incoming, reply
+from orchestrator.ledger import conversation, inbox, journal, outbox, places
+from orchestrator.protocol import tags
+from orchestrator.protocol.text import clip
+from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Place
+from orchestrator.store.states import Priority
+from orchestrator.store.store import Store
+from orchestrator.store.tx import Tx
+
+MAX_TOAST = 180  # Telegram takes 200
+QUOTING = (MessageEntity.BLOCKQUOTE, MessageEntity.EXPANDABLE_BLOCKQUOTE)
+
+log = logging.getLogger(__name__)
+
+
+class Handler:
+    def __init__(self, bot: Bot, store: Store, chats: Chats, settings: Settings) -> None:
+        self._bot, self._store, self._chats, self._redact = bot, store, chats, settings.redact
+
+    async def run(self) -> None:
+        watch = self._store.watch(db.updates)
+        async with asyncio.TaskGroup() as answers:
+            while True:
+                waiting = await self._store.read(inbox.unhandled, source(self._bot))
+                for stored in waiting:
+                    if toast := await self._store.write(self._handle, stored):
+                        answers.create_task(self._answer(stored.body["callback_query"]["id"], toast))
+                if not waiting:
+                    await watch.wait()
+
+    async def _answer(self, query_id: str, toast: str) -> None:
+        """Best effort: the decision is already committed, and its card will show it."""
+        with suppress(TelegramError):
+            await self._bot.answer_callback_query(query_id, clip(self._redact(toast), MAX_TOAST))
+
+    def _handle(self, tx: Tx, stored: db.Update) -> str | None:
+        if not inbox.take(tx, stored):
+            return None
+        try:
+            with tx.connection.begin_nested():
+                update = Update.de_json(stored.body, self._bot)
+                if update.callback_query:
+                    return self._press(tx, update.callback_query)
+                if message := update.message or update.edited_message:
+                    self._read(tx, message, edited=update.message is None)
+        except OperationalError:
+            raise
+        except Exception as error:  # one update that cannot be handled must not stop those behind it
+            log.exception("Update %s could not be handled.", stored.key)
+            detail = f"{type(error).__name__}. Nothing was changed; the log has the details."
+            journal.record(
+                tx, places.place(tx), "error", "⚠️ A message could not be handled", detail, tell=Priority.URGENT
+            )
+        return None
+
+    def _press(self, tx: Tx, query: CallbackQuery) -> str | None:
+        if query.message is None or not self._chats.is_ours(tx, query.message.chat):
+            return None
+        sender = self._chats.sender(query.from_user)
+        if sender is None:
+            return "Only an owner can use these buttons."
+        message = query.message if isinstance(query.message, Message) else None  # an old one comes as a stub
+        return buttons.press(tx, self._chats.place(tx, query.message.chat, message), sender, query.data or "")
+
+    def _read(self, tx: Tx, message: Message, *, edited: bool) -> None:
+        old, new = message.migrate_from_chat_id or message.chat.id, message.migrate_to_chat_id or message.chat.id
+        if old != new:
+            return places.move_chat(tx, FRONTEND, str(old), str(new)) if old == self._chats.home(tx) else None
+        if not self._chats.is_ours(tx, message.chat):
+            return log.info("Ignoring chat %d, which is not TELEGRAM_GROUP_ID or an owner's.", message.chat.id)
+        place, text = self._chats.place(tx, message.chat, message), self._text(message)
+        sender = None if message.sender_chat else self._chats.sender(message.from_user)
+        if sender is None or edited:
+            return self._overhear(tx, place, message, text, by_owner=sender is not None)
+        if message.effective_attachment:
+            return reply(tx, place, "Crewline reads only text, so that message did nothing.")
+        if text is None:
+            return None
+        answered = message.reply_to_message
+        row = outbox.behind(tx, FRONTEND, str(message.chat.id), str(answered.message_id)) if answered else None
+        quoted = bool(message.forward_origin or message.via_bot)
+        return intake.receive(tx, Incoming(place, sender, text, row, quoted))
+
+    def _overhear(self, tx: Tx, place: Place, message: Message, text: str | None, *, by_owner: bool) -> None:
+        """Log it, and say why nothing happened where an owner might think that something had."""
+        if not text:
+            return
+        conversation.overhear(tx, place, f"telegram:{message.from_user.id if message.from_user else 0}", text)
+        kinds = {tag.kind for tag in tags.parse(text).tags}
+        if message.sender_chat and message.sender_chat.id == message.chat.id and (kinds or text.startswith("/")):
+            reply(tx, place, "That was posted anonymously, so it did nothing. Post it as yourself.")
+        elif tags.Kind.AUTHORIZED in kinds:
+            reply(tx, place, "That grants nothing. Only a new message from an owner can authorise spending.")
+
+    def _text(self, message: Message) -> str | None:
+        """The text with its code and quotations marked again, since no tag acts in those. None if not for us."""
+        text = marked_up(message.text or message.caption or "", message.entities or message.caption_entities)
+        if addressed := re.match(r"(/\w+)@(\w+)", text):
+            if addressed[2].lower() != self._bot.username.lower():
+                return None
+            text = addressed[1] + text[addressed.end() :]
+        return self._redact(re.sub(rf"(?i)^@{self._bot.username}\b[,:]?\s*", "", text)) or None
+
+
+def marked_up(text: str, entities: tuple[MessageEntity, ...]) -> str:
+    units, parts, at = text.encode("utf-16-le", "surrogatepass"), [], 0
+
+    def between(start: int, end: int | None = None) -> str:
+        return units[2 * start : None if end is None else 2 * end].decode("utf-16-le", "replace")
+
+    for entity in sorted(entities, key=lambda entity: (entity.offset, -entity.length)):
+        if entity.offset >= at and (marked := _marked(entity, between(entity.offset, entity.offset + entity.length))):
+            parts += [between(at, entity.offset), marked]
+            at = entity.offset + entity.length
+    return "".join([*parts, between(at)]).strip()
+
+
+def _marked(entity: MessageEntity, text: str) -> str | None:
+    if entity.type in QUOTING:
+        return "\n".join(f"> {line}" for line in text.split("\n"))
+    if entity.type == MessageEntity.TEXT_LINK:
+        return f"{text} ({entity.url})"
+    if entity.type not in (MessageEntity.CODE, MessageEntity.PRE):
+        return None
+    ticks = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return (
+        f"\n``{ticks}\n{text}\n``{ticks}\n"
+        if entity.type == MessageEntity.PRE or "\n" in text
+        else f"{ticks}{text}{ticks}"
+    )

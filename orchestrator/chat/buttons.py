@@ -1,0 +1,60 @@
+"""What a pressed button does. Its data is untrusted: it need not match any button that was ever shown."""
+
+import re
+
+from orchestrator.chat import approval_cards, cards
+from orchestrator.chat.card import Card
+from orchestrator.chat.incoming import Sender, reply
+from orchestrator.ledger import approvals, blocks, decisions, roster, tasks
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Place
+from orchestrator.store.states import Wait
+from orchestrator.store.tx import Tx
+
+UNKNOWN = "That button is not one that Crewline knows."
+
+
+def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
+    """Act, and return a short line for whoever pressed."""
+    try:
+        with tx.connection.begin_nested():
+            if found := re.fullmatch(r"approval:(\w+):(yes|no|\d)", data, re.ASCII):
+                return _decide(tx, sender, found[1], found[2])
+            if found := re.fullmatch(r"task:(\d{1,18}):(\d{1,9}):(retry|give|cancel|to\d{1,18})", data, re.ASCII):
+                return _unstick(tx, place, sender, int(found[1]), int(found[2]), found[3])
+            return UNKNOWN
+    except CrewlineError as error:
+        return str(error)
+
+
+def _decide(tx: Tx, sender: Sender, key: str, choice: str) -> str:
+    sender.require_owner()
+    answers = {str(at): answer for at, answer in enumerate(approvals.by_key(tx, key).choices or ())}
+    if choice.isdigit() and choice not in answers:
+        return UNKNOWN
+    approval, decided = decisions.decide(tx, key, sender.name, yes=choice != "no", answer=answers.get(choice, ""))
+    return ("" if decided else "Already settled. ") + approval_cards.outcome(tx, approval)
+
+
+def _unstick(tx: Tx, place: Place, sender: Sender, task_id: int, attempt: int, action: str) -> str:
+    task = db.tasks.first(tx, db.tasks.c.id == task_id, db.tasks.c.project == place.project)
+    if task is None:
+        return UNKNOWN
+    if task.waiting_on is not Wait.OWNER or task.attempt != attempt:
+        return f"{task.name} has moved on: it is {task.state}, with {task.assignee}."
+    team = {f"to{agent.id}": agent.name for agent in roster.team(tx, task.project)}
+    if action == "retry":
+        blocks.owner_retries(tx, task)
+        return f"{task.assignee} tries again."
+    if action == "cancel":
+        tasks.cancel(tx, task, sender.name)
+        return f"{task.name} is cancelled."
+    if action == "give":
+        choices = tuple((cards.task_button(task, name, to),) for to, name in team.items())
+        reply(tx, place, Card(text=f"Who should take {task.name}?", buttons=choices), task.id)
+        return "Choose an agent."
+    if action not in team:
+        return "That agent is no longer on the team."
+    blocks.owner_gives(tx, task, team[action])
+    return f"{task.name} goes to {team[action]}."

@@ -1,0 +1,65 @@
+"""Draws an outbox row. Cards are drawn when they are delivered, so they always show the present."""
+
+from typing import assert_never
+
+from orchestrator.chat import approval_cards, listings
+from orchestrator.chat.card import Button, Card
+from orchestrator.ledger import outbox
+from orchestrator.protocol.text import clip, one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Outgoing, Task
+from orchestrator.store.states import TaskState, View, Wait
+from orchestrator.store.tx import Tx
+
+
+def draw(tx: Tx, row: Outgoing) -> Card:
+    subject = row.subject or 0
+    match row.view:
+        case View.NOTE:
+            buttons = tuple(tuple(Button(label, data) for label, data in line) for line in row.buttons or ())
+            return Card(row.title, row.text, row.prose, buttons)
+        case View.TASK:
+            return _task(db.tasks.get(tx, subject), row.text)
+        case View.STUCK:
+            task = db.tasks.get(tx, subject)
+            return _stuck(
+                task, current=task.waiting_on is Wait.OWNER and row.merge_key == outbox.merge_key(row.view, task)
+            )
+        case View.APPROVAL:
+            return approval_cards.draw(tx, db.approvals.get(tx, subject), row.text)
+        case View.SPENDING:
+            return listings.spending(tx, db.places.get(tx, row.place_id).project, days=subject)
+        case _:
+            assert_never(row.view)
+
+
+def task_button(task: Task, label: str, action: str) -> Button:
+    return Button(label, f"task:{task.id}:{task.attempt}:{action}")
+
+
+def _task(task: Task, remark: str) -> Card:
+    lines = [
+        one_line(task.text, 300),
+        f"{task.requester} → {task.assignee}" + (" (took over)" if task.taken_over else ""),
+    ]
+    if task.waiting_on:
+        lines.append(f"Waiting on: {listings.waits_on(task)}")
+    if task.blocks:
+        lines.append(f"Blocks: {task.blocks}")
+    if task.state is TaskState.DONE:
+        lines += [f"Result: {one_line(task.result or '', 300)}"] if task.parent_id else []
+    elif task.note:
+        lines.append(f"{'Cancelled' if task.state is TaskState.CANCELLED else 'Latest'}: {one_line(task.note, 300)}")
+    return Card(f"{listings.ICONS[task.state]} {task.name} · {task.state}", "\n".join(filter(None, [*lines, remark])))
+
+
+def _stuck(task: Task, *, current: bool) -> Card:
+    if not current:
+        return Card(f"{task.name} was stuck", "That has been dealt with.")
+    buttons = (
+        task_button(task, "Retry", "retry"),
+        task_button(task, "Give to…", "give"),
+        task_button(task, "Cancel", "cancel"),
+    )
+    text = f"{task.assignee}: {clip(task.note, 1000)}\n\nChoose below, or reply to this message with a hint."
+    return Card(f"🛑 {task.name} is BLOCKED and needs you", text, buttons=(buttons,))

@@ -1,0 +1,87 @@
+"""The `crewline` command. Whatever is heavy is imported by the command that needs it."""
+
+import asyncio
+import logging
+import sys
+from functools import partial
+from typing import Annotated
+
+import typer
+from sqlalchemy.exc import DBAPIError
+
+from orchestrator.cli import home, logs, money_commands, schedule_commands, task_commands
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings.load import Settings, load
+from orchestrator.store.database import cause
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(task_commands.app, name="task")
+app.add_typer(schedule_commands.app, name="schedule")
+app.add_typer(money_commands.app)
+
+
+@app.callback(invoke_without_command=True)
+def start(context: typer.Context) -> None:
+    """Run a team of AI agents from a Telegram group. With no command: run, or open the console if there is no bot."""
+    if context.invoked_subcommand:
+        return
+    settings = load()
+    if not settings.config.agents and home.at_terminal():
+        typer.echo(
+            f"No model key is set. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, here or in {settings.home / '.env'}."
+        )
+        if typer.confirm("Run the demo, which needs no key?", default=True):
+            demo()
+    elif settings.telegram:
+        run()
+    else:
+        console()
+
+
+@app.command()
+def run(debug: Annotated[bool, typer.Option("--debug", help="Log every request.")] = False) -> None:
+    """Run the service, with or without Telegram."""
+    from orchestrator.cli import service
+
+    with home.opened(_checked(logging.DEBUG if debug else logging.INFO)) as (settings, database):
+        asyncio.run(service.serve(settings, database, service.installed_frontends()))
+
+
+@app.command()
+def console() -> None:
+    """The chat's commands and cards, in this terminal."""
+    from orchestrator.cli import service
+    from orchestrator.cli.console import ConsoleFrontEnd
+
+    with home.opened(_checked(logging.WARNING)) as (settings, database):
+        frontend = partial(ConsoleFrontEnd, home.sender(database))
+        asyncio.run(service.serve(settings, database, [frontend], interactive=True))
+
+
+@app.command()
+def demo() -> None:
+    """Watch a takeover and all three spending tiers, with scripted agents and no keys."""
+    from orchestrator.cli.demo import run_demo
+
+    run_demo()
+
+
+def _checked(log_level: int) -> Settings:
+    from orchestrator.cli import service
+
+    settings = load()
+    logs.set_up(settings.redact, log_level)
+    service.check_settings(settings)
+    return settings
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # a card's icons must not crash a terminal that lacks them
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="replace")
+    try:
+        app(prog_name="crewline")
+    except CrewlineError as error:
+        sys.exit(str(error))
+    except DBAPIError as error:
+        sys.exit(f"The database failed ({cause(error)}). Check that it is up and that its disk has room.")

@@ -1,0 +1,29 @@
+"""How commands print: JSON for programs, tables for people."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import Annotated
+
+import typer
+
+from orchestrator.protocol.text import one_line
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def to_json(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, indent=indent, default=_iso)
+
+
+def _iso(moment: date) -> str:
+    return moment.isoformat()
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    cells = [[one_line("" if cell is None else str(cell), 70) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
+    for row in (headings, *cells) if cells else ():
+        typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    if not cells:
+        typer.echo(empty)

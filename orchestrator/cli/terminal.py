@@ -1,0 +1,98 @@
+"""The chat in a terminal: the same cards, with numbered buttons."""
+
+import asyncio
+from itertools import count
+
+from rich.console import Console
+from rich.text import Text
+
+from orchestrator.chat import buttons, cards, intake
+from orchestrator.chat.card import Card
+from orchestrator.chat.incoming import Incoming, Sender
+from orchestrator.ledger import outbox, places, runs
+from orchestrator.protocol.text import visible
+from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Outgoing
+from orchestrator.store.states import Mode, RunState, TaskState
+from orchestrator.store.store import Store
+from orchestrator.store.tx import Tx
+
+FRONTEND = "console"
+SETTLE_SECONDS = 0.05
+
+
+class Terminal:
+    """It speaks in the home chat, so whatever it leaves undelivered goes to Telegram when that runs next."""
+
+    def __init__(self, settings: Settings, store: Store, sender: Sender) -> None:
+        self._store, self._sender, self._redact = store, sender, settings.redact
+        self._screen = Console(soft_wrap=True, highlight=False)
+        self._watch = store.watch(db.outbox)
+        self._started: dict[int, bool] = {}  # for each card shown: whether it has said ACK
+        self._turn = asyncio.Lock()
+        # A number is never used again, so a card that arrives while one is typed cannot take the tap.
+        self._numbers = count(1)
+        self.buttons: dict[str, tuple[str, str]] = {}  # number: label, data
+
+    def print(self, text: str, style: str = "") -> None:
+        self._screen.print(Text(visible(self._redact(text).replace("\t", "    ").replace("\u200d", "")), style))
+
+    async def type(self, line: str) -> None:
+        if button := self.buttons.get(line.strip()):
+            self.print(await self._store.write(lambda tx: buttons.press(tx, places.place(tx), self._sender, button[1])))
+        elif line.strip().isdecimal():
+            self.print(f"There is no button {line.strip()}. /approvals shows what waits, with buttons.")
+        elif line.strip():
+            text = self._redact(line)
+            await self._store.write(lambda tx: intake.receive(tx, Incoming(places.place(tx), self._sender, text)))
+
+    async def deliver(self) -> None:
+        while True:
+            await self.flush()
+            await self._watch.wait()
+
+    async def flush(self) -> None:
+        async with self._turn:
+            while found := await self._store.read(_next):
+                row, card = found
+                # A terminal cannot edit. A task's start gets a line; every other change has a message of its own.
+                started = card.title.endswith(TaskState.ACK)
+                if row.id not in self._started:
+                    self._show(card)
+                elif started and not self._started[row.id]:
+                    self.print(card.title, "dim")
+                if row.merge_key:
+                    self._started[row.id] = started or self._started.get(row.id, False)
+                await self._store.write(outbox.delivered, row)
+
+    async def settle(self) -> None:
+        """Show everything, until all that is left waits for a person."""
+        while await self._store.read(_under_way):
+            await self.flush()
+            await asyncio.sleep(SETTLE_SECONDS)
+        await self.flush()
+
+    def _show(self, card: Card) -> None:
+        if card.title:
+            self.print(card.title, "bold")
+        if body := "\n".join(filter(None, (card.text, card.prose))):
+            self.print("\n".join(f"   {line}".rstrip() for line in body.split("\n")) if card.title else body)
+        labels = []
+        for button in (button for row in card.buttons for button in row):
+            self.buttons[number := str(next(self._numbers))] = button.label, button.data
+            labels.append(f"[{number}] {button.label}")
+        if labels:
+            self.print("   " + "  ".join(labels), "bold cyan")
+
+
+def _next(tx: Tx) -> tuple[Outgoing, Card] | None:
+    found = outbox.next_for(tx, FRONTEND, by_priority=False)
+    return found and (found[0], cards.draw(tx, found[0]))
+
+
+def _under_way(tx: Tx) -> bool:
+    ours = [name for name, agent in tx.config.agents.items() if not agent.external]
+    working = db.runs.count(tx, runs.LIVE, db.runs.c.state != RunState.WAITING, db.runs.c.agent.in_(ours))
+    retrying = db.tasks.count(tx, db.tasks.c.state == TaskState.BLOCKED, db.tasks.c.waiting_on.is_(None))
+    return bool(working or retrying) and not db.projects.count(tx, db.projects.c.mode == Mode.PAUSED)
