@@ -1,0 +1,53 @@
+import os
+import re
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.crew import Crew
+from tests.desk import Desk
+from tests.servers.postgres import Postgres, find_binaries
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+REQUIRE_POSTGRES = os.environ.get("CREWLINE_TEST_POSTGRES") == "required"
+OURS_OR_A_MODELS = re.compile(
+    r"CREWLINE_|TELEGRAM_|ANTHROPIC_|OPENAI_|CLAUDE|CODEX|AGENT_|ACP_|COLLAB_|PG[A-Z]|(?i:.*_proxy$)"
+)
+
+
+@pytest.fixture(autouse=True)
+def scrubbed_environment(monkeypatch, tmp_path_factory):
+    for name in filter(OURS_OR_A_MODELS.match, list(os.environ)):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if (binaries := find_binaries()) is None:
+        (pytest.fail if REQUIRE_POSTGRES else pytest.skip)("Postgres is not installed, so its tests did not run")
+    with Postgres(binaries) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def new_database(request, tmp_path_factory):
+    """Makes the URL of an empty database. A test that uses this runs on both kinds."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").create_database
+    return lambda: f"sqlite:///{tmp_path_factory.mktemp('db')}/crewline.db"
+
+
+@pytest.fixture
+def desk(new_database):
+    with Desk(new_database()) as desk:
+        yield desk
+
+
+@pytest.fixture
+def crew(tmp_path):
+    with ExitStack() as stack:
+        yield Crew(tmp_path / "home", stack)

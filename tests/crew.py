@@ -1,0 +1,166 @@
+"""The real `crewline` process in a temporary home, with strict loopback servers for Telegram and the models."""
+
+import asyncio
+import json
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from orchestrator.cli import home, service
+from orchestrator.settings.load import load
+from tests.servers.models import ModelServer
+from tests.servers.telegram import TelegramServer
+
+MODELS = {"jim": "anthropic:claude-sonnet-5-5", "clawdy": "openai:gpt-6.1-terra", "local": "openai-chat:llama3"}
+PAY = """\
+import sys
+with open("payments.jsonl", "a") as file:
+    file.write(sys.stdin.read())
+"""
+
+
+def toml(table, path=()):
+    plain = {key: value for key, value in table.items() if not isinstance(value, dict)}
+    lines = [f"[{'.'.join(path)}]"] if path else []
+    lines += [f"{key} = {json.dumps(value)}" for key, value in plain.items() if value is not None]
+    return "\n".join(lines + [toml(value, (*path, key)) for key, value in table.items() if key not in plain]) + "\n"
+
+
+def eventually(check, timeout=30):
+    """For what has no event to wait on, such as another process's files."""
+    deadline = time.monotonic() + timeout
+    while not (result := check()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return result
+
+
+class Crew:
+    """Change `config` and `env` as a user would. Then `start()` the process or, where signals, the log and the exit
+    code do not matter, `serve()` the same service on a thread, which saves the seconds that the SDKs take to load."""
+
+    def __init__(self, folder, stack):
+        self.home, self.process, self._served = Path(folder), None, None
+        self.program = [str(Path(sys.executable).with_name("crewline"))]
+        self.tg, self.models = stack.enter_context(TelegramServer()), stack.enter_context(ModelServer())
+        self.owner, self.workspace = self.tg.owner, self.home / "workspace"
+        stack.callback(self._finish)
+        self.workspace.mkdir(parents=True)
+        (self.home / "pay.py").write_text(PAY)
+        self.config = {
+            "timezone": "Europe/Berlin",
+            "agents": {name: self.agent(MODELS[name]) for name in ("jim", "clawdy")},
+            "tasks": {"retry_delay": "0.1s"},
+            "money": {"command": [sys.executable, "pay.py"]},
+            "telegram": {"pace": 0, "group_per_minute": 100_000},
+        }
+        self.env = {
+            "PATH": "/usr/bin:/bin",
+            "HOME": str(self.home.parent),
+            "LANG": "C.UTF-8",
+            "CREWLINE_HOME": str(self.home),
+            "ANTHROPIC_API_KEY": self.models.key,
+            "OPENAI_API_KEY": self.models.key,
+            "TELEGRAM_BOT_TOKEN": self.tg.token,
+            "TELEGRAM_API_URL": self.tg.url,
+            "TELEGRAM_GROUP_ID": str(self.tg.group_id),
+            "TELEGRAM_USER_ID": f"{self.owner.id}, {self.tg.second_owner.id}",
+        }
+
+    def agent(self, model):
+        return {"model": model, "base_url": self.models.base_url(model), "calls_per_minute": 1000}
+
+    def script(self, name, answers):
+        """What an agent's model says: a list of answers, or a function of what it is sent."""
+        agent = self.config["agents"].setdefault(name, self.agent(MODELS.get(name, f"openai-chat:{name}")))
+        self.models.script(agent["model"].partition(":")[2], answers)
+
+    def requests(self, name):
+        model = self.config["agents"][name]["model"].partition(":")[2]
+        return [seen for seen in self.models.requests if seen.model == model]
+
+    def save(self):
+        (self.home / "crewline.toml").write_text(toml(self.config))
+
+    def launch(self, *arguments, **options):
+        self.save()
+        return subprocess.Popen([*self.program, *arguments], env=self.env, cwd=self.home.parent, **options)
+
+    def start(self, *arguments):
+        with (self.home / "log").open("a") as log:
+            self.process = self.launch("run", *arguments, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        return self
+
+    def serve(self):
+        self.save()
+        settings, stopping = load(self.env), threading.Event()
+        service.check_settings(settings)
+
+        async def stopped():
+            while not stopping.is_set():
+                await asyncio.sleep(0.01)
+
+        def run():
+            with home.opened(settings) as (_, database):
+                asyncio.run(service.serve(settings, database, service.installed_frontends(), until=stopped))
+
+        thread = ThreadPoolExecutor(1)
+        self._served = stopping, thread.submit(run)
+        thread.shutdown(wait=False)
+        return self
+
+    def read(self, query, *arguments):
+        """Look into the service's database."""
+        with home.opened(load(self.env)) as (_, database):
+            return database.read(query, *arguments)
+
+    def stop(self, how=signal.SIGTERM):
+        """Returns the process's exit code, or raises what stopped the service on the thread."""
+        if self._served:
+            (stopping, served), self._served = self._served, None
+            stopping.set()
+            return served.result(60)
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def cli(self, *arguments, input="", **env):
+        self.save()
+        command, env = [*self.program, *arguments], self.env | env
+        return subprocess.run(
+            command, env=env, cwd=self.home.parent, input=input, capture_output=True, text=True, timeout=90
+        )
+
+    def json(self, *arguments):
+        done = self.cli(*arguments, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def task(self, name):
+        return [task for task in self.json("task", "list") if task["name"] == name][-1]
+
+    @property
+    def payments(self):
+        file = self.home / "payments.jsonl"
+        return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+
+    @property
+    def log(self):
+        return (self.home / "log").read_text()
+
+    def _finish(self):
+        if self._served:
+            self.stop()
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+            print(self.log)  # shown when the test fails
+            assert self.tg.token not in self.log and self.models.key not in self.log
+        print(self.tg.transcript())
+        assert self.models.key not in self.tg.transcript()
