@@ -17,7 +17,7 @@ from bot.chats import FRONTEND, Chats
 from bot.pacing import Backoff, Pacer, retry_seconds
 from bot.rendering import Part, keyboard, render
 from orchestrator.chat import cards
-from orchestrator.chat.card import Card
+from orchestrator.chat.card import Card, File
 from orchestrator.ledger import outbox, places
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
@@ -28,7 +28,8 @@ from orchestrator.store.tx import Tx
 
 STOP_GRACE_SECONDS = 5
 NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-PHOTO = "photo"  # the digest of a post that is a picture, which is never edited
+UPLOAD = "upload"  # the digest of a post that is a picture or a file, which is never edited
+UPLOAD_SECONDS = 300
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +50,12 @@ class Piece:
     part: Part
     markup: InlineKeyboardMarkup | None = None
     photo: bytes | None = None
+    file: File | None = None
 
     @property
     def digest(self) -> str:
         shown = f"{self.part.text}{self.markup and self.markup.to_json()}"
-        return PHOTO if self.photo else hashlib.sha256(shown.encode(errors="replace")).hexdigest()[:16]
+        return UPLOAD if self.photo or self.file else hashlib.sha256(shown.encode(errors="replace")).hexdigest()[:16]
 
 
 def pieces(card: Card, at_least: int) -> list[Piece]:
@@ -61,6 +63,7 @@ def pieces(card: Card, at_least: int) -> list[Piece]:
     made = [Piece(Part("", ()), photo=card.photo)] if card.photo else []
     made += map(Piece, render(card))
     made[-1] = replace(made[-1], markup=keyboard(card))
+    made += [Piece(Part("", ()), file=card.file)] if card.file else []
     return made + [Piece(Part("…", ()))] * (at_least - len(made))
 
 
@@ -195,6 +198,15 @@ class Courier:
         if piece.photo:
             sent = await self._bot.send_photo(
                 parcel.chat, piece.photo, message_thread_id=parcel.thread, disable_notification=True
+            )
+        elif piece.file:
+            sent = await self._bot.send_document(
+                parcel.chat,
+                piece.file.content,
+                filename=piece.file.name,
+                message_thread_id=parcel.thread,
+                disable_notification=True,
+                write_timeout=UPLOAD_SECONDS,
             )
         else:
             # No link preview: it would fetch an address that an agent wrote, and could dress up an approval card.

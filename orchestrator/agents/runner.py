@@ -40,7 +40,7 @@ def _catch_up(tx: Tx, job: Job, story: Transcript) -> Transcript:
         return story
     said = []
     if not story.turns:
-        system = prompts.system(tx, run, has_tools=bool(job.tools))
+        system = prompts.system(tx, run, has_tools=job.settings.config.agents[run.agent].model is not None)
         transcript.save_opening(tx, run, redact(system), (tool.spec for tool in job.tools.values()))
         said.append(prompts.opening(tx, run))
     if unread := runs.take_unread(tx, run):

@@ -12,9 +12,9 @@ from orchestrator.agents.calling import Model
 from orchestrator.agents.pricing import Pricing
 from orchestrator.agents.providers.base import Provider
 from orchestrator.agents.providers.connect import connect
-from orchestrator.agents.tools import toolbox
 from orchestrator.agents.tools.base import Job
-from orchestrator.ledger import leases
+from orchestrator.agents.tools.toolbox import Toolbox
+from orchestrator.ledger import leases, roster
 from orchestrator.ledger.runs import Claim, Paused, StaleClaim
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
@@ -36,7 +36,8 @@ class Worker:
         self._store, self._settings, self._connect = store, settings, connect
         self._agents = [name for name, agent in settings.config.agents.items() if not agent.external]
         self._jobs: dict[Claim, tuple[Job, asyncio.Task[None]]] = {}
-        self._models: dict[str, Model] = {}
+        self._models: dict[tuple[str, str | None], Model] = {}
+        self._toolbox = Toolbox(settings)
         self._loading = asyncio.Lock()
         self._watch = store.watch(db.runs, db.projects)
 
@@ -54,7 +55,7 @@ class Worker:
             for claim in lost & self._jobs.keys():
                 self._interrupt(claim)
             for claim, run in claimed:
-                job = Job(self._store, self._settings, claim, run, toolbox.tools_for(self._settings, run))
+                job = Job(self._store, self._settings, claim, run)
                 self._jobs[claim] = job, asyncio.create_task(self._work(job))
             await self._watch.wait()
 
@@ -85,7 +86,8 @@ class Worker:
 
     async def _attempt(self, job: Job) -> None:
         try:
-            await runner.work(job, await self._model(job.run.agent))
+            job.tools = await self._toolbox.tools_for(job.run)
+            await runner.work(job, await self._model(job.run))
         except StaleClaim:
             pass
         except Paused:
@@ -99,14 +101,14 @@ class Worker:
             reason = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
             await self._store.write(leases.give_up, job.claim, reason)
 
-    async def _model(self, name: str) -> Model:
-        if name not in self._models:
-            agent = self._settings.config.agents[name]
+    async def _model(self, run: Run) -> Model:
+        agent = await self._store.read(roster.config_of, run.project, run.agent)
+        if (key := (run.agent, agent.model)) not in self._models:
             async with self._loading:  # an SDK takes seconds to import, so that happens off the event loop
-                if name not in self._models:
-                    provider = await asyncio.to_thread(self._connect, name, agent, self._settings)
-                    self._models[name] = Model(provider, await asyncio.to_thread(Pricing, agent))
-        return self._models[name]
+                if key not in self._models:
+                    provider = await asyncio.to_thread(self._connect, run.agent, agent, self._settings)
+                    self._models[key] = Model(provider, await asyncio.to_thread(Pricing, agent))
+        return self._models[key]
 
     async def _stop(self) -> None:
         """Give every run back, so that the next start goes on at once and counts no death."""
@@ -120,5 +122,6 @@ class Worker:
             await asyncio.wait(tasks)
         with suppress(DBAPIError):
             await asyncio.gather(*(self._store.write(leases.release, claim) for claim in held))
+        await self._toolbox.close()
         for model in self._models.values():
             await model.provider.close()

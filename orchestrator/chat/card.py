@@ -12,6 +12,12 @@ class Button:
 
 
 @dataclass(frozen=True)
+class File:
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
 class Card:
     """`title` and `text` are shown letter for letter. Only `prose`, a model's own writing, is read as Markdown."""
 
@@ -20,3 +26,4 @@ class Card:
     prose: str = ""
     buttons: tuple[tuple[Button, ...], ...] = ()
     photo: bytes | None = None  # a PNG
+    file: File | None = None

@@ -3,7 +3,7 @@
 from typing import assert_never
 
 from orchestrator.chat import approval_cards, listings
-from orchestrator.chat.card import Button, Card
+from orchestrator.chat.card import Button, Card, File
 from orchestrator.ledger import outbox
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
@@ -29,6 +29,9 @@ def draw(tx: Tx, row: Outgoing) -> Card:
             return approval_cards.draw(tx, db.approvals.get(tx, subject), row.text)
         case View.SPENDING:
             return listings.spending(tx, db.places.get(tx, row.place_id).project, days=subject)
+        case View.FILE:
+            file = db.attachments.get(tx, subject)
+            return Card(row.title, row.text, file=File(file.name, file.content))
         case _:
             assert_never(row.view)
 

@@ -17,6 +17,7 @@ from orchestrator.store.tx import Tx
 MAX_PAYEE = 200
 MAX_PURPOSE = 1000
 MAX_ACTION = 2500  # a card shows it whole, because nobody can approve what they cannot see
+ALLOW_FOR_TASK = "Allow for this task"
 ORDER = "order"  # the `call` of a task that orders spending in words
 
 
@@ -28,6 +29,13 @@ class Spend:
     payer: Payer = Payer.CREWLINE
     action: str = ""  # the exact tool call, for a spending tool
     always_ask: bool = False
+
+
+@dataclass(frozen=True)
+class Action:
+    title: str  # Crewline's own words
+    exactly: str
+    family: str = ""  # if set, the owner may allow all actions of this family for the rest of the task
 
 
 @dataclass(frozen=True)
@@ -65,16 +73,10 @@ def spend(tx: Tx, claim: Claim, call: str, wanted: Spend) -> Go | Told | Waiting
     return verdict
 
 
-def permit(
-    tx: Tx, claim: Claim, call: str, title: str, action: str, *, repeatable: bool = False
-) -> Go | Told | Waiting:
+def permit(tx: Tx, claim: Claim, call: str, wanted: Action, *, repeatable: bool = False) -> Go | Told | Waiting:
     """Ask an owner for a yes to exactly this action."""
     run = runs.proceed(tx, claim)
-    approval = approvals.of_call(tx, run, call)
-    if approval is None:
-        _check_size("tool call", action, MAX_ACTION)
-        draft = approvals.draft(run, ApprovalKind.ACTION, title, call=call, action=action)
-        approval = approvals.ask_owner(tx, approvals.add(tx, draft))
+    approval = approvals.of_call(tx, run, call) or _request_action(tx, run, call, wanted)
     if approval.state is ApprovalState.USED:
         return Go() if repeatable else INTERRUPTED
     if stop := _short_of_yes(tx, run, approval):
@@ -123,6 +125,20 @@ def redeem(tx: Tx, run: Run, approval: Approval) -> Go | Told | Waiting:
     ran = " ".join(tx.config.money.command or ()) if approval.payer is Payer.CREWLINE else approval.action
     payment = payments.start(tx, approval, payment, ran)
     return Go(payment) if ran else _after_start(tx, run, approval, payment)
+
+
+def _request_action(tx: Tx, run: Run, call: str, wanted: Action) -> Approval:
+    _check_size("tool call", wanted.exactly, MAX_ACTION)
+    choices = [ALLOW_FOR_TASK] if wanted.family and run.task_id else None
+    details = {"call": call, "action": wanted.exactly, "subject": wanted.family, "choices": choices}
+    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.ACTION, wanted.title, **details))
+    c = db.approvals.c
+    same = (c.root_id == run.root_id, c.task_id == run.task_id, c.asker == run.agent, c.subject == wanted.family)
+    allowed = (c.kind == ApprovalKind.ACTION, c.state == ApprovalState.USED, c.answer == ALLOW_FOR_TASK)
+    if choices and (earlier := db.approvals.first(tx, *same, *allowed)):
+        approval = db.approvals.update(tx, approval, why=f"Allowed for this task ({earlier.key}).")
+        return approvals.close(tx, approval, ApprovalState.APPROVED, earlier.decided_by or journal.OWNER)
+    return approvals.ask_owner(tx, approval)
 
 
 def _short_of_yes(tx: Tx, run: Run, approval: Approval) -> Told | Waiting | None:

@@ -1,7 +1,7 @@
 """The two append-only logs: events say what happened, messages hold what was said."""
 
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Approval, Event, Message, Outgoing, Place, Run, Schedule, Task
+from orchestrator.store.schema import Approval, Attachment, Event, Message, Outgoing, Place, Run, Schedule, Task
 from orchestrator.store.states import Priority, View
 from orchestrator.store.tx import Tx
 
@@ -61,3 +61,19 @@ def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None) ->
 
 def history(tx: Tx, project: str, room: str, count: int) -> list[Message]:
     return db.messages.latest(tx, count, db.messages.c.project == project, db.messages.c.room == room)
+
+
+def send_file(tx: Tx, run: Run, name: str, content: bytes, caption: str = "") -> None:
+    """The content is stored, so the owner gets what was sent even if the file changes or is on another machine."""
+    headline, file = f"📎 {run.agent} sends {name}", db.attachments.add(tx, Attachment(name=name, content=content))
+    record(tx, run, "file", headline, caption)
+    row = Outgoing(
+        place_id=run.place_id,
+        view=View.FILE,
+        priority=Priority.ANSWER,
+        subject=file.id,
+        task_id=run.task_id,
+        title=headline,
+        text=caption,
+    )
+    db.outbox.add(tx, row)

@@ -1,6 +1,7 @@
 """Who is on the team, and who stands in for whom."""
 
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -8,6 +9,9 @@ from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent
 from orchestrator.store.states import AgentKind
 from orchestrator.store.tx import Tx
+
+if TYPE_CHECKING:
+    from orchestrator.settings.config import AgentConfig
 
 NO_AGENTS = "There are no agents yet. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or list agents in crewline.toml."
 
@@ -65,6 +69,10 @@ def stand_ins(tx: Tx, project: str, name: str) -> list[Agent]:
     if at is None:
         return agents
     return sorted(agents[at + 1 :] + agents[:at], key=lambda other: other.name != agents[at].backup)
+
+
+def config_of(tx: Tx, project: str, name: str) -> "AgentConfig":
+    return tx.config.agents[name]
 
 
 def timeout(tx: Tx, name: str) -> timedelta:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 from difflib import get_close_matches
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -179,7 +179,15 @@ class AgentConfig(Section):
     backup: Annotated[str, AfterValidator(_lower)] | None = None
     base_url: Annotated[str, AfterValidator(http_url)] | None = None
     api_key_env: Variable | None = None
-    env: tuple[Variable, ...] = ()  # variables that a command agent receives
+    env: tuple[Variable, ...] = ()  # variables that a command agent, or a model's shell, receives
+    tools: tuple[str, ...] | None = None  # what a model is granted; None means the defaults
+    network: bool = False  # inside the sandbox
+    preset: Literal["claude-code", "codex"] | None = None  # how to talk to a command agent's program
+    sandbox: bool = False  # run a command agent's program in the sandbox
+    max_cost: Micros = 1_000_000  # reserved for one start of a preset's program
+    reviewer: Annotated[str, AfterValidator(_lower)] | None = None  # checks each DONE of this agent
+    check: str | None = None  # a shell command that must pass before a DONE of this agent counts
+    context_tokens: Count = 100_000  # a longer history is compacted
     price: Price | None = None
     max_tokens: Count = 8192
     calls_per_minute: Count = 10
@@ -216,6 +224,7 @@ class TaskConfig(Section):
     max_repeats: Count = 5
     max_depth: Count = 4
     max_subtasks: Count = 10
+    max_questions: Count = 10  # in one attempt
 
 
 class MoneyConfig(Section):
@@ -304,11 +313,12 @@ class Config(Section):
                 raise ValueError(f".{key} is there twice, as case does not count: rename one")
             agents[name] = agent
         for name, agent in agents.items():
-            if agent.backup == name:
-                raise ValueError(f".{name}.backup is the agent itself: name another, or leave it out")
-            if agent.backup is not None and agent.backup not in agents:
-                known = f"the agents are {_listed(agents)}" if len(agents) > 1 else "there is no other agent"
-                raise ValueError(f".{name}.backup {_wrong(agent.backup, known)}")
+            for key, other in (("backup", agent.backup), ("reviewer", agent.reviewer)):
+                if other == name:
+                    raise ValueError(f".{name}.{key} is the agent itself: name another, or leave it out")
+                if other is not None and other not in agents:
+                    known = f"the agents are {_listed(agents)}" if len(agents) > 1 else "there is no other agent"
+                    raise ValueError(f".{name}.{key} {_wrong(other, known)}")
         return agents
 
     @model_validator(mode="wrap")

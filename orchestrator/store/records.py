@@ -23,7 +23,13 @@ metadata = sa.MetaData(
 
 # SQLite counts upwards only for a key that is declared exactly INTEGER, which has 64 bits there.
 KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-TYPES: dict[Any, type[TypeEngine[Any]]] = {int: sa.BigInteger, bool: sa.Boolean, str: AnyText, datetime: UtcTime}
+TYPES: dict[Any, type[TypeEngine[Any]]] = {
+    int: sa.BigInteger,
+    bool: sa.Boolean,
+    str: AnyText,
+    bytes: sa.LargeBinary,
+    datetime: UtcTime,
+}
 UNSAVED = datetime.min.replace(tzinfo=UTC)
 Condition = sa.ColumnElement[bool]
 

@@ -252,6 +252,14 @@ class Outgoing(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Attachment(Record):
+    """A file for the owner, as it was when it was sent."""
+
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
 class Post(Record):
     """One chat message that carries a part of an outbox row."""
 
@@ -343,6 +351,7 @@ firings = Records(Firing, "firings", UniqueConstraint("schedule_id", "due"))
 outbox = Records(
     Outgoing, "outbox", Index("outbox_by_merge_key", "merge_key"), Index("outbox_queue", "pending", "priority", "id")
 )
+attachments = Records(Attachment, "attachments")
 posts = Records(
     Post, "posts", Index("posts_by_message", "frontend", "chat", "message"), Index("posts_by_row", "outgoing_id")
 )

@@ -86,6 +86,7 @@ class View(StrEnum):
     STUCK = auto()
     APPROVAL = auto()
     SPENDING = auto()
+    FILE = auto()
 
 
 class Priority(IntEnum):

@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from orchestrator.agents.providers.base import ToolSpec
-from orchestrator.ledger.gate import Spend, Told, Waiting
+from orchestrator.ledger.gate import Action, Spend, Told, Waiting
 from orchestrator.ledger.runs import Claim
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -32,7 +32,7 @@ class Job:
     settings: Settings
     claim: Claim
     run: Run
-    tools: Mapping[str, "Tool"]
+    tools: Mapping[str, "Tool"] = field(default_factory=dict)
     paying: bool = False
     stopping: bool = False
 
@@ -56,6 +56,7 @@ class Tool:
     act: Callable[[Tx, Use, Arguments], Told | Waiting] | None = None
     repeatable: bool = True  # safe to run again when a crash has left its outcome unknown
     spends: Callable[[Arguments], Spend] | None = None
+    asks: Callable[[Job, Arguments], Action | None] | None = None  # what the owner must allow first, if anything
 
 
 def tool(

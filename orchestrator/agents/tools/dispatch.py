@@ -10,7 +10,7 @@ from orchestrator.agents.providers.base import ToolResult
 from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Tool, Use
 from orchestrator.agents.transcript import Pending
 from orchestrator.ledger import gate, payments, runs
-from orchestrator.ledger.gate import Go, Spend, Told, Waiting
+from orchestrator.ledger.gate import Action, Go, Spend, Told, Waiting
 from orchestrator.protocol.amounts import parse_amount
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
@@ -73,6 +73,12 @@ def _spend(job: Job, tool: Tool, arguments: Arguments) -> Spend | None:
     return Spend(amount, payee, purpose, Payer.ASKER, _exactly(tool, arguments), rule.approval)
 
 
+def _action(job: Job, tool: Tool, arguments: Arguments) -> Action | None:
+    if _rule(job, tool).approval:
+        return Action(f"Use the tool {tool.spec.name}", _exactly(tool, arguments))
+    return tool.asks(job, arguments) if tool.asks else None
+
+
 def _admit(tx: Tx, job: Job, pending: Pending, tool: Tool, arguments: Arguments, spend: Spend | None) -> Use | None:
     """Everything that comes before a tool runs. None if there is nothing left to run."""
     run = runs.proceed(tx, job.claim)
@@ -81,9 +87,8 @@ def _admit(tx: Tx, job: Job, pending: Pending, tool: Tool, arguments: Arguments,
         verdict = gate.spend(tx, job.claim, pending.key, spend)
     elif pending.started:
         verdict = gate.INTERRUPTED
-    elif _rule(job, tool).approval:
-        title, action = f"Use the tool {tool.spec.name}", _exactly(tool, arguments)
-        verdict = gate.permit(tx, job.claim, f"permit:{pending.key}", title, action, repeatable=tool.repeatable)
+    elif action := _action(job, tool, arguments):
+        verdict = gate.permit(tx, job.claim, f"permit:{pending.key}", action, repeatable=tool.repeatable)
     if isinstance(verdict, Go) and tool.act:
         verdict = tool.act(tx, Use(job, pending.key), arguments)
     if isinstance(verdict, Told):

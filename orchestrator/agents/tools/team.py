@@ -36,3 +36,7 @@ def ask(tx: Tx, use: Use, question: str, to: str = "", choices: tuple[str, ...] 
     """Ask a question and wait for the answer. `to` is an agent's name or "owner"; by default it goes to whoever gave
     you the task. The owner gets a button for each choice."""
     return questions.ask(tx, runs.held(tx, use.job.claim), use.key, question, to, choices)
+
+
+# Every model has these, whatever else it is granted.
+BY_RUN_KIND = {RunKind.CHAT: (delegate,), RunKind.TASK: (delegate, hand_off, report_status, ask)}

@@ -2,20 +2,30 @@
 
 from orchestrator.agents.tools import files, spending, team
 from orchestrator.agents.tools.base import Tool
+from orchestrator.agents.tools.permission import permission
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
 from orchestrator.store.schema import Run
 from orchestrator.store.states import RunKind
 
-IN_CONVERSATION = (team.delegate, files.read_file)
-IN_TASKS = (*IN_CONVERSATION, files.write_file, team.hand_off, team.report_status, team.ask, spending.spend)
+GRANTED = {RunKind.TASK: (files.read_file, files.write_file, spending.spend), RunKind.CHAT: (files.read_file,)}
+IN_TASKS = (*team.BY_RUN_KIND[RunKind.TASK], *GRANTED[RunKind.TASK])
 
 
-def tools_for(settings: Settings, run: Run) -> dict[str, Tool]:
-    """A hint, a verdict or an answer needs none, and a command agent brings its own."""
-    by_kind = {RunKind.TASK: IN_TASKS, RunKind.CHAT: IN_CONVERSATION}
-    tools = by_kind.get(run.kind, ()) if settings.config.agents[run.agent].model else ()
-    return {tool.spec.name: tool for tool in tools}
+class Toolbox:
+    """One for each worker."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    async def tools_for(self, run: Run) -> dict[str, Tool]:
+        """A hint, a verdict or an answer needs none, and a command agent brings its own."""
+        agent = self._settings.config.agents[run.agent]
+        tools = (*team.BY_RUN_KIND.get(run.kind, ()), *GRANTED.get(run.kind, ()))
+        return {tool.spec.name: tool for tool in (tools if agent.model else (permission,) if agent.preset else ())}
+
+    async def close(self) -> None:
+        """It holds nothing."""
 
 
 def check_rules(settings: Settings) -> None:

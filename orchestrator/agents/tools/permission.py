@@ -1,0 +1,19 @@
+"""Turns a permission prompt of a command agent's program into an approval card."""
+
+from dataclasses import replace
+
+from orchestrator.agents.tools.base import Arguments, Job, Use, tool
+from orchestrator.ledger.gate import Action
+
+
+def _asks(job: Job, arguments: Arguments) -> Action:
+    return Action(f"Let {job.run.agent} use one of its own tools", f"{arguments['name']} {arguments['input']}")
+
+
+@tool(repeatable=True)
+async def permission(use: Use, name: str, input: str) -> str:
+    """Ask the owner whether the program may use this tool with this input."""
+    return "The owner allows it, once."
+
+
+permission = replace(permission, asks=_asks)
