@@ -44,9 +44,17 @@ class _Output(asyncio.SubprocessProtocol):
 
 
 async def run_process(
-    argv: Sequence[str], *, stdin: bytes, cwd: Path, env: Mapping[str, str], timeout: float, limit: int = 1_000_000
+    argv: Sequence[str],
+    *,
+    stdin: bytes,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    limit: int = 1_000_000,
+    tidy: bool = False,
 ) -> Finished:
-    """Run `argv` in `cwd` to its end. A timeout or a cancellation kills its whole process group.
+    """Run `argv` in `cwd` to its end. A timeout or a cancellation kills its whole process group, and with `tidy`
+    so does a normal exit.
 
     OSError means that the program never started.
     """
@@ -59,7 +67,7 @@ async def run_process(
     finally:
         process = await starting
         try:
-            if not in_time:
+            if tidy or not in_time:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.get_pid(), signal.SIGKILL)
             await _within(LINGER, output.drained)

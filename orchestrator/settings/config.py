@@ -261,6 +261,12 @@ class ToolConfig(Section):
     approval: bool = False
 
 
+class ShellConfig(Section):
+    timeout: Duration = timedelta(minutes=5)
+    sandbox: bool = True  # false asks the owner about each command instead
+    read_only: tuple[str, ...] = ()  # more folders that the sandbox shows
+
+
 class ScheduleConfig(Section):
     min_interval: Duration = timedelta(minutes=1)
 
@@ -284,6 +290,7 @@ class Config(Section):
     approvals: ApprovalConfig = ApprovalConfig()
     budget: BudgetConfig = BudgetConfig()
     tools: dict[str, ToolConfig] = {}
+    shell: ShellConfig = ShellConfig()
     schedules: ScheduleConfig = ScheduleConfig()
     telegram: TelegramConfig = TelegramConfig()
     folder: FolderConfig = FolderConfig()

@@ -164,7 +164,9 @@ def _expand_paths(config: Config, user_home: str) -> Config:
     root = config.folder.root and _expand(config.folder.root, user_home)
     folder = config.folder.model_copy(update={"root": root})
     agents = {name: expanded(agent) for name, agent in config.agents.items()}
-    return config.model_copy(update={"agents": agents, "money": expanded(config.money), "folder": folder})
+    shell = config.shell.model_copy(update={"read_only": tuple(_expand(p, user_home) for p in config.shell.read_only)})
+    changed = {"agents": agents, "money": expanded(config.money), "folder": folder, "shell": shell}
+    return config.model_copy(update=changed)
 
 
 def _machine_zone(env: Mapping[str, str]) -> str:

@@ -3,13 +3,26 @@
 from orchestrator.agents.tools import files, spending, team
 from orchestrator.agents.tools.base import Tool
 from orchestrator.agents.tools.permission import permission
+from orchestrator.agents.tools.shell import shell
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings.config import Config
 from orchestrator.settings.load import Settings
 from orchestrator.store.schema import Run
 from orchestrator.store.states import RunKind
 
-GRANTED = {RunKind.TASK: (files.read_file, files.write_file, spending.spend), RunKind.CHAT: (files.read_file,)}
+GRANTED = {RunKind.TASK: (files.read_file, files.write_file, shell, spending.spend), RunKind.CHAT: (files.read_file,)}
 IN_TASKS = (*team.BY_RUN_KIND[RunKind.TASK], *GRANTED[RunKind.TASK])
+GROUPS = {"files": (files.read_file, files.write_file), "shell": (shell,), "spend": (spending.spend,)}
+DEFAULT_GRANTS = ("files", "shell", "fetch", "spend")
+
+
+def is_granted(config: Config, agent: str, name: str) -> bool:
+    """Whether the agent has this tool or group, by its own name or through its group."""
+    if agent not in config.agents:
+        return False
+    grants = config.agents[agent].tools
+    groups = [group for group, tools in GROUPS.items() if any(tool.spec.name == name for tool in tools)]
+    return not {name, *groups}.isdisjoint(DEFAULT_GRANTS if grants is None else grants)
 
 
 class Toolbox:

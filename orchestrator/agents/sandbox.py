@@ -1,0 +1,82 @@
+"""Confines a program with bubblewrap: it sees the system's programs and the workspace, and little else."""
+
+import logging
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix/store")
+# Not all of /etc, where services keep their passwords.
+ETC = (
+    *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "passwd", "group", "nsswitch.conf", "localtime"),
+    *("os-release", "mime.types", "fonts", "hosts", "resolv.conf", "services", "protocols", "ca-certificates"),
+    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust", "crypto-policies"),
+)
+ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
+PRIVATE = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
+PROBE_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def available() -> bool:
+    """Containers and some distributions install bubblewrap but deny it the namespaces that it needs."""
+    with tempfile.TemporaryDirectory() as home:
+        (workspace := Path(home, "workspace")).mkdir()
+        argv = wrap(["/bin/sh", "-c", ":"], workspace, network=False)
+        try:
+            tried = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=PROBE_SECONDS)
+        except (OSError, subprocess.TimeoutExpired):
+            return False
+    if tried.returncode:
+        log.warning("bubblewrap does not work here: %s", tried.stderr.decode(errors="replace").strip())
+    return tried.returncode == 0
+
+
+def wrap(
+    argv: Sequence[str],
+    workspace: Path,
+    *,
+    network: bool,
+    read_only: Sequence[Path] = (),
+    writable: Sequence[Path] = (),
+) -> list[str]:
+    """The command line that runs `argv` confined, in the workspace, with the environment that it is started with.
+
+    The folder that holds the workspace and the user's home look empty, but for the paths in them that are named here.
+    """
+    shown = [*map(Path, SYSTEM), *(Path("/etc", name) for name in ETC), *read_only]
+    binds = _binds(shown, "--ro-bind") | _binds([*writable, workspace], "--bind")
+    hidden = _hidden([workspace.absolute().parent, Path(os.path.expanduser("~"))], binds)  # noqa: PTH111
+    mounts: dict[Path, tuple[str, ...]] = {at: (how, str(source)) for at, (how, source) in binds.items()}
+    mounts |= dict.fromkeys(hidden - {workspace.resolve()}, ("--tmpfs",))
+    line = [shutil.which("bwrap") or "bwrap", *ISOLATION, *(["--share-net"] if network else []), *PRIVATE]
+    for at in sorted(mounts):  # a folder before what is in it
+        line += [*mounts[at], str(at)]
+    for at in (*sorted(hidden - {workspace.resolve()}), Path("/")):
+        line += ["--remount-ro", str(at)]
+    return [*line, "--chdir", str(workspace.resolve()), "--", *argv]
+
+
+def _binds(paths: Sequence[Path], how: str) -> dict[Path, tuple[str, Path]]:
+    """By mount point. A link is bound under both of its names, unless a bound folder already shows the link itself."""
+    binds = {}
+    present = [path.absolute() for path in paths if os.access(path, os.F_OK)]
+    for path in present:
+        binds[path.resolve()] = how, path.resolve()
+        if not any(folder in path.parents for folder in (*present, *map(Path, SYSTEM))):
+            binds[path] = how, path.resolve()
+    return binds
+
+
+def _hidden(homes: Sequence[Path], binds: dict[Path, tuple[str, Path]]) -> set[Path]:
+    """Every place where a home would show. Some system accounts have a home, such as /, that cannot be covered."""
+    needed = {Path(name).resolve() for name in (*SYSTEM, "/", "/tmp", "/dev", "/usr/bin", "/usr/sbin")}
+    real = {home.resolve() for home in homes if os.access(home, os.F_OK)} - needed
+    bound = ((at, source, home) for at, (_, source) in binds.items() for home in real)
+    return real | {at / home.relative_to(source) for at, source, home in bound if home.is_relative_to(source)}

@@ -1,0 +1,63 @@
+"""The `shell` tool: in the sandbox where there is one, and otherwise only with the owner's yes."""
+
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.agents import sandbox
+from orchestrator.agents.process import run_process
+from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Use, tool
+from orchestrator.ledger.gate import Action
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.times import duration_text
+from orchestrator.settings.load import Settings
+
+MAX_OUTPUT_BYTES = 5_000_000
+MAX_COMMAND_BYTES = 100_000  # Linux takes 128 KiB in one argument
+
+
+def is_sandboxed(settings: Settings) -> bool:
+    return settings.config.shell.sandbox and sandbox.available()
+
+
+def _asks(job: Job, arguments: Arguments) -> Action | None:
+    if is_sandboxed(job.settings):
+        return None
+    return Action("Run a command with no sandbox", arguments["command"], family="shell")
+
+
+@tool(repeatable=False)
+async def shell(use: Use, command: str) -> str:
+    """Run a shell command in the team's workspace, and get its output. Each call starts afresh: only files in the
+    workspace last, and background processes end with it. There may be no network."""
+    settings, limits = use.job.settings, use.job.settings.config.shell
+    agent = settings.config.agents[use.job.run.agent]
+    if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+        raise CrewlineError(f"A command is text of up to {MAX_COMMAND_BYTES:,} bytes. Put a longer one in a file.")
+    argv = [shutil.which("bash", path=os.defpath) or "/bin/sh", "-c", f"exec 2>&1; {command}"]
+    env = settings.child_env(agent.env)
+    try:
+        settings.workspace.mkdir(parents=True, exist_ok=True)
+        if is_sandboxed(settings):
+            shown = [settings.home / Path(folder) for folder in limits.read_only]
+            argv = sandbox.wrap(argv, settings.workspace, network=agent.network, read_only=shown)
+            env |= {"HOME": "/tmp", "TMPDIR": "/tmp"}
+        seconds = limits.timeout.total_seconds()
+        done = await run_process(
+            argv, stdin=b"", cwd=settings.workspace, env=env, timeout=seconds, limit=MAX_OUTPUT_BYTES, tidy=True
+        )
+    except OSError as error:
+        raise CrewlineError(f"The shell could not be started: {error.strerror or error}.") from None
+    output, note = (done.stdout + done.stderr).rstrip(), ""
+    if done.clipped:
+        note = f"Output past {MAX_OUTPUT_BYTES:,} bytes was dropped. Redirect it to a file to keep it all.\n"
+    if done.code is None:
+        raise OutcomeUnknown(f"The command was stopped after {duration_text(limits.timeout)}.\n{note}{output}".strip())
+    if done.code:
+        ending = f"exited with {done.code}" if done.code > 0 else f"was ended by signal {-done.code}"
+        raise CrewlineError(f"The command {ending}.\n{note}{output}".strip())
+    return note + output or "The command succeeded, with no output."
+
+
+shell = replace(shell, asks=_asks)
