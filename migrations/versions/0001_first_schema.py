@@ -93,6 +93,19 @@ def upgrade() -> None:
     )
     op.create_index("messages_by_room", "messages", ["project", "room", "id"], unique=False)
     op.create_table(
+        "notes",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("is_decision", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["project"], ["projects.name"], name=op.f("fk_notes_project")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_notes")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("notes_by_agent", "notes", ["project", "agent"], unique=False)
+    op.create_table(
         "places",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -142,7 +155,15 @@ def upgrade() -> None:
         sa.Column("root_id", sa.BigInteger(), nullable=True),
         sa.Column("parent_id", sa.BigInteger(), nullable=True),
         sa.Column("schedule_id", sa.BigInteger(), nullable=True),
+        sa.Column("follows_id", sa.BigInteger(), nullable=True),
         sa.Column("depth", sa.BigInteger(), nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=True),
+        sa.Column("check", sa.Text(), nullable=True),
+        sa.Column("check_by", sa.Text(), nullable=True),
+        sa.Column("checks_passed", sa.BigInteger(), nullable=False),
+        sa.Column("draft", sa.Text(), nullable=True),
+        sa.Column("speakers", sa.Text(), nullable=True),
+        sa.Column("turn", sa.BigInteger(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("waiting_on", sa.Text(), nullable=True),
         sa.Column("deadline", sa.DateTime(), nullable=True),
@@ -158,6 +179,7 @@ def upgrade() -> None:
         sa.Column("result", sa.Text(), nullable=True),
         sa.Column("closed_at", sa.DateTime(), nullable=True),
         sa.CheckConstraint("(closed_at IS NULL) = (state IN ('TASK', 'ACK', 'BLOCKED'))", name="closed_matches_state"),
+        sa.ForeignKeyConstraint(["follows_id"], ["tasks.id"], name=op.f("fk_tasks_follows_id")),
         sa.ForeignKeyConstraint(["parent_id"], ["tasks.id"], name=op.f("fk_tasks_parent_id")),
         sa.ForeignKeyConstraint(["place_id"], ["places.id"], name=op.f("fk_tasks_place_id")),
         sa.ForeignKeyConstraint(["project"], ["projects.name"], name=op.f("fk_tasks_project")),
@@ -199,6 +221,19 @@ def upgrade() -> None:
         sqlite_where=sa.text("root_id IS NOT NULL"),
         postgresql_where=sa.text("root_id IS NOT NULL"),
     )
+    op.create_table(
+        "dependencies",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("task_id", sa.BigInteger(), nullable=False),
+        sa.Column("needs_id", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["needs_id"], ["tasks.id"], name=op.f("fk_dependencies_needs_id")),
+        sa.ForeignKeyConstraint(["task_id"], ["tasks.id"], name=op.f("fk_dependencies_task_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_dependencies")),
+        sa.UniqueConstraint("task_id", "needs_id", name=op.f("uq_dependencies_task_id_needs_id")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("dependencies_by_need", "dependencies", ["needs_id"], unique=False)
     op.create_table(
         "events",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -287,8 +322,8 @@ def upgrade() -> None:
         "runs",
         ["task_id"],
         unique=True,
-        sqlite_where=sa.text("kind = 'task' AND state <> 'ended'"),
-        postgresql_where=sa.text("kind = 'task' AND state <> 'ended'"),
+        sqlite_where=sa.text("kind IN ('task', 'check', 'review', 'debate') AND state <> 'ended'"),
+        postgresql_where=sa.text("kind IN ('task', 'check', 'review', 'debate') AND state <> 'ended'"),
     )
     op.create_index("runs_by_state", "runs", ["state", "agent"], unique=False)
     op.create_index("runs_by_task", "runs", ["task_id"], unique=False)

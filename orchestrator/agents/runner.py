@@ -1,51 +1,86 @@
 """The run loop: one step at a time, each saved before the next begins."""
 
-from orchestrator.agents import calling, prompts, transcript
+import asyncio
+from dataclasses import dataclass
+
+from orchestrator.agents import calling, checking, prompts, transcript
 from orchestrator.agents.calling import Answer, Model
 from orchestrator.agents.providers.base import Reply, Said, Stop
 from orchestrator.agents.tools import dispatch
 from orchestrator.agents.tools.base import Job
-from orchestrator.agents.transcript import Transcript
-from orchestrator.ledger import leases, replies, runs
+from orchestrator.agents.transcript import Kind, Transcript
+from orchestrator.ledger import journal, leases, replies, roster, runs
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import one_line
+from orchestrator.protocol.text import clip, one_line
+from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.load import _read as read_text
+from orchestrator.store.schema import Run
+from orchestrator.store.states import RunKind
 from orchestrator.store.tx import Tx
+
+CONSTITUTION = "AGENT_CONSTITUTION.md"  # in CREWLINE_HOME, where no agent's tools can rewrite it
+MAX_CONSTITUTION = 20_000
+MAX_SUMMARY = 20_000
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What holds for as long as a worker has the run."""
+
+    job: Job
+    agent: AgentConfig
+    constitution: str
 
 
 async def work(job: Job, model: Model) -> None:
     """Go on until the ledger says that the claim is over, or the worker stops."""
-    limits, story = job.settings.config.tasks, Transcript()
+    if job.run.kind is RunKind.CHECK:
+        return await checking.work(job)
+    limits, story, name = job.settings.config.tasks, Transcript(), job.run.agent
+    setting = Setting(job, await job.store.read(roster.config_of, job.run.project, name), await _constitution(job))
     while not job.stopping:
-        story = await job.store.write(_catch_up, job, story)
+        story = await job.store.write(_catch_up, setting, story)
         if story.pending:
             if (repeats := story.repeats()) >= limits.max_repeats:
-                name = one_line(story.pending[0].call.name, 64)
-                raise CrewlineError(f"{job.run.agent} made the same {name} call {repeats} times in a row.")
+                tool = one_line(story.pending[0].call.name, 64)
+                raise CrewlineError(f"{name} made the same {tool} call {repeats} times in a row.")
             await dispatch.perform(job, story.pending[0])
         elif story.replies >= limits.max_steps:
-            raise CrewlineError(
-                f"{job.run.agent} used all {limits.max_steps} steps (tasks.max_steps) without finishing."
-            )
+            raise CrewlineError(f"{name} used all {limits.max_steps} steps (tasks.max_steps) without finishing.")
         else:
             answer = await calling.call(job.store, job.claim, model, story.request)
-            if not await job.store.write(_take_answer, job, answer):
-                return
+            if not await job.store.write(_take_answer, job, story, answer):
+                break
+    return None
 
 
-def _catch_up(tx: Tx, job: Job, story: Transcript) -> Transcript:
+async def _constitution(job: Job) -> str:
+    text = (await asyncio.to_thread(read_text, job.settings.home / CONSTITUTION)).strip()
+    if len(text) > MAX_CONSTITUTION:  # cutting it short would drop rules unnoticed
+        raise CrewlineError(f"{CONSTITUTION} has {len(text):,} characters. Shorten it to {MAX_CONSTITUTION:,}.")
+    return text
+
+
+def _catch_up(tx: Tx, setting: Setting, story: Transcript) -> Transcript:
     """Read what is saved. Before a model call, add the opening or whatever has been said to the agent since."""
+    job, agent = setting.job, setting.agent
     run, redact = runs.proceed(tx, job.claim), job.settings.redact
     story = story.caught_up(tx, run)
-    if story.pending:
+    if story.pending or story.summarising:
         return story
+    if roster.config_of(tx, run.project, run.agent).model != agent.model:
+        raise runs.Paused  # given back, and at once claimed again with the new model
+    if agent.model and story.can_shrink and story.tokens() > agent.context_tokens and not _is_paused(story):
+        runs.save_step(tx, run, Kind.SUMMARISE, {"text": prompts.SUMMARISE})
+        return story.caught_up(tx, run)
     said = []
     if not story.turns:
-        system = prompts.system(tx, run, has_tools=job.settings.config.agents[run.agent].model is not None)
+        system = prompts.system(tx, run, setting.constitution, has_tools=agent.model is not None)
         transcript.save_opening(tx, run, redact(system), (tool.spec for tool in job.tools.values()))
         said.append(prompts.opening(tx, run))
     if unread := runs.take_unread(tx, run):
         said.append(prompts.news(unread))
-    elif story.turns and isinstance(last := story.turns[-1], Reply) and last.stop is not Stop.PAUSED:
+    elif story.turns and isinstance(story.turns[-1], Reply) and not _is_paused(story):
         said.append("Go on.")
     if not said:
         return story
@@ -53,7 +88,11 @@ def _catch_up(tx: Tx, job: Job, story: Transcript) -> Transcript:
     return story.caught_up(tx, run)
 
 
-def _take_answer(tx: Tx, job: Job, answer: Answer) -> bool:
+def _is_paused(story: Transcript) -> bool:
+    return isinstance(last := story.turns[-1], Reply) and last.stop is Stop.PAUSED
+
+
+def _take_answer(tx: Tx, job: Job, story: Transcript, answer: Answer) -> bool:
     """Save a reply and act on it in one transaction. False once the claim is over."""
     answer.settle(tx, job.claim)
     reply, run = answer.reply, runs.holding(tx, job.claim)
@@ -61,14 +100,25 @@ def _take_answer(tx: Tx, job: Job, answer: Answer) -> bool:
     if run is None:
         leases.log_late(tx, job.claim, text)
         return False
+    if story.summarising or (reply.stop is Stop.OVERFLOW and story.can_shrink):
+        _compact(tx, job, run, clip(text, MAX_SUMMARY) if story.summarising and text.strip() else story.summary)
+        return True
     transcript.save(tx, run, reply)
     if reply.stop is Stop.REFUSED:
         leases.fail(tx, run, f"The model refused. {one_line(text, 500)}".strip())
     elif reply.stop is Stop.OVERFLOW:
-        leases.fail(tx, run, "The history no longer fits the model.")
+        leases.fail(tx, run, "The task and its history do not fit the model, even when shortened.")
     elif reply.stop is Stop.TRUNCATED:  # its tags do not act, since a result may be cut short
         reminder = "Your reply hit the length limit, so it was dropped. Send it again, shorter."
         replies.remind(tx, run, reminder, f"The reply hit the length limit (agents.{run.agent}.max_tokens).")
     else:
         replies.hear(tx, job.claim, text, final=not reply.calls and reply.stop is Stop.FINISHED)
     return runs.holding(tx, job.claim) is not None
+
+
+def _compact(tx: Tx, job: Job, run: Run, summary: str) -> None:
+    """The goal and the open commitments come from the ledger, so a poor summary cannot lose them."""
+    opening = job.settings.redact(prompts.opening(tx, run, summary))
+    runs.save_step(tx, run, Kind.COMPACTED, {"text": opening, "summary": summary})
+    runs.sign_of_life(tx, run)
+    journal.record(tx, run, "compacted", f"{run.agent}'s history is compacted")

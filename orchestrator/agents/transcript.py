@@ -1,4 +1,7 @@
-"""A run's saved steps, as the turns that a provider takes. It only grows, because thinking blocks demand that."""
+"""A run's saved steps, as the turns that a provider takes. It only grows, because thinking blocks demand that.
+
+Compaction is a step too: from there on the turns start afresh, with no reply of the model's left in them.
+"""
 
 import json
 from collections.abc import Iterable
@@ -13,6 +16,8 @@ from orchestrator.ledger import runs
 from orchestrator.store.schema import Run, Step
 from orchestrator.store.tx import Tx
 
+BYTES_PER_TOKEN = 3  # on the low side, so that compaction comes early rather than late
+
 
 class Kind(StrEnum):
     OPENING = auto()  # the system prompt and the tools, frozen for the whole run
@@ -20,6 +25,8 @@ class Kind(StrEnum):
     REPLY = auto()
     STARTED = auto()  # a tool that is unsafe to repeat is about to run
     RESULT = auto()
+    SUMMARISE = auto()  # the next reply is a summary, and nothing in it acts
+    COMPACTED = auto()
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,9 @@ class Transcript:
     pending: tuple[Pending, ...] = ()  # the calls of the last reply that have no result yet
     last_step: int = 0
     replies: int = 0
+    finished: tuple[tuple[ToolCall, ToolResult], ...] = ()  # every call so far, compacted or not
+    summary: str = ""  # the latest that the model wrote
+    summarising: bool = False
 
     @property
     def request(self) -> Request:
@@ -52,17 +62,32 @@ class Transcript:
 
     def repeats(self) -> int:
         """How many times in a row the next call has been made, itself included."""
-        calls = [call for turn in self.turns if isinstance(turn, Reply) for call in turn.calls]
-        made = [_signature(call) for call in calls[: len(calls) - len(self.pending) + 1]]
-        return len(list(takewhile(made[-1].__eq__, reversed(made))))
+        same = _signature(self.pending[0].call).__eq__
+        return 1 + len(list(takewhile(same, (_signature(call) for call, _ in reversed(self.finished)))))
+
+    @property
+    def can_shrink(self) -> bool:
+        return any(isinstance(turn, Reply) for turn in self.turns)
+
+    def tokens(self) -> int:
+        """The size of the next request: what the provider last counted, and an estimate for the rest."""
+        since = 0
+        for turn in reversed(self.turns):
+            if isinstance(turn, Reply) and turn.usage and turn.usage.input:
+                return turn.usage.input + turn.usage.output + since // BYTES_PER_TOKEN
+            calls = turn.calls if isinstance(turn, Reply) else ()
+            since += len("".join([turn.text, *(call.arguments for call in calls)]).encode(errors="replace"))
+        return (since + len(self.system)) // BYTES_PER_TOKEN
 
     def _after(self, step: Step) -> Self:
         body = step.body
         match kind := Kind(step.kind):
             case Kind.OPENING:
                 return replace(self, system=body["system"], tools=tuple(ToolSpec(**tool) for tool in body["tools"]))
-            case Kind.SAID:
-                return replace(self, turns=(*self.turns, Said(**body)))
+            case Kind.SAID | Kind.SUMMARISE:
+                return replace(self, turns=(*self.turns, Said(**body)), summarising=kind is Kind.SUMMARISE)
+            case Kind.COMPACTED:
+                return replace(self, turns=(Said(body["text"]),), summary=body["summary"], summarising=False)
             case Kind.REPLY:
                 calls = tuple(ToolCall(**call) for call in body["calls"])
                 usage = Usage(**body["usage"]) if body["usage"] else None
@@ -72,7 +97,9 @@ class Transcript:
             case Kind.STARTED:
                 return replace(self, pending=(replace(self.pending[0], started=True), *self.pending[1:]))
             case Kind.RESULT:
-                return replace(self, turns=(*self.turns, ToolResult(**body)), pending=self.pending[1:])
+                result = ToolResult(**body)
+                finished = (*self.finished, (self.pending[0].call, result))
+                return replace(self, turns=(*self.turns, result), pending=self.pending[1:], finished=finished)
             case _:
                 assert_never(kind)
 
@@ -90,3 +117,8 @@ def save_opening(tx: Tx, run: Run, system: str, tools: Iterable[ToolSpec]) -> No
 def save(tx: Tx, run: Run, turn: Turn) -> None:
     kind = Kind.SAID if isinstance(turn, Said) else Kind.REPLY if isinstance(turn, Reply) else Kind.RESULT
     runs.save_step(tx, run, kind, asdict(turn))
+
+
+def calls_made(tx: Tx, run: Run) -> list[tuple[ToolCall, ToolResult | None]]:
+    story = Transcript().caught_up(tx, run)
+    return [*story.finished, *((pending.call, None) for pending in story.pending[:1])]

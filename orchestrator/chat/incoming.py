@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from orchestrator.chat.card import Card
+from orchestrator.ledger import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Outgoing, Place
+from orchestrator.store.schema import Outgoing, Place, Task
 from orchestrator.store.states import Priority, View
 from orchestrator.store.tx import Tx
 
@@ -29,6 +30,12 @@ class Incoming:
     text: str
     replying_to: Outgoing | None = None
     quoted: bool = False  # someone else's words, passed along: never a command and never a tag
+
+
+def give(tx: Tx, message: Incoming, order: tasks.Order) -> Task:
+    if order.check:  # it runs with no approval
+        message.sender.require_owner()
+    return tasks.create(tx, message.place, order)
 
 
 def reply(tx: Tx, place: Place, card: Card | str, task_id: int | None = None) -> None:

@@ -3,7 +3,7 @@
 import re
 
 from orchestrator.chat import approval_cards, commands
-from orchestrator.chat.incoming import Incoming, reply
+from orchestrator.chat.incoming import Incoming, give, reply
 from orchestrator.ledger import blocks, conversation, decisions, roster, tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
@@ -54,7 +54,7 @@ def _obey(tx: Tx, message: Incoming, found: tuple[Tag, ...]) -> None:
     """Tasks first, so that a tag above a new task is a grant for it."""
     project, about = message.place.project, _subject(tx, message)
     made = [
-        tasks.create(tx, message.place, tasks.Order(tag.text, tag.to, tag.name))
+        give(tx, message, tasks.Order.read(tag.text, tag.to, tag.name))
         for tag in found
         if tag.kind in (Kind.TASK, Kind.HANDOFF)
     ]
@@ -89,6 +89,9 @@ def _converse(tx: Tx, message: Incoming, text: str) -> None:
         reply(tx, message.place, f"Passed on to {task.assignee}.", task.id)
         return
     named = ADDRESSED.match(text)
+    if isinstance(task, Task) and not (named and named[1]):
+        conversation.follow_up(tx, message.place, task, text)
+        return
     if named and text[named.end() :] and (named[1] or roster.find(tx, message.place.project, named[2])):
         conversation.talk(tx, message.place, text[named.end() :], named[1] or named[2])
     else:

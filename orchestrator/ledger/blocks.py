@@ -12,11 +12,11 @@ BLOCKS_BEFORE_TAKEOVER = 2
 MAX_REASON = 2000
 
 
-def block(tx: Tx, task: Task, reason: str) -> None:
+def block(tx: Tx, task: Task, reason: str, *, hint: str = "", hint_by: str = journal.CREWLINE) -> None:
     """Record a block: the first earns a retry, the second a takeover."""
     task = _record_block(tx, task, reason)
     if task.blocks_by_assignee < BLOCKS_BEFORE_TAKEOVER and roster.find(tx, task.project, task.assignee):
-        _request_retry(tx, task)
+        retry(tx, task, hint, hint_by) if hint else _request_retry(tx, task)
     elif taker := _next_taker(tx, task):
         _take_over(tx, task, taker)
     else:
@@ -90,13 +90,16 @@ def _request_retry(tx: Tx, task: Task) -> None:
 def _next_taker(tx: Tx, task: Task) -> Agent | None:
     if task.taken_over:
         return None
+    if speakers := tasks.turns_left(task):  # in a debate, whoever can still speak sums up
+        return next(iter(roster.stand_ins(tx, task.project, speakers[0])), None)
     return _asking_agent(tx, task) or next(iter(roster.stand_ins(tx, task.project, task.assignee)), None)
 
 
 def _take_over(tx: Tx, task: Task, taker: Agent) -> None:
-    headline = f"🤝 Takeover: {taker.name} takes over {task.name} from {task.assignee}"
+    former = next(iter(tasks.turns_left(task)), task.assignee)
+    headline = f"🤝 Takeover: {taker.name} takes over {task.name} from {former}"
     journal.record(tx, task, "takeover", headline, tell=Priority.ROUTINE)
-    _transfer(tx, task, taker, f"{task.assignee} could not finish this task, so you take it over.")
+    _transfer(tx, task, taker, f"{former} could not finish this task, so you take it over.")
 
 
 def _transfer(tx: Tx, task: Task, agent: Agent, said: str) -> None:

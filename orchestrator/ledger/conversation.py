@@ -1,6 +1,6 @@
 """What an owner says to agents in plain words."""
 
-from orchestrator.ledger import blocks, journal, roster, runs
+from orchestrator.ledger import blocks, journal, roster, runs, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Run, Task
@@ -28,6 +28,13 @@ def steer(tx: Tx, task: Task, text: str) -> None:
     if task.waiting_on is Wait.TASKS and (run := runs.attempt_at(tx, task)):
         runs.requeue(tx, run)
     return None
+
+
+def follow_up(tx: Tx, place: Place, earlier: Task, text: str) -> Task:
+    """A new task that goes on from a closed one, with its history, for the same agent if it is still there."""
+    agent = roster.find(tx, earlier.project, earlier.assignee)
+    order = tasks.Order(text, agent.name if agent else None, stem=f"{earlier.name.partition('-again')[0][:50]}-again")
+    return tasks.create(tx, place, order, follows_id=earlier.id)
 
 
 def overhear(tx: Tx, place: Place, sender: str, text: str) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from orchestrator.ledger import approvals, blocks, journal, orders, outbox, runs
+from orchestrator.ledger import approvals, blocks, checks, journal, orders, outbox, runs
 from orchestrator.ledger.runs import Claim
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
@@ -28,8 +28,9 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True) -> list[tuple
                 running.append(_take(tx, run, leased))
                 claimed.append(running[-1])
         held = Counter(run.agent for run in running if run.kind is RunKind.TASK)
+        answering = {run.agent for run in running if run.kind is RunKind.ANSWER}  # open questions come first
         for agent in agents:
-            if (room := task_slots(tx, agent) - held[agent]) > 0:
+            if agent not in answering and (room := task_slots(tx, agent) - held[agent]) > 0:
                 queued = db.runs.all(tx, *ready, c.agent == agent, c.kind == RunKind.TASK, limit=room)
                 claimed += [_take(tx, run, leased) for run in queued if orders.deliver(tx, run)]
     return [(Claim(run.id, run.fence), run) for run in claimed]
@@ -66,8 +67,10 @@ def give_up(tx: Tx, claim: Claim, reason: str) -> None:
 def fail(tx: Tx, run: Run, reason: str) -> None:
     """A run cannot go on. Each kind has somewhere else for its work to go."""
     runs.move(tx, run, RunState.ENDED)
-    if run.kind is RunKind.TASK:
+    if run.kind in (RunKind.TASK, RunKind.DEBATE):
         blocks.block(tx, runs.task_of(tx, run), reason)
+    elif run.kind in (RunKind.CHECK, RunKind.REVIEW):
+        checks.unchecked(tx, run, reason)
     elif run.kind is RunKind.CHAT:
         journal.record(tx, run, "failed", f"⚠️ {run.agent} could not answer", clip(reason, 1000), tell=Priority.URGENT)
     elif run.kind is RunKind.HINT:
@@ -82,7 +85,7 @@ def fail(tx: Tx, run: Run, reason: str) -> None:
 
 def on_death(tx: Tx, run: Run) -> None:
     """A lease ran out. That is not the agent's fault, unless it keeps happening."""
-    if run.kind is RunKind.TASK:
+    if run.holds_task:
         task = runs.task_of(tx, run)
         deaths = db.tasks.update(tx, task, deaths=task.deaths + 1).deaths
     else:
@@ -116,7 +119,7 @@ def _take(tx: Tx, run: Run, leased: bool) -> Run:
     lease_until = tx.now + tx.config.tasks.lease if leased else None
     run = db.runs.update(tx, run, state=RunState.RUNNING, fence=run.fence + 1, lease_until=lease_until)
     runs.sign_of_life(tx, run)
-    if run.kind is RunKind.TASK and (task := runs.task_of(tx, run)).state is TaskState.TASK:
+    if run.holds_task and (task := runs.task_of(tx, run)).state is TaskState.TASK:
         outbox.redraw(tx, View.TASK, db.tasks.update(tx, task, state=TaskState.ACK, note=""))
         journal.say_on(
             tx, task, run.agent, f"[ACK:{task.name}]", to=task.requester if task.requester != run.agent else None

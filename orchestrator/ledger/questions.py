@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from orchestrator.ledger import approvals, gate, journal, roster, runs
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Approval, Run
 from orchestrator.store.states import ApprovalKind, ApprovalState, Wait
 from orchestrator.store.tx import Tx
@@ -35,6 +36,9 @@ def _open(tx: Tx, run: Run, call: str, text: str, to: str | None, choices: Seque
         raise CrewlineError(f"A question has 1 to {MAX_QUESTION:,} characters.")
     if len(choices) > MAX_CHOICES or not all(0 < len(choice.strip()) <= MAX_CHOICE for choice in choices):
         raise CrewlineError(f"A question has at most {MAX_CHOICES} choices, each of 1 to {MAX_CHOICE} characters.")
+    most, c = tx.config.tasks.max_questions, db.approvals.c
+    if db.approvals.count(tx, c.run_id == run.id, c.kind == ApprovalKind.QUESTION) >= most:
+        raise runs.Runaway(f"{run.agent} asked {most} questions (tasks.max_questions) and still could not finish.")
     task = runs.task_of(tx, run)
     peer: Agent | None
     if to and to.lower() != journal.OWNER:

@@ -4,7 +4,20 @@ import re
 import uuid
 from contextlib import suppress
 
-from orchestrator.ledger import approvals, blocks, decisions, journal, leases, orders, questions, runs, tasks
+from orchestrator.ledger import (
+    approvals,
+    blocks,
+    checks,
+    debates,
+    decisions,
+    delegation,
+    journal,
+    leases,
+    orders,
+    questions,
+    runs,
+    tasks,
+)
 from orchestrator.ledger.runs import Claim
 from orchestrator.protocol import tags
 from orchestrator.protocol.amounts import parse_amount
@@ -59,6 +72,8 @@ def _act_on_tags(tx: Tx, claim: Claim, parsed: Parsed, final: bool) -> None:
                 raise CrewlineError("It came after a request that had to be answered first. Send it again if need be.")
             with tx.connection.begin_nested():
                 _act(tx, run, tag)
+        except runs.Runaway as error:
+            leases.fail(tx, run, str(error))
         except CrewlineError as error:
             runs.tell(tx, run, f"Your {tag.kind} tag had no effect. {error}")
 
@@ -66,7 +81,12 @@ def _act_on_tags(tx: Tx, claim: Claim, parsed: Parsed, final: bool) -> None:
 def _act(tx: Tx, run: Run, tag: Tag) -> None:
     call = f"{approvals.BY_TAG}{uuid.uuid4()}"
     if tag.kind is Kind.TASK or (tag.kind is Kind.HANDOFF and run.kind is RunKind.CHAT):
-        tasks.delegate(tx, run, tasks.Order(tag.text, tag.to, tag.name), outright=tag.kind is Kind.HANDOFF)
+        order = tasks.Order.read(tag.text, tag.to, tag.name)
+        if order.check:
+            raise CrewlineError(
+                "A check command can be named only through the delegate tool, by an agent with a shell."
+            )
+        delegation.delegate(tx, run, order, outright=tag.kind is Kind.HANDOFF)
     elif run.kind is RunKind.CHAT:
         return
     elif tag.kind is Kind.STATUS and tag.text:
@@ -78,7 +98,7 @@ def _act(tx: Tx, run: Run, tag: Tag) -> None:
     elif tag.kind is Kind.HANDOFF:
         if not _is_about(tx, runs.task_of(tx, run), tag):
             raise CrewlineError(f"You do not hold {tag.name}.")
-        tasks.hand_off(tx, run, tag.to, tag.text)
+        delegation.hand_off(tx, run, tag.to, tag.text)
 
 
 def _is_about(tx: Tx, task: Task, tag: Tag) -> bool:
@@ -96,8 +116,8 @@ def _conclude_task(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
         if closing:
             runs.tell(tx, run, "Your DONE was not taken, because there is news that you had not seen. Send it again.")
         return None if unread else runs.wait(tx, run, Wait.TASKS)
-    if closing and closing.text:
-        return tasks.finish(tx, task, f"{parsed.prose}\n\n{closing.text}".strip())
+    if closing and not tags.is_filler(result := f"{parsed.prose}\n\n{closing.text}".strip()):
+        return checks.submit(tx, task, result)
     fault = "a DONE with no result" if closing else "no closing tag" if text else "an empty reply"
     reminder = (
         f"You sent {fault}. {' '.join(parsed.problems[:3])}\n"
@@ -129,13 +149,33 @@ def _conclude_hint(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
 def _conclude_verdict(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     assert run.approval_id is not None
     approval = db.approvals.get(tx, run.approval_id)
-    verdicts = [tag for tag in parsed.tags if tag.kind in (Kind.APPROVED, Kind.REFUSED)]
-    if len({tag.kind for tag in verdicts}) != 1:
+    if (verdict := _verdict(parsed)) is None:
         return leases.fail(tx, run, f"Neither a plain APPROVED nor a plain REFUSED: {one_line(text)}")
-    yes, reason = verdicts[0].kind is Kind.APPROVED, verdicts[0].text or parsed.prose
-    if yes and (named := _amounts(verdicts[0].text)) and approval.amount not in named:
+    yes, reason = verdict.kind is Kind.APPROVED, verdict.text or parsed.prose
+    if yes and (named := _amounts(verdict.text)) and approval.amount not in named:
         return leases.fail(tx, run, f"It approved another amount: {one_line(text)}")
     return decisions.peer_decides(tx, approval, run.agent, yes=yes, answer=clip(reason, 1000))
+
+
+def _verdict(parsed: Parsed) -> Tag | None:
+    verdicts = [tag for tag in parsed.tags if tag.kind in (Kind.APPROVED, Kind.REFUSED)]
+    return verdicts[0] if len({tag.kind for tag in verdicts}) == 1 else None
+
+
+def _conclude_review(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    if verdict := _verdict(parsed):
+        findings = f"{parsed.prose}\n{verdict.text}".strip() or "No reason was given."
+        checks.conclude(tx, run, passed=verdict.kind is Kind.APPROVED, findings=findings)
+    else:
+        reminder = 'Start your reply with "APPROVED:" or "REFUSED:", and then give your findings.'
+        remind(tx, run, reminder, f"{run.agent} gave no clear verdict: {one_line(text)}")
+
+
+def _conclude_turn(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    if text:
+        debates.take_turn(tx, run, text)
+    else:
+        remind(tx, run, "Your reply was empty. Say your piece.", f"{run.agent} said nothing, even after a reminder.")
 
 
 def _amounts(text: str) -> set[int]:
@@ -155,6 +195,8 @@ def _conclude_answer(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
 
 _CONCLUDE = {
     RunKind.TASK: _conclude_task,
+    RunKind.REVIEW: _conclude_review,
+    RunKind.DEBATE: _conclude_turn,
     RunKind.CHAT: _conclude_chat,
     RunKind.HINT: _conclude_hint,
     RunKind.VERDICT: _conclude_verdict,

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from orchestrator.ledger import journal, outbox, places, roster
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.records import Condition
 from orchestrator.store.schema import Approval, Message, Run, Step, Task
@@ -12,6 +13,7 @@ from orchestrator.store.states import Mode, RunKind, RunState, View, Wait
 from orchestrator.store.tx import Tx
 
 LIVE = db.runs.c.state.in_((RunState.READY, RunState.RUNNING, RunState.WAITING))
+OCCUPYING = (RunKind.TASK, RunKind.ANSWER)  # an agent starts no new task while it has one of these
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class StaleClaim(Exception):
 
 class Paused(Exception):
     """Nothing may start now. The holder gives the run back."""
+
+
+class Runaway(CrewlineError):
+    """An agent has hit a limit on passing work or questions around. Its run fails."""
 
 
 def holding(tx: Tx, claim: Claim) -> Run | None:
@@ -61,7 +67,7 @@ def lineage(tx: Tx, task_id: int | None) -> list[int]:
 
 def attempt_at(tx: Tx, task: Task) -> Run | None:
     """The run that holds a task, or is queued or waiting to."""
-    return db.runs.first(tx, db.runs.c.task_id == task.id, db.runs.c.kind == RunKind.TASK, LIVE)
+    return db.runs.first(tx, db.runs.c.task_id == task.id, db.runs.c.kind.in_(db.HOLDING), LIVE)
 
 
 def start(tx: Tx, about: Task | Approval, agent: str, kind: RunKind, prompt: str = "", cursor: int = 0) -> Run:
@@ -86,7 +92,7 @@ def move(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
         in_flight = (db.calls.c.run_id == run.id, ~db.calls.c.settled)
         db.calls.delete(tx, *in_flight, db.calls.c.starts_at > tx.now)
         db.calls.update_all(tx, *in_flight, settled=True)
-        if run.kind is RunKind.TASK:
+        if run.kind in OCCUPYING:
             roster.mark_free(tx, run.project, run.agent)
     return db.runs.update(tx, run, state=state, lease_until=None, **changes)
 
@@ -99,14 +105,14 @@ def end_all(tx: Tx, *where: Condition) -> None:
 def wait(tx: Tx, run: Run, why: Wait, approval: Approval | None = None) -> None:
     """Free the worker and the agent, and stop the task's clock."""
     move(tx, run, RunState.WAITING, approval_id=approval.id if approval else None)
-    if run.kind is RunKind.TASK:
+    if run.holds_task:
         outbox.redraw(tx, View.TASK, db.tasks.update(tx, task_of(tx, run), waiting_on=why, deadline=None))
 
 
 def requeue(tx: Tx, run: Run) -> None:
     """Let a run go on from its last saved step."""
     move(tx, run, RunState.READY)
-    if run.kind is RunKind.TASK:
+    if run.holds_task:
         deadline = tx.now + roster.timeout(tx, run.agent)
         outbox.redraw(tx, View.TASK, db.tasks.update(tx, task_of(tx, run), waiting_on=None, deadline=deadline))
 
@@ -117,7 +123,7 @@ def waiting_for(tx: Tx, approval: Approval) -> list[Run]:
 
 def sign_of_life(tx: Tx, run: Run, at: datetime | None = None) -> None:
     """Restart the holder's clock, from now or from the end of a delay that is not its doing."""
-    if run.kind is RunKind.TASK:
+    if run.holds_task:
         deadline = (at or tx.now) + roster.timeout(tx, run.agent)
         db.tasks.update_all(tx, db.tasks.c.id == run.task_id, deadline=deadline)
 

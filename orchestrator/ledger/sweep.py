@@ -19,22 +19,24 @@ BATCH = 100  # rows of each kind per sweep, so that a backlog never holds up a b
 
 
 def _on_task_deadline(tx: Tx, task: Task) -> None:
-    timeout, run = roster.timeout(tx, task.assignee), runs.attempt_at(tx, task)
     if task.state is TaskState.BLOCKED:
         return blocks.retry(tx, task)
+    run = runs.attempt_at(tx, task)
     assert run is not None
+    timeout = roster.timeout(tx, run.agent)
     if run.state is RunState.RUNNING:
         if run.lease_until and run.lease_until <= tx.now:
             return leases.on_death(tx, run)
-        return blocks.block(tx, task, f"No sign of life from {task.assignee} for {duration_text(timeout)}.")
+        return leases.fail(tx, run, f"No sign of life from {run.agent} for {duration_text(timeout)}.")
     c = db.runs.c
-    at_work = (c.state == RunState.RUNNING, c.agent == task.assignee, c.project == task.project, c.kind == RunKind.TASK)
-    busy = db.runs.count(tx, *at_work) >= leases.task_slots(tx, task.assignee)
-    since = tx.now if busy else roster.named(tx, task.project, task.assignee).free_since
+    at_work = db.runs.all(tx, c.state == RunState.RUNNING, c.agent == run.agent, c.project == run.project)
+    kinds = [other.kind for other in at_work]
+    busy = RunKind.ANSWER in kinds or kinds.count(RunKind.TASK) >= leases.task_slots(tx, run.agent)
+    since = tx.now if busy else roster.named(tx, run.project, run.agent).free_since
     if since + timeout > tx.now:  # queueing behind other work is not the agent's fault
         db.tasks.update(tx, task, deadline=since + timeout)
         return None
-    return blocks.block(tx, task, f"{task.assignee} did not take up the task within {duration_text(timeout)}.")
+    return leases.fail(tx, run, f"{run.agent} did not take up the task within {duration_text(timeout)}.")
 
 
 def _on_silent_payment(tx: Tx, payment: Payment) -> None:

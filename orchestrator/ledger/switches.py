@@ -3,7 +3,7 @@
 from orchestrator.ledger import approvals, blocks, budgets, journal, leases, places, roster, runs, tasks
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place
-from orchestrator.store.states import Mode, RunKind, RunState, TaskState, Wait
+from orchestrator.store.states import Mode, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 
@@ -43,14 +43,14 @@ def _dismiss(tx: Tx, project: str, name: str) -> None:
     for task in db.tasks.all(tx, c.project == project, c.assignee == name, tasks.OPEN):
         if task.waiting_on is not Wait.OWNER:
             blocks.block(tx, db.tasks.get(tx, task.id), reason)
-    for run in db.runs.all(tx, db.runs.c.project == project, db.runs.c.agent == name, runs.LIVE):
+    while run := db.runs.first(tx, db.runs.c.project == project, db.runs.c.agent == name, runs.LIVE):
         leases.fail(tx, run, reason)
 
 
 def _restart_clocks(tx: Tx, project: str) -> None:
     roster.mark_free(tx, project)
     c = db.runs.c
-    for run in db.runs.all(tx, c.project == project, c.state == RunState.RUNNING, c.kind == RunKind.TASK):
+    for run in db.runs.all(tx, c.project == project, c.state == RunState.RUNNING, c.kind.in_(db.HOLDING)):
         if (deadline := runs.task_of(tx, run).deadline) and deadline < tx.now + roster.timeout(tx, run.agent):
             runs.sign_of_life(tx, run)
     hinting = (db.tasks.c.state == TaskState.BLOCKED, db.tasks.c.waiting_on == Wait.ANSWER)

@@ -1,4 +1,4 @@
-"""Tasks: making, assigning, handing off, finishing and cancelling them. Blocks are in `blocks`."""
+"""Tasks: making, assigning, finishing and cancelling them."""
 
 from dataclasses import dataclass, replace
 from itertools import count
@@ -6,18 +6,19 @@ from typing import Any
 
 from sqlalchemy import exists
 
-from orchestrator.ledger import approvals, journal, orders, outbox, roster, runs
+from orchestrator.ledger import approvals, dependencies, journal, orders, outbox, roster, runs
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.options import split_options
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Place, Run, Task
-from orchestrator.store.states import ApprovalKind, Priority, RunKind, RunState, TaskState, View, Wait
+from orchestrator.store.states import AgentKind, ApprovalKind, Priority, RunKind, RunState, TaskState, View, Wait
 from orchestrator.store.tx import Tx
 
-OPEN = db.tasks.c.closed_at.is_(None)
+OPEN = dependencies.OPEN
 MAX_TEXT = 50_000
-MAX_HANDOFFS = 3
+MAX_CHECK = 1000
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,17 @@ class Order:
     text: str
     to: str | None = None
     name: str | None = None
+    after: tuple[str, ...] = ()  # tasks that must close first
+    reviewer: str | None = None
+    check: str | None = None
+    stem: str | None = None  # to make a name from, instead of the text
+
+    @classmethod
+    def read(cls, text: str, to: str | None = None, name: str | None = None) -> "Order":
+        """From words, which may start with `after=a,b`, `reviewer=agent` and `check="command"`."""
+        options, text = split_options(text, ("after", "reviewer", "check"))
+        after = tuple(options.get("after", "").replace(",", " ").split())
+        return cls(text, to, name, after, options.get("reviewer"), options.get("check"))
 
 
 def create(tx: Tx, place: Place, order: Order, requester: str = journal.OWNER, **links: Any) -> Task:
@@ -37,10 +49,13 @@ def create(tx: Tx, place: Place, order: Order, requester: str = journal.OWNER, *
         raise CrewlineError(f"A task's text is at most {MAX_TEXT:,} characters. Put the rest in a workspace file.")
     agent = roster.named(tx, place.project, order.to)
     name = _free_name(tx, place.project, order)
+    needs = [find(tx, place.project, needed) for needed in order.after]
+    links |= _checks(tx, agent, order)
     task = Task(
         project=place.project, place_id=place.id, name=name, text=text, requester=requester, assignee=agent.name
     )
     task = db.tasks.add(tx, replace(task, **links))
+    dependencies.add(tx, task, needs)
     journal.record(tx, task, "created", f"{requester} gives {name} to {agent.name}", clip(text, 500))
     others = "" if order.to else ", ".join(other.name for other in roster.stand_ins(tx, place.project, agent.name))
     remark = others and f"No agent was named, so it went to the lead, {agent.name}. The others are: {others}."
@@ -48,53 +63,13 @@ def create(tx: Tx, place: Place, order: Order, requester: str = journal.OWNER, *
     return _queue(tx, task, agent, requester, f"[TASK:{name}] {text}")
 
 
-def delegate(tx: Tx, run: Run, order: Order, *, outright: bool = False) -> Task:
-    """An agent gives a task. All tasks made during one task, or in one turn of conversation, share a root."""
-    limits = tx.config.tasks
-    others = roster.stand_ins(tx, run.project, run.agent)
-    order = replace(order, to=order.to or (others[0].name if others else run.agent))
-    place = db.places.get(tx, run.place_id)
-    if run.kind is RunKind.CHAT:
-        if run.root_id and db.tasks.count(tx, db.tasks.c.root_id == run.root_id) + 1 >= limits.max_subtasks:
-            raise CrewlineError(f"One turn of conversation makes at most {limits.max_subtasks} tasks.")
-        requester, handed_by = (journal.OWNER, run.agent) if outright else (run.agent, None)
-        task = create(tx, place, order, requester, root_id=run.root_id, handed_by=handed_by)
-        db.runs.update(tx, run, root_id=task.root)
-        journal.say(tx, run.project, journal.chat_room(place.id), run.agent, f"(gave {task.name} to {task.assignee})")
-        return task
-    parent = runs.task_of(tx, run)
-    _check_may_pass_on(parent)
-    if parent.depth >= limits.max_depth:
-        raise CrewlineError(f"Tasks nest at most {limits.max_depth} deep. Do this one yourself.")
-    if db.tasks.count(tx, db.tasks.c.parent_id == parent.id) >= limits.max_subtasks:
-        raise CrewlineError(f"A task has at most {limits.max_subtasks} subtasks. Do this one yourself.")
-    return create(tx, place, order, run.agent, root_id=parent.root, parent_id=parent.id, depth=parent.depth + 1)
-
-
 def reassign(tx: Tx, task: Task, agent: Agent, sender: str, said: str, hint: str = "", **changes: Any) -> Task:
     """Start a new attempt. In another agent's hands a task keeps no unused approval."""
     _let_go(tx, task)
     if agent.name != task.assignee:
         approvals.void(tx, f"The task went to {agent.name}.", db.approvals.c.task_id == task.id)
-    task = db.tasks.update(tx, task, attempt=task.attempt + 1, deaths=0, **changes)
+    task = db.tasks.update(tx, task, attempt=task.attempt + 1, deaths=0, draft=None, **changes)
     return _queue(tx, task, agent, sender, said, hint)
-
-
-def hand_off(tx: Tx, run: Run, to: str | None, text: str) -> Task:
-    """The receiver owns the task outright, and the sender hears only how it ends."""
-    task = runs.task_of(tx, run)
-    _check_may_pass_on(task)
-    if task.handoffs >= MAX_HANDOFFS:
-        raise CrewlineError(f"This task has been handed off {MAX_HANDOFFS} times. Finish it or report it blocked.")
-    receiver = (
-        roster.named(tx, task.project, to) if to else next(iter(roster.stand_ins(tx, task.project, run.agent)), None)
-    )
-    if receiver is None or receiver.name == run.agent:
-        raise CrewlineError("A handoff needs another agent to receive the task.")
-    headline = f"{run.agent} hands {task.name} to {receiver.name}"
-    journal.record(tx, task, "handoff", headline, clip(text, 500), tell=Priority.ROUTINE)
-    changes = {"handoffs": task.handoffs + 1, "handed_by": run.agent, "handoff": text, "blocks_by_assignee": 0}
-    return reassign(tx, task, receiver, run.agent, f"[HANDOFF:{task.name}] {text}", "", **changes)
 
 
 def report_progress(tx: Tx, run: Run, text: str) -> None:
@@ -104,10 +79,11 @@ def report_progress(tx: Tx, run: Run, text: str) -> None:
     outbox.redraw(tx, View.TASK, task)
 
 
-def finish(tx: Tx, task: Task, result: str) -> None:
+def finish(tx: Tx, task: Task, result: str, checked: str = "") -> None:
     task = _close(tx, task, TaskState.DONE, result=result)
     tell = None if task.parent_id else Priority.ANSWER
-    journal.record(tx, task, "done", f"✅ {task.name} is DONE ({task.assignee})", result, tell=tell, prose=True)
+    headline = f"✅ {task.name} is DONE ({task.assignee}{checked and f', {checked}'})"
+    journal.record(tx, task, "done", headline, result, tell=tell, prose=True)
     _report(tx, task, task.assignee, f"[DONE:{task.name}] {result}")
 
 
@@ -145,6 +121,27 @@ def open_subtasks(tx: Tx, task: Task) -> list[Task]:
     return db.tasks.all(tx, db.tasks.c.parent_id == task.id, OPEN)
 
 
+def turns_left(task: Task) -> list[str]:
+    """Who still speaks in a debate. After a takeover, all that is left is the summary."""
+    return [] if task.taken_over else (task.speakers or [])[task.turn :]
+
+
+def start_run(tx: Tx, task: Task, hint: str = "") -> None:
+    """Queue the run that is to hold a task, unless tasks that it comes after are still open."""
+    outbox.redraw(tx, View.TASK, task)
+    if any(needed.is_open for needed in dependencies.needed_by(tx, task)):
+        db.tasks.update(tx, task, waiting_on=Wait.TASKS, deadline=None)
+        return
+    speaker = next(filter(None, (roster.find(tx, task.project, name) for name in turns_left(task))), None)
+    agent = speaker or roster.named(tx, task.project, task.assignee)
+    kind = RunKind.DEBATE if task.speakers and agent.kind is not AgentKind.EXTERNAL else RunKind.TASK
+    task = db.tasks.update(tx, task, waiting_on=None, deadline=tx.now + roster.timeout(tx, agent.name))
+    (last_said,) = journal.history(tx, task.project, journal.task_room(task.id), 1)
+    run = runs.start(tx, task, agent.name, kind, hint, cursor=last_said.id)
+    if kind is RunKind.TASK:
+        orders.screen(tx, task, run, agent)
+
+
 def stop_attempt(tx: Tx, task: Task) -> None:
     """End every run of a task, and withdraw the requests that only they were waiting for."""
     runs.end_all(tx, db.runs.c.task_id == task.id)
@@ -161,11 +158,8 @@ def _let_go(tx: Tx, task: Task) -> None:
 
 
 def _queue(tx: Tx, task: Task, agent: Agent, sender: str, said: str, hint: str = "") -> Task:
-    message = journal.say_on(tx, task, sender, said, to=agent.name)
-    deadline = tx.now + roster.timeout(tx, agent.name)
-    task = db.tasks.update(tx, task, assignee=agent.name, state=TaskState.TASK, waiting_on=None, deadline=deadline)
-    outbox.redraw(tx, View.TASK, task)
-    orders.screen(tx, task, runs.start(tx, task, agent.name, RunKind.TASK, hint, cursor=message.id), agent)
+    journal.say_on(tx, task, sender, said, to=agent.name)
+    start_run(tx, db.tasks.update(tx, task, assignee=agent.name, state=TaskState.TASK), hint)
     return db.tasks.get(tx, task.id)
 
 
@@ -180,6 +174,9 @@ def _close(tx: Tx, task: Task, state: TaskState, **changes: Any) -> Task:
 def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
     """Tell whoever asked how a task ended: its parent, or else the conversation that it came from."""
     journal.say_on(tx, task, sender, text, to=task.handed_by)
+    for waiting in dependencies.needing(tx, task):
+        if waiting.state is TaskState.TASK and waiting.waiting_on is Wait.TASKS:
+            start_run(tx, waiting)
     if task.parent_id is None:
         journal.say(tx, task.project, journal.chat_room(task.place_id), sender, clip(text, 2000))
         return
@@ -189,9 +186,13 @@ def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
         runs.requeue(tx, run)
 
 
-def _check_may_pass_on(task: Task) -> None:
-    if task.taken_over:
-        raise CrewlineError("You took this task over, so you may not pass it on. Do it yourself or report it blocked.")
+def _checks(tx: Tx, agent: Agent, order: Order) -> dict[str, str | None]:
+    reviewer = roster.named(tx, agent.project, order.reviewer) if order.reviewer else None
+    if reviewer and (reviewer.name == agent.name or reviewer.kind is AgentKind.EXTERNAL):
+        raise CrewlineError(f"{reviewer.name} cannot review this task. Name another agent that Crewline runs.")
+    if len(order.check or "") > MAX_CHECK:
+        raise CrewlineError(f"A check command has at most {MAX_CHECK:,} characters. Put a longer one in a script.")
+    return {"reviewer": reviewer.name if reviewer else None, "check": order.check or None}
 
 
 def _free_name(tx: Tx, project: str, order: Order) -> str:
@@ -204,5 +205,5 @@ def _free_name(tx: Tx, project: str, order: Order) -> str:
                 f'The task "{name}" is already open, with {taken.assignee}. Choose another name, or cancel that one.'
             )
         return name
-    stem = tags.slug(order.text)
+    stem = order.stem or tags.slug(order.text)
     return next(name for n in count(1) if not holder(name := stem if n == 1 else f"{stem}-{n}"))

@@ -84,6 +84,17 @@ AUTHORIZATION = re.compile(
     r"(?P<time>[T ]\d\d:\d\d(?::\d\d(?!\d)(?:\.\d++)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?+:(?P<signer>[^:]++)",
     re.IGNORECASE,
 )
+NO_RESULT = re.compile(
+    r"(?:\W*+(?:ok(?:ay)?|sure|thanks)\W++(?=\w))?+"
+    r"(?:\W*+(?:(?:task )?acknowledged|ack|understood|noted|roger(?: that)?|will do|(?:i.m )?(?:working )?on it"
+    r"|(?:standing by|awaiting|waiting for)(?: for)?(?: further| your)?(?: instructions| orders)?)\b)*+[\s.,!…*_-]*+",
+    re.IGNORECASE,
+)
+
+
+def is_filler(text: str) -> bool:
+    """Whether a text is empty, or says no more than "acknowledged" or "standing by"."""
+    return NO_RESULT.fullmatch(text) is not None
 
 
 def parse(text: str, *, final: bool = False) -> Parsed:

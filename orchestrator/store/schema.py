@@ -28,6 +28,8 @@ RunId = Annotated[int, Refers("runs.id")]
 ApprovalId = Annotated[int, Refers("approvals.id")]
 ScheduleId = Annotated[int, Refers("schedules.id")]
 
+HOLDING = (RunKind.TASK, RunKind.CHECK, RunKind.REVIEW, RunKind.DEBATE)
+
 
 def partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
     return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
@@ -73,7 +75,15 @@ class Task(Record):
     root_id: TaskId | None = None  # None for a root itself
     parent_id: TaskId | None = None
     schedule_id: ScheduleId | None = None
+    follows_id: TaskId | None = None  # the closed task that this one goes on from
     depth: int = 0
+    reviewer: str | None = None
+    check: str | None = None
+    check_by: str | None = None  # the agent that named the check; None means an owner
+    checks_passed: int = 0
+    draft: str | None = None  # a result that has not passed its checks
+    speakers: list[str] | None = None  # for a debate, who has each turn
+    turn: int = 0
     state: TaskState = TaskState.TASK
     waiting_on: Wait | None = None
     deadline: datetime | None = None
@@ -99,6 +109,20 @@ class Task(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Dependency(Record):
+    task_id: TaskId
+    needs_id: TaskId
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note(Record):
+    project: ProjectName
+    agent: str
+    text: str
+    is_decision: bool = False  # shared with the whole team
+
+
+@dataclass(frozen=True, kw_only=True)
 class Run(Record):
     """The leased, durable unit of work."""
 
@@ -116,6 +140,10 @@ class Run(Record):
     cursor: int = 0  # the last message that the agent has been shown
     reminded: bool = False
     deaths: int = 0
+
+    @property
+    def holds_task(self) -> bool:
+        return self.kind in HOLDING
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -309,10 +337,19 @@ tasks = Records(
     partial("tasks_by_parent", "parent_id", where="parent_id IS NOT NULL"),
     CheckConstraint("(closed_at IS NULL) = (state IN ('TASK', 'ACK', 'BLOCKED'))", name="closed_matches_state"),
 )
+dependencies = Records(
+    Dependency, "dependencies", UniqueConstraint("task_id", "needs_id"), Index("dependencies_by_need", "needs_id")
+)
+notes = Records(Note, "notes", Index("notes_by_agent", "project", "agent"))
 runs = Records(
     Run,
     "runs",
-    partial("one_holder_per_task", "task_id", where="kind = 'task' AND state <> 'ended'", unique=True),
+    partial(
+        "one_holder_per_task",
+        "task_id",
+        where="kind IN ('task', 'check', 'review', 'debate') AND state <> 'ended'",
+        unique=True,
+    ),
     Index("runs_by_state", "state", "agent"),
     Index("runs_by_task", "task_id"),
 )

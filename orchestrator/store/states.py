@@ -31,7 +31,11 @@ class Wait(StrEnum):
 
 
 class RunKind(StrEnum):
-    TASK = auto()  # one attempt at a task; the other kinds are short runs
+    # One of these four holds a task. Only the first takes up its agent; all other kinds are short runs.
+    TASK = auto()  # one attempt
+    CHECK = auto()  # a command checks the result
+    REVIEW = auto()  # an agent checks the result
+    DEBATE = auto()  # one turn
     CHAT = auto()
     HINT = auto()
     VERDICT = auto()

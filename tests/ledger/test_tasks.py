@@ -232,8 +232,8 @@ def test_a_handoff_gives_the_task_away_outright(desk):
 def test_handing_a_task_back_and_forth_ends(desk):
     desk.say("@jim [TASK:job] Do it.")
     for agent in ("jim", "clawdy", "jim", "clawdy"):
-        desk.reply(claim := desk.claim(agent), "[HANDOFF:job] Yours.")
-    assert "handed off 3 times" in desk.news(claim)
+        desk.reply(desk.claim(agent), "[HANDOFF:job] Yours.")
+    desk.message("is BLOCKED", "handed off 3 times")
 
 
 def test_a_waiting_parent_frees_its_agent_and_is_woken_by_a_cancel(desk):

@@ -1,26 +1,61 @@
 """Tools for working together. Each reaches the same ledger operation as its tag."""
 
-from orchestrator.agents.tools.base import Use, ledger_tool
-from orchestrator.ledger import questions, runs, tasks
+from dataclasses import replace
+
+from orchestrator.agents.tools import memory
+from orchestrator.agents.tools.base import Arguments, Tool, Use, ledger_tool
+from orchestrator.ledger import delegation, leases, questions, runs, tasks
 from orchestrator.ledger.gate import Told, Waiting
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.states import RunKind
 from orchestrator.store.tx import Tx
 
 
+def _bounded(tool: Tool) -> Tool:
+    """Hitting a limit ends the run, where any other refusal is only a failed result."""
+
+    def act(tx: Tx, use: Use, arguments: Arguments) -> Told | Waiting:
+        assert tool.act is not None
+        try:
+            return tool.act(tx, use, arguments)
+        except runs.Runaway as error:
+            leases.give_up(tx, use.job.claim, str(error))
+            return Told(str(error), failed=True)
+
+    return replace(tool, act=act)
+
+
+@_bounded
 @ledger_tool
-def delegate(tx: Tx, use: Use, agent: str, text: str, name: str = "") -> Told:
-    """Give a task to an agent. It sees only the text, so put in all that it needs. The name is optional and short."""
+def delegate(
+    tx: Tx,
+    use: Use,
+    agent: str,
+    text: str,
+    name: str = "",
+    after: tuple[str, ...] = (),
+    reviewer: str = "",
+    check: str = "",
+) -> Told:
+    """Give a task to an agent. It sees only the text, so put in all that it needs. Optional: a short name; `after`,
+    the names of tasks that must close first, whose results it gets; a `reviewer`, another agent that must approve the
+    result; and `check`, a shell command that must exit with 0 in the workspace before the result counts."""
+    from orchestrator.agents.tools.toolbox import is_granted  # which lists this tool
+
     run = runs.held(tx, use.job.claim)
-    task = tasks.delegate(tx, run, tasks.Order(text, agent, name))
+    if check and not is_granted(tx.config, run.agent, "shell"):
+        raise CrewlineError("You have no shell, so you cannot name a check command. Name a reviewer instead.")
+    task = delegation.delegate(tx, run, tasks.Order(text, agent, name, after, reviewer, check))
     if run.kind is RunKind.CHAT:
         return Told(f"{task.assignee} has the task {task.name}. The owner will get its result.")
     return Told(f"{task.assignee} has the subtask {task.name}. To wait for its result, reply without a closing tag.")
 
 
+@_bounded
 @ledger_tool
 def hand_off(tx: Tx, use: Use, agent: str, text: str) -> Told:
     """Give your whole task to another agent for good, with what it needs to know. This ends your work on it."""
-    task = tasks.hand_off(tx, runs.held(tx, use.job.claim), agent, text)
+    task = delegation.hand_off(tx, runs.held(tx, use.job.claim), agent, text)
     return Told(f"{task.assignee} has the task now.")
 
 
@@ -31,6 +66,7 @@ def report_status(tx: Tx, use: Use, text: str) -> Told:
     return Told("Saved.")
 
 
+@_bounded
 @ledger_tool
 def ask(tx: Tx, use: Use, question: str, to: str = "", choices: tuple[str, ...] = ()) -> Told | Waiting:
     """Ask a question and wait for the answer. `to` is an agent's name or "owner"; by default it goes to whoever gave
@@ -39,4 +75,8 @@ def ask(tx: Tx, use: Use, question: str, to: str = "", choices: tuple[str, ...] 
 
 
 # Every model has these, whatever else it is granted.
-BY_RUN_KIND = {RunKind.CHAT: (delegate,), RunKind.TASK: (delegate, hand_off, report_status, ask)}
+BY_RUN_KIND = {
+    RunKind.TASK: (delegate, hand_off, report_status, ask, *memory.TOOLS),
+    RunKind.CHAT: (delegate, *memory.TOOLS),
+    RunKind.REVIEW: (memory.search_history,),
+}

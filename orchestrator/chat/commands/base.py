@@ -1,0 +1,81 @@
+"""How a command is declared, and the arguments that several of them share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from orchestrator.chat.card import Card
+from orchestrator.chat.incoming import Incoming
+from orchestrator.ledger import roster, tasks
+from orchestrator.protocol import tags
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Task
+from orchestrator.store.tx import Tx
+
+Handler = Callable[[Tx, Incoming, str], Card | str | None]
+
+
+@dataclass(frozen=True)
+class Command:
+    usage: str
+    summary: str
+    handler: Handler
+
+
+class Group:
+    """The commands under one heading of /help."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.commands: dict[str, Command] = {}
+
+    def command(self, usage: str, summary: str) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            self.commands[usage.split()[0].removeprefix("/")] = Command(usage, summary, handler)
+            return handler
+
+        return register
+
+
+def first_word(text: str) -> tuple[str, str]:
+    first, rest = [*text.split(maxsplit=1), "", ""][:2]
+    return first, rest
+
+
+def leading_agent(tx: Tx, project: str, text: str) -> tuple[str | None, str]:
+    """Read `[agent] text`. A near miss of a name is refused, rather than taken for a part of the text."""
+    first, rest = first_word(text)
+    name, names = first.rstrip(",:").lower(), [agent.name for agent in roster.team(tx, project)]
+    if name.startswith("@") or name in names:
+        return name, rest
+    if near := get_close_matches(name, names, n=1, cutoff=0.82):
+        raise CrewlineError(
+            f'There is no agent "{one_line(name, 40)}". Did you mean {near[0]}? The agents are: {", ".join(names)}. '
+            "If that word belongs to the task, put an agent's name before it."
+        )
+    return None, text
+
+
+def read_order(tx: Tx, project: str, text: str) -> tasks.Order:
+    to, text = leading_agent(tx, project, text)
+    parsed = tags.parse(text)
+    if len(parsed.tags) == 1 and parsed.tags[0].kind is tags.Kind.TASK and not parsed.prose:
+        return tasks.Order.read(parsed.tags[0].text, to or parsed.tags[0].to, parsed.tags[0].name)
+    return tasks.Order.read(text, to)
+
+
+def replied_task(tx: Tx, message: Incoming) -> Task | None:
+    row = message.replying_to
+    return db.tasks.get(tx, row.task_id) if row and row.task_id else None
+
+
+def read_task(tx: Tx, message: Incoming, text: str) -> tuple[Task, str]:
+    """The task whose card this replies to, or else the one that the first word names; and the rest of the text."""
+    name, rest = first_word(text)
+    if (replied := replied_task(tx, message)) and not tasks.by_name(tx, message.place.project, name.lower()):
+        return replied, text
+    if not name:
+        raise CrewlineError("Which task? Put its name after the command, or reply to its card. /tasks lists them.")
+    return tasks.find(tx, message.place.project, name), rest

@@ -1,0 +1,36 @@
+"""What waits for a decision, and what has been spent."""
+
+import re
+
+from orchestrator.chat.commands.base import Group
+from orchestrator.chat.incoming import Incoming
+from orchestrator.ledger import approvals, outbox, reports, tasks
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Approval, Outgoing, Task
+from orchestrator.store.states import Priority, View, Wait
+from orchestrator.store.tx import Tx
+
+CARDS_AT_ONCE = 10
+
+group = Group("Money")
+
+
+@group.command("/approvals", "Everything that waits for you, with its buttons")
+def _approvals(tx: Tx, message: Incoming, _: str) -> str | None:
+    project = message.place.project
+    stuck = db.tasks.all(tx, db.tasks.c.project == project, tasks.OPEN, db.tasks.c.waiting_on == Wait.OWNER)
+    waiting: list[Approval | Task] = [*approvals.pending(tx, project), *stuck]
+    for subject in waiting[:CARDS_AT_ONCE]:
+        view = View.STUCK if isinstance(subject, Task) else View.APPROVAL
+        outbox.add_card(tx, view, subject, Priority.ANSWER, place_id=message.place.id)
+    if len(waiting) > CARDS_AT_ONCE:
+        return f"Those are the oldest {CARDS_AT_ONCE} of {len(waiting)}. Decide them, then ask again."
+    return None if waiting else "Nothing waits for you."
+
+
+@group.command("/spend [days]", "Payments and model cost, by day, agent and task")
+def _spend(tx: Tx, message: Incoming, text: str) -> None:
+    if not re.fullmatch(r"[0-9]{0,2}", text) or not 1 <= (days := int(text or 7)) <= reports.MAX_DAYS:
+        raise CrewlineError(f"Give a number of days from 1 to {reports.MAX_DAYS}, as in: /spend 7")
+    db.outbox.add(tx, Outgoing(place_id=message.place.id, view=View.SPENDING, priority=Priority.ANSWER, subject=days))

@@ -1,0 +1,73 @@
+"""Giving tasks, and looking after them."""
+
+from orchestrator.chat import details, listings
+from orchestrator.chat.card import Card
+from orchestrator.chat.commands.base import Group, first_word, read_order, read_task, replied_task
+from orchestrator.chat.incoming import Incoming, give
+from orchestrator.ledger import blocks, checks, debates, roster, tasks
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.options import split_options
+from orchestrator.store.tx import Tx
+
+group = Group("Work")
+
+
+@group.command("/task [agent] text", "Give a task; with only a task's name, show its details")
+def _task(tx: Tx, message: Incoming, text: str) -> Card | None:
+    project = message.place.project
+    if known := tasks.by_name(tx, project, text.lower()) if text else replied_task(tx, message):
+        return details.card(tx, known)
+    if not text:
+        raise CrewlineError("Say what to do, as in: /task fetch the price list")
+    give(tx, message, read_order(tx, project, text))
+    return None
+
+
+@group.command("/status", "What needs you, and what is under way")
+def _status(tx: Tx, message: Incoming, _: str) -> Card:
+    return listings.status(tx, message.place.project)
+
+
+@group.command("/tasks", "Open and recent tasks")
+def _tasks(tx: Tx, message: Incoming, _: str) -> Card:
+    return listings.task_list(tx, message.place.project)
+
+
+@group.command("/cancel task", "Cancel a task and its subtasks")
+def _cancel(tx: Tx, message: Incoming, text: str) -> str:
+    task, _ = read_task(tx, message, text)
+    return f"🚫 {tasks.cancel(tx, task, message.sender.name).name} is CANCELLED."
+
+
+@group.command("/retry task [hint]", "Retry a blocked task")
+def _retry(tx: Tx, message: Incoming, text: str) -> None:
+    blocks.owner_retries(tx, *read_task(tx, message, text))
+
+
+@group.command("/give task agent", "Move a task to another agent")
+def _give(tx: Tx, message: Incoming, text: str) -> None:
+    task, agent = read_task(tx, message, text)
+    if not agent:
+        raise CrewlineError(f"To whom? Send /give {task.name} and an agent's name.")
+    blocks.owner_gives(tx, task, agent.removeprefix("to "))
+
+
+@group.command("/accept task", "Take a result that has not passed its check")
+def _accept(tx: Tx, message: Incoming, text: str) -> None:
+    message.sender.require_owner()
+    checks.accept(tx, read_task(tx, message, text)[0], message.sender.name)
+
+
+@group.command("/debate [agent agent] [rounds=2] topic", "Have two agents debate; as a reply, review that result")
+def _debate(tx: Tx, message: Incoming, text: str) -> None:
+    names: list[str] = []
+    while len(names) < 2 and (first := first_word(text)[0].rstrip(",:")):
+        if not (first.startswith("@") or roster.find(tx, message.place.project, first)):
+            break
+        names, text = [*names, first], first_word(text)[1]
+    options, topic = split_options(text, ("rounds",))
+    about, rounds = replied_task(tx, message), options.get("rounds", str(debates.DEFAULT_ROUNDS))
+    if not (topic or about):
+        raise CrewlineError("Say what about, as in: /debate should we move to Postgres?")
+    topic = topic or "Is this result right and complete?"
+    debates.start(tx, message.place, topic, names, int(rounds) if rounds in set("123456789") else 0, about)

@@ -1,0 +1,42 @@
+"""Which tasks wait for which. A parent waits for its subtasks, and any task for those that it was given after."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import or_, select
+
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Dependency, Task
+from orchestrator.store.tx import Tx
+
+OPEN = db.tasks.c.closed_at.is_(None)
+MAX_NEEDS = 20
+
+
+def add(tx: Tx, task: Task, needs: Sequence[Task]) -> None:
+    if len(needs) > MAX_NEEDS:
+        raise CrewlineError(f"A task can come after at most {MAX_NEEDS} others.")
+    for needed in {needed.id: needed for needed in needs}.values():
+        if task.id in _waits_of(tx, needed):
+            raise CrewlineError(f"{task.name} cannot come after {needed.name}, which would itself be waiting for it.")
+        db.dependencies.add(tx, Dependency(task_id=task.id, needs_id=needed.id))
+
+
+def needed_by(tx: Tx, task: Task) -> list[Task]:
+    c = db.dependencies.c
+    return db.tasks.all(tx, db.tasks.c.id.in_(select(c.needs_id).where(c.task_id == task.id)))
+
+
+def needing(tx: Tx, task: Task) -> list[Task]:
+    c = db.dependencies.c
+    return db.tasks.all(tx, OPEN, db.tasks.c.id.in_(select(c.task_id).where(c.needs_id == task.id)))
+
+
+def _waits_of(tx: Tx, task: Task) -> set[int]:
+    """The task and every open one that must close before it can."""
+    c, found, edge = db.dependencies.c, {task.id}, {task.id} if task.is_open else set()
+    while edge:
+        direct = or_(db.tasks.c.parent_id.in_(edge), db.tasks.c.id.in_(select(c.needs_id).where(c.task_id.in_(edge))))
+        edge = {other.id for other in db.tasks.all(tx, OPEN, direct)} - found
+        found |= edge
+    return found
