@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import assert_never
 
 from orchestrator.chat.card import Button, Card
-from orchestrator.ledger import budgets, gate, payments
+from orchestrator.ledger import approvals, budgets, gate, payments, questions
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.text import one_line, visible
 from orchestrator.store import schema as db
@@ -37,7 +37,8 @@ def draw(tx: Tx, approval: Approval, remark: str = "") -> Card:
         lines.append(f"{verb}: {local_time(tx, approval.expires_at)}")
     data = f"approval:{approval.key}"
     rows: list[tuple[Button, ...]] = [
-        (Button(one_line(choice, 60), f"{data}:{at}"),) for at, choice in enumerate(approval.choices or ())
+        (Button(one_line(choice, questions.MAX_CHOICE), f"{data}:{at}"),)
+        for at, choice in enumerate(approval.choices or ())
     ]
     if yes:
         rows.append((Button(yes, f"{data}:yes", "success"), Button(no, f"{data}:no", "danger")))
@@ -49,7 +50,7 @@ def outcome(tx: Tx, approval: Approval) -> str:
     stamp = f"by {approval.decided_by}, {local_time(tx, approval.decided_at or tx.now)}"
     denied = approval.state is ApprovalState.DENIED
     if approval.state is ApprovalState.EXPIRED:
-        return "⌛ Expired unused."
+        return "A new day has begun." if approval.kind is ApprovalKind.BUDGET else "⌛ Expired unused."
     if approval.state is ApprovalState.VOID:
         return f"Withdrawn. {approval.answer}"
     if approval.kind is ApprovalKind.OUTCOME:
@@ -60,6 +61,8 @@ def outcome(tx: Tx, approval: Approval) -> str:
         return f"❌ Denied {stamp}."
     if approval.kind is ApprovalKind.QUESTION:
         return f"Answered {stamp}: {one_line(approval.answer, 300)}"
+    if approval.kind is ApprovalKind.ACTION and approval.choices and approval.answer == gate.ALLOW_FOR_TASK:
+        return f"✅ Allowed for this task {stamp}."
     payment = payments.of(tx, approval)
     return f"✅ Approved {stamp}. {PAYMENT_NEWS.get(payment.state, '') if payment else ''}".strip()
 
@@ -77,13 +80,13 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
     task = f"Task: {db.tasks.get(tx, approval.task_id).name}" if approval.task_id else ""
     who = [f"Agent: {approval.asker}", task]
     amount = "an unclear amount" if approval.amount is None else dollars(approval.amount)
-    payee = approval.payee and f"Payee: {_quoted(approval.payee, gate.MAX_PAYEE)}"
+    payee = approval.payee and f"Payee: {_quoted(approval.payee, approvals.MAX_PAYEE)}"
     runs = approval.action and "Runs: " + visible(approval.action).replace("\n", "\n  │ ")
     match approval.kind:
         case ApprovalKind.SPEND | ApprovalKind.GRANT:
             purpose = f"Purpose: {_quoted(approval.text, gate.MAX_PURPOSE)}"
             why = approval.why and f"Tier {approval.tier}: {approval.why}"
-            lines = [f"Amount: {amount}", payee, purpose, *who, why, f"Payer: {_payer(tx, approval)}", runs]
+            lines = [f"Amount: {amount}", payee, purpose, *who, why, f"Payer: {_payer(approval)}", runs]
             return f"💰 Spend {amount}?", lines, f"Approve {amount}", "Deny"
         case ApprovalKind.ACTION:
             return f"🔐 {approval.text}?", [*who, runs], "Approve", "Deny"
@@ -110,9 +113,9 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
             assert_never(approval.kind)
 
 
-def _payer(tx: Tx, approval: Approval) -> str:
+def _payer(approval: Approval) -> str:
     if approval.payer is Payer.CREWLINE:
-        return "Crewline" if tx.config.money.command else "nobody, as no payment command is set"
+        return "nobody, as no payment command is set" if approval.subject == gate.NO_COMMAND else "Crewline"
     if approval.call == gate.ORDER:
         return "the agent that gets the task, which is held until you decide"
     return "the tool below" if approval.action else approval.asker

@@ -35,12 +35,17 @@ class Format(StrEnum):
 def list_approvals(as_json: AsJson = False) -> None:
     """List the requests that wait for a decision."""
     with home.opened() as (_, database):
-        waiting = database.read(reports.audit, DEFAULT_PROJECT, pending_only=True)
-    if as_json:
-        typer.echo(to_json([asdict(entry) for entry in waiting], indent=2))
-        return
-    rows = [(e.id, e.kind, e.amount, e.asked_by, e.task, e.payee, e.action or e.purpose) for e in waiting]
-    print_table(("id", "kind", "amount", "agent", "task", "payee", "for"), rows, "Nothing waits.")
+        if as_json:
+            waiting = database.read(reports.audit, DEFAULT_PROJECT, pending_only=True)
+            typer.echo(to_json([asdict(entry) for entry in waiting], indent=2))
+        else:
+            typer.echo(database.read(_waiting_cards) or "Nothing waits.")
+
+
+def _waiting_cards(tx: Tx) -> str:
+    """Whole cards, since a table would cut the very payee or command that is to be approved."""
+    cards = (approval_cards.draw(tx, approval) for approval in approvals.pending(tx, DEFAULT_PROJECT))
+    return "\n\n".join(f"{card.title}\n{card.text}" for card in cards)
 
 
 @app.command()

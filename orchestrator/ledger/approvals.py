@@ -27,6 +27,7 @@ from orchestrator.store.tx import Tx
 
 PENDING = db.approvals.c.state == ApprovalState.PENDING
 UNUSED = db.approvals.c.state.in_((ApprovalState.PENDING, ApprovalState.APPROVED))
+MAX_PAYEE = 200
 TIER_3_TAG = "[BLOCKED:financial-gate:tier3]"
 BY_TAG = "tag:"  # the start of `call` when the request was written as a tag, so that the verdict goes back as a message
 
@@ -59,11 +60,11 @@ def pending(tx: Tx, project: str) -> list[Approval]:
 
 
 def summary(approval: Approval) -> str:
-    """One line for logs and lists."""
+    """One line for logs, lists and a peer's verdict. A payee is never cut."""
     if approval.kind is not ApprovalKind.SPEND:
         return one_line(approval.text, 120)
     amount = "an unclear amount" if approval.amount is None else dollars(approval.amount)
-    return amount + (f" to {one_line(approval.payee, 60)}" if approval.payee else "")
+    return amount + (f" to {one_line(approval.payee, MAX_PAYEE)}" if approval.payee else "")
 
 
 def ask_owner(tx: Tx, approval: Approval, why: str = "") -> Approval:
@@ -134,9 +135,16 @@ def use(tx: Tx, approval: Approval) -> Approval:
     return db.approvals.update(tx, approval, state=ApprovalState.USED, deadline=None)
 
 
+def is_unused(approval: Approval) -> bool:
+    return approval.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
+
+
 def has_lapsed(tx: Tx, approval: Approval) -> bool:
-    unused = approval.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
-    return unused and approval.expires_at is not None and approval.expires_at <= tx.now
+    return is_unused(approval) and approval.expires_at is not None and approval.expires_at <= tx.now
+
+
+def by_tag(approval: Approval) -> bool:
+    return (approval.call or "").startswith(BY_TAG)
 
 
 def void(tx: Tx, reason: str, *where: Condition) -> None:

@@ -103,10 +103,12 @@ def settle(tx: Tx, claim: Claim, booked: Booked, charge: Charge, tokens: int = 0
 
 
 def reconsider(tx: Tx, project: str) -> None:
-    """At a start: work that waits on a budget goes on if the configured amount has changed since."""
+    """At a start: work that waits on a budget goes on if its amount has changed, or its model now has a price."""
+    priced = {name for name, agent in tx.config.agents.items() if agent.price}
     for request in approvals.pending(tx, project):
         waiting = runs.waiting_for(tx, request) if request.kind is ApprovalKind.BUDGET else []
-        charge = Charge(unpriced=1) if request.subject.startswith(TOKENS) else Charge(cost=1)
+        in_tokens = request.subject.startswith(TOKENS) and not any(run.agent in priced for run in waiting)
+        charge = Charge(unpriced=1) if in_tokens else Charge(cost=1)
         if waiting and (request.subject, request.action) not in [
             (budget.key, budget.text(budget.base)) for budget in _budgets(tx, waiting[0], charge)
         ]:
@@ -150,7 +152,7 @@ def _spent(tx: Tx, budget: Budget) -> int:
 
 def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> gate.Waiting:
     """All work behind one budget shares one card. A hint, verdict or answer does not wait: it has a fallback."""
-    if run.kind not in (RunKind.TASK, RunKind.CHAT):
+    if run.kind in (RunKind.HINT, RunKind.VERDICT, RunKind.ANSWER):
         raise CrewlineError(f"The call does not fit {budget.label}.")
     request = db.approvals.first(tx, *_requests(run, budget, ApprovalState.PENDING))
     if request is None:

@@ -12,7 +12,6 @@ from orchestrator.ledger import (
     gate,
     grants,
     journal,
-    orders,
     outbox,
     payments,
     questions,
@@ -24,7 +23,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Authorization
 from orchestrator.protocol.times import duration_text
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Approval, Run, Task
+from orchestrator.store.schema import Approval, Task
 from orchestrator.store.states import ApprovalKind, ApprovalState, PaymentState, Priority, RunState, View
 from orchestrator.store.tx import Tx
 
@@ -131,7 +130,7 @@ def _follow_up(tx: Tx, approval: Approval, *, by_owner: bool) -> Approval:
             if approval.call == gate.ORDER and approval.state is not ApprovalState.APPROVED:
                 _withhold(tx, approval, cancel=by_owner)
         case ApprovalKind.QUESTION:
-            if approval.task_id and not _by_tag(approval):  # kept for whoever tries next
+            if approval.task_id and not approvals.by_tag(approval):  # kept for whoever tries next
                 journal.say_on(
                     tx, db.tasks.get(tx, approval.task_id), journal.CREWLINE, questions.answer_text(approval)
                 )
@@ -140,21 +139,11 @@ def _follow_up(tx: Tx, approval: Approval, *, by_owner: bool) -> Approval:
         case _:
             assert_never(approval.kind)
     for run in runs.waiting_for(tx, approval):
-        _resume(tx, run, approval)
+        # A tool call collects its verdict by being repeated, and a PROPOSE when its run is claimed.
+        if approvals.by_tag(approval) and approval.kind is ApprovalKind.QUESTION:
+            runs.tell(tx, run, questions.answer_text(approval))
+        runs.requeue(tx, run)
     return db.approvals.get(tx, approval.id)
-
-
-def _by_tag(approval: Approval) -> bool:
-    return (approval.call or "").startswith(approvals.BY_TAG)
-
-
-def _resume(tx: Tx, run: Run, approval: Approval) -> None:
-    """A tool call collects its verdict by being repeated. A tag gets it as a message."""
-    if _by_tag(approval) and approval.kind is ApprovalKind.QUESTION:
-        runs.tell(tx, run, questions.answer_text(approval))
-    elif _by_tag(approval) and not orders.pass_verdict(tx, run, approval):
-        return
-    runs.requeue(tx, run)
 
 
 def _withhold(tx: Tx, order: Approval, *, cancel: bool) -> None:

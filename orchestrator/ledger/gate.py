@@ -4,7 +4,9 @@
 can go, so a run that was killed or put to sleep simply repeats the tool call where it stopped.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from orchestrator.ledger import approvals, grants, journal, payments, roster, runs, tiers
 from orchestrator.ledger.runs import Claim
@@ -14,10 +16,10 @@ from orchestrator.store.schema import Approval, Payment, Run
 from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, Payer, PaymentState, RunKind, Wait
 from orchestrator.store.tx import Tx
 
-MAX_PAYEE = 200
 MAX_PURPOSE = 1000
 MAX_ACTION = 2500  # a card shows it whole, because nobody can approve what they cannot see
 ALLOW_FOR_TASK = "Allow for this task"
+NO_COMMAND = "no payment command"  # the `subject` of a spend that was asked for when nothing would pay it
 ORDER = "order"  # the `call` of a task that orders spending in words
 
 
@@ -67,7 +69,8 @@ def spend(tx: Tx, claim: Claim, call: str, wanted: Spend) -> Go | Told | Waiting
     run = runs.proceed(tx, claim)
     if run.kind is not RunKind.TASK:
         raise CrewlineError("Every spend belongs to a task. Delegate one first, to yourself if you like.")
-    verdict = redeem(tx, run, approvals.of_call(tx, run, call) or request(tx, run, call, wanted))
+    asked = _asked_before(tx, run, call, lambda approval: _asks_for(tx, approval, wanted))
+    verdict = redeem(tx, run, asked or request(tx, run, call, wanted))
     if isinstance(verdict, Go) and verdict.payment:
         runs.sign_of_life(tx, run, verdict.payment.deadline)
     return verdict
@@ -76,7 +79,8 @@ def spend(tx: Tx, claim: Claim, call: str, wanted: Spend) -> Go | Told | Waiting
 def permit(tx: Tx, claim: Claim, call: str, wanted: Action, *, repeatable: bool = False) -> Go | Told | Waiting:
     """Ask an owner for a yes to exactly this action."""
     run = runs.proceed(tx, claim)
-    approval = approvals.of_call(tx, run, call) or _request_action(tx, run, call, wanted)
+    asked = _asked_before(tx, run, call, lambda approval: approval.action == wanted.exactly)
+    approval = asked or _request_action(tx, run, call, wanted)
     if approval.state is ApprovalState.USED:
         return Go() if repeatable else INTERRUPTED
     if stop := _short_of_yes(tx, run, approval):
@@ -87,18 +91,17 @@ def permit(tx: Tx, claim: Claim, call: str, wanted: Action, *, repeatable: bool 
 
 def request(tx: Tx, run: Run, call: str, wanted: Spend, asker: str | None = None) -> Approval:
     """Record a new request, and take it to whoever must decide. Below tier 3 its amount is reserved at once."""
-    _check_size("payee", wanted.payee, MAX_PAYEE)
+    _check_size("payee", wanted.payee, approvals.MAX_PAYEE)
     _check_size("purpose", wanted.purpose, MAX_PURPOSE)
     _check_size("tool call", wanted.action, MAX_ACTION)
     if unused := _left_by_earlier_attempt(tx, run, wanted):
         return db.approvals.update(tx, unused, run_id=run.id, call=call)
-    details = {"amount": wanted.amount, "payee": wanted.payee, "payer": wanted.payer, "action": wanted.action}
-    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.SPEND, wanted.purpose, call=call, **details))
+    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.SPEND, call=call, **_terms(tx, wanted)))
     ruling = tiers.rule(tx, approval)
     if wanted.always_ask and ruling.tier < 3:
         ruling = tiers.Ruling(3, "This tool always needs your approval.")
     approval = db.approvals.update(tx, approval, tier=ruling.tier, why=ruling.why, asker=asker or run.agent)
-    if covered := _from_allowance(tx, run, approval) or grants.apply(tx, approval):
+    if covered := (not wanted.always_ask and _from_allowance(tx, run, approval)) or grants.apply(tx, approval):
         return covered
     if ruling.tier == 3:
         return approvals.ask_owner(tx, approval)
@@ -115,10 +118,10 @@ def redeem(tx: Tx, run: Run, approval: Approval) -> Go | Told | Waiting:
     payment = payments.of(tx, approval)
     if approval.state is ApprovalState.USED and payment:
         return _after_start(tx, run, approval, payment)
-    # A refusal may have come between an agent's yes and its use.
+    # A refusal, a duplicate or a lower limit may have come between an agent's yes and its use.
     by_agent = approval.state is ApprovalState.APPROVED and payment and not payment.attended
-    if by_agent and (refusal := tiers.refusal(tx, approval)):
-        approval = approvals.ask_owner(tx, db.approvals.update(tx, approval, tier=3), refusal)
+    if by_agent and not approvals.has_lapsed(tx, approval) and (ruling := tiers.rule(tx, approval)).tier == 3:
+        approval = approvals.ask_owner(tx, db.approvals.update(tx, approval, tier=3), ruling.why)
     if stop := _short_of_yes(tx, run, approval):
         return stop
     assert payment is not None
@@ -127,18 +130,45 @@ def redeem(tx: Tx, run: Run, approval: Approval) -> Go | Told | Waiting:
     return Go(payment) if ran else _after_start(tx, run, approval, payment)
 
 
+def _terms(tx: Tx, wanted: Spend) -> dict[str, Any]:
+    """All that a yes is a yes to, by column."""
+    unpaid = wanted.payer is Payer.CREWLINE and not tx.config.money.command
+    terms = {"amount": wanted.amount, "payee": wanted.payee, "text": wanted.purpose, "action": wanted.action}
+    return terms | {"payer": wanted.payer, "subject": NO_COMMAND if unpaid else ""}
+
+
+def _asks_for(tx: Tx, approval: Approval, wanted: Spend) -> bool:
+    return _terms(tx, wanted).items() <= vars(approval).items() and (approval.tier == 3 or not wanted.always_ask)
+
+
+def _asked_before(tx: Tx, run: Run, call: str, same: Callable[[Approval], bool]) -> Approval | None:
+    """This call's request, unless new settings have made the call mean something that its card did not show."""
+    approval = approvals.of_call(tx, run, call)
+    if approval is None or not approvals.is_unused(approval) or same(approval):
+        return approval
+    approval = db.approvals.update(tx, approval, call=None)
+    approvals.close(tx, approval, ApprovalState.VOID, journal.CREWLINE, "The settings changed, so it is asked anew.")
+    return None
+
+
 def _request_action(tx: Tx, run: Run, call: str, wanted: Action) -> Approval:
     _check_size("tool call", wanted.exactly, MAX_ACTION)
     choices = [ALLOW_FOR_TASK] if wanted.family and run.task_id else None
     details = {"call": call, "action": wanted.exactly, "subject": wanted.family, "choices": choices}
     approval = approvals.add(tx, approvals.draft(run, ApprovalKind.ACTION, wanted.title, **details))
-    c = db.approvals.c
-    same = (c.root_id == run.root_id, c.task_id == run.task_id, c.asker == run.agent, c.subject == wanted.family)
-    allowed = (c.kind == ApprovalKind.ACTION, c.state == ApprovalState.USED, c.answer == ALLOW_FOR_TASK)
-    if choices and (earlier := db.approvals.first(tx, *same, *allowed)):
+    if choices and (earlier := _allowed_for_task(tx, run, wanted.family)):
         approval = db.approvals.update(tx, approval, why=f"Allowed for this task ({earlier.key}).")
         return approvals.close(tx, approval, ApprovalState.APPROVED, earlier.decided_by or journal.OWNER)
     return approvals.ask_owner(tx, approval)
+
+
+def _allowed_for_task(tx: Tx, run: Run, family: str) -> Approval | None:
+    """It expires like any yes, and ends when another agent gets the task, even if the task comes back."""
+    c, r = db.approvals.c, db.runs.c
+    other = db.runs.last(tx, r.task_id == run.task_id, r.kind == RunKind.TASK, r.agent != run.agent)
+    same = (c.root_id == run.root_id, c.task_id == run.task_id, c.asker == run.agent, c.subject == family)
+    allowed = (c.kind == ApprovalKind.ACTION, c.state == ApprovalState.USED, c.answer == ALLOW_FOR_TASK)
+    return db.approvals.last(tx, *same, *allowed, c.expires_at > tx.now, c.run_id > (other.id if other else 0))
 
 
 def _short_of_yes(tx: Tx, run: Run, approval: Approval) -> Told | Waiting | None:
@@ -174,11 +204,8 @@ def _left_by_earlier_attempt(tx: Tx, run: Run, wanted: Spend) -> Approval | None
     """A retry keeps an unused yes to the very same request, so that nobody is asked twice."""
     c = db.approvals.c
     unused = (c.state == ApprovalState.APPROVED, c.kind == ApprovalKind.SPEND, c.task_id == run.task_id)
-    for approval in db.approvals.all(tx, *unused, c.run_id != run.id):
-        same = (wanted.amount, wanted.payee, wanted.purpose, wanted.payer, wanted.action)
-        if same == (approval.amount, approval.payee, approval.text, approval.payer, approval.action):
-            return approval
-    return None
+    left = db.approvals.all(tx, *unused, c.run_id != run.id, c.expires_at > tx.now)
+    return next((approval for approval in left if _asks_for(tx, approval, wanted)), None)
 
 
 def _from_allowance(tx: Tx, run: Run, approval: Approval) -> Approval | None:
@@ -187,7 +214,12 @@ def _from_allowance(tx: Tx, run: Run, approval: Approval) -> Approval | None:
     allowance = payments.of(tx, order) if order and order.state is ApprovalState.USED else None
     if not (order and allowance and approval.amount and approval.amount <= allowance.amount):
         return None
-    if tiers.refusal(tx, approval) and not allowance.attended:
+    # The allowance answers only the objections that the owner had seen. It named no payee.
+    seen = [no for no in tiers.refusals(tx, order) if allowance.attended and tiers.overrules(order, no)]
+    refused = any(no not in seen for no in tiers.refusals(tx, approval))
+    expired = order.expires_at is not None and order.expires_at <= tx.now
+    repeated = approval.payee and approval.amount != order.amount and tiers.duplicate(tx, approval)
+    if refused or expired or repeated:
         return None
     db.payments.update(tx, allowance, amount=allowance.amount - approval.amount)
     payments.reserve(tx, approval, attended=allowance.attended)

@@ -51,7 +51,8 @@ def unused(tx: Tx, task_ids: Iterable[int]) -> list[Approval]:
 def apply(tx: Tx, request: Approval) -> Approval | None:
     """Approve a new request by a grant on its task or on one above it. A possible duplicate is always shown."""
     standing = unused(tx, runs.lineage(tx, request.task_id))
-    grant = next((grant for grant in standing if covers(grant.amount, [grant.action], request)), None)
+    fitting = (grant for grant in standing if covers(grant.amount, [grant.action], request))
+    grant = next((one for one in fitting if all(tiers.overrules(one, no) for no in tiers.refusals(tx, request))), None)
     if grant is None or tiers.duplicate(tx, request):
         return None
     approvals.use(tx, grant)

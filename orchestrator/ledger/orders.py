@@ -7,8 +7,9 @@ from orchestrator.ledger import approvals, gate, roster, runs
 from orchestrator.protocol.amounts import read_amount, read_order
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
+from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Approval, Run, Task
-from orchestrator.store.states import AgentKind, ApprovalState, Payer, Wait
+from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, Payer, Wait
 from orchestrator.store.tx import Tx
 
 
@@ -28,13 +29,13 @@ def pass_verdict(tx: Tx, run: Run, approval: Approval) -> bool:
     return isinstance(verdict, gate.Told)
 
 
-def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> None:
+def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> Approval | None:
     """Hold a new attempt before delivery if its words order spending that would never come to the gate."""
     if agent.kind is AgentKind.MODEL:
-        return
+        return None
     orders = [(reading, text) for text in (task.text, task.handoff, run.prompt) if (reading := read_order(text))]
     if not orders:
-        return
+        return None
     # A handoff or a hint usually repeats the order, so the largest reading stands rather than their sum.
     reading, text = max(orders, key=lambda order: (order[0].cents is None, order[0].cents or 0))
     purpose = text if len(text) <= gate.MAX_PURPOSE else clip(f"{reading.quote}, in: {text}", gate.MAX_PURPOSE)
@@ -43,15 +44,21 @@ def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> None:
     approval = gate.request(tx, run, gate.ORDER, gate.Spend(reading.cents, "", purpose, Payer.ASKER), asker)
     if approval.state is ApprovalState.PENDING:
         runs.wait(tx, run, Wait.APPROVAL, approval)
+    return approval
 
 
 def deliver(tx: Tx, run: Run) -> bool:
-    """At a claim: turn an approved order into the task's allowance. False if the task must stay undelivered."""
+    """At a claim, so never in a pause: use the yes to an order or a PROPOSE. False if the run may not start."""
     order = approvals.of_call(tx, run, gate.ORDER)
-    if order is None or order.state is ApprovalState.USED:
-        return True
-    # A yes that has lapsed is left to the sweep, which takes the task to the owner.
-    return not approvals.has_lapsed(tx, order) and pass_verdict(tx, run, order)
+    # The agent may have been a model when the task was queued.
+    order = order or screen(tx, runs.task_of(tx, run), run, roster.named(tx, run.project, run.agent))
+    if order and order.state is not ApprovalState.USED:
+        # A yes that has lapsed is left to the sweep, which takes the task to the owner.
+        return not approvals.has_lapsed(tx, order) and pass_verdict(tx, run, order)
+    awaited = db.approvals.get(tx, run.approval_id) if run.approval_id else None
+    if awaited and awaited.kind is ApprovalKind.SPEND and approvals.by_tag(awaited):
+        return pass_verdict(tx, db.runs.update(tx, run, approval_id=None), awaited)
+    return True
 
 
 def was_delivered(tx: Tx, run: Run) -> bool:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from orchestrator.ledger import approvals, journal, outbox, runs, tiers
 from orchestrator.protocol.amounts import dollars
-from orchestrator.protocol.text import clip, fold
+from orchestrator.protocol.text import clip, fold, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Payment
 from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, PaymentState, Priority, View
@@ -107,5 +107,5 @@ def _ask_outcome(tx: Tx, payment: Payment, cause: str) -> None:
         amount=payment.amount,
         payee=approval.payee,
     )
-    approvals.ask_owner(tx, approvals.add(tx, question), clip(cause, 300))
+    approvals.ask_owner(tx, approvals.add(tx, question), one_line(cause, 300))
     outbox.redraw(tx, View.APPROVAL, approval)

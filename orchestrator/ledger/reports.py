@@ -10,7 +10,7 @@ from orchestrator.ledger import approvals, payments, tiers
 from orchestrator.protocol.amounts import decimal_text
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval
-from orchestrator.store.states import ApprovalKind
+from orchestrator.store.states import ApprovalKind, ApprovalState
 from orchestrator.store.tx import Tx
 
 MAX_DAYS = 31
@@ -89,6 +89,7 @@ def audit(tx: Tx, project: str, since: timedelta | None = None, *, pending_only:
 def _entry(tx: Tx, approval: Approval) -> AuditEntry:
     payment = payments.of(tx, approval)
     in_cents = approval.amount is not None and approval.kind is not ApprovalKind.BUDGET
+    acted = approval.kind is ApprovalKind.ACTION and approval.state is ApprovalState.USED
     return AuditEntry(
         id=approval.key,
         asked_at=approval.created_at,
@@ -108,7 +109,7 @@ def _entry(tx: Tx, approval: Approval) -> AuditEntry:
         payer=approval.payer,
         payment_id=payment.key if payment else approval.subject if approval.kind is ApprovalKind.OUTCOME else None,
         payment_state=payment.state if payment else None,
-        ran=payment.ran if payment else None,
+        ran=payment.ran if payment else approval.action if acted else None,
         ran_at=payment.started_at if payment else None,
         output=payment.output if payment else None,
     )

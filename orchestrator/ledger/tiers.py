@@ -8,8 +8,9 @@ from sqlalchemy import or_
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.text import fold
 from orchestrator.store import schema as db
+from orchestrator.store.records import Condition
 from orchestrator.store.schema import Approval
-from orchestrator.store.states import ApprovalKind, ApprovalState, PaymentState
+from orchestrator.store.states import ApprovalKind, ApprovalState, PaymentState, TaskState
 from orchestrator.store.tx import Tx
 
 PAYEE_REFUSAL = timedelta(hours=24)
@@ -30,54 +31,75 @@ def day_start(tx: Tx, days_ahead: int = 0) -> datetime:
 
 
 def rule(tx: Tx, request: Approval) -> Ruling:
-    money = tx.config.money
+    """A request's own reservation is left out, so that it can be ruled on again just before it is paid."""
+    money, c = tx.config.money, db.payments.c
     if request.amount is None:
         return Ruling(3, "The amount is unclear or not in dollars.")
     if objection := duplicate(tx, request) or refusal(tx, request):
         return Ruling(3, objection)
-    total = request.amount + db.payments.total(
-        tx, db.payments.c.amount, db.payments.c.root_id == request.root_id, *UNATTENDED
-    )
+    others = c.approval_id != request.id
+    total = request.amount + db.payments.total(tx, c.amount, c.root_id == request.root_id, others, *UNATTENDED)
     running = "It is" if total == request.amount else f"It brings this job's total to {dollars(total)}, which is"
     if total > money.owner_above:
         return Ruling(3, f"{running} over {dollars(money.owner_above)}.")
-    if unattended_today(tx, request.project) + request.amount > money.daily_unattended:
+    if unattended_today(tx, request.project, others) + request.amount > money.daily_unattended:
         return Ruling(3, f"It would take today's spending without you past {dollars(money.daily_unattended)}.")
     if total >= money.peer_from:
         return Ruling(2, f"{running} {dollars(money.peer_from)} or more.")
     return Ruling(1)
 
 
-def unattended_today(tx: Tx, project: str) -> int:
+def unattended_today(tx: Tx, project: str, *only: Condition) -> int:
     """A reservation from before midnight counts too, since it may yet be paid today."""
     c = db.payments.c
     today = or_(c.started_at.is_(None), c.started_at >= day_start(tx))
-    return db.payments.total(tx, c.amount, c.project == project, today, *UNATTENDED)
+    return db.payments.total(tx, c.amount, c.project == project, today, *only, *UNATTENDED)
+
+
+def refusals(tx: Tx, request: Approval) -> list[Approval]:
+    """Those in the same tree, however old, and the recent ones of the same payee."""
+    c = db.approvals.c
+    denied = (c.state == ApprovalState.DENIED, c.kind == ApprovalKind.SPEND, c.project == request.project)
+    near = or_(c.root_id == request.root_id, c.decided_at > tx.now - PAYEE_REFUSAL)
+    found = db.approvals.all(tx, *denied, near)
+    return [one for one in found if one.root_id == request.root_id or _same_payee(one, request)]
 
 
 def refusal(tx: Tx, request: Approval) -> str | None:
-    c = db.approvals.c
-    denied = (c.state == ApprovalState.DENIED, c.kind == ApprovalKind.SPEND, c.project == request.project)
-    if earlier := db.approvals.last(tx, *denied, c.root_id == request.root_id):
-        return f"{earlier.decided_by} refused an earlier request in this job."
-    for earlier in db.approvals.all(tx, *denied, c.payee != "", c.decided_at > tx.now - PAYEE_REFUSAL):
-        # A request in words has no payee field, so the words are searched.
-        payee = fold(earlier.payee)
-        if payee == fold(request.payee) if request.payee else payee in fold(request.text):
-            return f"{earlier.decided_by} refused a payment to this payee in the last 24 hours."
-    return None
+    if not (found := refusals(tx, request)):
+        return None
+    if found[-1].root_id == request.root_id:
+        return f"{found[-1].decided_by} refused an earlier request in this job."
+    return f"{found[-1].decided_by} refused a payment to this payee in the last 24 hours."
+
+
+def overrules(yes: Approval, refused: Approval) -> bool:
+    """Only a yes that came after a refusal can set it aside."""
+    assert yes.decided_at and refused.decided_at
+    return yes.decided_at > refused.decided_at
+
+
+def _same_payee(one: Approval, other: Approval) -> bool:
+    """A request in words has no payee field, so its words are searched."""
+    if one.payee and other.payee:
+        return fold(one.payee) == fold(other.payee)
+    return any(a.payee and fold(a.payee) in fold(b.text) for a, b in ((one, other), (other, one)))
 
 
 def attempts(tx: Tx, root_id: int) -> int:
-    """A number that rises with every retry, takeover and handoff anywhere in a tree."""
-    return db.tasks.total(tx, db.tasks.c.attempt, or_(db.tasks.c.id == root_id, db.tasks.c.root_id == root_id))
+    """A number that rises with every retry, takeover, handoff and cancellation anywhere in a tree."""
+    c = db.tasks.c
+    tree = or_(c.id == root_id, c.root_id == root_id)
+    return db.tasks.total(tx, c.attempt, tree) + db.tasks.count(tx, tree, c.state == TaskState.CANCELLED)
 
 
 def duplicate(tx: Tx, request: Approval) -> str | None:
+    """Words name no payee, so where either request is in words the amount alone is a match."""
     assert request.root_id is not None
-    c = db.payments.c
-    same = (c.root_id == request.root_id, c.payee == fold(request.payee), c.amount == (request.amount or 0))
-    earlier = or_(c.attempt < attempts(tx, request.root_id), c.state == PaymentState.UNKNOWN)
-    if db.payments.first(tx, *same, c.state.in_(MAY_HAVE_LEFT), earlier):
-        return "Possible duplicate: an earlier attempt at this job made a payment of this amount to this payee."
+    p, a = db.payments.c, db.approvals.c
+    same = [p.root_id == request.root_id, p.approval_id == a.id, a.amount == request.amount]
+    same += [p.payee.in_((fold(request.payee), ""))] if request.payee else []
+    earlier = (p.attempt < attempts(tx, request.root_id)) & (a.run_id != request.run_id)
+    if db.payments.first(tx, *same, p.state.in_(MAY_HAVE_LEFT), earlier | (p.state == PaymentState.UNKNOWN)):
+        return "Possible duplicate: an earlier attempt at this job may have made this very payment."
     return None

@@ -8,7 +8,7 @@ from decimal import Decimal
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
 
-MAX_CENTS = 1_000_000_000_00
+MAX_CENTS = 999_999_999_99  # so that 1e9 fails as a JSON number too, which reaches a tool as 1000000000.0
 # No third decimal, because "1.000" is a thousand in much of the world.
 PLAIN_NUMBER = re.compile(r"(?:[1-9]\d{0,2}(?:,\d{3}){1,5}|\d{1,18})(?:\.\d\d?)?|\.\d\d?", re.ASCII)
 
@@ -61,8 +61,8 @@ class Reading:
 
 def parse_amount(value: object) -> int:
     """Cents from the typed argument of a spend request."""
-    if isinstance(value, int | float) and abs(value) >= (1e9 if isinstance(value, float) else 1e18):
-        value = "1e9 or more"  # JSON's 1e9 arrives as a float, and must fail as the string does
+    if isinstance(value, int) and abs(value) > MAX_CENTS:
+        value = "1e9 or more"  # str() refuses an integer of thousands of digits
     text = str(value).strip()
     cents = _cents(text.removeprefix("$").lstrip())
     if not cents:
