@@ -18,6 +18,10 @@ from orchestrator.protocol.errors import CrewlineError
 
 LOCK_WAIT_SECONDS = 30
 URL_FORMS = "Use postgresql://user:password@host/name or sqlite:///path, or unset it."
+SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_NOMEM")
+POSTGRES_OUTAGES = ("08", "40", "53", "55", "57", "58")  # connection, deadlock, resources, lock, shutdown, system
+# Without these, each end takes hours to notice that the other's machine has gone, and keeps waiting or keeps its locks.
+KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 4}
 
 
 class Backend(Protocol):
@@ -42,9 +46,12 @@ class Lock:
         self._connection = connection
 
     def check(self) -> None:
-        """Raise if the lock went with its connection."""
+        """Raise if the lock is gone. From Postgres 14, a holder that freezes and stops checking loses it."""
         if self._connection is not None:
-            self._connection.exec_driver_sql("SELECT 1")
+            self._connection.exec_driver_sql(
+                f"SELECT set_config(name, '{LOCK_WAIT_SECONDS}s', false) FROM pg_settings"
+                " WHERE name = 'idle_session_timeout'"
+            )
 
 
 class Sqlite:
@@ -96,7 +103,7 @@ class Postgres:
     def __init__(self, url: sa.URL) -> None:
         self.engine = sa.create_engine(
             url.set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": 10},
+            connect_args={"connect_timeout": 10, "tcp_user_timeout": LOCK_WAIT_SECONDS * 1000, **KEEPALIVES},
             pool_pre_ping=True,
             hide_parameters=True,
         )
@@ -107,6 +114,7 @@ class Postgres:
         connection.execute(f"SET idle_in_transaction_session_timeout = '{LOCK_WAIT_SECONDS}s'")
         # A writer must see what committed while it waited for the lock, whatever the server's default.
         connection.execute("SET default_transaction_isolation = 'read committed'")
+        connection.execute("; ".join(f"SET tcp_{name} = {value}" for name, value in KEEPALIVES.items()))
         connection.commit()
 
     @staticmethod
@@ -137,6 +145,18 @@ class Postgres:
         until.callback(connection.invalidate)  # back in the pool, the session would keep the lock
         taken = connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({self._key(role)})").scalar_one()
         return Lock(connection) if taken else None
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the database is at fault rather than the statement, so that the same work may succeed later."""
+    if not isinstance(error, sa.exc.DBAPIError):
+        return False
+    if name := getattr(error.orig, "sqlite_errorname", None):
+        # A full disk ends the transaction, and what surfaces is the failure to roll back a savepoint.
+        return bool(name.startswith(SQLITE_OUTAGES)) or "no such savepoint" in str(error.orig)
+    state = getattr(error.orig, "sqlstate", None)
+    passing = isinstance(error, sa.exc.OperationalError) and (state is None or state.startswith(POSTGRES_OUTAGES))
+    return passing or error.connection_invalidated
 
 
 def backend_for(address: str) -> Backend:

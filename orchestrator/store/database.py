@@ -34,6 +34,9 @@ class Database:
             raise CrewlineError(
                 f"The database cannot be opened ({cause(error)}). Check CREWLINE_DATABASE_URL and CREWLINE_HOME."
             ) from None
+        except CrewlineError:
+            self.close()
+            raise
 
     @contextmanager
     def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[Tx]:

@@ -6,12 +6,12 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from weakref import WeakSet
 
-import sqlalchemy as sa
-
+from orchestrator.store.backends import is_outage
 from orchestrator.store.database import Database, cause
 from orchestrator.store.records import Records
 from orchestrator.store.tx import Tx
@@ -21,7 +21,9 @@ T = TypeVar("T")
 Job = tuple[Callable[[Tx], Any], Future[Any]]
 
 BATCH = 64  # operations per commit, which bounds how long other processes wait for their turn
+READERS = 4  # threads of their own, so that slow work on the shared ones never delays a button
 LOOK_ELSEWHERE_SECONDS = 0.05
+RECONNECT_SECONDS = 1.0
 FALLBACK_POLL_SECONDS = 5.0  # in case a notification is lost, as behind a connection pooler
 RETRY_SECONDS = (0.05, 0.25, 1, 2, 4, 8, 15, 30)  # about a minute: enough for a Postgres restart
 
@@ -48,7 +50,8 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
-        self._watches: list[Watch] = []
+        self._watches: WeakSet[Watch] = WeakSet()
+        self._readers = ThreadPoolExecutor(READERS, "reader")
         self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
         self._closing = threading.Event()
 
@@ -62,24 +65,39 @@ class Store:
         self._closing.set()
         self._jobs.put(None)
         await asyncio.to_thread(self._thread.join)
+        await asyncio.to_thread(self._readers.shutdown, cancel_futures=True)
         self._connection.close()
 
     async def write(self, operation: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run an operation atomically. Its result or error is released only once it is durable."""
+        """Run an operation atomically. Its result or error is released only once it is durable.
+
+        A caller that is cancelled while it waits cannot tell whether the operation happened.
+        """
+        if self._closing.is_set():
+            raise RuntimeError("The store is closed.")
         future: Future[T] = Future()
         self._jobs.put((lambda tx: operation(tx, *args, **kwargs), future))
         return await asyncio.wrap_future(future)
 
     async def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        for pause in RETRY_SECONDS:
-            with suppress(sa.exc.OperationalError):
-                return await asyncio.to_thread(self.database.read, query, *args, **kwargs)
+        pauses = iter(RETRY_SECONDS)
+        while True:
+            try:
+                return await asyncio.wrap_future(self._readers.submit(self._look_up, query, *args, **kwargs))
+            except Exception as error:
+                if not is_outage(error) or (pause := next(pauses, None)) is None:
+                    raise
             await asyncio.sleep(pause)
-        return await asyncio.to_thread(self.database.read, query, *args, **kwargs)
+
+    def _look_up(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return self.database.read(query, *args, **kwargs)
+        except StopIteration as error:
+            raise _deliverable(error) from error
 
     def watch(self, *tables: Records[Any]) -> Watch:
-        self._watches.append(Watch(frozenset(table.name for table in tables)))
-        return self._watches[-1]
+        self._watches.add(watch := Watch(frozenset(table.name for table in tables)))
+        return watch
 
     def _ring(self, touched: set[str] | None) -> None:
         for watch in self._watches:
@@ -87,7 +105,7 @@ class Store:
                 watch.ring()
 
     def _serve(self) -> None:
-        looked = 0.0
+        look_at = 0.0
         while True:
             taken: list[Job | None] = []
             with suppress(queue.Empty):
@@ -98,16 +116,19 @@ class Store:
                 self._commit(batch)
             if None in taken:
                 return
-            if time.monotonic() - looked >= LOOK_ELSEWHERE_SECONDS:
-                self._look_elsewhere()
-                looked = time.monotonic()
+            if time.monotonic() >= look_at and not self._closing.is_set():
+                pause = self._look_elsewhere()
+                look_at = time.monotonic() + pause
 
-    def _look_elsewhere(self) -> None:
+    def _look_elsewhere(self) -> float:
+        """Returns the seconds until the next look."""
         try:
             if self.database.backend.changed_elsewhere(self._connection):
                 self._loop.call_soon_threadsafe(self._ring, None)
         except Exception:  # the database is away; the next write reports it
             self._connection.invalidate()
+            return RECONNECT_SECONDS
+        return LOOK_ELSEWHERE_SECONDS
 
     def _commit(self, batch: list[Job]) -> None:
         """Run a batch, again after a deadlock or a lost connection, but never after a COMMIT that may have worked."""
@@ -120,7 +141,7 @@ class Store:
                 break
             except Exception as error:
                 self._connection.invalidate()
-                if committing or pause is None or not _passing(error) or self._closing.wait(pause):
+                if committing or pause is None or not is_outage(error) or self._closing.wait(pause):
                     for _, future in batch:
                         future.set_exception(error)
                     return
@@ -135,14 +156,19 @@ class Store:
 
     @staticmethod
     def _attempt(tx: Tx, operation: Callable[[Tx], Any]) -> tuple[Any, Exception | None]:
+        """A savepoint that cannot be ended fails the whole batch: the transaction around it is lost."""
+        savepoint = tx.connection.begin_nested()
         try:
-            with tx.connection.begin_nested():
-                return operation(tx), None
+            result = operation(tx)
         except Exception as error:
-            if _passing(error):
+            if is_outage(error):
                 raise
-            return None, error
+            savepoint.rollback()
+            return None, _deliverable(error)
+        savepoint.commit()
+        return result, None
 
 
-def _passing(error: Exception) -> bool:
-    return isinstance(error, sa.exc.OperationalError) or getattr(error, "connection_invalidated", False)
+def _deliverable(error: Exception) -> Exception:
+    """asyncio refuses to pass on StopIteration, and would leave the caller waiting for ever."""
+    return RuntimeError("An operation raised StopIteration.") if isinstance(error, StopIteration) else error
