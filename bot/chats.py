@@ -40,4 +40,5 @@ class Chats:
 
     def address(self, tx: Tx, place: Place) -> tuple[int, int | None]:
         """The chat and the thread to send to."""
-        return int(place.chat) if place.chat else self.home(tx), int(place.topic) if place.topic else None
+        chat = int(places.current_chat(tx, FRONTEND, place.chat)) if place.chat else self.home(tx)
+        return chat, int(place.topic) if place.topic else None

@@ -21,6 +21,7 @@ from orchestrator.chat.card import Card, File
 from orchestrator.ledger import outbox, places
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
+from orchestrator.store.backends import is_outage
 from orchestrator.store.schema import Outgoing, Post
 from orchestrator.store.states import Priority
 from orchestrator.store.store import FALLBACK_POLL_SECONDS, Store
@@ -37,7 +38,6 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Parcel:
     row: Outgoing
-    card: Card
     chat: int
     thread: int | None
     posts: tuple[Post, ...]
@@ -86,6 +86,12 @@ class Courier:
                 await asyncio.wait([step], timeout=STOP_GRACE_SECONDS)
                 step.cancel()
                 raise
+            except Exception as error:  # one message that cannot be drawn must not stop those behind it
+                if isinstance(error, InvalidToken) or is_outage(error):
+                    raise
+                log.exception("Message %d could not be delivered.", parcel.row.id)
+                await self._store.write(outbox.failed, parcel.row, type(error).__name__, strike=True)
+                continue
             if outage:
                 await self._wait_for_telegram(outage)
 
@@ -96,7 +102,7 @@ class Courier:
             row, place = found
             chat, thread = self._chats.address(tx, place)
             if not (delay := self._pacer.delay(chat)):
-                return Parcel(row, cards.draw(tx, row), chat, thread, tuple(outbox.posts_of(tx, row, FRONTEND)))
+                return Parcel(row, chat, thread, tuple(outbox.posts_of(tx, row, FRONTEND)))
             held[place.id] = delay
         retry = outbox.next_retry(tx)
         return min([*held.values(), (retry - tx.now).total_seconds() if retry else FALLBACK_POLL_SECONDS])
@@ -143,9 +149,10 @@ class Courier:
 
     async def _advance(self, parcel: Parcel) -> None:
         """Make the one request that brings the chat closer to the card."""
-        row, card, redact, write = parcel.row, parcel.card, self._redact, self._store.write
+        row, redact, write = parcel.row, self._redact, self._store.write
         if any(post.chat != str(parcel.chat) for post in parcel.posts):  # they were left behind in the old group
             return await write(outbox.forget_posts, row)
+        card = await self._store.read(cards.draw, row)
         card = replace(card, title=redact(card.title), text=redact(card.text), prose=redact(card.prose))
         made = pieces(card, len(parcel.posts))
         posts = [*parcel.posts, *[None] * (len(made) - len(parcel.posts))]

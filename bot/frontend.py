@@ -45,7 +45,7 @@ class Telegram:
             await self._greet(bot)
             await self._store.write(outbox.repost_open, FRONTEND)
             async with asyncio.TaskGroup() as loops:
-                loops.create_task(poll(bot, self._store))
+                loops.create_task(poll(bot, requests[1], self._store))
                 loops.create_task(Handler(bot, self._store, chats, self._settings).run())
                 loops.create_task(Courier(bot, self._store, chats, self._settings).run())
                 loops.create_task(self._set_menu(bot))

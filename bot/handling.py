@@ -5,7 +5,6 @@ import logging
 import re
 from contextlib import suppress
 
-from sqlalchemy.exc import OperationalError
 from telegram import Bot, CallbackQuery, Message, MessageEntity, Update
 from telegram.error import TelegramError
 
@@ -18,6 +17,7 @@ from orchestrator.protocol import tags
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
+from orchestrator.store.backends import is_outage
 from orchestrator.store.schema import Place
 from orchestrator.store.states import Priority
 from orchestrator.store.store import Store
@@ -59,9 +59,9 @@ class Handler:
                     return self._press(tx, update.callback_query)
                 if message := update.message or update.edited_message:
                     self._read(tx, message, edited=update.message is None)
-        except OperationalError:
-            raise
         except Exception as error:  # one update that cannot be handled must not stop those behind it
+            if is_outage(error):
+                raise
             log.exception("Update %s could not be handled.", stored.key)
             detail = f"{type(error).__name__}. Nothing was changed; the log has the details."
             journal.record(

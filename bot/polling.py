@@ -1,9 +1,14 @@
 """Fetches updates. The library's own poller confirms an update before it is handled, so a crash would lose it."""
 
+import asyncio
+import json
 import logging
+from typing import Any, cast
+from urllib.parse import urlencode
 
 from telegram import Bot
-from telegram.error import Conflict, InvalidToken, TelegramError
+from telegram.error import Conflict, InvalidToken, TelegramError, TimedOut
+from telegram.request import BaseRequest
 
 from bot.pacing import Backoff
 from orchestrator.ledger import inbox, journal, places
@@ -12,6 +17,7 @@ from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
 
 POLL_SECONDS = 25
+STALL_SECONDS = POLL_SECONDS + 10
 WANTED = ("message", "edited_message", "callback_query")
 CONFLICTS_BEFORE_ALERT = 4  # a brief one is normal after a restart
 RIVAL = "Another program is polling with this bot's token, or a webhook is set. Stop it, or give Crewline its own bot."
@@ -24,24 +30,38 @@ def source(bot: Bot) -> str:
     return f"telegram:{bot.id}"
 
 
-async def poll(bot: Bot, store: Store) -> None:
-    offset, backoff = None, Backoff()
+async def poll(bot: Bot, line: BaseRequest, store: Store) -> None:
+    offset, conflicts, backoff = 0, 0, Backoff()
     while True:
         try:
-            updates = await bot.get_updates(offset, timeout=POLL_SECONDS, allowed_updates=WANTED)
+            updates = await _fetch(bot, line, offset)
         except InvalidToken:
             raise
         except TelegramError as error:
             log.warning("Telegram gave no updates: %s", RIVAL if isinstance(error, Conflict) else error)
-            if isinstance(error, Conflict) and backoff.failures + 1 == CONFLICTS_BEFORE_ALERT:
+            conflicts += isinstance(error, Conflict)
+            if isinstance(error, Conflict) and conflicts >= CONFLICTS_BEFORE_ALERT:
                 await store.write(_report_deafness)
             await backoff.wait(error)
             continue
-        backoff = Backoff()
+        conflicts, backoff = 0, Backoff()
         if updates:
-            await store.write(inbox.store, source(bot), {str(update.update_id): update.to_dict() for update in updates})
+            await store.write(inbox.store, source(bot), {str(update["update_id"]): update for update in updates})
         # An offset confirms what is stored. It is dropped after use, since ids may start lower after a quiet week.
-        offset = updates[-1].update_id + 1 if updates else None
+        offset = updates[-1]["update_id"] + 1 if updates else 0
+
+
+async def _fetch(bot: Bot, line: BaseRequest, offset: int) -> list[dict[str, Any]]:
+    """Updates are parsed only once they are stored. One that the library cannot read would else fail every poll."""
+    query = {"timeout": POLL_SECONDS, "allowed_updates": json.dumps(WANTED)} | ({"offset": offset} if offset else {})
+    try:
+        async with asyncio.timeout(STALL_SECONDS):
+            updates = await line.post(f"{bot.base_url}/getUpdates?{urlencode(query)}", read_timeout=None)
+    except (TimeoutError, TimedOut):
+        await line.shutdown()  # its one connection may be stuck, so the next poll gets a new client
+        await line.initialize()
+        raise TimedOut from None
+    return cast(list[dict[str, Any]], updates)
 
 
 def _report_deafness(tx: Tx) -> None:

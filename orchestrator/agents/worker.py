@@ -20,6 +20,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
+from orchestrator.store.backends import is_outage
 from orchestrator.store.database import cause
 from orchestrator.store.schema import Run
 from orchestrator.store.store import Store
@@ -27,6 +28,7 @@ from orchestrator.store.tx import Tx
 
 Connect = Callable[[str, AgentConfig, Settings], Provider]
 PAYMENT_GRACE_SECONDS = 20  # how long a stop waits for a payment in flight; systemd waits 90
+RELEASE_SECONDS = 5  # how long a stop waits for the database; after that the leases run out by themselves
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,7 @@ class Worker:
         self._store, self._settings, self._connect = store, settings, connect
         self._agents = [name for name, agent in settings.config.agents.items() if not agent.external]
         self._jobs: dict[Claim, tuple[Job, asyncio.Task[None]]] = {}
+        self._looking: asyncio.Task[tuple[set[Claim], list[tuple[Claim, Run]]]] | None = None
         self._models: dict[tuple[str, str | None], Model] = {}
         self._toolbox = Toolbox(settings)
         self._loading = asyncio.Lock()
@@ -51,7 +54,8 @@ class Worker:
 
     async def _claim(self) -> None:
         while True:
-            lost, claimed = await self._store.write(self._look, list(self._jobs))
+            self._looking = asyncio.create_task(self._store.write(self._look, list(self._jobs)))
+            lost, claimed = await asyncio.shield(self._looking)  # a stop needs its answer, to give those runs back
             for claim in lost & self._jobs.keys():
                 self._interrupt(claim)
             for claim, run in claimed:
@@ -79,8 +83,8 @@ class Worker:
     async def _work(self, job: Job) -> None:
         try:
             await self._attempt(job)
-        except DBAPIError as error:
-            log.error("Run %d lost the database (%s). It resumes when its lease ends.", job.run.id, cause(error))
+        except Exception as error:
+            log.error("Run %d was cut off (%s). It resumes when its lease ends.", job.run.id, cause(error))
         finally:
             self._jobs.pop(job.claim, None)
 
@@ -92,11 +96,11 @@ class Worker:
             pass
         except Paused:
             await self._store.write(leases.release, job.claim)
-        except DBAPIError:
-            raise
         except CrewlineError as error:
             await self._store.write(leases.give_up, job.claim, self._settings.redact(str(error)))
         except Exception as error:
+            if is_outage(error):
+                raise
             log.exception("Run %d failed.", job.run.id)
             reason = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
             await self._store.write(leases.give_up, job.claim, reason)
@@ -110,6 +114,12 @@ class Worker:
                     self._models[key] = Model(provider, await asyncio.to_thread(Pricing, agent))
         return self._models[key]
 
+    async def _release(self, held: set[Claim]) -> None:
+        if self._looking:
+            with suppress(Exception):  # then it claimed nothing, and the claim loop has raised the error
+                held |= {claim for claim, _ in (await self._looking)[1]}
+        await asyncio.gather(*(self._store.write(leases.release, claim) for claim in held))
+
     async def _stop(self) -> None:
         """Give every run back, so that the next start goes on at once and counts no death."""
         held = dict(self._jobs)
@@ -119,9 +129,10 @@ class Worker:
             _, paying = await asyncio.wait(tasks, timeout=PAYMENT_GRACE_SECONDS)
             for task in paying:
                 task.cancel()
-            await asyncio.wait(tasks)
-        with suppress(DBAPIError):
-            await asyncio.gather(*(self._store.write(leases.release, claim) for claim in held))
+            await asyncio.wait(tasks, timeout=RELEASE_SECONDS)
+        with suppress(DBAPIError, TimeoutError):
+            async with asyncio.timeout(RELEASE_SECONDS):
+                await self._release(set(held))
         await self._toolbox.close()
         for model in self._models.values():
             await model.provider.close()

@@ -123,11 +123,11 @@ async def _speak(database: Database, chats: Sequence[FrontEnd], *, wait: bool) -
 
 async def _while_held(lock: Lock, chats: Sequence[FrontEnd]) -> None:
     running = [asyncio.create_task(chat.run()) for chat in chats]
+    ended: set[asyncio.Task[None]] = set()
     try:
-        while not (
-            ended := (await asyncio.wait(running, timeout=LOCK_CHECK_SECONDS, return_when="FIRST_COMPLETED"))[0]
-        ):
+        while not ended:
             await asyncio.to_thread(lock.check)
+            ended, _ = await asyncio.wait(running, timeout=LOCK_CHECK_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         ended.pop().result()
     finally:
         for task in running:
