@@ -1,0 +1,51 @@
+# Needs only Python 3.11 or later, Git and make. Each target installs what it needs into .venv.
+PYTHON ?= python3
+UV ?= uv
+LOCAL_MODEL ?= .local-model
+BIN := .venv/bin
+COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+
+.PHONY: help run demo test lint lock local-model install install-dev python
+.NOTPARALLEL:
+
+help:
+	@echo "make run          start Crewline: on Telegram if there is a token, else in this terminal"
+	@echo "make demo         watch scripted agents; needs no key"
+	@echo "make test         run the tests; ARGS=... goes to pytest"
+	@echo "make lint         check style, types and imports"
+	@echo "make lock         rewrite the lock files; needs uv"
+	@echo "make local-model  try a real local model in each dialect; downloads about 3.5 GB"
+
+# With exec, the SIGTERM that make passes on reaches the program and not a shell.
+run: install
+	@exec $(BIN)/crewline
+
+demo: install
+	@exec $(BIN)/crewline demo
+
+test: install-dev
+	exec $(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+lint: install-dev
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy
+	$(BIN)/lint-imports
+
+lock:
+	@command -v $(UV) >/dev/null || { echo "make lock needs uv. Install it, or name it with UV=/path/to/uv." >&2; exit 1; }
+	$(COMPILE) $(ARGS) -o requirements.lock
+	$(COMPILE) $(ARGS) --extra dev -c requirements.lock -o requirements-dev.lock
+	@! grep -n '://' requirements.lock requirements-dev.lock || { echo "A lock file must hold no URL." >&2; exit 1; }
+
+local-model: install-dev
+	@exec $(BIN)/python -m scripts.local_model_trial "$(LOCAL_MODEL)"
+
+install: python
+	@exec $(PYTHON) scripts/install.py requirements.lock
+
+install-dev: python
+	@exec $(PYTHON) scripts/install.py requirements-dev.lock
+
+python:
+	@command -v $(PYTHON) >/dev/null || { echo "There is no $(PYTHON). Install Python 3.11 or later, or name it with PYTHON=..." >&2; exit 1; }
