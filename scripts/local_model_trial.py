@@ -34,7 +34,7 @@ def trial(model: str, base_url: str) -> str:
 
         def ending() -> object:
             assert crew.process.poll() is None, "crewline run exited"
-            endings = ("capital is DONE", "capital needs you")
+            endings = ("capital is DONE", "capital is BLOCKED and needs you")
             return next((sent for sent in crew.tg.messages if any(words in sent.text for words in endings)), None)
 
         alert = crew.tg.wait_until(ending, WAIT_SECONDS, "a result or an alert")
