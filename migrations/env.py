@@ -4,11 +4,13 @@ from typing import Any, Literal
 
 from alembic import context
 from sqlalchemy import Connection, TypeDecorator
+from sqlalchemy.exc import OperationalError
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import load
 from orchestrator.store import schema
 from orchestrator.store.backends import backend_for
+from orchestrator.store.database import cause
 
 
 def plain_type(kind: str, item: Any, _: Any) -> str | Literal[False]:
@@ -25,9 +27,12 @@ def migrate_configured() -> None:
     settings = load()
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     backend = backend_for(settings.database_url)
-    with backend.engine.begin() as connection:
-        backend.begin(connection, write=True)
-        migrate(connection)
+    try:
+        with backend.engine.begin() as connection:
+            backend.begin(connection, write=True)
+            migrate(connection)
+    finally:
+        backend.engine.dispose()
 
 
 if given := context.config.attributes.get("connection"):
@@ -37,3 +42,6 @@ else:
         migrate_configured()
     except CrewlineError as error:
         raise SystemExit(str(error)) from None
+    except (OperationalError, OSError) as error:
+        cure = "Check CREWLINE_DATABASE_URL and CREWLINE_HOME."
+        raise SystemExit(f"The database cannot be migrated ({cause(error)}). {cure}") from None

@@ -25,6 +25,7 @@ class ConsoleFrontEnd:
             delivery = loops.create_task(self._terminal.deliver())
             while (line := await self._lines.get()) is not None and line.strip() not in ("/quit", "/exit"):
                 await self._terminal.type(line)
+                await self._terminal.flush()  # the next line may be the number of a button in the answer
             if line is None:  # the end of piped input: finish what it asked for
                 await self._terminal.settle()
             await self._terminal.flush()

@@ -26,12 +26,14 @@ def start(context: typer.Context) -> None:
     if context.invoked_subcommand:
         return
     settings = load()
-    if not settings.config.agents and home.at_terminal():
-        typer.echo(
-            f"No model key is set. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, here or in {settings.home / '.env'}."
-        )
+    if not settings.config.agents:
+        no_key = f"No model key is set. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, here or in {settings.home / '.env'}."
+        if not home.at_terminal():
+            raise CrewlineError(f"{no_key} The demo needs no key: `crewline demo`, or `make demo` in a checkout.")
+        typer.echo(no_key)
         if typer.confirm("Run the demo, which needs no key?", default=True):
             demo()
+            typer.echo(f"\n{no_key}")
     elif settings.telegram:
         run()
     else:

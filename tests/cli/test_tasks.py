@@ -1,0 +1,82 @@
+"""`crewline task …` and `crewline schedule preview`."""
+
+import pytest
+
+HEAVY = {"anthropic", "openai", "telegram", "alembic", "apscheduler", "mcp", "PIL", "genai_prices", "psycopg"}
+
+
+def test_tasks_given_while_the_service_is_down_wait_for_it(crew):
+    crew.script("clawdy", ["[DONE] Bolts cost 12 cents."])
+    added = crew.cli("task", "add", "--to", "clawdy", "--name", "prices", "Fetch", "the", "prices.")
+    assert added.stdout == "Task 1, prices, is with clawdy.\n"
+    crew.cli("task", "add", "--name", "boat", "Buy a boat.")
+    assert crew.cli("task", "cancel", "boat").stdout == "boat is CANCELLED.\n"
+    crew.serve().tg.wait_for("prices is DONE")
+    prices, boat = crew.json("task", "list")
+    assert prices == {
+        "id": 1,
+        "name": "prices",
+        "state": "DONE",
+        "requester": "owner",
+        "assignee": "clawdy",
+        "blocks": 0,
+        "waiting_on": None,
+        "result": "Bolts cost 12 cents.",
+    }
+    assert (boat["state"], boat["assignee"], crew.requests("jim")) == ("CANCELLED", "jim", [])
+
+
+def test_a_running_service_notices_a_new_task_and_its_cancellation(crew, new_database):
+    crew.env["CREWLINE_DATABASE_URL"] = new_database()
+    crew.script("jim", lambda seen: crew.tg.wait_for("prices · CANCELLED") and "[DONE] Too late.")
+    crew.serve().owner.say("/status")
+    crew.tg.wait_for("Open tasks: 0")
+    crew.cli("task", "add", "--name", "prices", "Fetch the prices.")
+    crew.tg.wait_for("prices · ACK")
+    crew.cli("task", "cancel", "1")
+    crew.tg.wait_for("prices · CANCELLED")
+    headings, row = crew.cli("task", "list").stdout.splitlines()
+    assert dict(zip(headings.split(), row.split(), strict=False))["state"] == "CANCELLED"
+
+
+def test_a_refused_task_gets_one_line_and_adds_nothing(crew):
+    assert crew.cli("task", "add", "--name", "prices", "Fetch the caf\udce9's prices.").returncode == 0  # not UTF-8
+    for arguments, words in [
+        (("add", "--to", "bob", "Do it."), "The agents are: jim, clawdy."),
+        (("add", "--name", "Prices", "Again."), "already open"),
+        (("cancel", "pri\udce9"), "Open now: prices."),
+    ]:
+        done = crew.cli("task", *arguments)
+        (line,) = done.stderr.splitlines()
+        assert (done.returncode, done.stdout, words in line) == (1, "", True), line
+    assert len(crew.json("task", "list")) == 1
+
+
+def test_preview_keeps_the_day_on_which_the_clocks_change(crew):
+    done = crew.cli("schedule", "preview", "0 0 * * *", "--after", "2027-03-27T12:00", "--count", "2")
+    assert done.stdout.split() == ["2027-03-28T00:00:00+01:00", "2027-03-29T00:00:00+02:00"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["61 * * * *"], "impossible minute"),
+        (["every 1h", "--tz", "Europe/Berlim"], "Europe/Berlin"),
+        (["every 1h", "--after", "soon"], "ISO time"),
+    ],
+)
+def test_preview_explains_what_it_cannot_read(crew, arguments, words):
+    done = crew.cli("schedule", "preview", *arguments)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, words in line) == (1, True), line
+
+
+def test_light_commands_load_no_heavy_library(crew):
+    def loaded(*arguments):
+        done = crew.cli(*arguments, PYTHONPROFILEIMPORTTIME="1")
+        assert done.returncode == 0
+        return {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()} & HEAVY
+
+    assert loaded("task", "list") == {"alembic"}  # the first use makes the tables
+    assert loaded("task", "add", "Fetch the prices.") == set()
+    assert loaded("schedule", "preview", "every 1h") == set()
