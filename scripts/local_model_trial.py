@@ -14,10 +14,19 @@ from pathlib import Path
 
 from scripts.local_model_server import serve
 from tests.crew import Crew
+from tests.servers.telegram import Message
 
 DIALECTS = {"anthropic": "", "openai": "/v1", "openai-chat": "/v1"}  # and where Ollama serves each
 TASK = "@solo [TASK:capital] Name the capital of France."
+ENDINGS = ("capital is DONE", "capital is BLOCKED and needs you")
 WAIT_SECONDS = 1800
+
+
+def play_the_owner(crew: Crew, card: Message) -> bool:
+    """Deal with whatever else the model puts to the owner: a question, a payment or a stuck subtask."""
+    if "Reply to this message to answer" in card.text:
+        return bool(crew.owner.say("Use what you know, and finish the task.", reply_to=card))
+    return any(crew.owner.tap(card, label) for label in card.buttons if "Deny" in label or "Cancel" in label)
 
 
 def trial(model: str, base_url: str) -> str:
@@ -28,14 +37,18 @@ def trial(model: str, base_url: str) -> str:
         # One agent only, or a takeover would finish the task in another dialect.
         agent = {"model": model, "base_url": base_url, "max_tokens": 80, "price": {"input": 0, "output": 0}}
         crew.config["agents"] = {"solo": agent}
-        crew.config["tasks"]["max_steps"] = 3
+        crew.config["tasks"] |= {"max_steps": 3, "max_questions": 1, "max_subtasks": 1, "max_depth": 1}
         crew.start().owner.say(TASK)
-        started = time.monotonic()
+        started, answered = time.monotonic(), set()
 
         def ending() -> object:
             assert crew.process.poll() is None, "crewline run exited"
-            endings = ("capital is DONE", "capital is BLOCKED and needs you")
-            return next((sent for sent in crew.tg.messages if any(words in sent.text for words in endings)), None)
+            for sent in list(crew.tg.messages):
+                if any(words in sent.text for words in ENDINGS):
+                    return sent
+                if sent not in answered and play_the_owner(crew, sent):
+                    answered.add(sent)
+            return None
 
         alert = crew.tg.wait_until(ending, WAIT_SECONDS, "a result or an alert")
         seconds, task = time.monotonic() - started, crew.task("capital")
