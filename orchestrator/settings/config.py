@@ -1,34 +1,41 @@
 """The shape of crewline.toml, with every default. It holds no secrets."""
 
 import re
-import shlex
 import unicodedata
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
-from difflib import get_close_matches
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     ModelWrapValidatorHandler,
-    PlainSerializer,
     ValidationError,
     field_validator,
     model_validator,
 )
 
-from orchestrator.protocol.amounts import MAX_CENTS, PLAIN_NUMBER, dollars
+from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
-from orchestrator.protocol.times import parse_duration
+from orchestrator.settings.fields import (
+    Cents,
+    Command,
+    Count,
+    Delay,
+    Duration,
+    Micros,
+    Section,
+    Variable,
+    closest,
+    listed,
+    wrong,
+)
+from orchestrator.settings.fields import http_url as http_url
+from orchestrator.settings.tools import FetchConfig, McpConfig, ShellConfig, named_servers
+from orchestrator.settings.tools import ToolConfig as ToolConfig
 
 PROVIDERS = ("anthropic", "openai", "openai-chat")
 RESERVED_NAMES = ("owner", "crewline", "schedule", "system")
@@ -42,70 +49,6 @@ EXPECTED = {  # by the first word of pydantic's error type
     "model": "a table: give it a [heading] of its own",
 }
 
-# A validator's ValueError continues a sentence that starts with the setting's name. A leading ".key" extends the name.
-
-
-def _wrong(value: object, reason: str) -> ValueError:
-    return ValueError(f'is "{one_line(str(value), 70)}", but {reason}')
-
-
-def _listed(names: Iterable[str]) -> str:
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _closest(word: str, known: Iterable[str]) -> str | None:
-    spellings = {name.lower(): name for name in known}
-    return next((spellings[name] for name in get_close_matches(word.lower(), spellings, n=1)), None)
-
-
-def _delay(value: object) -> timedelta:
-    seconds = value.total_seconds() if isinstance(value, timedelta) else value
-    try:
-        return parse_duration(f"{seconds:f}s" if type(seconds) in (int, float) else str(seconds))
-    except CrewlineError:
-        raise _wrong(value, 'it must be a duration of up to ten years, such as "30s", "10m" or "1h30m"') from None
-
-
-def _duration(value: object) -> timedelta:
-    if duration := _delay(value):
-        return duration
-    raise _wrong(value, "it must be longer than zero")
-
-
-def _money(value: object, places: int) -> int:
-    text = str(value).strip().removeprefix("$")
-    if PLAIN_NUMBER.fullmatch(text) or not isinstance(value, str):  # in quotes, "1.000" may be a thousand
-        with suppress(ArithmeticError):
-            amount = Decimal(text.replace(",", ""))
-            if 0 <= amount * 100 <= MAX_CENTS and amount == round(amount, places):
-                return int(amount.scaleb(places))
-    raise _wrong(value, f"it must be dollars, zero or more, with at most {places} decimals, such as 19.99")
-
-
-def _words(value: object) -> object:
-    try:
-        words = shlex.split(value) if isinstance(value, str) else value
-    except ValueError:
-        raise ValueError('has an unclosed quote: write it as a list, such as ["claude", "-p"]') from None
-    if isinstance(words, list | tuple) and not (words and words[0]):
-        raise ValueError('names no program: write it as a list, such as ["claude", "-p"]')
-    return words
-
-
-def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):  # not shown, as it may be the secret itself
-        raise ValueError("must be a variable's name, such as MY_API_KEY: its value belongs in .env")
-    return name
-
-
-def http_url(url: str) -> str:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.split() == [url]:
-            return url
-    raise ValueError("must be an http:// or https:// address, such as http://localhost:8080")
-
 
 def _lower(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip().lower())
@@ -116,7 +59,7 @@ def agent_name(text: str) -> str:
     if not re.fullmatch(r"[^\W\d_][\w-]{0,31}", name):
         raise ValueError('is not a usable name: use 1 to 32 letters, digits, "-" and "_", starting with a letter')
     if name in RESERVED_NAMES:
-        raise ValueError(f"is a reserved name: choose any but {_listed(RESERVED_NAMES)}")
+        raise ValueError(f"is a reserved name: choose any but {listed(RESERVED_NAMES)}")
     return name
 
 
@@ -133,31 +76,7 @@ def model_id(text: str, base_url: str | None = None) -> str:
         return f"openai:{model}"
     elif model and base_url:
         return f"openai-chat:{model}"
-    raise _wrong(text, 'it must be "anthropic:ID", "openai:ID" or, for a server at base_url, "openai-chat:ID"')
-
-
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
-Delay = Annotated[timedelta, BeforeValidator(_delay)]
-# Money is read in dollars, so it is dumped in dollars: a dump that is validated again must not multiply the limits.
-Cents = Annotated[int, BeforeValidator(lambda value: _money(value, 2)), PlainSerializer(lambda count: count / 10**2)]
-Micros = Annotated[int, BeforeValidator(lambda value: _money(value, 6)), PlainSerializer(lambda count: count / 10**6)]
-Command = Annotated[tuple[str, ...], BeforeValidator(_words)]
-Variable = Annotated[str, AfterValidator(_variable)]
-Count = Annotated[int, Field(gt=0)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, table: object) -> object:
-        for key in table if isinstance(table, dict) else ():
-            if key not in cls.model_fields:
-                guess = _closest(key, cls.model_fields)
-                cure = f"did you mean {guess}?" if guess else f"the settings here are {_listed(cls.model_fields)}"
-                raise ValueError(f".{key} is not a setting: {cure}")
-        return table
+    raise wrong(text, 'it must be "anthropic:ID", "openai:ID" or, for a server at base_url, "openai-chat:ID"')
 
 
 class Price(Section):
@@ -211,7 +130,7 @@ class AgentConfig(Section):
     def _one_kind(self) -> Self:
         kinds = [kind for kind in ("model", "command", "external") if getattr(self, kind)]
         if len(kinds) != 1:
-            found = f"has {_listed(kinds)}, but " if kinds else ""
+            found = f"has {listed(kinds)}, but " if kinds else ""
             raise ValueError(f"{found}needs exactly one of model, command and external = true")
         return self
 
@@ -255,18 +174,6 @@ class BudgetConfig(Section):
     task_tokens: Count = 1_000_000
 
 
-class ToolConfig(Section):
-    spending: str | None = None  # the argument that holds the amount
-    payee: str | None = None  # the argument that holds the payee; without it the tool's name stands in
-    approval: bool = False
-
-
-class ShellConfig(Section):
-    timeout: Duration = timedelta(minutes=5)
-    sandbox: bool = True  # false asks the owner about each command instead
-    read_only: tuple[str, ...] = ()  # more folders that the sandbox shows
-
-
 class ScheduleConfig(Section):
     min_interval: Duration = timedelta(minutes=1)
 
@@ -291,6 +198,8 @@ class Config(Section):
     budget: BudgetConfig = BudgetConfig()
     tools: dict[str, ToolConfig] = {}
     shell: ShellConfig = ShellConfig()
+    fetch: FetchConfig = FetchConfig()
+    mcp: Annotated[dict[str, McpConfig], AfterValidator(named_servers)] = {}
     schedules: ScheduleConfig = ScheduleConfig()
     telegram: TelegramConfig = TelegramConfig()
     folder: FolderConfig = FolderConfig()
@@ -304,8 +213,8 @@ class Config(Section):
     def _known_zone(cls, name: str) -> str:
         with suppress(KeyError, ValueError, OSError):
             return ZoneInfo(name).key
-        guess = _closest(name, available_timezones()) or "Europe/Berlin"
-        raise _wrong(name, f'there is no such time zone: write one such as "{guess}"')
+        guess = closest(name, available_timezones()) or "Europe/Berlin"
+        raise wrong(name, f'there is no such time zone: write one such as "{guess}"')
 
     @field_validator("agents")
     @classmethod
@@ -324,8 +233,8 @@ class Config(Section):
                 if other == name:
                     raise ValueError(f".{name}.{key} is the agent itself: name another, or leave it out")
                 if other is not None and other not in agents:
-                    known = f"the agents are {_listed(agents)}" if len(agents) > 1 else "there is no other agent"
-                    raise ValueError(f".{name}.{key} {_wrong(other, known)}")
+                    known = f"the agents are {listed(agents)}" if len(agents) > 1 else "there is no other agent"
+                    raise ValueError(f".{name}.{key} {wrong(other, known)}")
         return agents
 
     @model_validator(mode="wrap")

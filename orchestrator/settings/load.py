@@ -12,7 +12,6 @@ from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
 from dotenv.parser import parse_stream
@@ -20,10 +19,12 @@ from tzlocal import get_localzone_name
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import Redactor, one_line
+from orchestrator.settings import secrets
 from orchestrator.settings.config import AgentConfig, Config, MoneyConfig, agent_name, http_url, model_id
+from orchestrator.settings.secrets import INHERITED, SECRETS
+from orchestrator.settings.tools import REFERENCE, McpConfig
 
 DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5", "OPENAI_API_KEY": "openai:gpt-6.1-terra"}
-SECRETS = (*DEFAULT_MODELS, "TELEGRAM_BOT_TOKEN", "CREWLINE_OWNER_TOKEN", "ACP_BRIDGE_TOKEN", "PGPASSWORD")
 PATHS = ("COLLAB_INBOX", "COLLAB_LOG")
 VARIABLES = (
     *SECRETS,
@@ -32,12 +33,6 @@ VARIABLES = (
     *("AGENT_A_NAME", "AGENT_A_MODEL", "AGENT_B_NAME", "AGENT_B_MODEL", "AGENT_CHAT_NAME"),
 )
 PLACEHOLDER_IDS = frozenset({1087968824, 777000})  # every anonymous admin, and every linked channel
-INHERITED = re.compile(
-    r"PATH|HOME|USER|LANG|LC_\w+|TZ|TMPDIR|SSL_CERT_(?:FILE|DIR)|(?:REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
-)
-SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR_)|PRIVATE|COOKIE|WEBHOOK", re.IGNORECASE)
-SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\w[\w+/=.:-]{19,}")
-URL_PASSWORD = re.compile(r"://[^:/]*:(.*)@|password=([^&\s]+)")
 
 
 @dataclass(frozen=True)
@@ -63,18 +58,11 @@ class Settings:
 
     @cached_property
     def redact(self) -> Redactor:
-        agents = self.config.agents.values()
-        keys = [*SECRETS, *(agent.api_key_env for agent in agents if agent.api_key_env)]
-        named = [*self.config.money.env, *(name for agent in agents for name in agent.env)]
-        passed = {name: self.env.get(name, "") for name in named}
-        secrets = [self.env.get(name, "") for name in keys]
-        secrets += [
-            value for name, value in passed.items() if SECRET_NAME.search(name) or SECRET_VALUE.fullmatch(value)
-        ]
-        for url in (self.database_url, *passed.values(), *(agent.base_url or "" for agent in agents)):
-            for password in map("".join, URL_PASSWORD.findall(url)):
-                secrets += [password, unquote(password)]
-        return Redactor(secrets)
+        return Redactor(secrets.values(self.config, self.env, self.database_url))
+
+    def filled(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """The headers with each ${NAME} replaced by that variable."""
+        return {name: REFERENCE.sub(lambda m: self.env[m[1]].strip(), text).strip() for name, text in headers.items()}
 
     def child_env(self, names: Iterable[str]) -> dict[str, str]:
         """The environment for a program that Crewline starts: no secrets but the ones named."""
@@ -157,7 +145,7 @@ def _expand(text: str, user_home: str) -> str:
 
 
 def _expand_paths(config: Config, user_home: str) -> Config:
-    def expanded(section: AgentConfig | MoneyConfig) -> AgentConfig | MoneyConfig:
+    def expanded(section: AgentConfig | MoneyConfig | McpConfig) -> AgentConfig | MoneyConfig | McpConfig:
         command = section.command and tuple(_expand(word, user_home) for word in section.command)
         return section.model_copy(update={"command": command})
 
@@ -165,7 +153,8 @@ def _expand_paths(config: Config, user_home: str) -> Config:
     folder = config.folder.model_copy(update={"root": root})
     agents = {name: expanded(agent) for name, agent in config.agents.items()}
     shell = config.shell.model_copy(update={"read_only": tuple(_expand(p, user_home) for p in config.shell.read_only)})
-    changed = {"agents": agents, "money": expanded(config.money), "folder": folder, "shell": shell}
+    servers = {name: expanded(server) for name, server in config.mcp.items()}
+    changed = {"mcp": servers, "agents": agents, "money": expanded(config.money), "folder": folder, "shell": shell}
     return config.model_copy(update=changed)
 
 

@@ -44,6 +44,7 @@ class Use:
     job: Job
     key: str  # names this call within its run, and stays the same when the run resumes
     payment: Payment | None = None
+    prepared: Any = None  # what the tool's `prepare` returned
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Tool:
     repeatable: bool = True  # safe to run again when a crash has left its outcome unknown
     spends: Callable[[Arguments], Spend] | None = None
     asks: Callable[[Job, Arguments], Action | None] | None = None  # what the owner must allow first, if anything
+    prepare: Callable[[Job, Arguments], Awaitable[Any]] | None = None  # slow work with no effect, before the gate
 
 
 def tool(

@@ -8,6 +8,7 @@ from dataclasses import replace
 from orchestrator.agents import transcript
 from orchestrator.agents.providers.base import ToolResult
 from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Tool, Use
+from orchestrator.agents.tools.output import MAX_RESULT, fitted
 from orchestrator.agents.transcript import Pending
 from orchestrator.ledger import gate, payments, runs
 from orchestrator.ledger.gate import Action, Go, Spend, Told, Waiting
@@ -15,10 +16,9 @@ from orchestrator.protocol.amounts import parse_amount
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.config import ToolConfig
+from orchestrator.settings.tools import server_of, stand_in_name
 from orchestrator.store.states import Payer, PaymentState
 from orchestrator.store.tx import Tx
-
-MAX_RESULT = 30_000
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,9 @@ async def perform(job: Job, pending: Pending) -> None:
     try:
         tool, arguments = _read(job, pending)
         spend = _spend(job, tool, arguments)
+        prepared = await tool.prepare(job, arguments) if tool.prepare and not pending.started else None
         job.paying = spend is not None
-        use = await job.store.write(_admit, job, pending, tool, arguments, spend)
+        use = await job.store.write(_admit, Use(job, pending.key, prepared=prepared), pending, tool, arguments, spend)
         if use:
             await _run(use, pending, tool, arguments)
     except CrewlineError as error:
@@ -39,7 +40,9 @@ async def perform(job: Job, pending: Pending) -> None:
 
 
 def _read(job: Job, pending: Pending) -> tuple[Tool, Arguments]:
-    tool = job.tools.get(pending.call.name)
+    tool = job.tools.get(pending.call.name) or job.tools.get(stand_in_name(server_of(pending.call.name) or ""))
+    if tool is None and pending.started:
+        raise CrewlineError(gate.INTERRUPTED.text)
     if tool is None:
         known = ", ".join(job.tools) or "none"
         raise CrewlineError(f'There is no tool "{one_line(pending.call.name, 64)}" here. The tools are: {known}.')
@@ -79,8 +82,9 @@ def _action(job: Job, tool: Tool, arguments: Arguments) -> Action | None:
     return tool.asks(job, arguments) if tool.asks else None
 
 
-def _admit(tx: Tx, job: Job, pending: Pending, tool: Tool, arguments: Arguments, spend: Spend | None) -> Use | None:
+def _admit(tx: Tx, use: Use, pending: Pending, tool: Tool, arguments: Arguments, spend: Spend | None) -> Use | None:
     """Everything that comes before a tool runs. None if there is nothing left to run."""
+    job = use.job
     run = runs.proceed(tx, job.claim)
     verdict: Go | Told | Waiting = Go()
     if spend:
@@ -90,14 +94,14 @@ def _admit(tx: Tx, job: Job, pending: Pending, tool: Tool, arguments: Arguments,
     elif action := _action(job, tool, arguments):
         verdict = gate.permit(tx, job.claim, f"permit:{pending.key}", action, repeatable=tool.repeatable)
     if isinstance(verdict, Go) and tool.act:
-        verdict = tool.act(tx, Use(job, pending.key), arguments)
+        verdict = tool.act(tx, use, arguments)
     if isinstance(verdict, Told):
         _save(tx, job, pending, verdict)
     if not isinstance(verdict, Go):
         return None
-    if not tool.repeatable:
+    if verdict.payment or not tool.repeatable:
         runs.save_step(tx, run, transcript.Kind.STARTED, {})
-    return Use(job, pending.key, verdict.payment)
+    return replace(use, payment=verdict.payment)
 
 
 async def _run(use: Use, pending: Pending, tool: Tool, arguments: Arguments) -> None:
@@ -115,7 +119,7 @@ async def _run(use: Use, pending: Pending, tool: Tool, arguments: Arguments) -> 
     except Exception as error:
         log.exception("The tool %s failed.", tool.spec.name)
         outcome, output = PaymentState.UNKNOWN, f"The tool failed unexpectedly ({type(error).__name__})."
-    await use.job.store.write(_finish, use, pending, outcome, use.job.settings.redact(output))
+    await use.job.store.write(_finish, use, pending, outcome, await fitted(use, output))
 
 
 def _finish(tx: Tx, use: Use, pending: Pending, outcome: PaymentState, output: str) -> None:
@@ -129,6 +133,6 @@ def _finish(tx: Tx, use: Use, pending: Pending, outcome: PaymentState, output: s
 
 def _save(tx: Tx, job: Job, pending: Pending, result: Told) -> None:
     if run := runs.holding(tx, job.claim):
-        text = clip(job.settings.redact(result.text), MAX_RESULT)
+        text = clip(job.settings.redact(result.text), MAX_RESULT).encode(errors="replace").decode()
         transcript.save(tx, run, ToolResult(pending.call.id, text, result.failed))
         runs.sign_of_life(tx, run)

@@ -1,57 +1,78 @@
 """Which tools a run gets."""
 
-from orchestrator.agents.tools import files, spending, team
+import asyncio
+import logging
+from contextlib import suppress
+
+from orchestrator.agents.tools import grants, mcp_tools, team
 from orchestrator.agents.tools.base import Tool
+from orchestrator.agents.tools.mcp_client import Connection
 from orchestrator.agents.tools.permission import permission
-from orchestrator.agents.tools.shell import shell
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings import secrets
 from orchestrator.settings.config import Config
 from orchestrator.settings.load import Settings
+from orchestrator.settings.tools import server_of
 from orchestrator.store.schema import Run
 from orchestrator.store.states import RunKind
 
-GRANTED = {RunKind.TASK: (files.read_file, files.write_file, shell, spending.spend), RunKind.CHAT: (files.read_file,)}
-IN_TASKS = (*team.BY_RUN_KIND[RunKind.TASK], *GRANTED[RunKind.TASK])
-GROUPS = {"files": (files.read_file, files.write_file), "shell": (shell,), "spend": (spending.spend,)}
-DEFAULT_GRANTS = ("files", "shell", "fetch", "spend")
+# What these kinds of run may use besides the tools that only read. A task may use all that is granted.
+BESIDES_READING = {"chat": ("send_file",), "review": ("fetch", "shell")}
+RECONNECT_SECONDS = 3  # how long the start of a run waits for a server that has failed before
+
+log = logging.getLogger(__name__)
 
 
 def is_granted(config: Config, agent: str, name: str) -> bool:
-    """Whether the agent has this tool or group, by its own name or through its group."""
-    if agent not in config.agents:
-        return False
-    grants = config.agents[agent].tools
-    groups = [group for group, tools in GROUPS.items() if any(tool.spec.name == name for tool in tools)]
-    return not {name, *groups}.isdisjoint(DEFAULT_GRANTS if grants is None else grants)
+    """Whether the agent has this tool or group, by its own name or through its group or server."""
+    return not {name, grants.GROUP_OF.get(name), server_of(name)}.isdisjoint(grants.of(config, agent))
 
 
 class Toolbox:
     """One for each worker."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self._config = settings, settings.config
+        self._servers = {name: Connection(name, settings) for name in settings.config.mcp}
 
     async def tools_for(self, run: Run) -> dict[str, Tool]:
-        """A hint, a verdict or an answer needs none, and a command agent brings its own."""
-        agent = self._settings.config.agents[run.agent]
-        tools = (*team.BY_RUN_KIND.get(run.kind, ()), *GRANTED.get(run.kind, ()))
-        return {tool.spec.name: tool for tool in (tools if agent.model else (permission,) if agent.preset else ())}
+        """A hint, a verdict or an answer is granted none, and a command agent brings its own."""
+        agent = self._config.agents[run.agent]
+        if not agent.model:
+            return {permission.spec.name: permission} if agent.preset else {}
+        tools = list(team.BY_RUN_KIND.get(run.kind, ()))
+        if run.kind is RunKind.TASK or run.kind in BESIDES_READING:
+            tools += [tool for tool in grants.BUILT_IN.values() if self._may(run, tool, tool in grants.READING)]
+            servers = [self._servers[name] for name in grants.servers(self._config, run.agent)]
+            for offered in await asyncio.gather(*(self._offered(run, server) for server in servers)):
+                tools += offered
+        return {tool.spec.name: tool for tool in tools}
 
     async def close(self) -> None:
-        """It holds nothing."""
+        await asyncio.gather(*(server.close() for server in self._servers.values()))
+
+    def _may(self, run: Run, tool: Tool, only_reads: bool) -> bool:
+        name = tool.spec.name
+        spends = name in self._config.tools and self._config.tools[name].spending is not None
+        suits = run.kind is RunKind.TASK or (not spends and (only_reads or name in BESIDES_READING[run.kind]))
+        return suits and is_granted(self._config, run.agent, name)
+
+    async def _offered(self, run: Run, server: Connection) -> list[Tool]:
+        if not server.tools:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(server.check(), RECONNECT_SECONDS if server.fault else None)
+        tools = mcp_tools.tools_of(server, self._settings)
+        if not any(is_granted(self._config, run.agent, name) for name in tools):
+            return [mcp_tools.stand_in(server)]
+        return [tool for tool in tools.values() if self._may(run, tool, only_reads=tool.repeatable)]
 
 
 def check_rules(settings: Settings) -> None:
     """A misspelt name under [tools] would leave the real tool ungated, so it stops the start."""
-    known = {tool.spec.name: tool for tool in IN_TASKS}
-    for name, rule in settings.config.tools.items():
-        if name not in known:
-            raise CrewlineError(f"crewline.toml: tools.{name} is not a tool. The tools are: {', '.join(known)}.")
-        arguments = known[name].spec.parameters["properties"]
-        if rule.spending and known[name].act:
-            raise CrewlineError(f"crewline.toml: tools.{name} only passes work along, so it cannot be set as spending.")
-        for key, argument in (("spending", rule.spending), ("payee", rule.payee)):
-            if argument is not None and argument not in arguments:
-                raise CrewlineError(
-                    f'crewline.toml: tools.{name}.{key} is "{argument}", but its arguments are: {", ".join(arguments)}.'
-                )
+    config = settings.config
+    if fault := grants.start_fault(config, (tool for tools in team.BY_RUN_KIND.values() for tool in tools)):
+        raise CrewlineError(fault)
+    secrets.check_grants(config, settings.env)
+    for server in config.mcp:
+        if not any(server in grants.servers(config, agent) for agent in config.agents):
+            log.warning('No agent can use the MCP server %s. Add "%s" to an agent\'s tools.', server, server)

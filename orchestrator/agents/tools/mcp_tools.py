@@ -1,0 +1,128 @@
+"""An MCP server's tools as our own, so that they pass the same gate."""
+
+import base64
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.agents.providers.base import ToolSpec
+from orchestrator.agents.tools import grants, output
+from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Tool, Use
+from orchestrator.agents.tools.mcp_client import Connection
+from orchestrator.ledger import journal
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import clip
+from orchestrator.settings.load import Settings
+from orchestrator.settings.tools import SEPARATOR, stand_in_name
+from orchestrator.store.states import Priority
+
+if TYPE_CHECKING:
+    from mcp import types
+
+MAX_NAME = 64
+MAX_DESCRIPTION = 2000
+NOT_AT_THE_TOP = ("$schema", "anyOf", "oneOf", "allOf", "not", "enum")  # providers refuse a schema that has these
+
+
+def tools_of(server: Connection, settings: Settings) -> dict[str, Tool]:
+    """Each is SERVER__TOOL. Two that would share a name both lose it, so a rule never passes to the wrong one."""
+    plain = {
+        listed.name: server.name + SEPARATOR + re.sub(r"[^A-Za-z0-9_-]", "_", listed.name) for listed in server.tools
+    }
+    uses, tools = Counter([*plain.values(), stand_in_name(server.name)]), {}
+    for listed in server.tools:
+        if uses[name := plain[listed.name]] > 1 or len(name) > MAX_NAME:
+            name = f"{name[: MAX_NAME - 9]}_{_digest(listed.name)}"
+        tools[name] = _tool(server, name, listed, settings.redact)
+    return tools
+
+
+def stand_in(server: Connection) -> Tool:
+    """For a server whose tools are not known, so that the agent can learn why, and say so."""
+
+    async def run(use: Use, arguments: Arguments) -> str:
+        raise CrewlineError(
+            f"The MCP server {server.name} is back, but its tools cannot join work that has begun. "
+            "If you need them, report a block: the next attempt gets them."
+        )
+
+    about = f"The tools of the MCP server {server.name} could not be loaded. If you need them, call this to learn why."
+    spec = ToolSpec(stand_in_name(server.name), about, {"type": "object", "properties": {}})
+    return Tool(spec, lambda _: {}, run, prepare=lambda job, _: _ready(server, job))
+
+
+def _tool(server: Connection, name: str, listed: "types.Tool", redact: Callable[[str], str]) -> Tool:
+    schema = {key: _redacted(part, redact) for key, part in listed.input_schema.items() if key not in NOT_AT_THE_TOP}
+    schema |= {"type": "object", "properties": schema.get("properties") or {}}
+
+    def check(given: Arguments) -> Arguments:
+        if missing := [str(key) for key in schema.get("required") or () if key not in given]:
+            raise CrewlineError(f"Wrong arguments. These are required: {', '.join(missing)}.")
+        return given
+
+    async def run(use: Use, arguments: Arguments) -> str:
+        result = await server.call(listed.name, arguments)
+        parts = [await _content(use, block, number) for number, block in enumerate(result.content, 1)]
+        if not parts and result.structured_content is not None:
+            parts = [json.dumps(result.structured_content, ensure_ascii=False)]
+        text = "\n".join(parts).strip()
+        if result.is_error and use.payment:  # a server that crashes after charging reports just the same
+            raise OutcomeUnknown(f"The MCP server {server.name} reported an error: {text}")
+        if result.is_error:
+            raise CrewlineError(text or "The tool failed, and gave no reason.")
+        return text or "The tool succeeded, with no output."
+
+    spec = ToolSpec(name, clip(redact(listed.description or listed.name), MAX_DESCRIPTION), schema)
+    reads = bool(listed.annotations and listed.annotations.read_only_hint)
+    return Tool(spec, check, run, repeatable=reads, prepare=lambda job, _: _ready(server, job))
+
+
+async def _ready(server: Connection, job: Job) -> None:
+    """Before the gate, so that no money is reserved and no card is shown for a call that cannot be made."""
+    await server.check()
+    if server.fault:
+        headline, detail = f"The MCP server {server.name} is not available", server.fault
+    elif detail := grants.mcp_fault(job.settings.config, server.name, tools_of(server, job.settings)):
+        headline = f"The tools of the MCP server {server.name} are off until the settings match them"
+    else:
+        return
+    await job.store.write(
+        lambda tx: journal.record(
+            tx,
+            job.run,
+            "mcp",
+            headline,
+            detail,
+            tell=Priority.URGENT,
+            once=f"mcp:{server.name}:{tx.now.date() if server.fault else _digest(detail)}",
+        )
+    )
+    raise CrewlineError(f"{headline}, and the owner has been told. {detail}")
+
+
+async def _content(use: Use, block: Any, number: int) -> str:
+    """This never raises CrewlineError, which would say that the call had no effect."""
+    part = getattr(block, "resource", block)
+    if text := getattr(part, "text", None):
+        return str(text)
+    if encoded := getattr(part, "data", None) or getattr(part, "blob", None):
+        try:
+            return await output.saved(use, base64.b64decode(encoded), part.mime_type or "", number)
+        except (CrewlineError, ValueError) as error:
+            return f"[Data that could not be saved: {error}]"
+    return str(getattr(part, "uri", ""))
+
+
+def _redacted(part: Any, redact: Callable[[str], str]) -> Any:
+    if isinstance(part, dict):
+        return {key: _redacted(value, redact) for key, value in part.items()}
+    if isinstance(part, list):
+        return [_redacted(value, redact) for value in part]
+    return redact(part) if isinstance(part, str) else part
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]

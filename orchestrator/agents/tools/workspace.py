@@ -1,0 +1,132 @@
+"""Reading and writing in the workspace, with no way out of it. These functions block, so call them on a thread.
+
+A path is resolved first, and then opened one folder at a time without following links. So a link that a running
+command swaps in after the check leads nowhere.
+"""
+
+import os
+import secrets
+import stat
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+
+MAX_FILE_BYTES = 50_000_000  # also the most that a Telegram bot can send
+MAX_PATH = 1000
+OUTPUT_FOLDER = "tool-output"
+FOLDER = os.O_RDONLY | os.O_DIRECTORY
+
+
+def read_bytes(root: Path, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
+    with _explained(path, "read"):
+        *folders, name = _parts(root, path) or ["."]
+        with _folder(root, folders) as folder:
+            _check_regular(path, os.stat(name, dir_fd=folder, follow_symlinks=False))
+            opened = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        try:
+            _check_regular(path, found := os.fstat(opened))
+            if found.st_size > limit:
+                raise CrewlineError(
+                    f'"{one_line(path)}" has {found.st_size:,} bytes, and the limit is {limit:,}. Split or compress it.'
+                )
+            with os.fdopen(opened, "rb", closefd=False) as file:
+                return file.read(found.st_size)
+        finally:
+            os.close(opened)
+
+
+def write_bytes(root: Path, path: str, data: bytes) -> None:
+    """Create or replace a file, and any folders above it. A reader sees the old content or the new, never a part."""
+    with _explained(path, "written"):
+        *folders, name = _parts(root, path) or ["."]
+        with _folder(root, folders, create=True) as folder:
+            old, draft = None, f".crewline-{secrets.token_hex(8)}"
+            with suppress(FileNotFoundError):
+                _check_regular(path, old := os.stat(name, dir_fd=folder, follow_symlinks=False))
+            try:
+                with os.fdopen(
+                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb"
+                ) as file:
+                    if old:
+                        os.fchmod(file.fileno(), old.st_mode & 0o777)
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=folder)
+
+
+def walk(root: Path, path: str) -> Iterator[tuple[str, os.stat_result]]:
+    """What is at or under a path, nearest first. Links are not followed, and hidden folders are not entered."""
+    with _explained(path, "listed"):
+        top = _parts(root, path)
+        with _folder(root, top[:-1]) as folder:
+            found = os.stat(top[-1] if top else ".", dir_fd=folder, follow_symlinks=False)
+    if not stat.S_ISDIR(found.st_mode):
+        yield "/".join(top), found
+        return
+    waiting = deque([top])
+    while waiting:
+        parts = waiting.popleft()
+        for name, found in _entries(root, parts):
+            yield (inner := "/".join((*parts, name))), found
+            if stat.S_ISDIR(found.st_mode) and not name.startswith(".") and len(inner) < MAX_PATH:
+                waiting.append((*parts, name))
+
+
+def _entries(root: Path, parts: Sequence[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """Whatever vanishes meanwhile is left out."""
+    with suppress(OSError), _folder(root, parts) as folder:
+        for name in sorted(os.listdir(folder)):  # noqa: PTH208
+            with suppress(OSError):
+                yield name, os.stat(name, dir_fd=folder, follow_symlinks=False)
+
+
+def _parts(root: Path, path: str) -> tuple[str, ...]:
+    if len(path) > MAX_PATH:
+        raise CrewlineError(f"A path can have up to {MAX_PATH:,} characters.")
+    root.mkdir(parents=True, exist_ok=True)
+    root = root.resolve()
+    target = (root / path).resolve()
+    if not target.is_relative_to(root):
+        raise CrewlineError(f'"{one_line(path)}" is outside the workspace. Use a relative path inside it.')
+    return target.relative_to(root).parts
+
+
+@contextmanager
+def _folder(root: Path, parts: Sequence[str], *, create: bool = False) -> Iterator[int]:
+    folder = os.open(root, FOLDER)
+    try:
+        for name in parts:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=folder)
+            outer, folder = folder, os.open(name, FOLDER | os.O_NOFOLLOW, dir_fd=folder)
+            os.close(outer)
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def _check_regular(path: str, found: os.stat_result) -> None:
+    if not stat.S_ISREG(found.st_mode):
+        what = "a folder" if stat.S_ISDIR(found.st_mode) else "not an ordinary file"
+        raise CrewlineError(f'"{one_line(path)}" is {what}. Name a file.')
+
+
+@contextmanager
+def _explained(path: str, done: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise CrewlineError(f'There is no file "{one_line(path)}" in the workspace.') from None
+    except OSError as error:
+        raise CrewlineError(f'"{one_line(path)}" cannot be {done}: {error.strerror}.') from None
+    except (ValueError, RuntimeError):  # a NUL, half a surrogate pair, or a loop of links
+        raise CrewlineError(f'"{one_line(path)}" is not a usable path.') from None

@@ -1,0 +1,114 @@
+"""The kinds of value that crewline.toml holds, and the table that holds them."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import timedelta
+from decimal import Decimal
+from difflib import get_close_matches
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
+
+from orchestrator.protocol.amounts import MAX_CENTS, PLAIN_NUMBER
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.protocol.times import parse_duration
+
+# A validator's ValueError continues a sentence that starts with the setting's name. A leading ".key" extends the name.
+
+
+def wrong(value: object, reason: str) -> ValueError:
+    return ValueError(f'is "{one_line(str(value), 70)}", but {reason}')
+
+
+def listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    spellings = {name.lower(): name for name in known}
+    return next((spellings[name] for name in get_close_matches(word.lower(), spellings, n=1)), None)
+
+
+def _delay(value: object) -> timedelta:
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    try:
+        return parse_duration(f"{seconds:f}s" if type(seconds) in (int, float) else str(seconds))
+    except CrewlineError:
+        raise wrong(value, 'it must be a duration of up to ten years, such as "30s", "10m" or "1h30m"') from None
+
+
+def _duration(value: object) -> timedelta:
+    if duration := _delay(value):
+        return duration
+    raise wrong(value, "it must be longer than zero")
+
+
+def _money(value: object, places: int) -> int:
+    text = str(value).strip().removeprefix("$")
+    if PLAIN_NUMBER.fullmatch(text) or not isinstance(value, str):  # in quotes, "1.000" may be a thousand
+        with suppress(ArithmeticError):
+            amount = Decimal(text.replace(",", ""))
+            if 0 <= amount * 100 <= MAX_CENTS and amount == round(amount, places):
+                return int(amount.scaleb(places))
+    raise wrong(value, f"it must be dollars, zero or more, with at most {places} decimals, such as 19.99")
+
+
+def _words(value: object) -> object:
+    try:
+        words = shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError('has an unclosed quote: write it as a list, such as ["claude", "-p"]') from None
+    if isinstance(words, list | tuple) and not (words and words[0]):
+        raise ValueError('names no program: write it as a list, such as ["claude", "-p"]')
+    return words
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):  # not shown, as it may be the secret itself
+        raise ValueError("must be a variable's name, such as MY_API_KEY: its value belongs in .env")
+    return name
+
+
+def http_url(url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.split() == [url]:
+            return url
+    raise ValueError("must be an http:// or https:// address, such as http://localhost:8080")
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Delay = Annotated[timedelta, BeforeValidator(_delay)]
+# Money is read in dollars, so it is dumped in dollars: a dump that is validated again must not multiply the limits.
+Cents = Annotated[int, BeforeValidator(lambda value: _money(value, 2)), PlainSerializer(lambda count: count / 10**2)]
+Micros = Annotated[int, BeforeValidator(lambda value: _money(value, 6)), PlainSerializer(lambda count: count / 10**6)]
+Command = Annotated[tuple[str, ...], BeforeValidator(_words)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Count = Annotated[int, Field(gt=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: object) -> object:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                guess = closest(key, cls.model_fields)
+                cure = f"did you mean {guess}?" if guess else f"the settings here are {listed(cls.model_fields)}"
+                raise ValueError(f".{key} is not a setting: {cure}")
+        return table

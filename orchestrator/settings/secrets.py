@@ -1,0 +1,76 @@
+"""Which values are secret, and which of them a tool may be given."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from urllib.parse import unquote
+
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings.config import Config
+from orchestrator.settings.tools import REFERENCE, SECRET_NAME
+
+SECRETS = (
+    *("ANTHROPIC_API_KEY", "OPENAI_API_KEY"),
+    *("TELEGRAM_BOT_TOKEN", "CREWLINE_OWNER_TOKEN", "ACP_BRIDGE_TOKEN", "PGPASSWORD"),
+)
+INHERITED = re.compile(
+    r"PATH|HOME|USER|LANG|LC_\w+|TZ|TMPDIR|SSL_CERT_(?:FILE|DIR)|(?:REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
+)
+SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\w[\w+/=.:-]{19,}")
+URL_PASSWORD = re.compile(r"://[^:/]*:(.*)@|password=([^&\s]+)")
+MIN_SECRET_LINE = 20  # of a key that has several lines; shorter ones, such as a closing brace, are in any text
+
+
+def values(config: Config, env: Mapping[str, str], database_url: str) -> list[str]:
+    """All that a tool is granted is secret. What a program of the owner's receives is secret if it looks so."""
+    agents = config.agents.values()
+    granted = [name for _, name, _ in _grants(config) if not INHERITED.fullmatch(name)]
+    passed = [*granted, *config.money.env, *(name for agent in agents for name in agent.env)]
+    names = [*_own(config, env), *granted, *(name for name in passed if _looks_secret(name, env))]
+    found = [env.get(name, "").strip() for name in names]
+    urls = [*(agent.base_url for agent in agents), *(server.url for server in config.mcp.values())]
+    for url in (database_url, *map(env.get, passed), *urls):
+        for password in map("".join, URL_PASSWORD.findall(url or "")):
+            found += [password, unquote(password)]
+    lines = [line.strip() for value in found for line in value.splitlines() if len(line) >= MIN_SECRET_LINE]
+    return [*found, *lines, *(json.dumps(value)[1:-1] for value in found)]
+
+
+def check_grants(config: Config, env: Mapping[str, str]) -> None:
+    """With one of Crewline's own secrets, an agent could speak as the bot, or pay without passing the gate."""
+    own = {*_own(config, env), "CREWLINE_DATABASE_URL"}
+    for where, name, in_header in _grants(config):
+        if name in own:
+            raise CrewlineError(
+                f"crewline.toml: {where} names {name}, which Crewline itself uses, so no tool gets it. "
+                "Give the tool a secret of its own, under another name in .env."
+            )
+        if name not in env:
+            raise CrewlineError(f"crewline.toml: {where} names a variable that is not set: add {_shown(name)} to .env.")
+        if in_header and not re.fullmatch(r"[ -~]+", env[name].strip()):
+            raise CrewlineError(f"{name} goes into a header ({where}), so it must be one line of ASCII.")
+
+
+def _own(config: Config, env: Mapping[str, str]) -> list[str]:
+    keys = [agent.api_key_env for agent in config.agents.values() if agent.api_key_env]
+    return [*SECRETS, *keys, *(name for name in config.money.env if _looks_secret(name, env))]
+
+
+def _grants(config: Config) -> Iterator[tuple[str, str, bool]]:
+    """The setting, the variable that it gives to a tool, and whether that goes into a header."""
+    for name, agent in config.agents.items():
+        yield from ((f"agents.{name}.env", variable, False) for variable in agent.env if agent.model)
+    for name, server in config.mcp.items():
+        yield from ((f"mcp.{name}.env", variable, False) for variable in server.env)
+    tables = [(f"mcp.{name}.headers", server.headers) for name, server in config.mcp.items()]
+    for where, headers in (*tables, *(("fetch.headers", sent) for sent in config.fetch.headers.values())):
+        yield from ((where, variable, True) for variable in REFERENCE.findall(" ".join(headers.values())))
+
+
+def _looks_secret(name: str, env: Mapping[str, str]) -> bool:
+    return bool(SECRET_NAME.search(name) or SECRET_VALUE.fullmatch(env.get(name, "")))
+
+
+def _shown(name: str) -> str:
+    """Some tokens have the shape of a name, and may have been pasted in place of one."""
+    return name if name.isupper() or not SECRET_VALUE.fullmatch(name) else "it"

@@ -1,0 +1,101 @@
+"""The parts of crewline.toml that set up tools."""
+
+import re
+from contextlib import suppress
+from datetime import timedelta
+from ipaddress import ip_network
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, field_validator, model_validator
+
+from orchestrator.settings.fields import Command, Duration, Section, Variable, http_url, wrong
+
+SEPARATOR = "__"  # between an MCP server's name and its tool's
+PORTS = {"http": 80, "https": 443}
+REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR_)|PRIVATE|COOKIE|WEBHOOK", re.IGNORECASE)
+
+
+def server_of(tool: str) -> str | None:
+    return tool.partition(SEPARATOR)[0] if SEPARATOR in tool else None
+
+
+def stand_in_name(server: str) -> str:
+    return f"{server}{SEPARATOR}unavailable"
+
+
+def origin(url: str) -> str:
+    parts = urlsplit(url)
+    host = (parts.hostname or "").rstrip(".").encode("idna").decode()
+    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}:{parts.port or PORTS[parts.scheme]}"
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    """No value is shown, as it may be the secret itself."""
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch(r"[ -~]+", value):
+            raise ValueError('must hold names and one line of ASCII for each, such as Accept = "text/csv"')
+        if SECRET_NAME.search(name) and not REFERENCE.search(value):
+            raise ValueError(f'.{name} must name a variable, as in "Bearer ${{MY_TOKEN}}": its value belongs in .env')
+    return headers
+
+
+def _host_or_network(entry: str) -> str:
+    with suppress(ValueError):
+        return str(ip_network(entry, strict=False))
+    if re.fullmatch(r"[\w.-]+", entry, re.ASCII):
+        return entry.lower().rstrip(".")
+    raise wrong(entry, 'it must be a host, an address or a network with no port, such as "nas.lan" or "10.0.0.0/8"')
+
+
+Headers = Annotated[dict[str, str], AfterValidator(_headers)]
+
+
+class ToolConfig(Section):
+    spending: str | None = None  # the argument that holds the amount
+    payee: str | None = None  # the argument that holds the payee; without it the tool's name stands in
+    approval: bool = False
+
+
+class ShellConfig(Section):
+    timeout: Duration = timedelta(minutes=5)
+    sandbox: bool = True  # false asks the owner about each command instead
+    read_only: tuple[str, ...] = ()  # more folders that the sandbox shows
+
+
+class FetchConfig(Section):
+    timeout: Duration = timedelta(seconds=30)
+    allow: tuple[Annotated[str, AfterValidator(_host_or_network)], ...] = ()  # a network always has its "/"
+    headers: dict[str, Headers] = {}  # by origin, once validated
+
+    @field_validator("headers")
+    @classmethod
+    def _by_origin(cls, written: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        for host in written:
+            if not re.fullmatch(r"(https?://)?([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?/?", host):
+                raise ValueError('must be set by host, with no path, as in [fetch.headers."api.example.com"]')
+        return {origin(http_url(host if "://" in host else f"https://{host}")): sent for host, sent in written.items()}
+
+
+class McpConfig(Section):
+    command: Command | None = None
+    env: tuple[Variable, ...] = ()
+    url: Annotated[str, AfterValidator(http_url)] | None = None
+    headers: Headers = {}
+    timeout: Duration = timedelta(seconds=60)  # for one call
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("needs exactly one of command and url")
+        if self.env if self.url else self.headers:
+            raise ValueError("takes env only with a command, and headers only with a url")
+        return self
+
+
+def named_servers(servers: dict[str, McpConfig]) -> dict[str, McpConfig]:
+    for name in servers:
+        if not re.fullmatch(r"(?=.{1,24}$)[A-Za-z]([_-]?[A-Za-z0-9])*", name):
+            raise ValueError(f'.{name} is not a usable name: use up to 24 letters, digits and single "-" or "_"')
+    return servers
