@@ -1,14 +1,16 @@
 """One model call: its worst case reserved, its turn awaited, and the only layer of retries."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.agents.pricing import Pricing
 from orchestrator.agents.providers.base import Provider, ProviderError, Reply, Request, Usage
-from orchestrator.ledger import budgets, runs
+from orchestrator.ledger import budgets, journal, runs
 from orchestrator.ledger.budgets import Booked, Charge, Later
 from orchestrator.ledger.runs import Claim, StaleClaim
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
 from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
 
@@ -41,6 +43,25 @@ class Answer:
         budgets.settle(tx, claim, self.booked, self.charge, self.tokens)
 
 
+@dataclass(frozen=True)
+class _Caller:
+    store: Store
+    claim: Claim
+
+    async def alive(self) -> None:
+        await self.store.write(lambda tx: runs.sign_of_life(tx, runs.held(tx, self.claim)))
+
+    async def use_permission(self, call_id: str, name: str) -> bool:
+        return await self.store.write(self._use_permission, f"permission:{call_id}", name)
+
+    def _use_permission(self, tx: Tx, once: str, name: str) -> bool:
+        run = runs.held(tx, self.claim)
+        if db.events.first(tx, db.events.c.project == run.project, db.events.c.once == once):
+            return False
+        journal.record(tx, run, "permitted", f"{run.agent} uses {one_line(name, 64)}, as approved", once=once)
+        return True
+
+
 async def call(store: Store, claim: Claim, model: Model, request: Request) -> Answer:
     """Raises CrewlineError when the provider refuses the request or stays down."""
     worst_usage = model.pricing.worst_case(request)
@@ -48,9 +69,10 @@ async def call(store: Store, claim: Claim, model: Model, request: Request) -> An
     while True:
         booked = await _book(store, claim, worst)
         try:
-            reply = await model.provider.complete(request)
+            reply = await model.provider.complete(replace(request, caller=_Caller(store, claim)))
         except ProviderError as error:
-            await store.write(budgets.settle, claim, booked, worst if error.maybe_billed else Charge())
+            billed = model.charge(error.usage) if error.usage else worst if error.maybe_billed else Charge()
+            await store.write(budgets.settle, claim, booked, billed)
             if not error.outage:
                 raise CrewlineError(str(error)) from None
             if (pause := next(pauses, None)) is None or (error.retry_after or 0) > LONGEST_RETRY_SECONDS:

@@ -4,10 +4,13 @@ import json
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 
+from orchestrator.agents.providers import search
 from orchestrator.agents.providers.base import Reply, Request, Turn, Usage
+from orchestrator.agents.providers.command import render, tokens_in
 from orchestrator.settings.config import AgentConfig, Price
 
 # Tokens that a server adds to what it was sent: a preamble on tool use, and marks around each turn, call and tool.
@@ -19,24 +22,39 @@ Tariff = Callable[[Usage], Decimal]  # gives micro-dollars
 
 class Pricing:
     def __init__(self, agent: AgentConfig) -> None:
-        self._max_tokens = agent.max_tokens
+        self._agent = agent
         self._tariff = partial(_configured, agent.price) if agent.price else _listed(agent)
-        self.known = self._tariff is not None
+        self.known = self._tariff is not None or agent.preset == "claude-code"
 
     def cost(self, usage: Usage) -> int:
         """Micro-dollars, rounded up. Without a known price this is 0, and the caller must limit tokens instead."""
+        if usage.cost is not None:
+            return usage.cost
         if self._tariff is None:
             return 0
         # Some compatible servers leave the cached tokens out of the total.
         total = max(usage.input, usage.cache_read + usage.cache_write)
-        return math.ceil(self._tariff(Usage(total, usage.output, usage.cache_read, usage.cache_write)))
+        return math.ceil(self._tariff(replace(usage, input=total))) + usage.searches * search.PRICE
 
     def worst_case(self, request: Request) -> Usage:
         """An upper bound on a call's tokens and cost: no token is shorter than a byte."""
+        if self._agent.command:
+            return self._program_guess(request)
         tokens = REQUEST_OVERHEAD + _bound(request.system) + sum(map(_turn_bound, request.turns))
         tokens += sum(_bound(tool.name, tool.description, json.dumps(dict(tool.parameters))) for tool in request.tools)
-        plain = partial(Usage, tokens, self._max_tokens)
-        return max(plain(), plain(cache_write=tokens), plain(cache_read=tokens), key=self.cost)
+        searches = search.MAX_USES if request.tools and search.granted(self._agent) else 0
+        # After each search the model reads everything again, from the cache.
+        again = sum(tokens + done * search.RESULT_TOKENS for done in range(searches))
+        tokens += searches * search.RESULT_TOKENS
+        plain = partial(Usage, tokens + again, self._agent.max_tokens, cache_read=again, searches=searches)
+        return max(plain(), plain(cache_write=tokens), plain(cache_read=tokens + again), key=self.cost)
+
+    def _program_guess(self, request: Request) -> Usage:
+        """Only a preset with a cost has a figure to go by. For the rest, the prompt and one long reply stand in."""
+        agent = self._agent
+        usage = Usage(tokens_in(render(request.system, request.turns)), agent.max_tokens)
+        costly = agent.preset == "claude-code" or (agent.preset and self.cost(usage))
+        return replace(usage, cost=agent.max_cost) if costly else usage
 
 
 def _configured(price: Price, usage: Usage) -> Decimal:
@@ -84,7 +102,9 @@ def _turn_bound(turn: Turn) -> int:
     if turn.native is None:
         return rebuilt
     # Replayed reasoning is billed by its hidden length, which was part of that reply's output.
-    return rebuilt + (turn.usage.output if turn.usage else _bound(json.dumps(turn.native)))
+    if turn.usage is None:
+        return rebuilt + _bound(json.dumps(turn.native))
+    return rebuilt + turn.usage.output + turn.usage.searches * search.RESULT_TOKENS
 
 
 def _bound(*texts: str) -> int:

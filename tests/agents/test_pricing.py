@@ -61,3 +61,26 @@ def test_the_worst_case_covers_every_byte_and_hidden_thought():
 def test_the_worst_case_is_uncached_where_writes_cost_no_more():
     cheap = pricing(model=SONNET, price={"input": 2, "output": 2, "cache_write": 1})
     assert cheap.worst_case(Request("", (), ())).cache_write == 0
+
+
+def test_searches_are_paid_for_and_reserved_where_they_can_happen():
+    searching, plain = pricing(model=SONNET, tools=["web_search"]), pricing(model=SONNET)
+    assert searching.cost(Usage(searches=3)) == 30_000
+    request = Request("", (ToolSpec("f", "", {}),), (Said("Hi."),))
+    worst = searching.worst_case(request)
+    assert worst.searches == 5 and worst.cache_write == plain.worst_case(request).input + 50_000
+    assert searching.worst_case(Request("", (), ())) == plain.worst_case(Request("", (), ()))
+
+
+@pytest.mark.parametrize(
+    ("agent", "micros"),
+    [
+        ({"preset": "claude-code", "max_cost": 3}, 3_000_000),
+        ({"preset": "codex", "price": {"input": 1, "output": 5}}, 1_000_000),
+        ({"preset": "codex", "price": {"input": 0, "output": 0}}, 0),
+        ({"price": {"input": 1, "output": 0}}, 1000),
+    ],
+)
+def test_what_a_programs_start_reserves(agent, micros):
+    priced = pricing(command=["agent"], **agent)
+    assert priced.cost(priced.worst_case(Request("x" * 3999, (), ()))) == micros

@@ -42,6 +42,8 @@ class Answer:
     stop: str = "finished"  # or truncated, refused, overflow, and on Messages paused
     usage: Usage | None = USUAL  # None leaves it out
     thinks: bool = True
+    found: Sequence[str] = ()  # one web search for each address, which the text then cites
+    searching: bool = False  # on Messages, end on a search that the next answer finishes
 
 
 @dataclass(frozen=True)
@@ -170,8 +172,15 @@ class Messages:
         optional = "system tools tool_choice cache_control thinking output_config metadata stop_sequences"
         shaped(body, "model max_tokens messages", optional)
         need(body.get("tool_choice", {}).get("type") not in ("any", "tool"), "Forced tool_choice is not supported")
+        own = [tool for tool in body.get("tools", ()) if "type" not in tool]
         for tool in body.get("tools", ()):
-            shaped(tool, "name input_schema", "description strict cache_control")
+            if tool in own:
+                shaped(tool, "name input_schema", "description strict cache_control")
+            else:
+                shaped(tool, "type name", "max_uses allowed_domains blocked_domains user_location cache_control")
+                need((tool["type"], tool["name"]) == ("web_search_20250305", "web_search"), "Unknown server tool")
+                need(all(other["name"] != "web_search" for other in own), "Tool names must be unique")
+        self.open_searches(body)
         messages, turns, calls = body["messages"], [], Calls()
         need(messages and messages[0]["role"] == "user", "The first message must be the user's")
         for index, message in enumerate(messages):
@@ -189,7 +198,34 @@ class Messages:
         resumed = digest(messages[-1]["content"]) in self.paused
         need(messages[-1]["role"] == "user" or resumed, "This model does not support assistant message prefill")
         system = filled(text_of(body["system"])) if "system" in body else ""
-        return system, tool_names(body.get("tools", ()), "input_schema"), turns
+        return system, tool_names(own, "input_schema"), turns
+
+    def open_searches(self, body):
+        """The searches that have no result yet. Nothing but tool results may follow one."""
+        begun = []
+        for message in body["messages"]:
+            for block in () if isinstance(message["content"], str) else message["content"]:
+                if block["type"] == "server_tool_use":
+                    need(any("type" in tool for tool in body.get("tools", ())), "Tool 'web_search' not found")
+                    begun.append(block["id"])
+                elif block["type"] == "web_search_tool_result":
+                    need(block["tool_use_id"] in begun, "A search result lacks its server_tool_use block")
+                    begun.remove(block["tool_use_id"])
+                elif block["type"] == "text":
+                    need(not begun, "A server_tool_use block lacks its web_search_tool_result block")
+        return begun
+
+    def search(self, answer, body, number):
+        """The blocks that come before the text."""
+        allowed = sum(tool.get("max_uses", 99) for tool in body.get("tools", ()) if "type" in tool)
+        need(len(answer.found) + answer.searching <= allowed, "The script searches more than the request allows")
+        blocks = []
+        for index, url in enumerate(answer.found):
+            name = f"srvtoolu_{number}_{index}"
+            page = {"type": "web_search_result", "url": url, "title": "A page", "encrypted_content": digest(url)}
+            blocks.append({"type": "server_tool_use", "id": name, "name": "web_search", "input": {"query": "prices"}})
+            blocks.append({"type": "web_search_tool_result", "tool_use_id": name, "content": [page]})
+        return blocks
 
     def signer(self, body, earlier):
         return lambda thought: digest(body["model"], body.get("system"), body.get("tools"), earlier, thought)
@@ -212,17 +248,30 @@ class Messages:
             elif block["type"] == "tool_use":
                 shaped(block, "type id name input", "caller cache_control")
                 calls.made(block["id"], block["name"], block["input"])
+            elif block["type"] == "server_tool_use":
+                shaped(block, "type id name input", "caller cache_control")
+            elif block["type"] == "web_search_tool_result":
+                shaped(block, "type tool_use_id content", "caller cache_control")
+                need(all(page["encrypted_content"] == digest(page["url"]) for page in block["content"]), "Bad result")
             else:
                 shaped(block, "type text", "citations cache_control")
         return "\n".join(filled(block["text"]) for block in blocks if block["type"] == "text")
 
     def write(self, answer, body, number):
-        thought, content = f"Thought {number}.", []
+        thought = f"Thought {number}."
+        content = [
+            {"type": "web_search_tool_result", "tool_use_id": name, "content": []} for name in self.open_searches(body)
+        ]
+        searches = len(content) + len(answer.found)
         if answer.thinks:
             signature = self.signer(body, body["messages"])(thought)
             content.append({"type": "thinking", "thinking": thought, "signature": signature})
+        content += self.search(answer, body, number)
         if answer.text:
-            content.append({"type": "text", "text": answer.text, "citations": None})
+            citations = [{"type": "web_search_result_location", "url": url} for url in answer.found]
+            content.append({"type": "text", "text": answer.text, "citations": citations or None})
+        if answer.searching:
+            content.append({"type": "server_tool_use", "id": f"srvtoolu_{number}", "name": "web_search", "input": {}})
         for each in answer.calls:
             arguments = {}
             with suppress(ValueError):  # this dialect cannot carry broken JSON
@@ -236,6 +285,7 @@ class Messages:
             "output_tokens": answer.usage.output,
             "cache_read_input_tokens": answer.usage.cache_read or None,
             "cache_creation_input_tokens": answer.usage.cache_write or None,
+            "server_tool_use": {"web_search_requests": searches, "web_fetch_requests": 0} if searches else None,
         }
         return {"type": "message", "role": "assistant", "content": content, "stop_reason": stop, "usage": usage}
 
@@ -267,9 +317,15 @@ class Responses(OpenAI):
 
     def read(self, body, headers):
         optional = "instructions tools tool_choice max_output_tokens store include reasoning text parallel_tool_calls"
-        shaped(body, "model input", f"{optional} metadata prompt_cache_key prompt_cache_options safety_identifier")
+        optional += " metadata prompt_cache_key prompt_cache_options safety_identifier max_tool_calls"
+        shaped(body, "model input", optional)
+        need(len(body.get("prompt_cache_key", "")) <= 64, "Invalid 'prompt_cache_key': string too long")
+        own = [tool for tool in body.get("tools", ()) if tool["type"] != "web_search"]
         for tool in body.get("tools", ()):
-            shaped(tool, "type name parameters", "description strict")
+            if tool in own:
+                shaped(tool, "type name parameters", "description strict")
+            else:
+                shaped(tool, "type", "filters search_context_size user_location external_web_access")
         items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
         need(items, "Input must not be empty")
         turns, calls = [], Calls()
@@ -290,7 +346,10 @@ class Responses(OpenAI):
                     turns.append(("assistant", ""))
                 turns[-1] = ("assistant", turns[-1][1] + self.assistant(kind, item, after, body, calls))
         calls.settled()
-        return body.get("instructions", ""), tool_names(body.get("tools", ()), "parameters"), turns
+        return body.get("instructions", ""), tool_names(own, "parameters"), turns
+
+    def searches_allowed(self, body):
+        return any(tool["type"] == "web_search" for tool in body.get("tools", ())) and body.get("max_tool_calls", 99)
 
     def assistant(self, kind, item, after, body, calls):
         if kind == "reasoning":
@@ -299,6 +358,9 @@ class Responses(OpenAI):
             need(sealed or body.get("store", True), "Items are not persisted when `store` is set to false", 404)
             need(sealed in (None, digest(body["model"], item["id"])), "The encrypted content could not be verified")
             need(self.reasoned.get(after.get("id")) == item["id"], "Reasoning lacks its required following item")
+        elif kind == "web_search_call":
+            shaped(item, "type id status action", "results")
+            need(self.searches_allowed(body), "A web_search_call item needs the web_search tool")
         elif kind == "function_call":
             shaped(item, "type call_id name arguments", "id status")
             calls.made(item["call_id"], item["name"], json.loads(item["arguments"]))
@@ -308,9 +370,12 @@ class Responses(OpenAI):
         return ""
 
     def write(self, answer, body, number):
-        output = []
+        need(len(answer.found) <= self.searches_allowed(body), "The script searches more than the request allows")
+        output = [{"type": "web_search_call", "action": {"type": "search", "query": "prices"}} for _ in answer.found]
         if answer.text or answer.stop == "refused":
-            part = {"type": "output_text", "text": answer.text, "annotations": []}
+            where = {"start_index": 0, "end_index": len(answer.text)}
+            citations = [{"type": "url_citation", "url": url, "title": "A page", **where} for url in answer.found]
+            part = {"type": "output_text", "text": answer.text, "annotations": citations}
             if answer.stop == "refused":
                 part = {"type": "refusal", "refusal": answer.text or "I cannot help with that."}
             output.append({"type": "message", "role": "assistant", "content": [part]})
@@ -334,7 +399,8 @@ class Completions(OpenAI):
 
     def read(self, body, headers):
         optional = "tools tool_choice max_tokens max_completion_tokens reasoning_effort temperature top_p stop seed"
-        shaped(body, "model messages", f"{optional} parallel_tool_calls response_format store")
+        shaped(body, "model messages", f"{optional} parallel_tool_calls response_format store prompt_cache_key")
+        need("prompt_cache_key" not in body or re.match(r"gpt-|o\d", body["model"]), "Unknown field: prompt_cache_key")
         need(body.get("tools") != [], "Invalid 'tools': empty array")
         if re.match(r"gpt-[56]", body["model"]):
             need("max_tokens" not in body, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead")
@@ -473,7 +539,11 @@ class ModelServer:
             Call(each.name, each.arguments, f"tool_{number}_{index}" if each.id is None else each.id)
             for index, each in enumerate(answer.calls)
         ]
-        reply = api.write(Answer(**vars(answer) | {"calls": calls}), body, number)
+        try:
+            reply = api.write(Answer(**vars(answer) | {"calls": calls}), body, number)
+        except Refusal as refusal:
+            self.refusals.append(refusal)
+            return 400, {}, api.error(Fail(400, message=refusal.reason))
         return 200, {}, {"id": f"reply_{number}", "model": body["model"], **reply}
 
 

@@ -28,6 +28,8 @@ class Usage:
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    searches: int = 0
+    cost: int | None = None  # micro-dollars, where a program reports them itself
 
 
 class Stop(StrEnum):
@@ -67,23 +69,41 @@ class ToolResult:
 Turn = Said | Reply | ToolResult
 
 
+class Caller(Protocol):
+    """What a provider can tell the ledger while its call is under way."""
+
+    async def alive(self) -> None:
+        """The work is going on, so the task's timeout starts again."""
+
+    async def use_permission(self, call_id: str, name: str) -> bool:
+        """Spend the owner's yes to a `permission` call. True only the first time, whatever has crashed since."""
+
+
 @dataclass(frozen=True)
 class Request:
     system: str
     tools: tuple[ToolSpec, ...]
     turns: tuple[Turn, ...]
+    caller: Caller | None = None
 
 
 class ProviderError(Exception):
     """A call failed. The message is one secret-free line that names the cause and, where known, the cure."""
 
     def __init__(
-        self, message: str, *, outage: bool = False, retry_after: float | None = None, maybe_billed: bool = False
+        self,
+        message: str,
+        *,
+        outage: bool = False,
+        retry_after: float | None = None,
+        maybe_billed: bool = False,
+        usage: Usage | None = None,
     ) -> None:
         super().__init__(message)
         self.outage = outage  # worth trying again: 408, 409, 429, 5xx, a timeout or a broken connection
         self.retry_after = retry_after  # seconds that the server asked for
         self.maybe_billed = maybe_billed  # the request may have run although no usable answer arrived
+        self.usage = usage  # what the failed call used, where that is known
 
 
 class Provider(Protocol):

@@ -7,7 +7,8 @@ import openai
 
 from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolCall, ToolResult, Turn, Usage
 from orchestrator.agents.providers.endpoint import Endpoint
-from orchestrator.agents.providers.hosted import Hosted, Json, client_options, count, read_call
+from orchestrator.agents.providers.hosted import Hosted, cache_key, client_options, read_call
+from orchestrator.agents.providers.raw import Json, count
 
 STOPS = {"length": Stop.TRUNCATED, "content_filter": Stop.REFUSED}
 # These models refuse max_tokens, while many compatible servers ignore its successor and so would have no limit.
@@ -25,6 +26,8 @@ class Completions(Hosted):
         system = [{"role": "system", "content": request.system}] if request.system.strip() else []
         limit = "max_completion_tokens" if OPENAI_REASONER.match(self.endpoint.model) else "max_tokens"
         body: Json = {"messages": [*system, *map(_message, request.turns)], limit: self.endpoint.max_tokens}
+        if OPENAI_REASONER.match(self.endpoint.model):  # a compatible server may refuse a field that it does not know
+            body["prompt_cache_key"] = cache_key(self.endpoint, request)
         if request.tools:
             body["tools"] = [
                 {"type": "function", "function": {**vars(tool), "parameters": dict(tool.parameters)}}

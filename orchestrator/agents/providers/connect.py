@@ -1,24 +1,37 @@
 """From an agent's settings to its provider."""
 
+from orchestrator.agents.pricing import Pricing
+from orchestrator.agents.providers import search
 from orchestrator.agents.providers.base import Provider
+from orchestrator.agents.providers.claude_code import ClaudeCode
+from orchestrator.agents.providers.codex import Codex
 from orchestrator.agents.providers.command import Command
 from orchestrator.agents.providers.endpoint import find_endpoint
+from orchestrator.agents.providers.preset import Preset, Start
+from orchestrator.agents.providers.program import Program
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
 
+PRESETS: dict[str | None, type[Start]] = {start.label: start for start in (ClaudeCode, Codex)}
+
 
 def check(name: str, agent: AgentConfig, settings: Settings) -> None:
-    """Raise CrewlineError if the agent lacks its key or its program. This loads no SDK and calls nobody."""
+    """Raise CrewlineError if the agent's settings clash, or it lacks its key or program. This calls nobody."""
+    if fault := _search_fault(agent) or _program_fault(agent):
+        raise CrewlineError(f"crewline.toml: agents.{name}.{fault}")
     if agent.command:
-        Command(name, agent, settings)
+        connect(name, agent, settings)
     elif not agent.external:
         find_endpoint(name, agent, settings)
 
 
 def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
     """Blocks while the SDK loads, which can take seconds."""
+    if start := PRESETS.get(agent.preset):
+        return Preset(start, Program(name, agent, settings, start.own_folder))
     if agent.command:
-        return Command(name, agent, settings)
+        return Command(Program(name, agent, settings))
     endpoint = find_endpoint(name, agent, settings)
     if endpoint.dialect == "anthropic":
         from orchestrator.agents.providers.messages import Messages
@@ -31,3 +44,38 @@ def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
     from orchestrator.agents.providers.completions import Completions
 
     return Completions(endpoint)
+
+
+def _search_fault(agent: AgentConfig) -> str | None:
+    if not search.granted(agent):
+        return None
+    if not (agent.model or "").startswith(("anthropic:", "openai:")):
+        return 'tools has web_search, which is not offered here: remove it, or use an "anthropic:" or "openai:" model.'
+    if not Pricing(agent).known:
+        return "tools has web_search, which is paid in dollars, but the model has no known price: give it a price."
+    return None
+
+
+def _program_fault(agent: AgentConfig) -> str | None:
+    """A setting that would be ignored is refused, since the owner would rely on it."""
+    written, start = agent.model_fields_set, PRESETS.get(agent.preset)
+    if "max_cost" in written and not start:
+        return "max_cost works only with a preset: remove it, and set a daily_budget instead."
+    if not agent.command:
+        key = "preset" if start else "sandbox" if agent.sandbox else None
+        return key and f"{key} is for an agent with a command: remove it."
+    if agent.tools:
+        return "tools is for an agent with a model, since a program brings its own: remove it."
+    if "network" in written and not agent.network and not agent.sandbox:
+        return "network is false, but only the sandbox can cut a program off: set sandbox = true."
+    if not start:
+        return None
+    if clash := next((word for word in agent.command[1:] if word.partition("=")[0] in start.own_flags), None):
+        return f'command has "{clash}", which is up to the preset: remove it.'
+    if agent.sandbox and not agent.network:
+        return "sandbox would keep the program from reaching its model: set network = true."
+    if agent.price and start is ClaudeCode:
+        return "price is not used, since Claude Code reports its own cost: remove it."
+    if "max_cost" in written and start is Codex and not agent.price:
+        return "max_cost is in dollars, but Codex reports tokens: set a price too, or remove it."
+    return None if agent.max_cost else "max_cost must be more than 0."

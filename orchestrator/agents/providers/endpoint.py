@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from orchestrator.agents.providers import search
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig, http_url
 from orchestrator.settings.load import Settings
@@ -30,6 +31,7 @@ class Endpoint:
     max_tokens: int
     timeout: float
     redact: Callable[[str], str] = field(repr=False)
+    web_search: bool = False
 
     @property
     def label(self) -> str:
@@ -59,7 +61,18 @@ def find_endpoint(name: str, agent: AgentConfig, settings: Settings) -> Endpoint
 
     timeout = agent.timeout.total_seconds() if agent.timeout else CALL_SECONDS
     return Endpoint(
-        name, dialect, model, url, host, loopback, key, variable, agent.max_tokens, timeout, settings.redact
+        name,
+        dialect,
+        model,
+        url,
+        host,
+        loopback,
+        key,
+        variable,
+        agent.max_tokens,
+        timeout,
+        settings.redact,
+        search.granted(agent),
     )
 
 

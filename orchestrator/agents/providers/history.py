@@ -23,7 +23,7 @@ def tidy(turns: Sequence[Turn], model: str) -> list[Turn]:
     """
     tidied: list[Turn] = []
     used: set[str] = set()
-    for reply, answers in _exchanges(turns):
+    for reply, answers in _exchanges(turns, model):
         if reply:
             sound = _sound(reply, model, used)
             tidied.append(sound)
@@ -38,14 +38,14 @@ def tidy(turns: Sequence[Turn], model: str) -> list[Turn]:
     return tidied
 
 
-def _exchanges(turns: Sequence[Turn]) -> Iterator[tuple[Reply | None, list[Said | ToolResult]]]:
+def _exchanges(turns: Sequence[Turn], model: str) -> Iterator[tuple[Reply | None, list[Said | ToolResult]]]:
     """Each reply that has any content, with what followed it. The first exchange has no reply."""
     reply: Reply | None = None
     answers: list[Said | ToolResult] = []
     for turn in turns:
         if not isinstance(turn, Reply):
             answers.append(turn)
-        elif turn.text.strip() or turn.calls:
+        elif turn.text.strip() or turn.calls or (turn.stop is Stop.PAUSED and turn.native and turn.model == model):
             yield reply, answers
             reply, answers = turn, []
     yield reply, answers

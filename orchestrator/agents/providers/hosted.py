@@ -1,8 +1,8 @@
 """What the three HTTP dialects share: one call through an SDK, and a reply that is safe to store."""
 
 import asyncio
+import hashlib
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -13,10 +13,9 @@ from orchestrator.agents.providers import failures
 from orchestrator.agents.providers.base import Reply, Request, Stop, ToolCall, Usage
 from orchestrator.agents.providers.endpoint import Endpoint
 from orchestrator.agents.providers.history import tidy, unique_id
+from orchestrator.agents.providers.raw import Json, encodable
 
-Json = dict[str, Any]
 CONNECT_SECONDS = 10
-SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Hosted(ABC):
@@ -71,23 +70,15 @@ def client_options(endpoint: Endpoint, sdk: ModuleType) -> Json:
     }
 
 
-def encodable(value: Json) -> Json:
-    """A copy without lone surrogates, which UTF-8 cannot carry."""
-    copy: Json = json.loads(SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
-    return copy
+def cache_key(endpoint: Endpoint, request: Request) -> str:
+    """OpenAI sends calls with one key to one cache. A run's system prompt is frozen, so its calls share a key."""
+    return hashlib.sha256(json.dumps([endpoint.agent, request.system]).encode()).hexdigest()[:32]
 
 
 def read_call(call_id: object, name: object, arguments: object) -> ToolCall:
     """Local servers leave out ids, and send arguments as an object or not at all."""
     text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
     return ToolCall(str(call_id or ""), str(name or ""), text if text.strip() else "{}")
-
-
-def count(data: object, *path: str) -> int:
-    """The number of tokens at `path`, or 0."""
-    for key in path:
-        data = data.get(key) if isinstance(data, dict) else None
-    return max(data, 0) if isinstance(data, int) else 0
 
 
 def _storable(reply: Reply, request: Request) -> Reply:

@@ -2,15 +2,20 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
+from itertools import groupby
 from typing import assert_never
 
 import anthropic
 
-from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolResult, Turn, Usage
+from orchestrator.agents.providers import search
+from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolResult, Turn
 from orchestrator.agents.providers.endpoint import Endpoint
 from orchestrator.agents.providers.history import GO_ON
-from orchestrator.agents.providers.hosted import Hosted, Json, client_options, count, read_call
+from orchestrator.agents.providers.hosted import Hosted, client_options, read_call
+from orchestrator.agents.providers.raw import Json, anthropic_usage
 
+SEARCH = {"type": "web_search_20250305", "name": search.NAME, "max_uses": search.MAX_USES}
 STOPS = {
     "max_tokens": Stop.TRUNCATED,
     "schema_enforcement_failed": Stop.TRUNCATED,
@@ -36,12 +41,13 @@ class Messages(Hosted):
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": dict(tool.parameters)}
                 for tool in request.tools
-            ]
+            ] + ([SEARCH] if self.endpoint.web_search else [])
         prefix = _Prefix(body)
         unchanged = False
-        for turn in request.turns:
+        for at, turn in enumerate(request.turns, 1):
             if isinstance(turn, Reply):
                 unchanged = turn.native and turn.native["after"] == prefix.digest()
+                unchanged = unchanged and not _strands_a_search(turn, request.turns[at:])
                 messages.append(
                     {"role": "assistant", "content": turn.native["content"] if unchanged else _blocks(turn)}
                 )
@@ -59,16 +65,12 @@ class Messages(Hosted):
         while blocks and blocks[-1]["type"].endswith("thinking"):
             blocks.pop()
         calls = [block for block in blocks if block["type"] == "tool_use"]
-        fresh, output, read, written = (
-            count(data, "usage", f"{kind}_tokens")
-            for kind in ("input", "output", "cache_read_input", "cache_creation_input")
-        )
         return Reply(
-            text="\n\n".join(block["text"] for block in blocks if block["type"] == "text"),
+            text=_text(data["content"] or ()),
             calls=tuple(read_call(call.get("id"), call.get("name"), call.get("input")) for call in calls),
             stop=STOPS.get(data.get("stop_reason", ""), Stop.FINISHED),
-            usage=Usage(fresh + read + written, output, read, written),
-            native={"after": _Prefix(sent).digest(), "content": blocks},
+            usage=anthropic_usage(data),
+            native={"after": _Prefix(sent).digest(), "content": blocks} if blocks else None,
         )
 
 
@@ -86,6 +88,29 @@ class _Prefix:
         return self._hash.hexdigest()
 
 
+def _text(blocks: Sequence[Json]) -> str:
+    """Text that cites comes in pieces, which are cut in the middle of a sentence."""
+    paragraphs = []
+    for _, run in groupby(blocks, lambda block: block["type"]):
+        texts = [block for block in run if block["type"] == "text"]
+        pieces = [search.cited(block["text"], block.get("citations")) for block in texts]
+        paragraphs += ["".join(pieces)] if any(block.get("citations") for block in texts) else pieces
+    return "\n\n".join(text for text in paragraphs if text.strip())
+
+
+def _strands_a_search(reply: Reply, later: Sequence[Turn]) -> bool:
+    """A search that a reply leaves open is finished by the next one, and only tool results may come between."""
+    blocks = reply.native["content"]
+    begun = {block["id"] for block in blocks if block["type"] == "server_tool_use"}
+    if not begun - {block.get("tool_use_id") for block in blocks}:
+        return False
+    following = next((at for at, turn in enumerate(later) if not isinstance(turn, ToolResult)), None)
+    if following is None:
+        return False
+    turn = later[following]
+    return not (isinstance(turn, Reply) and turn.native) or _strands_a_search(turn, later[following + 1 :])
+
+
 def _blocks(turn: Turn) -> list[Json]:
     match turn:
         case Said(text):
@@ -94,6 +119,6 @@ def _blocks(turn: Turn) -> list[Json]:
             return [{"type": "tool_result", "tool_use_id": call_id, "content": text, "is_error": failed}]
         case Reply(text, calls):
             uses = [{"type": "tool_use", "id": c.id, "name": c.name, "input": json.loads(c.arguments)} for c in calls]
-            return [{"type": "text", "text": text}, *uses] if text else uses
+            return uses if uses and not text else [{"type": "text", "text": text or "(interrupted)"}, *uses]
         case _:
             assert_never(turn)

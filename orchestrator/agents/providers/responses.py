@@ -4,9 +4,11 @@ from typing import assert_never
 
 import openai
 
+from orchestrator.agents.providers import search
 from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolResult, Turn, Usage
 from orchestrator.agents.providers.endpoint import Endpoint
-from orchestrator.agents.providers.hosted import Hosted, Json, client_options, count, read_call
+from orchestrator.agents.providers.hosted import Hosted, cache_key, client_options, read_call
+from orchestrator.agents.providers.raw import Json, count
 
 # By the reason of an incomplete response, or the error code of a failed one.
 STOPS = {
@@ -24,11 +26,13 @@ class Responses(Hosted):
         super().__init__(endpoint, openai, client, client.responses.with_raw_response.create)
 
     def write(self, request: Request) -> Json:
+        searching = self.endpoint.web_search and bool(request.tools)
         body: Json = {
-            "input": [item for turn in request.turns for item in _items(turn)],
+            "input": [item for turn in request.turns for item in _items(turn, searching)],
             "max_output_tokens": self.endpoint.max_tokens,
             "store": False,
             "include": ["reasoning.encrypted_content"],
+            "prompt_cache_key": cache_key(self.endpoint, request),
         }
         if request.system.strip():
             body["instructions"] = request.system
@@ -38,6 +42,9 @@ class Responses(Hosted):
                 {"type": "function", "strict": False, **vars(tool), "parameters": dict(tool.parameters)}
                 for tool in request.tools
             ]
+        if searching:
+            body["tools"].append({"type": "web_search"})
+            body["max_tool_calls"] = search.MAX_USES
         return body
 
     def read(self, data: Json, sent: Json) -> Reply:
@@ -48,8 +55,9 @@ class Responses(Hosted):
         calls = [item for item in items if item["type"] == "function_call"]
         replayable = all(item.get("encrypted_content") for item in items if item["type"] == "reasoning")
         usage = data.get("usage")
+        texts = (search.cited(part.get("text") or part.get("refusal") or "", part.get("annotations")) for part in parts)
         return Reply(
-            text="\n\n".join(text for part in parts if (text := part.get("text") or part.get("refusal"))),
+            text="\n\n".join(filter(None, texts)),
             calls=tuple(read_call(call.get("call_id"), call.get("name"), call.get("arguments")) for call in calls),
             stop=Stop.REFUSED if any(part.get("refusal") for part in parts) else _stop(data, sent),
             usage=Usage(
@@ -57,6 +65,7 @@ class Responses(Hosted):
                 count(usage, "output_tokens"),
                 count(usage, "input_tokens_details", "cached_tokens"),
                 count(usage, "input_tokens_details", "cache_write_tokens"),
+                _searches(items),
             ),
             native=items if replayable else None,
         )
@@ -74,7 +83,11 @@ def _stop(data: Json, sent: Json) -> Stop:
             return STOPS[data["error"]["code"]]  # any other failure is the server's own, and no reply
 
 
-def _items(turn: Turn) -> list[Json]:
+def _searches(items: list[Json]) -> int:
+    return sum(item.get("type") == "web_search_call" for item in items)
+
+
+def _items(turn: Turn, searching: bool) -> list[Json]:
     match turn:
         case Said(text):
             return [{"role": "user", "content": text}]
@@ -82,7 +95,7 @@ def _items(turn: Turn) -> list[Json]:
             return [
                 {"type": "function_call_output", "call_id": call_id, "output": f"Error: {text}" if failed else text}
             ]
-        case Reply(native=native) if native:
+        case Reply(native=native) if native and (searching or not _searches(native)):
             return list(native)
         case Reply(text, calls):
             items = [

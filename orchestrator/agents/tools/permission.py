@@ -13,7 +13,7 @@ def _asks(job: Job, arguments: Arguments) -> Action:
 @tool(repeatable=True)
 async def permission(use: Use, name: str, input: str) -> str:
     """Ask the owner whether the program may use this tool with this input."""
-    return "The owner allows it, once."
+    return f"The owner allows it, once. It has not run yet: use {name} again now, with exactly this input:\n{input}"
 
 
 permission = replace(permission, asks=_asks)

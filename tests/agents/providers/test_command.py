@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, Stop, ToolCall, ToolResult
+from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, Stop, ToolCall, ToolResult, Usage
 from orchestrator.agents.providers.connect import connect
 from orchestrator.settings.config import AgentConfig
 
@@ -30,7 +30,8 @@ async def test_the_history_goes_in_as_plain_text(program):
         "You are Coder.\n\n## Message to you\n\nGo ?\n\n"
         "## Your reply\n\nYou called spend with {}\n\n## Result of your call\n\npaid"
     )
-    assert (reply.stop, reply.usage) == (Stop.FINISHED, None)
+    tokens = len(reply.text) // 4 + 1  # `cat` also returns the prompt's last newline
+    assert (reply.stop, reply.usage) == (Stop.FINISHED, Usage(tokens, tokens))
 
 
 async def test_it_runs_in_the_workspace_with_only_the_named_variables(program, settings):

@@ -1,0 +1,117 @@
+"""What the presets share: a program that prints one JSON event a line, and keeps a session that can be resumed."""
+
+import json
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import ClassVar
+
+from orchestrator.agents.dialogue import Dialogue, converse
+from orchestrator.agents.providers.base import ProviderError, Reply, Request, Stop, ToolCall, Turn, Usage
+from orchestrator.agents.providers.command import LIMIT, render
+from orchestrator.agents.providers.history import GO_ON
+from orchestrator.agents.providers.program import SHOWN, Program
+from orchestrator.agents.providers.raw import Json, encodable
+
+SESSION_ID = re.compile(r"[0-9A-Za-z][\w-]{0,99}", re.ASCII)  # it becomes an argument, so it must not look like a flag
+TIMEOUTS_IN_ALL = 12  # `timeout` limits silence; a program that never falls silent gets this many of them
+EXIT_SECONDS = 10.0  # between the last event of a turn and the program's end
+
+
+class Start(ABC):
+    """One start of a preset's program. A subclass gives its flags and reads its events."""
+
+    label: ClassVar[str]
+    own_folder: ClassVar[str]  # the variable that says where the program keeps its login and sessions
+    own_flags: ClassVar[tuple[str, ...]]  # set or ruled out by the preset, so refused in `command`
+    gone: ClassVar[re.Pattern[str]]  # how the program says that it has no such session
+
+    def __init__(self, program: Program, request: Request, resumed: Json) -> None:
+        self.program, self.request = program, request
+        self.resumed = resumed  # the `native` of the reply to go on from, or nothing
+        self.native: Json = {}
+        self.text = self.error = self.cause = ""
+        self.calls: tuple[ToolCall, ...] = ()
+        self.usage: Usage | None = None
+        self.working = False  # a model may have been called
+        self.ended = False  # the turn's last event has come
+
+    @abstractmethod
+    def arguments(self) -> list[str]: ...
+
+    @abstractmethod
+    def begin(self, dialogue: Dialogue, prompt: str) -> None: ...
+
+    @abstractmethod
+    async def hear(self, dialogue: Dialogue, event: Json) -> None: ...
+
+    def given(self, *flags: str) -> bool:
+        """Whether the owner's `command` has one of these flags."""
+        return any(word.partition("=")[0] in flags for word in self.program.arguments)
+
+    async def run(self, prompt: str) -> Reply | None:
+        """None if the session to resume is gone."""
+        program = self.program
+        try:
+            async with converse(program.prepare(self.arguments()), cwd=program.workspace, env=program.env) as dialogue:
+                self.begin(dialogue, prompt)
+                code, stray = await self._follow(dialogue)
+        except OSError as error:
+            raise program.not_started(error) from None
+        if self.ended and (self.calls or (self.text.strip() and not self.error)):
+            stop = Stop.TRUNCATED if len(self.text) > LIMIT else Stop.FINISHED
+            native = self.native if SESSION_ID.fullmatch(str(self.native.get("session") or "")) else None
+            return Reply(self.text[:LIMIT].strip(), self.calls, stop, self.usage, self.label, native)
+        printed = f"{dialogue.errors.decode(errors='replace').strip() or stray}\n{self.error}"
+        if self.resumed and not self.working and self.gone.search(printed):
+            return None
+        cause = self.cause or ("failed" if self.error and code == 0 else "")
+        raise ProviderError(program.explain(code, printed, cause), maybe_billed=self.working, usage=self.usage)
+
+    async def _follow(self, dialogue: Dialogue) -> tuple[int | None, str]:
+        """The exit code, or None if the program must be stopped, and the end of any output that was no event."""
+        silence, stray = self.program.timeout, ""
+        end, reported = time.monotonic() + silence * TIMEOUTS_IN_ALL, time.monotonic()
+        with suppress(TimeoutError):
+            while (now := time.monotonic()) < end:
+                if (line := await dialogue.listen(silence)) is None:
+                    return dialogue.process.get_returncode(), stray
+                try:
+                    await self.hear(dialogue, encodable(json.loads(line)))
+                except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
+                    stray = self.program.redact(stray + line.decode(errors="replace"))[-SHOWN:]
+                if self.ended:
+                    silence, end = EXIT_SECONDS, min(end, now + EXIT_SECONDS)
+                elif self.request.caller and time.monotonic() - reported > min(1, silence / 10):
+                    await self.request.caller.alive()
+                    reported = time.monotonic()
+            self.cause = self.cause or f"was stopped after {TIMEOUTS_IN_ALL} times {self.program.setting}.timeout"
+        return None, stray
+
+
+class Preset:
+    def __init__(self, start: type[Start], program: Program) -> None:
+        self._start, self._program = start, program
+
+    async def complete(self, request: Request) -> Reply:
+        last, news = since_reply(request.turns)
+        if last and last.model == self._start.label and last.native:
+            resumed = self._start(self._program, request, last.native)
+            if reply := await resumed.run(render("", news or [GO_ON])):
+                return reply
+        reply = await self._start(self._program, request, {}).run(render(request.system, request.turns))
+        assert reply is not None
+        return reply
+
+    async def close(self) -> None:
+        """Nothing stays open between calls."""
+
+
+def since_reply(turns: Sequence[Turn]) -> tuple[Reply | None, Sequence[Turn]]:
+    """The last reply, and what has come after it."""
+    for at in reversed(range(len(turns))):
+        if isinstance(turn := turns[at], Reply):
+            return turn, turns[at + 1 :]
+    return None, turns

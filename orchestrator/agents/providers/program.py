@@ -1,0 +1,82 @@
+"""A command agent's program: where it is, what it may see, and how to say that it failed."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestrator.agents import sandbox
+from orchestrator.agents.providers.base import ProviderError
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.load import Settings
+
+SHOWN = 300  # characters from the end of a failed program's output
+CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+class Program:
+    def __init__(self, name: str, agent: AgentConfig, settings: Settings, own_folder: str = "") -> None:
+        """`own_folder` is the variable, if there is one, that tells the program where its login and sessions are."""
+        assert agent.command
+        self.agent, self.setting, self._settings = agent, f"agents.{name}", settings
+        self.name, *self.arguments = agent.command
+        self.workspace, self.redact = settings.workspace, settings.redact
+        self.timeout = (agent.timeout or settings.config.tasks.timeout).total_seconds()
+        self.env = settings.child_env([*agent.env, own_folder])
+        self._home = settings.home / "programs" / name
+        wanted = str(settings.home / self.name) if "/" in self.name else self.name
+        # Absolute, so that no file that an agent writes to the workspace can stand in for the program.
+        if (path := self._which(wanted)) is None:
+            raise CrewlineError(
+                f"Agent {name} runs {wanted}, which is missing or not executable: "
+                f"install it, or correct {self.setting}.command."
+            )
+        self._path = path
+        if agent.sandbox:
+            if not sandbox.available():
+                raise CrewlineError(
+                    f"{self.setting}.sandbox is true, but bubblewrap is missing or does not work here: "
+                    "install it, or remove that setting."
+                )
+            self.env |= {"HOME": str(self._home), "TMPDIR": "/tmp"}
+            self.env.pop(own_folder, None)
+
+    def prepare(self, arguments: Sequence[str]) -> list[str]:
+        """Make the program's folders, and return its command line."""
+        self.workspace.mkdir(parents=True, exist_ok=True)
+        if not self.agent.sandbox:
+            return [str(self._path), *arguments]
+        self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        argv, network = [str(self._path.resolve()), *arguments], self.agent.network
+        return sandbox.wrap(argv, self.workspace, network=network, read_only=self._needed(), writable=[self._home])
+
+    def not_started(self, error: OSError) -> ProviderError:
+        cure = f"Check {self.setting}.command."
+        return ProviderError(f"{self.name} could not be started ({error.strerror or error}). {cure}")
+
+    def explain(self, code: int | None, printed: str, cause: str = "") -> str:
+        """Why there is no reply. `code` is None for a program that had to be stopped."""
+        if code is None:
+            cause = cause or f"was stopped after {self.timeout:g} s ({self.setting}.timeout)"
+        elif code < 0:
+            cause = cause or f"was killed by signal {-code}"
+        else:
+            cause = cause or (f"exited with code {code}" if code else "printed no reply")
+        # Redact first: a cut through a secret would leave a part that is no longer recognised.
+        ending = self.redact(printed.strip())[-SHOWN:]
+        return f"{self.name} {cause}{f': {one_line(ending, SHOWN)}' if ending else '.'}"
+
+    def _which(self, wanted: str) -> Path | None:
+        found = shutil.which(wanted, path=self.env.get("PATH", os.defpath))
+        return Path(found).absolute() if found else None
+
+    def _needed(self) -> list[Path]:
+        """Single files, since the folder around a program may hold anything. An npm package comes whole, with node."""
+        real = self._path.resolve()
+        needed = [real, *(Path(word) for word in self.arguments if word.startswith("/") and os.path.isfile(word))]  # noqa: PTH113
+        needed += [Path(self.env[name]) for name in CERTIFICATES if name in self.env]
+        if packages := [folder for folder in real.parents if folder.name == "node_modules"]:
+            needed += filter(None, [packages[-1], self._which("node")])
+        return needed

@@ -1,0 +1,31 @@
+"""JSON as a server or a program sent it, which nothing has validated."""
+
+import json
+import re
+from typing import Any
+
+from orchestrator.agents.providers.base import Usage
+
+Json = dict[str, Any]
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def encodable(value: Json) -> Json:
+    """A copy without lone surrogates, which UTF-8 cannot carry."""
+    copy: Json = json.loads(SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+    return copy
+
+
+def count(data: object, *path: str) -> int:
+    """The number of tokens at `path`, or 0."""
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return max(data, 0) if isinstance(data, int) else 0
+
+
+def anthropic_usage(message: Json) -> Usage:
+    """Anthropic leaves cached tokens out of its figure for the input."""
+    kinds = ("input", "output", "cache_read_input", "cache_creation_input")
+    fresh, output, read, written = (count(message, "usage", f"{kind}_tokens") for kind in kinds)
+    searches = count(message, "usage", "server_tool_use", "web_search_requests")
+    return Usage(fresh + read + written, output, read, written, searches)
