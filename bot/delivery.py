@@ -1,7 +1,7 @@
 """Delivers the outbox, one request at a time.
 
 Telegram has no idempotency key. A send whose answer is lost is repeated, so a message can arrive twice but is not
-dropped; after `outbox.MAX_STRIKES` such sends it is taken to have arrived.
+dropped; after `outbox.MAX_STRIKES` such sends it is given up, and the owner is told so.
 """
 
 import asyncio

@@ -12,6 +12,7 @@ from orchestrator.store.tx import Tx
 
 MAX_PAUSE = timedelta(minutes=10)
 MAX_STRIKES = 5
+GIVEN_UP = "given-up"  # marks the note about a dropped message, so that dropping that note makes no other
 
 
 def merge_key(view: View, subject: Task | Approval) -> str:
@@ -105,6 +106,23 @@ def failed(tx: Tx, row: Outgoing, error: str, *, strike: bool = False) -> None:
     pause = min(timedelta(seconds=2 ** min(row.failures, 10)), MAX_PAUSE)
     counts = {"failures": row.failures + 1, "strikes": row.strikes + strike}
     db.outbox.update(tx, row, not_before=tx.now + pause, error=error, pending=counts["strikes"] < MAX_STRIKES, **counts)
+    if strike and counts["strikes"] == MAX_STRIKES and row.merge_key != GIVEN_UP:
+        _tell_given_up(tx, row, error)
+
+
+def _tell_given_up(tx: Tx, row: Outgoing, error: str) -> None:
+    """It may have been a result, or the only card of a task that waits. A reply to this note reaches the task."""
+    about = f" about {db.tasks.get(tx, row.task_id).name}" if row.task_id else ""
+    note = Outgoing(
+        place_id=row.place_id,
+        view=View.NOTE,
+        priority=Priority.URGENT,
+        task_id=row.task_id,
+        title=f"⚠️ A message{about} may not have arrived",
+        text=f"It failed {MAX_STRIKES} times ({error}). /tasks and /approvals show what waits for you.",
+        merge_key=GIVEN_UP,
+    )
+    db.outbox.add(tx, note)
 
 
 def troubled(tx: Tx) -> list[Outgoing]:

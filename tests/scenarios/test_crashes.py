@@ -301,6 +301,16 @@ def test_a_result_survives_trouble_on_its_way(crew, monkeypatch, trouble, copies
     assert (fault.times, len(shown(crew, "Bolts cost 12 cents."))) == (0, copies)
 
 
+def test_the_owner_hears_of_a_result_that_telegram_keeps_refusing(crew, monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_PAUSE", outbox.MAX_PAUSE / 100_000)
+    crew.tg.fail("sendMessage", 400, "Bad Request: no", times=None, when=saying("is DONE"))
+    crew.script("jim", [DONE])
+    crew.serve().owner.say(TASK)
+    crew.tg.wait_for("A message about prices may not have arrived")
+    settled(crew)
+    assert sum(status == 400 for _, _, status in crew.tg.calls) == outbox.MAX_STRIKES
+
+
 def test_a_message_that_cannot_be_drawn_does_not_stop_those_behind_it(crew, monkeypatch):
     draw = cards.draw
     monkeypatch.setattr(cards, "draw", lambda tx, row: 1 / 0 if row.merge_key else draw(tx, row))
