@@ -47,9 +47,9 @@ def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
 
 
 def _search_fault(agent: AgentConfig) -> str | None:
-    if not search.granted(agent):
+    if search.NAME not in (agent.tools or ()):
         return None
-    if not (agent.model or "").startswith(("anthropic:", "openai:")):
+    if not search.granted(agent):
         return 'tools has web_search, which is not offered here: remove it, or use an "anthropic:" or "openai:" model.'
     if not Pricing(agent).known:
         return "tools has web_search, which is paid in dollars, but the model has no known price: give it a price."

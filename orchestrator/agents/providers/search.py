@@ -14,7 +14,8 @@ ENDING = re.compile(r"[\s*_]*(?:\[[^\[\]\n]+\][\s*_.]*)?\Z")
 
 
 def granted(agent: AgentConfig) -> bool:
-    return NAME in (agent.tools or ())
+    """Whether the agent has the tool, and a provider that offers it."""
+    return NAME in (agent.tools or ()) and (agent.model or "").startswith(("anthropic:", "openai:"))
 
 
 def cited(text: str, citations: Iterable[dict[str, str]] | None) -> str:
