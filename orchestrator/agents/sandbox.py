@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 @cache
 def available() -> bool:
     """Containers and some distributions install bubblewrap but deny it the namespaces that it needs."""
+    if not shutil.which("bwrap"):
+        return False
     with tempfile.TemporaryDirectory() as home:
         (workspace := Path(home, "workspace")).mkdir()
         argv = wrap(["/bin/sh", "-c", ":"], workspace, network=False)
@@ -55,7 +57,7 @@ def wrap(
     hidden = _hidden([workspace.absolute().parent, Path(os.path.expanduser("~"))], binds)  # noqa: PTH111
     mounts: dict[Path, tuple[str, ...]] = {at: (how, str(source)) for at, (how, source) in binds.items()}
     mounts |= dict.fromkeys(hidden - {workspace.resolve()}, ("--tmpfs",))
-    line = [shutil.which("bwrap") or "bwrap", *ISOLATION, *(["--share-net"] if network else []), *PRIVATE]
+    line = [shutil.which("bwrap") or "/usr/bin/bwrap", *ISOLATION, *(["--share-net"] if network else []), *PRIVATE]
     for at in sorted(mounts):  # a folder before what is in it
         line += [*mounts[at], str(at)]
     for at in (*sorted(hidden - {workspace.resolve()}), Path("/")):

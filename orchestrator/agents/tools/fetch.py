@@ -119,7 +119,8 @@ class Web:
 
 
 def _checked(url: httpx2.URL) -> httpx2.URL:
-    if url.scheme not in PORTS or not url.host or url.userinfo or len(str(url)) > MAX_URL or (url.port or 0) > 65535:
+    named = url.host and "%" not in url.host and not url.userinfo
+    if url.scheme not in PORTS or not named or len(str(url)) > MAX_URL or (url.port or 0) > 65535:
         raise CrewlineError(
             f"Only http:// and https:// addresses are fetched, with no password and up to {MAX_URL:,} characters."
         )

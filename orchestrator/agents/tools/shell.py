@@ -14,6 +14,7 @@ from orchestrator.protocol.times import duration_text
 from orchestrator.settings.load import Settings
 
 MAX_OUTPUT_BYTES = 5_000_000
+CUT_MARGIN = 10_000
 MAX_COMMAND_BYTES = 100_000  # Linux takes 128 KiB in one argument
 
 
@@ -51,6 +52,7 @@ async def shell(use: Use, command: str) -> str:
         raise CrewlineError(f"The shell could not be started: {error.strerror or error}.") from None
     output, note = (done.stdout + done.stderr).rstrip(), ""
     if done.clipped:
+        output = output.rpartition("\n")[0] or output[:-CUT_MARGIN]  # half a secret would not be redacted
         note = f"Output past {MAX_OUTPUT_BYTES:,} bytes was dropped. Redirect it to a file to keep it all.\n"
     if done.code is None:
         raise OutcomeUnknown(f"The command was stopped after {duration_text(limits.timeout)}.\n{note}{output}".strip())

@@ -17,7 +17,7 @@ from orchestrator.store.schema import Run
 from orchestrator.store.states import RunKind
 
 # What these kinds of run may use besides the tools that only read. A task may use all that is granted.
-BESIDES_READING = {"chat": ("send_file",), "review": ("fetch", "shell")}
+BESIDES_READING = {RunKind.CHAT: ("send_file",), RunKind.REVIEW: ("fetch", "shell")}
 RECONNECT_SECONDS = 3  # how long the start of a run waits for a server that has failed before
 
 log = logging.getLogger(__name__)
