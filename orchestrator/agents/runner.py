@@ -9,7 +9,7 @@ from orchestrator.agents.providers.base import Reply, Said, Stop
 from orchestrator.agents.tools import dispatch
 from orchestrator.agents.tools.base import Job
 from orchestrator.agents.transcript import Kind, Transcript
-from orchestrator.ledger import journal, leases, replies, roster, runs
+from orchestrator.ledger import journal, leases, replies, roster, runs, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.config import AgentConfig
@@ -104,6 +104,9 @@ def _take_answer(tx: Tx, job: Job, story: Transcript, answer: Answer) -> bool:
         _compact(tx, job, run, clip(text, MAX_SUMMARY) if story.summarising and text.strip() else story.summary)
         return True
     transcript.save(tx, run, reply)
+    if reply.calls and run.holds_task:
+        tools = ", ".join(dict.fromkeys(call.name for call in reply.calls))
+        tasks.report_activity(tx, run, f"step {story.replies + 1}, {one_line(tools, 60)}")
     if reply.stop is Stop.REFUSED:
         leases.fail(tx, run, f"The model refused. {one_line(text, 500)}".strip())
     elif reply.stop is Stop.OVERFLOW:

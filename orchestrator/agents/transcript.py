@@ -74,7 +74,8 @@ class Transcript:
         since = 0
         for turn in reversed(self.turns):
             if isinstance(turn, Reply) and turn.usage and turn.usage.input:
-                return turn.usage.input + turn.usage.output + since // BYTES_PER_TOKEN
+                read = turn.usage.input // (1 + turn.usage.searches)  # each search makes it read the history again
+                return read + turn.usage.output + since // BYTES_PER_TOKEN
             calls = turn.calls if isinstance(turn, Reply) else ()
             since += len("".join([turn.text, *(call.arguments for call in calls)]).encode(errors="replace"))
         return (since + len(self.system)) // BYTES_PER_TOKEN

@@ -27,3 +27,4 @@ class Card:
     buttons: tuple[tuple[Button, ...], ...] = ()
     photo: bytes | None = None  # a PNG
     file: File | None = None
+    silent: bool = False  # arrives without a sound

@@ -1,19 +1,25 @@
 """Draws an outbox row. Cards are drawn when they are delivered, so they always show the present."""
 
+from dataclasses import replace
 from typing import assert_never
 
-from orchestrator.chat import approval_cards, listings
+from orchestrator.chat import approval_cards, digest, listings, pages, schedule_cards
 from orchestrator.chat.card import Button, Card, File
-from orchestrator.ledger import outbox
+from orchestrator.ledger import outbox, preferences
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Task
-from orchestrator.store.states import TaskState, View, Wait
+from orchestrator.store.states import Priority, TaskState, View, Wait
 from orchestrator.store.tx import Tx
 
 
 def draw(tx: Tx, row: Outgoing) -> Card:
-    subject = row.subject or 0
+    silent = row.priority == Priority.ROUTINE or preferences.is_quiet(tx)
+    return replace(_content(tx, row), silent=silent)
+
+
+def _content(tx: Tx, row: Outgoing) -> Card:
+    subject, project = row.subject or 0, db.places.get(tx, row.place_id).project
     match row.view:
         case View.NOTE:
             buttons = tuple(tuple(Button(label, data) for label, data in line) for line in row.buttons or ())
@@ -28,10 +34,16 @@ def draw(tx: Tx, row: Outgoing) -> Card:
         case View.APPROVAL:
             return approval_cards.draw(tx, db.approvals.get(tx, subject), row.text)
         case View.SPENDING:
-            return listings.spending(tx, db.places.get(tx, row.place_id).project, days=subject)
+            return listings.spending(tx, project, days=subject)
         case View.FILE:
             file = db.attachments.get(tx, subject)
             return Card(row.title, row.text, file=File(file.name, file.content))
+        case View.SCHEDULE:
+            return schedule_cards.draw(tx, db.schedules.get(tx, subject), row.text)
+        case View.DIGEST:
+            return digest.draw(tx, project)
+        case View.LIST:
+            return pages.draw(tx, row, project)
         case _:
             assert_never(row.view)
 
@@ -47,6 +59,8 @@ def _task(task: Task, remark: str) -> Card:
     ]
     if task.waiting_on:
         lines.append(f"Waiting on: {listings.waits_on(task)}")
+    elif task.state is TaskState.ACK and task.activity:
+        lines.append(f"Now at: {task.activity}")
     if task.blocks:
         lines.append(f"Blocks: {task.blocks}")
     if task.state is TaskState.DONE:

@@ -4,7 +4,7 @@ import re
 
 from orchestrator.chat import approval_cards, commands
 from orchestrator.chat.incoming import Incoming, give, reply
-from orchestrator.ledger import blocks, conversation, decisions, roster, tasks
+from orchestrator.ledger import blocks, conversation, decisions, preferences, roster, tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Kind, Tag
@@ -63,7 +63,7 @@ def _obey(tx: Tx, message: Incoming, found: tuple[Tag, ...]) -> None:
     for tag in found:
         if tag.kind is Kind.AUTHORIZED:
             message.sender.require_owner()
-            authorization = tags.read_authorization(tag, tx.config.zone)
+            authorization = tags.read_authorization(tag, preferences.zone(tx))
             reply(tx, message.place, decisions.authorize(tx, project, authorization, message.sender.name, about))
         elif tag.kind is Kind.RETRY:
             blocks.owner_retries(tx, tasks.find(tx, project, tag.name), tag.text)

@@ -20,6 +20,12 @@ def talk(tx: Tx, place: Place, text: str, to: str | None = None) -> Run:
     return db.runs.add(tx, run)
 
 
+def start_afresh(tx: Tx, place: Place) -> None:
+    """The log keeps what was said, but the lead is no longer shown it."""
+    said = journal.history(tx, place.project, journal.chat_room(place.id), 1)
+    db.places.update(tx, place, remembers_after=said[0].id if said else 0)
+
+
 def steer(tx: Tx, task: Task, text: str) -> None:
     """Say something on an open task. Its holder reads it at its next step; for a blocked task it is the hint."""
     if task.state is TaskState.BLOCKED:

@@ -1,5 +1,9 @@
 """The two append-only logs: events say what happened, messages hold what was said."""
 
+from collections.abc import Sequence
+
+from orchestrator.ledger import preferences
+from orchestrator.ledger.preferences import Verbosity
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Attachment, Event, Message, Outgoing, Place, Run, Schedule, Task
 from orchestrator.store.states import Priority, View
@@ -8,6 +12,7 @@ from orchestrator.store.tx import Tx
 OWNER = "owner"
 CREWLINE = "crewline"
 SCHEDULE = "schedule"
+CHATTER = ("retry", "handoff", "given", "debate", "said")  # kinds of news that /verbose low leaves out
 
 About = Task | Run | Approval | Schedule | Place
 
@@ -30,6 +35,7 @@ def record(
     tell: Priority | None = None,
     prose: bool = False,
     once: str | None = None,
+    buttons: Sequence[tuple[str, str]] = (),
 ) -> None:
     """Log an event, and with `tell` send it to the owner too. `prose` marks the detail as a model's Markdown."""
     if once and db.events.first(tx, db.events.c.project == about.project, db.events.c.once == once):
@@ -37,11 +43,13 @@ def record(
     task_id = about.id if isinstance(about, Task) else about.task_id if isinstance(about, Run | Approval) else None
     event = Event(project=about.project, kind=kind, task_id=task_id, headline=headline, detail=detail, once=once)
     db.events.add(tx, event)
-    if tell is not None:
+    if tell is not None and not (kind in CHATTER and preferences.verbosity(tx, about.project) is Verbosity.LOW):
         note = Outgoing(
             place_id=about.id if isinstance(about, Place) else about.place_id,
             view=View.NOTE,
             priority=tell,
+            kind=kind,
+            buttons=[[list(button) for button in buttons]] if buttons else None,
             task_id=task_id,
             title=headline,
             text="" if prose else detail,
@@ -56,6 +64,18 @@ def say(tx: Tx, project: str, room: str, sender: str, text: str, to: str | None 
 
 def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None) -> Message:
     """Add to a task's history. What is addressed to its holder reaches it at its next step."""
+    by_agent = sender not in (OWNER, CREWLINE, SCHEDULE)
+    if by_agent and to not in (None, OWNER, SCHEDULE) and preferences.verbosity(tx, task.project) is Verbosity.ALL:
+        note = Outgoing(
+            place_id=task.place_id,
+            view=View.NOTE,
+            priority=Priority.ROUTINE,
+            kind="said",
+            task_id=task.id,
+            title=f"{sender} → {to}",
+            prose=text,
+        )
+        db.outbox.add(tx, note)
     return say(tx, task.project, task_room(task.id), sender, text, to)
 
 

@@ -1,8 +1,18 @@
-"""Named values that were settled in chat, and so live in the database rather than in a file."""
+"""What was settled in chat, and so lives in the database rather than in a file."""
+
+from datetime import time
+from enum import StrEnum, auto
+from zoneinfo import ZoneInfo
 
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Preference
 from orchestrator.store.tx import Tx
+
+
+class Verbosity(StrEnum):
+    LOW = auto()  # results, alerts, money, and a card for each job
+    NORMAL = auto()  # also retries, handoffs, turns of a debate, and cards for subtasks
+    ALL = auto()  # also everything that agents say to each other
 
 
 def get(tx: Tx, name: str) -> str | None:
@@ -14,3 +24,50 @@ def put(tx: Tx, name: str, value: str | None) -> None:
     db.preferences.delete(tx, db.preferences.c.name == name)
     if value is not None:
         db.preferences.add(tx, Preference(name=name, value=value))
+
+
+def setting(tx: Tx, name: str, configured: str) -> str:
+    """A setting that chat can override. The later word wins: an override lapses when the configured value changes."""
+    was, _, chosen = (get(tx, name) or "").partition("\n")
+    return chosen if chosen and was == configured else configured
+
+
+def override(tx: Tx, name: str, configured: str, chosen: str | None) -> None:
+    put(tx, name, chosen and f"{configured}\n{chosen}")
+
+
+def zone(tx: Tx) -> ZoneInfo:
+    return ZoneInfo(setting(tx, "timezone", tx.config.timezone))
+
+
+def budget(tx: Tx, project: str, name: str) -> int:
+    """One of the settings under [budget]."""
+    return int(setting(tx, f"budget:{project}:{name}", str(getattr(tx.config.budget, name))))
+
+
+def set_budget(tx: Tx, project: str, name: str, amount: int) -> None:
+    override(tx, f"budget:{project}:{name}", str(getattr(tx.config.budget, name)), str(amount))
+
+
+def verbosity(tx: Tx, project: str) -> Verbosity:
+    return Verbosity(get(tx, f"verbosity:{project}") or Verbosity.NORMAL)
+
+
+def set_verbosity(tx: Tx, project: str, level: Verbosity) -> None:
+    put(tx, f"verbosity:{project}", level)
+
+
+def quiet_hours(tx: Tx) -> tuple[time, time] | None:
+    start, _, end = (get(tx, "quiet") or "").partition("-")
+    return (time.fromisoformat(start), time.fromisoformat(end)) if end else None
+
+
+def set_quiet_hours(tx: Tx, hours: tuple[time, time] | None) -> None:
+    put(tx, "quiet", hours and f"{hours[0]:%H:%M}-{hours[1]:%H:%M}")
+
+
+def is_quiet(tx: Tx) -> bool:
+    if (hours := quiet_hours(tx)) is None:
+        return False
+    (start, end), now = hours, tx.now.astimezone(zone(tx)).time()
+    return start <= now < end if start < end else not end <= now < start

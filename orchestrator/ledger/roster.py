@@ -75,7 +75,7 @@ def stand_ins(tx: Tx, project: str, name: str) -> list[Agent]:
 def config_of(tx: Tx, project: str, name: str) -> "AgentConfig":
     """An agent's settings, with the model that the owner has chosen in chat. Its identity is its name."""
     agent = tx.config.agents[name]
-    model = agent.model and preferences.get(tx, _model_choice(project, name, agent.model))
+    model = agent.model and preferences.setting(tx, f"model:{project}:{name}", agent.model)
     if not (agent.model and model) or model == agent.model:
         return agent
     # A price belongs to one model, and an address and a key to one provider.
@@ -89,11 +89,7 @@ def choose_model(tx: Tx, agent: Agent, model: str | None) -> None:
     """None goes back to the configured one, and so does a change of that."""
     if agent.kind is not AgentKind.MODEL:
         raise CrewlineError(f"{agent.name} is not run on a model of Crewline's choosing.")
-    preferences.put(tx, _model_choice(agent.project, agent.name, agent.model), model)
-
-
-def _model_choice(project: str, name: str, configured: str) -> str:
-    return f"model:{project}:{name}:{configured}"
+    preferences.override(tx, f"model:{agent.project}:{agent.name}", agent.model, model)
 
 
 def timeout(tx: Tx, name: str) -> timedelta:

@@ -1,76 +1,123 @@
-"""Schedules that give an agent a task. The next due time is a column, so downtime cannot lose it."""
+"""Keeping schedules. The next due time is a column, so downtime cannot lose it. `firing` acts on it."""
 
+from dataclasses import replace
 from datetime import datetime
+from itertools import pairwise
 
-from orchestrator.ledger import journal, roster, tasks
+from orchestrator.ledger import journal, preferences, roster, tasks
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.options import split_options
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When, duration_text
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Firing, Place, Schedule
-from orchestrator.store.states import Priority
+from orchestrator.store.schema import Place, Schedule
+from orchestrator.store.states import View
 from orchestrator.store.tx import Tx
 
 MAX_SCHEDULES = 100
+OPTIONS = {"missed": ("run", "skip"), "quiet": ("no", "yes")}
+
+
+def draft(tx: Tx, place: Place, when: When, order: tasks.Order) -> Schedule:
+    """Check a schedule without adding it. Its text may start with `missed=skip` and `quiet=yes`."""
+    agent, shortest = roster.named(tx, place.project, order.to), tx.config.schedules.min_interval
+    options, text = split_options(order.text, OPTIONS)
+    for name, value in options.items():
+        if value.lower() not in OPTIONS[name]:
+            raise CrewlineError(f'{name} is "{one_line(value, 20)}", but it must be {" or ".join(OPTIONS[name])}.')
+    if not 0 < len(text) <= tasks.MAX_TEXT:
+        raise CrewlineError(f"A schedule needs a text that says what to do, of at most {tasks.MAX_TEXT:,} characters.")
+    if len(active(tx, place.project)) >= MAX_SCHEDULES:
+        raise CrewlineError(f"There are {MAX_SCHEDULES} schedules already. Delete one first.")
+    schedule = replace(
+        _timed(tx, place, when),
+        agent=agent.name,
+        text=text,
+        skips_missed=options.get("missed", "").lower() == "skip",
+        quiet=options.get("quiet", "").lower() == "yes",
+    )
+    if any(later - earlier < shortest for earlier, later in pairwise(upcoming(tx, schedule, 5))):
+        raise CrewlineError(f"The shortest interval is {duration_text(shortest)} (schedules.min_interval).")
+    return schedule
 
 
 def add(tx: Tx, place: Place, when: When, order: tasks.Order) -> Schedule:
-    agent, shortest = roster.named(tx, place.project, order.to), tx.config.schedules.min_interval
-    if not order.text.strip():
-        raise CrewlineError("A schedule needs a text that says what to do.")
-    if when.interval and when.interval < shortest:
-        raise CrewlineError(f"The shortest interval is {duration_text(shortest)} (schedules.min_interval).")
-    if len(active(tx, place.project)) >= MAX_SCHEDULES:
-        raise CrewlineError(f"There are {MAX_SCHEDULES} schedules already. Delete one first.")
-    schedule = Schedule(
-        project=place.project,
-        place_id=place.id,
-        spec=when.spec,
-        agent=agent.name,
-        text=order.text.strip(),
-        deadline=when.after(tx.now, tx.config.zone),
-    )
-    schedule = db.schedules.add(tx, schedule)
+    schedule = db.schedules.add(tx, draft(tx, place, when, order))
     journal.record(tx, schedule, "schedule", f"Schedule {schedule.id} added: {when.spec}", one_line(schedule.text))
     return schedule
 
 
+def set_digest(tx: Tx, place: Place, when: When | None) -> None:
+    """A project has at most one digest. It is a schedule with no agent."""
+    c = db.schedules.c
+    db.schedules.update_all(tx, c.project == place.project, c.agent == "", ~c.deleted, deleted=True, deadline=None)
+    if when:
+        db.schedules.add(tx, _timed(tx, place, when))
+
+
+def digest(tx: Tx, project: str) -> Schedule | None:
+    c = db.schedules.c
+    return db.schedules.first(tx, c.project == project, c.agent == "", ~c.deleted)
+
+
 def active(tx: Tx, project: str) -> list[Schedule]:
-    return db.schedules.all(tx, db.schedules.c.project == project, ~db.schedules.c.deleted)
+    c = db.schedules.c
+    return db.schedules.all(tx, c.project == project, c.agent != "", ~c.deleted)
 
 
-def delete(tx: Tx, project: str, number: str) -> Schedule:
-    schedule = next((schedule for schedule in active(tx, project) if str(schedule.id) == number), None)
-    if schedule is None:
-        raise CrewlineError(f'There is no schedule "{one_line(number, 20)}". /schedules lists them.')
-    journal.record(tx, schedule, "schedule", f"Schedule {schedule.id} deleted")
-    return db.schedules.update(tx, schedule, deleted=True, deadline=None)
+def find(tx: Tx, project: str, number: str) -> Schedule:
+    for schedule in active(tx, project):
+        if str(schedule.id) == number.strip().removeprefix("#"):
+            return schedule
+    raise CrewlineError(f'There is no schedule "{one_line(number, 20)}". /schedules lists them.')
 
 
-def fire(tx: Tx, schedule: Schedule) -> None:
-    """Run once, however many due times have passed. Runs never overlap."""
-    assert schedule.deadline is not None
-    upcoming = _next_due(tx, When(schedule.spec), schedule.deadline)
-    db.schedules.update(tx, schedule, deadline=upcoming, deleted=upcoming is None)
-    firing = db.firings.add(tx, Firing(schedule_id=schedule.id, due=schedule.deadline))
-    if earlier := db.tasks.first(
-        tx, db.tasks.c.project == schedule.project, db.tasks.c.schedule_id == schedule.id, tasks.OPEN
-    ):
-        return _skip(tx, schedule, firing, f"Its last task, {earlier.name}, is still open.", f"task:{earlier.id}")
-    if roster.find(tx, schedule.project, schedule.agent) is None:
-        return _skip(tx, schedule, firing, f"{schedule.agent} is no longer on the team.", "agent")
-    place, order = db.places.get(tx, schedule.place_id), tasks.Order(schedule.text, schedule.agent)
-    db.firings.update(tx, firing, task_id=tasks.create(tx, place, order, journal.SCHEDULE, schedule_id=schedule.id).id)
-    return None
+def upcoming(tx: Tx, schedule: Schedule, count: int = 3) -> list[datetime]:
+    times: list[datetime] = []
+    due, zone = schedule.deadline, preferences.zone(tx)
+    while due and len(times) < count:
+        times.append(due)
+        due = When(schedule.spec).after(due, zone)
+    return times
 
 
-def _next_due(tx: Tx, when: When, due: datetime) -> datetime | None:
-    if when.interval:  # counted from the due time, so that it does not drift
-        return due + when.interval * ((tx.now - due) // when.interval + 1)
-    return when.after(tx.now, tx.config.zone)
+def pause(tx: Tx, schedule: Schedule) -> Schedule:
+    return _change(tx, schedule, "paused", paused=True, deadline=None)
 
 
-def _skip(tx: Tx, schedule: Schedule, firing: Firing, why: str, cause: str) -> None:
-    db.firings.update(tx, firing, skipped=why)
-    headline, once = f"Schedule {schedule.id} is skipped", f"skipped:{schedule.id}:{cause}"
-    journal.record(tx, schedule, "skipped", headline, why, tell=Priority.ANSWER, once=once)
+def resume(tx: Tx, schedule: Schedule) -> Schedule:
+    if not schedule.paused:
+        return schedule
+    if (due := When(schedule.spec).after(tx.now, preferences.zone(tx))) is None:
+        raise CrewlineError("Its one time has passed. Run it now, or delete it.")
+    return _change(tx, schedule, "resumed", paused=False, failures=0, deadline=due)
+
+
+def delete(tx: Tx, schedule: Schedule) -> Schedule:
+    return _change(tx, schedule, "deleted", deleted=True, deadline=None)
+
+
+def follow_zone(tx: Tx) -> None:
+    """When the time zone has changed, a time of day means another moment."""
+    c, zone = db.schedules.c, preferences.zone(tx)
+    for schedule in db.schedules.all(tx, c.deadline > tx.now, c.zone != zone.key):
+        when = When(schedule.spec)
+        due = schedule.deadline if when.interval else when.after(tx.now, zone)
+        redraw(tx, db.schedules.update(tx, schedule, zone=zone.key, deadline=due))
+
+
+def redraw(tx: Tx, schedule: Schedule) -> None:
+    c = db.outbox.c
+    db.outbox.update_all(tx, c.merge_key == f"{View.SCHEDULE}:{schedule.id}", version=c.version + 1, pending=True)
+
+
+def _timed(tx: Tx, place: Place, when: When) -> Schedule:
+    zone = preferences.zone(tx)
+    due = when.after(tx.now, zone)
+    return Schedule(project=place.project, place_id=place.id, spec=when.spec, zone=zone.key, deadline=due)
+
+
+def _change(tx: Tx, schedule: Schedule, verb: str, **changes: object) -> Schedule:
+    journal.record(tx, schedule, "schedule", f"Schedule {schedule.id} {verb}")
+    redraw(tx, schedule)
+    return db.schedules.update(tx, schedule, **changes)

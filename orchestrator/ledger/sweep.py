@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, func, or_, select
 
-from orchestrator.ledger import blocks, decisions, leases, payments, roster, runs, schedules
+from orchestrator.ledger import blocks, decisions, firing, leases, payments, roster, runs
 from orchestrator.protocol.times import duration_text
 from orchestrator.store import schema as db
 from orchestrator.store.records import Condition, Records
@@ -66,7 +66,7 @@ TIMERS = (
         (or_(db.approvals.c.expires_at.is_not(None), db.approvals.c.peer.is_(None), _not_paused(db.approvals)),),
     ),
     Timer(db.tasks, db.tasks.c.deadline, _on_task_deadline, (_not_paused(db.tasks),)),
-    Timer(db.schedules, db.schedules.c.deadline, schedules.fire, (_not_paused(db.schedules),)),
+    Timer(db.schedules, db.schedules.c.deadline, firing.fire, (_not_paused(db.schedules),)),
 )
 
 

@@ -1,6 +1,6 @@
 """Pausing and resuming a project, and bringing the ledger in line when the service starts."""
 
-from orchestrator.ledger import approvals, blocks, budgets, journal, leases, places, roster, runs, tasks
+from orchestrator.ledger import approvals, blocks, budgets, journal, leases, places, roster, runs, schedules, tasks
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place
 from orchestrator.store.states import Mode, RunState, TaskState, Wait
@@ -35,6 +35,7 @@ def start_up(tx: Tx, *, alone: bool = False) -> None:
         _dismiss(tx, project, agent.name)
     _restart_clocks(tx, project)
     budgets.reconsider(tx, project)
+    schedules.follow_zone(tx)
 
 
 def _dismiss(tx: Tx, project: str, name: str) -> None:

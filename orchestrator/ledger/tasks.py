@@ -6,11 +6,12 @@ from typing import Any
 
 from sqlalchemy import exists
 
-from orchestrator.ledger import approvals, dependencies, journal, orders, outbox, roster, runs
+from orchestrator.ledger import approvals, dependencies, journal, orders, outbox, preferences, roster, runs
+from orchestrator.ledger.preferences import Verbosity
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options
-from orchestrator.protocol.text import clip, one_line
+from orchestrator.protocol.text import clip, fold, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Place, Run, Task
 from orchestrator.store.states import AgentKind, ApprovalKind, Priority, RunKind, RunState, TaskState, View, Wait
@@ -59,7 +60,8 @@ def create(tx: Tx, place: Place, order: Order, requester: str = journal.OWNER, *
     journal.record(tx, task, "created", f"{requester} gives {name} to {agent.name}", clip(text, 500))
     others = "" if order.to else ", ".join(other.name for other in roster.stand_ins(tx, place.project, agent.name))
     remark = others and f"No agent was named, so it went to the lead, {agent.name}. The others are: {others}."
-    outbox.add_card(tx, View.TASK, task, Priority.ROUTINE, remark=remark)
+    if not task.quiet and not (task.parent_id and preferences.verbosity(tx, task.project) is Verbosity.LOW):
+        outbox.add_card(tx, View.TASK, task, Priority.ROUTINE, remark=remark)
     return _queue(tx, task, agent, requester, f"[TASK:{name}] {text}")
 
 
@@ -68,7 +70,7 @@ def reassign(tx: Tx, task: Task, agent: Agent, sender: str, said: str, hint: str
     _let_go(tx, task)
     if agent.name != task.assignee:
         approvals.void(tx, f"The task went to {agent.name}.", db.approvals.c.task_id == task.id)
-    task = db.tasks.update(tx, task, attempt=task.attempt + 1, deaths=0, draft=None, **changes)
+    task = db.tasks.update(tx, task, attempt=task.attempt + 1, deaths=0, draft=None, activity="", **changes)
     return _queue(tx, task, agent, sender, said, hint)
 
 
@@ -79,9 +81,13 @@ def report_progress(tx: Tx, run: Run, text: str) -> None:
     outbox.redraw(tx, View.TASK, task)
 
 
+def report_activity(tx: Tx, run: Run, activity: str) -> None:
+    outbox.redraw(tx, View.TASK, db.tasks.update(tx, runs.task_of(tx, run), activity=activity))
+
+
 def finish(tx: Tx, task: Task, result: str, checked: str = "") -> None:
     task = _close(tx, task, TaskState.DONE, result=result)
-    tell = None if task.parent_id else Priority.ANSWER
+    tell = None if task.parent_id or _is_silent(task) else Priority.ANSWER
     headline = f"✅ {task.name} is DONE ({task.assignee}{checked and f', {checked}'})"
     journal.record(tx, task, "done", headline, result, tell=tell, prose=True)
     _report(tx, task, task.assignee, f"[DONE:{task.name}] {result}")
@@ -178,12 +184,18 @@ def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
         if waiting.state is TaskState.TASK and waiting.waiting_on is Wait.TASKS:
             start_run(tx, waiting)
     if task.parent_id is None:
-        journal.say(tx, task.project, journal.chat_room(task.place_id), sender, clip(text, 2000))
+        if not _is_silent(task):
+            journal.say(tx, task.project, journal.chat_room(task.place_id), sender, clip(text, 2000))
         return
     parent = db.tasks.get(tx, task.parent_id)
     journal.say_on(tx, parent, sender, text, to=parent.assignee)
     if parent.waiting_on is Wait.TASKS and not open_subtasks(tx, parent) and (run := runs.attempt_at(tx, parent)):
         runs.requeue(tx, run)
+
+
+def _is_silent(task: Task) -> bool:
+    """Only those very words count, so that "Nothing to report, except…" still reaches the owner."""
+    return task.quiet and fold(task.result or "") == "nothingtoreport"
 
 
 def _checks(tx: Tx, agent: Agent, order: Order) -> dict[str, str | None]:

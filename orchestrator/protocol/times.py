@@ -140,6 +140,13 @@ def split_when(text: str, zone: ZoneInfo, now: datetime) -> tuple[When, str]:
     return when, text[end:]
 
 
+def parse_clock(text: str) -> time:
+    """A time of day, such as "9am" or "18:30"."""
+    if match := re.fullmatch(CLOCK, text.strip().translate(PLAIN), re.ASCII):
+        return _clock(match)
+    raise _refusal(text, 'is not a time of day: write one such as "9am" or "18:30"')
+
+
 def _leading(text: str, zone: ZoneInfo, now: datetime) -> tuple[When, int]:
     if match := CRON.match(text):
         when = When(" ".join(match[1].split()))

@@ -49,6 +49,7 @@ class Place(Record):
     frontend: str = ""
     chat: str = ""
     topic: str = ""
+    remembers_after: int = 0  # the message after which the conversation started afresh
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +97,8 @@ class Task(Record):
     handoff: str = ""  # what was said with the latest handoff
     deaths: int = 0
     note: str = ""  # the latest progress, or the reason for a block
+    activity: str = ""  # the step that its holder is at
+    quiet: bool = False  # no card, and no message unless it has something to report
     result: str | None = None
     closed_at: datetime | None = None
 
@@ -139,6 +142,7 @@ class Run(Record):
     lease_until: datetime | None = None
     cursor: int = 0  # the last message that the agent has been shown
     reminded: bool = False
+    draft: str | None = None  # the answer so far, where the chat can show it while it is written
     deaths: int = 0
 
     @property
@@ -243,9 +247,14 @@ class Schedule(Record):
     project: ProjectName
     place_id: PlaceId
     spec: str
-    agent: str
-    text: str
+    zone: str  # in which `deadline` was worked out
     deadline: datetime | None  # the next due time
+    agent: str = ""  # none for the daily digest
+    text: str = ""
+    skips_missed: bool = False
+    quiet: bool = False
+    failures: int = 0
+    paused: bool = False
     deleted: bool = False
 
 
@@ -254,6 +263,7 @@ class Firing(Record):
     schedule_id: ScheduleId
     due: datetime
     task_id: TaskId | None = None
+    missed: bool = False
     skipped: str = ""  # why no task was made
 
 
@@ -264,6 +274,7 @@ class Outgoing(Record):
     place_id: PlaceId
     view: View
     priority: int
+    kind: str = ""  # of the event that it reports
     subject: int | None = None
     task_id: TaskId | None = None
     title: str = ""
@@ -334,6 +345,7 @@ tasks = Records(
     Index("tasks_by_name", "project", "name"),
     partial("tasks_by_deadline", "deadline", where=HAS_DEADLINE),
     partial("tasks_by_root", "root_id", where="root_id IS NOT NULL"),
+    partial("tasks_by_schedule", "schedule_id", "id", where="schedule_id IS NOT NULL"),
     partial("tasks_by_parent", "parent_id", where="parent_id IS NOT NULL"),
     CheckConstraint("(closed_at IS NULL) = (state IN ('TASK', 'ACK', 'BLOCKED'))", name="closed_matches_state"),
 )

@@ -91,6 +91,9 @@ class View(StrEnum):
     APPROVAL = auto()
     SPENDING = auto()
     FILE = auto()
+    SCHEDULE = auto()
+    DIGEST = auto()
+    LIST = auto()  # `title` names the list, and `subject` is the page
 
 
 class Priority(IntEnum):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from orchestrator.agents.tools import memory
 from orchestrator.agents.tools.base import Arguments, Tool, Use, ledger_tool
+from orchestrator.agents.tools.scheduling import propose_schedule
 from orchestrator.ledger import delegation, leases, questions, runs, tasks
 from orchestrator.ledger.gate import Told, Waiting
 from orchestrator.protocol.errors import CrewlineError
@@ -76,7 +77,7 @@ def ask(tx: Tx, use: Use, question: str, to: str = "", choices: tuple[str, ...] 
 
 # Every model has these, whatever else it is granted.
 BY_RUN_KIND = {
-    RunKind.TASK: (delegate, hand_off, report_status, ask, *memory.TOOLS),
-    RunKind.CHAT: (delegate, *memory.TOOLS),
+    RunKind.TASK: (delegate, hand_off, report_status, ask, propose_schedule, *memory.TOOLS),
+    RunKind.CHAT: (delegate, propose_schedule, *memory.TOOLS),
     RunKind.REVIEW: (memory.search_history,),
 }

@@ -1,10 +1,24 @@
 """Switches and preferences."""
 
+import re
+from datetime import time
+from zoneinfo import available_timezones
+
 from orchestrator.chat.commands.base import Group
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger import switches
+from orchestrator.ledger import conversation, preferences, schedules, switches
+from orchestrator.ledger.preferences import Verbosity
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.times import parse_clock
+from orchestrator.settings.config import Config
 from orchestrator.store.states import Mode
 from orchestrator.store.tx import Tx
+
+SHOWN = {
+    "low": "results, alerts, money and one card for each job",
+    "normal": "also retries, handoffs, debates and cards for subtasks",
+    "all": "everything that the agents say to each other",
+}
 
 group = Group("Control")
 
@@ -20,3 +34,51 @@ def _resume(tx: Tx, message: Incoming, _: str) -> str:
     message.sender.require_owner()
     switches.set_mode(tx, message.place, Mode.NORMAL, message.sender.name)
     return "▶️ Resumed."
+
+
+@group.command("/new", "Start the conversation here afresh")
+def _new(tx: Tx, message: Incoming, _: str) -> str:
+    conversation.start_afresh(tx, message.place)
+    return "The conversation starts afresh. Tasks and notes are kept."
+
+
+@group.command("/verbose [low|normal|all]", "How much of the agents' work is shown")
+def _verbose(tx: Tx, message: Incoming, text: str) -> str:
+    if text:
+        message.sender.require_owner()
+        if (level := {"off": "low", "on": "all"}.get(text.lower(), text.lower())) not in SHOWN:
+            raise CrewlineError("Choose /verbose low, /verbose normal or /verbose all.")
+        preferences.set_verbosity(tx, message.place.project, Verbosity(level))
+    now = preferences.verbosity(tx, message.place.project)
+    return f"Verbosity is {now}: {SHOWN[now]}."
+
+
+@group.command("/quiet [22:00-07:00|off]", "Hours in which nothing makes a sound")
+def _quiet(tx: Tx, message: Incoming, text: str) -> str:
+    if text:
+        message.sender.require_owner()
+        preferences.set_quiet_hours(tx, None if text.lower() == "off" else _hours(text))
+    if hours := preferences.quiet_hours(tx):
+        return f"From {hours[0]:%H:%M} to {hours[1]:%H:%M} ({preferences.zone(tx)}) messages arrive without a sound."
+    return "There are no quiet hours. Set them with, for example, /quiet 22:00-07:00"
+
+
+def _hours(text: str) -> tuple[time, time]:
+    ends = re.split(r"\s*[-–—−]+\s*|\s+to\s+", text.lower())
+    if len(ends) != 2 or (hours := (parse_clock(ends[0]), parse_clock(ends[1])))[0] == hours[1]:
+        raise CrewlineError("Give two different times, as in: /quiet 22:00-07:00")
+    return hours
+
+
+@group.command("/timezone [zone]", "Show or change the time zone")
+def _timezone(tx: Tx, message: Incoming, text: str) -> str:
+    if text:
+        message.sender.require_owner()
+        known = {name.lower(): name for name in available_timezones()}
+        cities = {name.rpartition("/")[2]: known[name] for name in sorted(known, key=len) if "/" in name}
+        wanted = text.lower().replace(" ", "_")
+        name = Config.model_validate({"timezone": known.get(wanted) or cities.get(wanted) or text}).timezone
+        preferences.override(tx, "timezone", tx.config.timezone, name)
+        schedules.follow_zone(tx)
+    zone = preferences.zone(tx)
+    return f"The time zone is {zone}, where it is now {tx.now.astimezone(zone):%a %H:%M}."

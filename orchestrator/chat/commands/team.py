@@ -1,5 +1,6 @@
 """The agents' models and memory."""
 
+from orchestrator.chat import pages
 from orchestrator.chat.card import Card
 from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
@@ -34,15 +35,9 @@ def _model(tx: Tx, message: Incoming, text: str) -> Card | str:
     return f"{agent.name} now runs on {roster.config_of(tx, project, agent.name).model}, from its next step."
 
 
-@group.command("/notes [agent]", "The agents' notes and decisions")
-def _notes(tx: Tx, message: Incoming, text: str) -> Card:
-    only = text and roster.named(tx, message.place.project, text).name
-    lines = [
-        f"{note.id}. {note.agent}{', decision' if note.is_decision else ''}: {one_line(note.text, memory.MAX_NOTE)}"
-        for note in memory.everything(tx, message.place.project)
-        if only in ("", note.agent)
-    ]
-    return Card("Notes", "\n".join(lines) or "None yet.")
+@group.command("/notes", "The agents' notes and decisions")
+def _notes(tx: Tx, message: Incoming, _: str) -> None:
+    pages.show(tx, message.place, "Notes")
 
 
 @group.command("/forget number", "Delete a note or a decision")

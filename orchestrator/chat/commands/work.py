@@ -1,6 +1,6 @@
 """Giving tasks, and looking after them."""
 
-from orchestrator.chat import details, listings
+from orchestrator.chat import details, listings, pages
 from orchestrator.chat.card import Card
 from orchestrator.chat.commands.base import Group, first_word, read_order, read_task, replied_task
 from orchestrator.chat.incoming import Incoming, give
@@ -29,8 +29,8 @@ def _status(tx: Tx, message: Incoming, _: str) -> Card:
 
 
 @group.command("/tasks", "Open and recent tasks")
-def _tasks(tx: Tx, message: Incoming, _: str) -> Card:
-    return listings.task_list(tx, message.place.project)
+def _tasks(tx: Tx, message: Incoming, _: str) -> None:
+    pages.show(tx, message.place, "Tasks")
 
 
 @group.command("/cancel task", "Cancel a task and its subtasks")

@@ -1,0 +1,28 @@
+"""Lets an agent propose a schedule. It is added only once the owner has approved exactly that one."""
+
+from orchestrator.agents.tools.base import Use, ledger_tool
+from orchestrator.ledger import approvals, gate, preferences, runs, schedules, tasks
+from orchestrator.ledger.gate import Action, Go, Told, Waiting
+from orchestrator.protocol.times import parse_when
+from orchestrator.store import schema as db
+from orchestrator.store.tx import Tx
+
+
+@ledger_tool
+def propose_schedule(tx: Tx, use: Use, when: str, agent: str, text: str) -> Told | Waiting:
+    """Ask the owner to have an agent given a task on a schedule. `when` is five-field cron or words such as
+    "every weekday at 9am", "every 2h" or "tomorrow 18:30", in the owner's time zone."""
+    run, zone, call = runs.held(tx, use.job.claim), preferences.zone(tx), f"schedule:{use.key}"
+    asked = approvals.of_call(tx, run, call)
+    # "Tomorrow" means what it meant when the card was made.
+    timing, order = parse_when(when, zone, asked.created_at if asked else tx.now), tasks.Order(text, agent)
+    place = db.places.get(tx, run.place_id)
+    draft = schedules.draft(tx, place, timing, order)
+    verdict = gate.permit(
+        tx, use.job.claim, call, Action("Add a schedule", f"{timing.describe(zone)}, for {draft.agent}: {text}")
+    )
+    if not isinstance(verdict, Go):
+        return verdict
+    if draft.deadline is None:
+        return Told("The owner approved it, but its time had passed by then.", failed=True)
+    return Told(f"The owner approved it. It is schedule {schedules.add(tx, place, timing, order).id}.")

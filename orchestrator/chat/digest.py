@@ -1,0 +1,37 @@
+"""The daily digest, made from the ledger without a model call."""
+
+from datetime import timedelta
+
+from orchestrator.chat.card import Card
+from orchestrator.ledger import approvals, tasks, tiers
+from orchestrator.protocol.amounts import cost_text, dollars
+from orchestrator.store import schema as db
+from orchestrator.store.states import TaskState, Wait
+from orchestrator.store.tx import Tx
+
+NAMED = 8
+
+
+def draw(tx: Tx, project: str) -> Card:
+    t, p, c, since = db.tasks.c, db.payments.c, db.calls.c, tx.now - timedelta(days=1)
+    done = db.tasks.all(tx, t.project == project, t.state == TaskState.DONE, t.closed_at > since, t.parent_id.is_(None))
+    still_open = db.tasks.all(tx, t.project == project, tasks.OPEN)
+    groups = {
+        "Done": [task.name for task in done],
+        "Stuck": [task.name for task in still_open if task.waiting_on is Wait.OWNER],
+        "Waiting for you": [approvals.summary(one) for one in approvals.pending(tx, project) if not one.peer],
+        "Under way or waiting": [task.name for task in still_open if task.waiting_on is not Wait.OWNER],
+    }
+    lines = [
+        f"{title}: {len(names)}"
+        + (f" ({', '.join(names[:NAMED])}{', …' if len(names) > NAMED else ''})" if names else "")
+        for title, names in groups.items()
+    ]
+    paid = db.payments.total(tx, p.amount, p.project == project, p.started_at > since, p.state.in_(tiers.MAY_HAVE_LEFT))
+    used = (c.project == project, c.starts_at > since, c.settled)
+    unpriced = db.calls.total(tx, c.unpriced, *used)
+    lines.append(
+        f"Spent: payments {dollars(paid)}, models {cost_text(db.calls.total(tx, c.cost, *used))}"
+        + (f" + {unpriced:,} tokens with no known price" if unpriced else "")
+    )
+    return Card("📰 The last 24 hours", "\n".join(lines))
