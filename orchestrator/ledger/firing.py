@@ -101,7 +101,7 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
             tx, schedule, "skipped", f"{name} is skipped", why, tell=Priority.ANSWER, once=once, buttons=buttons
         )
         return why
-    most, today, c = getattr(tx.config.schedules, "max_per_day", 300), tiers.day_start(tx), db.firings.c
+    most, today, c = tx.config.schedules.max_per_day, tiers.day_start(tx), db.firings.c
     if db.firings.count(tx, c.schedule_id == schedule.id, c.due >= today, c.task_id.is_not(None)) >= most:
         why, once = f"It has run {most} times today (schedules.max_per_day).", f"capped:{schedule.id}:{today:%F}"
         journal.record(tx, schedule, "skipped", f"{name} rests until tomorrow", why, tell=Priority.ANSWER, once=once)

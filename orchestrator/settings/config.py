@@ -176,11 +176,18 @@ class BudgetConfig(Section):
 
 class ScheduleConfig(Section):
     min_interval: Duration = timedelta(minutes=1)
+    max_per_day: Count = 300  # runs of one schedule
+
+
+class TranscriptionConfig(Section):
+    model: str | None = None  # None turns voice notes off
+    base_url: Annotated[str, AfterValidator(http_url)] | None = None
+    api_key_env: Variable | None = None
 
 
 class TelegramConfig(Section):
-    """Telegram's own limits. Only a server with other limits needs other values."""
-
+    members: tuple[Count, ...] = ()  # numeric ids of people who may give tasks, but not approve
+    # Telegram's own limits. Only a server with other limits needs other values.
     pace: Delay = timedelta(seconds=1)  # between two messages to one chat
     group_per_minute: Count = 20
 
@@ -202,6 +209,7 @@ class Config(Section):
     mcp: Annotated[dict[str, McpConfig], AfterValidator(named_servers)] = {}
     schedules: ScheduleConfig = ScheduleConfig()
     telegram: TelegramConfig = TelegramConfig()
+    transcription: TranscriptionConfig = TranscriptionConfig()
     folder: FolderConfig = FolderConfig()
 
     @property

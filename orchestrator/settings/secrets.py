@@ -52,7 +52,7 @@ def check_grants(config: Config, env: Mapping[str, str]) -> None:
 
 
 def _own(config: Config, env: Mapping[str, str]) -> list[str]:
-    keys = [agent.api_key_env for agent in config.agents.values() if agent.api_key_env]
+    keys = [user.api_key_env for user in (*config.agents.values(), config.transcription) if user.api_key_env]
     return [*SECRETS, *keys, *(name for name in config.money.env if _looks_secret(name, env))]
 
 
