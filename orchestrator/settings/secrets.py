@@ -52,7 +52,7 @@ def check_grants(config: Config, env: Mapping[str, str]) -> None:
 
 
 def _own(config: Config, env: Mapping[str, str]) -> list[str]:
-    keys = [user.api_key_env for user in (*config.agents.values(), config.transcription) if user.api_key_env]
+    keys = filter(None, [config.transcription.api_key_env, *(agent.api_key_env for agent in config.agents.values())])
     return [*SECRETS, *keys, *(name for name in config.money.env if _looks_secret(name, env))]
 
 
