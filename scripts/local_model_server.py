@@ -83,6 +83,11 @@ def serve(folder: Path, model: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct") -> I
                 recipe.write_text(f'FROM .\nTEMPLATE """{TEMPLATE}"""\nPARAMETER stop <|im_end|>\n')
                 subprocess.run([ollama, "create", name, "-f", recipe], env=env, check=True)
                 shutil.rmtree(weights)  # Ollama now has its own copy
+            if threads := os.environ.get("LOCAL_MODEL_THREADS"):  # on a busy machine, threads mostly wait on each other
+                recipe = Path(home) / "Modelfile"
+                recipe.write_text(f"FROM {name}\nPARAMETER num_thread {int(threads)}\n")
+                name = f"{name}-limited"
+                subprocess.run([ollama, "create", name, "-f", recipe], env=env, check=True)
             yield url, name
         finally:
             server.terminate()  # not kill: it must stop the child that runs the model

@@ -76,7 +76,7 @@ def test_installed_outside_the_checkout_it_runs_a_task(crew, tmp_path, package):
     del crew.config["agents"]["clawdy"]
     crew.script("jim", ["[DONE:prices] Bolts cost 12 cents."])
     crew.start().owner.say("@jim [TASK:prices] Fetch the price list.")
-    crew.tg.wait_for("prices is DONE", "Bolts cost 12 cents.")
+    crew.tg.wait_for("prices is DONE", "Bolts cost 12 cents.", timeout=120)  # a busy machine loads an SDK slowly
     assert crew.stop() == 0
 
 
