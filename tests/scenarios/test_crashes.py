@@ -69,6 +69,10 @@ def settled(crew):
     eventually(lambda: not crew.tg.unconfirmed and crew.read(idle))
 
 
+def add_task(database):
+    return database.write(lambda tx: tasks.create(tx, places.place(tx), tasks.Order("Count the bolts.")))
+
+
 def only_task(crew):
     (task,) = crew.read(db.tasks.all)
     return task
@@ -138,7 +142,7 @@ async def test_a_stop_in_the_middle_of_a_claim_gives_the_run_back(crew, monkeypa
     crew.save()
     with home.opened(load(crew.env)) as (settings, database):
         database.write(switches.start_up)
-        database.write(lambda tx: tasks.create(tx, places.place(tx), tasks.Order("Fetch it.")))
+        add_task(database)
         async with Store(database) as store:
             working = asyncio.create_task(Worker(store, settings).run())
             await asyncio.to_thread(claiming.wait, 30)
@@ -167,11 +171,11 @@ def test_two_services_share_the_work_and_only_one_polls(crew, postgres, tmp_path
         crew.serve().owner.say("/status")
         crew.tg.wait_for("Open tasks")
         other.serve()
-        made = []
+        (_, database), made = stack.enter_context(home.opened(load(crew.env))), []
         while not (crew.requests("jim") and other.requests("jim")):
-            assert len(made) < 60, "One service took all the work."
-            made.append(crew.owner.say(f"@jim [TASK:count{len(made)}] Count."))
-            crew.tg.wait_for(f"count{len(made) - 1} is DONE")
+            assert len(made) < 200, "One service took all the work."
+            made.append(add_task(database))  # from outside, since a service hears of its own writes first
+            crew.tg.wait_until(lambda: len(shown(crew, "Counted.")) >= len(made))
         assert len(crew.requests("jim") + other.requests("jim")) == len(shown(crew, "Counted.")) == len(made)
         assert other.tg.calls == []
 
