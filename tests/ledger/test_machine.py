@@ -11,11 +11,11 @@ from datetime import timedelta
 from itertools import count
 
 import pytest
-from hypothesis import Phase, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from orchestrator.ledger import blocks, budgets, gate, leases, outbox, payments, runs, sweep, switches, tasks
+from orchestrator.ledger import blocks, budgets, gate, journal, leases, outbox, payments, runs, sweep, switches, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.states import ApprovalState, PaymentState, RunKind, RunState, TaskState, View
@@ -253,13 +253,9 @@ class Crewline(RuleBasedStateMachine):
         assert results == Counter(done), "A result was lost or repeated"
 
 
-def explore(desk, **options):
-    options = {"stateful_step_count": 30, "report_multiple_bugs": False, **options}
-    run_state_machine_as_test(lambda: Crewline(desk), settings=settings(settings.get_profile("seeded"), **options))
-
-
 def test_no_order_of_events_leaves_a_task_adrift(desk):
-    explore(desk, max_examples=EXPLORE or 15, derandomize=not EXPLORE)
+    size = settings(max_examples=EXPLORE or 15, stateful_step_count=30, derandomize=not EXPLORE)
+    run_state_machine_as_test(lambda: Crewline(desk), settings=size)
 
 
 def forget_the_deadline(tx, task):
@@ -271,21 +267,34 @@ def ignore_the_fence(tx, claim):
     return run if run.state is RunState.RUNNING else None
 
 
-def finish_quietly(tx, task, result):
-    tasks._report(tx, tasks._close(tx, task, TaskState.DONE, result=result), task.assignee, result)
+def tell_nobody(*given, record=journal.record, **options):
+    record(*given, **options | {"tell": None})
 
 
 @pytest.mark.parametrize(
     ("module", "name", "broken", "complaint"),
     [
         (blocks, "go_without_hint", forget_the_deadline, "Nothing will move"),
-        (outbox, "add_card", lambda *_, **__: None, "Unseen|Nothing will move"),
+        (outbox, "add_card", lambda *_, **__: None, "Nothing will move"),
         (runs, "holding", ignore_the_fence, "Two holders"),
-        (tasks, "finish", finish_quietly, "A result was lost"),
+        (journal, "record", tell_nobody, "A result was lost"),
     ],
     ids=["deadline", "card", "fence", "result"],
 )
 def test_the_machine_notices_a_rule_that_is_broken_on_purpose(tmp_path, monkeypatch, module, name, broken, complaint):
-    monkeypatch.setattr(module, name, broken)
-    with Desk(f"sqlite:///{tmp_path}/crewline.db") as desk, pytest.raises(AssertionError, match=complaint):
-        explore(desk, max_examples=200, phases=[Phase.generate])
+    def story():
+        machine = Crewline(desk)
+        machine.start(ROSTERS[0])
+        machine.worker_lets_go(0, fails=False)
+        for _ in range(4):
+            machine.workers_claim()
+            machine.promises_hold()
+            machine.agents_reply([(0, SAID_IN_A_TASK.index("[BLOCKED] The site is down."))])
+            machine.time_passes(6, renewed=True)
+        machine.teardown()
+
+    with Desk(f"sqlite:///{tmp_path}/crewline.db") as desk:
+        story()
+        monkeypatch.setattr(module, name, broken)
+        with pytest.raises(AssertionError, match=complaint):
+            story()
