@@ -121,3 +121,12 @@ def test_the_governor_delays_and_never_drops_and_the_delay_is_no_timeout(till):
     assert till.write(budgets.reserve, till.start("other", "clawdy"), Charge()).delay == 0
     till.advance("2m")
     assert till.task().blocks == 0
+
+
+def test_a_review_waits_at_a_budget(till):
+    till.configure(budget={"daily": 0}, agents=TEAM | {"jim": TEAM["jim"] | {"reviewer": "clawdy"}})
+    till.reply(till.start(), "[DONE] Finished.")
+    assert till.write(budgets.reserve, till.claim("clawdy", RunKind.REVIEW), DOLLAR) == gate.Waiting()
+    till.advance("1h")
+    till.decide("Raise")
+    assert calls(till, till.claim("clawdy", RunKind.REVIEW), 1) == 1
