@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import assert_never
 
 from orchestrator.chat.card import Button, Card
-from orchestrator.ledger import approvals, budgets, gate, payments, questions
+from orchestrator.ledger import approvals, budgets, gate, payments, preferences, questions
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.text import one_line, visible
 from orchestrator.store import schema as db
@@ -68,7 +68,7 @@ def outcome(tx: Tx, approval: Approval) -> str:
 
 
 def local_time(tx: Tx, moment: datetime) -> str:
-    return f"{moment.astimezone(tx.config.zone):%a %d %b %H:%M}"
+    return f"{moment.astimezone(preferences.zone(tx)):%a %d %b %H:%M}"
 
 
 def _quoted(text: str, limit: int) -> str:

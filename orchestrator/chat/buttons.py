@@ -2,13 +2,13 @@
 
 import re
 
-from orchestrator.chat import approval_cards, cards
+from orchestrator.chat import approval_cards, cards, details, pages, schedule_cards
 from orchestrator.chat.card import Card
 from orchestrator.chat.incoming import Sender, reply
 from orchestrator.ledger import approvals, blocks, decisions, roster, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Place
+from orchestrator.store.schema import Place, Task
 from orchestrator.store.states import Wait
 from orchestrator.store.tx import Tx
 
@@ -21,8 +21,14 @@ def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
         with tx.connection.begin_nested():
             if found := re.fullmatch(r"approval:(\w+):(yes|no|\d)", data, re.ASCII):
                 return _decide(tx, sender, found[1], found[2])
-            if found := re.fullmatch(r"task:(\d{1,18}):(\d{1,9}):(retry|give|cancel|to\d{1,18})", data, re.ASCII):
-                return _unstick(tx, place, sender, int(found[1]), int(found[2]), found[3])
+            if found := re.fullmatch(r"task:(\d{1,18}):(\d{1,9}):(\w+)", data, re.ASCII):
+                task = db.tasks.first(tx, db.tasks.c.id == int(found[1]), db.tasks.c.project == place.project)
+                return _on_task(tx, place, sender, task, int(found[2]), found[3]) if task else UNKNOWN
+            if found := re.fullmatch(r"schedule:(\d+):(pause|resume|run|delete|show|replace\d{1,18})", data, re.ASCII):
+                return schedule_cards.act(tx, place, sender, found[1], found[2]) or "Here it is."
+            if found := re.fullmatch(r"page:(\d{1,18}):(\d{1,6})", data, re.ASCII):
+                pages.turn(tx, place, int(found[1]), int(found[2]))
+                return f"Page {int(found[2]) + 1}"
             return UNKNOWN
     except CrewlineError as error:
         return str(error)
@@ -37,10 +43,16 @@ def _decide(tx: Tx, sender: Sender, key: str, choice: str) -> str:
     return ("" if decided else "Already settled. ") + approval_cards.outcome(tx, approval)
 
 
-def _unstick(tx: Tx, place: Place, sender: Sender, task_id: int, attempt: int, action: str) -> str:
-    task = db.tasks.first(tx, db.tasks.c.id == task_id, db.tasks.c.project == place.project)
-    if task is None:
-        return UNKNOWN
+def _on_task(tx: Tx, place: Place, sender: Sender, task: Task, attempt: int, action: str) -> str:
+    if action == "details":
+        reply(tx, place, details.card(tx, task), task.id)
+        return "Here they are."
+    if action == "stop":
+        return f"{tasks.cancel(tx, task, sender.name).name} is cancelled."
+    return _unstick(tx, place, sender, task, attempt, action)
+
+
+def _unstick(tx: Tx, place: Place, sender: Sender, task: Task, attempt: int, action: str) -> str:
     if task.waiting_on is not Wait.OWNER or task.attempt != attempt:
         return f"{task.name} has moved on: it is {task.state}, with {task.assignee}."
     team = {f"to{agent.id}": agent.name for agent in roster.team(tx, task.project)}
@@ -55,6 +67,6 @@ def _unstick(tx: Tx, place: Place, sender: Sender, task_id: int, attempt: int, a
         reply(tx, place, Card(text=f"Who should take {task.name}?", buttons=choices), task.id)
         return "Choose an agent."
     if action not in team:
-        return "That agent is no longer on the team."
+        return "That agent is no longer on the team." if action.startswith("to") else UNKNOWN
     blocks.owner_gives(tx, task, team[action])
     return f"{task.name} goes to {team[action]}."

@@ -67,7 +67,10 @@ def _task(task: Task, remark: str) -> Card:
         lines += [f"Result: {one_line(task.result or '', 300)}"] if task.parent_id else []
     elif task.note:
         lines.append(f"{'Cancelled' if task.state is TaskState.CANCELLED else 'Latest'}: {one_line(task.note, 300)}")
-    return Card(f"{listings.ICONS[task.state]} {task.name} · {task.state}", "\n".join(filter(None, [*lines, remark])))
+    actions = ("Stop", "Details") if task.is_open else ("Details",)
+    buttons = tuple(Button(label, f"task:{task.id}:0:{label.lower()}") for label in actions)  # for any attempt
+    title = f"{listings.ICONS[task.state]} {task.name} · {task.state}"
+    return Card(title, "\n".join(filter(None, [*lines, remark])), buttons=(buttons,))
 
 
 def _stuck(task: Task, *, current: bool) -> Card:

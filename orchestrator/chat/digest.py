@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
+from orchestrator.chat import listings
 from orchestrator.chat.card import Card
-from orchestrator.ledger import approvals, tasks, tiers
-from orchestrator.protocol.amounts import cost_text, dollars
+from orchestrator.ledger import approvals, reports, tasks, tiers
 from orchestrator.store import schema as db
 from orchestrator.store.states import TaskState, Wait
 from orchestrator.store.tx import Tx
@@ -29,9 +29,6 @@ def draw(tx: Tx, project: str) -> Card:
     ]
     paid = db.payments.total(tx, p.amount, p.project == project, p.started_at > since, p.state.in_(tiers.MAY_HAVE_LEFT))
     used = (c.project == project, c.starts_at > since, c.settled)
-    unpriced = db.calls.total(tx, c.unpriced, *used)
-    lines.append(
-        f"Spent: payments {dollars(paid)}, models {cost_text(db.calls.total(tx, c.cost, *used))}"
-        + (f" + {unpriced:,} tokens with no known price" if unpriced else "")
-    )
+    spent = reports.Sum(paid, db.calls.total(tx, c.cost, *used), db.calls.total(tx, c.unpriced, *used))
+    lines.append(f"Spent: {listings.sum_text(spent)}")
     return Card("📰 The last 24 hours", "\n".join(lines))

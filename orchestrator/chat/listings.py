@@ -51,32 +51,23 @@ def status(tx: Tx, project: str) -> Card:
         *_first([task_line(task) for task in db.tasks.all(tx, *ours, limit=SHOWN)], count),
     ]
     today = reports.spending(tx, project, days=1).total
-    lines += ["", f"Agents: {', '.join(agent.name for agent in roster.team(tx, project))}", f"Today: {_sum(today)}"]
+    lines += ["", f"Agents: {', '.join(agent.name for agent in roster.team(tx, project))}", f"Today: {sum_text(today)}"]
     if troubled := outbox.troubled(tx):
         lines.append(f"Messages that may not have arrived: {len(troubled)} ({one_line(troubled[-1].error, 80)})")
     return Card("Status", "\n".join(lines))
 
 
-def task_list(tx: Tx, project: str) -> Card:
-    ours = db.tasks.c.project == project
-    count, shown = db.tasks.count(tx, ours, tasks.OPEN), db.tasks.all(tx, ours, tasks.OPEN, limit=30)
-    lines = [*map(task_line, shown), *([f"… and {count - len(shown)} more"] if count > len(shown) else [])]
-    if closed := db.tasks.latest(tx, SHOWN, ours, ~tasks.OPEN):
-        lines += [*([""] if lines else ["No task is open.", ""]), "Recently closed:", *map(task_line, closed)]
-    return Card("Tasks", "\n".join(lines) or "No tasks yet. Try: /task fetch the price list")
-
-
 def spending(tx: Tx, project: str, days: int) -> Card:
     report = reports.spending(tx, project, days)
     unattended = f"{dollars(tiers.unattended_today(tx, project))} of {dollars(tx.config.money.daily_unattended)}"
-    lines = [f"Total: {_sum(report.total)}", f"Approved without you today: {unattended}"]
+    lines = [f"Total: {sum_text(report.total)}", f"Approved without you today: {unattended}"]
     groups = {
         "By day": [(f"{day:%a %d %b}", total) for day, total in reversed(report.by_day.items())],
         "By agent": sorted(report.by_agent.items(), key=_dearest),
         "By task": sorted(report.by_task.items(), key=_dearest),
     }
     for heading, entries in groups.items():
-        if listed := [f"{name}: {_sum(total)}" for name, total in entries if total != reports.Sum()]:
+        if listed := [f"{name}: {sum_text(total)}" for name, total in entries if total != reports.Sum()]:
             lines += ["", heading, *_first(listed, len(listed), 7)]
     chart = spend_chart([(day, total.payments, total.cost) for day, total in report.by_day.items()])
     return Card("Spending today" if days == 1 else f"Spending, last {days} days", "\n".join(lines), photo=chart)
@@ -86,7 +77,7 @@ def _dearest(entry: tuple[str, reports.Sum]) -> int:
     return -(entry[1].payments * 10_000 + entry[1].cost)
 
 
-def _sum(total: reports.Sum) -> str:
+def sum_text(total: reports.Sum) -> str:
     unpriced = f" + {total.unpriced:,} tokens with no known price" if total.unpriced else ""
     return f"payments {dollars(total.payments)}, models {cost_text(total.cost)}{unpriced}"
 

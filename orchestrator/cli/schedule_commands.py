@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -104,7 +105,7 @@ def preview(
 ) -> None:
     """Print when a schedule would fire."""
     if tz:
-        zone = Config.model_validate({"timezone": tz}).zone
+        zone = ZoneInfo(Config.model_validate({"timezone": tz}).timezone)
     else:
         with home.opened() as (_, database):
             zone = database.read(preferences.zone)

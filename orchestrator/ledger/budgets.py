@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement
 
-from orchestrator.ledger import approvals, gate, journal, runs, tiers
+from orchestrator.ledger import approvals, gate, journal, preferences, runs, tiers
 from orchestrator.ledger.runs import Claim
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
@@ -121,10 +121,9 @@ def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
     """The budgets that a charge counts against. A model that is priced at nothing has none."""
     if not (charge.cost or charge.unpriced):
         return []
-    c, rules, midnight = db.calls.c, tx.config.budget, tiers.day_start(tx, 1)
-    unit, daily, per_task = (
-        (TOKENS, rules.daily_tokens, rules.task_tokens) if charge.unpriced else ("", rules.daily, rules.task)
-    )
+    c, midnight = db.calls.c, tiers.day_start(tx, 1)
+    unit, suffix = (TOKENS, "_tokens") if charge.unpriced else ("", "")
+    daily, per_task = (preferences.budget(tx, run.project, name + suffix) for name in ("daily", "task"))
     day, today = tiers.day_start(tx).date(), (c.project == run.project, c.starts_at >= tiers.day_start(tx))
     budgets = [Budget(f"{unit}day:{day}", "today's model budget", daily, today, midnight)]
     agent = tx.config.agents.get(run.agent)

@@ -1,6 +1,7 @@
 """A debate is a task whose holders take turns. The first agent always opens, and writes the one summary."""
 
 from orchestrator.ledger import journal, roster, runs, tasks
+from orchestrator.protocol.amounts import read_order
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import slug
 from orchestrator.store import schema as db
@@ -21,6 +22,9 @@ def start(tx: Tx, place: Place, topic: str, names: list[str], rounds: int, about
     pair = list(dict.fromkeys(able))[:2]
     if len(pair) < 2 or [agent.name for agent in named] != pair[: len(named)]:
         raise CrewlineError("A debate needs two different agents that Crewline runs.")
+    unseen = [name for name in pair if roster.named(tx, place.project, name).kind is AgentKind.COMMAND]
+    if unseen and read_order(topic):  # a turn of a debate does not pass the gate, as a task would
+        raise CrewlineError(f"That reads like an order to spend, which {unseen[0]} might carry out. Reword it.")
     order = tasks.Order(topic, pair[0], stem=slug(f"debate {about.name if about else topic}"))
     return tasks.create(tx, place, order, speakers=pair * rounds, follows_id=about.id if about else None)
 

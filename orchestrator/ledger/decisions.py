@@ -14,6 +14,7 @@ from orchestrator.ledger import (
     journal,
     outbox,
     payments,
+    preferences,
     questions,
     runs,
     tasks,
@@ -61,7 +62,7 @@ def authorize(tx: Tx, project: str, tag: Authorization, by: str, about: Task | A
     """An owner's AUTHORIZED tag settles the one request that it fits, or is a grant for the task it replies to."""
     expiry = tx.config.approvals.expiry
     if tag.latest < tx.now - expiry or tag.earliest > tx.now + CLOCK_SKEW:
-        today = tx.now.astimezone(tx.config.zone).date()
+        today = tx.now.astimezone(preferences.zone(tx)).date()
         raise CrewlineError(
             f"That tag grants nothing: its date must lie within the last {duration_text(expiry)}. Today is {today}."
         )

@@ -5,6 +5,7 @@ from datetime import datetime, time, timedelta
 
 from sqlalchemy import or_
 
+from orchestrator.ledger import preferences
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.text import fold
 from orchestrator.store import schema as db
@@ -26,7 +27,7 @@ class Ruling:
 
 def day_start(tx: Tx, days_ahead: int = 0) -> datetime:
     """Midnight in the owner's time zone."""
-    zone = tx.config.zone
+    zone = preferences.zone(tx)
     return datetime.combine(tx.now.astimezone(zone).date() + timedelta(days=days_ahead), time(), zone)
 
 

@@ -212,10 +212,6 @@ class Config(Section):
     transcription: TranscriptionConfig = TranscriptionConfig()
     folder: FolderConfig = FolderConfig()
 
-    @property
-    def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.timezone)
-
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:

@@ -179,6 +179,11 @@ def test_a_debate_that_cannot_be_held_says_why(desk, command, cause):
     assert cause in desk.say(command)
 
 
+def test_a_debate_is_no_way_to_get_an_order_to_a_command_agent(desk):
+    desk.configure(agents=TEAM | {"coder": {"command": ["true"]}})
+    assert "order to spend" in desk.say("/debate coder jim buy $500 of X")
+
+
 def test_delegating_without_end_is_a_block(desk):
     desk.configure(tasks={"max_depth": 2})
     desk.say("@jim [TASK:t0] Pass it on.")

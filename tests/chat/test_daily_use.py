@@ -1,0 +1,113 @@
+"""The chat is quiet unless something needs the owner, and fits a phone."""
+
+import pytest
+
+from orchestrator.agents import prompts
+from orchestrator.chat.incoming import Sender
+from orchestrator.ledger import budgets, bursts, places, runs, tasks
+from orchestrator.store.states import RunKind
+
+
+def test_routine_news_is_silent_and_alerts_are_not_except_in_quiet_hours(desk):
+    assert "22:00 to 07:00" in desk.say("/quiet 10pm – 7am")
+    desk.reply(desk.start("day"), "[BLOCKED] No.")
+    assert [desk.message(words).card.silent for words in ("day · BLOCKED", "day is BLOCKED")] == [True, False]
+    desk.say("/cancel day")
+    desk.advance("14h")
+    desk.spend(desk.start("night"), "100")
+    assert desk.message("Spend $100.00?").card.silent
+
+
+@pytest.mark.parametrize(
+    ("level", "subtask_card", "retry", "exchange"), [("low", 0, 0, 0), ("normal", 1, 1, 0), ("all", 1, 1, 1)]
+)
+def test_verbose_sets_how_much_is_shown(desk, level, subtask_card, retry, exchange):
+    desk.say(f"/verbose {level}")
+    desk.reply(desk.start(), "@clawdy [TASK:sub] Check the sums.")
+    desk.reply(desk.claim("clawdy"), "[BLOCKED] Which sums?")
+    desk.reply(desk.claim("jim", RunKind.HINT), "[RETRY:sub] Column B.")
+    counts = [
+        len(desk.messages(*words)) for words in [["sub · TASK"], ["Retry: clawdy"], ["jim → clawdy", "[RETRY:sub]"]]
+    ]
+    assert counts == [subtask_card, retry, exchange]
+    desk.message("sub is BLOCKED")
+
+
+def test_long_lists_have_pages_in_one_message(desk):
+    desk.say("\n".join(f"[TASK:t{number}] Do it." for number in range(25)))
+    desk.say("/tasks")
+    for page in (1, 2):
+        desk.tap(desk.message(f"page {page} of 3"), "Next")
+    (last,) = desk.messages("Tasks, page")
+    assert (last.card.text.count("\n"), list(last.buttons)) == (4, ["‹ Back"])
+    assert len(desk.say("/status").splitlines()) <= 20
+
+
+def test_a_card_has_stop_and_details_while_its_task_is_open(desk):
+    desk.reply(claim := desk.start(), "[STATUS:update] Page 3 of 9.")
+    desk.tap(desk.message("job · ACK", "Page 3 of 9."), "Details")
+    desk.message("Timeline", "jim starts job")
+    desk.tap(desk.message("job · ACK", "owner → jim"), "Stop")
+    assert desk.read(runs.holding, claim) is None
+    assert list(desk.message("job · CANCELLED").buttons) == ["Details"]
+
+
+def test_the_lead_remembers_until_new(desk):
+    def turn(text):
+        desk.say(text)
+        claim = desk.claim("jim", RunKind.CHAT)
+        prompt = desk.read(lambda tx: prompts.opening(tx, runs.held(tx, claim)))
+        desk.reply(claim, "Very well.")
+        return prompt
+
+    desk.start()  # it answers while it works
+    turn("Call me Captain.")
+    desk.configure()
+    assert "Captain" in turn("Who am I?")
+    desk.say("/new")
+    assert "Captain" not in turn("Who am I?")
+
+
+def test_a_budget_changed_in_chat_holds_until_the_file_changes_it(desk):
+    desk.write(budgets.reserve, desk.start(), budgets.Charge(cost=3_000_000))
+    assert desk.task().waiting_on == "budget"
+    assert "Each job: $5.00" in desk.say("/budget task $5")
+    assert isinstance(desk.write(budgets.reserve, desk.claim("jim"), budgets.Charge(cost=3_000_000)), budgets.Booked)
+    desk.configure(budget={"task": 1})
+    assert "Each job: $1.00" in desk.say("/budget")
+
+
+@pytest.mark.parametrize(
+    "command", ["/budget daily 999", "/timezone UTC", "/quiet off", "/verbose all", "/model jim default"]
+)
+def test_only_an_owner_changes_settings(desk, command):
+    assert "Only an owner" in desk.say(command, sender=Sender("Member (3)", is_owner=False))
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("/budget daily lots", "must be dollars"),
+        ("/timezone Europe/Berlinn", "Europe/Berlin"),
+        ("/quiet 22:00", "two different times"),
+        ("/verbose loud", "/verbose low"),
+        ("/model jim something", "anthropic:ID"),
+    ],
+)
+def test_a_wrong_setting_names_its_cause(desk, command, cause):
+    assert cause in desk.say(command)
+
+
+def test_a_backlog_of_results_becomes_one_summary_that_loses_none(desk):
+    def finish_many(tx):
+        for number in range(200):
+            tasks.finish(
+                tx, tasks.create(tx, places.place(tx), tasks.Order("Do it.", name=f"t{number}")), f"No. {number}."
+            )
+
+    desk.write(finish_many)
+    (place,) = desk.read(bursts.crowded_places)
+    desk.write(bursts.condense, place)
+    (summary,) = desk.chat
+    assert summary.card.title == "✅ 200 tasks are DONE"
+    assert all(f"No. {number}.".encode() in summary.card.file.content for number in range(200))
