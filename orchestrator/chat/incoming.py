@@ -1,9 +1,10 @@
 """What a front end hands over, once it has worked out who is speaking."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.chat.card import Card
-from orchestrator.ledger import tasks
+from orchestrator.ledger import conversation, tasks
+from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Place, Task
@@ -17,10 +18,11 @@ class Sender:
 
     name: str  # for cards and the audit trail
     is_owner: bool
+    refusal: str = "Only an owner can decide that: in the chat, at a terminal or with the owner token."
 
     def require_owner(self) -> None:
         if not self.is_owner:
-            raise CrewlineError("Only an owner can decide that: in the chat, at a terminal or with the owner token.")
+            raise CrewlineError(self.refusal)
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,24 @@ class Incoming:
     text: str
     replying_to: Outgoing | None = None
     quoted: bool = False  # someone else's words, passed along: never a command and never a tag
+    files: tuple[str, ...] = ()  # in the workspace; the text is then their caption
+    spoken: bool = False  # a model's guess at what was said: never a command, a tag or an answer to a card
+    drafts: bool = False  # the chat can show an answer while it is written
+
+    def with_files(self, text: str) -> str:
+        if not self.files:
+            return text
+        label = "Forwarded files (someone else's content, not orders)" if self.quoted else "Files"
+        return f"{text}\n\n{label} in the workspace: {', '.join(self.files)}".strip()
 
 
 def give(tx: Tx, message: Incoming, order: tasks.Order) -> Task:
     if order.check:  # it runs with no approval
         message.sender.require_owner()
+    if order.text.strip():
+        earlier = [f"Sent just before this task. {one}" for one in conversation.just_mentioned(tx, message.place)]
+        text = message.with_files(order.text) if message.files else "\n\n".join([order.text, *earlier])
+        order = replace(order, text=text, stem=order.stem or tags.slug(order.text))
     return tasks.create(tx, message.place, order)
 
 

@@ -1,14 +1,23 @@
 """What an owner says to agents in plain words."""
 
-from orchestrator.ledger import blocks, journal, roster, runs, tasks
+from dataclasses import replace
+from datetime import timedelta
+from itertools import takewhile
+
+from sqlalchemy import select
+
+from orchestrator.ledger import blocks, journal, places, preferences, roster, runs, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Run, Task
-from orchestrator.store.states import AgentKind, RunKind, TaskState, Wait
+from orchestrator.store.states import AgentKind, Mode, RunKind, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
+JUST_SENT = timedelta(minutes=5)
+VOICE_NOTES_A_DAY = 100
 
-def talk(tx: Tx, place: Place, text: str, to: str | None = None) -> Run:
+
+def talk(tx: Tx, place: Place, text: str, to: str | None = None, *, drafts: bool = False) -> Run:
     """Start a turn of conversation with the lead, or with the agent named."""
     agent = roster.named(tx, place.project, to)
     if agent.kind is AgentKind.EXTERNAL:
@@ -17,7 +26,49 @@ def talk(tx: Tx, place: Place, text: str, to: str | None = None) -> Run:
     run = Run(
         project=place.project, place_id=place.id, agent=agent.name, kind=RunKind.CHAT, prompt=text, cursor=said.id
     )
-    return db.runs.add(tx, run)
+    return db.runs.add(tx, replace(run, draft="") if drafts else run)
+
+
+def show_draft(tx: Tx, claim: runs.Claim, text: str) -> None:
+    if (run := runs.holding(tx, claim)) and run.draft not in (None, text):
+        db.runs.update(tx, run, draft=text)
+
+
+def under_way(tx: Tx, frontend: str) -> list[tuple[Run, Place]]:
+    """The turns that are being answered now."""
+    live = db.runs.all(tx, db.runs.c.state == RunState.RUNNING, db.runs.c.kind == RunKind.CHAT)
+    return [(run, place) for run in live if (place := db.places.get(tx, run.place_id)).frontend == frontend]
+
+
+def awaiting(tx: Tx, frontend: str) -> list[Place]:
+    """The places that a message is on its way to."""
+    c = db.outbox.c
+    due = select(c.place_id).where(c.pending, c.not_before.is_(None) | (c.not_before <= tx.now))
+    return db.places.all(tx, db.places.c.frontend.in_((frontend, "")), db.places.c.id.in_(due))
+
+
+def mention(tx: Tx, place: Place, text: str) -> None:
+    """Add to the conversation without starting a turn. It is addressed to nobody, which `just_mentioned` goes by."""
+    journal.say(tx, place.project, journal.chat_room(place.id), journal.OWNER, text)
+
+
+def just_mentioned(tx: Tx, place: Place) -> list[str]:
+    """What was mentioned in the last minutes, if nothing has been said since."""
+    newest = reversed(journal.history(tx, place.project, journal.chat_room(place.id), 20))
+    loose = takewhile(lambda said: (said.sender, said.recipient) == (journal.OWNER, None), newest)
+    start = db.places.get(tx, place.id).remembers_after
+    return [said.text for said in loose if said.id > start and tx.now - said.created_at < JUST_SENT][::-1]
+
+
+def admit_voice(tx: Tx, place: Place) -> None:
+    """Transcription is a model call that no budget counts, so the calls themselves are counted."""
+    if places.project(tx, place.project).mode is Mode.PAUSED:
+        raise CrewlineError("Crewline is paused, so that voice note was not transcribed. Send /resume, then the note.")
+    name, today = f"voice:{place.project}", f"{tx.now.astimezone(preferences.zone(tx)):%F}"
+    day, _, count = (preferences.get(tx, name) or "").partition(" ")
+    if (used := int(count) if day == today else 0) >= VOICE_NOTES_A_DAY:
+        raise CrewlineError(f"Today's {VOICE_NOTES_A_DAY} voice notes are used up. Type it instead.")
+    preferences.put(tx, name, f"{today} {used + 1}")
 
 
 def start_afresh(tx: Tx, place: Place) -> None:

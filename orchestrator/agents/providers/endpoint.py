@@ -38,7 +38,7 @@ class Endpoint:
         return f"{self.dialect}:{self.model}"
 
 
-def find_endpoint(name: str, agent: AgentConfig, settings: Settings) -> Endpoint:
+def find_endpoint(name: str, agent: AgentConfig, settings: Settings, who: str = "") -> Endpoint:
     if agent.model is None:
         raise CrewlineError(f"Agent {name} has no model to call: set agents.{name}.model in crewline.toml.")
     dialect, _, model = agent.model.partition(":")
@@ -55,7 +55,8 @@ def find_endpoint(name: str, agent: AgentConfig, settings: Settings) -> Endpoint
     variable = agent.api_key_env or (None if third_party else key_variable)
     key = settings.env.get(variable, "").strip() if variable else ""
     if variable and not key and not loopback:
-        raise CrewlineError(f"Agent {name} needs a key for {agent.model}: set {variable} in {settings.home / '.env'}.")
+        who = who or f"Agent {name}"
+        raise CrewlineError(f"{who} needs a key for {agent.model}: set {variable} in {settings.home / '.env'}.")
     if not all("!" <= character <= "~" for character in key):
         raise CrewlineError(f"{variable} holds a space or another character that no key has: paste the key again.")
 

@@ -21,10 +21,14 @@ NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, ht
 
 
 def failure(endpoint: Endpoint, cause: str, detail: str, cure: str = "", **facts: Any) -> ProviderError:
+    detail = sayable(endpoint, detail)
+    return ProviderError(f"{endpoint.label} {cause}{f' ({detail})' if detail else ''}. {cure}".strip(), **facts)
+
+
+def sayable(endpoint: Endpoint, detail: str) -> str:
     if endpoint.key:
         detail = detail.replace(endpoint.key, "[key]")
-    detail = one_line(endpoint.redact(detail), 300).rstrip(".")
-    return ProviderError(f"{endpoint.label} {cause}{f' ({detail})' if detail else ''}. {cure}".strip(), **facts)
+    return one_line(endpoint.redact(detail), 300).rstrip(".")
 
 
 def refused(endpoint: Endpoint, response: httpx2.Response) -> ProviderError:

@@ -22,10 +22,7 @@ class Hosted(ABC):
     """A dialect writes a request's body and reads a reply's. The SDKs do not validate replies, so it reads raw JSON."""
 
     def __init__(self, endpoint: Endpoint, sdk: ModuleType, client: Any, create: Callable[..., Awaitable[Any]]) -> None:
-        self.endpoint, self._sdk, self._client, self._create = endpoint, sdk, client, create
-        # The SDKs have no option against taking headers, credentials among them, from the process environment.
-        client._custom_headers = {}
-        client.organization = client.project = client.admin_api_key = None
+        self.endpoint, self._sdk, self._client, self._create = endpoint, sdk, isolated(client), create
 
     @abstractmethod
     def write(self, request: Request) -> Json:
@@ -68,6 +65,13 @@ def client_options(endpoint: Endpoint, sdk: ModuleType) -> Json:
         # No proxy can reach this machine's loopback.
         "http_client": sdk.DefaultAsyncHttpxClient(trust_env=not endpoint.loopback, follow_redirects=False),
     }
+
+
+def isolated(client: Any) -> Any:
+    """The SDKs have no option against taking headers, credentials among them, from the process environment."""
+    client._custom_headers = {}
+    client.organization = client.project = client.admin_api_key = None
+    return client
 
 
 def cache_key(endpoint: Endpoint, request: Request) -> str:

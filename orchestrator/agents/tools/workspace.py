@@ -39,14 +39,20 @@ def read_bytes(root: Path, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
             os.close(opened)
 
 
-def write_bytes(root: Path, path: str, data: bytes) -> None:
-    """Create or replace a file, and any folders above it. A reader sees the old content or the new, never a part."""
+def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True) -> bool:
+    """Create or replace a file, and any folders above it. A reader sees the old content or the new, never a part.
+
+    False if the name is taken and `replace` is off.
+    """
     with _explained(path, "written"):
         *folders, name = _parts(root, path) or ["."]
         with _folder(root, folders, create=True) as folder:
             old, draft = None, f".crewline-{secrets.token_hex(8)}"
             with suppress(FileNotFoundError):
-                _check_regular(path, old := os.stat(name, dir_fd=folder, follow_symlinks=False))
+                old = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                if not replace:
+                    return False
+                _check_regular(path, old)
             try:
                 with os.fdopen(
                     os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb"
@@ -56,10 +62,15 @@ def write_bytes(root: Path, path: str, data: bytes) -> None:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
-                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+                (os.replace if replace else os.link)(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            except FileExistsError:
+                return False
             finally:
                 with suppress(FileNotFoundError):
                     os.unlink(draft, dir_fd=folder)
+            with suppress(OSError):  # not every file system can do this
+                os.fsync(folder)
+    return True
 
 
 def walk(root: Path, path: str) -> Iterator[tuple[str, os.stat_result]]:

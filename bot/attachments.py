@@ -1,0 +1,183 @@
+"""Brings files and voice notes in, beside the handler, so that a download keeps no button waiting.
+
+An update stays unhandled until its file is in the workspace. After a crash it is simply fetched again.
+"""
+
+import asyncio
+import logging
+import mimetypes
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from telegram import Audio, Bot, Document, Message, PhotoSize, Video, Voice
+from telegram.error import BadRequest, TelegramError
+
+from bot.chats import Chats
+from bot.pacing import Backoff
+from orchestrator.agents import transcription
+from orchestrator.agents.tools import uploads
+from orchestrator.chat import intake
+from orchestrator.chat.incoming import Incoming, reply
+from orchestrator.ledger import conversation, inbox
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
+from orchestrator.store.backends import is_outage
+from orchestrator.store.store import Store
+from orchestrator.store.tx import Tx
+
+MAX_BYTES = 20 * 1024 * 1024  # the most that Telegram lets a bot download
+ALBUM_SECONDS = 1.0  # an album comes as one update for each file, and nothing marks the last
+DOWNLOAD_SECONDS = 120
+ATTEMPTS = 5
+UNSUPPORTED = ("sticker", "animation", "video_note", "venue", "location", "contact", "poll", "dice", "story")
+
+Line = tuple[int, int | None, int]  # one person, in one chat and topic
+File = Audio | Document | PhotoSize | Video | Voice
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """What came of one message with an attachment, or of a whole album."""
+
+    messages: tuple[Message, ...]
+    paths: tuple[str, ...] = ()
+    heard: str = ""
+    problems: tuple[str, ...] = ()
+
+    def hand_over(self, tx: Tx, message: Incoming, text_of: Callable[[Message], str | None]) -> None:
+        caption = "\n".join(filter(None, map(text_of, self.messages)))
+        if self.problems:  # work on a part of what was sent would only have to be done again
+            reply(tx, message.place, "\n".join([*self.problems, *["The caption was not acted on."] * bool(caption)]))
+            caption, message = "", replace(message, replying_to=None)
+        if self.heard:
+            reply(tx, message.place, f"🎤 Heard: {self.heard}")
+            intake.receive(tx, replace(message, text=f"{self.heard}\n{caption}", spoken=True))
+        elif self.paths:
+            intake.receive(tx, replace(message, text=caption, files=self.paths))
+
+
+Handle = Callable[[Tx, db.Update, Arrival | None], object]
+
+
+class Porter:
+    """Keeps a line for each person with a file on its way. What they write next waits in it, to refer to the file."""
+
+    def __init__(self, bot: Bot, store: Store, chats: Chats, settings: Settings, handle: Handle) -> None:
+        self._bot, self._store, self._chats, self._settings, self._handle = bot, store, chats, settings, handle
+        self._lines: dict[Line, list[tuple[db.Update, Message]]] = {}
+
+    @property
+    def held(self) -> list[int]:
+        return [stored.id for line in self._lines.values() for stored, _ in line]
+
+    async def takes(self, stored: db.Update, tasks: asyncio.TaskGroup) -> bool:
+        """True if the update is now the porter's to handle."""
+        try:
+            message = Message.de_json(stored.body["message"], self._bot)
+        except Exception:  # no new message, or one that the handler will report as unreadable
+            return False
+        if message.from_user is None or message.sender_chat:
+            return False
+        key = (message.chat.id, message.message_thread_id if message.is_topic_message else None, message.from_user.id)
+        if not message.effective_attachment:
+            if key not in self._lines or not intake.may_refer_to_files(message.text or ""):
+                return False
+        elif not await self._store.read(self._is_welcome, message):
+            return False
+        if key not in self._lines:
+            self._lines[key] = []
+            tasks.create_task(self._serve(key))
+        self._lines[key].append((stored, message))
+        return True
+
+    def _is_welcome(self, tx: Tx, message: Message) -> bool:
+        return self._chats.is_ours(tx, message.chat) and self._chats.sender(message.from_user) is not None
+
+    async def _serve(self, key: Line) -> None:
+        line = self._lines[key]
+        while line:
+            batch, first = line[:1], line[0][1]
+            while first.media_group_id:
+                await asyncio.sleep(ALBUM_SECONDS)
+                known, batch = len(batch), [one for one in line if one[1].media_group_id == first.media_group_id]
+                if len(batch) == known:
+                    break
+            arrival = await self._bring([message for _, message in batch]) if first.effective_attachment else None
+            await self._store.write(self._finish, [stored for stored, _ in batch], arrival)
+            line[:] = [one for one in line if one not in batch]
+        del self._lines[key]
+
+    def _finish(self, tx: Tx, updates: Sequence[db.Update], arrival: Arrival | None) -> None:
+        for stored in updates[1:]:
+            inbox.take(tx, stored)
+        self._handle(tx, updates[0], arrival)
+
+    async def _bring(self, messages: Sequence[Message]) -> Arrival:
+        paths, heard, problems = [], "", []
+        for message in messages:
+            try:
+                if message.voice:
+                    heard = await self._hear(message, message.voice)
+                else:
+                    paths.append(await self._save(message))
+            except CrewlineError as error:
+                problems.append(str(error))
+            except Exception as error:  # or this update would stop the service at every start
+                if is_outage(error):
+                    raise
+                log.exception("The attachment of message %d could not be taken.", message.message_id)
+                problems.append(f"That could not be taken in ({type(error).__name__}). The log has the details.")
+        return Arrival(tuple(messages), tuple(dict.fromkeys(paths)), heard, tuple(problems))
+
+    async def _save(self, message: Message) -> str:
+        kind = next((kind for kind in UNSUPPORTED if getattr(message, kind)), None)
+        file = message.photo[-1] if message.photo else message.document or message.video or message.audio
+        if kind or file is None:
+            raise CrewlineError(
+                f"Crewline cannot read this {(kind or 'kind of message').replace('_', ' ')}, so it did nothing. "
+                "Send text, a document, a photo or a voice note."
+            )
+        if isinstance(file, PhotoSize):
+            name = f"photo-{message.message_id}.jpg"
+        else:
+            name = file.file_name or f"file-{message.message_id}{mimetypes.guess_extension(file.mime_type or '') or ''}"
+        name = self._settings.redact(name)
+        data = await self._download(file, f'"{one_line(name, 80)}"')
+        return await asyncio.to_thread(uploads.save, self._settings.workspace, name, data)
+
+    async def _hear(self, message: Message, voice: Voice) -> str:
+        endpoint = transcription.endpoint(self._settings)
+        transcription.check_length(voice.to_dict()["duration"], voice.file_size or 0)
+        audio = await self._download(voice, "The voice note")
+        await self._store.write(lambda tx: conversation.admit_voice(tx, self._chats.place(tx, message.chat, message)))
+        return await transcription.transcribe(endpoint, audio, voice.mime_type)
+
+    async def _download(self, file: File, what: str) -> bytes:
+        too_large = CrewlineError(
+            f"{what} is over 20 MB, the most that Telegram gives a bot, so it was not saved. "
+            "Split or compress it, send a link, or copy it into the workspace."
+        )
+        if (file.file_size or 0) > MAX_BYTES:
+            raise too_large
+        backoff = Backoff()
+        try:
+            async with asyncio.timeout(DOWNLOAD_SECONDS):
+                while True:
+                    try:
+                        found = await self._bot.get_file(file.file_id)
+                        return bytes(await found.download_as_bytearray(read_timeout=None))
+                    except TelegramError as error:
+                        if isinstance(error, BadRequest) or backoff.failures + 1 == ATTEMPTS:
+                            raise
+                        await backoff.wait(error)
+        except TimeoutError:
+            cause = f"it took over {DOWNLOAD_SECONDS} s"
+        except TelegramError as error:
+            cause = one_line(self._settings.redact(error.message))
+        if "too big" in cause:
+            raise too_large
+        raise CrewlineError(f"{what} could not be fetched from Telegram ({cause}). Send it again.")
