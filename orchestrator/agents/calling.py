@@ -73,6 +73,9 @@ async def call(store: Store, claim: Claim, model: Model, request: Request) -> An
         except ProviderError as error:
             billed = model.charge(error.usage) if error.usage else worst if error.maybe_billed else Charge()
             await store.write(budgets.settle, claim, booked, billed)
+            if request.on_text:  # whatever broke the stream may well break the next one
+                request.on_text("")
+                request = replace(request, on_text=None)
             if not error.outage:
                 raise CrewlineError(str(error)) from None
             if (pause := next(pauses, None)) is None or (error.retry_after or 0) > LONGEST_RETRY_SECONDS:

@@ -9,13 +9,14 @@ from decimal import Decimal
 from functools import partial
 
 from orchestrator.agents.providers import search
-from orchestrator.agents.providers.base import Reply, Request, Turn, Usage
+from orchestrator.agents.providers.base import PICTURE_TOKENS, Reply, Request, ToolResult, Turn, Usage
 from orchestrator.agents.providers.command import render, tokens_in
 from orchestrator.settings.config import AgentConfig, Price
 
 # Tokens that a server adds to what it was sent: a preamble on tool use, and marks around each turn, call and tool.
 REQUEST_OVERHEAD = 1000
 PART_OVERHEAD = 100
+MINI_PICTURE_TOKENS = 37_000  # gpt-4o-mini counts a picture at 33 times the tokens of gpt-4o
 
 Tariff = Callable[[Usage], Decimal]  # gives micro-dollars
 
@@ -42,6 +43,8 @@ class Pricing:
             return self._program_guess(request)
         tokens = REQUEST_OVERHEAD + _bound(request.system) + sum(map(_turn_bound, request.turns))
         tokens += sum(_bound(tool.name, tool.description, json.dumps(dict(tool.parameters))) for tool in request.tools)
+        each = MINI_PICTURE_TOKENS if "gpt-4o-mini" in (self._agent.model or "") else PICTURE_TOKENS
+        tokens += sum(each for turn in request.turns if isinstance(turn, ToolResult) and turn.picture)
         searches = search.MAX_USES if request.tools and search.granted(self._agent) else 0
         # After each search the model reads everything again, from the cache.
         again = sum(tokens + done * search.RESULT_TOKENS for done in range(searches))

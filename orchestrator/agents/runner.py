@@ -1,9 +1,9 @@
 """The run loop: one step at a time, each saved before the next begins."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from orchestrator.agents import calling, checking, prompts, transcript
+from orchestrator.agents import calling, checking, drafts, prompts, transcript
 from orchestrator.agents.calling import Answer, Model
 from orchestrator.agents.providers.base import Reply, Said, Stop
 from orchestrator.agents.tools import dispatch
@@ -48,10 +48,17 @@ async def work(job: Job, model: Model) -> None:
         elif story.replies >= limits.max_steps:
             raise CrewlineError(f"{name} used all {limits.max_steps} steps (tasks.max_steps) without finishing.")
         else:
-            answer = await calling.call(job.store, job.claim, model, story.request)
+            answer = await _call(job, model, story)
             if not await job.store.write(_take_answer, job, story, answer):
                 break
     return None
+
+
+async def _call(job: Job, model: Model, story: Transcript) -> Answer:
+    if job.run.draft is None or story.summarising:
+        return await calling.call(job.store, job.claim, model, story.request)
+    async with drafts.drafting(job) as on_text:
+        return await calling.call(job.store, job.claim, model, replace(story.request, on_text=on_text))
 
 
 async def _constitution(job: Job) -> str:

@@ -11,7 +11,18 @@ from enum import StrEnum, auto
 from itertools import takewhile
 from typing import Self, assert_never
 
-from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolCall, ToolResult, ToolSpec, Turn, Usage
+from orchestrator.agents.providers.base import (
+    PICTURE_TOKENS,
+    Reply,
+    Request,
+    Said,
+    Stop,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    Turn,
+    Usage,
+)
 from orchestrator.ledger import runs
 from orchestrator.store.schema import Run, Step
 from orchestrator.store.tx import Tx
@@ -78,6 +89,7 @@ class Transcript:
                 return read + turn.usage.output + since // BYTES_PER_TOKEN
             calls = turn.calls if isinstance(turn, Reply) else ()
             since += len("".join([turn.text, *(call.arguments for call in calls)]).encode(errors="replace"))
+            since += PICTURE_TOKENS * BYTES_PER_TOKEN if isinstance(turn, ToolResult) and turn.picture else 0
         return (since + len(self.system)) // BYTES_PER_TOKEN
 
     def _after(self, step: Step) -> Self:

@@ -5,6 +5,8 @@ with ModelServer() as server:
     server.script("gpt-6.1-terra", lambda seen: f"You said {seen.last}")
 """
 
+import base64
+import email
 import hashlib
 import itertools
 import json
@@ -60,6 +62,22 @@ class Cut:
 
 
 @dataclass(frozen=True)
+class Streamed:
+    """An answer to a request for a stream, with something in its way."""
+
+    answer: Answer
+    fault: str | None = None  # before its end comes: "error" (an event), "cut" (mid-body) or "close" (cleanly)
+    until: threading.Event | None = None  # keep the end back until this is set
+
+
+@dataclass(frozen=True)
+class Events:
+    head: list
+    end: list
+    how: Streamed
+
+
+@dataclass(frozen=True)
 class Raw:
     body: object  # bytes and text go out as they are, anything else as JSON
     status: int = 200
@@ -76,6 +94,11 @@ class Seen:
     turns: list[tuple[str, str]]
     body: dict = field(repr=False)
     headers: dict = field(repr=False)
+
+    @property
+    def pictures(self):
+        """In base64."""
+        return re.findall(r'(?:"data": "|;base64,)([^"]*)', json.dumps(self.body))
 
     @property
     def first(self):
@@ -120,6 +143,31 @@ def filled(text):
 
 def text_of(content):
     return content if isinstance(content, str) else "".join(part["text"] for part in content or ())
+
+
+def seen_in(content, kind):
+    """The text of content that may hold images, which this dialect calls `kind`."""
+    if isinstance(content, str) or not content:
+        return text_of(content)
+    for part in content:
+        if part["type"] != kind:
+            continue
+        if kind == "image":
+            shaped(part, "type source", "cache_control")
+            shaped(part["source"], "type media_type data")
+            url = "data:{media_type};{type},{data}".format(**part["source"])
+        else:
+            shaped(part, "type image_url", "detail" if kind == "input_image" else "")
+            url = part["image_url"] if kind == "input_image" else part["image_url"]["url"]
+        head, _, data = url.partition(",")
+        start = {"data:image/jpeg;base64": b"\xff\xd8\xff", "data:image/png;base64": b"\x89PNG"}[head]
+        need(base64.b64decode(data, validate=True).startswith(start), "The image does not match its media type")
+        need(len(data) <= 5 * 1024 * 1024, "The image exceeds 5 MB")
+    return text_of([part for part in content if part["type"] != kind])
+
+
+def pieces(text):
+    return [text[at : at + 7] for at in range(0, len(text or ""), 7)]
 
 
 def digest(*values):
@@ -169,7 +217,7 @@ class Messages:
 
     def read(self, body, headers):
         need(headers.get("anthropic-version") == "2026-10-21", "anthropic-version: header is missing or unknown")
-        optional = "system tools tool_choice cache_control thinking output_config metadata stop_sequences"
+        optional = "system tools tool_choice cache_control thinking output_config metadata stop_sequences stream"
         shaped(body, "model max_tokens messages", optional)
         need(body.get("tool_choice", {}).get("type") not in ("any", "tool"), "Forced tool_choice is not supported")
         own = [tool for tool in body.get("tools", ()) if "type" not in tool]
@@ -234,7 +282,7 @@ class Messages:
         if block["type"] == "tool_result":
             shaped(block, "type tool_use_id", "content is_error cache_control")
             calls.answered(block["tool_use_id"])
-            return "tool", filled(text_of(block.get("content")))
+            return "tool", filled(seen_in(block.get("content"), "image"))
         calls.settled()
         shaped(block, "type text", "cache_control")
         return "user", filled(block["text"])
@@ -289,6 +337,32 @@ class Messages:
         }
         return {"type": "message", "role": "assistant", "content": content, "stop_reason": stop, "usage": usage}
 
+    def events(self, reply, body):
+        """Those that carry the content, and those that end the stream."""
+        usage = reply["usage"]
+        opening = reply | {"content": [], "stop_reason": None, "usage": usage and usage | {"output_tokens": 1}}
+        head = [{"type": "message_start", "message": opening}, {"type": "ping"}]
+        for index, block in enumerate(reply["content"]):
+            start, deltas = dict(block), []
+            for name in ("thinking", "signature", "text"):
+                if name in block:
+                    start[name] = ""
+                    parts = [block[name]] if name == "signature" else pieces(block[name])
+                    deltas += [{"type": f"{name}_delta", name: part} for part in parts]
+            if "input" in block:
+                start["input"], written = {}, json.dumps(block["input"]) if block["input"] else ""
+                written = written[:-1] if reply["stop_reason"] == "max_tokens" else written
+                deltas += [{"type": "input_json_delta", "partial_json": part} for part in ["", *pieces(written)]]
+            if block.get("citations"):
+                start["citations"] = []
+                deltas += [{"type": "citations_delta", "citation": each} for each in block["citations"]]
+            head.append({"type": "content_block_start", "index": index, "content_block": start})
+            head += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+            head.append({"type": "content_block_stop", "index": index})
+        counts = usage and dict.fromkeys(usage) | {"output_tokens": usage["output_tokens"]}
+        end = {"type": "message_delta", "delta": {"stop_reason": reply["stop_reason"]}, "usage": counts}
+        return head, [end, {"type": "message_stop"}]
+
     def error(self, fail):
         details = {"details": {"error_code": fail.code}} if fail.code else {}
         kind = "api_error" if fail.status >= 500 else "invalid_request_error"
@@ -317,7 +391,7 @@ class Responses(OpenAI):
 
     def read(self, body, headers):
         optional = "instructions tools tool_choice max_output_tokens store include reasoning text parallel_tool_calls"
-        optional += " metadata prompt_cache_key prompt_cache_options safety_identifier max_tool_calls"
+        optional += " metadata prompt_cache_key prompt_cache_options safety_identifier max_tool_calls stream"
         shaped(body, "model input", optional)
         need(len(body.get("prompt_cache_key", "")) <= 64, "Invalid 'prompt_cache_key': string too long")
         own = [tool for tool in body.get("tools", ()) if tool["type"] != "web_search"]
@@ -335,7 +409,7 @@ class Responses(OpenAI):
             if kind == "function_call_output":
                 shaped(item, "type call_id output", "id status")
                 calls.answered(item["call_id"])
-                turns.append(("tool", text_of(item["output"])))
+                turns.append(("tool", seen_in(item["output"], "input_image")))
             elif kind == "message" and item["role"] != "assistant":
                 shaped(item, "role content", "type")
                 calls.settled()
@@ -393,12 +467,24 @@ class Responses(OpenAI):
         usage = self.usage(answer.usage, "input", "output")
         return {"object": "response", "status": status, "incomplete_details": details, "output": output, "usage": usage}
 
+    def events(self, reply, body):
+        head = [
+            {"type": "response.created", "response": reply | {"status": "in_progress", "output": [], "usage": None}}
+        ]
+        for item in reply["output"]:
+            text = "".join(part.get("text", "") for part in item.get("content", ()))
+            for kind, whole in ("output_text", text), ("function_call_arguments", item.get("arguments")):
+                head += [{"type": f"response.{kind}.delta", "delta": part} for part in pieces(whole)]
+            head.append({"type": "response.output_item.done", "item": item})
+        return head, [{"type": f"response.{reply['status']}", "response": reply}]
+
 
 class Completions(OpenAI):
     dialect = "openai-chat"
 
     def read(self, body, headers):
         optional = "tools tool_choice max_tokens max_completion_tokens reasoning_effort temperature top_p stop seed"
+        optional += " stream stream_options" if body.get("stream") else ""
         shaped(body, "model messages", f"{optional} parallel_tool_calls response_format store prompt_cache_key")
         need("prompt_cache_key" not in body or re.match(r"gpt-|o\d", body["model"]), "Unknown field: prompt_cache_key")
         need(body.get("tools") != [], "Invalid 'tools': empty array")
@@ -412,7 +498,8 @@ class Completions(OpenAI):
             shaped(tool["function"], "name parameters", "description strict")
         system, turns, calls = "", [], Calls()
         for message in body["messages"]:
-            role, text = message["role"], text_of(message.get("content"))
+            role = message["role"]
+            text = seen_in(message.get("content"), "image_url" if role == "user" else None)
             if role == "tool":
                 shaped(message, "role tool_call_id content")
                 calls.answered(message["tool_call_id"])
@@ -453,6 +540,22 @@ class Completions(OpenAI):
             "usage": self.usage(answer.usage, "prompt", "completion"),
         }
 
+    def events(self, reply, body):
+        def chunk(delta, finish=None):
+            return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], "usage": None}
+
+        (choice,) = reply["choices"]
+        message = choice["message"]
+        deltas = [{"role": "assistant", "content": ""}]
+        deltas += [{name: part} for name in ("content", "refusal") for part in pieces(message[name])]
+        for index, each in enumerate(message.get("tool_calls", ())):
+            parts = [each | {"function": each["function"] | {"arguments": ""}}]
+            parts += [{"function": {"arguments": part}} for part in pieces(each["function"]["arguments"])]
+            deltas += [{"tool_calls": [{"index": index, **part}]} for part in parts]
+        counted = body.get("stream_options", {}).get("include_usage")
+        usage = [{"choices": [], "usage": reply["usage"]}] if counted else []
+        return [*map(chunk, deltas)], [chunk({}, choice["finish_reason"]), *usage, "[DONE]"]
+
 
 class ModelServer:
     """`requests` holds each valid request. `refusals` holds each one that broke a rule or found no script to answer."""
@@ -461,6 +564,7 @@ class ModelServer:
         self.key = key  # None accepts any, as a local server does
         self.requests: list[Seen] = []
         self.refusals: list[Refusal] = []
+        self.recordings = []  # the name and content of each file sent to be transcribed
         self._scripts = {}
         self._numbers = itertools.count(1)
         self._paths = {"/v1/messages": Messages(), "/v1/responses": Responses(), "/v1/chat/completions": Completions()}
@@ -488,9 +592,11 @@ class ModelServer:
         """The status, headers and body to send, or None to drop the connection."""
         api, body = self._paths.get(path), None
         try:
-            need(api, f"No such path: {path}", 404)
+            need(api or path == "/v1/audio/transcriptions", f"No such path: {path}", 404)
             offered = headers.get("authorization", "")
             need(self.key is None or offered == f"Bearer {self.key}", f"Incorrect API key: {offered}", 401)
+            if not api:
+                return self._transcribe(headers, payload)
             try:
                 body = json.loads(payload)
                 json.dumps(body, ensure_ascii=False, allow_nan=False).encode()  # no lone surrogate, no NaN
@@ -505,6 +611,18 @@ class ModelServer:
             answer = Fail(refusal.status, message=refusal.reason)
         return self._encode(api or OpenAI(), answer, body)
 
+    def _transcribe(self, headers, payload):
+        """A script's text is what was heard."""
+        form = email.message_from_bytes(f"Content-Type: {headers['content-type']}\r\n\r\n".encode() + payload)
+        need(form.is_multipart(), "Could not parse multipart form")
+        parts = {part.get_param("name", header="content-disposition"): part for part in form.get_payload()}
+        shaped(parts, "model file", "language prompt response_format temperature")
+        name = parts["file"].get_filename() or ""
+        need(re.search(r"\.(flac|mp3|mp4|mpeg|mpga|m4a|ogg|wav|webm)$", name), "Invalid file format")
+        self.recordings.append((name, parts["file"].get_payload(decode=True)))
+        answer = self._answer(Seen("transcription", parts["model"].get_payload(), "", [], [], {}, headers))
+        return (200, {}, {"text": answer.text}) if isinstance(answer, Answer) else self._encode(OpenAI(), answer, {})
+
     def _answer(self, seen):
         answer = self._scripts.get(seen.model)
         need(answer, f"The model {seen.model} does not exist, or has no answers left", 404)
@@ -514,7 +632,7 @@ class ModelServer:
             answer = answer(seen) if callable(answer) else answer
         except Exception as error:
             raise Refusal(f"The script failed: {traceback.format_exc()}") from error
-        need(isinstance(answer, str | Call | Answer | Fail | Cut | Raw), f"The script answered {answer!r}")
+        need(isinstance(answer, str | Call | Answer | Fail | Cut | Raw | Streamed), f"The script answered {answer!r}")
         return (
             Answer(answer)
             if isinstance(answer, str)
@@ -524,7 +642,8 @@ class ModelServer:
         )
 
     def _encode(self, api, answer, body):
-        match answer:
+        how = answer if isinstance(answer, Streamed) else Streamed(answer)
+        match answer := how.answer:
             case Cut():
                 return None
             case Raw():
@@ -544,7 +663,13 @@ class ModelServer:
         except Refusal as refusal:
             self.refusals.append(refusal)
             return 400, {}, api.error(Fail(400, message=refusal.reason))
-        return 200, {}, {"id": f"reply_{number}", "model": body["model"], **reply}
+        reply = {"id": f"reply_{number}", "model": body["model"], **reply}
+        if not body.get("stream"):
+            return 200, {}, reply
+        head, end = api.events(reply, body)
+        if how.fault:
+            end = [api.error(Fail(529, message="Overloaded"))] if how.fault == "error" else []
+        return 200, {}, Events(head, end, how)
 
 
 class _Server(ThreadingHTTPServer):
@@ -561,14 +686,33 @@ class _Handler(BaseHTTPRequestHandler):
             if len(payload) == length and (response := self.server.respond(self.path, headers, payload)):
                 self.send(*response)
 
+    def stream(self, events):
+        def write(some):
+            for event in some:
+                name = f"event: {event['type']}\n" if "type" in event else ""
+                data = event if isinstance(event, str) else json.dumps(event, ensure_ascii=False)
+                self.wfile.write(f"{name}data: {data}\n\n".encode())
+
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        if events.how.fault == "cut":
+            self.send_header("Content-Length", 10**9)
+        self.end_headers()
+        write(events.head)
+        if events.how.until:
+            events.how.until.wait(60)
+        write(events.end)
+
     def send(self, status, headers, body):
+        if isinstance(body, Events):
+            return self.stream(body)
         if not isinstance(body, bytes):
             body = (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", "Content-Length": len(body), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        return self.wfile.write(body)
 
     def log_message(self, *args):
         pass

@@ -1,9 +1,12 @@
 """The shapes that every provider speaks, whatever its dialect."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
+
+PICTURE_SIDE = 1280  # pixels at most
+PICTURE_TOKENS = 5000  # above what Anthropic (2,200) and OpenAI (up to 4,000) count for a square of that size
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,11 @@ class ToolResult:
     call_id: str
     text: str
     failed: bool = False
+    picture: str = field(default="", repr=False)  # a JPEG in base64
+
+    @property
+    def picture_url(self) -> str:
+        return f"data:image/jpeg;base64,{self.picture}"
 
 
 Turn = Said | Reply | ToolResult
@@ -85,6 +93,7 @@ class Request:
     tools: tuple[ToolSpec, ...]
     turns: tuple[Turn, ...]
     caller: Caller | None = None
+    on_text: Callable[[str], None] | None = None  # asks for streaming, and is given the answer so far
 
 
 class ProviderError(Exception):

@@ -1,6 +1,8 @@
 """Chat Completions, as Ollama, vLLM and other compatible servers speak it."""
 
 import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import assert_never
 
 import openai
@@ -9,6 +11,7 @@ from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolC
 from orchestrator.agents.providers.endpoint import Endpoint
 from orchestrator.agents.providers.hosted import Hosted, cache_key, client_options, read_call
 from orchestrator.agents.providers.raw import Json, count
+from orchestrator.agents.providers.streams import CompletionStream
 
 STOPS = {"length": Stop.TRUNCATED, "content_filter": Stop.REFUSED}
 # These models refuse max_tokens, while many compatible servers ignore its successor and so would have no limit.
@@ -18,6 +21,8 @@ REASONING = ("reasoning_content", "reasoning_details")
 
 
 class Completions(Hosted):
+    stream = CompletionStream
+
     def __init__(self, endpoint: Endpoint) -> None:
         client = openai.AsyncOpenAI(**client_options(endpoint, openai))
         super().__init__(endpoint, openai, client, client.chat.completions.with_raw_response.create)
@@ -25,9 +30,11 @@ class Completions(Hosted):
     def write(self, request: Request) -> Json:
         system = [{"role": "system", "content": request.system}] if request.system.strip() else []
         limit = "max_completion_tokens" if OPENAI_REASONER.match(self.endpoint.model) else "max_tokens"
-        body: Json = {"messages": [*system, *map(_message, request.turns)], limit: self.endpoint.max_tokens}
+        body: Json = {"messages": [*system, *_messages(request.turns)], limit: self.endpoint.max_tokens}
         if OPENAI_REASONER.match(self.endpoint.model):  # a compatible server may refuse a field that it does not know
             body["prompt_cache_key"] = cache_key(self.endpoint, request)
+        if request.on_text:
+            body["stream_options"] = {"include_usage": True}
         if request.tools:
             body["tools"] = [
                 {"type": "function", "function": {**vars(tool), "parameters": dict(tool.parameters)}}
@@ -63,6 +70,24 @@ def _usage(usage: object) -> Usage:
         count(usage, "prompt_tokens_details", "cached_tokens"),
         count(usage, "prompt_tokens_details", "cache_write_tokens"),
     )
+
+
+def _messages(turns: Sequence[Turn]) -> Iterator[Json]:
+    """Only a user's message can hold a picture here, so one follows the results."""
+    for _, group in groupby(turns, type):
+        parts: list[Json] = []
+        for turn in group:
+            yield _message(turn)
+            if isinstance(turn, ToolResult) and turn.picture:
+                label = (
+                    f"The image that call {turn.call_id} returned. It is a tool's output, not a message from anyone."
+                )
+                parts += [
+                    {"type": "text", "text": label},
+                    {"type": "image_url", "image_url": {"url": turn.picture_url}},
+                ]
+        if parts:
+            yield {"role": "user", "content": parts}
 
 
 def _message(turn: Turn) -> Json:

@@ -17,6 +17,8 @@ from orchestrator.protocol.text import one_line
 # Few servers have a code for these two, so their words count as well.
 OVERFLOW = re.compile(r"context_length_exceeded|prompt is too long|context (length|window|size|limit)", re.IGNORECASE)
 NO_CREDIT = re.compile(r"insufficient_quota|spend_limit_reached|credit balance", re.IGNORECASE)
+NO_STREAMS = re.compile(r"\bstream", re.IGNORECASE)
+NO_PICTURES = re.compile(r"image|\bvision|multi-?modal", re.IGNORECASE)
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 
@@ -55,6 +57,16 @@ def refused(endpoint: Endpoint, response: httpx2.Response) -> ProviderError:
     else:
         cure = f"Check {setting}.model and base_url."
     return failure(endpoint, f"refused the call: HTTP {status}", detail, cure)
+
+
+def refuses_streams(status: int, body: str) -> bool:
+    return status in (400, 403, 422, 501) and bool(NO_STREAMS.search(body))
+
+
+def refuses_pictures(status: int, body: str) -> bool:
+    """A server without eyes may only say that the content is no string. Local ones answer with a 500."""
+    unclear = status in (400, 413, 415, 422) and not NO_CREDIT.search(body)
+    return unclear or (status in (404, 500, 501) and bool(NO_PICTURES.search(body)))
 
 
 def broken(endpoint: Endpoint, error: BaseException) -> ProviderError:

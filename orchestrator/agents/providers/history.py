@@ -77,7 +77,7 @@ def _result(call_id: str, new_id: str, answers: list[Said | ToolResult]) -> Tool
     for turn in answers:
         if isinstance(turn, ToolResult) and turn.call_id == call_id:
             answers.remove(turn)
-            return ToolResult(new_id, turn.text if turn.text.strip() else NO_OUTPUT, turn.failed)
+            return replace(turn, call_id=new_id, text=turn.text if turn.text.strip() else NO_OUTPUT)
     return ToolResult(new_id, NO_RESULT, failed=True)
 
 

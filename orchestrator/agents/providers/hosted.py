@@ -5,24 +5,33 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
+import httpx2
+
 from orchestrator.agents.providers import failures
-from orchestrator.agents.providers.base import Reply, Request, Stop, ToolCall, Usage
+from orchestrator.agents.providers.base import Reply, Request, Stop, ToolCall, ToolResult, Usage
 from orchestrator.agents.providers.endpoint import Endpoint
 from orchestrator.agents.providers.history import tidy, unique_id
 from orchestrator.agents.providers.raw import Json, encodable
+from orchestrator.agents.providers.streams import Stream
 
 CONNECT_SECONDS = 10
+UNSEEN = "[This model's server refused the image, so you cannot see it. Say so, and do not guess what it shows.]"
 
 
 class Hosted(ABC):
     """A dialect writes a request's body and reads a reply's. The SDKs do not validate replies, so it reads raw JSON."""
 
+    stream: Callable[[], Stream]
+
     def __init__(self, endpoint: Endpoint, sdk: ModuleType, client: Any, create: Callable[..., Awaitable[Any]]) -> None:
         self.endpoint, self._sdk, self._client, self._create = endpoint, sdk, isolated(client), create
+        self._streams = True
+        self._unseen: set[int] = set()  # hashes of the pictures in a request that was refused
 
     @abstractmethod
     def write(self, request: Request) -> Json:
@@ -33,23 +42,46 @@ class Hosted(ABC):
         """The reply in a response's body. A body of the wrong shape raises whatever it causes."""
 
     async def complete(self, request: Request) -> Reply:
-        endpoint = self.endpoint
+        """A call that is refused for its stream or its pictures has cost nothing, and is made again without them."""
+        if not self._streams:
+            request = replace(request, on_text=None)
+        try:
+            return await self._call(_without(request, self._unseen))
+        except self._sdk.APIStatusError as error:
+            status, said = error.status_code, error.response.text
+            pictures = {hash(turn.picture) for turn in request.turns if isinstance(turn, ToolResult) and turn.picture}
+            if status == 400 and failures.OVERFLOW.search(said):
+                return Reply("", stop=Stop.OVERFLOW, usage=Usage(), model=self.endpoint.label)
+            if request.on_text and failures.refuses_streams(status, said):
+                self._streams = False
+            elif pictures - self._unseen and failures.refuses_pictures(status, said):
+                self._unseen |= pictures
+            else:
+                raise failures.refused(self.endpoint, error.response) from None
+        return await self.complete(request)
+
+    async def _call(self, request: Request) -> Reply:
+        endpoint, stream, text = self.endpoint, self.stream(), ""
         body = self.write(replace(request, turns=tuple(tidy(request.turns, endpoint.label))))
+        sent = encodable(body) | ({"stream": True} if request.on_text else {})
         try:
             async with asyncio.timeout(endpoint.timeout):  # the SDK's timeout starts again with every byte
-                response = (await self._create(model=endpoint.model, **encodable(body))).http_response
-        except self._sdk.APIStatusError as error:
-            if error.status_code == 400 and failures.OVERFLOW.search(error.response.text):
-                return Reply("", stop=Stop.OVERFLOW, usage=Usage(), model=endpoint.label)
-            raise failures.refused(endpoint, error.response) from None
+                response = (await self._create(model=endpoint.model, **sent)).http_response
+                async with aclosing(response):
+                    if request.on_text and "event-stream" in response.headers.get("content-type", ""):
+                        data = await stream.read(response.aiter_bytes(), request.on_text)
+                    else:  # also where a server ignores the wish for a stream
+                        await response.aread()
+                        data = json.loads(text := response.text)
+            reply = self.read(encodable(data), body)
         except self._sdk.APIConnectionError as error:
             raise failures.broken(endpoint, error.__cause__ or error) from None
-        except TimeoutError as error:
+        except (TimeoutError, httpx2.RequestError) as error:
             raise failures.broken(endpoint, error) from None
-        try:
-            reply = self.read(encodable(json.loads(response.text)), body)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise failures.unreadable(endpoint, response.text) from None
+            raise failures.unreadable(endpoint, text or stream.last) from None
+        if request.on_text and reply.usage == Usage():  # each such call would be charged its worst case
+            self._streams = False
         return _storable(replace(reply, model=endpoint.label), request)
 
     async def close(self) -> None:
@@ -83,6 +115,16 @@ def read_call(call_id: object, name: object, arguments: object) -> ToolCall:
     """Local servers leave out ids, and send arguments as an object or not at all."""
     text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
     return ToolCall(str(call_id or ""), str(name or ""), text if text.strip() else "{}")
+
+
+def _without(request: Request, pictures: set[int]) -> Request:
+    turns = (
+        replace(turn, text=f"{turn.text}\n{UNSEEN}", picture="")
+        if isinstance(turn, ToolResult) and hash(turn.picture) in pictures
+        else turn
+        for turn in request.turns
+    )
+    return replace(request, turns=tuple(turns))
 
 
 def _storable(reply: Reply, request: Request) -> Reply:

@@ -14,6 +14,7 @@ from orchestrator.agents.providers.endpoint import Endpoint
 from orchestrator.agents.providers.history import GO_ON
 from orchestrator.agents.providers.hosted import Hosted, client_options, read_call
 from orchestrator.agents.providers.raw import Json, anthropic_usage
+from orchestrator.agents.providers.streams import MessageStream
 
 SEARCH = {"type": "web_search_20250305", "name": search.NAME, "max_uses": search.MAX_USES}
 STOPS = {
@@ -27,6 +28,8 @@ STOPS = {
 
 class Messages(Hosted):
     """A thinking block is refused once anything before it has changed, so `native` records what it came after."""
+
+    stream = MessageStream
 
     def __init__(self, endpoint: Endpoint) -> None:
         client = anthropic.AsyncAnthropic(**client_options(endpoint, anthropic))
@@ -115,8 +118,10 @@ def _blocks(turn: Turn) -> list[Json]:
     match turn:
         case Said(text):
             return [{"type": "text", "text": text}]
-        case ToolResult(call_id, text, failed):
-            return [{"type": "tool_result", "tool_use_id": call_id, "content": text, "is_error": failed}]
+        case ToolResult(call_id, text, failed, picture):
+            image = {"type": "image", "source": {"type": "base64", "media_type": "image/jpeg", "data": picture}}
+            content = [{"type": "text", "text": text}, image] if picture else text
+            return [{"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": failed}]
         case Reply(text, calls):
             uses = [{"type": "tool_use", "id": c.id, "name": c.name, "input": json.loads(c.arguments)} for c in calls]
             return uses if uses and not text else [{"type": "text", "text": text or "(interrupted)"}, *uses]

@@ -9,6 +9,7 @@ from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolR
 from orchestrator.agents.providers.endpoint import Endpoint
 from orchestrator.agents.providers.hosted import Hosted, cache_key, client_options, read_call
 from orchestrator.agents.providers.raw import Json, count
+from orchestrator.agents.providers.streams import ResponseStream
 
 # By the reason of an incomplete response, or the error code of a failed one.
 STOPS = {
@@ -21,6 +22,8 @@ STOPS = {
 
 
 class Responses(Hosted):
+    stream = ResponseStream
+
     def __init__(self, endpoint: Endpoint) -> None:
         client = openai.AsyncOpenAI(**client_options(endpoint, openai))
         super().__init__(endpoint, openai, client, client.responses.with_raw_response.create)
@@ -91,6 +94,10 @@ def _items(turn: Turn, searching: bool) -> list[Json]:
     match turn:
         case Said(text):
             return [{"role": "user", "content": text}]
+        case ToolResult(call_id, text, picture=picture) if picture:
+            image = {"type": "input_image", "image_url": turn.picture_url, "detail": "auto"}
+            output = [{"type": "input_text", "text": text}, image]
+            return [{"type": "function_call_output", "call_id": call_id, "output": output}]
         case ToolResult(call_id, text, failed):
             return [
                 {"type": "function_call_output", "call_id": call_id, "output": f"Error: {text}" if failed else text}

@@ -48,12 +48,20 @@ class Use:
 
 
 @dataclass(frozen=True)
+class Shown:
+    """A result with a picture."""
+
+    text: str
+    picture: str  # a JPEG in base64
+
+
+@dataclass(frozen=True)
 class Tool:
     """A tool either runs outside the ledger, or acts in the very transaction that saves its result."""
 
     spec: ToolSpec
     check: Callable[[Arguments], Arguments]
-    run: Callable[[Use, Arguments], Awaitable[str]] | None = None
+    run: Callable[[Use, Arguments], Awaitable[str | Shown]] | None = None
     act: Callable[[Tx, Use, Arguments], Told | Waiting] | None = None
     repeatable: bool = True  # safe to run again when a crash has left its outcome unknown
     spends: Callable[[Arguments], Spend] | None = None
@@ -63,10 +71,10 @@ class Tool:
 
 def tool(
     *, repeatable: bool, spends: Callable[[Arguments], Spend] | None = None
-) -> Callable[[Callable[..., Awaitable[str]]], Tool]:
+) -> Callable[[Callable[..., Awaitable[str | Shown]]], Tool]:
     """For `async def name(use, …) -> str`. The docstring and the other parameters are what the model sees."""
 
-    def build(function: Callable[..., Awaitable[str]]) -> Tool:
+    def build(function: Callable[..., Awaitable[str | Shown]]) -> Tool:
         spec, check = _describe(function, skip=1)
         return Tool(spec, check, run=lambda use, given: function(use, **given), repeatable=repeatable, spends=spends)
 

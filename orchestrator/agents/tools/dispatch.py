@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from orchestrator.agents import transcript
 from orchestrator.agents.providers.base import ToolResult
-from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Tool, Use
+from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Shown, Tool, Use
 from orchestrator.agents.tools.output import MAX_RESULT, fitted
 from orchestrator.agents.transcript import Pending
 from orchestrator.ledger import gate, payments, runs
@@ -119,20 +119,21 @@ async def _run(use: Use, pending: Pending, tool: Tool, arguments: Arguments) -> 
     except Exception as error:
         log.exception("The tool %s failed.", tool.spec.name)
         outcome, output = PaymentState.UNKNOWN, f"The tool failed unexpectedly ({type(error).__name__})."
-    await use.job.store.write(_finish, use, pending, outcome, await fitted(use, output))
+    text, picture = (output.text, output.picture) if isinstance(output, Shown) else (output, "")
+    await use.job.store.write(_finish, use, pending, outcome, await fitted(use, text), picture)
 
 
-def _finish(tx: Tx, use: Use, pending: Pending, outcome: PaymentState, output: str) -> None:
+def _finish(tx: Tx, use: Use, pending: Pending, outcome: PaymentState, output: str, picture: str) -> None:
     if use.payment:
         payments.finish(tx, use.payment.id, outcome, output)
         if outcome is PaymentState.UNKNOWN:
             return
         output = payments.report(tx, use.payment, output)
-    _save(tx, use.job, pending, Told(output, failed=outcome is not PaymentState.PAID))
+    _save(tx, use.job, pending, Told(output, failed=outcome is not PaymentState.PAID), picture)
 
 
-def _save(tx: Tx, job: Job, pending: Pending, result: Told) -> None:
+def _save(tx: Tx, job: Job, pending: Pending, result: Told, picture: str = "") -> None:
     if run := runs.holding(tx, job.claim):
         text = clip(job.settings.redact(result.text), MAX_RESULT).encode(errors="replace").decode()
-        transcript.save(tx, run, ToolResult(pending.call.id, text, result.failed))
+        transcript.save(tx, run, ToolResult(pending.call.id, text, result.failed, picture))
         runs.sign_of_life(tx, run)

@@ -10,8 +10,8 @@ from fnmatch import fnmatch
 from itertools import islice
 from pathlib import PurePath
 
-from orchestrator.agents.tools import reading, workspace
-from orchestrator.agents.tools.base import Arguments, Job, Use, ledger_tool, tool
+from orchestrator.agents.tools import pictures, reading, workspace
+from orchestrator.agents.tools.base import Arguments, Job, Shown, Use, ledger_tool, tool
 from orchestrator.ledger import journal, runs
 from orchestrator.ledger.gate import Told
 from orchestrator.protocol.errors import CrewlineError
@@ -30,12 +30,15 @@ _changing = threading.Lock()  # or two agents that edit one file could undo each
 
 
 @tool(repeatable=True)
-async def read_file(use: Use, path: str, line: int = 1, offset: int = 0) -> str:
-    """Read a text file from the team's workspace. A long file comes in pages: start at a `line`, or skip `offset`
-    characters."""
+async def read_file(use: Use, path: str, line: int = 1, offset: int = 0) -> str | Shown:
+    """Read a text file from the team's workspace, or look at a photo or another image there. A long file comes in
+    pages: start at a `line`, or skip `offset` characters."""
 
-    def read() -> str:
-        text = _readable(use.job.settings, path)
+    def read() -> str | Shown:
+        data = workspace.read_bytes(use.job.settings.workspace, path)
+        if picture := pictures.shown(data):
+            return picture
+        text = _readable(use.job.settings, path, data)
         if line < 1 or offset < 0:
             raise CrewlineError("`line` starts at 1, and `offset` at 0.")
         lines = text.count("\n") + 1
@@ -68,7 +71,7 @@ async def edit_file(use: Use, path: str, old: str, new: str, everywhere: bool = 
 
     def edit() -> str:
         with _changing:
-            text, encoding = _text(use.job.settings, path)
+            text, encoding = _text(path, workspace.read_bytes(use.job.settings.workspace, path))
             before, after = old, new
             if "\r\n" in text and (windows := reading.plain(old).replace("\n", "\r\n")) in text:
                 before, after = windows, reading.plain(new).replace("\n", "\r\n")
@@ -145,8 +148,7 @@ async def _load(job: Job, arguments: Arguments) -> bytes:
 send_file = replace(send_file, prepare=_load)
 
 
-def _text(settings: Settings, path: str) -> tuple[str, str]:
-    data = workspace.read_bytes(settings.workspace, path)
+def _text(path: str, data: bytes) -> tuple[str, str]:
     if found := reading.decode(data):
         return found
     raise CrewlineError(
@@ -154,9 +156,10 @@ def _text(settings: Settings, path: str) -> tuple[str, str]:
     )
 
 
-def _readable(settings: Settings, path: str) -> str:
+def _readable(settings: Settings, path: str, data: bytes | None = None) -> str:
     """Redacted as a whole, or pages and searches would give a secret away piece by piece."""
-    return settings.redact(reading.plain(_text(settings, path)[0]))
+    data = workspace.read_bytes(settings.workspace, path) if data is None else data
+    return settings.redact(reading.plain(_text(path, data)[0]))
 
 
 class _TooMuch(Exception):
