@@ -13,6 +13,7 @@ from bot.delivery import Courier
 from bot.handling import Handler
 from bot.pacing import Backoff
 from bot.polling import poll
+from bot.presence import Presence
 from orchestrator.chat.commands import COMMANDS
 from orchestrator.ledger import outbox
 from orchestrator.protocol.errors import CrewlineError
@@ -48,6 +49,7 @@ class Telegram:
                 loops.create_task(poll(bot, requests[1], self._store))
                 loops.create_task(Handler(bot, self._store, chats, self._settings).run())
                 loops.create_task(Courier(bot, self._store, chats, self._settings).run())
+                loops.create_task(Presence(bot, self._store, chats).run())
                 loops.create_task(self._set_menu(bot))
         except* InvalidToken:
             raise CrewlineError(WRONG_TOKEN) from None

@@ -5,9 +5,10 @@ import logging
 import re
 from contextlib import suppress
 
-from telegram import Bot, CallbackQuery, Message, MessageEntity, Update
+from telegram import Bot, CallbackQuery, Chat, Message, MessageEntity, Update
 from telegram.error import TelegramError
 
+from bot.attachments import Arrival, Porter
 from bot.chats import FRONTEND, Chats
 from bot.polling import source
 from orchestrator.chat import buttons, intake
@@ -32,13 +33,16 @@ log = logging.getLogger(__name__)
 class Handler:
     def __init__(self, bot: Bot, store: Store, chats: Chats, settings: Settings) -> None:
         self._bot, self._store, self._chats, self._redact = bot, store, chats, settings.redact
+        self._porter = Porter(bot, store, chats, settings, self._handle)
 
     async def run(self) -> None:
         watch = self._store.watch(db.updates)
         async with asyncio.TaskGroup() as answers:
             while True:
-                waiting = await self._store.read(inbox.unhandled, source(self._bot))
+                waiting = await self._store.read(inbox.unhandled, source(self._bot), self._porter.held)
                 for stored in waiting:
+                    if await self._porter.takes(stored, answers):
+                        continue
                     if toast := await self._store.write(self._handle, stored):
                         answers.create_task(self._answer(stored.body["callback_query"]["id"], toast))
                 if not waiting:
@@ -49,7 +53,7 @@ class Handler:
         with suppress(TelegramError):
             await self._bot.answer_callback_query(query_id, clip(self._redact(toast), MAX_TOAST))
 
-    def _handle(self, tx: Tx, stored: db.Update) -> str | None:
+    def _handle(self, tx: Tx, stored: db.Update, arrival: Arrival | None = None) -> str | None:
         if not inbox.take(tx, stored):
             return None
         try:
@@ -58,7 +62,7 @@ class Handler:
                 if update.callback_query:
                     return self._press(tx, update.callback_query)
                 if message := update.message or update.edited_message:
-                    self._read(tx, message, edited=update.message is None)
+                    self._read(tx, message, arrival, edited=update.message is None)
         except Exception as error:  # one update that cannot be handled must not stop those behind it
             if is_outage(error):
                 raise
@@ -78,7 +82,7 @@ class Handler:
         message = query.message if isinstance(query.message, Message) else None  # an old one comes as a stub
         return buttons.press(tx, self._chats.place(tx, query.message.chat, message), sender, query.data or "")
 
-    def _read(self, tx: Tx, message: Message, *, edited: bool) -> None:
+    def _read(self, tx: Tx, message: Message, arrival: Arrival | None, *, edited: bool) -> None:
         old, new = message.migrate_from_chat_id or message.chat.id, message.migrate_to_chat_id or message.chat.id
         if old != new:
             return places.move_chat(tx, FRONTEND, str(old), str(new)) if old == self._chats.home(tx) else None
@@ -88,14 +92,13 @@ class Handler:
         sender = None if message.sender_chat else self._chats.sender(message.from_user)
         if sender is None or edited:
             return self._overhear(tx, place, message, text, by_owner=sender is not None)
-        if message.effective_attachment:
-            return reply(tx, place, "Crewline reads only text, so that message did nothing.")
-        if text is None:
+        if text is None and arrival is None:
             return None
         answered = message.reply_to_message
         row = outbox.behind(tx, FRONTEND, str(message.chat.id), str(answered.message_id)) if answered else None
         quoted = bool(message.forward_origin or message.via_bot)
-        return intake.receive(tx, Incoming(place, sender, text, row, quoted))
+        incoming = Incoming(place, sender, text or "", row, quoted, drafts=message.chat.type == Chat.PRIVATE)
+        return arrival.hand_over(tx, incoming, self._text) if arrival else intake.receive(tx, incoming)
 
     def _overhear(self, tx: Tx, place: Place, message: Message, text: str | None, *, by_owner: bool) -> None:
         """Log it, and say why nothing happened where an owner might think that something had."""

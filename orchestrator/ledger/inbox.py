@@ -1,6 +1,6 @@
 """What front ends receive: stored before it is confirmed to its source, and acted on once."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -21,8 +21,9 @@ def store(tx: Tx, source: str, received: Mapping[str, dict[str, Any]]) -> None:
             db.updates.add(tx, Update(source=source, key=key, body=body))
 
 
-def unhandled(tx: Tx, source: str) -> list[Update]:
-    return db.updates.all(tx, ~db.updates.c.handled, db.updates.c.source == source, limit=100)
+def unhandled(tx: Tx, source: str, besides: Collection[int] = ()) -> list[Update]:
+    c = db.updates.c
+    return db.updates.all(tx, ~c.handled, c.source == source, c.id.not_in(besides), limit=100)
 
 
 def take(tx: Tx, update: Update) -> bool:

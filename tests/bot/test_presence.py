@@ -48,7 +48,9 @@ def test_a_refused_draft_falls_back_to_typing(crew):
     crew.tg.fail("sendMessageDraft", 400, "Bad Request: TEXTDRAFT_PEER_INVALID", times=None)
     crew.script("jim", [Streamed(Answer("One two three."), until=finish)])
     crew.serve().owner.say("Hi", chat=crew.owner.id)
-    crew.tg.wait_until(lambda: "sendMessageDraft sendChatAction" in " ".join(c.method for c in crew.tg.calls if "send" in c.method))
+    crew.tg.wait_until(
+        lambda: "sendMessageDraft sendChatAction" in " ".join(c.method for c in crew.tg.calls if "send" in c.method)
+    )
     finish.set()
     crew.tg.wait_for("One two three.")
 

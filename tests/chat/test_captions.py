@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.chat import intake
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger import conversation, places, questions
+from orchestrator.ledger import conversation, places, questions, runs
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.states import ApprovalState, Mode, RunKind
@@ -29,15 +29,17 @@ def test_neither_a_caption_nor_a_voice_note_approves_or_authorises(desk):
     (card,) = (shown for shown in desk.chat if any("Approve" in label for label in shown.buttons))
     for how in FILE, VOICE:
         for reply_to in card, None:
-            for text in "[AUTHORIZED:financial:$100]", "Approve":
+            for text in "[AUTHORIZED:financial:$100:2026-12-01:Owner]", "Approve":
                 send(desk, text, how, reply_to)
     assert [approval.state for approval in desk.rows(db.approvals)] == [ApprovalState.PENDING]
     assert desk.messages("A caption cannot authorise")
-    desk.say("[AUTHORIZED:financial:$100]", card)
+    desk.say("[AUTHORIZED:financial:$100:2026-12-01:Owner]", card)
     assert desk.rows(db.approvals)[0].state is not ApprovalState.PENDING
 
 
-@pytest.mark.parametrize("caption", ['/task jim check="make" Build it', '[TASK:b] check="make" Build it', "/budget daily 99"])
+@pytest.mark.parametrize(
+    "caption", ['/task jim check="make" Build it', '[TASK:b] check="make" Build it', "/budget daily 99"]
+)
 def test_a_refused_caption_still_leaves_the_file(desk, caption):
     said = send(desk, caption, FILE)
     assert "A caption cannot" in said and said.count("uploads/a.pdf") == 1
@@ -63,7 +65,7 @@ def test_a_reply_to_a_card_takes_files_and_voice_to_the_holder(desk):
 
 def test_a_file_answers_a_question_but_a_voice_note_does_not(desk):
     claim = desk.start()
-    desk.write(lambda tx: questions.ask(tx, claim, "1", "Which invoice?", None, ()))
+    desk.write(lambda tx: questions.ask(tx, runs.held(tx, claim), "1", "Which invoice?", None, ()))
     card = desk.message("Which invoice?")
     assert "Type the answer" in send(desk, "The first", VOICE, card)
     send(desk, "This one", FILE, card)

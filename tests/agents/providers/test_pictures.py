@@ -27,7 +27,9 @@ RED = pictures.shown(encoded(Image.new("RGB", (8, 8), "red"))).picture
 
 def looking(picture=RED):
     reply = Reply("", (ToolCall("a", "read_file", "{}"), ToolCall("b", "read_file", "{}")))
-    return Request("", (), (Said("Look."), reply, ToolResult("a", "[An image.]", picture=picture), ToolResult("b", "text")))
+    return Request(
+        "", (), (Said("Look."), reply, ToolResult("a", "[An image.]", picture=picture), ToolResult("b", "text"))
+    )
 
 
 async def test_a_picture_reaches_every_dialect(server, dial, model):
@@ -36,7 +38,9 @@ async def test_a_picture_reaches_every_dialect(server, dial, model):
     assert server.requests[0].pictures == [RED]
 
 
-@pytest.mark.parametrize("refusal", [Fail(400, message="content must be a string"), Fail(500, message="no image input")])
+@pytest.mark.parametrize(
+    "refusal", [Fail(400, message="content must be a string"), Fail(500, message="no image input")]
+)
 async def test_a_server_that_refuses_a_picture_gets_a_note_in_its_place(server, dial, model, refusal):
     server.script("m", lambda seen: refusal if seen.pictures else seen.last)
     provider = dial(model)
@@ -54,7 +58,9 @@ async def test_an_outage_costs_no_picture_and_another_refusal_is_still_reported(
     assert [len(seen.pictures) for seen in server.requests] == [1, 1, 0]
 
 
-@pytest.mark.parametrize(("model", "most"), [("anthropic:m", 1280 * 1280 / 750), ("openai:gpt-4o-mini", 2833 + 6 * 5667)])
+@pytest.mark.parametrize(
+    ("model", "most"), [("anthropic:m", 1280 * 1280 / 750), ("openai:gpt-4o-mini", 2833 + 6 * 5667)]
+)
 def test_the_reservation_covers_a_picture(model, most):
     worst = Pricing(AgentConfig(model=model)).worst_case
     assert most < worst(looking()).input - worst(looking("")).input < 3 * most

@@ -10,7 +10,9 @@ from orchestrator.agents.providers.streams import CompletionStream
 from tests.servers.models import Answer, Fail, ModelServer, Raw, Streamed, call
 
 ASK = Request("You are Jim.", (ToolSpec("spend", "Pay.", {"type": "object"}),), (Said("Buy it."),))
-PAYING = Answer("Paying\u2028now, 👍 twice.", [call("spend", amount="5.00"), call("spend")], usage=Usage(900, 40, 500, 100))
+PAYING = Answer(
+    "Paying\u2028now, 👍 twice.", [call("spend", amount="5.00"), call("spend")], usage=Usage(900, 40, 500, 100)
+)
 
 
 def streamed(request=ASK, texts=None):
@@ -47,7 +49,9 @@ async def test_a_broken_stream_is_an_outage_and_gives_no_call(server, dial, mode
     assert caught.value.outage and caught.value.maybe_billed
 
 
-@pytest.mark.parametrize("first", [[Fail(400, message="You must be verified to stream."), "Hi."], [Answer("Hi.", usage=None)]])
+@pytest.mark.parametrize(
+    "first", [[Fail(400, message="You must be verified to stream."), "Hi."], [Answer("Hi.", usage=None)]]
+)
 async def test_a_server_that_streams_badly_is_not_asked_to_again(server, dial, model, first):
     server.script("m", [*first, "Again."])
     provider = dial(model)
@@ -74,4 +78,8 @@ async def test_the_habits_of_compatible_servers_are_understood_at_any_chunk_size
             yield bytes([byte])
 
     message = (await CompletionStream().read(chunks(), print))["choices"][0]["message"]
-    assert message == {"role": "assistant", "reasoning_content": "Hmm é.", "tool_calls": [made("a", "{}"), made("b", "{}")]}
+    assert message == {
+        "role": "assistant",
+        "reasoning_content": "Hmm é.",
+        "tool_calls": [made("a", "{}"), made("b", "{}")],
+    }
