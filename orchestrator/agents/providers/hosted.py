@@ -42,11 +42,14 @@ class Hosted(ABC):
         """The reply in a response's body. A body of the wrong shape raises whatever it causes."""
 
     async def complete(self, request: Request) -> Reply:
+        return await self._complete(request, frozenset(self._unseen))
+
+    async def _complete(self, request: Request, unseen: frozenset[int]) -> Reply:
         """A call that is refused for its stream or its pictures has cost nothing, and is made again without them."""
         if not self._streams:
             request = replace(request, on_text=None)
         try:
-            return await self._call(_without(request, self._unseen))
+            reply = await self._call(_without(request, unseen))
         except self._sdk.APIStatusError as error:
             status, said = error.status_code, error.response.text
             pictures = {hash(turn.picture) for turn in request.turns if isinstance(turn, ToolResult) and turn.picture}
@@ -54,11 +57,13 @@ class Hosted(ABC):
                 return Reply("", stop=Stop.OVERFLOW, usage=Usage(), model=self.endpoint.label)
             if request.on_text and failures.refuses_streams(status, said):
                 self._streams = False
-            elif pictures - self._unseen and failures.refuses_pictures(status, said):
-                self._unseen |= pictures
+            elif pictures - unseen and failures.refuses_pictures(status, said):
+                unseen |= pictures
             else:
                 raise failures.refused(self.endpoint, error.response) from None
-        return await self.complete(request)
+            return await self._complete(request, unseen)
+        self._unseen |= unseen  # only now is it known that the pictures were the cause
+        return reply
 
     async def _call(self, request: Request) -> Reply:
         endpoint, stream, text = self.endpoint, self.stream(), ""
@@ -117,7 +122,7 @@ def read_call(call_id: object, name: object, arguments: object) -> ToolCall:
     return ToolCall(str(call_id or ""), str(name or ""), text if text.strip() else "{}")
 
 
-def _without(request: Request, pictures: set[int]) -> Request:
+def _without(request: Request, pictures: frozenset[int]) -> Request:
     turns = (
         replace(turn, text=f"{turn.text}\n{UNSEEN}", picture="")
         if isinstance(turn, ToolResult) and hash(turn.picture) in pictures

@@ -50,12 +50,13 @@ async def test_a_server_that_refuses_a_picture_gets_a_note_in_its_place(server, 
 
 
 async def test_an_outage_costs_no_picture_and_another_refusal_is_still_reported(server, dial, model):
-    server.script("m", [Fail(500), Fail(400), Fail(400, message="Bad max_tokens")])
+    server.script("m", [Fail(500), Fail(400), Fail(400, message="Bad max_tokens"), "Red."])
     provider = dial(model)
     for said in ("unavailable", "Bad max_tokens"):
         with pytest.raises(ProviderError, match=said):
             await provider.complete(looking())
-    assert [len(seen.pictures) for seen in server.requests] == [1, 1, 0]
+    await provider.complete(looking())
+    assert [len(seen.pictures) for seen in server.requests] == [1, 1, 0, 1]
 
 
 @pytest.mark.parametrize(
