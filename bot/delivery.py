@@ -18,7 +18,8 @@ from bot.pacing import Backoff, Pacer, retry_seconds
 from bot.rendering import Part, keyboard, render
 from orchestrator.chat import cards
 from orchestrator.chat.card import Card, File
-from orchestrator.ledger import outbox, places
+from orchestrator.ledger import bursts, outbox, places
+from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
@@ -31,6 +32,8 @@ STOP_GRACE_SECONDS = 5
 NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 UPLOAD = "upload"  # the digest of a post that is a picture or a file, which is never edited
 UPLOAD_SECONDS = 300
+LONGEST_PROSE = 12_000  # three messages; more comes as a file
+PREVIEW = 1000
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +44,7 @@ class Parcel:
     chat: int
     thread: int | None
     posts: tuple[Post, ...]
+    crowded: bool  # so many results wait for this place that they are to be summed up first
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Piece:
     markup: InlineKeyboardMarkup | None = None
     photo: bytes | None = None
     file: File | None = None
+    silent: bool = True
 
     @property
     def digest(self) -> str:
@@ -60,8 +65,11 @@ class Piece:
 
 def pieces(card: Card, at_least: int) -> list[Piece]:
     """A card that has shrunk keeps its messages, so that its last one never keeps stale buttons."""
+    if len(card.prose) > LONGEST_PROSE and not card.file:
+        preview = f"{clip(card.prose, PREVIEW)}\n\nThe whole answer is in the file below."
+        card = replace(card, prose=preview, file=File("answer.md", card.prose.encode(errors="replace")))
     made = [Piece(Part("", ()), photo=card.photo)] if card.photo else []
-    made += map(Piece, render(card))
+    made += [Piece(part, silent=card.silent or at > 0) for at, part in enumerate(render(card))]  # it rings once
     made[-1] = replace(made[-1], markup=keyboard(card))
     made += [Piece(Part("", ()), file=card.file)] if card.file else []
     return made + [Piece(Part("…", ()))] * (at_least - len(made))
@@ -98,14 +106,22 @@ class Courier:
     def _next(self, tx: Tx) -> Parcel | float:
         """What to send now, or else how many seconds to wait."""
         held: dict[int, float] = {}
-        while found := outbox.next_for(tx, FRONTEND, skip_places=held):
+        slowed: dict[int, float] = {}
+        while found := outbox.next_for(tx, FRONTEND, skip_places=held, skip_routine=slowed):
             row, place = found
             chat, thread = self._chats.address(tx, place)
-            if not (delay := self._pacer.delay(chat)):
-                return Parcel(row, chat, thread, tuple(outbox.posts_of(tx, row, FRONTEND)))
-            held[place.id] = delay
+            if delay := self._pacer.delay(chat):
+                held[place.id] = delay
+            elif row.priority == Priority.ROUTINE and (delay := self._pacer.delay(chat, routine=True)):
+                slowed[place.id] = delay
+            else:
+                return Parcel(
+                    row, chat, thread, tuple(outbox.posts_of(tx, row, FRONTEND)), place.id in bursts.crowded_places(tx)
+                )
         retry = outbox.next_retry(tx)
-        return min([*held.values(), (retry - tx.now).total_seconds() if retry else FALLBACK_POLL_SECONDS])
+        return min(
+            [*held.values(), *slowed.values(), (retry - tx.now).total_seconds() if retry else FALLBACK_POLL_SECONDS]
+        )
 
     async def _attempt(self, parcel: Parcel) -> TelegramError | None:
         """Returns the error if Telegram itself seems to be away."""
@@ -152,6 +168,8 @@ class Courier:
         row, redact, write = parcel.row, self._redact, self._store.write
         if any(post.chat != str(parcel.chat) for post in parcel.posts):  # they were left behind in the old group
             return await write(outbox.forget_posts, row)
+        if parcel.crowded:
+            return await write(bursts.condense, row.place_id)
         card = await self._store.read(cards.draw, row)
         card = replace(card, title=redact(card.title), text=redact(card.text), prose=redact(card.prose))
         made = pieces(card, len(parcel.posts))
@@ -191,7 +209,7 @@ class Courier:
             raise
 
     async def _request(self, parcel: Parcel, piece: Piece, post: Post | None) -> str:
-        text, entities, silent = piece.part.text, piece.part.entities or None, parcel.row.priority == Priority.ROUTINE
+        text, entities = piece.part.text, piece.part.entities or None
         if post:
             await self._bot.edit_message_text(
                 text,
@@ -223,7 +241,7 @@ class Courier:
                 entities=entities,
                 reply_markup=piece.markup,
                 message_thread_id=parcel.thread,
-                disable_notification=silent,
+                disable_notification=piece.silent,
                 disable_web_page_preview=True,
             )
         return str(sent.message_id)

@@ -11,6 +11,7 @@ from telegram.error import RetryAfter
 from orchestrator.settings.config import TelegramConfig
 
 LONGEST_BACKOFF_SECONDS = 30.0
+ROUTINE_SHARE = 0.7
 
 
 def retry_seconds(error: RetryAfter) -> float:
@@ -37,15 +38,17 @@ class Pacer:
         self._free_at: dict[int, float] = defaultdict(float)
         self._recent: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=config.group_per_minute))
 
-    def delay(self, chat: int) -> float:
-        return max(0.0, self._free_at[chat] - time.monotonic())
+    def delay(self, chat: int, *, routine: bool = False) -> float:
+        """Routine traffic leaves a part of a group's minute unused, so that an approval need not wait for the next."""
+        free_at, recent, most = self._free_at[chat], self._recent[chat], self._config.group_per_minute
+        allowed = max(1, int(most * ROUTINE_SHARE)) if routine else most
+        if chat < 0 and len(recent) >= allowed:  # groups have negative ids
+            free_at = max(free_at, recent[-allowed] + 60)
+        return max(0.0, free_at - time.monotonic())
 
     def hold(self, chat: int, seconds: float) -> None:
         self._free_at[chat] = max(self._free_at[chat], time.monotonic() + seconds)
 
     def sent(self, chat: int) -> None:
         self.hold(chat, self._config.pace.total_seconds())
-        recent = self._recent[chat]
-        recent.append(time.monotonic())
-        if chat < 0 and len(recent) == recent.maxlen:  # groups have negative ids
-            self.hold(chat, recent[0] + 60 - time.monotonic())
+        self._recent[chat].append(time.monotonic())

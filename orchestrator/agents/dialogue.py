@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import cast
 
-from orchestrator.agents.process import LINGER, _within
+from orchestrator.agents.process import LINGER, within
 
 LONGEST_LINE = 16_000_000  # bytes; the rest of a longer line is dropped
 KEPT_ERRORS = 100_000  # bytes from the end of standard error
@@ -80,11 +80,11 @@ async def converse(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) ->
             raise OSError(str(error)) from error
         try:
             _signal(process, signal.SIGTERM)
-            await _within(GRACE_SECONDS, dialogue.exited)
+            await within(GRACE_SECONDS, dialogue.exited)
         finally:
             _signal(process, signal.SIGKILL)
             process.close()
-        await _within(LINGER, dialogue.exited)
+        await within(LINGER, dialogue.exited)
 
 
 def _signal(process: asyncio.SubprocessTransport, number: signal.Signals) -> None:

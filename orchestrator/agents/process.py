@@ -63,14 +63,14 @@ async def run_process(
     in_time = False
     try:
         await asyncio.shield(starting)  # cancelled halfway, asyncio would kill the program but not its children
-        in_time = await _within(timeout, output.exited)
+        in_time = await within(timeout, output.exited)
     finally:
         process = await starting
         try:
             if tidy or not in_time:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.get_pid(), signal.SIGKILL)
-            await _within(LINGER, output.drained)
+            await within(LINGER, output.drained)
         finally:
             process.close()
     code = process.get_returncode() if in_time else None
@@ -95,7 +95,7 @@ async def _start(
     return process
 
 
-async def _within(seconds: float, event: asyncio.Event) -> bool:
+async def within(seconds: float, event: asyncio.Event) -> bool:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

@@ -8,7 +8,7 @@ from orchestrator.agents.recap import quoted, section
 from orchestrator.ledger import approvals, journal, memory, preferences, roster, runs, tasks
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Approval, Message, Note, Run, Task
+from orchestrator.store.schema import Approval, Message, Run, Task
 from orchestrator.store.states import RunKind
 from orchestrator.store.tx import Tx
 
@@ -40,8 +40,8 @@ def system(tx: Tx, run: Run, constitution: str, *, has_tools: bool) -> str:
         role and f"Your role: {role}",
         section("The other agents", others),
         constitution and f"The owner's rules for the whole team:\n{constitution}",
-        section("Your notes", map(_note, memory.notes_of(tx, run.project, run.agent))),
-        section("The team's latest decisions", map(_note, memory.recent_decisions(tx, run.project))),
+        section("Your notes", map(memory.line, memory.notes_of(tx, run.project, run.agent))),
+        section("The team's latest decisions", map(memory.line, memory.recent_decisions(tx, run.project))),
     ]
     if run.kind is RunKind.TASK:
         parts += [_how_to_close(runs.task_of(tx, run)), WITH_TOOLS if has_tools else TAGS_INSTEAD_OF_TOOLS]
@@ -85,10 +85,6 @@ def news(messages: Iterable[Message]) -> str:
 
 def _joined(parts: Iterable[str]) -> str:
     return "\n\n".join(filter(None, parts))
-
-
-def _note(note: Note) -> str:
-    return f"{note.id}. " + (f"({note.agent}) " if note.is_decision else "") + one_line(note.text, memory.MAX_NOTE)
 
 
 def _now(tx: Tx) -> str:

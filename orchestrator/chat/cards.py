@@ -81,7 +81,7 @@ def _stuck(task: Task, *, current: bool) -> Card:
         task_button(task, "Give to…", "give"),
         task_button(task, "Cancel", "cancel"),
     )
-    text = f"{task.assignee}: {clip(task.note, 1000)}\n\nChoose below, or reply to this message with a hint."
+    text = f"It is with {task.assignee}. {clip(task.note, 1000)}\n\nChoose below, or reply to this message with a hint."
     if task.draft:
         text += f"\n\nOr send /accept {task.name} to take this result as it is:\n{clip(task.draft, 1500)}"
     return Card(f"🛑 {task.name} is BLOCKED and needs you", text, buttons=(buttons,))

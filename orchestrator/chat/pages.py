@@ -5,7 +5,6 @@ from collections.abc import Callable
 from orchestrator.chat import listings, schedule_cards
 from orchestrator.chat.card import Button, Card
 from orchestrator.ledger import memory, schedules, tasks
-from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Place
 from orchestrator.store.states import Priority, View
@@ -29,10 +28,7 @@ def _tasks(tx: Tx, project: str, offset: int) -> tuple[int, list[Entry]]:
 
 def _notes(tx: Tx, project: str, offset: int) -> tuple[int, list[Entry]]:
     notes = memory.everything(tx, project)
-    return len(notes), [
-        (f"{note.id}. {note.agent}{', decision' if note.is_decision else ''}: {one_line(note.text, 350)}", None)
-        for note in notes[offset : offset + PAGE]
-    ]
+    return len(notes), [(memory.line(note), None) for note in notes[offset : offset + PAGE]]
 
 
 def _schedules(tx: Tx, project: str, offset: int) -> tuple[int, list[Entry]]:

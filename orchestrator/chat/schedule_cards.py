@@ -3,11 +3,10 @@
 from orchestrator.chat.approval_cards import local_time
 from orchestrator.chat.card import Button, Card
 from orchestrator.chat.incoming import Sender
-from orchestrator.ledger import firing, preferences, schedules
+from orchestrator.ledger import firing, outbox, preferences, schedules
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When
-from orchestrator.store import schema as db
-from orchestrator.store.schema import Outgoing, Place, Schedule
+from orchestrator.store.schema import Place, Schedule
 from orchestrator.store.states import Priority, View
 from orchestrator.store.tx import Tx
 
@@ -21,16 +20,7 @@ def line(tx: Tx, schedule: Schedule) -> str:
 
 
 def show(tx: Tx, place: Place, schedule: Schedule, remark: str = "") -> None:
-    view = View.SCHEDULE
-    card = Outgoing(
-        place_id=place.id,
-        view=view,
-        priority=Priority.ANSWER,
-        subject=schedule.id,
-        text=remark,
-        merge_key=f"{view}:{schedule.id}",
-    )
-    db.outbox.add(tx, card)
+    outbox.add_card(tx, View.SCHEDULE, schedule, Priority.ANSWER, remark=remark, place_id=place.id)
 
 
 def draw(tx: Tx, schedule: Schedule, remark: str) -> Card:

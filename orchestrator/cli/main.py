@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from sqlalchemy.exc import DBAPIError
 
-from orchestrator.cli import home, logs, money_commands, schedule_commands, task_commands
+from orchestrator.cli import home, logs, money_commands, note_commands, schedule_commands, task_commands
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings, load
 from orchestrator.store.database import cause
@@ -17,6 +17,7 @@ from orchestrator.store.database import cause
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(task_commands.app, name="task")
 app.add_typer(schedule_commands.app, name="schedule")
+app.add_typer(note_commands.app, name="notes")
 app.add_typer(money_commands.app)
 
 

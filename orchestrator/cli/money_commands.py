@@ -5,7 +5,6 @@ import re
 import sys
 from dataclasses import asdict, fields
 from datetime import datetime
-from decimal import Decimal
 from enum import StrEnum, auto
 from typing import Annotated
 
@@ -16,7 +15,7 @@ from orchestrator.cli import home
 from orchestrator.cli.output import AsJson, print_table, to_json
 from orchestrator.ledger import approvals, decisions, reports, tokens
 from orchestrator.ledger.places import DEFAULT_PROJECT
-from orchestrator.protocol.amounts import cost_text, decimal_text, dollars
+from orchestrator.protocol.amounts import cost_decimal, cost_text, decimal_text, dollars
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import visible
 from orchestrator.protocol.times import parse_duration
@@ -107,7 +106,7 @@ def spend(days: Annotated[int, typer.Option(min=1, max=reports.MAX_DAYS)] = 7, a
 
 
 def _figures(total: reports.Sum) -> dict[str, str | int]:
-    cost = f"{Decimal(total.cost).scaleb(-6):f}"
+    cost = cost_decimal(total.cost)
     return {"payments": decimal_text(total.payments), "model_cost": cost, "unpriced_tokens": total.unpriced}
 
 

@@ -9,6 +9,7 @@ import typer
 from orchestrator.chat import schedule_cards
 from orchestrator.cli import home
 from orchestrator.cli.output import AsJson, print_table, to_json
+from orchestrator.cli.task_commands import home_place
 from orchestrator.ledger import places, preferences, schedules, tasks
 from orchestrator.ledger.places import DEFAULT_PROJECT
 from orchestrator.protocol.errors import CrewlineError
@@ -32,7 +33,7 @@ def add(
 
     def keep(tx: Tx) -> str:
         timing, order = parse_when(when, preferences.zone(tx), tx.now), tasks.Order(settings.redact(" ".join(text)), to)
-        card = schedule_cards.draw(tx, schedules.add(tx, places.place(tx), timing, order), "added")
+        card = schedule_cards.draw(tx, schedules.add(tx, home_place(tx, settings), timing, order), "added")
         return f"{card.title}\n{card.text}"
 
     with home.opened() as (settings, database):
@@ -111,9 +112,9 @@ def preview(
             zone = database.read(preferences.zone)
     try:
         start = datetime.fromisoformat(after) if after else datetime.now(UTC).replace(microsecond=0)
-    except ValueError:
+        moment: datetime | None = (start if start.tzinfo else start.replace(tzinfo=zone)).astimezone(UTC)
+    except (ValueError, OverflowError):
         raise CrewlineError("--after must be an ISO time, such as 2027-03-28T00:00:00+01:00.") from None
-    moment: datetime | None = (start if start.tzinfo else start.replace(tzinfo=zone)).astimezone(UTC)
     assert moment is not None
     schedule = parse_when(when, zone, moment)
     for _ in range(count):

@@ -1,5 +1,6 @@
 """`crewline task …`. These work whether or not the service is up."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -8,12 +9,24 @@ from orchestrator.cli import home
 from orchestrator.cli.output import AsJson, print_table, to_json
 from orchestrator.ledger import places, roster, tasks
 from orchestrator.ledger.places import DEFAULT_PROJECT
+from orchestrator.protocol.amounts import cost_decimal, decimal_text
+from orchestrator.protocol.text import visible
+from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Task
+from orchestrator.store.schema import Place, Task
 from orchestrator.store.tx import Tx
 
-app = typer.Typer(help="Give, list and cancel tasks.", no_args_is_help=True)
+app = typer.Typer(help="Give, list, inspect and cancel tasks.", no_args_is_help=True)
 LISTED = ("id", "name", "state", "requester", "assignee", "blocks", "waiting_on", "result")
+
+
+def home_place(tx: Tx, settings: Settings) -> Place:
+    """Where a command's work is reported, with a team to give it to even if the service has never run."""
+    place = places.place(tx)
+    # This shell may lack the variables that name the service's agents, so those never replace a known team.
+    if settings.agents_from_file or not roster.team(tx, place.project):
+        roster.enrol(tx, place.project)
+    return place
 
 
 @app.command()
@@ -21,17 +34,19 @@ def add(
     text: Annotated[list[str], typer.Argument(help="What to do.")],
     to: Annotated[str | None, typer.Option(help="The agent; by default the lead.")] = None,
     name: Annotated[str | None, typer.Option(help="The task's name; by default made from the text.")] = None,
+    after: Annotated[list[str] | None, typer.Option(help="A task that must close first. Repeat it for more.")] = None,
+    reviewer: Annotated[str | None, typer.Option(help="An agent that must approve the result.")] = None,
+    check: Annotated[str | None, typer.Option(help="A shell command that must pass. Needs an owner.")] = None,
 ) -> None:
     """Give a task."""
 
     def give(tx: Tx) -> Task:
-        place = places.place(tx)
-        # This shell may lack the variables that name the service's agents, so those never replace a known team.
-        if settings.agents_from_file or not roster.team(tx, place.project):
-            roster.enrol(tx, place.project)
-        return tasks.create(tx, place, tasks.Order(settings.redact(" ".join(text)), to, name))
+        order = tasks.Order(settings.redact(" ".join(text)), to, name, tuple(after or ()), reviewer, check)
+        return tasks.create(tx, home_place(tx, settings), order)
 
     with home.opened() as (settings, database):
+        if check:
+            home.sender(database).require_owner()
         task = database.write(give)
     typer.echo(f"Task {task.id}, {task.name}, is with {task.assignee}.")
 
@@ -46,6 +61,26 @@ def list_tasks(as_json: AsJson = False) -> None:
         typer.echo(to_json(rows, indent=2))
     else:
         print_table(LISTED, [list(row.values()) for row in rows], "No tasks yet.")
+
+
+@app.command()
+def show(name: Annotated[str, typer.Argument(help="The task's name or number.")], as_json: AsJson = False) -> None:
+    """Show a task's timeline, tool calls, cost and last error."""
+    from orchestrator.chat import details
+
+    def describe(tx: Tx) -> str:
+        task = tasks.find(tx, DEFAULT_PROJECT, name)
+        if as_json:
+            found = details.gather(tx, task)
+            money = {"model_cost": cost_decimal(found.model_cost), "paid": decimal_text(found.paid)}
+            return to_json(
+                {field: getattr(task, field) for field in (*LISTED, "text")} | asdict(found) | money, indent=2
+            )
+        card = details.card(tx, task, most=1000, width=200)
+        return visible(f"{card.title}\n{card.text}")
+
+    with home.opened() as (_, database):
+        typer.echo(database.read(describe))
 
 
 @app.command()

@@ -78,6 +78,8 @@ class Terminal:
             self.print(card.title, "bold")
         if body := "\n".join(filter(None, (card.text, card.prose))):
             self.print("\n".join(f"   {line}".rstrip() for line in body.split("\n")) if card.title else body)
+        if card.file:
+            self.print(f"   ({card.file.name}, {len(card.file.content):,} bytes, is in the workspace)", "dim")
         labels = []
         for button in (button for row in card.buttons for button in row):
             self.buttons[number := str(next(self._numbers))] = button.label, button.data

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from orchestrator.ledger import journal, preferences, roster, schedules, tasks, tiers
+from orchestrator.ledger import journal, outbox, preferences, roster, schedules, tasks, tiers
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When
@@ -25,7 +25,7 @@ def fire(tx: Tx, schedule: Schedule) -> None:
     )
     schedule = db.schedules.update(tx, schedule, deadline=upcoming, zone=zone.key, deleted=upcoming is None)
     if schedule.deleted:
-        schedules.redraw(tx, schedule)
+        outbox.redraw(tx, View.SCHEDULE, schedule)
     if db.firings.first(tx, db.firings.c.schedule_id == schedule.id, db.firings.c.due == due):  # the clock went back
         return
     firing = db.firings.add(tx, Firing(schedule_id=schedule.id, due=due, missed=tx.now - due > GRACE))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from orchestrator.ledger import approvals, blocks, checks, journal, orders, outbox, runs
+from orchestrator.ledger import approvals, blocks, checks, faults, journal, orders, outbox, runs
 from orchestrator.ledger.runs import Claim
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
@@ -32,8 +32,15 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True) -> list[tuple
         for agent in agents:
             if agent not in answering and (room := task_slots(tx, agent) - held[agent]) > 0:
                 queued = db.runs.all(tx, *ready, c.agent == agent, c.kind == RunKind.TASK, limit=room)
-                claimed += [_take(tx, run, leased) for run in queued if orders.deliver(tx, run)]
+                claimed += [_take(tx, run, leased) for run in queued if _may_start(tx, run)]
     return [(Claim(run.id, run.fence), run) for run in claimed]
+
+
+def _may_start(tx: Tx, run: Run) -> bool:
+    """A run that cannot be delivered stays queued, until its task's timeout makes that a block."""
+    cleared: list[bool] = []
+    faults.contained(tx, f"Starting run {run.id}", lambda: cleared.append(orders.deliver(tx, run)))
+    return any(cleared)
 
 
 def task_slots(tx: Tx, agent: str) -> int:

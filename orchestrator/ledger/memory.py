@@ -36,6 +36,10 @@ def remember(tx: Tx, run: Run, text: str, *, decision: bool) -> Note:
     return db.notes.add(tx, Note(project=run.project, agent=run.agent, text=text, is_decision=decision))
 
 
+def line(note: Note) -> str:
+    return f"{note.id}. {note.agent}{', decision' if note.is_decision else ''}: {one_line(note.text, MAX_NOTE)}"
+
+
 def notes_of(tx: Tx, project: str, agent: str) -> list[Note]:
     return db.notes.all(tx, db.notes.c.project == project, db.notes.c.agent == agent, ~db.notes.c.is_decision)
 

@@ -6,55 +6,62 @@ from datetime import datetime, timedelta
 from sqlalchemy import exists, or_, select
 
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Approval, Outgoing, Place, Post, Task
+from orchestrator.store.schema import Approval, Outgoing, Place, Post, Schedule, Task
 from orchestrator.store.states import ApprovalState, Priority, View, Wait
 from orchestrator.store.tx import Tx
 
 MAX_PAUSE = timedelta(minutes=10)
 MAX_STRIKES = 5
 GIVEN_UP = "given-up"  # marks the note about a dropped message, so that dropping that note makes no other
+Subject = Task | Approval | Schedule
 
 
-def merge_key(view: View, subject: Task | Approval) -> str:
+def merge_key(view: View, subject: Subject) -> str:
     """Each time a task gets stuck it has a card of its own, so that old buttons cannot act on a later attempt."""
     attempt = f":{subject.attempt}" if view is View.STUCK and isinstance(subject, Task) else ""
     return f"{view}:{subject.id}{attempt}"
 
 
 def add_card(
-    tx: Tx, view: View, subject: Task | Approval, priority: Priority, *, remark: str = "", place_id: int | None = None
+    tx: Tx, view: View, subject: Subject, priority: Priority, *, remark: str = "", place_id: int | None = None
 ) -> None:
     card = Outgoing(
         place_id=place_id or subject.place_id,
         view=view,
         priority=priority,
         subject=subject.id,
-        task_id=subject.id if isinstance(subject, Task) else subject.task_id,
+        task_id=subject.id if isinstance(subject, Task) else getattr(subject, "task_id", None),
         text=remark,
         merge_key=merge_key(view, subject),
     )
     db.outbox.add(tx, card)
 
 
-def redraw(tx: Tx, view: View, subject: Task | Approval) -> None:
+def redraw(tx: Tx, view: View, subject: Subject) -> None:
     """Have every card of this subject edited. Changes that come faster than delivery merge into one edit."""
     c = db.outbox.c
     db.outbox.update_all(tx, c.merge_key == merge_key(view, subject), version=c.version + 1, pending=True)
 
 
 def next_for(
-    tx: Tx, frontend: str, *, skip_places: Collection[int] = (), by_priority: bool = True
+    tx: Tx,
+    frontend: str,
+    *,
+    skip_places: Collection[int] = (),
+    skip_routine: Collection[int] = (),
+    by_priority: bool = True,
 ) -> tuple[Outgoing, Place] | None:
     """The most urgent row for this front end. Unsent news of the same task goes first, to keep its story in order."""
     c = db.outbox.c
     ours = select(db.places.c.id).where(db.places.c.frontend.in_((frontend, "")), db.places.c.id.not_in(skip_places))
     due = (c.pending, c.place_id.in_(ours), or_(c.not_before.is_(None), c.not_before <= tx.now))
-    row = db.outbox.first(tx, *due, order=(c.priority,) if by_priority else ())
+    allowed = or_(c.priority < int(Priority.ROUTINE), c.place_id.not_in(skip_routine))
+    row = db.outbox.first(tx, *due, allowed, order=(c.priority,) if by_priority else ())
     if row is None:
         return None
     if row.task_id is not None:
         unsent = ~exists().where(db.posts.c.outgoing_id == c.id)
-        row = db.outbox.first(tx, *due, c.task_id == row.task_id, c.id < row.id, unsent) or row
+        row = db.outbox.first(tx, *due, c.task_id == row.task_id, c.id < row.id, unsent, allowed) or row
     return row, db.places.get(tx, row.place_id)
 
 

@@ -22,7 +22,10 @@ def place(tx: Tx, frontend: str = "", chat: str = "", topic: str = "") -> Place:
 
 def move_chat(tx: Tx, frontend: str, old: str, new: str) -> None:
     """A chat has a new id. Its history, schedules and queued messages follow, since they all point at its places."""
-    db.places.update_all(tx, db.places.c.frontend == frontend, db.places.c.chat == old, chat=new)
+    c = db.places.c
+    # A place that already exists under the new id stays as it is, and the old one is reached through `current_chat`.
+    taken = [place.topic for place in db.places.all(tx, c.frontend == frontend, c.chat == new)]
+    db.places.update_all(tx, c.frontend == frontend, c.chat == old, c.topic.not_in(taken), chat=new)
     preferences.put(tx, f"moved:{frontend}:{old}", new)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import pairwise
 
-from orchestrator.ledger import journal, preferences, roster, tasks
+from orchestrator.ledger import journal, outbox, preferences, roster, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options
 from orchestrator.protocol.text import one_line
@@ -103,12 +103,7 @@ def follow_zone(tx: Tx) -> None:
     for schedule in db.schedules.all(tx, c.deadline > tx.now, c.zone != zone.key):
         when = When(schedule.spec)
         due = schedule.deadline if when.interval else when.after(tx.now, zone)
-        redraw(tx, db.schedules.update(tx, schedule, zone=zone.key, deadline=due))
-
-
-def redraw(tx: Tx, schedule: Schedule) -> None:
-    c = db.outbox.c
-    db.outbox.update_all(tx, c.merge_key == f"{View.SCHEDULE}:{schedule.id}", version=c.version + 1, pending=True)
+        outbox.redraw(tx, View.SCHEDULE, db.schedules.update(tx, schedule, zone=zone.key, deadline=due))
 
 
 def _timed(tx: Tx, place: Place, when: When) -> Schedule:
@@ -119,5 +114,5 @@ def _timed(tx: Tx, place: Place, when: When) -> Schedule:
 
 def _change(tx: Tx, schedule: Schedule, verb: str, **changes: object) -> Schedule:
     journal.record(tx, schedule, "schedule", f"Schedule {schedule.id} {verb}")
-    redraw(tx, schedule)
+    outbox.redraw(tx, View.SCHEDULE, schedule)
     return db.schedules.update(tx, schedule, **changes)

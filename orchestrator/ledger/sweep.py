@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy import Column, func, or_, select
 
-from orchestrator.ledger import blocks, decisions, firing, leases, payments, roster, runs
+from orchestrator.ledger import blocks, decisions, faults, firing, leases, payments, roster, runs
 from orchestrator.protocol.times import duration_text
 from orchestrator.store import schema as db
 from orchestrator.store.records import Condition, Records
@@ -16,6 +17,7 @@ from orchestrator.store.states import Mode, PaymentState, RunKind, RunState, Tas
 from orchestrator.store.tx import Tx
 
 BATCH = 100  # rows of each kind per sweep, so that a backlog never holds up a button
+AFTER_A_FAULT = timedelta(minutes=1)
 
 
 def _on_task_deadline(tx: Tx, task: Task) -> None:
@@ -46,7 +48,7 @@ def _on_silent_payment(tx: Tx, payment: Payment) -> None:
 @dataclass(frozen=True)
 class Timer:
     table: Records[Any]
-    column: ColumnElement[datetime]
+    column: Column[datetime]
     act: Callable[[Tx, Any], None]
     only: tuple[Condition, ...] = ()
 
@@ -77,7 +79,8 @@ def sweep(tx: Tx) -> None:
             row = timer.table.first(tx, timer.column <= tx.now, *timer.only, order=(timer.column,))
             if row is None:
                 break
-            timer.act(tx, row)
+            if not faults.contained(tx, f"The timer of {timer.table.name} row {row.id}", partial(timer.act, tx, row)):
+                timer.table.update(tx, row, **{timer.column.name: tx.now + AFTER_A_FAULT})
 
 
 def time_to_next(tx: Tx) -> timedelta | None:

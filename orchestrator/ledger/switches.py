@@ -3,7 +3,7 @@
 from orchestrator.ledger import approvals, blocks, budgets, journal, leases, places, roster, runs, schedules, tasks
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place
-from orchestrator.store.states import Mode, RunState, TaskState, Wait
+from orchestrator.store.states import AgentKind, Mode, RunKind, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 
@@ -33,6 +33,10 @@ def start_up(tx: Tx, *, alone: bool = False) -> None:
         db.agents.update(tx, agent, active=False)
     for agent in gone:
         _dismiss(tx, project, agent.name)
+    outside = [agent.name for agent in roster.team(tx, project) if agent.kind is AgentKind.EXTERNAL]
+    stranded = (db.runs.c.project == project, db.runs.c.agent.in_(outside), db.runs.c.kind != RunKind.TASK, runs.LIVE)
+    while run := db.runs.first(tx, *stranded):
+        leases.fail(tx, run, f"{run.agent} now works outside Crewline.")
     _restart_clocks(tx, project)
     budgets.reconsider(tx, project)
     schedules.follow_zone(tx)

@@ -81,6 +81,10 @@ def dollars(cents: int) -> str:
     return f"{'-' if cents < 0 else ''}${Decimal(abs(cents)) / 100:,.2f}"
 
 
+def cost_decimal(micros: int) -> str:
+    return f"{Decimal(micros).scaleb(-6):f}"
+
+
 def cost_text(micros: int) -> str:
     amount = Decimal(micros) / 1_000_000
     return f"${amount:,.2f}" if round(amount, 4) >= 1 else f"${amount:.4f}"

@@ -164,10 +164,15 @@ def backend_for(address: str) -> Backend:
         url = sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):
         raise CrewlineError(f"CREWLINE_DATABASE_URL is not a database URL. {URL_FORMS}") from None
+    if "@" in (url.host or ""):  # or a part of the password would be shown as the host that cannot be found
+        raise CrewlineError('CREWLINE_DATABASE_URL has a second "@". Write one in a password as %40.')
     match url.get_backend_name():
         case "sqlite":
             return Sqlite(url)
         case "postgres" | "postgresql":
-            return Postgres(url)
+            try:
+                return Postgres(url)
+            except (sa.exc.ArgumentError, ValueError):
+                raise CrewlineError(f"CREWLINE_DATABASE_URL has an option that cannot be read. {URL_FORMS}") from None
         case other:
             raise CrewlineError(f"CREWLINE_DATABASE_URL names {other}, which Crewline cannot use. {URL_FORMS}")

@@ -15,7 +15,21 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from orchestrator.ledger import blocks, budgets, gate, journal, leases, outbox, payments, runs, sweep, switches, tasks
+from orchestrator.ledger import (
+    blocks,
+    budgets,
+    checks,
+    dependencies,
+    gate,
+    journal,
+    leases,
+    outbox,
+    payments,
+    runs,
+    sweep,
+    switches,
+    tasks,
+)
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.states import ApprovalState, PaymentState, RunKind, RunState, TaskState, View
@@ -28,13 +42,16 @@ ROSTERS = [
     {"jim": MODEL | {"max_tasks": 2}, "clawdy": MODEL, "remote": {"external": True}},
     {"clawdy": {"command": ["true"]}, "jim": MODEL},
     {"jim": MODEL},
-    {"remote": MODEL, "clawdy": MODEL},
+    {"remote": MODEL | {"reviewer": "clawdy"}, "clawdy": MODEL},
+    {"jim": {"external": True}, "clawdy": MODEL},
 ]
 SAID_IN_A_TASK = [
     "[BLOCKED] The site is down.",
     "@clawdy [TASK:{new}] Do a part.",
     "@jim [TASK:{new}] Do a part.\n@remote [TASK:{new}b] Do another.",
     "@clawdy [TASK:{new}] Buy $35 of bolts.\n[BLOCKED] Nothing else works.",
+    "@clawdy [TASK:{new}] after=first Do a part.",
+    "@clawdy [TASK:{new}] reviewer=jim Do a part.\n@jim [TASK:{new}b] after={new} Do another.",
     "[DONE] The result.",
     "[DONE]",
     "Let me think.",
@@ -50,8 +67,19 @@ SAID = {
     RunKind.HINT: ["[RETRY] Try the mirror.", "[RETRY] Buy $100 of credit.", ""],
     RunKind.VERDICT: ["APPROVED: fine.", "REFUSED: too much.", "Perhaps."],
     RunKind.ANSWER: ["The large one.", ""],
+    RunKind.REVIEW: ["APPROVED: fine.", "REFUSED: wrong.", "Perhaps."],
+    RunKind.DEBATE: ["A point.", "Another point.", ""],
 }
-COOPERATIVE = {RunKind.TASK: "[DONE] The result.", RunKind.VERDICT: "APPROVED: fine."}
+COOPERATIVE = {RunKind.TASK: "[DONE] The result.", RunKind.VERDICT: "APPROVED: fine.", RunKind.REVIEW: "APPROVED"}
+ASKED = [
+    "@{agent} [TASK:{new}] Do the job.",
+    "@{agent} [TASK:{new}] Buy $100 of bolts.",
+    "@{agent} hello",
+    "@{agent} [TASK:{new}] after=first reviewer=clawdy Do the job.",
+    "@{agent} [TASK:{new}] check=true Do the job.",
+    "/debate rounds=1 {new}",
+    "/schedule every 2h {agent} Do the job.",
+]
 agents, picks = st.sampled_from(["jim", "clawdy", "remote"]), st.integers(0, 59)
 
 
@@ -67,7 +95,7 @@ def check(desk):
     pending = {one.id: one for one in desk.read(db.approvals.all, db.approvals.c.state == ApprovalState.PENDING)}
 
     def will_move(task):
-        attempt = next((run for run in live if (run.task_id, run.kind) == (task.id, RunKind.TASK)), None)
+        attempt = next((run for run in live if run.task_id == task.id and run.holds_task), None)
         match task.waiting_on, attempt and attempt.state:
             case "owner", None:
                 return (View.STUCK, task.id) in offered
@@ -75,6 +103,9 @@ def check(desk):
                 return task.state is TaskState.BLOCKED and task.deadline
             case None, RunState.READY | RunState.RUNNING:
                 return task.deadline
+            case "tasks", None:
+                needed = [one for one in desk.read(dependencies.needed_by, task) if one.is_open]
+                return needed and all(map(will_move, needed))
             case "tasks", RunState.WAITING:
                 children = [child for child in open_tasks.values() if child.parent_id == task.id]
                 return children and all(map(will_move, children))
@@ -89,7 +120,7 @@ def check(desk):
             assert run.task_id in open_tasks and open_tasks[run.task_id].assignee == run.agent, f"A stray hold: {run}"
         elif run.state is RunState.WAITING:
             assert run.approval_id in pending, f"Nothing will move {run}"
-    assert set(Counter(run.task_id for run in live if run.kind is RunKind.TASK).values()) <= {1}, "Two holders"
+    assert set(Counter(run.task_id for run in live if run.holds_task).values()) <= {1}, "Two holders"
     for task in open_tasks.values():
         assert will_move(task), f"Nothing will move {task}"
 
@@ -109,6 +140,9 @@ class Crewline(RuleBasedStateMachine):
         self.workers_claim()
         return pick([(claim, run) for claim, run in self.held() if not kinds or run.kind in kinds], number)
 
+    def conclude(self, claim, passed):
+        self.desk.write(lambda tx: checks.conclude(tx, runs.held(tx, claim), passed=passed, findings="Exit code."))
+
     def open_task(self, number):
         return pick(self.desk.read(db.tasks.all, tasks.OPEN), number)
 
@@ -125,9 +159,9 @@ class Crewline(RuleBasedStateMachine):
 
     # The owner
 
-    @rule(agent=agents, text=st.sampled_from(["[TASK:{}] Do the job.", "[TASK:{}] Buy $100 of bolts.", "hello"]))
+    @rule(agent=agents, text=st.sampled_from(ASKED))
     def owner_asks(self, agent, text):
-        self.desk.say(f"@{agent} " + text.format(f"job{next(self.numbers)}"))
+        self.desk.say(text.format(agent=agent, new=f"job{next(self.numbers)}"))
 
     @rule(number=picks, button=picks)
     def owner_taps(self, number, button):
@@ -161,7 +195,9 @@ class Crewline(RuleBasedStateMachine):
     @rule(turns=st.lists(st.tuples(picks, picks), min_size=1, max_size=4))
     def agents_reply(self, turns):
         for who, what in turns:
-            if found := self.holder(who):
+            if (found := self.holder(who)) and found[1].kind is RunKind.CHECK:
+                self.conclude(found[0], passed=what % 2)
+            elif found:
                 if what % 5:  # otherwise the news arrived during its model call
                     self.desk.news(found[0])
                 self.desk.reply(found[0], pick(SAID[found[1].kind], what).format(new=f"part{next(self.numbers)}"))
@@ -220,7 +256,7 @@ class Crewline(RuleBasedStateMachine):
     @invariant()
     def promises_hold(self):
         check(self.desk)
-        holders = Counter(run.task_id for _, run in self.held() if run.kind is RunKind.TASK)
+        holders = Counter(run.task_id for _, run in self.held() if run.holds_task)
         assert set(holders.values()) <= {1}, "Two holders"
 
     def drain(self):
@@ -228,17 +264,20 @@ class Crewline(RuleBasedStateMachine):
         desk = self.desk
         desk.configure(agents=dict.fromkeys(("jim", "clawdy", "remote"), MODEL))
         desk.say("/resume")
+        desk.write(db.schedules.update_all, deleted=True, deadline=None)
         for _ in range(60):
             if not desk.read(db.tasks.count, tasks.OPEN) and not desk.read(db.runs.count, runs.LIVE):
                 return
             for shown in desk.chat:
-                if shown.row.merge_key and shown.buttons:
+                if shown.row.view in (View.STUCK, View.APPROVAL) and shown.buttons:
                     desk.tap(shown, next(iter(shown.buttons)))
                 elif "Reply to this message to answer" in shown.text:
                     desk.say("The large one.", reply_to=shown)
             self.workers_claim()
             for claim, run in self.held():
-                if desk.read(runs.holding, claim):
+                if desk.read(runs.holding, claim) and run.kind is RunKind.CHECK:
+                    self.conclude(claim, passed=True)
+                elif desk.read(runs.holding, claim):
                     desk.news(claim)
                     desk.reply(claim, COOPERATIVE.get(run.kind, "Go ahead."))
             self.time_passes(120, renewed=True)

@@ -297,3 +297,18 @@ def test_tasks_from_one_turn_of_conversation_share_a_root(desk):
 def test_text_that_no_database_takes_is_stored_anyway(desk):
     desk.reply(desk.start(text="a\x00b'); DROP TABLE tasks; --"), "[DONE:job] half \ud83d a pair")
     assert (desk.task().text, desk.task().result) == ("a\ufffdb'); DROP TABLE tasks; --", "half \ufffd a pair")
+
+
+def test_a_conversation_with_an_agent_that_has_moved_outside_is_not_stranded(desk):
+    desk.say("hello")
+    desk.configure(agents=TEAM | {"jim": {"external": True}})
+    desk.message("jim could not answer", "outside Crewline")
+
+
+def test_a_timer_that_fails_does_not_stop_the_others(desk):
+    desk.say("/schedule every 1m report")
+    desk.write(db.schedules.update_all, spec="not a schedule")
+    desk.start()
+    desk.advance("10m")
+    desk.message("No sign of life")
+    assert len(desk.messages("The timer of schedules row 1 failed")) == 1

@@ -189,3 +189,15 @@ def test_cached_tokens_are_priced_an_unpriced_model_is_counted_and_raise_lets_wo
         crew.tg.wait_for(words)
     total = crew.read(reports.spending, "default", 2).total
     assert (total.cost, total.unpriced) == (100 * 10 + 800 * 1 + 100 * 12 + 10 * 20, 120)
+
+
+def test_a_denied_tool_does_not_run_after_its_rule_is_removed(crew):
+    crew.config["tools"] = {"write_file": {"approval": True}}
+    crew.script("jim", lambda seen: f"[DONE] {seen.last}" if seen.step else call("write_file", path="a", content="x"))
+    crew.serve().owner.say("@jim [TASK:job] Write it.")
+    card = crew.tg.wait_for("write_file", button="Deny")
+    crew.stop()
+    del crew.config["tools"]
+    crew.serve().owner.tap(card, "Deny")
+    crew.tg.wait_for("is DONE", "nothing was done")
+    assert not (crew.workspace / "a").exists()

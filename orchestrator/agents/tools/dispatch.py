@@ -10,7 +10,7 @@ from orchestrator.agents.providers.base import ToolResult
 from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Shown, Tool, Use
 from orchestrator.agents.tools.output import MAX_RESULT, fitted
 from orchestrator.agents.transcript import Pending
-from orchestrator.ledger import gate, payments, runs
+from orchestrator.ledger import approvals, gate, payments, runs
 from orchestrator.ledger.gate import Action, Go, Spend, Told, Waiting
 from orchestrator.protocol.amounts import parse_amount
 from orchestrator.protocol.errors import CrewlineError
@@ -93,6 +93,9 @@ def _admit(tx: Tx, use: Use, pending: Pending, tool: Tool, arguments: Arguments,
         verdict = gate.INTERRUPTED
     elif action := _action(job, tool, arguments):
         verdict = gate.permit(tx, job.claim, f"permit:{pending.key}", action, repeatable=tool.repeatable)
+    elif approvals.of_call(tx, run, f"permit:{pending.key}") or (tool.run and approvals.of_call(tx, run, pending.key)):
+        # The rule that made it ask is gone, but the answer may have been no.
+        verdict = Told("The settings changed since this was asked, so nothing was done.", failed=True)
     if isinstance(verdict, Go) and tool.act:
         verdict = tool.act(tx, use, arguments)
     if isinstance(verdict, Told):

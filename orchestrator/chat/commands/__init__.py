@@ -31,7 +31,7 @@ COMMANDS = {name: command for group in GROUPS for name, command in group.command
 
 def run(tx: Tx, message: Incoming) -> bool:
     """Run the message if it is a command."""
-    found = re.fullmatch(r"/(\w+)(?:\s+(.*))?", message.text.strip(), re.DOTALL)
+    found = re.fullmatch(r"/(\w+):?(?:\s+(.*))?", message.text.strip(), re.DOTALL)
     if found is None:
         return False
     name = "help" if found[1].lower() == "start" else found[1].lower()

@@ -1,0 +1,35 @@
+"""`crewline notes …`"""
+
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import home
+from orchestrator.cli.output import AsJson, to_json
+from orchestrator.ledger import memory, places
+from orchestrator.ledger.places import DEFAULT_PROJECT
+from orchestrator.protocol.text import one_line
+
+app = typer.Typer(help="The agents' notes and decisions.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_notes(as_json: AsJson = False) -> None:
+    """List them."""
+    with home.opened() as (_, database):
+        notes = database.read(memory.everything, DEFAULT_PROJECT)
+    if as_json:
+        rows = [
+            {"id": n.id, "at": n.created_at, "agent": n.agent, "decision": n.is_decision, "text": n.text} for n in notes
+        ]
+        typer.echo(to_json(rows, indent=2))
+    else:
+        typer.echo("\n".join(map(memory.line, notes)) or "None yet.")
+
+
+@app.command()
+def delete(number: Annotated[str, typer.Argument(help="The entry's number.")]) -> None:
+    """Delete one."""
+    with home.opened() as (_, database):
+        note = database.write(lambda tx: memory.forget(tx, places.place(tx), number))
+    typer.echo(f"Deleted: {one_line(note.text)}")

@@ -1,0 +1,26 @@
+"""Keeps one bad row from stopping everything else."""
+
+import logging
+from collections.abc import Callable
+
+from orchestrator.ledger import journal, places
+from orchestrator.store.backends import is_outage
+from orchestrator.store.states import Priority
+from orchestrator.store.tx import Tx
+
+log = logging.getLogger(__name__)
+
+
+def contained(tx: Tx, what: str, operation: Callable[[], object]) -> bool:
+    """Run an operation. If Crewline's own code fails in it, undo it, tell the owner once and return False."""
+    try:
+        with tx.connection.begin_nested():
+            operation()
+    except Exception as error:
+        if is_outage(error):
+            raise
+        log.exception("%s failed.", what)
+        headline, detail = f"⚠️ {what} failed", f"{type(error).__name__}. Other work goes on; the log has the details."
+        journal.record(tx, places.place(tx), "error", headline, detail, tell=Priority.URGENT, once=f"error:{what}")
+        return False
+    return True

@@ -1,0 +1,68 @@
+"""The examples in the manual work."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from orchestrator.chat.commands import COMMANDS
+from orchestrator.store import schema as db
+from tests.desk import Desk
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+
+
+@pytest.fixture
+def chat(tmp_path):
+    with Desk(f"sqlite:///{tmp_path}/crewline.db") as desk:
+        yield desk
+
+
+@pytest.mark.parametrize("page", ["agents.md", "schedules.md", "telegram.md"])
+def test_each_chat_example_is_accepted(chat, page):
+    lines = [line for block in blocks(page, "text") for line in block.splitlines()]
+    assert lines
+    for line in lines:
+        before = [chat.rows(table) for table in (db.tasks, db.runs, db.schedules, db.preferences)]
+        answer = chat.say(line)
+        assert [chat.rows(table) for table in (db.tasks, db.runs, db.schedules, db.preferences)] != before, answer
+
+
+def test_each_form_of_schedule_is_understood(chat):
+    table = PAGES["schedules.md"].partition("| Form |")[2].partition("\n\n")[0]
+    forms = re.findall("`(.*?)`", table)
+    assert len(forms) > 10
+    for form in forms:
+        assert "added" in chat.say(f"/schedule {form} report"), form
+
+
+def test_every_chat_command_is_documented():
+    assert [name for name in COMMANDS if f"`/{name}" not in PAGES["telegram.md"]] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for page, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\((?:docs/)?([\w-]+\.md)(?:#([\w-]+))?\)", text):
+            headings = re.findall(r"^#+ (.*)", PAGES[target], re.MULTILINE)
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings
+            ], page
+
+
+@pytest.mark.parametrize("example", blocks("agents.md", "toml"), ids=["claude", "both", "gpt", "local"])
+def test_each_documented_team_finishes_a_task(crew, example):
+    crew.config["agents"] = agents = tomllib.loads(example)["agents"]
+    for name, agent in agents.items():
+        agent["base_url"] = crew.models.base_url(agent["model"])
+        crew.script(name, lambda seen: "APPROVED" if "Review the result" in seen.first else "[DONE] It is 42.")
+    crew.serve()
+    for name in agents:
+        crew.owner.say(f"/task {name} add it up")
+        crew.tg.wait_for(f"is DONE ({name}")
+    assert crew.models.refusals == []
