@@ -1,7 +1,8 @@
-"""Telegram only: receiving, identity, rendering, delivery."""
+"""Telegram only: receiving, identity, rendering, delivery. The library is loaded only when there is a token."""
 
-from orchestrator.chat.frontend import FrontEnd
+from orchestrator.chat.frontend import Finding, FrontEnd, Grade
 from orchestrator.settings.load import Settings
+from orchestrator.store.database import Database
 from orchestrator.store.store import Store
 
 
@@ -11,3 +12,27 @@ def create(settings: Settings, store: Store) -> FrontEnd | None:
     from bot.frontend import Telegram
 
     return Telegram(settings, settings.telegram, store)
+
+
+def identify(settings: Settings) -> str | None:
+    if settings.telegram is None:
+        return None
+    from bot import checkup
+
+    return f"@{checkup.username(settings.telegram)}"
+
+
+def invite(settings: Settings, database: Database) -> str | None:
+    if settings.telegram is None:
+        return None
+    from bot import checkup, pairing
+
+    return database.write(pairing.invitation, settings.telegram, checkup.username(settings.telegram))
+
+
+def examine(settings: Settings, database: Database | None) -> list[Finding]:
+    if settings.telegram is None:
+        return [Finding("telegram", Grade.WARN, "No usable bot token, so only the console works. Run: crewline setup")]
+    from bot import checkup
+
+    return checkup.examine(settings.telegram, database)

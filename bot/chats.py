@@ -1,9 +1,9 @@
-"""Which chats Crewline listens to, and who is an owner there."""
+"""Which chats Crewline listens to, and who is an owner there. Configured ids win over those from pairing."""
 
 from telegram import Chat, Message, User
 
 from orchestrator.chat.incoming import Sender
-from orchestrator.ledger import places
+from orchestrator.ledger import pairing, places
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import TelegramSettings
 from orchestrator.store.schema import Place
@@ -14,31 +14,54 @@ GENERAL_TOPIC = 1
 
 
 class Chats:
-    def __init__(self, settings: TelegramSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: TelegramSettings, members: tuple[int, ...] = ()) -> None:
+        self.settings, self._members, self._last_owners = settings, members, settings.owner_ids
+
+    def owners(self, tx: Tx) -> frozenset[int]:
+        """Empty until someone has paired."""
+        if self.settings.owner_ids:
+            return self.settings.owner_ids
+        paired = pairing.owner(tx, FRONTEND)
+        return frozenset([int(paired)] if paired else [])
+
+    def group(self, tx: Tx) -> int | None:
+        """The home group, under its present id."""
+        chosen = self.settings.group_id or pairing.home(tx, FRONTEND, list(map(str, self.owners(tx))))
+        return _current(tx, chosen) if chosen else None
 
     def home(self, tx: Tx) -> int:
-        """The group, under its present id, or with none the private chat of an owner."""
-        configured = self._settings.group_id or min(self._settings.owner_ids)
-        return int(places.current_chat(tx, FRONTEND, str(configured)))
+        """The group, or with none the private chat of an owner. There must be an owner."""
+        return self.group(tx) or min(self.owners(tx))
 
-    def is_ours(self, tx: Tx, chat: Chat) -> bool:
-        private = chat.type == Chat.PRIVATE and chat.id in self._settings.owner_ids
-        return private or int(places.current_chat(tx, FRONTEND, str(chat.id))) == self.home(tx)
+    def is_ours(self, tx: Tx, chat: Chat | int) -> bool:
+        """A private chat has its user's id. A member's is not ours, since no owner would see its cards."""
+        chat = chat.id if isinstance(chat, Chat) else chat
+        owners = self._last_owners = self.owners(tx)
+        return chat in owners or (bool(owners) and _current(tx, chat) == self.group(tx))
 
-    def sender(self, user: User | None) -> Sender | None:
-        """None for anyone who may not command. Only the numeric id counts; the name is for display."""
-        if user is None or user.id not in self._settings.owner_ids:
+    def sender(self, user: User | None, tx: Tx | None = None) -> Sender | None:
+        """None for anyone who may not give work. Only the numeric id counts; the name is for display.
+
+        Without a transaction it goes by the owners that `is_ours` last saw, which is no ground for obeying anyone.
+        """
+        owners = self.owners(tx) if tx else self._last_owners
+        if user is None or user.id not in (*owners, *self._members):
             return None
-        return Sender(f"{one_line(user.full_name, 40)} ({user.id})", is_owner=True)
+        return Sender(f"{one_line(user.full_name, 40)} ({user.id})", is_owner=user.id in owners)
 
     def place(self, tx: Tx, chat: Chat, message: Message | None) -> Place:
         # Ordinary reply chains carry a thread id too, and the General topic must be addressed without one.
         topic = message.message_thread_id if message and message.is_topic_message else None
-        chat_id = places.current_chat(tx, FRONTEND, str(chat.id))
-        return places.place(tx, FRONTEND, chat_id, "" if topic in (None, GENERAL_TOPIC) else str(topic))
+        return places.place(
+            tx, FRONTEND, str(_current(tx, chat.id)), "" if topic in (None, GENERAL_TOPIC) else str(topic)
+        )
 
     def address(self, tx: Tx, place: Place) -> tuple[int, int | None]:
-        """The chat and the thread to send to."""
-        chat = int(places.current_chat(tx, FRONTEND, place.chat)) if place.chat else self.home(tx)
-        return chat, int(place.topic) if place.topic else None
+        """The chat and the thread to send to. News for a former home or a former owner goes to the present home."""
+        if place.chat and self.is_ours(tx, int(place.chat)):
+            return _current(tx, place.chat), int(place.topic) if place.topic else None
+        return self.home(tx), None
+
+
+def _current(tx: Tx, chat: int | str) -> int:
+    return int(places.current_chat(tx, FRONTEND, str(chat)))

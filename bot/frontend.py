@@ -6,56 +6,44 @@ from contextlib import suppress
 
 from telegram import Bot, BotCommand
 from telegram.error import InvalidToken, TelegramError
-from telegram.request import HTTPXRequest
 
-from bot.chats import FRONTEND, Chats
+from bot.chats import Chats
+from bot.client import UNREACHABLE, WRONG_TOKEN, connected
 from bot.delivery import Courier
 from bot.handling import Handler
 from bot.pacing import Backoff
-from bot.polling import poll
+from bot.pairing import Usher, bring_cards
+from bot.polling import Poller
 from bot.presence import Presence
 from orchestrator.chat.commands import COMMANDS
-from orchestrator.ledger import outbox
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings, TelegramSettings
 from orchestrator.store.store import Store
-
-WRONG_TOKEN = "Telegram refused TELEGRAM_BOT_TOKEN. Copy the bot's token from @BotFather again."
-SEND_SECONDS = 20  # generous, since a send that times out may have arrived and is then repeated
 
 log = logging.getLogger(__name__)
 
 
 class Telegram:
     def __init__(self, settings: Settings, telegram: TelegramSettings, store: Store) -> None:
-        if not telegram.owner_ids:
-            raise CrewlineError(
-                "TELEGRAM_USER_ID is not set, so nobody could command the bot. Set it to your numeric id."
-            )
         self._settings, self._telegram, self._store = settings, telegram, store
+        self._chats = Chats(telegram, settings.config.telegram.members)
 
     async def run(self) -> None:
-        api = (self._telegram.api_url or "https://api.telegram.org").rstrip("/")
-        requests = (
-            HTTPXRequest(read_timeout=SEND_SECONDS, write_timeout=SEND_SECONDS),
-            HTTPXRequest(connection_pool_size=1),
-        )
-        bot = Bot(self._telegram.token, f"{api}/bot", f"{api}/file/bot", *requests)
-        chats = Chats(self._telegram)
         try:
-            await self._greet(bot)
-            await self._store.write(outbox.repost_open, FRONTEND)
-            async with asyncio.TaskGroup() as loops:
-                loops.create_task(poll(bot, requests[1], self._store))
-                loops.create_task(Handler(bot, self._store, chats, self._settings).run())
-                loops.create_task(Courier(bot, self._store, chats, self._settings).run())
-                loops.create_task(Presence(bot, self._store, chats).run())
+            async with connected(self._telegram) as (bot, line), asyncio.TaskGroup() as loops:
+                await self._greet(bot)
+                usher = Usher(bot, self._store, self._telegram)
+                await usher.prepare()
+                loops.create_task(Poller(bot, line, self._store).run())
+                loops.create_task(Handler(bot, self._store, self._chats, self._settings).run())
                 loops.create_task(self._set_menu(bot))
+                await usher.wait_for_owner()
+                await self._store.write(bring_cards, self._chats)
+                loops.create_task(Courier(bot, self._store, self._chats, self._settings).run())
+                loops.create_task(Presence(bot, self._store, self._chats).run())
+                loops.create_task(usher.watch_privacy())
         except* InvalidToken:
-            raise CrewlineError(WRONG_TOKEN) from None
-        finally:
-            for request in requests:
-                await request.shutdown()
+            raise CrewlineError(f"{WRONG_TOKEN} `crewline setup` saves it.") from None
 
     async def _greet(self, bot: Bot) -> None:
         """Agents work on while Telegram cannot be reached, and their news waits in the outbox."""
@@ -68,7 +56,7 @@ class Telegram:
             except InvalidToken:
                 raise
             except TelegramError as error:
-                log.warning("Telegram cannot be reached (%s). Check the network and TELEGRAM_API_URL.", error)
+                log.warning(UNREACHABLE, error)
                 await backoff.wait(error)
 
     async def _set_menu(self, bot: Bot) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from telegram import Bot, CallbackQuery, Chat, Message, MessageEntity, Update
 from telegram.error import TelegramError
 
+from bot import pairing
 from bot.attachments import Arrival, Porter
 from bot.chats import FRONTEND, Chats
 from bot.polling import source
@@ -43,15 +44,18 @@ class Handler:
                 for stored in waiting:
                     if await self._porter.takes(stored, answers):
                         continue
-                    if toast := await self._store.write(self._handle, stored):
-                        answers.create_task(self._answer(stored.body["callback_query"]["id"], toast))
+                    if answer := await self._store.write(self._handle, stored):
+                        answers.create_task(self._answer(stored, self._redact(answer)))
                 if not waiting:
                     await watch.wait()
 
-    async def _answer(self, query_id: str, toast: str) -> None:
-        """Best effort: the decision is already committed, and its card will show it."""
+    async def _answer(self, stored: db.Update, text: str) -> None:
+        """Best effort. A press is already committed, and its card will show it; an outsider is owed nothing."""
         with suppress(TelegramError):
-            await self._bot.answer_callback_query(query_id, clip(self._redact(toast), MAX_TOAST))
+            if query := stored.body.get("callback_query"):
+                await self._bot.answer_callback_query(query["id"], clip(text, MAX_TOAST))
+            else:
+                await self._bot.send_message(stored.body["message"]["chat"]["id"], text)
 
     def _handle(self, tx: Tx, stored: db.Update, arrival: Arrival | None = None) -> str | None:
         if not inbox.take(tx, stored):
@@ -61,6 +65,8 @@ class Handler:
                 update = Update.de_json(stored.body, self._bot)
                 if update.callback_query:
                     return self._press(tx, update.callback_query)
+                if update.message and (answer := pairing.admit(tx, self._chats, self._bot, update.message)):
+                    return answer if isinstance(answer, str) else None
                 if message := update.message or update.edited_message:
                     self._read(tx, message, arrival, edited=update.message is None)
         except Exception as error:  # one update that cannot be handled must not stop those behind it
@@ -76,7 +82,7 @@ class Handler:
     def _press(self, tx: Tx, query: CallbackQuery) -> str | None:
         if query.message is None or not self._chats.is_ours(tx, query.message.chat):
             return None
-        sender = self._chats.sender(query.from_user)
+        sender = self._chats.sender(query.from_user, tx)
         if sender is None:
             return "Only an owner can use these buttons."
         message = query.message if isinstance(query.message, Message) else None  # an old one comes as a stub
@@ -85,13 +91,13 @@ class Handler:
     def _read(self, tx: Tx, message: Message, arrival: Arrival | None, *, edited: bool) -> None:
         old, new = message.migrate_from_chat_id or message.chat.id, message.migrate_to_chat_id or message.chat.id
         if old != new:
-            return places.move_chat(tx, FRONTEND, str(old), str(new)) if old == self._chats.home(tx) else None
+            return places.move_chat(tx, FRONTEND, str(old), str(new)) if old == self._chats.group(tx) else None
         if not self._chats.is_ours(tx, message.chat):
-            return log.info("Ignoring chat %d, which is not TELEGRAM_GROUP_ID or an owner's.", message.chat.id)
+            return log.info("Ignoring chat %d, which is neither the home group nor an owner's.", message.chat.id)
         place, text = self._chats.place(tx, message.chat, message), self._text(message)
-        sender = None if message.sender_chat else self._chats.sender(message.from_user)
+        sender = None if message.sender_chat else self._chats.sender(message.from_user, tx)
         if sender is None or edited:
-            return self._overhear(tx, place, message, text, by_owner=sender is not None)
+            return self._overhear(tx, place, message, text)
         if text is None and arrival is None:
             return None
         answered = message.reply_to_message
@@ -100,7 +106,7 @@ class Handler:
         incoming = Incoming(place, sender, text or "", row, quoted, drafts=message.chat.type == Chat.PRIVATE)
         return arrival.hand_over(tx, incoming, self._text) if arrival else intake.receive(tx, incoming)
 
-    def _overhear(self, tx: Tx, place: Place, message: Message, text: str | None, *, by_owner: bool) -> None:
+    def _overhear(self, tx: Tx, place: Place, message: Message, text: str | None) -> None:
         """Log it, and say why nothing happened where an owner might think that something had."""
         if not text:
             return

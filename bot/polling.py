@@ -10,8 +10,11 @@ from telegram import Bot
 from telegram.error import Conflict, InvalidToken, TelegramError, TimedOut
 from telegram.request import BaseRequest
 
+from bot.chats import FRONTEND
 from bot.pacing import Backoff
-from orchestrator.ledger import inbox, journal, places
+from bot.pairing import sealed
+from orchestrator.ledger import health, inbox, journal, places
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.states import Priority
 from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
@@ -19,8 +22,17 @@ from orchestrator.store.tx import Tx
 POLL_SECONDS = 25
 STALL_SECONDS = POLL_SECONDS + 10
 WANTED = ("message", "edited_message", "callback_query")
-CONFLICTS_BEFORE_ALERT = 4  # a brief one is normal after a restart
-RIVAL = "Another program is polling with this bot's token, or a webhook is set. Stop it, or give Crewline its own bot."
+FAILURES_BEFORE_ALERT = 4  # a brief conflict is normal after a restart
+STALLS_BEFORE_EXIT = 4
+RIVAL = "Another program is polling with this bot's token. Stop it, or give Crewline a bot of its own."
+WEBHOOK = (
+    "A webhook is set for this bot, so its messages go to another program. Give Crewline a bot of its own, "
+    "or end the webhook by opening https://api.telegram.org/bot<token>/deleteWebhook"
+)
+STALLED = (
+    "Telegram answers other calls, but every poll hangs, even on a new connection. "
+    "Check any proxy and TELEGRAM_API_URL, and start Crewline again."
+)
 
 log = logging.getLogger(__name__)
 
@@ -30,40 +42,73 @@ def source(bot: Bot) -> str:
     return f"telegram:{bot.id}"
 
 
-async def poll(bot: Bot, line: BaseRequest, store: Store) -> None:
-    offset, conflicts, backoff = 0, 0, Backoff()
-    while True:
-        try:
-            updates = await _fetch(bot, line, offset)
-        except InvalidToken:
-            raise
-        except TelegramError as error:
-            log.warning("Telegram gave no updates: %s", RIVAL if isinstance(error, Conflict) else error)
-            conflicts += isinstance(error, Conflict)
-            if isinstance(error, Conflict) and conflicts >= CONFLICTS_BEFORE_ALERT:
-                await store.write(_report_deafness)
-            await backoff.wait(error)
-            continue
-        conflicts, backoff = 0, Backoff()
-        if updates:
-            await store.write(inbox.store, source(bot), {str(update["update_id"]): update for update in updates})
-        # An offset confirms what is stored. It is dropped after use, since ids may start lower after a quiet week.
-        offset = updates[-1]["update_id"] + 1 if updates else 0
-
-
-async def _fetch(bot: Bot, line: BaseRequest, offset: int) -> list[dict[str, Any]]:
+async def fetch(bot: Bot, line: BaseRequest, **query: object) -> list[dict[str, Any]]:
     """Updates are parsed only once they are stored. One that the library cannot read would else fail every poll."""
-    query = {"timeout": POLL_SECONDS, "allowed_updates": json.dumps(WANTED)} | ({"offset": offset} if offset else {})
     try:
         async with asyncio.timeout(STALL_SECONDS):
             updates = await line.post(f"{bot.base_url}/getUpdates?{urlencode(query)}", read_timeout=None)
-    except (TimeoutError, TimedOut):
-        await line.shutdown()  # its one connection may be stuck, so the next poll gets a new client
-        await line.initialize()
+    except TimeoutError:
         raise TimedOut from None
     return cast(list[dict[str, Any]], updates)
 
 
-def _report_deafness(tx: Tx) -> None:
+class Poller:
+    def __init__(self, bot: Bot, line: BaseRequest, store: Store) -> None:
+        self._bot, self._line, self._store = bot, line, store
+        self._backoff, self._conflicts, self._stalls = Backoff(), 0, 0
+
+    async def run(self) -> None:
+        offset: dict[str, int] = {}
+        await self._store.write(health.report, FRONTEND, None)
+        while True:
+            # Where something cuts off long polls, a short one still gets through.
+            seconds = 0 if self._stalls else POLL_SECONDS
+            try:
+                updates = await fetch(
+                    self._bot, self._line, timeout=seconds, allowed_updates=json.dumps(WANTED), **offset
+                )
+            except InvalidToken:
+                raise
+            except TelegramError as error:
+                await self._failed(error)
+                continue
+            if self._backoff.failures and await self._store.write(health.report, FRONTEND, None):
+                log.info("Telegram is healthy again.")
+            self._backoff, self._conflicts, self._stalls = Backoff(), 0, 0
+            if updates:
+                received = {str(update["update_id"]): sealed(update) for update in updates}
+                await self._store.write(inbox.store, source(self._bot), received)
+            # An offset confirms what is stored. It is dropped after use, as ids may start lower after a quiet week.
+            offset = {"offset": updates[-1]["update_id"] + 1} if updates else {}
+
+    async def _failed(self, error: TelegramError) -> None:
+        conflict = isinstance(error, Conflict)
+        cause = (WEBHOOK if "webhook" in error.message else RIVAL) if conflict else ""
+        log.warning("Telegram gave no updates: %s", cause or error)
+        self._conflicts += conflict
+        if conflict and self._conflicts >= FAILURES_BEFORE_ALERT:
+            if await self._store.write(_report_deafness, cause):
+                log.error("Telegram is unhealthy. %s", cause)
+        elif self._conflicts < FAILURES_BEFORE_ALERT <= self._backoff.failures + 1:
+            await self._store.write(health.report, FRONTEND, "Polls keep failing. Check the network and the log.")
+        if isinstance(error, TimedOut):
+            await self._rebuild()
+        await self._backoff.wait(error)
+
+    async def _rebuild(self) -> None:
+        """The line's one connection may be stuck. An outage is no stall: a restart would only interrupt the agents."""
+        try:
+            await self._bot.get_me()
+            self._stalls += 1
+        except TelegramError:
+            self._stalls = 0
+        if self._stalls >= STALLS_BEFORE_EXIT:
+            raise CrewlineError(STALLED)
+        await self._line.shutdown()
+        await self._line.initialize()
+
+
+def _report_deafness(tx: Tx, cause: str) -> bool:
     headline, once = "⚠️ Crewline cannot hear this chat", f"deaf:{tx.now:%F %H}"
-    journal.record(tx, places.place(tx), "deaf", headline, RIVAL, tell=Priority.URGENT, once=once)
+    journal.record(tx, places.place(tx), "deaf", headline, cause, tell=Priority.URGENT, once=once)
+    return health.report(tx, FRONTEND, cause)

@@ -1,14 +1,23 @@
 """What the service asks of a chat front end.
 
 A package offers one through an entry point in the group `crewline.frontends`: a function that takes the settings
-and the store, and returns None when it is not configured.
+and the store, and returns None when it is not configured. If the module that holds that function also has the
+functions of `Guide`, it takes part in `crewline setup`, `crewline pair` and `crewline doctor`.
 """
 
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import Protocol, runtime_checkable
 
 from orchestrator.settings.load import Settings
+from orchestrator.store.database import Database
 from orchestrator.store.store import Store
+
+GROUP = "crewline.frontends"
+CHAT_ROLE = "chat"  # held by the one process that runs the front ends
 
 
 class FrontEnd(Protocol):
@@ -17,3 +26,35 @@ class FrontEnd(Protocol):
 
 
 MakeFrontEnd = Callable[[Settings, Store], FrontEnd | None]
+
+
+class Grade(StrEnum):
+    OK = "ok"
+    WARN = "warn"  # Crewline works, but less well than it could
+    FAIL = "FAIL"
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    grade: Grade
+    text: str  # unless all is well, the cause and the cure
+
+
+@runtime_checkable
+class Guide(Protocol):
+    """Each of these blocks, and gives nothing when the front end is not configured."""
+
+    def identify(self, settings: Settings) -> str | None:
+        """The name that the front end's credentials belong to. Raises CrewlineError if they do not work."""
+
+    def invite(self, settings: Settings, database: Database) -> str | None:
+        """A new invitation to become the owner, to be shown at a terminal and never logged."""
+
+    def examine(self, settings: Settings, database: Database | None) -> Iterable[Finding]:
+        """Check everything, changing nothing. There is no database if it could not be opened."""
+
+
+def guides() -> list[Guide]:
+    modules: list[object] = [import_module(entry.module) for entry in entry_points(group=GROUP)]
+    return [module for module in modules if isinstance(module, Guide)]

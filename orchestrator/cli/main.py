@@ -23,10 +23,15 @@ app.add_typer(money_commands.app)
 
 @app.callback(invoke_without_command=True)
 def start(context: typer.Context) -> None:
-    """Run a team of AI agents from a Telegram group. With no command: run, or open the console if there is no bot."""
+    """Run a team of AI agents from a Telegram group. With no command: set up, then run or open the console."""
     if context.invoked_subcommand:
         return
     settings = load()
+    if not settings.config.agents and home.at_terminal():
+        from orchestrator.cli.setup import interview
+
+        interview(again=False)
+        settings = load()
     if not settings.config.agents:
         no_key = f"No model key is set. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, here or in {settings.home / '.env'}."
         if not home.at_terminal():
@@ -67,6 +72,44 @@ def demo() -> None:
     from orchestrator.cli.demo import run_demo
 
     run_demo()
+
+
+@app.command()
+def setup() -> None:
+    """Ask for the bot token and a model, try them, and save them."""
+    from orchestrator.cli.setup import interview
+
+    if not home.at_terminal():
+        raise CrewlineError(
+            "`crewline setup` asks questions, so it needs a terminal. Without one, set TELEGRAM_BOT_TOKEN and "
+            "ANTHROPIC_API_KEY or OPENAI_API_KEY, and run `crewline run`."
+        )
+    interview(again=True)
+    load()
+    typer.echo("Run `crewline` to start, or restart it if it is running. `crewline doctor` checks everything.")
+
+
+@app.command()
+def pair() -> None:
+    """Print a new pairing link. Whoever opens it becomes the owner, in place of any who paired before."""
+    from orchestrator.chat.frontend import guides
+
+    with home.opened() as (settings, database):
+        if not home.sender(database).is_owner:
+            raise CrewlineError(f"A pairing link makes an owner, so it needs a terminal or {home.OWNER_TOKEN}.")
+        invitations = [text for guide in guides() if (text := guide.invite(settings, database))]
+    if not invitations:
+        raise CrewlineError("There is no bot to pair with. Run: crewline setup")
+    typer.echo("\n".join([*invitations, "The bot answers while Crewline is running."]))
+
+
+@app.command()
+def doctor() -> None:
+    """Check the whole installation, and give the cure for whatever is wrong."""
+    from orchestrator.cli.doctor import run_doctor
+
+    if not run_doctor():
+        raise typer.Exit(1)
 
 
 def _checked(log_level: int) -> Settings:

@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from orchestrator.agents.providers.connect import check, connect
 from orchestrator.agents.tools import toolbox
 from orchestrator.agents.worker import Connect, Worker
-from orchestrator.chat.frontend import FrontEnd, MakeFrontEnd
+from orchestrator.chat.frontend import CHAT_ROLE, GROUP, FrontEnd, MakeFrontEnd
 from orchestrator.cli import logs
 from orchestrator.cli.timers import run_timers
 from orchestrator.ledger import roster, switches
@@ -25,7 +25,7 @@ from orchestrator.store.store import Store
 
 Loops = Mapping[str, Coroutine[Any, Any, None]]
 LOCK_CHECK_SECONDS = 2
-SERVICE, CHAT = "service", "chat"  # the one-at-a-time roles
+SERVICE = "service"  # a one-at-a-time role
 
 log = logging.getLogger("crewline")
 
@@ -40,7 +40,7 @@ def check_settings(settings: Settings) -> None:
 
 
 def installed_frontends() -> list[MakeFrontEnd]:
-    return [entry.load() for entry in entry_points(group="crewline.frontends")]
+    return [entry.load() for entry in entry_points(group=GROUP)]
 
 
 async def a_signal() -> None:
@@ -74,7 +74,7 @@ async def serve(
                 loops["log"] = logs.follow_events(store, newest.id if newest else 0, settings.redact)
                 log.info("Crewline is running, with %s.", ", ".join(settings.config.agents))
             if not chats:
-                log.info("No chat is set up. Use `crewline console`, or set TELEGRAM_BOT_TOKEN.")
+                log.info("No chat is set up. Use `crewline console`, or add a bot with `crewline setup`.")
             await supervise({"signal": until(), **loops})
     log.info("Crewline has stopped.")
 
@@ -110,7 +110,7 @@ async def _speak(database: Database, chats: Sequence[FrontEnd], *, wait: bool) -
     """One process at a time speaks for the chat, or messages would be sent twice. The others stand by."""
     while True:
         try:
-            with database.role(CHAT) as lock:
+            with database.role(CHAT_ROLE) as lock:
                 if lock:
                     return await _while_held(lock, chats)
         except DBAPIError as error:

@@ -39,6 +39,7 @@ from orchestrator.settings.tools import ToolConfig as ToolConfig
 
 PROVIDERS = ("anthropic", "openai", "openai-chat")
 RESERVED_NAMES = ("owner", "crewline", "schedule", "system")
+PLACEHOLDER_IDS = frozenset({1087968824, 777000})  # on Telegram: every anonymous admin, and every linked channel
 EXPECTED = {  # by the first word of pydantic's error type
     "string": "text in quotes",
     "int": "a whole number",
@@ -52,6 +53,12 @@ EXPECTED = {  # by the first word of pydantic's error type
 
 def _lower(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip().lower())
+
+
+def _person(user: int) -> int:
+    if user in PLACEHOLDER_IDS:
+        raise wrong(user, "Telegram uses that id for anyone who posts anonymously or as a channel: give a person's")
+    return user
 
 
 def agent_name(text: str) -> str:
@@ -186,7 +193,7 @@ class TranscriptionConfig(Section):
 
 
 class TelegramConfig(Section):
-    members: tuple[Count, ...] = ()  # numeric ids of people who may give tasks, but not approve
+    members: tuple[Annotated[Count, AfterValidator(_person)], ...] = ()  # people who may give tasks, but not approve
     # Telegram's own limits. Only a server with other limits needs other values.
     pace: Delay = timedelta(seconds=1)  # between two messages to one chat
     group_per_minute: Count = 20

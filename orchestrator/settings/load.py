@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from dotenv.parser import parse_stream
@@ -20,7 +20,15 @@ from tzlocal import get_localzone_name
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import Redactor, one_line
 from orchestrator.settings import secrets
-from orchestrator.settings.config import AgentConfig, Config, MoneyConfig, agent_name, http_url, model_id
+from orchestrator.settings.config import (
+    PLACEHOLDER_IDS,
+    AgentConfig,
+    Config,
+    MoneyConfig,
+    agent_name,
+    http_url,
+    model_id,
+)
 from orchestrator.settings.secrets import INHERITED, SECRETS
 from orchestrator.settings.tools import REFERENCE, McpConfig
 
@@ -32,7 +40,8 @@ VARIABLES = (
     *("TELEGRAM_GROUP_ID", "TELEGRAM_USER_ID", "TELEGRAM_API_URL", "CREWLINE_DATABASE_URL", "ACP_BRIDGE_PORT"),
     *("AGENT_A_NAME", "AGENT_A_MODEL", "AGENT_B_NAME", "AGENT_B_MODEL", "AGENT_CHAT_NAME"),
 )
-PLACEHOLDER_IDS = frozenset({1087968824, 777000})  # every anonymous admin, and every linked channel
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -70,17 +79,37 @@ class Settings:
         return {name: value for name, value in self.env.items() if name in wanted or INHERITED.fullmatch(name)}
 
 
-def load(environ: Mapping[str, str] | None = None) -> Settings:
-    """Read the settings. Nothing is created on disk, and the process's environment is left alone."""
+def load(environ: Mapping[str, str] | None = None, faults: list[str] | None = None) -> Settings:
+    """Read the settings. Nothing is created on disk, and the process's environment is left alone.
+
+    Given a list of `faults`, what is wrong is added to it instead of raised, and that part is left at its defaults.
+    """
+
+    def part(read: Callable[[], T], default: T) -> T:
+        try:
+            return read()
+        except CrewlineError as error:
+            if faults is None:
+                raise
+            faults.append(str(error))
+            return default
+
     given = {name: value for name, value in (os.environ if environ is None else environ).items() if value.strip()}
     user_home = given.get("HOME") or str(Path.home())
     home = Path(_expand(given.get("CREWLINE_HOME", "~/.crewline").strip(), user_home)).absolute()
-    saved = _dotenv(_read(home / ".env"))
+    saved: dict[str, str] = part(lambda: _dotenv(_read(home / ".env")), {})
     env = saved | given
     env |= {name: _expand(env[name], user_home) for name in PATHS if name in env}
     env |= {name: env[name].strip() for name in VARIABLES if name in env}
-    source = _read(home / "crewline.toml")
-    _check_spelling(saved, env, source)
+    source = part(lambda: _read(home / "crewline.toml"), "")
+    part(lambda: _check_spelling(saved, env, source), None)
+    config, agents_from_file = part(lambda: _config(source, env, user_home), (Config(), False))
+    database_url = env.get("CREWLINE_DATABASE_URL", f"sqlite:///{home / 'crewline.db'}")
+    return Settings(home, config, env, database_url, agents_from_file, part(lambda: _telegram(env), None))
+
+
+def _config(source: str, env: Mapping[str, str], user_home: str) -> tuple[Config, bool]:
+    """Also whether the file names the agents."""
     table = _toml(source)
     agents_from_file = table.get("agents", {}) != {}
     if not agents_from_file:
@@ -88,11 +117,9 @@ def load(environ: Mapping[str, str] | None = None) -> Settings:
     if "timezone" not in table:
         table["timezone"] = _machine_zone(env)
     try:
-        config = _expand_paths(Config.model_validate(table), user_home)
+        return _expand_paths(Config.model_validate(table), user_home), agents_from_file
     except CrewlineError as error:
         raise CrewlineError(f"crewline.toml: {error}") from None
-    database_url = env.get("CREWLINE_DATABASE_URL", f"sqlite:///{home / 'crewline.db'}")
-    return Settings(home, config, env, database_url, agents_from_file, _telegram(env))
 
 
 def _read(path: Path) -> str:

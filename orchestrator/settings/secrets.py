@@ -29,6 +29,7 @@ def values(config: Config, env: Mapping[str, str], database_url: str) -> list[st
     names = [*_own(config, env), *granted, *(name for name in passed if _looks_secret(name, env))]
     found = [env.get(name, "").strip() for name in names]
     urls = [*(agent.base_url for agent in agents), *(server.url for server in config.mcp.values())]
+    urls.append(config.transcription.base_url)
     for url in (database_url, *map(env.get, passed), *urls):
         for password in map("".join, URL_PASSWORD.findall(url or "")):
             found += [password, unquote(password)]

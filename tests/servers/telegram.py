@@ -40,6 +40,10 @@ NOT_MODIFIED = (
     "message is not modified: specified new message content and reply markup are exactly the same as a current "
     "content and reply markup of the message"
 )
+ADMIN_FLAGS = (
+    "can_be_edited is_anonymous can_manage_chat can_delete_messages can_manage_video_chats can_restrict_members "
+    "can_promote_members can_change_info can_invite_users can_post_stories can_edit_stories can_delete_stories"
+)
 RIVAL = "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running"
 WEBHOOK = "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first"
 
@@ -212,6 +216,18 @@ class Person:
         extra = {kind: self._server._store(kind, content, name), "media_group_id": album and str(album)}
         return self._post(caption or "", extra, chat, topic, reply_to)
 
+    def add_bot(self, chat=None, *, anonymous=False):
+        return self._post("", {"new_chat_members": [self._server._me]}, chat, None, None, anonymous)
+
+    def open_link(self, link, group=None, *, anonymous=False):
+        """Follow a t.me link to the bot. A `startgroup` link first adds the bot to the group."""
+        name = self._server.bot_username
+        kind, payload = re.fullmatch(rf"https://t\.me/{name}\?(start|startgroup)=([\w-]{{1,64}})", link, re.A).groups()
+        if kind == "start":
+            return self.say(f"/start {payload}", chat=self.id)
+        self.add_bot(group, anonymous=anonymous)
+        return self.say(f"/start@{name} {payload}", chat=group, anonymous=anonymous)
+
     def edit(self, message, text):
         with self._server._changed:
             message.rewrite(text, _commands(text))
@@ -262,13 +278,14 @@ def _commands(text, entities=()):
 
 
 class TelegramServer:
-    """The group starts as a basic group. Set `webhook` to a URL or `privacy_mode` to change what the bot is told."""
+    """The group starts as a basic group. `webhook`, `privacy_mode` and `bot_status` change what the bot is told."""
 
     token = "8000000001:TEST-token-for-the-loopback-server_0"
     bot_username = "crewline_test_bot"
 
     def __init__(self, *, enforce_rates=False):
         self.enforce_rates, self.webhook, self.privacy_mode = enforce_rates, "", False
+        self.bot_status = "member"
         self.group_id, self.next_update_id = -4000000001, 1000
         self.messages, self.calls, self.refusals, self.unconfirmed = [], [], [], []
         self.commands, self.allowed_updates = [], []
@@ -615,10 +632,11 @@ class TelegramServer:
     def _api_getChatMember(self, chat_id=None, user_id=None):
         self._chat(chat_id)
         members = {person.id: (person.user, person.status) for person in (self.owner, self.second_owner, self.member)}
-        members[self._me["id"]] = self._me, "member"
+        members[self._me["id"]] = self._me, self.bot_status
         _require(user_id in members, "member not found")
         user, status = members[user_id]
-        return {"user": user, "status": status} | ({"is_anonymous": False} if status == "creator" else {})
+        details = {"creator": {"is_anonymous": False}, "administrator": dict.fromkeys(ADMIN_FLAGS.split(), False)}
+        return {"user": user, "status": status} | details.get(status, {})
 
     def _api_getFile(self, file_id=None):
         _require(file_id in self._files, "invalid file_id")
