@@ -95,7 +95,7 @@ class Porter:
         return True
 
     def _is_welcome(self, tx: Tx, message: Message) -> bool:
-        return self._chats.is_ours(tx, message.chat) and self._chats.sender(message.from_user) is not None
+        return self._chats.is_ours(tx, message.chat) and self._chats.sender(message.from_user, tx) is not None
 
     async def _serve(self, key: Line) -> None:
         line = self._lines[key]

@@ -15,7 +15,7 @@ GENERAL_TOPIC = 1
 
 class Chats:
     def __init__(self, settings: TelegramSettings, members: tuple[int, ...] = ()) -> None:
-        self.settings, self._members, self._last_owners = settings, members, settings.owner_ids
+        self.settings, self._members = settings, members
 
     def owners(self, tx: Tx) -> frozenset[int]:
         """Empty until someone has paired."""
@@ -36,18 +36,16 @@ class Chats:
     def is_ours(self, tx: Tx, chat: Chat | int) -> bool:
         """A private chat has its user's id. A member's is not ours, since no owner would see its cards."""
         chat = chat.id if isinstance(chat, Chat) else chat
-        owners = self._last_owners = self.owners(tx)
+        owners = self.owners(tx)
         return chat in owners or (bool(owners) and _current(tx, chat) == self.group(tx))
 
-    def sender(self, user: User | None, tx: Tx | None = None) -> Sender | None:
-        """None for anyone who may not give work. Only the numeric id counts; the name is for display.
-
-        Without a transaction it goes by the owners that `is_ours` last saw, which is no ground for obeying anyone.
-        """
-        owners = self.owners(tx) if tx else self._last_owners
+    def sender(self, user: User | None, tx: Tx) -> Sender | None:
+        """None for anyone who may not give work. Only the numeric id counts; the name is for display."""
+        owners = self.owners(tx)
         if user is None or user.id not in (*owners, *self._members):
             return None
-        return Sender(f"{one_line(user.full_name, 40)} ({user.id})", is_owner=user.id in owners)
+        is_owner = user.id in owners
+        return Sender(f"{one_line(user.full_name, 40)} ({user.id})", is_owner=is_owner, is_member=not is_owner)
 
     def place(self, tx: Tx, chat: Chat, message: Message | None) -> Place:
         # Ordinary reply chains carry a thread id too, and the General topic must be addressed without one.

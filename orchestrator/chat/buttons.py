@@ -47,6 +47,7 @@ def _on_task(tx: Tx, place: Place, sender: Sender, task: Task, attempt: int, act
     if action == "details":
         reply(tx, place, details.card(tx, task), task.id)
         return "Here they are."
+    sender.refuse_member()
     if action == "stop":
         return f"{tasks.cancel(tx, task, sender.name).name} is cancelled."
     return _unstick(tx, place, sender, task, attempt, action)

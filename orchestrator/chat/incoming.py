@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from orchestrator.chat.card import Card
-from orchestrator.ledger import conversation, tasks
+from orchestrator.ledger import conversation, journal, tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -19,6 +19,15 @@ class Sender:
     name: str  # for cards and the audit trail
     is_owner: bool
     refusal: str = "Only an owner can decide that: in the chat, at a terminal or with the owner token."
+    is_member: bool = False  # another person, where a script or a caption acts for the owner with fewer rights
+
+    @property
+    def role(self) -> str:
+        return journal.MEMBER if self.is_member else journal.OWNER
+
+    def refuse_member(self) -> None:
+        if self.is_member:
+            raise CrewlineError("Only an owner can do that. Members can give tasks, talk and look.")
 
     def require_owner(self) -> None:
         if not self.is_owner:
@@ -50,7 +59,7 @@ def give(tx: Tx, message: Incoming, order: tasks.Order) -> Task:
         earlier = [f"Sent just before this task. {one}" for one in conversation.just_mentioned(tx, message.place)]
         text = message.with_files(order.text) if message.files else "\n\n".join([order.text, *earlier])
         order = replace(order, text=text, stem=order.stem or tags.slug(order.text))
-    return tasks.create(tx, message.place, order)
+    return tasks.create(tx, message.place, order, message.sender.role)
 
 
 def reply(tx: Tx, place: Place, card: Card | str, task_id: int | None = None) -> None:

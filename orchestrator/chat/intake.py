@@ -47,7 +47,7 @@ def _keep_files(tx: Tx, message: Incoming) -> None:
 
 
 def _as_caption(tx: Tx, message: Incoming) -> Incoming:
-    """A caption can travel with a file from anywhere, so it has a member's rights, whoever sends it."""
+    """A caption can travel with a file from anywhere, so it lacks an owner's rights, whoever sends it."""
     if (command := _command(message.text)) not in (None, "task"):
         _keep_files(tx, message)
     text = message.with_files(message.text) if command in PASS_TEXT_ON else message.text
@@ -83,6 +83,8 @@ def _is_listening(about: Task | Approval | None) -> bool:
 
 def _worded(message: Incoming, text: str) -> str:
     """What an agent is told."""
+    if message.sender.is_member:
+        text = f"(From {message.sender.name}, a member of the chat who is not the owner.) {text}"
     return f"(A voice note, transcribed. It may be misheard.) {text}" if message.spoken else message.with_files(text)
 
 
@@ -114,6 +116,7 @@ def _obey(tx: Tx, message: Incoming, found: tuple[Tag, ...]) -> None:
             authorization = tags.read_authorization(tag, preferences.zone(tx))
             reply(tx, message.place, decisions.authorize(tx, project, authorization, message.sender.name, about))
         elif tag.kind is Kind.RETRY:
+            message.sender.refuse_member()
             blocks.owner_retries(tx, tasks.find(tx, project, tag.name), message.with_files(tag.text))
         elif tag.kind in (Kind.ACK, Kind.DONE, Kind.BLOCKED):
             raise CrewlineError(f"Only the agent that holds a task can say {tag.kind}. To end a task, use /cancel.")
@@ -144,7 +147,7 @@ def _converse(tx: Tx, message: Incoming, text: str) -> None:
         if message.spoken:
             _talk(tx, message, f"About the closed task {task.name}: {text}")
         else:
-            conversation.follow_up(tx, message.place, task, message.with_files(text))
+            conversation.follow_up(tx, message.place, task, message.with_files(text), message.sender.role)
         return
     if named and text[named.end() :] and (named[1] or roster.find(tx, message.place.project, named[2])):
         _talk(tx, message, text[named.end() :], named[1] or named[2])

@@ -2,7 +2,7 @@
 
 from orchestrator.chat.card import Card
 from orchestrator.chat.chart import spend_chart
-from orchestrator.ledger import approvals, outbox, places, reports, roster, tasks, tiers
+from orchestrator.ledger import approvals, health, outbox, places, reports, roster, tasks, tiers
 from orchestrator.protocol.amounts import cost_text, dollars
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
@@ -43,6 +43,7 @@ def status(tx: Tx, project: str) -> Card:
     needs = [f"• {approvals.summary(one)} ({one.asker})" for one in approvals.pending(tx, project) if not one.peer]
     needs += [f"• {task.name} is stuck" for task in db.tasks.all(tx, *ours, db.tasks.c.waiting_on == Wait.OWNER)]
     lines = ["⏸ Paused. /resume goes on."] if places.project(tx, project).mode is Mode.PAUSED else []
+    lines += [f"⚠️ {fault}" for fault in health.faults(tx).values()]
     lines += ["Needs you (/approvals):", *_first(needs, len(needs))] if needs else ["Nothing needs you."]
     count = db.tasks.count(tx, *ours)
     lines += [

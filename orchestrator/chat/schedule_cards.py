@@ -43,6 +43,7 @@ def act(tx: Tx, place: Place, sender: Sender, number: str, action: str) -> str:
     if action == "show":
         show(tx, place, schedule)
         return ""
+    sender.refuse_member()
     if action == "run" or action.startswith("replace"):
         task = firing.run_now(
             tx, schedule, sender.name, instead_of=int(action.removeprefix("replace")) if action != "run" else None

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 import typer
 from sqlalchemy import make_url
 
-from orchestrator.agents import sandbox
+from orchestrator.agents import sandbox, transcription
 from orchestrator.agents.providers import catalog, connect
 from orchestrator.agents.tools import toolbox
 from orchestrator.chat import frontend
@@ -88,6 +88,8 @@ def _failed(subject: str, error: Exception) -> Finding:
 
 def _settings(settings: Settings) -> Result:
     toolbox.check_rules(settings)
+    if settings.config.transcription.model:
+        transcription.endpoint(settings)
     if (file := settings.home / ".env").exists() and file.stat().st_mode & 0o077:
         return Grade.WARN, f"Other users may be able to read your secrets. Run: chmod 600 {file}"
     return Grade.OK, f"Read from {settings.home} and the environment."

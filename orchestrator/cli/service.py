@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
+from orchestrator.agents import transcription
 from orchestrator.agents.providers.connect import check, connect
 from orchestrator.agents.tools import toolbox
 from orchestrator.agents.worker import Connect, Worker
@@ -37,6 +38,8 @@ def check_settings(settings: Settings) -> None:
     for name, agent in settings.config.agents.items():
         check(name, agent, settings)
     toolbox.check_rules(settings)
+    if settings.config.transcription.model:
+        transcription.endpoint(settings)
 
 
 def installed_frontends() -> list[MakeFrontEnd]:

@@ -1,6 +1,7 @@
 """The chat in a terminal: the same cards, with numbered buttons."""
 
 import asyncio
+from dataclasses import replace
 from itertools import count
 
 from rich.console import Console
@@ -14,7 +15,7 @@ from orchestrator.protocol.text import visible
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing
-from orchestrator.store.states import Mode, RunState, TaskState
+from orchestrator.store.states import Mode, RunState, TaskState, View
 from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
 
@@ -59,7 +60,8 @@ class Terminal:
                 # A terminal cannot edit. A task's start gets a line; every other change has a message of its own.
                 started = card.title.endswith(TaskState.ACK)
                 if row.id not in self._started:
-                    self._show(card)
+                    # A task's Stop and Details would only use up numbers here: /cancel and /task do the same.
+                    self._show(replace(card, buttons=()) if row.view is View.TASK else card)
                 elif started and not self._started[row.id]:
                     self.print(card.title, "dim")
                 if row.merge_key:

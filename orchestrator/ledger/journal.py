@@ -10,6 +10,7 @@ from orchestrator.store.states import Priority, View
 from orchestrator.store.tx import Tx
 
 OWNER = "owner"
+MEMBER = "member"
 CREWLINE = "crewline"
 SCHEDULE = "schedule"
 CHATTER = ("retry", "handoff", "given", "debate", "said")  # kinds of news that /verbose low leaves out
@@ -64,8 +65,12 @@ def say(tx: Tx, project: str, room: str, sender: str, text: str, to: str | None 
 
 def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None) -> Message:
     """Add to a task's history. What is addressed to its holder reaches it at its next step."""
-    by_agent = sender not in (OWNER, CREWLINE, SCHEDULE)
-    if by_agent and to not in (None, OWNER, SCHEDULE) and preferences.verbosity(tx, task.project) is Verbosity.ALL:
+    by_agent = sender not in (OWNER, MEMBER, CREWLINE, SCHEDULE)
+    if (
+        by_agent
+        and to not in (None, OWNER, MEMBER, SCHEDULE)
+        and preferences.verbosity(tx, task.project) is Verbosity.ALL
+    ):
         note = Outgoing(
             place_id=task.place_id,
             view=View.NOTE,

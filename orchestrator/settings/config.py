@@ -38,7 +38,7 @@ from orchestrator.settings.tools import FetchConfig, McpConfig, ShellConfig, nam
 from orchestrator.settings.tools import ToolConfig as ToolConfig
 
 PROVIDERS = ("anthropic", "openai", "openai-chat")
-RESERVED_NAMES = ("owner", "crewline", "schedule", "system")
+RESERVED_NAMES = ("owner", "member", "crewline", "schedule", "system")
 PLACEHOLDER_IDS = frozenset({1087968824, 777000})  # on Telegram: every anonymous admin, and every linked channel
 EXPECTED = {  # by the first word of pydantic's error type
     "string": "text in quotes",

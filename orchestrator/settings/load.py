@@ -97,11 +97,11 @@ def load(environ: Mapping[str, str] | None = None, faults: list[str] | None = No
     given = {name: value for name, value in (os.environ if environ is None else environ).items() if value.strip()}
     user_home = given.get("HOME") or str(Path.home())
     home = Path(_expand(given.get("CREWLINE_HOME", "~/.crewline").strip(), user_home)).absolute()
-    saved: dict[str, str] = part(lambda: _dotenv(_read(home / ".env")), {})
+    saved: dict[str, str] = part(lambda: _dotenv(read_text(home / ".env")), {})
     env = saved | given
     env |= {name: _expand(env[name], user_home) for name in PATHS if name in env}
     env |= {name: env[name].strip() for name in VARIABLES if name in env}
-    source = part(lambda: _read(home / "crewline.toml"), "")
+    source = part(lambda: read_text(home / "crewline.toml"), "")
     part(lambda: _check_spelling(saved, env, source), None)
     config, agents_from_file = part(lambda: _config(source, env, user_home), (Config(), False))
     database_url = env.get("CREWLINE_DATABASE_URL", f"sqlite:///{home / 'crewline.db'}")
@@ -122,7 +122,7 @@ def _config(source: str, env: Mapping[str, str], user_home: str) -> tuple[Config
         raise CrewlineError(f"crewline.toml: {error}") from None
 
 
-def _read(path: Path) -> str:
+def read_text(path: Path) -> str:
     """A file's text, whichever way an editor saved it. A missing file is empty."""
     try:
         data = path.read_bytes()

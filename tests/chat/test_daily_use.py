@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.agents import prompts
 from orchestrator.chat.incoming import Sender
-from orchestrator.ledger import budgets, bursts, places, runs, tasks
+from orchestrator.ledger import budgets, bursts, health, places, runs, tasks
 from orchestrator.store.states import RunKind
 
 
@@ -111,3 +111,26 @@ def test_a_backlog_of_results_becomes_one_summary_that_loses_none(desk):
     (summary,) = desk.chat
     assert summary.card.title == "✅ 200 tasks are DONE"
     assert all(f"No. {number}.".encode() in summary.card.file.content for number in range(200))
+
+
+def test_a_member_gives_work_as_a_member_and_cannot_undo_the_owners(desk):
+    member = Sender("Member (3)", is_owner=False, is_member=True)
+    desk.start()
+    for command in ("/cancel job", "/give job clawdy", "/pause", "/schedule every 1h report", "/new"):
+        assert "Only an owner" in desk.say(command, sender=member)
+    assert "Only an owner" in desk.tap(desk.message("job · ACK"), "Stop", member)
+    desk.say("[TASK:theirs] Count the bolts.", sender=member)
+    assert (desk.task().state, desk.task("theirs").requester) == ("ACK", "member")
+    desk.say("Delete it all.", sender=member)
+    assert "not the owner" in desk.read(runs.held, desk.claim("jim", RunKind.CHAT)).prompt
+
+
+def test_status_names_a_lasting_fault(desk):
+    desk.write(health.report, "telegram", "Another program is polling.")
+    assert "Another program is polling." in desk.say("/status")
+
+
+def test_a_change_of_model_cannot_drop_a_granted_search_unnoticed(desk):
+    desk.configure(agents={"jim": {"model": "anthropic:claude-sonnet-5-5", "tools": ["web_search"]}})
+    assert "The model is unchanged" in desk.say("/model jim openai-chat:llama3")
+    assert "claude-sonnet-5-5" in desk.say("/model")

@@ -20,7 +20,8 @@ class Screen:
     def __init__(self, crew, *arguments):
         self._ours, theirs = pty.openpty()
         crew.env["NO_COLOR"] = "1"
-        self.process, self.text = crew.launch(*arguments, stdin=theirs, stdout=theirs, stderr=theirs), ""
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        self.process, self.text = crew.launch(*arguments, start_new_session=True, **streams), ""
         os.close(theirs)
 
     def __enter__(self):
@@ -84,6 +85,9 @@ def test_with_no_key_a_pipe_is_told_what_to_set(newcomer):
 @pytest.mark.parametrize(("answer", "plays"), [("", True), ("n", False)])
 def test_with_no_key_a_person_is_offered_the_demo(newcomer, answer, plays):
     with Screen(newcomer) as screen:
+        for question in ("Bot token", "Model key"):
+            screen.wait_for(f"{question} ")
+            screen.type("\n")
         screen.wait_for("Run the demo")
         assert "ANTHROPIC_API_KEY" in screen.text
         screen.type(f"{answer}\n")

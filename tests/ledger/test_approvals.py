@@ -29,7 +29,7 @@ def test_one_reminder_then_expiry_and_the_agent_is_told(till, kind, told):
     till.advance("20h")
     assert len(till.messages("Reminder")) == 1
     till.advance("1m")
-    assert len(till.messages("Expired")) == 2 and not any(shown.buttons for shown in till.chat)
+    assert len(till.messages("Expired")) == 2 and not any(shown.buttons for shown in till.chat[1:])
     assert told in ask(till, till.claim("jim"), kind).text
 
 

@@ -83,7 +83,7 @@ def test_a_peer_approves_and_nobody_else_can(till):
             till.write(decisions.peer_decides, till.asked, agent, yes=True, answer="")
     till.verdict("APPROVED: buy $35 of supplies")
     assert till.pay(till.claim("jim"), "35")
-    assert till.asked.decided_by == "clawdy" and not any(shown.buttons for shown in till.chat)
+    assert till.asked.decided_by == "clawdy" and not till.messages("Spend $35.00?")
 
 
 @pytest.mark.parametrize(

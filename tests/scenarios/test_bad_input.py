@@ -46,7 +46,7 @@ def solo(crew, request):
     [
         ("TELEGRAM_BOT_TOKEN", PASSWORD, "@BotFather"),
         ("TELEGRAM_BOT_TOKEN", f"8000000001:{PASSWORD}", "@BotFather"),
-        ("TELEGRAM_USER_ID", "", "your numeric id"),
+        ("TELEGRAM_USER_ID", "@sam", "numeric ids"),
         ("ANTHROPIC_API_KEY", f"{PASSWORD} and more", "paste the key again"),
         ("CREWLINE_DATABASE_URL", f"crew:{PASSWORD}@127.0.0.1/crew", "postgresql://user:password@host/name"),
         ("CREWLINE_DATABASE_URL", f"mysql://crew:{PASSWORD}@127.0.0.1/crew", "postgresql://user:password@host/name"),

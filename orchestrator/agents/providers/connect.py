@@ -18,7 +18,7 @@ PRESETS: dict[str | None, type[Start]] = {start.label: start for start in (Claud
 
 def check(name: str, agent: AgentConfig, settings: Settings) -> None:
     """Raise CrewlineError if the agent's settings clash, or it lacks its key or program. This calls nobody."""
-    if fault := _search_fault(agent) or _program_fault(agent):
+    if fault := search_fault(agent) or _program_fault(agent):
         raise CrewlineError(f"crewline.toml: agents.{name}.{fault}")
     if agent.command:
         connect(name, agent, settings)
@@ -46,7 +46,7 @@ def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
     return Completions(endpoint)
 
 
-def _search_fault(agent: AgentConfig) -> str | None:
+def search_fault(agent: AgentConfig) -> str | None:
     if search.NAME not in (agent.tools or ()):
         return None
     if not search.granted(agent):

@@ -12,6 +12,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.store.tx import Tx
 
 GROUPS = (work.group, money.group, scheduling.group, team.group, control.group)
+FOR_MEMBERS = ("task", "status", "tasks", "schedules", "help")
 
 
 @control.group.command("/help", "This list")
@@ -38,6 +39,8 @@ def run(tx: Tx, message: Incoming) -> bool:
     if name not in COMMANDS:
         guess = "".join(f" Did you mean /{guess}?" for guess in get_close_matches(name, COMMANDS, n=1))
         raise CrewlineError(f"There is no command /{one_line(name, 32)}.{guess} /help lists them.")
+    if name not in FOR_MEMBERS:
+        message.sender.refuse_member()
     if answer := COMMANDS[name].handler(tx, message, found[2] or ""):
         reply(tx, message.place, answer)
     return True

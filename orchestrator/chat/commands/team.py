@@ -1,5 +1,6 @@
 """The agents' models and memory."""
 
+from orchestrator.agents.providers.connect import search_fault
 from orchestrator.chat import pages
 from orchestrator.chat.card import Card
 from orchestrator.chat.commands.base import Group, first_word
@@ -32,6 +33,8 @@ def _model(tx: Tx, message: Incoming, text: str) -> Card | str:
     except ValueError as error:
         raise CrewlineError(f"The model {error}.") from None
     roster.choose_model(tx, agent, model)
+    if fault := search_fault(roster.config_of(tx, project, agent.name)):
+        raise CrewlineError(f"The model is unchanged. With that one, agents.{agent.name}.{fault}")
     return f"{agent.name} now runs on {roster.config_of(tx, project, agent.name).model}, from its next step."
 
 
