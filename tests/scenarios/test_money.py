@@ -94,7 +94,8 @@ def test_the_documented_command_works_and_a_failure_releases_its_amount(crew):
 
 
 def test_the_documented_defaults_and_audit_fields_are_the_real_ones():
-    rows = re.findall(r"^\| `(money|approvals|budget)\.(\w+)` \| (?:`(.*?)`|none) \|", DOCS, re.MULTILINE)
+    reference = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    rows = re.findall(r"^\| `(money|approvals|budget)\.(\w+)` \| (?:`(.*?)`|none) \|", reference, re.MULTILINE)
     for section in ("money", "approvals", "budget"):
         written = {key: json.loads(value or "null") for table, key, value in rows if table == section}
         default = getattr(Config(), section)
