@@ -14,7 +14,7 @@ from bot.chats import FRONTEND, Chats
 from bot.polling import source
 from orchestrator.chat import buttons, intake
 from orchestrator.chat.incoming import Incoming, reply
-from orchestrator.ledger import conversation, inbox, journal, outbox, places
+from orchestrator.ledger import approvals, conversation, inbox, journal, outbox, places
 from orchestrator.protocol import tags
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
@@ -86,7 +86,11 @@ class Handler:
         if sender is None:
             return "Only an owner can use these buttons."
         message = query.message if isinstance(query.message, Message) else None  # an old one comes as a stub
-        return buttons.press(tx, self._chats.place(tx, query.message.chat, message), sender, query.data or "")
+        place, data = self._chats.place(tx, query.message.chat, message), query.data or ""
+        # The data that comes back need not be the button's own, and only a card of that very request may become one.
+        if message and (key := re.match(r"approval:(\w+):", data)) and f"\nRequest {key[1]}" in (message.text or ""):
+            approvals.adopt_card(tx, key[1], place, FRONTEND, str(message.chat.id), str(message.message_id))
+        return buttons.press(tx, place, sender, data)
 
     def _read(self, tx: Tx, message: Message, arrival: Arrival | None, *, edited: bool) -> None:
         old, new = message.migrate_from_chat_id or message.chat.id, message.migrate_to_chat_id or message.chat.id

@@ -43,6 +43,7 @@ def start(context: typer.Context) -> None:
     elif settings.telegram:
         run()
     else:
+        typer.echo("No bot is set up, so this is the console. `crewline setup` connects Telegram.")
         console()
 
 

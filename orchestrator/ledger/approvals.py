@@ -13,7 +13,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.records import Condition
-from orchestrator.store.schema import Approval, Run
+from orchestrator.store.schema import Approval, Place, Run
 from orchestrator.store.states import (
     AgentKind,
     ApprovalKind,
@@ -92,6 +92,15 @@ def ask_owner(tx: Tx, approval: Approval, why: str = "") -> Approval:
     journal.record(tx, approval, "asked", headline, approval.why)
     outbox.add_card(tx, View.APPROVAL, approval, Priority.URGENT)
     return approval
+
+
+def adopt_card(tx: Tx, key: str, place: Place, frontend: str, chat: str, message: str) -> None:
+    """A card that was sent just as Crewline died is unknown to the outbox. Once tapped, it is kept up to date too."""
+    approval = db.approvals.first(tx, db.approvals.c.key == key, db.approvals.c.project == place.project)
+    if approval and outbox.behind(tx, frontend, chat, message) is None:
+        outbox.add_card(tx, View.APPROVAL, approval, Priority.ANSWER, place_id=place.id)
+        (card,) = db.outbox.latest(tx, 1)
+        outbox.posted(tx, card, frontend, chat, message)
 
 
 def ask_peer(tx: Tx, approval: Approval, peer: str) -> Approval:

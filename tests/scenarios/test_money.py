@@ -202,3 +202,13 @@ def test_a_denied_tool_does_not_run_after_its_rule_is_removed(crew):
     crew.serve().owner.tap(card, "Deny")
     crew.tg.wait_for("is DONE", "nothing was done")
     assert not (crew.workspace / "a").exists()
+
+
+def test_a_card_that_was_sent_twice_decides_once_and_both_copies_show_it(crew):
+    job(crew, spend("100"))
+    crew.tg.swallow("sendMessage", when=lambda params: "Spend $100.00?" in params["text"])
+    crew.serve().tg.wait_until(lambda: sum("Spend $100.00?" in message.text for message in crew.tg.messages) == 2)
+    copies = [message for message in crew.tg.messages if "Spend $100.00?" in message.text]
+    crew.owner.tap(copies[0], "Approve")
+    crew.tg.wait_until(lambda: all("Paid." in copy.text and not copy.buttons for copy in copies))
+    assert len(crew.payments) == 1
