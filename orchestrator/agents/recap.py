@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 
+from sqlalchemy import or_
+
 from orchestrator.agents import transcript
 from orchestrator.ledger import approvals, dependencies, journal
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
+from orchestrator.store.records import Condition
 from orchestrator.store.schema import Message, Run, Task
 from orchestrator.store.states import ApprovalKind, RunKind
 from orchestrator.store.tx import Tx
@@ -14,6 +17,7 @@ MESSAGES = 40
 MESSAGE_LENGTH = 3000
 RESULT_LENGTH = 20_000
 CALLS = 20
+INSTRUCTIONS = 20
 
 
 def section(title: str, lines: Iterable[str]) -> str:
@@ -25,15 +29,20 @@ def quoted(text: str, limit: int = MESSAGE_LENGTH) -> str:
     return "\n".join(f"> {line}" for line in clip(text, limit).splitlines())
 
 
-def said(message: Message) -> str:
-    return f"{message.sender}: " + clip(message.text, MESSAGE_LENGTH).replace("\n", "\n    ")
+def said(message: Message, limit: int = MESSAGE_LENGTH) -> str:
+    return f"{message.sender}: " + clip(message.text, limit).replace("\n", "\n    ")
 
 
 def background(tx: Tx, task: Task) -> list[str]:
     """The tasks that this one builds on."""
     parts = [section("It comes after these tasks", map(_outcome, dependencies.needed_by(tx, task)))]
     if task.follows_id:
-        earlier = db.tasks.get(tx, task.follows_id)
+        first = earlier = db.tasks.get(tx, task.follows_id)
+        while first.follows_id:
+            first = db.tasks.get(tx, first.follows_id)
+        if first is not earlier:
+            parts += [f"It all began with the task {first.name}:\n{quoted(first.text)}"]
+            parts += [tool_calls(tx, first, "Its tool calls")]
         parts += [f"It follows up on the task {earlier.name}, which was:\n{quoted(earlier.text)}", _outcome(earlier)]
         parts += [history(tx, earlier, "Its history"), tool_calls(tx, earlier, "Its tool calls")]
     return parts
@@ -41,11 +50,9 @@ def background(tx: Tx, task: Task) -> list[str]:
 
 def progress(tx: Tx, task: Task) -> list[str]:
     """The history and every open commitment. The last checkpoint stays however long the history grows."""
-    c = db.messages.c
-    in_room = (c.project == task.project, c.room == journal.task_room(task.id))
-    checkpoint = db.messages.last(tx, *in_room, c.text.startswith("[STATUS:"))
+    checkpoint = db.messages.last(tx, *_in_room(task), db.messages.c.text.startswith("[STATUS:"))
     return [
-        section("The last checkpoint", [said(checkpoint)] if checkpoint else []),
+        section("The last checkpoint", [said(checkpoint, RESULT_LENGTH)] if checkpoint else []),
         section("Your subtasks", map(_outcome, db.tasks.all(tx, db.tasks.c.parent_id == task.id))),
         tool_calls(tx, task, "The latest tool calls"),
         _spending(tx, task),
@@ -54,13 +61,23 @@ def progress(tx: Tx, task: Task) -> list[str]:
 
 def history(tx: Tx, task: Task, title: str = "What has happened so far", run: Run | None = None) -> str:
     """Without what the run has yet to be told, which reaches it whole."""
+    kept = instructions(tx, task)
+    known = ("[TASK:", "[ACK:") if task.speakers and task.is_open else ("[TASK:", "[ACK:", "[DONE:")
+    latest = journal.history(tx, task.project, journal.task_room(task.id), MESSAGES)
     lines = (
-        said(message)
-        for message in journal.history(tx, task.project, journal.task_room(task.id), MESSAGES)
-        if not message.text.startswith(("[TASK:", "[ACK:", "[DONE:"))
+        said(message, RESULT_LENGTH if message in kept else MESSAGE_LENGTH)
+        for message in sorted({*kept, *latest}, key=lambda message: message.id)
+        if not message.text.startswith(known)
         and not (run and message.id > run.cursor and message.recipient == run.agent)
     )
     return section(title, lines)
+
+
+def instructions(tx: Tx, task: Task) -> list[Message]:
+    """The owner's words, handoffs and hints. They are part of the goal, so no other talk pushes them out."""
+    c = db.messages.c
+    asks = or_(c.sender == journal.OWNER, c.text.startswith("[HANDOFF:"), c.text.startswith("[RETRY:"))
+    return db.messages.latest(tx, INSTRUCTIONS, *_in_room(task), asks, ~c.text.startswith("[TASK:"))
 
 
 def tool_calls(tx: Tx, task: Task, title: str) -> str:
@@ -70,6 +87,10 @@ def tool_calls(tx: Tx, task: Task, title: str) -> str:
         for call, result in transcript.calls_made(tx, run)
     ]
     return section(title, lines[-CALLS:])
+
+
+def _in_room(task: Task) -> tuple[Condition, ...]:
+    return db.messages.c.project == task.project, db.messages.c.room == journal.task_room(task.id)
 
 
 def _outcome(task: Task) -> str:

@@ -1,5 +1,6 @@
 """The daily digest, made from the ledger without a model call."""
 
+from collections import Counter
 from datetime import timedelta
 
 from orchestrator.chat import listings
@@ -22,13 +23,15 @@ def draw(tx: Tx, project: str) -> Card:
         "Waiting for you": [approvals.summary(one) for one in approvals.pending(tx, project) if not one.peer],
         "Under way or waiting": [task.name for task in still_open if task.waiting_on is not Wait.OWNER],
     }
-    lines = [
-        f"{title}: {len(names)}"
-        + (f" ({', '.join(names[:NAMED])}{', …' if len(names) > NAMED else ''})" if names else "")
-        for title, names in groups.items()
-    ]
+    lines = [f"{title}: {len(names)}{_named(names)}" for title, names in groups.items()]
     paid = db.payments.total(tx, p.amount, p.project == project, p.started_at > since, p.state.in_(tiers.MAY_HAVE_LEFT))
     used = (c.project == project, c.starts_at > since, c.settled)
     spent = reports.Sum(paid, db.calls.total(tx, c.cost, *used), db.calls.total(tx, c.unpriced, *used))
     lines.append(f"Spent: {listings.sum_text(spent)}")
     return Card("📰 The last 24 hours", "\n".join(lines))
+
+
+def _named(names: list[str]) -> str:
+    """A schedule's many runs take one place."""
+    each = [name if times == 1 else f"{name} ×{times}" for name, times in Counter(names).items()]
+    return f" ({', '.join(each[:NAMED])}{', …' if len(each) > NAMED else ''})" if each else ""

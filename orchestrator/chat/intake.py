@@ -11,7 +11,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Kind, Tag
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Task
-from orchestrator.store.states import ApprovalKind, ApprovalState, View
+from orchestrator.store.states import ApprovalKind, ApprovalState, View, Wait
 from orchestrator.store.tx import Tx
 
 ADDRESSED = re.compile(r"@([\w-]+)[,:]?\s*|([\w-]+)[,:]\s+")
@@ -139,6 +139,8 @@ def _converse(tx: Tx, message: Incoming, text: str) -> None:
         return
     task = db.tasks.get(tx, about.task_id) if isinstance(about, Approval) and about.task_id else about
     if isinstance(task, Task) and task.is_open:
+        if task.waiting_on is Wait.OWNER:  # a reply would be a retry
+            message.sender.refuse_member()
         conversation.steer(tx, task, _worded(message, text))
         reply(tx, message.place, f"Passed on to {task.assignee}.", task.id)
         return

@@ -63,8 +63,10 @@ def draw(tx: Tx, row: Outgoing, project: str) -> Card:
     page = row.subject or 0
     count, entries = lister(tx, project, page * PAGE)
     last = max(count - 1, 0) // PAGE
+    if page > last:  # the list has shrunk since the button was drawn
+        page, entries = last, lister(tx, project, last * PAGE)[1]
     own = [button for _, button in entries if button]
-    turns = [("‹ Back", min(page - 1, last))] * (page > 0) + [("Next ›", page + 1)] * (page < last)
+    turns = [("‹ Back", page - 1)] * (page > 0) + [("Next ›", page + 1)] * (page < last)
     rows = (own[:5], own[5:], [Button(label, f"page:{row.id}:{to}") for label, to in turns])
     title = f"{row.title}, page {page + 1} of {last + 1}" if last else row.title
     return Card(

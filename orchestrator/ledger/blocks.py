@@ -25,7 +25,7 @@ def block(tx: Tx, task: Task, reason: str, *, hint: str = "", hint_by: str = jou
 
 def retry(tx: Tx, task: Task, hint: str = "", by: str = journal.CREWLINE) -> None:
     agent = roster.named(tx, task.project, task.assignee)
-    headline = f"🔁 Retry: {agent.name} tries {task.name} again"
+    headline = f"🔁 Retry: {tasks.holder(task)} tries {task.name} again"
     journal.record(tx, task, "retry", headline, hint and f"Hint from {by}: {clip(hint, 500)}", tell=Priority.ROUTINE)
     tasks.reassign(tx, task, agent, by, f"[RETRY:{task.name}] {hint or 'Try again.'}", hint)
 
@@ -64,8 +64,9 @@ def _record_block(tx: Tx, task: Task, reason: str) -> Task:
     tasks.stop_attempt(tx, task)
     counts = {"blocks": task.blocks + 1, "blocks_by_assignee": task.blocks_by_assignee + 1}
     task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=None, note=clip(reason, MAX_REASON), **counts)
-    journal.say_on(tx, task, task.assignee, f"[BLOCKED:{task.name}] {reason}", to=task.handed_by or task.requester)
-    headline = f"⚠️ {task.name} is BLOCKED ({task.assignee}, block {task.blocks})"
+    holder = tasks.holder(task)
+    journal.say_on(tx, task, holder, f"[BLOCKED:{task.name}] {reason}", to=task.handed_by or task.requester)
+    headline = f"⚠️ {task.name} is BLOCKED ({holder}, block {task.blocks})"
     journal.record(tx, task, "blocked", headline, task.note, tell=Priority.URGENT)
     return task
 
@@ -96,7 +97,7 @@ def _next_taker(tx: Tx, task: Task) -> Agent | None:
 
 
 def _take_over(tx: Tx, task: Task, taker: Agent) -> None:
-    former = next(iter(tasks.turns_left(task)), task.assignee)
+    former = tasks.holder(task)
     headline = f"🤝 Takeover: {taker.name} takes over {task.name} from {former}"
     journal.record(tx, task, "takeover", headline, tell=Priority.ROUTINE)
     _transfer(tx, task, taker, f"{former} could not finish this task, so you take it over.")

@@ -23,7 +23,10 @@ def conclude(tx: Tx, run: Run, *, passed: bool, findings: str) -> None:
     not_allowed = (c.run_id == run.id, c.state.in_((ApprovalState.DENIED, ApprovalState.EXPIRED)))
     if passed:
         journal.record(tx, task, "checked", f"{task.name} passes {who}'s check", clip(findings, 500))
-        _go_on(tx, db.tasks.update(tx, task, checks_passed=task.checks_passed + 1), task.draft or "")
+        # If the settings have changed meanwhile, the count no longer says which checks are behind it.
+        as_planned = _plan(tx, task)[task.checks_passed :][:1] == [(run.kind, run.agent, run.prompt)]
+        task = db.tasks.update(tx, task, checks_passed=task.checks_passed + 1 if as_planned else 0)
+        _go_on(tx, task, task.draft or "")
     elif run.kind is RunKind.CHECK and db.approvals.count(tx, *not_allowed):
         unchecked(tx, run, "Its check command was not allowed to run.")
     else:

@@ -81,8 +81,11 @@ def steer(tx: Tx, task: Task, text: str) -> None:
     """Say something on an open task. Its holder reads it at its next step; for a blocked task it is the hint."""
     if task.state is TaskState.BLOCKED:
         return blocks.owner_retries(tx, task, text)
+    run = runs.attempt_at(tx, task)
+    if run and run.kind is not RunKind.TASK and not tasks.turns_left(task):  # only checks or a summary were left
+        return blocks.retry(tx, task, text, journal.OWNER)
     journal.say_on(tx, task, journal.OWNER, text, to=task.assignee)
-    if task.waiting_on is Wait.TASKS and (run := runs.attempt_at(tx, task)):
+    if run and task.waiting_on is Wait.TASKS:
         runs.requeue(tx, run)
     return None
 

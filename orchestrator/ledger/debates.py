@@ -37,4 +37,4 @@ def take_turn(tx: Tx, run: Run, text: str) -> None:
     headline = f"🗣 {run.agent}, round {task.turn // 2 + 1}"
     journal.record(tx, task, "debate", headline, text, tell=Priority.ROUTINE, prose=True)
     runs.move(tx, run, RunState.ENDED)
-    return tasks.start_run(tx, db.tasks.update(tx, task, turn=task.turn + 1))
+    return tasks.start_run(tx, db.tasks.update(tx, task, turn=task.turn + 1, blocks_by_assignee=0))

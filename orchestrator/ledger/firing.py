@@ -42,6 +42,8 @@ def fire(tx: Tx, schedule: Schedule) -> None:
             return
     if obstacle := _obstacle(tx, schedule):
         db.firings.update(tx, firing, skipped=obstacle)
+        if upcoming is None:  # a one-off that has not run is kept for the owner to run or delete
+            db.schedules.update(tx, schedule, deleted=False, paused=True)
     else:
         db.firings.update(tx, firing, task_id=_give(tx, schedule).id)
 

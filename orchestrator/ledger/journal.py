@@ -65,6 +65,12 @@ def say(tx: Tx, project: str, room: str, sender: str, text: str, to: str | None 
 
 def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None) -> Message:
     """Add to a task's history. What is addressed to its holder reaches it at its next step."""
+    show_exchange(tx, task, sender, text, to)
+    return say(tx, task.project, task_room(task.id), sender, text, to)
+
+
+def show_exchange(tx: Tx, task: Task, sender: str, text: str, to: str | None) -> None:
+    """With /verbose all, the owner sees what one agent says to another."""
     by_agent = sender not in (OWNER, MEMBER, CREWLINE, SCHEDULE)
     if (
         by_agent
@@ -81,7 +87,6 @@ def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None) ->
             prose=text,
         )
         db.outbox.add(tx, note)
-    return say(tx, task.project, task_room(task.id), sender, text, to)
 
 
 def history(tx: Tx, project: str, room: str, count: int) -> list[Message]:

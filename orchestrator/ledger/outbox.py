@@ -61,7 +61,10 @@ def next_for(
         return None
     if row.task_id is not None:
         unsent = ~exists().where(db.posts.c.outgoing_id == c.id)
-        row = db.outbox.first(tx, *due, c.task_id == row.task_id, c.id < row.id, unsent, allowed) or row
+        earlier = [c.task_id == row.task_id, c.id < row.id, unsent, allowed]
+        if row.priority == Priority.URGENT:  # agents' exchanges can be many, and an alert is clear without them
+            earlier.append(c.kind.not_in(("said", "debate")))
+        row = db.outbox.first(tx, *due, *earlier) or row
     return row, db.places.get(tx, row.place_id)
 
 

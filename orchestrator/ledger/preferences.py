@@ -36,6 +36,16 @@ def override(tx: Tx, name: str, configured: str, chosen: str | None) -> None:
     put(tx, name, chosen and f"{configured}\n{chosen}")
 
 
+def drop_lapsed(tx: Tx, project: str) -> None:
+    """Or an old override would hold again once the configured value is changed back."""
+    configured = {"timezone": tx.config.timezone}
+    configured |= {f"budget:{project}:{name}": str(amount) for name, amount in tx.config.budget}
+    configured |= {f"model:{project}:{name}": agent.model or "" for name, agent in tx.config.agents.items()}
+    for name, value in configured.items():
+        if (stored := get(tx, name)) and stored.partition("\n")[0] != value:
+            put(tx, name, None)
+
+
 def zone(tx: Tx) -> ZoneInfo:
     return ZoneInfo(setting(tx, "timezone", tx.config.timezone))
 

@@ -165,6 +165,8 @@ def _verdict(parsed: Parsed) -> Tag | None:
 def _conclude_review(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     if verdict := _verdict(parsed):
         findings = f"{parsed.prose}\n{verdict.text}".strip() or "No reason was given."
+        task = runs.task_of(tx, run)
+        journal.show_exchange(tx, task, run.agent, text, task.assignee)
         checks.conclude(tx, run, passed=verdict.kind is Kind.APPROVED, findings=findings)
     else:
         reminder = 'Start your reply with "APPROVED:" or "REFUSED:", and then give your findings.'
@@ -172,10 +174,10 @@ def _conclude_review(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
 
 
 def _conclude_turn(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
-    if text:
+    if not tags.is_filler(text):
         debates.take_turn(tx, run, text)
     else:
-        remind(tx, run, "Your reply was empty. Say your piece.", f"{run.agent} said nothing, even after a reminder.")
+        remind(tx, run, "Your reply said nothing. Say your piece.", f"{run.agent} said nothing, even after a reminder.")
 
 
 def _amounts(text: str) -> set[int]:
@@ -190,7 +192,9 @@ def _conclude_answer(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     assert run.approval_id is not None
     if not text:
         return leases.fail(tx, run, "Its reply was empty.")
-    return decisions.peer_decides(tx, db.approvals.get(tx, run.approval_id), run.agent, yes=True, answer=text)
+    question = db.approvals.get(tx, run.approval_id)
+    journal.show_exchange(tx, runs.task_of(tx, run), run.agent, text, question.asker)
+    return decisions.peer_decides(tx, question, run.agent, yes=True, answer=text)
 
 
 _CONCLUDE = {

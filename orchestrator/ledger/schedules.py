@@ -25,6 +25,11 @@ def draft(tx: Tx, place: Place, when: When, order: tasks.Order) -> Schedule:
     for name, value in options.items():
         if value.lower() not in OPTIONS[name]:
             raise CrewlineError(f'{name} is "{one_line(value, 20)}", but it must be {" or ".join(OPTIONS[name])}.')
+    if tasks.Order.read(text) != tasks.Order(text):
+        raise CrewlineError(
+            "A schedule takes no after, reviewer or check. To have its results checked, "
+            f"set reviewer or check under agents.{agent.name} in crewline.toml."
+        )
     if not 0 < len(text) <= tasks.MAX_TEXT:
         raise CrewlineError(f"A schedule needs a text that says what to do, of at most {tasks.MAX_TEXT:,} characters.")
     if len(active(tx, place.project)) >= MAX_SCHEDULES:
@@ -88,9 +93,10 @@ def pause(tx: Tx, schedule: Schedule) -> Schedule:
 def resume(tx: Tx, schedule: Schedule) -> Schedule:
     if not schedule.paused:
         return schedule
-    if (due := When(schedule.spec).after(tx.now, preferences.zone(tx))) is None:
+    zone = preferences.zone(tx)
+    if (due := When(schedule.spec).after(tx.now, zone)) is None:
         raise CrewlineError("Its one time has passed. Run it now, or delete it.")
-    return _change(tx, schedule, "resumed", paused=False, failures=0, deadline=due)
+    return _change(tx, schedule, "resumed", paused=False, failures=0, deadline=due, zone=zone.key)
 
 
 def delete(tx: Tx, schedule: Schedule) -> Schedule:

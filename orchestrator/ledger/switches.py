@@ -1,6 +1,18 @@
 """Pausing and resuming a project, and bringing the ledger in line when the service starts."""
 
-from orchestrator.ledger import approvals, blocks, budgets, journal, leases, places, roster, runs, schedules, tasks
+from orchestrator.ledger import (
+    approvals,
+    blocks,
+    budgets,
+    journal,
+    leases,
+    places,
+    preferences,
+    roster,
+    runs,
+    schedules,
+    tasks,
+)
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place
 from orchestrator.store.states import AgentKind, Mode, RunKind, RunState, TaskState, Wait
@@ -27,6 +39,7 @@ def start_up(tx: Tx, *, alone: bool = False) -> None:
         leased = (db.runs.c.state == RunState.RUNNING, db.runs.c.lease_until.is_not(None))
         db.runs.update_all(tx, *leased, lease_until=tx.now)
     project = places.project(tx).name
+    preferences.drop_lapsed(tx, project)
     roster.enrol(tx, project)
     gone = [agent for agent in roster.team(tx, project) if agent.name not in tx.config.agents]
     for agent in gone:

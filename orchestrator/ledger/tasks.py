@@ -60,7 +60,8 @@ def create(tx: Tx, place: Place, order: Order, requester: str = journal.OWNER, *
     journal.record(tx, task, "created", f"{requester} gives {name} to {agent.name}", clip(text, 500))
     others = "" if order.to else ", ".join(other.name for other in roster.stand_ins(tx, place.project, agent.name))
     remark = others and f"No agent was named, so it went to the lead, {agent.name}. The others are: {others}."
-    if not task.quiet and not (task.parent_id and preferences.verbosity(tx, task.project) is Verbosity.LOW):
+    quiet = db.tasks.get(tx, task.root).quiet
+    if not quiet and not (task.parent_id and preferences.verbosity(tx, task.project) is Verbosity.LOW):
         outbox.add_card(tx, View.TASK, task, Priority.ROUTINE, remark=remark)
     return _queue(tx, task, agent, requester, f"[TASK:{name}] {text}")
 
@@ -130,6 +131,11 @@ def open_subtasks(tx: Tx, task: Task) -> list[Task]:
 def turns_left(task: Task) -> list[str]:
     """Who still speaks in a debate. After a takeover, all that is left is the summary."""
     return [] if task.taken_over else (task.speakers or [])[task.turn :]
+
+
+def holder(task: Task) -> str:
+    """The assignee or, in a debate, whoever's turn it is."""
+    return next(iter(turns_left(task)), task.assignee)
 
 
 def start_run(tx: Tx, task: Task, hint: str = "") -> None:
@@ -208,14 +214,14 @@ def _checks(tx: Tx, agent: Agent, order: Order) -> dict[str, str | None]:
 
 
 def _free_name(tx: Tx, project: str, order: Order) -> str:
-    def holder(name: str) -> Task | None:
+    def open_one(name: str) -> Task | None:
         return db.tasks.first(tx, db.tasks.c.project == project, db.tasks.c.name == name, OPEN)
 
     if order.name:
-        if taken := holder(name := tags.task_name(order.name)):
+        if taken := open_one(name := tags.task_name(order.name)):
             raise CrewlineError(
                 f'The task "{name}" is already open, with {taken.assignee}. Choose another name, or cancel that one.'
             )
         return name
     stem = order.stem or tags.slug(order.text)
-    return next(name for n in count(1) if not holder(name := stem if n == 1 else f"{stem}-{n}"))
+    return next(name for n in count(1) if not open_one(name := stem if n == 1 else f"{stem}-{n}"))

@@ -4,8 +4,10 @@ import pytest
 
 from orchestrator.agents import prompts
 from orchestrator.chat.incoming import Sender
-from orchestrator.ledger import budgets, bursts, health, places, runs, tasks
+from orchestrator.ledger import budgets, bursts, health, outbox, places, runs, tasks
 from orchestrator.store.states import RunKind
+from tests.desk import TEAM
+from tests.till import till_fixture  # noqa: F401
 
 
 def test_routine_news_is_silent_and_alerts_are_not_except_in_quiet_hours(desk):
@@ -134,3 +136,54 @@ def test_a_change_of_model_cannot_drop_a_granted_search_unnoticed(desk):
     desk.configure(agents={"jim": {"model": "anthropic:claude-sonnet-5-5", "tools": ["web_search"]}})
     assert "The model is unchanged" in desk.say("/model jim openai-chat:llama3")
     assert "claude-sonnet-5-5" in desk.say("/model")
+
+
+def test_a_setting_from_chat_does_not_come_back_when_the_file_changes_back(till):
+    for command in ("/budget task 50", "/model jim gpt-6-sol", "/timezone tokyo"):
+        till.say(command)
+    till.configure()
+    assert all(words in till.say(ask) for ask, words in [("/budget", "$50"), ("/model", "sol"), ("/timezone", "Tokyo")])
+    till.configure(budget={"task": 1}, timezone="Europe/Oslo", agents=TEAM | {"jim": TEAM["clawdy"]})
+    till.configure()
+    assert not any(
+        words in till.say(ask) for ask, words in [("/budget", "$50"), ("/model", "sol"), ("/timezone", "Tokyo")]
+    )
+
+
+def test_a_member_cannot_retry_by_replying_what_waits_for_the_owner(till):
+    till.configure(agents={"jim": TEAM["jim"]})
+    till.reply(till.retry(till.start()), "[BLOCKED] Still stuck.")
+    member = Sender("Member (3)", is_owner=False, is_member=True)
+    assert "Only an owner" in till.say("Just do it.", reply_to=till.message("needs you"), sender=member)
+    assert till.task().waiting_on == "owner"
+
+
+def test_verbose_all_shows_an_agents_answer_and_its_review(till):
+    till.say("/verbose all")
+    till.reply(till.start(text="reviewer=clawdy Pick one."), "@clawdy [QUESTION:size] How big?")
+    till.reply(till.claim("clawdy", RunKind.ANSWER), "Large.")
+    claim = till.claim("jim")
+    assert till.news(claim) == "clawdy answers: Large."
+    till.reply(claim, "[DONE] The large one.")
+    till.reply(till.claim("clawdy", RunKind.REVIEW), "APPROVED: it fits.")
+    till.message("clawdy → jim", "Large.")
+    till.message("clawdy → jim", "it fits.")
+
+
+def test_an_approval_goes_ahead_of_its_own_tasks_exchanges(till):
+    till.say("/verbose all")
+    claim = till.start()
+    till.write(outbox.posted, till.message("job · ACK").row, "desk", "1", "1")
+    till.reply(claim, "@clawdy [QUESTION:size] How big?")
+    till.advance("10m")
+    assert till.read(outbox.next_for, "desk")[0].view == "approval"
+
+
+def test_a_page_that_has_gone_gives_way_to_the_last(till):
+    for _ in range(11):
+        till.say("/schedule every 1h report")
+    till.say("/schedules")
+    first = till.message("page 1 of 2")
+    till.say("/unschedule 11")
+    till.tap(first, "Next")
+    assert "10. every 1h" in till.message("Schedules").text

@@ -7,6 +7,7 @@ import pytest
 from orchestrator.ledger import sweep
 from orchestrator.store import schema as db
 from tests.desk import TEAM
+from tests.till import till_fixture  # noqa: F401
 
 
 def fired(desk):
@@ -167,3 +168,42 @@ def test_the_digest_needs_no_model(desk):
     desk.say("/digest off")
     desk.advance("1d")
     assert len(desk.messages("The last 24 hours")) == 1
+
+
+def test_a_schedule_resumed_in_another_zone_follows_the_way_back(till):
+    till.configure(timezone="Europe/Berlin")
+    for command in ("/schedule every day at 9am report", "/schedule pause 1", "/timezone tokyo", "/schedule resume 1"):
+        till.say(command)
+    till.say("/timezone berlin")
+    assert till.rows(db.schedules)[0].deadline == datetime(2026, 12, 2, 8, tzinfo=UTC)
+
+
+def test_a_one_off_that_is_held_up_can_still_be_run(till):
+    till.say("/schedule in 5m report")
+    till.say("/schedule run 1")
+    till.advance("5m")
+    till.tap(till.message("is skipped"), "Cancel it and run now")
+    assert [task.state for task in till.rows(db.tasks)] == ["CANCELLED", "TASK"]
+
+
+@pytest.mark.parametrize("options", ["reviewer=clawdy", 'quiet=yes check="make test"'])
+def test_a_check_on_a_schedule_is_refused_rather_than_ignored(till, options):
+    assert "crewline.toml" in till.say(f"/schedule every 1h {options} report")
+    assert till.rows(db.schedules) == []
+
+
+def test_a_monitor_that_delegates_is_silent_too(till):
+    till.say("/schedule every 1h quiet=yes watch the disk")
+    till.advance("1h")
+    till.reply(till.claim("jim"), "@clawdy [TASK:df] How full is it?")
+    till.reply(till.claim("clawdy"), "[DONE] 12%.")
+    till.news(claim := till.claim("jim"))
+    till.reply(claim, "[DONE] Nothing to report.")
+    assert (till.rows(db.tasks)[0].state, len(till.chat)) == ("DONE", 1)
+
+
+def test_a_monitor_does_not_crowd_other_work_out_of_the_digest(till):
+    till.say("/schedule every 1h quiet=yes watch")
+    work_through(till, timedelta(hours=9), result="Nothing to report.")
+    till.reply(till.start("prices"), "[DONE] 12 cents.")
+    assert "Done: 10 (watch ×9, prices)" in till.say("/digest")

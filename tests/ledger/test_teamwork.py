@@ -7,6 +7,7 @@ from orchestrator.ledger import checks, leases, questions, runs
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind
 from tests.desk import TEAM
+from tests.till import till_fixture  # noqa: F401
 
 TRIO = TEAM | {"local": {"model": "openai-chat:llama3"}}
 
@@ -204,3 +205,34 @@ def test_asking_without_end_is_a_block(desk):
     desk.reply(desk.claim("clawdy", RunKind.ANSWER), "Yes.")
     desk.reply(desk.claim("jim"), "@clawdy [QUESTION:b] Really?")
     desk.message("job is BLOCKED", "tasks.max_questions")
+
+
+def test_the_owners_reply_during_a_review_still_reaches_the_holder(till):
+    till.reply(till.start(text="reviewer=clawdy Write a poem."), "[DONE] A poem.")
+    review = till.claim("clawdy", RunKind.REVIEW)
+    till.say("In French, please.", reply_to=till.message("job · ACK"))
+    till.reply(review, "APPROVED: it rhymes.")
+    assert (till.task().state, till.task().blocks) == ("TASK", 0)
+    assert till.read(runs.held, till.claim("jim")).prompt == "In French, please."
+
+
+def test_a_change_of_settings_during_one_check_skips_no_other(till):
+    till.configure(agents=TEAM | {"jim": TEAM["jim"] | {"check": "make test", "reviewer": "clawdy"}})
+    till.reply(till.start(), "[DONE] Fixed.")
+    check = till.claim("jim", RunKind.CHECK)
+    till.configure(agents=TEAM | {"jim": TEAM["jim"] | {"reviewer": "clawdy"}})
+    till.write(lambda tx: checks.conclude(tx, runs.held(tx, check), passed=True, findings=""))
+    till.reply(till.claim("clawdy", RunKind.REVIEW), "APPROVED")
+    till.message("is DONE (jim, checked by clawdy)")
+
+
+def test_each_speaker_in_a_debate_answers_for_its_own_blocks(till):
+    till.say("/debate rounds=1 Tabs or spaces?")
+    for speaker in ("jim", "clawdy"):
+        till.write(leases.give_up, till.claim(speaker, RunKind.DEBATE), "The provider stayed down.")
+        till.advance("5s")
+        till.message(f"is BLOCKED ({speaker},")
+        till.message(f"Retry: {speaker}")
+        till.reply(till.claim(speaker, RunKind.DEBATE), "Spaces.")
+    till.reply(till.claim("jim", RunKind.DEBATE), "Acknowledged.")
+    assert till.rows(db.tasks)[0].is_open

@@ -5,7 +5,9 @@ import threading
 import pytest
 
 from orchestrator.agents.providers.base import Usage
-from tests.crew import MODELS
+from orchestrator.store import schema as db
+from tests.bench import need_sandbox
+from tests.crew import MODELS, eventually
 from tests.servers.models import Answer, call
 
 
@@ -135,3 +137,24 @@ def test_a_check_that_an_agent_names_needs_its_shell(crew):
     crew.serve().owner.say("have it checked")
     crew.tg.wait_for("I cannot.")
     assert "You have no shell" in crew.requests("jim")[-1].last
+
+
+def test_a_tool_that_a_stop_cut_off_gets_an_error_result_and_is_not_run_again(crew):
+    need_sandbox()
+    crew.script("jim", [call("shell", command="echo ran >> log.txt; sleep 60"), "[DONE] Checked."])
+    crew.serve().owner.say("@jim [TASK:job] Run it.")
+    eventually(lambda: (log := crew.workspace / "log.txt").exists() and log.read_text())
+    crew.stop()
+    crew.serve().tg.wait_for("job is DONE")
+    assert "outcome is unknown" in crew.requests("jim")[-1].last
+    assert ((crew.workspace / "log.txt").read_text(), crew.models.refusals) == ("ran\n", [])
+
+
+def test_what_a_scheduled_run_does_and_says_does_not_start_it_again(crew):
+    crew.script("jim", [call("write_file", path="seen.txt", content="x"), "[DONE] /schedule run 1"])
+    crew.serve().owner.say("/schedule every 1h jim note the time")
+    crew.owner.say("/schedule run 1")
+    crew.tg.wait_for("is DONE")
+    crew.owner.say("/status")
+    crew.tg.wait_for("Open tasks: 0")
+    assert (len(crew.read(db.runs.all)), len(crew.requests("jim"))) == (1, 2)
