@@ -139,6 +139,7 @@ def _review(tx: Tx, run: Run, task: Task) -> list[str]:
         f"{task.assignee} says that a task is done. Review the result: check it, and change nothing.",
         _context(tx, run),
         section("What was asked for since", map(recap.said, recap.instructions(tx, task))),
+        recap.answers(tx, task),
         f"The result:\n{quoted(task.draft or '', recap.RESULT_LENGTH)}",
         recap.tool_calls(tx, task, "How it was made"),
         f"Is it right and complete? {VERDICT_FORM} If you refuse it, say exactly what must change.",

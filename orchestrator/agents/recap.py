@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from sqlalchemy import or_
 
 from orchestrator.agents import transcript
-from orchestrator.ledger import approvals, dependencies, journal
+from orchestrator.ledger import approvals, dependencies, journal, questions
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.records import Condition
 from orchestrator.store.schema import Message, Run, Task
-from orchestrator.store.states import ApprovalKind, RunKind
+from orchestrator.store.states import ApprovalKind, ApprovalState, RunKind
 from orchestrator.store.tx import Tx
 
 MESSAGES = 40
@@ -53,6 +53,7 @@ def progress(tx: Tx, task: Task) -> list[str]:
     checkpoint = db.messages.last(tx, *_in_room(task), db.messages.c.text.startswith("[STATUS:"))
     return [
         section("The last checkpoint", [said(checkpoint, RESULT_LENGTH)] if checkpoint else []),
+        answers(tx, task),
         section("Your subtasks", map(_outcome, db.tasks.all(tx, db.tasks.c.parent_id == task.id))),
         tool_calls(tx, task, "The latest tool calls"),
         _spending(tx, task),
@@ -78,6 +79,16 @@ def instructions(tx: Tx, task: Task) -> list[Message]:
     c = db.messages.c
     asks = or_(c.sender == journal.OWNER, c.text.startswith("[HANDOFF:"), c.text.startswith("[RETRY:"))
     return db.messages.latest(tx, INSTRUCTIONS, *_in_room(task), asks, ~c.text.startswith("[TASK:"))
+
+
+def answers(tx: Tx, task: Task) -> str:
+    c = db.approvals.c
+    asked = (c.root_id == task.root, c.task_id == task.id, c.kind == ApprovalKind.QUESTION)
+    lines = (
+        f"{one_line(one.text, 500)}\n{quoted(questions.answer_text(one))}"
+        for one in db.approvals.latest(tx, INSTRUCTIONS, *asked, c.state == ApprovalState.USED)
+    )
+    return section("Questions that have been answered", lines)
 
 
 def tool_calls(tx: Tx, task: Task, title: str) -> str:

@@ -110,7 +110,7 @@ def _take_answer(tx: Tx, job: Job, story: Transcript, answer: Answer) -> bool:
     if story.summarising or (reply.stop is Stop.OVERFLOW and story.can_shrink):
         _compact(tx, job, run, clip(text, MAX_SUMMARY) if story.summarising and text.strip() else story.summary)
         return True
-    transcript.save(tx, run, reply)
+    transcript.save(tx, run, replace(reply, text=text))
     if reply.calls and run.holds_task:
         tools = ", ".join(dict.fromkeys(call.name for call in reply.calls))
         tasks.report_activity(tx, run, f"step {story.replies + 1}, {one_line(tools, 60)}")

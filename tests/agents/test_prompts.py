@@ -54,3 +54,15 @@ def test_a_turn_of_a_debate_is_heard_even_if_it_starts_like_a_tag(till):
     till.say("/debate Tabs or spaces?")
     till.reply(till.claim("jim", RunKind.DEBATE), "[DONE:debate] Spaces line up.")
     assert "Spaces line up." in opening(till, till.claim("clawdy", RunKind.DEBATE))
+
+
+def test_an_answer_outlasts_the_checkpoints_and_reaches_the_reviewer(till):
+    till.reply(till.start(text="reviewer=clawdy Paint it."), "[QUESTION:colour] Which colour?")
+    till.say("Ochre.", reply_to=till.message("Which colour?"))
+    till.news(claim := till.claim("jim"))
+    till.reply(claim, "\n".join(f"[STATUS:job] Wall {wall}." for wall in range(45)))
+    told = [opening(till, claim, summary="")]
+    till.news(claim)
+    till.reply(claim, "[DONE] Painted.")
+    told.append(opening(till, till.claim("clawdy", RunKind.REVIEW)))
+    assert all("Which colour?" in text and "Ochre." in text for text in told)

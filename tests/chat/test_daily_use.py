@@ -187,3 +187,8 @@ def test_a_page_that_has_gone_gives_way_to_the_last(till):
     till.say("/unschedule 11")
     till.tap(first, "Next")
     assert "10. every 1h" in till.message("Schedules").text
+
+
+def test_a_tasks_number_counts_for_more_than_the_card_that_is_replied_to(till):
+    till.say("[TASK:one] Do it.\n[TASK:two] Do it.")
+    assert "two is CANCELLED" in till.say("/cancel 2", reply_to=till.message("one · TASK"))

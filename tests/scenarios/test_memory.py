@@ -158,3 +158,11 @@ def test_what_a_scheduled_run_does_and_says_does_not_start_it_again(crew):
     crew.owner.say("/status")
     crew.tg.wait_for("Open tasks: 0")
     assert (len(crew.read(db.runs.all)), len(crew.requests("jim"))) == (1, 2)
+
+
+def test_a_secret_that_an_agent_prints_is_not_kept_in_its_history(crew):
+    (key := crew.home / "key.txt").write_text(f"[DONE] The key is {crew.models.key}")
+    crew.config["agents"] = {"coder": {"command": ["cat", str(key)]}}
+    crew.serve().owner.say("@coder [TASK:job] Go.")
+    crew.tg.wait_for("is DONE", "The key is [secret]")
+    assert crew.models.key not in str(crew.read(db.steps.all))

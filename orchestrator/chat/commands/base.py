@@ -74,7 +74,8 @@ def replied_task(tx: Tx, message: Incoming) -> Task | None:
 def read_task(tx: Tx, message: Incoming, text: str) -> tuple[Task, str]:
     """The task whose card this replies to, or else the one that the first word names; and the rest of the text."""
     name, rest = first_word(text)
-    if (replied := replied_task(tx, message)) and not tasks.by_name(tx, message.place.project, name.lower()):
+    is_named = text.removeprefix("#").isdecimal() or tasks.by_name(tx, message.place.project, name.lower())
+    if (replied := replied_task(tx, message)) and not is_named:
         return replied, text
     if not name:
         raise CrewlineError("Which task? Put its name after the command, or reply to its card. /tasks lists them.")
