@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.crew import Crew
-from tests.desk import Desk
+from tests.desk import Desk, copy_of_sqlite, migrated
 from tests.servers.postgres import Postgres, find_binaries
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
@@ -16,6 +16,11 @@ REQUIRE_POSTGRES = os.environ.get("CREWLINE_TEST_POSTGRES") == "required"
 OURS_OR_A_MODELS = re.compile(
     r"CREWLINE_|TELEGRAM_|ANTHROPIC_|OPENAI_|CLAUDE|CODEX|AGENT_|ACP_|COLLAB_|PG[A-Z]|(?i:.*_proxy$)"
 )
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return (os.cpu_count() or 1) + 1  # many tests wait for another process
 
 
 @pytest.fixture(autouse=True)
@@ -34,16 +39,31 @@ def postgres():
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def new_database(request, tmp_path_factory):
-    """Makes the URL of an empty database. A test that uses this runs on both kinds."""
-    if request.param == "postgres":
+def database_kind(request):
+    """A test that depends on this runs on both kinds."""
+    return request.param
+
+
+@pytest.fixture
+def new_database(database_kind, request, tmp_path_factory):
+    """Makes the URL of an empty database."""
+    if database_kind == "postgres":
         return request.getfixturevalue("postgres").create_database
     return lambda: f"sqlite:///{tmp_path_factory.mktemp('db')}/crewline.db"
 
 
+@pytest.fixture(scope="session")
+def blank_postgres(postgres):
+    return migrated(postgres.create_database())
+
+
 @pytest.fixture
-def desk(new_database):
-    with Desk(new_database()) as desk:
+def desk(database_kind, request, tmp_path_factory):
+    if database_kind == "postgres":
+        url = request.getfixturevalue("postgres").create_database(like=request.getfixturevalue("blank_postgres"))
+    else:
+        url = copy_of_sqlite(tmp_path_factory)
+    with Desk(url) as desk:
         yield desk
 
 

@@ -1,7 +1,9 @@
 """The ledger and the chat on a real database, stepped by hand with an explicit clock. No worker and no network."""
 
+import shutil
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 
 from orchestrator.chat import buttons, cards, intake
 from orchestrator.chat.card import Card
@@ -126,3 +128,15 @@ class Desk:
 
     def rows(self, table):
         return self.read(table.all)
+
+
+@cache
+def migrated(url):
+    """A database to copy, which is quicker than migrating a new one for each test."""
+    Database(url, Config()).close()
+    return url
+
+
+def copy_of_sqlite(tmp_path_factory):
+    blank = migrated(f"sqlite:///{tmp_path_factory.getbasetemp()}/blank.db").removeprefix("sqlite:///")
+    return f"sqlite:///{shutil.copy(blank, tmp_path_factory.mktemp('db'))}"

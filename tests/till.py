@@ -1,16 +1,11 @@
 """A desk with short words for money. Nothing is really run: a payment that the gate lets go is reported at once."""
 
-import shutil
-from functools import cache
-
 import pytest
 
 from orchestrator.ledger import gate, payments
-from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
-from orchestrator.store.database import Database
 from orchestrator.store.states import PaymentState, RunKind
-from tests.desk import TEAM, Desk
+from tests.desk import TEAM, Desk, copy_of_sqlite
 
 EVERYONE = {**TEAM, "coder": {"command": ["coder"]}, "remote": {"external": True}}
 
@@ -49,15 +44,8 @@ class Till(Desk):
         return [payment.state for payment in self.rows(db.payments)]
 
 
-@cache
-def _blank_database(folder):
-    path = folder / "blank.db"
-    Database(f"sqlite:///{path}", Config()).close()
-    return path
-
-
 @pytest.fixture(name="till")
-def till_fixture(tmp_path_factory, tmp_path):
+def till_fixture(tmp_path_factory):
     """On SQLite alone, for speed. The money machine and the races take the same rules to Postgres."""
-    with Till(f"sqlite:///{shutil.copy(_blank_database(tmp_path_factory.getbasetemp()), tmp_path)}") as till:
+    with Till(copy_of_sqlite(tmp_path_factory)) as till:
         yield till

@@ -32,12 +32,12 @@ class Setting:
     constitution: str
 
 
-async def work(job: Job, model: Model) -> None:
+async def work(job: Job, agent: AgentConfig, model: Model) -> None:
     """Go on until the ledger says that the claim is over, or the worker stops."""
     if job.run.kind is RunKind.CHECK:
         return await checking.work(job)
     limits, story, name = job.settings.config.tasks, Transcript(), job.run.agent
-    setting = Setting(job, await job.store.read(roster.config_of, job.run.project, name), await _constitution(job))
+    setting = Setting(job, agent, await _constitution(job))
     while not job.stopping:
         story = await job.store.write(_catch_up, setting, story)
         if story.pending:

@@ -91,7 +91,8 @@ class Worker:
     async def _attempt(self, job: Job) -> None:
         try:
             job.tools = await self._toolbox.tools_for(job.run)
-            await runner.work(job, await self._model(job.run))
+            agent = await self._store.read(roster.config_of, job.run.project, job.run.agent)
+            await runner.work(job, agent, await self._model(job.run, agent))
         except StaleClaim:
             pass
         except Paused:
@@ -105,8 +106,7 @@ class Worker:
             reason = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
             await self._store.write(leases.give_up, job.claim, reason)
 
-    async def _model(self, run: Run) -> Model:
-        agent = await self._store.read(roster.config_of, run.project, run.agent)
+    async def _model(self, run: Run, agent: AgentConfig) -> Model:
         if (key := (run.agent, agent.model)) not in self._models:
             async with self._loading:  # an SDK takes seconds to import, so that happens off the event loop
                 if key not in self._models:

@@ -62,9 +62,9 @@ def forget(tx: Tx, about: Place | Run, number: str) -> Note:
     return note
 
 
-def search(tx: Tx, project: str, query: str) -> list[Hit]:
-    """The newest entries that hold every word. What other people said in the chat is not among them."""
-    words = query.split()
+def search(tx: Tx, run: Run, query: str) -> list[Hit]:
+    """The newest entries that hold every word. Of conversations, only the run's own: another may be private."""
+    project, words = run.project, query.split()
     if not 0 < len(words) <= MAX_WORDS:
         raise CrewlineError(f"Search for 1 to {MAX_WORDS} words.")
 
@@ -80,7 +80,7 @@ def search(tx: Tx, project: str, query: str) -> list[Hit]:
         )
         for task in db.tasks.latest(tx, MAX_HITS, t.project == project, *hold(t.name, t.text, t.result))
     ]
-    readable = or_(m.room.startswith("task:"), m.room.startswith("chat:"))
+    readable = or_(m.room.startswith("task:"), m.room == journal.chat_room(run.place_id))
     hits += [
         Hit(message.created_at, f"message from {message.sender}", _around(message.text, words))
         for message in db.messages.latest(tx, MAX_HITS, m.project == project, readable, *hold(m.text))

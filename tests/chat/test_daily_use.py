@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.agents import prompts
 from orchestrator.chat.incoming import Sender
-from orchestrator.ledger import budgets, bursts, health, outbox, places, runs, tasks
+from orchestrator.ledger import budgets, bursts, conversation, health, memory, outbox, places, runs, tasks
 from orchestrator.store.states import RunKind
 from tests.desk import TEAM
 from tests.till import till_fixture  # noqa: F401
@@ -192,3 +192,20 @@ def test_a_page_that_has_gone_gives_way_to_the_last(till):
 def test_a_tasks_number_counts_for_more_than_the_card_that_is_replied_to(till):
     till.say("[TASK:one] Do it.\n[TASK:two] Do it.")
     assert "two is CANCELLED" in till.say("/cancel 2", reply_to=till.message("one · TASK"))
+
+
+def test_a_misspelt_name_does_not_cancel_the_card_replied_to(desk):
+    desk.start()
+    assert "There is no task" in desk.say("/cancel othr", reply_to=desk.message("job · ACK"))
+
+
+def test_talking_during_a_pause_says_why_no_answer_comes(desk):
+    desk.say("/pause")
+    assert "after /resume" in desk.say("hello")
+
+
+def test_a_search_does_not_reach_into_another_chat(desk):
+    desk.write(lambda tx: conversation.mention(tx, places.place(tx, "telegram", "1"), "My salary is private."))
+    desk.say("What is the salary?")
+    run = desk.read(runs.held, desk.claim("jim", RunKind.CHAT))
+    assert [hit.excerpt for hit in desk.read(memory.search, run, "salary")] == ["What is the salary?"]

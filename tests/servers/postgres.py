@@ -77,11 +77,11 @@ class Postgres:
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def create_database(self) -> str:
-        """The URL of a new, empty database."""
+    def create_database(self, like: str = "template1") -> str:
+        """The URL of a new database: an empty one, or a copy of the one at the URL `like`."""
         name = f"test_{next(self._numbers)}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return self._url(name)
 
     def restart(self) -> None:

@@ -22,7 +22,7 @@ def forget(tx: Tx, use: Use, number: str) -> Told:
 @tool(repeatable=True)
 async def search_history(use: Use, words: str) -> str:
     """Search the team's past tasks, results, messages and decisions for entries that hold all of these few words."""
-    hits = await use.job.store.read(memory.search, use.job.run.project, words)
+    hits = await use.job.store.read(memory.search, use.job.run, words)
     return "\n".join(f"{hit.at:%Y-%m-%d} {hit.source}: {hit.excerpt}" for hit in hits) or "Nothing was found."
 
 

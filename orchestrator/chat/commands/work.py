@@ -1,5 +1,7 @@
 """Giving tasks, and looking after them."""
 
+from dataclasses import replace
+
 from orchestrator.chat import details, listings, pages
 from orchestrator.chat.card import Card
 from orchestrator.chat.commands.base import Group, first_word, read_order, read_task, replied_task
@@ -35,7 +37,8 @@ def _tasks(tx: Tx, message: Incoming, _: str) -> None:
 
 @group.command("/cancel task", "Cancel a task and its subtasks")
 def _cancel(tx: Tx, message: Incoming, text: str) -> str:
-    task, _ = read_task(tx, message, text)
+    # Words after the command always name the task, so that a misspelt name cannot cancel the card replied to.
+    task, _ = read_task(tx, replace(message, replying_to=None) if text else message, text)
     return f"🚫 {tasks.cancel(tx, task, message.sender.name).name} is CANCELLED."
 
 
