@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.ledger import preferences
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import one_line
+from orchestrator.protocol.text import as_name, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent
 from orchestrator.store.states import AgentKind
@@ -47,7 +47,7 @@ def team(tx: Tx, project: str) -> list[Agent]:
 
 def find(tx: Tx, project: str, name: str) -> Agent | None:
     c = db.agents.c
-    return db.agents.first(tx, c.project == project, c.name == name.removeprefix("@").lower(), c.active)
+    return db.agents.first(tx, c.project == project, c.name == as_name(name).removeprefix("@"), c.active)
 
 
 def named(tx: Tx, project: str, name: str | None) -> Agent:

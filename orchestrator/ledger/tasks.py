@@ -11,7 +11,7 @@ from orchestrator.ledger.preferences import Verbosity
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options
-from orchestrator.protocol.text import clip, fold, one_line
+from orchestrator.protocol.text import as_name, clip, fold, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Place, Run, Task
 from orchestrator.store.states import AgentKind, ApprovalKind, Priority, RunKind, RunState, TaskState, View, Wait
@@ -110,7 +110,7 @@ def cancel(tx: Tx, task: Task, by: str) -> Task:
 def find(tx: Tx, project: str, name: str) -> Task:
     """By name, the open one first, or by number."""
     c, name = db.tasks.c, name.strip().removeprefix("#")
-    task = by_name(tx, project, name.lower())
+    task = by_name(tx, project, name)
     if task is None and name.isascii() and name.isdecimal() and len(name) < 19:
         task = db.tasks.first(tx, c.project == project, c.id == int(name))
     if task is None:
@@ -121,7 +121,7 @@ def find(tx: Tx, project: str, name: str) -> Task:
 
 
 def by_name(tx: Tx, project: str, name: str) -> Task | None:
-    return db.tasks.last(tx, db.tasks.c.project == project, db.tasks.c.name == name)
+    return db.tasks.last(tx, db.tasks.c.project == project, db.tasks.c.name == as_name(name))
 
 
 def open_subtasks(tx: Tx, task: Task) -> list[Task]:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from orchestrator.protocol.amounts import parse_amount
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import one_line
+from orchestrator.protocol.text import as_name, one_line
 
 
 class Kind(StrEnum):
@@ -211,7 +211,7 @@ def _with_text(tag: Tag, body: str) -> Tag:
 
 def task_name(text: str) -> str:
     """A task's name as it is stored."""
-    name = unicodedata.normalize("NFC", "-".join(text.lower().split())[: 4 * MAX_NAME])
+    name = unicodedata.normalize("NFC", "-".join(as_name(text).split())[: 4 * MAX_NAME])
     if len(name) > MAX_NAME:
         raise CrewlineError(f'The name "{one_line(text, 40)}" is too long: use at most {MAX_NAME} characters.')
     if not any(map(str.isalnum, name)) or not all(_in_word(char) or char in "-_." for char in name):

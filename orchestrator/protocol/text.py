@@ -45,6 +45,11 @@ def _shown(char: str) -> str:
     return f"\\u{ord(char):04x}" if ord(char) <= 0xFFFF else f"\\U{ord(char):08x}"
 
 
+def as_name(word: str) -> str:
+    """A name as it was meant, without the capitals, quotes and long dashes that a phone's keyboard adds."""
+    return re.sub("[‐‑–—−]", "-", word.strip("\"'“”„‘’«»")).lower()
+
+
 def fold(text: str) -> str:
     """A payee's identity: "ACME, Inc." and "acme inc" are the same."""
     plain = unicodedata.normalize("NFKC", one_line(text, len(text))).casefold()

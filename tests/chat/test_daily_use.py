@@ -5,6 +5,7 @@ import pytest
 from orchestrator.agents import prompts
 from orchestrator.chat.incoming import Sender
 from orchestrator.ledger import budgets, bursts, conversation, health, memory, outbox, places, runs, tasks
+from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind
 from tests.desk import TEAM
 from tests.till import till_fixture  # noqa: F401
@@ -209,3 +210,13 @@ def test_a_search_does_not_reach_into_another_chat(desk):
     desk.say("What is the salary?")
     run = desk.read(runs.held, desk.claim("jim", RunKind.CHAT))
     assert [hit.excerpt for hit in desk.read(memory.search, run, "salary")] == ["What is the salary?"]
+
+
+def test_names_survive_a_phones_capitals_quotes_and_dashes(desk):
+    desk.say("@Jim [TASK:Price–list] Fetch it.")
+    desk.say("/task “Clawdy” — after=price—list add it up")
+    assert [(task.name, task.assignee, task.waiting_on) for task in desk.rows(db.tasks)] == [
+        ("price-list", "jim", None),
+        ("add-up", "clawdy", "tasks"),
+    ]
+    assert "price-list is CANCELLED" in desk.say("/cancel “Price–list”")

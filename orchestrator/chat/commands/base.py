@@ -1,5 +1,6 @@
 """How a command is declared, and the arguments that several of them share."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -9,7 +10,7 @@ from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger import roster, tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import one_line
+from orchestrator.protocol.text import as_name, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
 from orchestrator.store.tx import Tx
@@ -47,9 +48,9 @@ def first_word(text: str) -> tuple[str, str]:
 def leading_agent(tx: Tx, project: str, text: str) -> tuple[str | None, str]:
     """Read `[agent] text`. A near miss of a name is refused, rather than taken for a part of the text."""
     first, rest = first_word(text)
-    name, names = first.rstrip(",:").lower(), [agent.name for agent in roster.team(tx, project)]
+    name, names = as_name(first.rstrip(",:")), [agent.name for agent in roster.team(tx, project)]
     if name.startswith("@") or name in names:
-        return name, rest
+        return name, re.sub(r"^[–—]\s+", "", rest)
     if near := get_close_matches(name, names, n=1, cutoff=0.82):
         raise CrewlineError(
             f'There is no agent "{one_line(name, 40)}". Did you mean {near[0]}? The agents are: {", ".join(names)}. '
@@ -74,7 +75,7 @@ def replied_task(tx: Tx, message: Incoming) -> Task | None:
 def read_task(tx: Tx, message: Incoming, text: str) -> tuple[Task, str]:
     """The task whose card this replies to, or else the one that the first word names; and the rest of the text."""
     name, rest = first_word(text)
-    is_named = text.removeprefix("#").isdecimal() or tasks.by_name(tx, message.place.project, name.lower())
+    is_named = text.removeprefix("#").isdecimal() or tasks.by_name(tx, message.place.project, name)
     if (replied := replied_task(tx, message)) and not is_named:
         return replied, text
     if not name:

@@ -17,7 +17,7 @@ group = Group("Work")
 @group.command("/task [agent] text", "Give a task; with only a task's name, show its details")
 def _task(tx: Tx, message: Incoming, text: str) -> Card | None:
     project = message.place.project
-    if known := tasks.by_name(tx, project, text.lower()) if text else replied_task(tx, message):
+    if known := tasks.by_name(tx, project, text) if text else replied_task(tx, message):
         return details.card(tx, known)
     if not text:
         raise CrewlineError("Say what to do, as in: /task fetch the price list")
