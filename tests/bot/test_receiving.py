@@ -81,10 +81,12 @@ def test_a_stall_that_new_clients_do_not_cure_stops_the_service(crew, monkeypatc
 
 def test_an_outage_in_which_polls_hang_does_not_stop_the_agents(crew, monkeypatch):
     crew.serve().tg.wait_until(lambda: crew.tg.commands)
-    outage = [crew.tg.fail("getMe", 502, times=None), crew.tg.hold("getUpdates", times=100)]
+    # Only polls after the message below hang. The first may still be on its way, with its long timeout.
+    hanging = crew.tg.hold("getUpdates", times=100, when=lambda params: "offset" in params)
+    outage = [crew.tg.fail("getMe", 502, times=None), hanging]
     monkeypatch.setattr(polling, "STALL_SECONDS", 0.1)
     crew.tg.member.say("This ends the poll that is open.")
-    eventually(lambda: outage[1].times < 100 - 2 * polling.STALLS_BEFORE_EXIT)
+    eventually(lambda: hanging.times < 100 - 2 * polling.STALLS_BEFORE_EXIT)
     write(crew, lambda tx: tasks.create(tx, places.place(tx), tasks.Order("count")))
     eventually(lambda: crew.read(db.tasks.first).state == "DONE")
     assert "Check the network" in crew.read(health.faults)["telegram"]
