@@ -11,7 +11,7 @@ from bot.chats import FRONTEND, Chats
 from bot.pacing import Backoff
 from orchestrator.chat.card import Card
 from orchestrator.chat.incoming import reply
-from orchestrator.ledger import journal, outbox, pairing, places, preferences
+from orchestrator.ledger import journal, outbox, pairing, places, preferences, tokens
 from orchestrator.ledger.pairing import Verdict
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -64,7 +64,7 @@ def sealed(update: dict[str, Any]) -> dict[str, Any]:
     start = START.fullmatch(text := message.get("text", ""))
     if not start or start[2] in (None, HOME):
         return update
-    return {**update, "message": {**message, "text": text[: start.start(2)] + pairing.digest(start[2]), "entities": []}}
+    return {**update, "message": {**message, "text": text[: start.start(2)] + tokens.digest(start[2]), "entities": []}}
 
 
 def admit(tx: Tx, chats: Chats, bot: Bot, message: Message) -> str | bool:

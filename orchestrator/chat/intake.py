@@ -11,7 +11,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Kind, Tag
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Task
-from orchestrator.store.states import ApprovalKind, ApprovalState, Mode, View, Wait
+from orchestrator.store.states import ApprovalKind, ApprovalState, View, Wait
 from orchestrator.store.tx import Tx
 
 ADDRESSED = re.compile(r"@([\w-]+)[,:]?\s*|([\w-]+)[,:]\s+")
@@ -90,7 +90,7 @@ def _worded(message: Incoming, text: str) -> str:
 
 def _talk(tx: Tx, message: Incoming, text: str, to: str | None = None) -> None:
     conversation.talk(tx, message.place, _worded(message, text), to, drafts=message.drafts)
-    if places.project(tx, message.place.project).mode is Mode.PAUSED:
+    if places.is_paused(tx, message.place.project):
         reply(tx, message.place, "⏸ Crewline is paused, so the answer comes after /resume.")
 
 

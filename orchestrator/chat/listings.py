@@ -7,7 +7,7 @@ from orchestrator.protocol.amounts import cost_text, dollars
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import Mode, TaskState, Wait
+from orchestrator.store.states import TaskState, Wait
 from orchestrator.store.tx import Tx
 
 ICONS = {
@@ -42,7 +42,7 @@ def status(tx: Tx, project: str) -> Card:
     ours = (db.tasks.c.project == project, tasks.OPEN)
     needs = [f"• {approvals.summary(one)} ({one.asker})" for one in approvals.pending(tx, project) if not one.peer]
     needs += [f"• {task.name} is stuck" for task in db.tasks.all(tx, *ours, db.tasks.c.waiting_on == Wait.OWNER)]
-    lines = ["⏸ Paused. /resume goes on."] if places.project(tx, project).mode is Mode.PAUSED else []
+    lines = ["⏸ Paused. /resume goes on."] if places.is_paused(tx, project) else []
     lines += [f"⚠️ {fault}" for fault in health.faults(tx).values()]
     lines += ["Needs you (/approvals):", *_first(needs, len(needs))] if needs else ["Nothing needs you."]
     count = db.tasks.count(tx, *ours)

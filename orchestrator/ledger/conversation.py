@@ -10,7 +10,7 @@ from orchestrator.ledger import blocks, journal, places, preferences, roster, ru
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Run, Task
-from orchestrator.store.states import AgentKind, Mode, RunKind, RunState, TaskState, Wait
+from orchestrator.store.states import AgentKind, RunKind, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 JUST_SENT = timedelta(minutes=5)
@@ -62,7 +62,7 @@ def just_mentioned(tx: Tx, place: Place) -> list[str]:
 
 def admit_voice(tx: Tx, place: Place) -> None:
     """Transcription is a model call that no budget counts, so the calls themselves are counted."""
-    if places.project(tx, place.project).mode is Mode.PAUSED:
+    if places.is_paused(tx, place.project):
         raise CrewlineError("Crewline is paused, so that voice note was not transcribed. Send /resume, then the note.")
     name, today = f"voice:{place.project}", f"{tx.now.astimezone(preferences.zone(tx)):%F}"
     day, _, count = (preferences.get(tx, name) or "").partition(" ")

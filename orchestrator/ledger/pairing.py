@@ -3,7 +3,6 @@
 Only the hash of a pairing code is stored, or even passed in.
 """
 
-import hashlib
 import json
 import secrets
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from enum import Enum, auto
 
 from sqlalchemy import select
 
-from orchestrator.ledger import preferences
+from orchestrator.ledger import preferences, tokens
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Token
 from orchestrator.store.tx import Tx
@@ -30,15 +29,11 @@ class Verdict(Enum):
     IGNORED = auto()  # one guess too many, which gets no answer
 
 
-def digest(code: str) -> str:
-    return hashlib.sha256(code.encode(errors="replace")).hexdigest()
-
-
 def issue(tx: Tx, frontend: str) -> str:
     """Make a code, which ends the one before and forgives all guesses."""
     code = secrets.token_hex(16)
     db.tokens.delete(tx, db.tokens.c.holder == f"pairing:{frontend}")
-    db.tokens.add(tx, Token(holder=f"pairing:{frontend}", digest=digest(code)))
+    db.tokens.add(tx, Token(holder=f"pairing:{frontend}", digest=tokens.digest(code)))
     preferences.put(tx, f"guesses:{frontend}", None)
     return code
 

@@ -3,6 +3,7 @@
 from orchestrator.ledger import preferences
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Project
+from orchestrator.store.states import Mode
 from orchestrator.store.tx import Tx
 
 DEFAULT_PROJECT = "default"
@@ -10,6 +11,10 @@ DEFAULT_PROJECT = "default"
 
 def project(tx: Tx, name: str = DEFAULT_PROJECT) -> Project:
     return db.projects.first(tx, db.projects.c.name == name) or db.projects.add(tx, Project(name=name))
+
+
+def is_paused(tx: Tx, name: str) -> bool:
+    return project(tx, name).mode is Mode.PAUSED
 
 
 def place(tx: Tx, frontend: str = "", chat: str = "", topic: str = "") -> Place:

@@ -29,7 +29,6 @@ from orchestrator.store.schema import Run, Task
 from orchestrator.store.states import Priority, RunKind, RunState, Wait
 from orchestrator.store.tx import Tx
 
-CLOSING = (Kind.DONE, Kind.BLOCKED)
 # Beside tool calls, a tag that would end or suspend the run does not act: the tools have not run yet.
 MIDWAY = (Kind.TASK, Kind.STATUS, Kind.ACK, Kind.AUTHORIZED)
 
@@ -108,7 +107,7 @@ def _is_about(tx: Tx, task: Task, tag: Tag) -> bool:
 
 def _conclude_task(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     task = runs.task_of(tx, run)
-    closing = next((tag for tag in parsed.tags[::-1] if tag.kind in CLOSING and _is_about(tx, task, tag)), None)
+    closing = next((tag for tag in parsed.tags[::-1] if tag.kind in tags.CLOSING and _is_about(tx, task, tag)), None)
     if closing and closing.kind is Kind.BLOCKED:
         return blocks.block(tx, task, closing.text or parsed.prose or "No reason was given.")
     unread, subtasks = runs.unread(tx, run), tasks.open_subtasks(tx, task)

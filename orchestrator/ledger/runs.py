@@ -9,7 +9,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.records import Condition
 from orchestrator.store.schema import Approval, Message, Run, Step, Task
-from orchestrator.store.states import Mode, RunKind, RunState, View, Wait
+from orchestrator.store.states import RunKind, RunState, View, Wait
 from orchestrator.store.tx import Tx
 
 LIVE = db.runs.c.state.in_((RunState.READY, RunState.RUNNING, RunState.WAITING))
@@ -50,7 +50,7 @@ def held(tx: Tx, claim: Claim) -> Run:
 def proceed(tx: Tx, claim: Claim) -> Run:
     """The check before anything starts: a model call, a tool or a payment."""
     run = held(tx, claim)
-    if places.project(tx, run.project).mode is Mode.PAUSED:
+    if places.is_paused(tx, run.project):
         raise Paused
     return run
 

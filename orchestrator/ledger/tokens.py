@@ -9,7 +9,7 @@ from orchestrator.store.schema import Token
 from orchestrator.store.tx import Tx
 
 
-def _digest(token: str) -> str:
+def digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
@@ -17,9 +17,9 @@ def issue_owner_token(tx: Tx) -> str:
     """Make a new one, which ends the one before."""
     token = f"crew_{secrets.token_urlsafe(32)}"
     db.tokens.delete(tx, db.tokens.c.holder == journal.OWNER)
-    db.tokens.add(tx, Token(holder=journal.OWNER, digest=_digest(token)))
+    db.tokens.add(tx, Token(holder=journal.OWNER, digest=digest(token)))
     return token
 
 
 def is_owner_token(tx: Tx, token: str) -> bool:
-    return db.tokens.count(tx, db.tokens.c.holder == journal.OWNER, db.tokens.c.digest == _digest(token)) > 0
+    return db.tokens.count(tx, db.tokens.c.holder == journal.OWNER, db.tokens.c.digest == digest(token)) > 0

@@ -34,7 +34,7 @@ def paired(crew, links):
 
 
 def guess(desk, user, code):
-    return desk.write(pairing.redeem, "chat", user, pairing.digest(code))
+    return desk.write(pairing.redeem, "chat", user, tokens.digest(code))
 
 
 def test_a_code_works_once_for_half_an_hour_and_ends_the_one_before(desk):
