@@ -5,7 +5,7 @@ LOCAL_MODEL ?= .local-model
 BIN := .venv/bin
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 
-.PHONY: help run demo test lint lock local-model install install-dev python
+.PHONY: help run demo test lint lock chaos bench local-model install install-dev python
 .NOTPARALLEL:
 
 help:
@@ -14,6 +14,8 @@ help:
 	@echo "make test         run the tests; ARGS=... goes to pytest"
 	@echo "make lint         check style, types and imports"
 	@echo "make lock         rewrite the lock files; needs uv"
+	@echo "make chaos        kill, freeze and cut off real processes, and check that nothing is lost"
+	@echo "make bench        measure Crewline beside four durable engines"
 	@echo "make local-model  try a real local model in each dialect; downloads about 3.5 GB"
 
 # With exec, the SIGTERM that make passes on reaches the program and not a shell.
@@ -37,6 +39,12 @@ lock:
 	$(COMPILE) $(ARGS) -o requirements.lock
 	$(COMPILE) $(ARGS) --extra dev -c requirements.lock -o requirements-dev.lock
 	@! grep -n '://' requirements.lock requirements-dev.lock || { echo "A lock file must hold no URL." >&2; exit 1; }
+
+chaos: install-dev
+	@exec $(BIN)/python -m tests.chaos $(ARGS)
+
+bench: install-dev
+	@exec $(BIN)/python -m benchmarks $(ARGS)
 
 local-model: install-dev
 	@exec $(BIN)/python -m scripts.local_model_trial "$(LOCAL_MODEL)"
