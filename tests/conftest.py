@@ -1,13 +1,17 @@
+import gc
 import os
 import re
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.crew import Crew
+from tests.databases import Reused
 from tests.desk import Desk, copy_of_sqlite, migrated
 from tests.servers.postgres import Postgres, find_binaries
+from tests.thrift import freeze_libraries
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -21,6 +25,15 @@ OURS_OR_A_MODELS = re.compile(
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 1  # many tests wait for another process
+
+
+def pytest_configure():
+    sys.dont_write_bytecode = False  # or every worker compiles every test on every run
+    gc.set_threshold(20_000, 10, 10)
+
+
+def pytest_runtest_setup():
+    freeze_libraries()
 
 
 @pytest.fixture(autouse=True)
@@ -57,10 +70,16 @@ def blank_postgres(postgres):
     return migrated(postgres.create_database())
 
 
+@pytest.fixture(scope="session")
+def reused_postgres(postgres, blank_postgres):
+    with closing(Reused(postgres, blank_postgres)) as reused:
+        yield reused
+
+
 @pytest.fixture
 def desk(database_kind, request, tmp_path_factory):
     if database_kind == "postgres":
-        url = request.getfixturevalue("postgres").create_database(like=request.getfixturevalue("blank_postgres"))
+        url = request.getfixturevalue("reused_postgres").blank()
     else:
         url = copy_of_sqlite(tmp_path_factory)
     with Desk(url) as desk:

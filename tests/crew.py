@@ -3,17 +3,22 @@
 import asyncio
 import json
 import signal
+import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 from orchestrator.cli import home, service
 from orchestrator.settings.load import load
+from tests import forks
 from tests.servers.models import ModelServer
 from tests.servers.telegram import TelegramServer
+from tests.thrift import share_statements
 
 MODELS = {"jim": "anthropic:claude-sonnet-5-5", "clawdy": "openai:gpt-6.1-terra", "local": "openai-chat:llama3"}
 PAY = """\
@@ -39,13 +44,25 @@ def eventually(check, timeout=30):
     return result
 
 
+def reserved_port(stack):
+    """A free loopback port. On Linux it stays bound without listening, so that no other test is given it, while a
+    server that sets SO_REUSEADDR, as asyncio and uvicorn do, can still listen there."""
+    holder = stack.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    if sys.platform != "linux":
+        holder.close()
+    return port
+
+
 class Crew:
     """Change `config` and `env` as a user would. Then `start()` the process or, where signals, the log and the exit
-    code do not matter, `serve()` the same service on a thread, which saves the seconds that the SDKs take to load."""
+    code do not matter, `serve()` the same service on a thread. Processes are forks: see `tests/forks.py`."""
 
     def __init__(self, folder, stack):
         self.home, self.process, self._served = Path(folder), None, None
-        self.program = [str(Path(sys.executable).with_name("crewline"))]
+        self.program, self.fork, self.port = [forks.CREWLINE], True, reserved_port(stack)
         self.tg, self.models = stack.enter_context(TelegramServer()), stack.enter_context(ModelServer())
         self.owner, self.workspace = self.tg.owner, self.home / "workspace"
         stack.callback(self._finish)
@@ -61,8 +78,9 @@ class Crew:
         self.env = {
             "PATH": "/usr/bin:/bin",
             "HOME": str(self.home.parent),
-            "LANG": "C.UTF-8",
+            "LANG": forks.LANG,
             "CREWLINE_HOME": str(self.home),
+            "ACP_BRIDGE_PORT": str(self.port),
             "ANTHROPIC_API_KEY": self.models.key,
             "OPENAI_API_KEY": self.models.key,
             "TELEGRAM_BOT_TOKEN": self.tg.token,
@@ -88,7 +106,11 @@ class Crew:
 
     def launch(self, *arguments, **options):
         self.save()
-        return subprocess.Popen([*self.program, *arguments], env=self.env, cwd=self.home.parent, **options)
+        return self._popen(arguments, {}, **options)
+
+    def _popen(self, arguments, env, **options):
+        command = [*self.program, *arguments]
+        return forks.popen(command, env=self.env | env, cwd=self.home.parent, fork=self.fork, **options)
 
     def start(self, *arguments):
         with (self.home / "log").open("a") as log:
@@ -106,6 +128,7 @@ class Crew:
 
         def run():
             with home.opened(settings) as (_, database):
+                share_statements(database)
                 asyncio.run(service.serve(settings, database, service.installed_frontends(), until=stopped))
 
         thread = ThreadPoolExecutor(1)
@@ -116,6 +139,7 @@ class Crew:
     def read(self, query, *arguments):
         """Look into the service's database."""
         with home.opened(load(self.env)) as (_, database):
+            share_statements(database)
             return database.read(query, *arguments)
 
     def stop(self, how=signal.SIGTERM):
@@ -132,10 +156,39 @@ class Crew:
 
     def cli(self, *arguments, input="", **env):
         self.save()
-        command, env = [*self.program, *arguments], self.env | env
-        return subprocess.run(
-            command, env=env, cwd=self.home.parent, input=input, capture_output=True, text=True, timeout=90
-        )
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with self._popen(arguments, env, brief=True, text=True, **pipes) as process:
+            try:
+                output = process.communicate(input, timeout=90)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(process.args, process.returncode, *output)
+
+    def at_once(self, commands, timeout=180, **env):
+        """Run each list of arguments in a process of its own, all at the same time. Returns what `cli` would for
+        each, in order. A dict at the end of a list holds variables for that process alone."""
+        self.save()
+        with ExitStack() as stack:
+            started = []
+            for command in commands:
+                *arguments, own = command if isinstance(command[-1], dict) else (*command, {})
+                out, err = (stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(2))
+                streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
+                process = self._popen(arguments, env | own, brief=True, **streams)
+                stack.enter_context(process)
+                stack.callback(process.kill)
+                if isinstance(process, forks.Fork):  # or the first would be done before the last began
+                    process.send_signal(signal.SIGSTOP)
+                started.append((process, out, err))
+            for process, *_ in started:
+                process.send_signal(signal.SIGCONT)
+            deadline, done = time.monotonic() + timeout, []
+            for process, out, err in started:
+                code = process.wait(deadline - time.monotonic())
+                out.seek(0)
+                err.seek(0)
+                done.append(subprocess.CompletedProcess(process.args, code, out.read(), err.read()))
+            return done
 
     def json(self, *arguments):
         done = self.cli(*arguments, "--json")

@@ -15,6 +15,7 @@ from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database
 from orchestrator.store.states import RunKind
+from tests.thrift import share_statements
 
 OWNER = Sender("Owner (1)", is_owner=True)
 TEAM = {"jim": {"model": "anthropic:claude-sonnet-5-5"}, "clawdy": {"model": "openai:gpt-6.1-terra"}}
@@ -38,6 +39,7 @@ class Desk:
     def __init__(self, url, **config):
         self.url, self.now = url, datetime(2026, 12, 1, 9, tzinfo=UTC)
         self.database = Database(url, Config(), clock=lambda: self.now)
+        share_statements(self.database)
         self.write, self.read = self.database.write, self.database.read
         self._shown, self._claims = {}, []
         self.configure(**config)

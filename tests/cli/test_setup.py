@@ -14,6 +14,7 @@ import typer
 
 from orchestrator.cli.setup import interview
 from orchestrator.settings.load import load
+from tests import forks
 from tests.servers.catalog import Catalog
 
 KEY = "sk-ant-loopback-0123456789abcdef"
@@ -43,7 +44,7 @@ def at_a_terminal(crew):
     """In a session of its own, or hidden answers would be read from the terminal that runs the tests."""
     ours, theirs = pty.openpty()
     command, streams = crew.program, dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    process = subprocess.Popen(command, env=crew.env, cwd=crew.home.parent, start_new_session=True, **streams)
+    process = forks.popen(command, env=crew.env, cwd=crew.home.parent, start_new_session=True, **streams)
     os.close(theirs)
     try:
         yield Keyboard(ours), process

@@ -26,7 +26,11 @@ unix_socket_directories = ''
 fsync = off
 full_page_writes = off
 shared_buffers = 32MB
-max_connections = 200
+max_connections = 300
+autovacuum = off
+jit = off
+wal_level = minimal
+max_wal_senders = 0
 """
 
 
