@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from orchestrator.chat.incoming import Sender
 from orchestrator.ledger import tokens
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import DEFAULT_PROJECT, lower
 from orchestrator.settings.load import Settings, load
 from orchestrator.store.database import Database
 
@@ -28,6 +29,11 @@ def opened(settings: Settings | None = None) -> Iterator[tuple[Settings, Databas
         yield settings, database
     finally:
         database.close()
+
+
+def project(settings: Settings) -> str:
+    """The project that a command acts on."""
+    return lower(settings.env.get("CREWLINE_PROJECT", DEFAULT_PROJECT))
 
 
 def at_terminal() -> bool:

@@ -9,7 +9,21 @@ from typing import Annotated
 import typer
 from sqlalchemy.exc import DBAPIError
 
-from orchestrator.cli import home, logs, money_commands, note_commands, schedule_commands, task_commands
+from orchestrator.cli import (
+    agent_commands,
+    folder_commands,
+    home,
+    log_commands,
+    logs,
+    money_commands,
+    network_commands,
+    note_commands,
+    project_commands,
+    schedule_commands,
+    service_commands,
+    storage_commands,
+    task_commands,
+)
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings, load
 from orchestrator.store.database import cause
@@ -19,6 +33,13 @@ app.add_typer(task_commands.app, name="task")
 app.add_typer(schedule_commands.app, name="schedule")
 app.add_typer(note_commands.app, name="notes")
 app.add_typer(money_commands.app)
+app.add_typer(agent_commands.app)
+app.add_typer(project_commands.app)
+app.add_typer(log_commands.app)
+app.add_typer(folder_commands.app)
+app.add_typer(network_commands.app)
+app.add_typer(storage_commands.app)
+app.add_typer(service_commands.app)
 
 
 @app.callback(invoke_without_command=True)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from functools import partial
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -13,9 +14,10 @@ from orchestrator.agents import transcription
 from orchestrator.agents.providers.connect import check, connect
 from orchestrator.agents.tools import toolbox
 from orchestrator.agents.worker import Connect, Worker
-from orchestrator.chat.frontend import CHAT_ROLE, GROUP, FrontEnd, MakeFrontEnd
+from orchestrator.chat.frontend import CHAT_ROLE, GROUP, MakeFrontEnd
 from orchestrator.cli import logs
 from orchestrator.cli.timers import run_timers
+from orchestrator.gateways import serving
 from orchestrator.ledger import roster, switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
@@ -25,6 +27,7 @@ from orchestrator.store.database import Database, cause
 from orchestrator.store.store import Store
 
 Loops = Mapping[str, Coroutine[Any, Any, None]]
+Start = Callable[[], Coroutine[Any, Any, None]]
 LOCK_CHECK_SECONDS = 2
 SERVICE = "service"  # a one-at-a-time role
 
@@ -68,12 +71,17 @@ async def serve(
             raise CrewlineError("Crewline is already running on this database. Stop it first, or use Postgres.")
         async with Store(database) as store:
             chats = [chat for make in frontends if (chat := make(settings, store))]
-            loops = {"chat": _speak(database, chats, wait=not interactive)} if chats else {}
+            speakers = [chat.run for chat in chats]
+            loops = {"chat": _alone(database, CHAT_ROLE, speakers, wait=not interactive)} if chats else {}
             if first or not interactive:
                 newest = await store.read(db.events.last)
                 await store.write(switches.start_up, alone=not database.backend.shared)
                 loops["worker"] = Worker(store, settings, connect).run()
                 loops["timer"] = run_timers(store)
+                loops["offer"] = serving.dispatch_offers(store)
+                loops["HTTP"] = serving.run("http", settings, store)
+                if gateways := [partial(serving.run, name, settings, store) for name in serving.exclusive(settings)]:
+                    loops["gateway"] = _alone(database, serving.ROLE, gateways, wait=True)
                 loops["log"] = logs.follow_events(store, newest.id if newest else 0, settings.redact)
                 log.info("Crewline is running, with %s.", ", ".join(settings.config.agents))
             if not chats:
@@ -109,23 +117,23 @@ def _explain(loop: str, error: BaseException) -> CrewlineError:
     return CrewlineError(f"The {loop} loop died ({type(error).__name__}), so Crewline has stopped. Start it again.")
 
 
-async def _speak(database: Database, chats: Sequence[FrontEnd], *, wait: bool) -> None:
-    """One process at a time speaks for the chat, or messages would be sent twice. The others stand by."""
+async def _alone(database: Database, role: str, starts: Sequence[Start], *, wait: bool) -> None:
+    """One process at a time has the role, or messages would be sent twice. The others stand by."""
     while True:
         try:
-            with database.role(CHAT_ROLE) as lock:
+            with database.role(role) as lock:
                 if lock:
-                    return await _while_held(lock, chats)
+                    return await _while_held(lock, starts)
         except DBAPIError as error:
-            log.warning("The chat waits for the database (%s).", cause(error))
+            log.warning("The %s loop waits for the database (%s).", role, cause(error))
         else:
             if not wait:
                 raise CrewlineError("Crewline is already talking in another chat or console. Use that, or stop it.")
         await asyncio.sleep(LOCK_CHECK_SECONDS)
 
 
-async def _while_held(lock: Lock, chats: Sequence[FrontEnd]) -> None:
-    running = [asyncio.create_task(chat.run()) for chat in chats]
+async def _while_held(lock: Lock, starts: Sequence[Start]) -> None:
+    running = [asyncio.create_task(start()) for start in starts]
     ended: set[asyncio.Task[None]] = set()
     try:
         while not ended:

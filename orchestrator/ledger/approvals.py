@@ -109,6 +109,12 @@ def ask_peer(tx: Tx, approval: Approval, peer: str) -> Approval:
     journal.record(tx, approval, "asked", f"{approval.asker} asks {peer}: {summary(approval)}")
     if roster.named(tx, approval.project, peer).kind is not AgentKind.EXTERNAL:
         runs.start(tx, approval, peer, RunKind.VERDICT if approval.kind is ApprovalKind.SPEND else RunKind.ANSWER)
+    elif approval.kind is ApprovalKind.SPEND:
+        asked = (
+            f"{approval.asker} asks for your verdict on {summary(approval)}, for: {one_line(approval.text, 1000)}\n"
+            f'Judge it; do not carry it out. Answer "APPROVED: {approval.key}" or "REFUSED: {approval.key}", and why.'
+        )
+        journal.say(tx, approval.project, journal.DIRECT, journal.CREWLINE, asked, to=peer, task_id=approval.task_id)
     return approval
 
 

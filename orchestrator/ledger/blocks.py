@@ -15,7 +15,8 @@ MAX_REASON = 2000
 def block(tx: Tx, task: Task, reason: str, *, hint: str = "", hint_by: str = journal.CREWLINE) -> None:
     """Record a block: the first earns a retry, the second a takeover."""
     task = _record_block(tx, task, reason)
-    if task.blocks_by_assignee < BLOCKS_BEFORE_TAKEOVER and roster.find(tx, task.project, task.assignee):
+    assignee = roster.find(tx, task.project, task.assignee)
+    if task.blocks_by_assignee < BLOCKS_BEFORE_TAKEOVER and assignee and not assignee.held_offline:
         retry(tx, task, hint, hint_by) if hint else _request_retry(tx, task)
     elif taker := _next_taker(tx, task):
         _take_over(tx, task, taker)
@@ -104,4 +105,7 @@ def _take_over(tx: Tx, task: Task, taker: Agent) -> None:
 
 
 def _transfer(tx: Tx, task: Task, agent: Agent, said: str) -> None:
+    if task.assignee != agent.name and roster.is_outside(tx, task.project, task.assignee):
+        news = f"{task.name} is no longer yours: {agent.name} has it now. Stop any work on it."
+        journal.say(tx, task.project, journal.DIRECT, journal.CREWLINE, news, to=task.assignee, task_id=task.id)
     tasks.reassign(tx, task, agent, journal.CREWLINE, said, taken_over=True, blocks_by_assignee=0)

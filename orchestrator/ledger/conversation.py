@@ -10,19 +10,21 @@ from orchestrator.ledger import blocks, journal, places, preferences, roster, ru
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Run, Task
-from orchestrator.store.states import AgentKind, RunKind, RunState, TaskState, Wait
+from orchestrator.store.states import AgentKind, Priority, RunKind, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 JUST_SENT = timedelta(minutes=5)
 VOICE_NOTES_A_DAY = 100
 
 
-def talk(tx: Tx, place: Place, text: str, to: str | None = None, *, drafts: bool = False) -> Run:
-    """Start a turn of conversation with the lead, or with the agent named."""
+def talk(tx: Tx, place: Place, text: str, to: str | None = None, *, drafts: bool = False) -> Run | None:
+    """Start a turn of conversation with the lead, or with the agent named. An outside agent gets it as mail."""
     agent = roster.named(tx, place.project, to)
-    if agent.kind is AgentKind.EXTERNAL:
-        raise CrewlineError(f"{agent.name} works outside Crewline and takes tasks only: /task {agent.name} …")
     said = journal.say(tx, place.project, journal.chat_room(place.id), journal.OWNER, text, to=agent.name)
+    if agent.kind is AgentKind.EXTERNAL:
+        headline = f"Passed on to {agent.name}, which works outside Crewline and answers when it next looks."
+        journal.record(tx, place, "passed", headline, tell=Priority.ROUTINE)
+        return None
     run = Run(
         project=place.project, place_id=place.id, agent=agent.name, kind=RunKind.CHAT, prompt=text, cursor=said.id
     )

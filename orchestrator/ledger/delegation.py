@@ -26,10 +26,13 @@ def delegate(tx: Tx, run: Run, order: Order, *, outright: bool = False) -> Task:
             and db.tasks.count(tx, db.tasks.c.root_id == run.root_id, db.tasks.c.depth == 0) + 1 >= limits.max_subtasks
         ):
             raise Runaway(f"{run.agent} tried to make more than {limits.max_subtasks} tasks in one turn.")
-        requester, handed_by = (journal.OWNER, run.agent) if outright else (run.agent, None)
+        requester, handed_by = (journal.OWNER, run.agent) if outright and not run.message_id else (run.agent, None)
         task = tasks.create(tx, place, order, requester, root_id=run.root_id, handed_by=handed_by, check_by=check_by)
         db.runs.update(tx, run, root_id=task.root)
-        journal.say(tx, run.project, journal.chat_room(place.id), run.agent, f"(gave {task.name} to {task.assignee})")
+        if not run.message_id:
+            journal.say(
+                tx, run.project, journal.chat_room(place.id), run.agent, f"(gave {task.name} to {task.assignee})"
+            )
         return task
     parent = _own_task(tx, run)
     if parent.depth >= limits.max_depth:

@@ -6,14 +6,24 @@ can go, so a run that was killed or put to sleep simply repeats the tool call wh
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from orchestrator.ledger import approvals, grants, journal, payments, roster, runs, tiers
+from orchestrator.ledger import approvals, grants, journal, payments, places, roster, runs, tiers, tokens
 from orchestrator.ledger.runs import Claim
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Payment, Run
-from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, Payer, PaymentState, RunKind, Wait
+from orchestrator.store.states import (
+    AgentKind,
+    ApprovalKind,
+    ApprovalState,
+    Payer,
+    PaymentState,
+    Presence,
+    RunKind,
+    Wait,
+)
 from orchestrator.store.tx import Tx
 
 MAX_PURPOSE = 1000
@@ -91,6 +101,8 @@ def permit(tx: Tx, claim: Claim, call: str, wanted: Action, *, repeatable: bool 
 
 def request(tx: Tx, run: Run, call: str, wanted: Spend, asker: str | None = None) -> Approval:
     """Record a new request, and take it to whoever must decide. Below tier 3 its amount is reserved at once."""
+    if call != ORDER:
+        places.require_writable(tx, run.project, "nothing is paid")
     _check_size("payee", wanted.payee, approvals.MAX_PAYEE)
     _check_size("purpose", wanted.purpose, MAX_PURPOSE)
     _check_size("tool call", wanted.action, MAX_ACTION)
@@ -194,10 +206,12 @@ def _after_start(tx: Tx, run: Run, approval: Approval, payment: Payment) -> Told
 
 
 def _peer(tx: Tx, run: Run, approval: Approval) -> str | None:
-    """A model before a command agent, which might carry out a proposal instead of judging it."""
+    """A model before a command agent, which might carry out a proposal instead of judging it. An outside
+    agent comes last, and only if it has a token to show that the verdict is its own."""
     others = [agent for agent in roster.stand_ins(tx, run.project, run.agent) if agent.name != approval.asker]
     ranked = [agent for kind in (AgentKind.MODEL, AgentKind.COMMAND) for agent in others if agent.kind is kind]
-    return ranked[0].name if ranked else None
+    outside = (agent for agent in others if agent.presence is not Presence.OFFLINE and tokens.has_token(tx, agent))
+    return next((agent.name for agent in chain(ranked, outside)), None)
 
 
 def _left_by_earlier_attempt(tx: Tx, run: Run, wanted: Spend) -> Approval | None:

@@ -1,6 +1,7 @@
 """The two append-only logs: events say what happened, messages hold what was said."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from orchestrator.ledger import preferences
 from orchestrator.ledger.preferences import Verbosity
@@ -13,6 +14,7 @@ OWNER = "owner"
 MEMBER = "member"
 CREWLINE = "crewline"
 SCHEDULE = "schedule"
+DIRECT = "direct"  # the room for what is said in no room; with no recipient, a message there is for the whole team
 CHATTER = ("retry", "handoff", "given", "debate", "said")  # kinds of news that /verbose low leaves out
 
 About = Task | Run | Approval | Schedule | Place
@@ -59,14 +61,14 @@ def record(
         db.outbox.add(tx, note)
 
 
-def say(tx: Tx, project: str, room: str, sender: str, text: str, to: str | None = None) -> Message:
-    return db.messages.add(tx, Message(project=project, room=room, sender=sender, recipient=to, text=text))
+def say(tx: Tx, project: str, room: str, sender: str, text: str, to: str | None = None, **details: Any) -> Message:
+    return db.messages.add(tx, Message(project=project, room=room, sender=sender, recipient=to, text=text, **details))
 
 
-def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None) -> Message:
+def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None, *, internal: bool = False) -> Message:
     """Add to a task's history. What is addressed to its holder reaches it at its next step."""
     show_exchange(tx, task, sender, text, to)
-    return say(tx, task.project, task_room(task.id), sender, text, to)
+    return say(tx, task.project, task_room(task.id), sender, text, to, task_id=task.id, internal=internal)
 
 
 def show_exchange(tx: Tx, task: Task, sender: str, text: str, to: str | None) -> None:

@@ -25,18 +25,18 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True) -> list[tuple
         for run in db.runs.all(tx, *ready, c.kind != RunKind.TASK):
             short = [other for other in running if other.kind is not RunKind.TASK]
             if len(short) < MAX_SHORT_RUNS and not any(_same_conversation(run, other) for other in short):
-                running.append(_take(tx, run, leased))
+                running.append(take(tx, run, leased))
                 claimed.append(running[-1])
         held = Counter(run.agent for run in running if run.kind is RunKind.TASK)
         answering = {run.agent for run in running if run.kind is RunKind.ANSWER}  # open questions come first
         for agent in agents:
             if agent not in answering and (room := task_slots(tx, agent) - held[agent]) > 0:
                 queued = db.runs.all(tx, *ready, c.agent == agent, c.kind == RunKind.TASK, limit=room)
-                claimed += [_take(tx, run, leased) for run in queued if _may_start(tx, run)]
+                claimed += [take(tx, run, leased) for run in queued if may_start(tx, run)]
     return [(Claim(run.id, run.fence), run) for run in claimed]
 
 
-def _may_start(tx: Tx, run: Run) -> bool:
+def may_start(tx: Tx, run: Run) -> bool:
     """A run that cannot be delivered stays queued, until its task's timeout makes that a block."""
     cleared: list[bool] = []
     faults.contained(tx, f"Starting run {run.id}", lambda: cleared.append(orders.deliver(tx, run)))
@@ -122,9 +122,11 @@ def _same_conversation(run: Run, other: Run) -> bool:
     return run.kind is other.kind is RunKind.CHAT and (run.agent, run.place_id) == (other.agent, other.place_id)
 
 
-def _take(tx: Tx, run: Run, leased: bool) -> Run:
+def take(tx: Tx, run: Run, leased: bool) -> Run:
     lease_until = tx.now + tx.config.tasks.lease if leased else None
-    run = db.runs.update(tx, run, state=RunState.RUNNING, fence=run.fence + 1, lease_until=lease_until)
+    run = db.runs.update(
+        tx, run, state=RunState.RUNNING, fence=run.fence + 1, lease_until=lease_until, offered=not leased
+    )
     runs.sign_of_life(tx, run)
     if run.holds_task and (task := runs.task_of(tx, run)).state is TaskState.TASK:
         outbox.redraw(tx, View.TASK, db.tasks.update(tx, task, state=TaskState.ACK, note=""))

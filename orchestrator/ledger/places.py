@@ -1,12 +1,12 @@
 """Projects, and the chats and topics that they talk in."""
 
 from orchestrator.ledger import preferences
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import DEFAULT_PROJECT as DEFAULT_PROJECT
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Project
 from orchestrator.store.states import Mode
 from orchestrator.store.tx import Tx
-
-DEFAULT_PROJECT = "default"
 
 
 def project(tx: Tx, name: str = DEFAULT_PROJECT) -> Project:
@@ -17,8 +17,27 @@ def is_paused(tx: Tx, name: str) -> bool:
     return project(tx, name).mode is Mode.PAUSED
 
 
+def is_normal(tx: Tx, name: str) -> bool:
+    return project(tx, name).mode is Mode.NORMAL
+
+
+def require_writable(tx: Tx, name: str, what: str) -> None:
+    if project(tx, name).mode is Mode.READONLY:
+        raise CrewlineError(f"Crewline is read-only, so {what}. An owner ends that with /resume.")
+
+
+def home(tx: Tx, name: str) -> Place:
+    """Where a project's news goes when it was asked for in no chat."""
+    c = db.places.c
+    return db.places.first(tx, c.frontend == "", c.project == name) or db.places.add(
+        tx, Place(project=project(tx, name).name)
+    )
+
+
 def place(tx: Tx, frontend: str = "", chat: str = "", topic: str = "") -> Place:
     """The place at this address, made on first use. With no address it is the home chat."""
+    if not frontend:
+        return home(tx, DEFAULT_PROJECT)
     c = db.places.c
     return db.places.first(tx, c.frontend == frontend, c.chat == chat, c.topic == topic) or db.places.add(
         tx, Place(project=project(tx).name, frontend=frontend, chat=chat, topic=topic)

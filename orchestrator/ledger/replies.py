@@ -16,6 +16,7 @@ from orchestrator.ledger import (
     orders,
     questions,
     runs,
+    talk,
     tasks,
 )
 from orchestrator.ledger.runs import Claim
@@ -131,7 +132,10 @@ def _conclude_chat(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     if runs.unread(tx, run):
         return
     gives_work = any(tag.kind in (Kind.TASK, Kind.HANDOFF) for tag in parsed.tags)
-    if answer := parsed.prose if gives_work else text:
+    answer = parsed.prose if gives_work else text
+    if answer and run.message_id:
+        talk.reply(tx, run, answer)
+    elif answer:
         journal.say(tx, run.project, journal.chat_room(run.place_id), run.agent, answer, to=journal.OWNER)
         journal.record(tx, run, "answer", f"💬 {run.agent}", answer, tell=Priority.ANSWER, prose=True)
     if answer or run.root_id:
@@ -151,7 +155,7 @@ def _conclude_verdict(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     if (verdict := _verdict(parsed)) is None:
         return leases.fail(tx, run, f"Neither a plain APPROVED nor a plain REFUSED: {one_line(text)}")
     yes, reason = verdict.kind is Kind.APPROVED, verdict.text or parsed.prose
-    if yes and (named := _amounts(verdict.text)) and approval.amount not in named:
+    if yes and (named := amounts(verdict.text)) and approval.amount not in named:
         return leases.fail(tx, run, f"It approved another amount: {one_line(text)}")
     return decisions.peer_decides(tx, approval, run.agent, yes=yes, answer=clip(reason, 1000))
 
@@ -179,7 +183,7 @@ def _conclude_turn(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
         remind(tx, run, "Your reply said nothing. Say your piece.", f"{run.agent} said nothing, even after a reminder.")
 
 
-def _amounts(text: str) -> set[int]:
+def amounts(text: str) -> set[int]:
     found = set()
     for figure in re.findall(r"\$\s?([\d,.]{0,20}\d)", text):
         with suppress(CrewlineError):

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 from orchestrator.ledger import preferences
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import RESERVED_NAMES
 from orchestrator.protocol.text import as_name, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent
-from orchestrator.store.states import AgentKind
+from orchestrator.store.states import AgentKind, Presence
 from orchestrator.store.tx import Tx
 
 if TYPE_CHECKING:
@@ -17,14 +18,26 @@ if TYPE_CHECKING:
 NO_AGENTS = "There are no agents yet. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or list agents in crewline.toml."
 
 
+def configured(tx: Tx, project: str) -> dict[str, "AgentConfig"]:
+    return {name: config for name, config in tx.config.agents.items() if config.project == project}
+
+
 def enrol(tx: Tx, project: str) -> None:
     """Give each configured agent its row."""
-    for position, (name, config) in enumerate(tx.config.agents.items()):
+    for position, (name, config) in enumerate(configured(tx, project).items()):
         kind = AgentKind.EXTERNAL if config.external else AgentKind.COMMAND if config.command else AgentKind.MODEL
         model, role, backup = config.model or "", config.role, config.backup
         if known := db.agents.first(tx, db.agents.c.project == project, db.agents.c.name == name):
             db.agents.update(
-                tx, known, kind=kind, model=model, role=role, backup=backup, position=position, active=True
+                tx,
+                known,
+                kind=kind,
+                model=model,
+                role=role,
+                backup=backup,
+                position=position,
+                active=True,
+                configured=True,
             )
         else:
             agent = Agent(
@@ -50,6 +63,14 @@ def find(tx: Tx, project: str, name: str) -> Agent | None:
     return db.agents.first(tx, c.project == project, c.name == as_name(name).removeprefix("@"), c.active)
 
 
+def is_outside(tx: Tx, project: str, name: str) -> bool:
+    return (
+        name not in RESERVED_NAMES
+        and (agent := find(tx, project, name)) is not None
+        and agent.kind is AgentKind.EXTERNAL
+    )
+
+
 def named(tx: Tx, project: str, name: str | None) -> Agent:
     """The agent of this name or, with no name, the lead."""
     if name and (agent := find(tx, project, name)):
@@ -64,12 +85,18 @@ def named(tx: Tx, project: str, name: str | None) -> Agent:
 
 
 def stand_ins(tx: Tx, project: str, name: str) -> list[Agent]:
-    """Everyone else, best first: the agent's backup, then the others in turn from its place on the list."""
-    agents = team(tx, project)
+    """Everyone else, best first: the agent's backup, then the others in turn from its place on the list.
+
+    Those that are offline come last, and those that registered by themselves after those that the owner configured.
+    """
+    agents = [agent for agent in team(tx, project) if agent.name == name or not agent.held_offline]
     at = next((index for index, agent in enumerate(agents) if agent.name == name), None)
     if at is None:
         return agents
-    return sorted(agents[at + 1 :] + agents[:at], key=lambda other: other.name != agents[at].backup)
+    return sorted(
+        agents[at + 1 :] + agents[:at],
+        key=lambda other: (other.presence is Presence.OFFLINE, other.name != agents[at].backup, not other.configured),
+    )
 
 
 def config_of(tx: Tx, project: str, name: str) -> "AgentConfig":
@@ -94,7 +121,10 @@ def choose_model(tx: Tx, agent: Agent, model: str | None) -> None:
 
 def timeout(tx: Tx, name: str) -> timedelta:
     config = tx.config.agents.get(name)
-    return (config and config.timeout) or tx.config.tasks.timeout
+    if config and (config.timeout or not config.external):
+        return config.timeout or tx.config.tasks.timeout
+    agent = None if name in RESERVED_NAMES else db.agents.first(tx, db.agents.c.name == name, db.agents.c.active)
+    return timedelta(seconds=agent.timeout_seconds) if agent and agent.timeout_seconds else tx.config.tasks.timeout
 
 
 def mark_free(tx: Tx, project: str, name: str | None = None) -> None:

@@ -142,7 +142,7 @@ def _room(run: Run) -> str:
 
 def tell(tx: Tx, run: Run, text: str, sender: str = journal.CREWLINE) -> None:
     """Leave a message that the agent reads before its next model call."""
-    journal.say(tx, run.project, _room(run), sender, text, to=run.agent)
+    journal.say(tx, run.project, _room(run), sender, text, to=run.agent, task_id=run.task_id)
 
 
 def unread(tx: Tx, run: Run) -> list[Message]:

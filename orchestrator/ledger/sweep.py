@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Column, func, or_, select
 
-from orchestrator.ledger import blocks, decisions, faults, firing, leases, payments, roster, runs
+from orchestrator.ledger import blocks, decisions, faults, firing, leases, payments, presence, roster, runs
 from orchestrator.protocol.times import duration_text
 from orchestrator.store import schema as db
 from orchestrator.store.records import Condition, Records
@@ -68,6 +68,7 @@ TIMERS = (
         (or_(db.approvals.c.expires_at.is_not(None), db.approvals.c.peer.is_(None), _not_paused(db.approvals)),),
     ),
     Timer(db.tasks, db.tasks.c.deadline, _on_task_deadline, (_not_paused(db.tasks),)),
+    Timer(db.agents, db.agents.c.deadline, presence.on_silence, (db.agents.c.active, _not_paused(db.agents))),
     Timer(db.schedules, db.schedules.c.deadline, firing.fire, (_not_paused(db.schedules),)),
 )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import exists
 
-from orchestrator.ledger import approvals, dependencies, journal, orders, outbox, preferences, roster, runs
+from orchestrator.ledger import approvals, dependencies, journal, orders, outbox, places, preferences, roster, runs
 from orchestrator.ledger.preferences import Verbosity
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
@@ -48,6 +48,7 @@ def create(tx: Tx, place: Place, order: Order, requester: str = journal.OWNER, *
         raise CrewlineError("A task needs a text that says what to do.")
     if len(text) > MAX_TEXT:
         raise CrewlineError(f"A task's text is at most {MAX_TEXT:,} characters. Put the rest in a workspace file.")
+    places.require_writable(tx, place.project, "no new task is taken")
     agent = roster.named(tx, place.project, order.to)
     name = _free_name(tx, place.project, order)
     needs = [find(tx, place.project, needed) for needed in order.after]
@@ -170,7 +171,8 @@ def _let_go(tx: Tx, task: Task) -> None:
 
 
 def _queue(tx: Tx, task: Task, agent: Agent, sender: str, said: str, hint: str = "") -> Task:
-    journal.say_on(tx, task, sender, said, to=agent.name)
+    # An outside agent gets an offer instead, once the gate has let the task through.
+    journal.say_on(tx, task, sender, said, to=agent.name, internal=agent.kind is AgentKind.EXTERNAL)
     start_run(tx, db.tasks.update(tx, task, assignee=agent.name, state=TaskState.TASK), hint)
     return db.tasks.get(tx, task.id)
 
@@ -186,17 +188,28 @@ def _close(tx: Tx, task: Task, state: TaskState, **changes: Any) -> Task:
 def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
     """Tell whoever asked how a task ended: its parent, or else the conversation that it came from."""
     journal.say_on(tx, task, sender, text, to=task.handed_by)
+    _tell_outsiders(tx, task, sender, text)
     for waiting in dependencies.needing(tx, task):
         if waiting.state is TaskState.TASK and waiting.waiting_on is Wait.TASKS:
             start_run(tx, waiting)
     if task.parent_id is None:
         if not _is_silent(task):
-            journal.say(tx, task.project, journal.chat_room(task.place_id), sender, clip(text, 2000))
+            journal.say(tx, task.project, journal.chat_room(task.place_id), sender, clip(text, 2000), internal=True)
         return
     parent = db.tasks.get(tx, task.parent_id)
     journal.say_on(tx, parent, sender, text, to=parent.assignee)
     if parent.waiting_on is Wait.TASKS and not open_subtasks(tx, parent) and (run := runs.attempt_at(tx, parent)):
         runs.requeue(tx, run)
+
+
+def _tell_outsiders(tx: Tx, task: Task, sender: str, text: str) -> None:
+    """An outside agent has no run to wake or stop, so it is told if it asked for the task or is still at work on it."""
+    names = {task.requester} if task.parent_id is None else set()
+    if task.state is TaskState.CANCELLED and db.runs.count(tx, db.runs.c.task_id == task.id, db.runs.c.offered):
+        names.add(task.assignee)
+    for name in sorted(names - {sender, task.handed_by}):
+        if roster.is_outside(tx, task.project, name):
+            journal.say(tx, task.project, journal.DIRECT, sender, text, to=name, task_id=task.id)
 
 
 def _is_silent(task: Task) -> bool:

@@ -1,7 +1,6 @@
 """The shape of crewline.toml, with every default. It holds no secrets."""
 
 import re
-import unicodedata
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
@@ -19,7 +18,10 @@ from pydantic import (
 
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import DEFAULT_PROJECT, lower, place_name
+from orchestrator.protocol.names import agent_name as agent_name
 from orchestrator.protocol.text import one_line
+from orchestrator.settings.bridge import BridgeConfig
 from orchestrator.settings.fields import (
     Cents,
     Command,
@@ -34,11 +36,14 @@ from orchestrator.settings.fields import (
     wrong,
 )
 from orchestrator.settings.fields import http_url as http_url
+from orchestrator.settings.folder import FolderConfig as FolderConfig
+from orchestrator.settings.http import HttpConfig
+from orchestrator.settings.network import DiscordConfig, NetworkConfig
+from orchestrator.settings.storage import RetentionConfig, WorkspaceConfig
 from orchestrator.settings.tools import FetchConfig, McpConfig, ShellConfig, named_servers
 from orchestrator.settings.tools import ToolConfig as ToolConfig
 
 PROVIDERS = ("anthropic", "openai", "openai-chat")
-RESERVED_NAMES = ("owner", "member", "crewline", "schedule", "system")
 PLACEHOLDER_IDS = frozenset({1087968824, 777000})  # on Telegram: every anonymous admin, and every linked channel
 EXPECTED = {  # by the first word of pydantic's error type
     "string": "text in quotes",
@@ -51,23 +56,10 @@ EXPECTED = {  # by the first word of pydantic's error type
 }
 
 
-def _lower(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip().lower())
-
-
 def _person(user: int) -> int:
     if user in PLACEHOLDER_IDS:
         raise wrong(user, "Telegram uses that id for anyone who posts anonymously or as a channel: give a person's")
     return user
-
-
-def agent_name(text: str) -> str:
-    name = _lower(text)
-    if not re.fullmatch(r"[^\W\d_][\w-]{0,31}", name):
-        raise ValueError('is not a usable name: use 1 to 32 letters, digits, "-" and "_", starting with a letter')
-    if name in RESERVED_NAMES:
-        raise ValueError(f"is a reserved name: choose any but {listed(RESERVED_NAMES)}")
-    return name
 
 
 def model_id(text: str, base_url: str | None = None) -> str:
@@ -101,8 +93,9 @@ class AgentConfig(Section):
     model: str | None = None  # always "anthropic:…", "openai:…" or "openai-chat:…" once validated
     command: Command | None = None
     external: bool = False
+    project: Annotated[str, AfterValidator(place_name)] = DEFAULT_PROJECT
     role: str = ""
-    backup: Annotated[str, AfterValidator(_lower)] | None = None
+    backup: Annotated[str, AfterValidator(lower)] | None = None
     base_url: Annotated[str, AfterValidator(http_url)] | None = None
     api_key_env: Variable | None = None
     env: tuple[Variable, ...] = ()  # variables that a command agent, or a model's shell, receives
@@ -111,7 +104,7 @@ class AgentConfig(Section):
     preset: Literal["claude-code", "codex"] | None = None  # how to talk to a command agent's program
     sandbox: bool = False  # run a command agent's program in the sandbox
     max_cost: Micros = 1_000_000  # reserved for one start of a preset's program
-    reviewer: Annotated[str, AfterValidator(_lower)] | None = None  # checks each DONE of this agent
+    reviewer: Annotated[str, AfterValidator(lower)] | None = None  # checks each DONE of this agent
     check: str | None = None  # a shell command that must pass before a DONE of this agent counts
     context_tokens: Count = 100_000  # a longer history is compacted
     price: Price | None = None
@@ -199,10 +192,6 @@ class TelegramConfig(Section):
     group_per_minute: Count = 20
 
 
-class FolderConfig(Section):
-    root: str | None = None
-
-
 class Config(Section):
     timezone: str = "UTC"
     agents: dict[str, AgentConfig] = {}  # names are lower case; the first agent is the lead
@@ -217,7 +206,13 @@ class Config(Section):
     schedules: ScheduleConfig = ScheduleConfig()
     telegram: TelegramConfig = TelegramConfig()
     transcription: TranscriptionConfig = TranscriptionConfig()
+    http: HttpConfig = HttpConfig()
+    bridge: BridgeConfig = BridgeConfig()
     folder: FolderConfig = FolderConfig()
+    network: NetworkConfig = NetworkConfig()
+    discord: DiscordConfig = DiscordConfig()
+    retention: RetentionConfig = RetentionConfig()
+    workspace: WorkspaceConfig = WorkspaceConfig()
 
     @field_validator("timezone")
     @classmethod

@@ -18,6 +18,7 @@ from dotenv.parser import parse_stream
 from tzlocal import get_localzone_name
 
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.protocol.text import Redactor, one_line
 from orchestrator.settings import secrets
 from orchestrator.settings.config import (
@@ -39,6 +40,7 @@ VARIABLES = (
     *PATHS,
     *("TELEGRAM_GROUP_ID", "TELEGRAM_USER_ID", "TELEGRAM_API_URL", "CREWLINE_DATABASE_URL", "ACP_BRIDGE_PORT"),
     *("AGENT_A_NAME", "AGENT_A_MODEL", "AGENT_B_NAME", "AGENT_B_MODEL", "AGENT_CHAT_NAME"),
+    *("CREWLINE_URL", "CREWLINE_PROJECT"),
 )
 
 T = TypeVar("T")
@@ -64,6 +66,10 @@ class Settings:
     @property
     def workspace(self) -> Path:
         return self.home / "workspace"
+
+    def workspace_of(self, project: str) -> Path:
+        """Further projects lie beside the first one's workspace, not in it, so that its agents cannot read them."""
+        return self.workspace if project == DEFAULT_PROJECT else self.home / "workspaces" / project
 
     @cached_property
     def redact(self) -> Redactor:

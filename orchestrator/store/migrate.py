@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from orchestrator.protocol.errors import CrewlineError
 
-HEAD = "0001"
+HEAD = "0002"
 
 _IN_WHEEL = Path(__file__).with_name("migrations")
 SCRIPTS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[2] / "migrations"

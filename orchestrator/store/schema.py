@@ -14,9 +14,11 @@ from orchestrator.store.states import (
     Mode,
     Payer,
     PaymentState,
+    Presence,
     RunKind,
     RunState,
     TaskState,
+    Via,
     View,
     Wait,
 )
@@ -38,7 +40,7 @@ def partial(name: str, *columns: str, where: str, unique: bool = False) -> Index
 @dataclass(frozen=True, kw_only=True)
 class Project(Record):
     name: str
-    mode: Mode = Mode.NORMAL
+    mode: Mode = Mode.NORMAL  # the stricter of its own switch and the one for everything
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +65,15 @@ class Agent(Record):
     position: int  # the lowest is the lead
     active: bool = True
     free_since: datetime  # from when it could have claimed a queued task
+    configured: bool = True  # it is in the settings; any other has registered
+    via: Via | None = None
+    address: str = ""  # where that gateway reaches it
+    timeout_seconds: int | None = None  # for its way in, unless the settings give it one
+    presence: Presence = Presence.ONLINE
+    reason: str = ""  # why it is offline, or why it left
+    held_offline: bool = False  # by an owner, so that a heartbeat does not bring it back
+    last_seen: datetime | None = None
+    deadline: datetime | None = None  # when its silence means offline; None if it is not expected to be present
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,6 +154,8 @@ class Run(Record):
     cursor: int = 0  # the last message that the agent has been shown
     reminded: bool = False
     draft: str | None = None  # the answer so far, where the chat can show it while it is written
+    offered: bool = False  # an outside agent has been sent the task
+    message_id: int | None = None  # the outside agent's message that a turn of conversation answers
     deaths: int = 0
 
     @property
@@ -166,6 +179,28 @@ class Message(Record):
     sender: str
     recipient: str | None = None
     text: str
+    type: str = ""
+    reply_to: int | None = None
+    task_id: int | None = None
+    via: Via | None = None  # None for what Crewline, its agents and the owner say
+    label: str = ""  # what a bridge client called itself, which proves nothing
+    private: bool = False  # for its sender, its recipient and the owner only
+    internal: bool = False  # kept as history, but not passed to outside agents: it is held, or they have it already
+    stamp: int | None = None  # the bridge's time in milliseconds, which always rises
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member(Record):
+    """Someone's place in a room."""
+
+    project: ProjectName
+    room: str
+    name: str
+    role: str = ""
+    cursor: int = 0  # all up to this message has been read
+    taken: list[int] | None = None  # and so have these later ones
+    last_seen: datetime
+    present: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -331,6 +366,28 @@ class Preference(Record):
 class Token(Record):
     holder: str
     digest: str
+    project: str | None = None  # None for the owner's
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receipt(Record):
+    """Proof that a request or a file was acted on, with the answer to give if it comes again."""
+
+    source: str
+    key: str
+    body: dict[str, Any]
+    deadline: datetime | None = None  # after which it may be forgotten
+
+
+@dataclass(frozen=True, kw_only=True)
+class File(Record):
+    """A workspace file on its way between machines."""
+
+    project: ProjectName
+    path: str
+    digest: str  # empty once it is deleted
+    content: bytes
+    executable: bool = False
 
 
 HAS_DEADLINE = "deadline IS NOT NULL"
@@ -366,7 +423,14 @@ runs = Records(
     Index("runs_by_task", "task_id"),
 )
 steps = Records(Step, "steps", Index("steps_by_run", "run_id", "id"))
-messages = Records(Message, "messages", Index("messages_by_room", "project", "room", "id"))
+messages = Records(
+    Message,
+    "messages",
+    Index("messages_by_room", "project", "room", "id"),
+    partial("messages_by_recipient", "recipient", "id", where="recipient IS NOT NULL"),
+    partial("messages_by_stamp", "stamp", where="stamp IS NOT NULL"),
+)
+members = Records(Member, "members", UniqueConstraint("project", "room", "name"))
 events = Records(Event, "events", Index("events_by_task", "task_id", "id"), UniqueConstraint("project", "once"))
 approvals = Records(
     Approval,
@@ -407,3 +471,10 @@ posts = Records(
 updates = Records(Update, "updates", UniqueConstraint("source", "key"), Index("updates_queue", "handled", "id"))
 preferences = Records(Preference, "preferences", UniqueConstraint("name"))
 tokens = Records(Token, "tokens", UniqueConstraint("digest"))
+receipts = Records(
+    Receipt,
+    "receipts",
+    UniqueConstraint("source", "key"),
+    partial("receipts_by_deadline", "deadline", where=HAS_DEADLINE),
+)
+files = Records(File, "files", UniqueConstraint("project", "path"))

@@ -5,6 +5,7 @@ from enum import IntEnum, StrEnum, auto
 
 class Mode(StrEnum):
     NORMAL = auto()
+    READONLY = auto()
     PAUSED = auto()
 
 
@@ -12,6 +13,25 @@ class AgentKind(StrEnum):
     MODEL = auto()
     COMMAND = auto()
     EXTERNAL = auto()
+
+
+class Presence(StrEnum):
+    ONLINE = auto()
+    DEGRADED = auto()
+    OFFLINE = auto()
+
+
+class Via(StrEnum):
+    """The way by which an outside agent, or a message, came in."""
+
+    CLI = auto()
+    TOKEN = auto()  # the agent's own, which alone proves who it is
+    BRIDGE = auto()
+    INBOX = auto()
+    LOG = auto()
+    FOLDER = auto()
+    DISCORD = auto()
+    IMPORT = auto()
 
 
 class TaskState(StrEnum):

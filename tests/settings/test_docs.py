@@ -1,4 +1,4 @@
-"""docs/configuration.md is complete and true, and every example of crewline.toml loads."""
+"""The manual's tables of settings are complete and true, and every example of crewline.toml loads."""
 
 import re
 import tomllib
@@ -13,7 +13,9 @@ from orchestrator.settings.config import Config
 from orchestrator.settings.load import VARIABLES, load
 
 ROOT = Path(__file__).parents[2]
-ROWS = re.findall(r"^\| (`.*?) \| (.*?) \|", (ROOT / "docs/configuration.md").read_text(), re.MULTILINE)
+MANUAL = "\n".join(page.read_text() for page in sorted(ROOT.glob("docs/*.md")))
+TABLES = re.findall(r"^\| (?:Setting|Variable) \| Default \| Meaning \|\n(?:\|.*\n)+", MANUAL, re.MULTILINE)
+ROWS = re.findall(r"^\| (`.*?) \| (.*?) \|", "".join(TABLES), re.MULTILINE)
 DEFAULTS = {name: default for names, default in ROWS for name in re.findall("`(.*?)`", names)}
 EXAMPLES = {
     f"{page.name}-{number}": example

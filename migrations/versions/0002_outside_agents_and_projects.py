@@ -1,0 +1,101 @@
+"""outside agents and projects"""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "receipts",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("deadline", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_receipts")),
+        sa.UniqueConstraint("source", "key", name=op.f("uq_receipts_source_key")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "receipts_by_deadline",
+        "receipts",
+        ["deadline"],
+        unique=False,
+        sqlite_where=sa.text("deadline IS NOT NULL"),
+        postgresql_where=sa.text("deadline IS NOT NULL"),
+    )
+    op.create_table(
+        "files",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("executable", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["project"], ["projects.name"], name=op.f("fk_files_project")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_files")),
+        sa.UniqueConstraint("project", "path", name=op.f("uq_files_project_path")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "members",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("room", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("cursor", sa.BigInteger(), nullable=False),
+        sa.Column("taken", sa.Text(), nullable=True),
+        sa.Column("last_seen", sa.DateTime(), nullable=False),
+        sa.Column("present", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["project"], ["projects.name"], name=op.f("fk_members_project")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_members")),
+        sa.UniqueConstraint("project", "room", "name", name=op.f("uq_members_project_room_name")),
+        sqlite_autoincrement=True,
+    )
+    op.add_column("agents", sa.Column("configured", sa.Boolean(), nullable=False, server_default=sa.true()))
+    op.add_column("agents", sa.Column("via", sa.Text(), nullable=True))
+    op.add_column("agents", sa.Column("address", sa.Text(), nullable=False, server_default=""))
+    op.add_column("agents", sa.Column("timeout_seconds", sa.BigInteger(), nullable=True))
+    op.add_column("agents", sa.Column("presence", sa.Text(), nullable=False, server_default="online"))
+    op.add_column("agents", sa.Column("reason", sa.Text(), nullable=False, server_default=""))
+    op.add_column("agents", sa.Column("held_offline", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("agents", sa.Column("last_seen", sa.DateTime(), nullable=True))
+    op.add_column("agents", sa.Column("deadline", sa.DateTime(), nullable=True))
+    op.add_column("messages", sa.Column("type", sa.Text(), nullable=False, server_default=""))
+    op.add_column("messages", sa.Column("reply_to", sa.BigInteger(), nullable=True))
+    op.add_column("messages", sa.Column("task_id", sa.BigInteger(), nullable=True))
+    op.add_column("messages", sa.Column("via", sa.Text(), nullable=True))
+    op.add_column("messages", sa.Column("label", sa.Text(), nullable=False, server_default=""))
+    op.add_column("messages", sa.Column("private", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("messages", sa.Column("internal", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("messages", sa.Column("stamp", sa.BigInteger(), nullable=True))
+    op.create_index(
+        "messages_by_recipient",
+        "messages",
+        ["recipient", "id"],
+        unique=False,
+        sqlite_where=sa.text("recipient IS NOT NULL"),
+        postgresql_where=sa.text("recipient IS NOT NULL"),
+    )
+    op.create_index(
+        "messages_by_stamp",
+        "messages",
+        ["stamp"],
+        unique=False,
+        sqlite_where=sa.text("stamp IS NOT NULL"),
+        postgresql_where=sa.text("stamp IS NOT NULL"),
+    )
+    op.add_column("runs", sa.Column("offered", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("runs", sa.Column("message_id", sa.BigInteger(), nullable=True))
+    op.add_column("tokens", sa.Column("project", sa.Text(), nullable=True))
+    # What was said to an outside agent before it could listen may hold an order that the gate never let through.
+    op.execute(
+        "UPDATE messages SET internal = true WHERE recipient IN (SELECT name FROM agents WHERE kind = 'external')"
+    )

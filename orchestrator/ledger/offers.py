@@ -1,0 +1,80 @@
+"""Passing tasks to outside agents. An offer is mail that is sent only once the gate has let the task through."""
+
+from orchestrator.ledger import dependencies, journal, leases, runs
+from orchestrator.protocol.text import clip
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent, Run, Task
+from orchestrator.store.states import AgentKind, Mode, RunKind, RunState, TaskState
+from orchestrator.store.tx import Tx
+
+OFFER = "task"  # the message's type
+HISTORY = 20
+HISTORY_LENGTH = 3000
+RESULT_LENGTH = 20_000
+
+
+def due(tx: Tx, only: Agent | None = None) -> list[Run]:
+    """The runs that have waited and can go on, and the tasks that their agent has room for. This only reads."""
+    a, c, found = db.agents.c, db.runs.c, []
+    able = (a.kind == AgentKind.EXTERNAL, a.active, ~a.held_offline, *([a.id == only.id] if only else []))
+    paused = [project.name for project in db.projects.all(tx, db.projects.c.mode == Mode.PAUSED)]
+    for agent in db.agents.all(tx, *able, a.project.not_in(paused)):
+        its = (c.project == agent.project, c.agent == agent.name, c.kind == RunKind.TASK)
+        known = db.runs.all(tx, *its, c.state.in_((RunState.READY, RunState.RUNNING)), c.offered)
+        found += [run for run in known if run.state is RunState.READY and runs.task_of(tx, run).state is TaskState.ACK]
+        queued = db.runs.first(tx, *its, c.state == RunState.READY, ~c.offered)
+        if queued and (room := leases.task_slots(tx, agent.name) - len(known)) > 0:
+            found += db.runs.all(tx, *its, c.state == RunState.READY, ~c.offered, limit=room)
+    return found
+
+
+def dispatch(tx: Tx, only: Agent | None = None) -> None:
+    """The service does this by itself. So does each call by an agent, so that none needs a service."""
+    for run in due(tx, only):
+        if run.offered:
+            if leases.may_start(tx, run):
+                leases.take(tx, run, leased=False)
+        else:
+            offer(tx, run)
+
+
+def offer(tx: Tx, run: Run, *, said: bool = False) -> bool:
+    """False if the gate holds the task. With `said`, the agent has the very message that gave the task."""
+    task = runs.task_of(tx, run)
+    sender = task.handed_by or task.requester
+    details = {"type": OFFER, "task_id": task.id, "internal": True}
+    # Written first, so that it comes before the news of an allowance.
+    mail = None if said else journal.say(tx, run.project, journal.DIRECT, sender, brief(tx, task), run.agent, **details)
+    if not leases.may_start(tx, run):
+        db.messages.delete(tx, db.messages.c.id == (mail.id if mail else 0))
+        return False
+    if mail:
+        db.messages.update(tx, mail, internal=False)
+    runs.sign_of_life(tx, db.runs.update(tx, run, offered=True))
+    return True
+
+
+def brief(tx: Tx, task: Task) -> str:
+    """The task with all that its holder needs. What others said is quoted, so that no tag in it acts."""
+    parts = [f"[TASK:{task.name}] {task.text}"]
+    earlier = [*dependencies.needed_by(tx, task), *([db.tasks.get(tx, task.follows_id)] if task.follows_id else [])]
+    parts += [
+        f"It comes after {one.name}, which is {one.state}:\n{_quoted(one.result or '', RESULT_LENGTH)}"
+        for one in earlier
+    ]
+    said = journal.history(tx, task.project, journal.task_room(task.id), HISTORY)
+    c = db.messages.c
+    in_room = (c.project == task.project, c.room == journal.task_room(task.id))
+    checkpoint = db.messages.last(tx, *in_room, c.text.startswith("[STATUS:"))
+    said = [checkpoint, *said] if checkpoint and checkpoint not in said else said
+    if lines := [
+        _quoted(f"{one.sender}: {one.text}", RESULT_LENGTH if one == checkpoint else HISTORY_LENGTH)
+        for one in said
+        if task.attempt and not one.text.startswith((f"[TASK:{task.name}]", "[ACK:"))
+    ]:
+        parts.append("\n".join(["What has happened so far:", *lines]))
+    return "\n\n".join(parts)
+
+
+def _quoted(text: str, limit: int) -> str:
+    return "\n".join(f"> {line}" for line in clip(text, limit).splitlines())

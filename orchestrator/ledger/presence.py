@@ -1,0 +1,111 @@
+"""Outside agents come, show that they are alive, fall silent and leave."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from orchestrator.ledger import blocks, journal, leases, places, roster, runs, tasks, tokens
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import agent_name
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent
+from orchestrator.store.states import AgentKind, Presence, Priority, Via, Wait
+from orchestrator.store.tx import Tx
+
+SILENCE = timedelta(minutes=30)
+MAX_AGENTS = 200  # in one project
+MAX_ROLE = 200
+AFTER_THE_CONFIGURED = 1000
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who a gateway says is speaking. It need not be on the roster."""
+
+    project: str
+    name: str
+    via: Via
+
+
+def checked_name(name: str) -> str:
+    try:
+        return agent_name(name)
+    except ValueError as error:
+        raise CrewlineError(f'"{one_line(name, 40)}" {error}.') from None
+
+
+def register(tx: Tx, caller: Caller, *, role: str = "", address: str = "", timeout: timedelta | None = None) -> Agent:
+    """Put an outside agent on the roster, or bring its entry up to date. A name is unique across all projects."""
+    name, c = checked_name(caller.name), db.agents.c
+    known = db.agents.first(tx, c.project == caller.project, c.name == name)
+    if db.agents.count(tx, c.name == name, c.active, (c.project != caller.project) | (c.kind != AgentKind.EXTERNAL)):
+        raise CrewlineError(f'The name "{name}" is taken. Choose another.')
+    seconds = timeout and int(timeout.total_seconds())
+    given = {"role": one_line(role, MAX_ROLE), "address": address, "timeout_seconds": seconds}
+    details = {key: value for key, value in given.items() if value}
+    if known and known.active:
+        return db.agents.update(tx, known, via=caller.via if address else known.via or caller.via, **details)
+    if len(roster.team(tx, caller.project)) >= MAX_AGENTS:
+        raise CrewlineError(f"A team has at most {MAX_AGENTS} agents. An owner must remove one first.")
+    place = places.home(tx, caller.project)
+    new = {"kind": AgentKind.EXTERNAL, "position": AFTER_THE_CONFIGURED, "free_since": tx.now}
+    known = known or db.agents.add(tx, Agent(project=caller.project, name=name, **new))  # type: ignore[arg-type]
+    fresh = {"active": True, "configured": False, "model": "", "presence": Presence.ONLINE, "reason": ""}
+    agent = db.agents.update(tx, known, via=caller.via, last_seen=tx.now, **new, **fresh, **details)
+    journal.record(tx, place, "joined", f"👋 {name} joins the team", agent.role, tell=Priority.ROUTINE)
+    return agent
+
+
+def seen(tx: Tx, agent: Agent, status: Presence | None = None) -> Agent:
+    """Any sign of life. One with a status is a heartbeat, after which the agent is expected to be present."""
+    if agent.held_offline:
+        return db.agents.update(tx, agent, last_seen=tx.now)
+    if status is Presence.OFFLINE:
+        raise CrewlineError("Only an owner takes an agent offline. A heartbeat says online or degraded.")
+    if returned := agent.presence is Presence.OFFLINE:
+        place = places.home(tx, agent.project)
+        journal.record(tx, place, "online", f"🟢 {agent.name} is back", tell=Priority.ANSWER)
+    deadline = tx.now + SILENCE if status or returned or agent.deadline else None
+    status = status or (Presence.ONLINE if returned else agent.presence)
+    return db.agents.update(tx, agent, last_seen=tx.now, presence=status, reason="", deadline=deadline)
+
+
+def on_silence(tx: Tx, agent: Agent) -> None:
+    """Its tasks move on by their own timeouts."""
+    db.agents.update(tx, agent, presence=Presence.OFFLINE, reason="silent for 30 minutes", deadline=None)
+    headline, detail = f"🔴 {agent.name} is offline", "It has given no sign of life for 30 minutes."
+    journal.record(tx, places.home(tx, agent.project), "offline", headline, detail, tell=Priority.URGENT)
+
+
+def take_offline(tx: Tx, agent: Agent, by: str, reason: str = "") -> None:
+    """An owner's decision. The agent's tasks move on, and it is offered none until `bring_online`."""
+    reason = one_line(reason) or f"by {by}"
+    agent = db.agents.update(tx, agent, presence=Presence.OFFLINE, held_offline=True, reason=reason, deadline=None)
+    headline = f"🔴 {by} takes {agent.name} offline"
+    journal.record(tx, places.home(tx, agent.project), "offline", headline, reason, tell=Priority.ROUTINE)
+    hand_over(tx, agent, f"{agent.name} was taken offline.")
+
+
+def bring_online(tx: Tx, agent: Agent) -> None:
+    db.agents.update(tx, agent, presence=Presence.ONLINE, held_offline=False, reason="")
+    journal.record(tx, places.home(tx, agent.project), "online", f"🟢 {agent.name} is back", tell=Priority.ROUTINE)
+
+
+def leave(tx: Tx, agent: Agent, reason: str = "") -> None:
+    """The row stays as a tombstone."""
+    agent = db.agents.update(tx, agent, active=False, reason=one_line(reason), deadline=None, held_offline=False)
+    headline = f"👋 {agent.name} leaves the team"
+    journal.record(tx, places.home(tx, agent.project), "left", headline, agent.reason, tell=Priority.ANSWER)
+    hand_over(tx, agent)
+
+
+def hand_over(tx: Tx, agent: Agent, reason: str = "") -> None:
+    reason = reason or f"{agent.name} is no longer on the team."
+    if not db.agents.get(tx, agent.id).active:
+        tokens.revoke(tx, agent.name)
+    c = db.tasks.c
+    for task in db.tasks.all(tx, c.project == agent.project, c.assignee == agent.name, tasks.OPEN):
+        if task.waiting_on is not Wait.OWNER:
+            blocks.block(tx, db.tasks.get(tx, task.id), reason)
+    while run := db.runs.first(tx, db.runs.c.project == agent.project, db.runs.c.agent == agent.name, runs.LIVE):
+        leases.fail(tx, run, reason)

@@ -1,0 +1,19 @@
+"""Acting once on something that may come twice: a retried request, or a file that is seen again after a restart."""
+
+from datetime import timedelta
+from typing import Any
+
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Receipt
+from orchestrator.store.tx import Tx
+
+
+def find(tx: Tx, source: str, key: str) -> dict[str, Any] | None:
+    receipt = db.receipts.first(tx, db.receipts.c.source == source, db.receipts.c.key == key)
+    return receipt.body if receipt else None
+
+
+def keep(tx: Tx, source: str, key: str, body: dict[str, Any], at_least: timedelta | None = None) -> None:
+    """Call this in the transaction that acts. With no time given, it is kept for good."""
+    db.receipts.delete(tx, db.receipts.c.deadline < tx.now)
+    db.receipts.add(tx, Receipt(source=source, key=key, body=body, deadline=tx.now + at_least if at_least else None))

@@ -1,0 +1,200 @@
+"""What an outside agent says, by any way in. It is logged, its tags act, and an agent that it addresses answers."""
+
+import re
+from dataclasses import dataclass, replace
+
+from orchestrator.ledger import (
+    approvals,
+    decisions,
+    journal,
+    offers,
+    orders,
+    outside,
+    places,
+    presence,
+    replies,
+    rooms,
+    roster,
+    runs,
+    talk,
+    tasks,
+)
+from orchestrator.ledger.presence import Caller
+from orchestrator.protocol import tags
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.tags import Kind, Parsed, Tag
+from orchestrator.protocol.text import clip, one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Message, Task
+from orchestrator.store.states import ApprovalKind, Priority, RunState, Via
+from orchestrator.store.tx import Tx
+
+MAX_MESSAGE = 100_000
+MAX_TAGS = 20
+
+
+@dataclass(frozen=True)
+class Speech:
+    text: str
+    to: str | None = None  # an agent, a member of the room or "owner"; None is everyone
+    room: str = journal.DIRECT  # or what `rooms.key` gives
+    private: bool = False
+    type: str = ""
+    reply_to: int | None = None
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Heard:
+    message: Message
+    made: tuple[Task, ...] = ()
+    problems: tuple[str, ...] = ()  # why a tag had no effect; the speaker also gets these as mail
+
+
+def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
+    """The gateway has removed secrets. A tag that is refused changes nothing, and the message is kept all the same."""
+    caller = replace(caller, name=presence.checked_name(caller.name))
+    if not speech.text.strip() or len(speech.text) > MAX_MESSAGE:
+        raise CrewlineError(f"A message has 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file.")
+    if roster.is_outside(tx, caller.project, caller.name):
+        outside.arrive(tx, caller)
+    message = _log(tx, caller, speech)
+    parsed = tags.parse(speech.text, final=True)
+    made: list[Task] = []
+    problems, acted = list(parsed.problems[:MAX_TAGS]), False
+    if len(parsed.tags) > MAX_TAGS:
+        problems.append(f"Only the first {MAX_TAGS} tags of a message act.")
+    for tag in parsed.tags[:MAX_TAGS]:
+        try:
+            with tx.connection.begin_nested():
+                acted |= _act(tx, caller, message, parsed, tag, made)
+        except CrewlineError as error:
+            problems.append(f"Your {tag.kind} tag had no effect. {error}")
+            if tag.kind in tags.ASSIGNING:  # or its receiver would take it for an order
+                message = db.messages.update(tx, message, internal=True)
+    if acted:
+        message = _after_tags(tx, message, made)
+    if problems:
+        _refuse(tx, caller, message, problems)
+    if not acted:
+        talk.pass_on(tx, message, answer=not problems)
+    return Heard(message, tuple(db.tasks.get(tx, task.id) for task in made), tuple(problems))
+
+
+def _log(tx: Tx, caller: Caller, speech: Speech) -> Message:
+    project, to = caller.project, speech.to and speech.to.strip().lower().removeprefix("@")
+    in_room = speech.room != journal.DIRECT
+    if in_room:
+        rooms.seat(tx, project, speech.room, caller.name)
+    present = [member.name for member in rooms.members(tx, project, speech.room)] if to and in_room else []
+    if to and to not in (journal.OWNER, *present):
+        to = roster.named(tx, project, to).name
+        if in_room:
+            rooms.seat(tx, project, speech.room, to)
+    details = {"type": speech.type, "reply_to": speech.reply_to, "label": speech.label, "via": caller.via}
+    private = speech.private and bool(to)
+    return journal.say(tx, project, speech.room, caller.name, speech.text, to or None, private=private, **details)
+
+
+def _act(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag, made: list[Task]) -> bool:
+    """False for a tag that is only words here."""
+    ours = roster.find(tx, caller.project, caller.name)
+    held = outside.attempts(tx, ours) if ours else []
+    named = tag.name if any(runs.task_of(tx, run).name == tag.name for run in held) else ""
+    to = tag.to or message.recipient
+    if tag.kind is Kind.TASK or (tag.kind is Kind.HANDOFF and not named):
+        if ours is None:
+            presence.register(tx, caller)
+        to = to or _only_other(tx, message)
+        made.append(outside.create(tx, caller, tasks.Order.read(tag.text, to, tag.name)))
+    elif tag.kind is Kind.HANDOFF:
+        made.append(outside.hand_off(tx, caller, named, to or _only_other(tx, message), tag.text))
+    elif tag.kind is Kind.ACK:
+        outside.claim(tx, caller, tag.name)
+    elif tag.kind is Kind.DONE:
+        if tags.is_filler(result := f"{parsed.prose}\n\n{tag.text}".strip()):
+            run = outside.attempt(tx, outside.agent_of(tx, caller), tag.name)
+            reminder = "A DONE needs a result. Send it again, with the whole result after the tag."
+            replies.remind(tx, run, reminder, f"{run.agent} sent a DONE with no result, even after a reminder.")
+        else:
+            outside.finish(tx, caller, tag.name, result)
+    elif tag.kind is Kind.BLOCKED:
+        outside.block(tx, caller, tag.name, tag.text or parsed.prose or "No reason was given.")
+    elif tag.kind is Kind.RETRY:
+        outside.hint(tx, caller, tag.name, tag.text)
+    elif tag.kind is Kind.STATUS and held and tag.text:
+        outside.checkpoint(tx, caller, named, tag.text)
+    elif tag.kind is Kind.QUESTION and held:
+        outside.ask(tx, caller, named, tag.text, to)
+    elif tag.kind is Kind.PROPOSE:
+        orders.propose(tx, outside.holding(tx, caller), outside.new_call(), tag.text)
+    elif tag.kind in (Kind.APPROVED, Kind.REFUSED):
+        _judge(tx, caller, parsed, tag)
+    elif tag.kind is Kind.AUTHORIZED:
+        headline = f"⚠️ An AUTHORIZED tag came in the name of {caller.name}"
+        detail = f"It has no effect. If you mean it, tap Approve under /approvals.\n[AUTHORIZED:{one_line(tag.name)}]"
+        once = f"forged:{caller.name}:{tx.now:%F %H}"
+        journal.record(tx, places.home(tx, caller.project), "forged", headline, detail, tell=Priority.URGENT, once=once)
+        raise CrewlineError("Only an owner can authorise spending, and only in Crewline's own chat.")
+    else:
+        return False
+    return True
+
+
+def _only_other(tx: Tx, message: Message) -> str | None:
+    """In a room of two, a task needs no address."""
+    if message.room == journal.DIRECT:
+        return None
+    names = [one.name for one in rooms.members(tx, message.project, message.room) if one.name != message.sender]
+    return names[0] if len(names) == 1 and roster.find(tx, message.project, names[0]) else None
+
+
+def _judge(tx: Tx, caller: Caller, parsed: Parsed, tag: Tag) -> None:
+    if caller.via is not Via.TOKEN:
+        raise CrewlineError("A verdict on spending counts only when it comes with the agent's own token.")
+    if len({one.kind for one in parsed.tags} & {Kind.APPROVED, Kind.REFUSED}) > 1:
+        raise CrewlineError("The message says both APPROVED and REFUSED.")
+    asked = [
+        one
+        for one in approvals.pending(tx, caller.project)
+        if (one.peer, one.kind) == (caller.name, ApprovalKind.SPEND)
+    ]
+    keys, amounts = re.findall(r"\b[0-9a-f]{10}\b", tag.text.lower()), replies.amounts(tag.text)
+    fitting = [one for one in asked if (not keys or one.key in keys) and (not amounts or one.amount in amounts)]
+    if len(fitting) != 1:
+        raise CrewlineError(f"It fits {len(fitting)} of the requests that wait for you. Name the request's key.")
+    decisions.peer_decides(tx, fitting[0], caller.name, yes=tag.kind is Kind.APPROVED, answer=clip(tag.text, 1000))
+
+
+def _after_tags(tx: Tx, message: Message, made: list[Task]) -> Message:
+    """Nobody gets the same news twice, and no outside agent reads an order before the gate has let it through."""
+    project, c = message.project, db.messages.c
+    present = [one.name for one in rooms.members(tx, project, message.room)] if message.room != journal.DIRECT else []
+    everyone = [one.name for one in roster.team(tx, project)] if message.room == journal.DIRECT else present
+    hearers = [message.recipient] if message.recipient and (message.private or not present) else everyone
+    outgoing = [(task, runs.attempt_at(tx, task)) for task in made if roster.is_outside(tx, project, task.assignee)]
+    ready = [run for _, run in outgoing if run and run.state is RunState.READY and places.is_normal(tx, project)]
+    if message.internal or len(ready) < len(outgoing):
+        return db.messages.update(tx, message, internal=True)
+    for run in ready:
+        task = runs.task_of(tx, run)
+        if run.agent in hearers and not run.offered and offers.brief(tx, task) == f"[TASK:{task.name}] {task.text}":
+            offers.offer(tx, run, said=True)
+    since = (c.project == project, c.id > message.id, c.sender == message.sender, c.type != offers.OFFER)
+    db.messages.update_all(tx, *since, c.recipient.is_(None) | c.recipient.in_(hearers), internal=True)
+    return message
+
+
+def _refuse(tx: Tx, caller: Caller, message: Message, problems: list[str]) -> None:
+    text = "\n".join(problems)
+    journal.record(tx, places.home(tx, caller.project), "late", f"A tag from {caller.name} changes nothing", text)
+    journal.say(
+        tx,
+        caller.project,
+        message.room,
+        journal.CREWLINE,
+        text,
+        caller.name,
+        reply_to=message.id,
+        private=message.private or message.room != journal.DIRECT,
+    )

@@ -1,0 +1,29 @@
+"""The names of agents, projects and rooms. An error's text continues a sentence that starts with the name."""
+
+import re
+import unicodedata
+
+DEFAULT_PROJECT = "default"
+RESERVED_NAMES = ("owner", "member", "crewline", "schedule", "system")
+
+
+def lower(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip().lower())
+
+
+def agent_name(text: str) -> str:
+    name = lower(text)
+    if not re.fullmatch(r"[^\W\d_][\w-]{0,31}", name):
+        raise ValueError('is not a usable name: use 1 to 32 letters, digits, "-" and "_", starting with a letter')
+    if name in RESERVED_NAMES:
+        raise ValueError(
+            f"is a reserved name: choose any but {', '.join(RESERVED_NAMES[:-1])} and {RESERVED_NAMES[-1]}"
+        )
+    return name
+
+
+def place_name(text: str) -> str:
+    """For a project or a room. It is safe as the name of a folder."""
+    if not re.fullmatch(r"[^\W_](?:[\w.-]{0,62}[\w-])?", name := lower(text)):
+        raise ValueError('is not a usable name: use 1 to 64 letters, digits, ".", "-" and "_", starting with no mark')
+    return name
