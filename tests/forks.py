@@ -57,7 +57,7 @@ class Fork(subprocess.Popen):
         streams = [inherited if end == -1 else end for inherited, end in enumerate((ends[0], ends[3], ends[5]))]
         order = [given["args"], given["env"], given["cwd"], given["start_new_session"], self._brief]
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs, open(os.memfd_create("order"), "w") as file:  # a file, because arguments can be long
+        with theirs, os.fdopen(os.memfd_create("order"), "w") as file:  # a file, because arguments can be long
             json.dump(order, file, default=os.fspath)
             file.seek(0)
             with _sending:
@@ -192,7 +192,7 @@ def main():
     atexit.register(_leave, codes)  # the first, so that it runs last
     _load()
     line, order, *streams = _serve()
-    with open(order) as file:
+    with os.fdopen(order) as file:
         command, *surroundings, brief = json.load(file)
     _become(line, streams, *surroundings)
     try:

@@ -77,7 +77,7 @@ def current(tx: Tx, agent: Agent) -> Run | None:
 
 
 def attempt(tx: Tx, agent: Agent, name: str = "", fence: int | None = None) -> Run:
-    """With no name, the current one. A fence is the id of an attempt, and keeps a report from counting for a later one."""
+    """With no name, the current one. A fence is an attempt's id, and keeps a report from counting for a later one."""
     if name:
         task = tasks.find(tx, agent.project, name)
         run = next((run for run in attempts(tx, agent) if run.task_id == task.id), None)
