@@ -47,7 +47,7 @@ def put(tx, name, value=""):
 
 
 def names(tx):
-    return [row.name for row in db.preferences.all(tx)]
+    return [row.name for row in db.preferences.all(tx) if not row.name.startswith("switch:")]
 
 
 async def in_one_batch(store, *operations):
