@@ -13,7 +13,7 @@ from orchestrator.ledger import journal, leases, replies, roster, runs, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.config import AgentConfig
-from orchestrator.settings.load import read_text
+from orchestrator.settings.sources import read_text
 from orchestrator.store.schema import Run
 from orchestrator.store.states import RunKind
 from orchestrator.store.tx import Tx

@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from orchestrator.chat.incoming import Sender
-from orchestrator.ledger import tokens
+from orchestrator.ledger import places, roster, switches, tokens
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT, lower
 from orchestrator.settings.load import Settings, load
+from orchestrator.store import schema as db
 from orchestrator.store.database import Database
+from orchestrator.store.schema import Place
+from orchestrator.store.tx import Tx
 
 OWNER_TOKEN = "CREWLINE_OWNER_TOKEN"
 
@@ -31,9 +34,25 @@ def opened(settings: Settings | None = None) -> Iterator[tuple[Settings, Databas
         database.close()
 
 
-def project(settings: Settings) -> str:
+def enrol(tx: Tx, settings: Settings) -> None:
+    """Give the configured projects and agents their rows, even if the service has never run."""
+    switches.add_configured(tx)
+    for project in db.projects.all(tx):
+        # This shell may lack the variables that name the service's agents, so those never replace a known team.
+        if settings.agents_from_file or not any(agent.configured for agent in roster.team(tx, project.name)):
+            roster.enrol(tx, project.name)
+
+
+def place(tx: Tx, settings: Settings) -> Place:
+    """Where a command's work is reported."""
+    enrol(tx, settings)
+    return places.home(tx, project(tx, settings))
+
+
+def project(tx: Tx, settings: Settings) -> str:
     """The project that a command acts on."""
-    return lower(settings.env.get("CREWLINE_PROJECT", DEFAULT_PROJECT))
+    name = lower(settings.env.get("CREWLINE_PROJECT", DEFAULT_PROJECT))
+    return name if name in switches.configured(tx) else places.known(tx, name)
 
 
 def at_terminal() -> bool:
@@ -41,10 +60,14 @@ def at_terminal() -> bool:
 
 
 def sender(database: Database) -> Sender:
+    return database.read(sender_in)
+
+
+def sender_in(tx: Tx) -> Sender:
     """An owner at a terminal or with the owner token. A pipe may give work, but decides nothing."""
     # Not from .env, or every program that runs `crewline` would be the owner.
     if token := os.environ.get(OWNER_TOKEN, "").strip():
-        if not database.read(tokens.is_owner_token, token):
+        if not tokens.is_owner_token(tx, token):
             raise CrewlineError(f"{OWNER_TOKEN} is not the current owner token. `crewline token` makes a new one.")
         return Sender("the owner token", is_owner=True)
     if not at_terminal():

@@ -9,7 +9,6 @@ import typer
 from orchestrator.chat import schedule_cards
 from orchestrator.cli import home
 from orchestrator.cli.output import AsJson, print_table, to_json
-from orchestrator.cli.task_commands import home_place
 from orchestrator.ledger import places, preferences, schedules, tasks
 from orchestrator.ledger.places import DEFAULT_PROJECT
 from orchestrator.protocol.errors import CrewlineError
@@ -33,7 +32,7 @@ def add(
 
     def keep(tx: Tx) -> str:
         timing, order = parse_when(when, preferences.zone(tx), tx.now), tasks.Order(settings.redact(" ".join(text)), to)
-        card = schedule_cards.draw(tx, schedules.add(tx, home_place(tx, settings), timing, order), "added")
+        card = schedule_cards.draw(tx, schedules.add(tx, home.place(tx, settings), timing, order), "added")
         return f"{card.title}\n{card.text}"
 
     with home.opened() as (settings, database):

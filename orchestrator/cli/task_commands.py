@@ -7,26 +7,16 @@ import typer
 
 from orchestrator.cli import home
 from orchestrator.cli.output import AsJson, print_table, to_json
-from orchestrator.ledger import places, roster, tasks
+from orchestrator.ledger import tasks
 from orchestrator.ledger.places import DEFAULT_PROJECT
 from orchestrator.protocol.amounts import cost_decimal, decimal_text
 from orchestrator.protocol.text import visible
-from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Place, Task
+from orchestrator.store.schema import Task
 from orchestrator.store.tx import Tx
 
 app = typer.Typer(help="Give, list, inspect and cancel tasks.", no_args_is_help=True)
 LISTED = ("id", "name", "state", "requester", "assignee", "blocks", "waiting_on", "result")
-
-
-def home_place(tx: Tx, settings: Settings) -> Place:
-    """Where a command's work is reported, with a team to give it to even if the service has never run."""
-    place = places.place(tx)
-    # This shell may lack the variables that name the service's agents, so those never replace a known team.
-    if settings.agents_from_file or not roster.team(tx, place.project):
-        roster.enrol(tx, place.project)
-    return place
 
 
 @app.command()
@@ -42,7 +32,7 @@ def add(
 
     def give(tx: Tx) -> Task:
         order = tasks.Order(settings.redact(" ".join(text)), to, name, tuple(after or ()), reviewer, check)
-        return tasks.create(tx, home_place(tx, settings), order)
+        return tasks.create(tx, home.place(tx, settings), order)
 
     with home.opened() as (settings, database):
         if check:

@@ -15,6 +15,7 @@ MEMBER = "member"
 CREWLINE = "crewline"
 SCHEDULE = "schedule"
 DIRECT = "direct"  # the room for what is said in no room; with no recipient, a message there is for the whole team
+IMPORTED = "imported"  # the room for history from before Crewline
 CHATTER = ("retry", "handoff", "given", "debate", "said")  # kinds of news that /verbose low leaves out
 
 About = Task | Run | Approval | Schedule | Place

@@ -80,7 +80,11 @@ def search(tx: Tx, run: Run, query: str) -> list[Hit]:
         )
         for task in db.tasks.latest(tx, MAX_HITS, t.project == project, *hold(t.name, t.text, t.result))
     ]
-    readable = or_(m.room.startswith("task:"), m.room == ("" if run.message_id else journal.chat_room(run.place_id)))
+    readable = or_(
+        m.room.startswith("task:"),
+        m.room == journal.IMPORTED,
+        m.room == ("" if run.message_id else journal.chat_room(run.place_id)),
+    )
     hits += [
         Hit(message.created_at, f"message from {message.sender}", _around(message.text, words))
         for message in db.messages.latest(tx, MAX_HITS, m.project == project, readable, *hold(m.text))

@@ -89,6 +89,14 @@ def attempt(tx: Tx, agent: Agent, name: str = "", fence: int | None = None) -> R
     raise NotYours("You hold no task. Claim one first, or create one for yourself.")
 
 
+def own_task(tx: Tx, caller: Caller, name: str) -> Task:
+    """Another's task may have been given in private."""
+    task = tasks.find(tx, caller.project, name)
+    if caller.name not in (task.requester, task.assignee, task.handed_by):
+        raise NotYours(f"{task.name} is not yours, and you did not ask for it.")
+    return task
+
+
 def create(tx: Tx, caller: Caller, order: tasks.Order, *, parent: str = "") -> Task:
     """A task that is made during another is its subtask, so that both count towards one running total."""
     if order.check:

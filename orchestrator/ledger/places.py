@@ -3,6 +3,7 @@
 from orchestrator.ledger import preferences
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT as DEFAULT_PROJECT
+from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Project
 from orchestrator.store.states import Mode
@@ -11,6 +12,13 @@ from orchestrator.store.tx import Tx
 
 def project(tx: Tx, name: str = DEFAULT_PROJECT) -> Project:
     return db.projects.first(tx, db.projects.c.name == name) or db.projects.add(tx, Project(name=name))
+
+
+def known(tx: Tx, name: str) -> str:
+    """Naming a project never makes one."""
+    if name == DEFAULT_PROJECT or db.projects.first(tx, db.projects.c.name == name):
+        return name
+    raise CrewlineError(f'There is no project "{one_line(name, 64)}". `crewline project list` shows them.')
 
 
 def is_paused(tx: Tx, name: str) -> bool:

@@ -1,14 +1,17 @@
-"""Rooms: who is in them, and what each has read. What is said there goes through `speech`."""
+"""Rooms and who is in them. What is said there goes through `speech`, and is read through `reading`."""
 
-from orchestrator.ledger import journal, mail, offers, outside, presence, roster
+from orchestrator.ledger import journal, mail, places, presence, roster, tokens
 from orchestrator.ledger.presence import Caller
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import place_name
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
-from orchestrator.store.records import Condition
-from orchestrator.store.schema import Member, Message
+from orchestrator.store.schema import Member
+from orchestrator.store.states import AgentKind, Via
 from orchestrator.store.tx import Tx
+
+JOIN, LEAVE = "join", "leave"  # types of message
+MAX_FAREWELL = 2000
 
 
 def key(name: str) -> str:
@@ -17,6 +20,11 @@ def key(name: str) -> str:
         return mail.ROOM + place_name(name)
     except ValueError as error:
         raise CrewlineError(f'The room "{one_line(name, 64)}" {error}.') from None
+
+
+def name_of(room: str) -> str:
+    """What an agent calls it. All mail counts as direct."""
+    return room.removeprefix(mail.ROOM) if room.startswith(mail.ROOM) else journal.DIRECT
 
 
 def members(tx: Tx, project: str, room: str) -> list[Member]:
@@ -29,52 +37,62 @@ def seat(tx: Tx, project: str, room: str, name: str, *, history: bool = False) -
     if member := db.members.first(tx, c.project == project, c.room == room, c.name == name):
         return db.members.update(tx, member, last_seen=tx.now, present=True)
     said = [] if history else journal.history(tx, project, room, 1)
-    member = Member(project=project, room=room, name=name, cursor=said[0].id if said else 0, last_seen=tx.now)
+    member = Member(
+        project=places.project(tx, project).name,
+        room=room,
+        name=name,
+        cursor=said[0].id if said else 0,
+        last_seen=tx.now,
+    )
     return db.members.add(tx, member)
 
 
 def join(tx: Tx, caller: Caller, room: str, role: str = "", *, history: bool = False) -> list[Member]:
-    """Joining a room joins the team."""
-    presence.register(tx, caller, role=role)
-    member = seat(tx, caller.project, room, caller.name, history=history)
-    db.members.update(tx, member, role=one_line(role, presence.MAX_ROLE) or member.role)
-    journal.say(tx, caller.project, room, caller.name, f"{caller.name} joined", type="join", via=caller.via)
+    """Joining a room joins the team. An agent that Crewline runs is on it already, and only takes a seat."""
+    if (known := roster.find(tx, caller.project, caller.name)) is None or known.kind is AgentKind.EXTERNAL:
+        presence.seen(tx, presence.register(tx, caller, role=role))
+    member = seat(tx, caller.project, room, caller.name)
+    changes = {"cursor": 0, "taken": None} if history else {}
+    db.members.update(tx, member, role=one_line(role, presence.MAX_ROLE) or member.role, **changes)
+    _announce(tx, caller, room, JOIN, f"{caller.name} joined", one_line(role, presence.MAX_ROLE))
     return members(tx, caller.project, room)
 
 
-def visible_to(caller: Caller, room: str) -> tuple[Condition, ...]:
-    c = db.messages.c
-    allowed = ~c.private | (c.sender == caller.name) | (c.recipient == caller.name)
-    return c.project == caller.project, c.room == room, allowed, ~c.internal | (c.sender == caller.name)
+def leave(tx: Tx, caller: Caller, room: str, farewell: str = "") -> None:
+    """Whoever came to the team only through rooms leaves it with the last one."""
+    c = db.members.c
+    seats = db.members.all(tx, c.project == caller.project, c.name == caller.name, c.room != journal.DIRECT, c.present)
+    if (member := next((one for one in seats if one.room == room), None)) is None:
+        raise CrewlineError(f"{caller.name} is not in the room {name_of(room)}.")
+    db.members.update(tx, member, present=False, last_seen=tx.now)
+    _announce(tx, caller, room, LEAVE, f"{caller.name} left", one_line(farewell, MAX_FAREWELL))
+    agent = roster.find(tx, caller.project, caller.name)
+    if len(seats) == 1 and agent and agent.via is Via.CLI and not agent.configured and not tokens.has_token(tx, agent):
+        presence.leave(tx, agent, farewell)
 
 
-def unread(tx: Tx, caller: Caller, room: str = journal.DIRECT, limit: int = mail.PAGE) -> list[Message]:
-    """What is new in a room, together with the caller's mail. This only reads."""
+def names(tx: Tx, project: str) -> list[str]:
+    c = db.members.c
+    return sorted({member.room for member in db.members.all(tx, c.project == project, c.room != journal.DIRECT)})
+
+
+def existing(tx: Tx, project: str, name: str) -> str:
+    if db.members.first(tx, db.members.c.project == project, db.members.c.room == (room := key(name))):
+        return room
+    known = ", ".join(map(name_of, names(tx, project)[:20])) or "none yet"
+    raise CrewlineError(f'There is no room "{name_of(room)}". Joining makes one. The rooms are: {known}.')
+
+
+def clean(tx: Tx, caller: Caller, room: str) -> None:
+    """The room is gone, and its name is free. What was said stays in the log, under a name that nobody can join."""
+    if caller.via is Via.TOKEN and caller.name not in [one.name for one in members(tx, caller.project, room)]:
+        raise CrewlineError(f"Only a member of {name_of(room)} can clean it.")
     c, m = db.members.c, db.messages.c
-    seats = db.members.all(tx, c.project == caller.project, c.name == caller.name, c.room.in_((room, journal.DIRECT)))
-    cursors = {member.room: member.cursor for member in seats}
-    found = []
-    if room != journal.DIRECT and room in cursors:
-        found += db.messages.all(
-            tx, *visible_to(caller, room), m.id > cursors[room], m.sender != caller.name, limit=limit
-        )
-    if roster.is_outside(tx, caller.project, caller.name):
-        found += mail.after(tx, outside.agent_of(tx, caller), cursors.get(journal.DIRECT, 0), limit)
-    return sorted(found, key=lambda one: one.id)[:limit]
+    db.members.delete(tx, c.project == caller.project, c.room == room)
+    db.messages.update_all(tx, m.project == caller.project, m.room == room, room=f"{room} (cleaned)")
+    headline = f"{caller.name or 'A script'} cleans the room {name_of(room)}"
+    journal.record(tx, places.home(tx, caller.project), "cleaned", headline)
 
 
-def has_news(tx: Tx, caller: Caller, room: str = journal.DIRECT) -> bool:
-    """Whether `read` is worth calling. This only reads, so a waiter can ask after every change."""
-    on_roster = roster.is_outside(tx, caller.project, caller.name)
-    return bool(unread(tx, caller, room, 1) or (on_roster and offers.due(tx, outside.agent_of(tx, caller))))
-
-
-def read(tx: Tx, caller: Caller, room: str = journal.DIRECT, limit: int = mail.PAGE) -> list[Message]:
-    if roster.is_outside(tx, caller.project, caller.name):
-        outside.arrive(tx, caller, renews=False)
-    found = unread(tx, caller, room, limit)
-    for place in {room, journal.DIRECT}:
-        member = seat(tx, caller.project, place, caller.name, history=place == journal.DIRECT)
-        if ids := [one.id for one in found if one.room.startswith(mail.ROOM) == (place != journal.DIRECT)]:
-            db.members.update(tx, member, cursor=ids[-1])
-    return found
+def _announce(tx: Tx, caller: Caller, room: str, kind: str, news: str, more: str) -> None:
+    journal.say(tx, caller.project, room, caller.name, news + (more and f": {more}"), type=kind, via=caller.via)

@@ -12,12 +12,14 @@ from orchestrator.ledger import (
     outside,
     places,
     presence,
+    reading,
     replies,
     rooms,
     roster,
     runs,
     talk,
     tasks,
+    tokens,
 )
 from orchestrator.ledger.presence import Caller
 from orchestrator.protocol import tags
@@ -31,6 +33,7 @@ from orchestrator.store.tx import Tx
 
 MAX_MESSAGE = 100_000
 MAX_TAGS = 20
+ANYONE_WRITES = (Via.LOG, Via.FOLDER)  # under any name
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
     if not speech.text.strip() or len(speech.text) > MAX_MESSAGE:
         raise CrewlineError(f"A message has 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file.")
     if roster.is_outside(tx, caller.project, caller.name):
+        if caller.via in ANYONE_WRITES and tokens.has_token(tx, outside.agent_of(tx, caller)):
+            raise CrewlineError(f"{caller.name} has a token, so words in its name count only with that.")
         outside.arrive(tx, caller)
     message = _log(tx, caller, speech)
     parsed = tags.parse(speech.text, final=True)
@@ -86,14 +91,26 @@ def _log(tx: Tx, caller: Caller, speech: Speech) -> Message:
     in_room = speech.room != journal.DIRECT
     if in_room:
         rooms.seat(tx, project, speech.room, caller.name)
+    if speech.reply_to is not None:
+        author = _answered(tx, caller, speech).sender
+        to = to or (author if author != caller.name and roster.find(tx, project, author) else None)
     present = [member.name for member in rooms.members(tx, project, speech.room)] if to and in_room else []
     if to and to not in (journal.OWNER, *present):
         to = roster.named(tx, project, to).name
         if in_room:
             rooms.seat(tx, project, speech.room, to)
     details = {"type": speech.type, "reply_to": speech.reply_to, "label": speech.label, "via": caller.via}
-    private = speech.private and bool(to)
+    private = speech.private and bool(to) and (bool(speech.to) or not in_room)
     return journal.say(tx, project, speech.room, caller.name, speech.text, to or None, private=private, **details)
+
+
+def _answered(tx: Tx, caller: Caller, speech: Speech) -> Message:
+    c = db.messages.c
+    this = (c.id == speech.reply_to, c.project == caller.project)
+    found = db.messages.first(tx, *this, *reading.visible_to(caller, speech.room))
+    if found := found or db.messages.first(tx, *this, c.recipient == caller.name, ~c.internal):
+        return found
+    raise CrewlineError(f"There is no message {speech.reply_to} here to reply to.")
 
 
 def _act(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag, made: list[Task]) -> bool:

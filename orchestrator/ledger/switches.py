@@ -69,6 +69,16 @@ def add_project(tx: Tx, name: str, mode: Mode = Mode.NORMAL) -> None:
         _apply(tx)
 
 
+def configured(tx: Tx) -> list[str]:
+    named = [agent.project for agent in tx.config.agents.values()]
+    return list(dict.fromkeys([places.DEFAULT_PROJECT, tx.config.bridge.project, *named]))
+
+
+def add_configured(tx: Tx) -> None:
+    for name in configured(tx):
+        add_project(tx, name)
+
+
 def _save(tx: Tx, project: str | None, switch: Switch) -> None:
     preferences.put(tx, f"switch:{project or ''}", json.dumps(astuple(switch)))
 
@@ -90,8 +100,7 @@ def start_up(tx: Tx, *, alone: bool = False) -> None:
     if alone:
         leased = (db.runs.c.state == RunState.RUNNING, db.runs.c.lease_until.is_not(None))
         db.runs.update_all(tx, *leased, lease_until=tx.now)
-    for name in dict.fromkeys([places.DEFAULT_PROJECT, *(agent.project for agent in tx.config.agents.values())]):
-        add_project(tx, name)
+    add_configured(tx)
     for project in db.projects.all(tx):
         _start_project(tx, project.name)
     schedules.follow_zone(tx)

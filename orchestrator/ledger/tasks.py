@@ -187,8 +187,9 @@ def _close(tx: Tx, task: Task, state: TaskState, **changes: Any) -> Task:
 
 def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
     """Tell whoever asked how a task ended: its parent, or else the conversation that it came from."""
-    journal.say_on(tx, task, sender, text, to=task.handed_by)
-    _tell_outsiders(tx, task, sender, text)
+    told = task.handed_by or (None if task.parent_id else task.requester)
+    journal.say_on(tx, task, sender, text, to=told, internal=told is None)
+    _tell_outsiders(tx, task, sender, text, besides={sender, told})
     for waiting in dependencies.needing(tx, task):
         if waiting.state is TaskState.TASK and waiting.waiting_on is Wait.TASKS:
             start_run(tx, waiting)
@@ -202,12 +203,12 @@ def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
         runs.requeue(tx, run)
 
 
-def _tell_outsiders(tx: Tx, task: Task, sender: str, text: str) -> None:
+def _tell_outsiders(tx: Tx, task: Task, sender: str, text: str, besides: set[str | None]) -> None:
     """An outside agent has no run to wake or stop, so it is told if it asked for the task or is still at work on it."""
     names = {task.requester} if task.parent_id is None else set()
     if task.state is TaskState.CANCELLED and db.runs.count(tx, db.runs.c.task_id == task.id, db.runs.c.offered):
         names.add(task.assignee)
-    for name in sorted(names - {sender, task.handed_by}):
+    for name in sorted(names - besides):
         if roster.is_outside(tx, task.project, name):
             journal.say(tx, task.project, journal.DIRECT, sender, text, to=name, task_id=task.id)
 

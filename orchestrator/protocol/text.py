@@ -1,8 +1,10 @@
 """Making other people's text safe to show, compare and log."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from urllib.parse import quote, quote_plus
 
 UNSEEN = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})  # control, format, surrogate, line and paragraph separator
@@ -10,6 +12,16 @@ BLANKS = frozenset("\u115f\u1160\u2800\u3164\uffa0")  # letters and symbols to U
 HALF_WIDTH_MARKS = "\uff9e\uff9f"  # letters until normalised, which is slow on a long run of marks
 MAX_MARKS = 4  # enough for any script; a taller stack draws over the line above
 MIN_SECRET = 6  # shorter values turn up in ordinary text
+OWN_TOKEN = re.compile(r"crew_[A-Za-z0-9_-]{43}")  # only its hash is stored, so it is known by its shape
+
+
+def decode(data: bytes) -> str | None:
+    """Text, whichever way an editor saved it, with plain line ends. None if it is no text."""
+    for encoding in (json.detect_encoding(data), "cp1252"):  # the first tells UTF-8, 16 and 32, with or without a BOM
+        with suppress(UnicodeError):
+            if "\0" not in (text := data.decode(encoding)):
+                return re.sub(r"\r\n?", "\n", text).lstrip("\ufeff")
+    return None
 
 
 def clip(text: str, limit: int) -> str:
@@ -66,7 +78,8 @@ class Redactor:
                 raw = secret.encode(errors="replace")
                 forms |= {secret, quote(raw), quote(raw, safe=""), quote_plus(raw)}
         # Longest first, or a secret that starts with another would keep its tail.
-        self._pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))) or "(?!)")
+        self._forms = sorted(forms, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
-        return self._pattern.sub("[secret]", text)
+        found = [re.escape(form) for form in self._forms if form in text]
+        return OWN_TOKEN.sub("[secret]", re.sub("|".join(found), "[secret]", text) if found else text)

@@ -21,7 +21,6 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT, lower, place_name
 from orchestrator.protocol.names import agent_name as agent_name
 from orchestrator.protocol.text import one_line
-from orchestrator.settings.bridge import BridgeConfig
 from orchestrator.settings.fields import (
     Cents,
     Command,
@@ -37,7 +36,7 @@ from orchestrator.settings.fields import (
 )
 from orchestrator.settings.fields import http_url as http_url
 from orchestrator.settings.folder import FolderConfig as FolderConfig
-from orchestrator.settings.http import HttpConfig
+from orchestrator.settings.http import BridgeConfig, HttpConfig
 from orchestrator.settings.network import DiscordConfig, NetworkConfig
 from orchestrator.settings.storage import RetentionConfig, WorkspaceConfig
 from orchestrator.settings.tools import FetchConfig, McpConfig, ShellConfig, named_servers

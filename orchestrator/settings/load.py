@@ -1,8 +1,5 @@
 """Reading crewline.toml, .env and the environment into one value."""
 
-import io
-import json
-import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
@@ -14,7 +11,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
-from dotenv.parser import parse_stream
 from tzlocal import get_localzone_name
 
 from orchestrator.protocol.errors import CrewlineError
@@ -30,7 +26,9 @@ from orchestrator.settings.config import (
     http_url,
     model_id,
 )
+from orchestrator.settings.http import DEFAULT_PORT
 from orchestrator.settings.secrets import INHERITED, SECRETS
+from orchestrator.settings.sources import Sources, expand
 from orchestrator.settings.tools import REFERENCE, McpConfig
 
 DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5", "OPENAI_API_KEY": "openai:gpt-6.1-terra"}
@@ -62,6 +60,7 @@ class Settings:
     database_url: str = field(repr=False)
     agents_from_file: bool = False
     telegram: TelegramSettings | None = None
+    port: int = DEFAULT_PORT
 
     @property
     def workspace(self) -> Path:
@@ -100,18 +99,17 @@ def load(environ: Mapping[str, str] | None = None, faults: list[str] | None = No
             faults.append(str(error))
             return default
 
-    given = {name: value for name, value in (os.environ if environ is None else environ).items() if value.strip()}
-    user_home = given.get("HOME") or str(Path.home())
-    home = Path(_expand(given.get("CREWLINE_HOME", "~/.crewline").strip(), user_home)).absolute()
-    saved: dict[str, str] = part(lambda: _dotenv(read_text(home / ".env")), {})
+    sources = Sources(environ)
+    given, user_home = sources.given, sources.user_home
+    saved: dict[str, str] = part(sources.saved, {})
     env = saved | given
-    env |= {name: _expand(env[name], user_home) for name in PATHS if name in env}
+    env |= {name: expand(env[name], user_home) for name in PATHS if name in env}
     env |= {name: env[name].strip() for name in VARIABLES if name in env}
-    source = part(lambda: read_text(home / "crewline.toml"), "")
+    source = part(sources.toml, "")
     part(lambda: _check_spelling(saved, env, source), None)
     config, agents_from_file = part(lambda: _config(source, env, user_home), (Config(), False))
-    database_url = env.get("CREWLINE_DATABASE_URL", f"sqlite:///{home / 'crewline.db'}")
-    return Settings(home, config, env, database_url, agents_from_file, part(lambda: _telegram(env), None))
+    telegram, port = part(lambda: _telegram(env), None), part(lambda: _port(env), DEFAULT_PORT)
+    return Settings(sources.home, config, env, sources.database_url(env), agents_from_file, telegram, port)
 
 
 def _config(source: str, env: Mapping[str, str], user_home: str) -> tuple[Config, bool]:
@@ -126,34 +124,6 @@ def _config(source: str, env: Mapping[str, str], user_home: str) -> tuple[Config
         return _expand_paths(Config.model_validate(table), user_home), agents_from_file
     except CrewlineError as error:
         raise CrewlineError(f"crewline.toml: {error}") from None
-
-
-def read_text(path: Path) -> str:
-    """A file's text, whichever way an editor saved it. A missing file is empty."""
-    try:
-        data = path.read_bytes()
-    except FileNotFoundError:
-        return ""
-    except OSError as error:
-        cure = "check CREWLINE_HOME and the file's permissions"
-        raise CrewlineError(f"{one_line(str(path))} cannot be read ({error.strerror}): {cure}.") from None
-    for encoding in (json.detect_encoding(data), "cp1252"):  # the first tells UTF-8, 16 and 32, with or without a BOM
-        with suppress(UnicodeError):
-            if "\0" not in (text := data.decode(encoding)):
-                return re.sub(r"\r\n?", "\n", text).lstrip("\ufeff")
-    raise CrewlineError(f"{path.name} is not readable text: save it as UTF-8.")
-
-
-def _dotenv(text: str) -> dict[str, str]:
-    values = {}
-    for entry in parse_stream(io.StringIO(text)):  # unlike dotenv_values, this reports bad lines and leaves "$" alone
-        if entry.error or (entry.key and entry.value is None):
-            written = entry.original.string
-            line = entry.original.line + written[: -len(written.lstrip())].count("\n")
-            raise CrewlineError(f".env: line {line} cannot be read: write NAME=value, and close any quotes.")
-        if entry.key:
-            values[entry.key] = re.sub(r"^[“‘](.*)[”’]$", r"\1", entry.value or "")
-    return {name: value for name, value in values.items() if value.strip()}
 
 
 def _check_spelling(saved: Iterable[str], env: Mapping[str, str], toml: str) -> None:
@@ -173,19 +143,15 @@ def _toml(text: str) -> dict[str, Any]:
         raise CrewlineError(f"crewline.toml: {one_line(str(error))}: {cure}.") from None
 
 
-def _expand(text: str, user_home: str) -> str:
-    return re.sub(r"^~(?=/|$)|\$HOME\b|\$\{HOME\}", lambda _: user_home, text)
-
-
 def _expand_paths(config: Config, user_home: str) -> Config:
     def expanded(section: AgentConfig | MoneyConfig | McpConfig) -> AgentConfig | MoneyConfig | McpConfig:
-        command = section.command and tuple(_expand(word, user_home) for word in section.command)
+        command = section.command and tuple(expand(word, user_home) for word in section.command)
         return section.model_copy(update={"command": command})
 
-    root = config.folder.root and _expand(config.folder.root, user_home)
+    root = config.folder.root and expand(config.folder.root, user_home)
     folder = config.folder.model_copy(update={"root": root})
     agents = {name: expanded(agent) for name, agent in config.agents.items()}
-    shell = config.shell.model_copy(update={"read_only": tuple(_expand(p, user_home) for p in config.shell.read_only)})
+    shell = config.shell.model_copy(update={"read_only": tuple(expand(p, user_home) for p in config.shell.read_only)})
     servers = {name: expanded(server) for name, server in config.mcp.items()}
     changed = {"mcp": servers, "agents": agents, "money": expanded(config.money), "folder": folder, "shell": shell}
     return config.model_copy(update=changed)
@@ -204,7 +170,7 @@ def _variable(env: Mapping[str, str], name: str, check: Callable[[str], str]) ->
         raise CrewlineError(f"{name} {error}.") from None
 
 
-def _default_agents(env: Mapping[str, str]) -> dict[str, dict[str, str]]:
+def _default_agents(env: Mapping[str, str]) -> dict[str, dict[str, object]]:
     """A lead and a helper, on different providers where the keys allow, so that one outage does not stop both."""
     offered = [model for key, model in DEFAULT_MODELS.items() if key in env]
 
@@ -213,13 +179,24 @@ def _default_agents(env: Mapping[str, str]) -> dict[str, dict[str, str]]:
 
     first, second = (_variable(env, name, model_id) for name in ("AGENT_A_MODEL", "AGENT_B_MODEL"))
     first = first or (beside(second) if second else next(iter(offered), None))
-    if first is None:
+    if first is None and env.keys().isdisjoint((*PATHS, "ACP_BRIDGE_TOKEN")):
         return {}
-    lead = _variable(env, "AGENT_A_NAME", agent_name) or "lead"
-    helper = _variable(env, "AGENT_B_NAME", agent_name) or "helper"
+    lead = _variable(env, "AGENT_A_NAME", agent_name) or ("lead" if first else "a")
+    helper = _variable(env, "AGENT_B_NAME", agent_name) or ("helper" if first else "b")
     if lead == helper:
         raise CrewlineError(f'Both agents are called "{lead}": give AGENT_A_NAME and AGENT_B_NAME different names.')
+    if first is None:  # with no model, the bridge and the files join two agents that run elsewhere
+        return {lead: {"external": True}, helper: {"external": True}}
     return {lead: {"model": first}, helper: {"model": second or beside(first)}}
+
+
+def _port(env: Mapping[str, str]) -> int:
+    if (
+        not re.fullmatch(r"[0-9]{1,5}", port := env.get("ACP_BRIDGE_PORT", str(DEFAULT_PORT)))
+        or not 0 < int(port) < 2**16
+    ):
+        raise CrewlineError("ACP_BRIDGE_PORT is not a port: write a number from 1 to 65535.")
+    return int(port)
 
 
 def _telegram(env: Mapping[str, str]) -> TelegramSettings | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.load import read_text
+from orchestrator.settings.sources import read_text
 
 
 def save_variable(home: Path, name: str, value: str) -> None:

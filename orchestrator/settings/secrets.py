@@ -1,12 +1,11 @@
 """Which values are secret, and which of them a tool may be given."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
-from urllib.parse import unquote
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import Config
+from orchestrator.settings.sources import spellings
 from orchestrator.settings.tools import REFERENCE, SECRET_NAME
 
 SECRETS = (
@@ -18,8 +17,6 @@ INHERITED = re.compile(
     r"PATH|HOME|USER|LANG|LC_\w+|TZ|TMPDIR|SSL_CERT_(?:FILE|DIR)|(?:REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
 )
 SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\w[\w+/=.:-]{19,}")
-URL_PASSWORD = re.compile(r"://[^:/]*:(.*)@|password=([^&\s]+)")
-MIN_SECRET_LINE = 20  # of a key that has several lines; shorter ones, such as a closing brace, are in any text
 
 
 def values(config: Config, env: Mapping[str, str], database_url: str) -> list[str]:
@@ -30,12 +27,8 @@ def values(config: Config, env: Mapping[str, str], database_url: str) -> list[st
     names = [*_own(config, env), *granted, *(name for name in passed if _looks_secret(name, env))]
     found = [env.get(name, "").strip() for name in names]
     urls = [*(agent.base_url for agent in agents), *(server.url for server in config.mcp.values())]
-    urls.append(config.transcription.base_url)
-    for url in (database_url, *map(env.get, passed), *urls):
-        for password in map("".join, URL_PASSWORD.findall(url or "")):
-            found += [password, unquote(password)]
-    lines = [line.strip() for value in found for line in value.splitlines() if len(line) >= MIN_SECRET_LINE]
-    return [*found, *lines, *(json.dumps(value)[1:-1] for value in found)]
+    urls += [config.transcription.base_url, config.network.repo_url]
+    return spellings(found, [url for url in (database_url, *map(env.get, passed), *urls) if url])
 
 
 def check_grants(config: Config, env: Mapping[str, str]) -> None:

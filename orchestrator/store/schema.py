@@ -198,7 +198,7 @@ class Member(Record):
     name: str
     role: str = ""
     cursor: int = 0  # all up to this message has been read
-    taken: list[int] | None = None  # and so have these later ones
+    taken: dict[str, int] | None = None  # and so has all from these senders, up to a later one
     last_seen: datetime
     present: bool = True
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from bot import checkup, pacing
 from orchestrator.agents import sandbox
-from orchestrator.cli.main import app
+from orchestrator.cli.app import app
 from orchestrator.ledger import health
 from tests.crew import eventually
 from tests.servers.catalog import Catalog

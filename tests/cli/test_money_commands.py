@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 from typer.testing import CliRunner
 
-from orchestrator.cli.main import app
+from orchestrator.cli.app import app
 from orchestrator.ledger import budgets, gate
 from orchestrator.ledger.budgets import Charge
 from orchestrator.protocol.errors import CrewlineError

@@ -75,7 +75,7 @@ def tool(
     """For `async def name(use, …) -> str`. The docstring and the other parameters are what the model sees."""
 
     def build(function: Callable[..., Awaitable[str | Shown]]) -> Tool:
-        spec, check = _describe(function, skip=1)
+        spec, check = describe(function, skip=1)
         return Tool(spec, check, run=lambda use, given: function(use, **given), repeatable=repeatable, spends=spends)
 
     return build
@@ -83,11 +83,11 @@ def tool(
 
 def ledger_tool(function: Callable[..., Told | Waiting]) -> Tool:
     """For `def name(tx, use, …)`, which happens exactly once."""
-    spec, check = _describe(function, skip=2)
+    spec, check = describe(function, skip=2)
     return Tool(spec, check, act=lambda tx, use, given: function(tx, use, **given))
 
 
-def _describe(function: Callable[..., Any], skip: int) -> tuple[ToolSpec, Callable[[Arguments], Arguments]]:
+def describe(function: Callable[..., Any], skip: int) -> tuple[ToolSpec, Callable[[Arguments], Arguments]]:
     parameters = list(inspect.signature(function).parameters.values())[skip:]
     fields: Any = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters}
     config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)

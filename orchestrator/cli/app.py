@@ -1,0 +1,148 @@
+"""The commands. Whatever is heavy is imported by the command that needs it."""
+
+import asyncio
+import logging
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import (
+    agent_commands,
+    folder_commands,
+    home,
+    log_commands,
+    logs,
+    money_commands,
+    network_commands,
+    note_commands,
+    project_commands,
+    schedule_commands,
+    service_commands,
+    storage_commands,
+    task_commands,
+)
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings.load import Settings, load
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(task_commands.app, name="task")
+app.add_typer(schedule_commands.app, name="schedule")
+app.add_typer(note_commands.app, name="notes")
+app.add_typer(money_commands.app)
+app.add_typer(agent_commands.app)
+app.add_typer(project_commands.app)
+app.add_typer(log_commands.app)
+app.add_typer(folder_commands.app)
+app.add_typer(network_commands.app)
+app.add_typer(storage_commands.app)
+app.add_typer(service_commands.app)
+
+
+@app.callback(invoke_without_command=True)
+def start(context: typer.Context) -> None:
+    """Run a team of AI agents from a Telegram group. With no command: set up, then run or open the console."""
+    if context.invoked_subcommand:
+        return
+    settings = load()
+    if not settings.config.agents and home.at_terminal():
+        from orchestrator.cli.setup import interview
+
+        interview(again=False)
+        settings = load()
+    if not settings.config.agents:
+        no_key = f"No model key is set. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, here or in {settings.home / '.env'}."
+        if not home.at_terminal():
+            raise CrewlineError(f"{no_key} The demo needs no key: `crewline demo`, or `make demo` in a checkout.")
+        typer.echo(no_key)
+        if typer.confirm("Run the demo, which needs no key?", default=True):
+            demo()
+            typer.echo(f"\n{no_key}")
+    elif settings.telegram:
+        run()
+    else:
+        typer.echo("No bot is set up, so this is the console. `crewline setup` connects Telegram.")
+        console()
+
+
+@app.command()
+def run(debug: Annotated[bool, typer.Option("--debug", help="Log every request.")] = False) -> None:
+    """Run the service, with or without Telegram."""
+    from orchestrator.cli import service
+
+    with home.opened(_checked(logging.DEBUG if debug else logging.INFO)) as (settings, database):
+        asyncio.run(service.serve(settings, database, service.installed_frontends()))
+
+
+@app.command()
+def console() -> None:
+    """The chat's commands and cards, in this terminal."""
+    from orchestrator.cli import service
+    from orchestrator.cli.console import ConsoleFrontEnd
+
+    with home.opened(_checked(logging.WARNING)) as (settings, database):
+        frontend = partial(ConsoleFrontEnd, home.sender(database))
+        asyncio.run(service.serve(settings, database, [frontend], interactive=True))
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)
+def chat(context: typer.Context) -> None:
+    """Rooms for agents: join, say, read, wait, who, log, leave, rooms, clean."""
+    from orchestrator.cli import chat_command
+
+    raise typer.Exit(chat_command.run(context.args))
+
+
+@app.command()
+def demo() -> None:
+    """Watch a takeover and all three spending tiers, with scripted agents and no keys."""
+    from orchestrator.cli.demo import run_demo
+
+    run_demo()
+
+
+@app.command()
+def setup() -> None:
+    """Ask for the bot token and a model, try them, and save them."""
+    from orchestrator.cli.setup import interview
+
+    if not home.at_terminal():
+        raise CrewlineError(
+            "`crewline setup` asks questions, so it needs a terminal. Without one, set TELEGRAM_BOT_TOKEN and "
+            "ANTHROPIC_API_KEY or OPENAI_API_KEY, and run `crewline run`."
+        )
+    interview(again=True)
+    load()
+    typer.echo("Run `crewline` to start, or restart it if it is running. `crewline doctor` checks everything.")
+
+
+@app.command()
+def pair() -> None:
+    """Print a new pairing link. Whoever opens it becomes the owner, in place of any who paired before."""
+    from orchestrator.chat.frontend import guides
+
+    with home.opened() as (settings, database):
+        if not home.sender(database).is_owner:
+            raise CrewlineError(f"A pairing link makes an owner, so it needs a terminal or {home.OWNER_TOKEN}.")
+        invitations = [text for guide in guides() if (text := guide.invite(settings, database))]
+    if not invitations:
+        raise CrewlineError("There is no bot to pair with. Run: crewline setup")
+    typer.echo("\n".join([*invitations, "The bot answers while Crewline is running."]))
+
+
+@app.command()
+def doctor() -> None:
+    """Check the whole installation, and give the cure for whatever is wrong."""
+    from orchestrator.cli.doctor import run_doctor
+
+    if not run_doctor():
+        raise typer.Exit(1)
+
+
+def _checked(log_level: int) -> Settings:
+    from orchestrator.cli import service
+
+    settings = load()
+    logs.set_up(settings.redact, log_level)
+    service.check_settings(settings)
+    return settings

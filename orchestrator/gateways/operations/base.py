@@ -1,0 +1,118 @@
+"""How an operation is declared, and how one call of it runs."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from orchestrator.ledger import offers, outside, receipts, roster, tokens
+from orchestrator.ledger.presence import Caller
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store.states import Via
+from orchestrator.store.tx import Tx
+
+MAX_WAIT = 60  # seconds; proxies and MCP clients give up on a longer silence
+MAX_KEY = 200
+REMEMBER = timedelta(days=1)
+
+Arguments = dict[str, Any]
+Identify = Callable[[Tx], Caller]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Unauthorized(CrewlineError):
+    """The token is missing, wrong or revoked."""
+
+
+class KeyReused(CrewlineError):
+    """An idempotency key came again with another request."""
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """What an operation with a `wait` argument waits for."""
+
+    is_over: Callable[[Any], bool]  # given a result
+    is_worth_a_look: Callable[[Tx, Caller, Arguments], bool]  # this only reads, so it is asked after every change
+    through: Callable[[Any], tuple["Operation", Arguments]] | None = None  # if the operation must not be repeated
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    function: Callable[..., Any]  # takes a transaction, the caller and named arguments, and returns JSON
+    waiting: Waiting | None = None
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+
+OPERATIONS: dict[str, Operation] = {}
+
+
+def operation(route: str, waiting: Waiting | None = None) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        method, path = route.split()
+        OPERATIONS[function.__name__] = Operation(method, f"/v1{path}", function, waiting)
+        return function
+
+    return register
+
+
+@dataclass(frozen=True)
+class Call:
+    identify: Identify  # asked in each transaction, so that a revoked token ends a wait too
+    operation: Operation
+    arguments: Arguments
+    key: str = ""  # for idempotency
+
+    def checked(self, redact: Callable[[str], str]) -> "Call":
+        if not 0 <= self.arguments.get("wait", 0) <= MAX_WAIT:
+            raise CrewlineError(f"wait is 0 to {MAX_WAIT} seconds. To wait longer, ask again.")
+        if len(self.key) > MAX_KEY:
+            raise CrewlineError(f"An idempotency key has at most {MAX_KEY} characters.")
+        for name, value in self.arguments.items():
+            if isinstance(value, int) and not 0 <= value < 2**63:
+                raise CrewlineError(f"{name} must be a whole number from 0 to {2**63 - 1}.")
+        cleaned = {name: redact(value) if isinstance(value, str) else value for name, value in self.arguments.items()}
+        return replace(self, arguments=cleaned)
+
+
+def act(tx: Tx, call: Call, *, last: bool = True) -> Any:
+    """Unless it is the `last` try, an answer that is worth waiting past leaves no receipt."""
+    caller, waiting = call.identify(tx), call.operation.waiting
+    if not call.key:
+        return call.operation.function(tx, caller, **call.arguments)
+    source, asked = f"call:{caller.project}:{caller.name}", {**call.arguments, "wait": 0}
+    digest = hashlib.sha256(json.dumps([call.operation.name, asked], sort_keys=True).encode()).hexdigest()
+    if receipt := receipts.find(tx, source, call.key):
+        if receipt["request"] != digest:
+            raise KeyReused("That idempotency key was used for another request. Use a new key for each.")
+        return receipt["answer"]
+    answer = call.operation.function(tx, caller, **call.arguments)
+    if last or waiting is None or waiting.through or waiting.is_over(answer):
+        receipts.keep(tx, source, call.key, {"request": digest, "answer": answer}, REMEMBER)
+    return answer
+
+
+def holder_of(token: str) -> Identify:
+    def identify(tx: Tx) -> Caller:
+        if (agent := tokens.agent_of(tx, token)) is None:
+            raise Unauthorized("That is no agent's current token. An owner makes one with: crewline agent invite NAME")
+        return Caller(agent.project, agent.name, Via.TOKEN)
+
+    return identify
+
+
+def look_in(tx: Tx, caller: Caller) -> None:
+    """A look is a sign of life, and brings the offers that are due, but it renews no task."""
+    if roster.is_outside(tx, caller.project, caller.name):
+        outside.arrive(tx, caller, renews=False)
+
+
+def has_offer_due(tx: Tx, caller: Caller) -> bool:
+    return roster.is_outside(tx, caller.project, caller.name) and bool(offers.due(tx, outside.agent_of(tx, caller)))

@@ -1,0 +1,215 @@
+"""Tasks, spending and presence."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from orchestrator.gateways.operations.base import OPERATIONS, Arguments, Waiting, has_offer_due, look_in, operation
+from orchestrator.gateways.operations.messages import Done
+from orchestrator.ledger import gate, mail, offers, outside, places, presence, roster, runs, tasks
+from orchestrator.ledger.presence import Caller
+from orchestrator.protocol.amounts import decimal_text, parse_amount
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
+from orchestrator.store.states import Presence
+from orchestrator.store.tx import Tx
+
+
+class Task(TypedDict):
+    id: int
+    name: str
+    state: str
+    requester: str
+    assignee: str
+    blocks: int
+    waiting_on: str | None
+    result: str | None
+
+
+class Tasks(TypedDict):
+    tasks: list[Task]
+
+
+class Held(TypedDict):
+    task: Task | None
+    brief: str  # the task's text, with its history and checkpoints
+    fence: int | None  # names this attempt
+    expires: float | None  # unless it is renewed, or waits
+
+
+class Verdict(TypedDict):
+    request: str
+    state: str  # pending, approved, denied, expired or void
+    amount: str
+    payee: str
+    tier: int | None
+    payer: str
+    text: str
+
+
+class Agent(TypedDict):
+    name: str
+    role: str
+    status: str
+
+
+class Team(TypedDict):
+    you: str
+    project: str
+    mode: str
+    agents: list[Agent]  # the lead is first
+
+
+def _can_claim(tx: Tx, caller: Caller, _: Arguments) -> bool:
+    offered = any(not run.fence for run in outside.attempts(tx, outside.agent_of(tx, caller)))
+    return (offered and not places.is_paused(tx, caller.project)) or has_offer_due(tx, caller)
+
+
+def _has_closed(tx: Tx, caller: Caller, given: Arguments) -> bool:
+    return not outside.own_task(tx, caller, given["task"]).is_open
+
+
+def _is_decided(verdict: Verdict) -> bool:
+    return verdict["state"] != "pending"
+
+
+def _may_be_decided(tx: Tx, caller: Caller, given: Arguments) -> bool:
+    return outside.standing(tx, caller, given["request"]).state != "pending" or has_offer_due(tx, caller)
+
+
+@operation("POST /heartbeat")
+def heartbeat(tx: Tx, caller: Caller, status: Literal["online", "degraded"] = "online", role: str = "") -> Team:
+    """Say that you are alive, and see the team. After the first heartbeat, 30 silent minutes mean offline. It renews
+    no task."""
+    presence.seen(tx, presence.register(tx, caller, role=role), Presence(status))
+    team = roster.team(tx, caller.project)
+    return {
+        "you": caller.name,
+        "project": caller.project,
+        "mode": places.project(tx, caller.project).mode,
+        "agents": [{"name": one.name, "role": one.role, "status": one.presence} for one in team],
+    }
+
+
+@operation("POST /leave")
+def leave_team(tx: Tx, caller: Caller, reason: str = "") -> Done:
+    """Leave the team for good. Your open tasks go to others, and your token ends."""
+    presence.leave(tx, outside.agent_of(tx, caller), reason)
+    return {"ok": True}
+
+
+@operation("POST /tasks")
+def create_task(tx: Tx, caller: Caller, text: str, to: str = "", name: str = "", parent: str = "") -> Task:
+    """Give a task to an agent, yourself included. While you hold a task, the new one is its subtask. The result
+    comes as a message."""
+    if roster.find(tx, caller.project, caller.name) is None:
+        presence.register(tx, caller)
+    return _shown(outside.create(tx, caller, tasks.Order.read(text, to or None, name or None), parent=parent))
+
+
+@operation("GET /tasks")
+def list_tasks(tx: Tx, caller: Caller) -> Tasks:
+    """List the open tasks that you asked for or were given, at most 200."""
+    look_in(tx, caller)
+    c = db.tasks.c
+    mine = (c.requester == caller.name) | (c.assignee == caller.name)
+    found = db.tasks.all(tx, c.project == caller.project, tasks.OPEN, mine, limit=mail.PAGE)
+    return {"tasks": [_shown(task) for task in found]}
+
+
+@operation("GET /tasks/show", Waiting(lambda task: task["state"] in ("DONE", "CANCELLED"), _has_closed))
+def show_task(tx: Tx, caller: Caller, task: str, wait: float = 0) -> Task:
+    """Get the state and result of a task that you asked for or were given. `wait` waits for it to close."""
+    look_in(tx, caller)
+    return _shown(outside.own_task(tx, caller, task))
+
+
+@operation("POST /tasks/claim", Waiting(lambda held: held["task"] is not None, _can_claim))
+def claim_task(tx: Tx, caller: Caller, task: str = "", wait: float = 0) -> Held:
+    """Take up the task named, or the oldest that was given to you. `task` is null in the answer if there is none.
+    Finish, block or renew it before it expires."""
+    run = outside.claim(tx, caller, task)
+    return _held(tx, run) if run else {"task": None, "brief": "", "fence": None, "expires": None}
+
+
+@operation("POST /tasks/renew")
+def renew_task(tx: Tx, caller: Caller, task: str = "", fence: int | None = None) -> Held:
+    """Keep a task for longer. Any message or checkpoint does so too."""
+    return _held(tx, outside.renew(tx, caller, task, fence))
+
+
+@operation("POST /tasks/checkpoint")
+def save_checkpoint(tx: Tx, caller: Caller, task: str, text: str, fence: int | None = None) -> Held:
+    """Save your progress. The owner sees it, and so does whoever tries the task next."""
+    return _held(tx, outside.checkpoint(tx, caller, task, text, fence))
+
+
+@operation("POST /tasks/finish")
+def finish_task(tx: Tx, caller: Caller, task: str, result: str, fence: int | None = None) -> Task:
+    """Close a task with its whole result. With the claim's fence, a late report cannot count for a later attempt."""
+    return _shown(outside.finish(tx, caller, task, result, fence))
+
+
+@operation("POST /tasks/block")
+def block_task(tx: Tx, caller: Caller, task: str, reason: str, fence: int | None = None) -> Task:
+    """Say why you cannot finish a task. The first block earns a retry, and the second gives it to another agent."""
+    return _shown(outside.block(tx, caller, task, reason, fence))
+
+
+@operation("GET /spend", Waiting(_is_decided, _may_be_decided))
+def await_verdict(tx: Tx, caller: Caller, request: str, wait: float = 0) -> Verdict:
+    """Get the verdict on a request to spend. Pay only if its state is "approved", and only once."""
+    return _verdict(outside.verdict(tx, caller, request))
+
+
+@operation(
+    "POST /spend",
+    Waiting(_is_decided, _may_be_decided, lambda asked: (OPERATIONS["await_verdict"], {"request": asked["request"]})),
+)
+def request_spend(
+    tx: Tx,
+    caller: Caller,
+    amount: str,
+    payee: str,
+    purpose: str,
+    task: str = "",
+    fence: int | None = None,
+    wait: float = 0,
+) -> Verdict:
+    """Ask before you spend any money on a task that you hold. The amount is dollars, such as "19.99". You are the
+    payer. While the state is "pending", do not pay and do not ask again: use await_verdict."""
+    if not (payee.strip() and purpose.strip()):
+        raise CrewlineError("A request to spend needs a payee and a purpose.")
+    return _verdict(outside.spend(tx, caller, task, gate.Spend(parse_amount(amount), payee, purpose), fence))
+
+
+def _shown(task: db.Task) -> Task:
+    return {
+        "id": task.id,
+        "name": task.name,
+        "state": task.state,
+        "requester": task.requester,
+        "assignee": task.assignee,
+        "blocks": task.blocks,
+        "waiting_on": task.waiting_on,
+        "result": task.result,
+    }
+
+
+def _held(tx: Tx, run: db.Run) -> Held:
+    task = runs.task_of(tx, run)
+    expires = task.deadline.timestamp() if task.deadline else None
+    return {"task": _shown(task), "brief": offers.brief(tx, task), "fence": run.id, "expires": expires}
+
+
+def _verdict(verdict: outside.Verdict) -> Verdict:
+    request = verdict.request
+    return {
+        "request": request.key,
+        "state": verdict.state,
+        "amount": decimal_text(request.amount or 0),
+        "payee": request.payee,
+        "tier": request.tier,
+        "payer": request.asker,
+        "text": verdict.text,
+    }
