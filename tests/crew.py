@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -13,7 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+import httpx
+
 from orchestrator.cli import home, service
+from orchestrator.ledger import tokens
 from orchestrator.settings.load import load
 from tests import forks
 from tests.servers.models import ModelServer
@@ -56,12 +60,32 @@ def reserved_port(stack):
     return port
 
 
+class Caller(httpx.Client):
+    """Calls the service over HTTP, and waits for it to listen."""
+
+    def __init__(self, port, token):
+        self.token, self.url = token, f"http://127.0.0.1:{port}"
+        transport = httpx.HTTPTransport(retries=7, verify=False)
+        headers = {"Authorization": f"Bearer {token}"}
+        super().__init__(base_url=self.url, headers=headers, timeout=90, transport=transport, trust_env=False)
+
+    def ask(self, path, /, **arguments):
+        return self._accepted(self.get(path, params=arguments))
+
+    def do(self, path, key=None, /, **arguments):
+        return self._accepted(self.post(path, json=arguments, headers={"Idempotency-Key": key} if key else {}))
+
+    def _accepted(self, answer):
+        assert answer.status_code == 200, answer.text
+        return answer.json()
+
+
 class Crew:
     """Change `config` and `env` as a user would. Then `start()` the process or, where signals, the log and the exit
     code do not matter, `serve()` the same service on a thread. Processes are forks: see `tests/forks.py`."""
 
     def __init__(self, folder, stack):
-        self.home, self.process, self._served = Path(folder), None, None
+        self.home, self.process, self._served, self._stack = Path(folder), None, None, stack
         self.program, self.fork, self.port = [forks.CREWLINE], True, reserved_port(stack)
         self.tg, self.models = stack.enter_context(TelegramServer()), stack.enter_context(ModelServer())
         self.owner, self.workspace = self.tg.owner, self.home / "workspace"
@@ -189,6 +213,26 @@ class Crew:
                 err.seek(0)
                 done.append(subprocess.CompletedProcess(process.args, code, out.read(), err.read()))
             return done
+
+    def invite(self, name, *options, **env):
+        """An outside agent with a token of its own."""
+        done = self.cli("agent", "invite", name, *options, **env)
+        assert done.returncode == 0, done.stderr
+        return self.caller(re.search(r"CREWLINE_TOKEN=(\S+)", done.stdout)[1])
+
+    def owner_token(self):
+        self.save()
+        with home.opened(load(self.env)) as (_, database):
+            return database.write(tokens.issue_owner_token)
+
+    def caller(self, token):
+        return self._stack.enter_context(Caller(self.port, token))
+
+    def chat(self, name, *arguments, **options):
+        """`crewline chat`, which must succeed. Returns what it printed, parsed if that is JSON."""
+        done = self.cli("chat", *arguments, AGENT_CHAT_NAME=name, **options)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout) if "--json" in arguments else done.stdout
 
     def json(self, *arguments):
         done = self.cli(*arguments, "--json")

@@ -8,13 +8,16 @@ from functools import cache
 from orchestrator.chat import buttons, cards, intake
 from orchestrator.chat.card import Card
 from orchestrator.chat.incoming import Incoming, Sender
+from orchestrator.gateways.operations import OPERATIONS
+from orchestrator.gateways.operations.base import Call, act
 from orchestrator.ledger import gate, leases, outbox, places, replies, runs, sweep, switches, tasks
+from orchestrator.ledger.presence import Caller
 from orchestrator.protocol.amounts import parse_amount
 from orchestrator.protocol.times import parse_duration
 from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database
-from orchestrator.store.states import RunKind
+from orchestrator.store.states import RunKind, Via
 from tests.thrift import share_statements
 
 OWNER = Sender("Owner (1)", is_owner=True)
@@ -124,6 +127,13 @@ class Desk:
 
     def spend(self, claim, amount, call="1", payee="Acme", purpose="supplies"):
         return self.write(gate.spend, claim, call, gate.Spend(parse_amount(amount), payee, purpose))
+
+    def call(self, agent, operation, via=Via.TOKEN, project=places.DEFAULT_PROJECT, /, **arguments):
+        """An outside agent's call."""
+        return self.write(act, Call(lambda _: Caller(project, agent, via), OPERATIONS[operation], arguments))
+
+    def mail(self, agent, room=""):
+        return [one["text"] for one in self.call(agent, "read_messages", room=room)["messages"]]
 
     def task(self, name="job"):
         return self.read(tasks.find, places.DEFAULT_PROJECT, name)

@@ -7,7 +7,10 @@ from orchestrator.protocol.text import one_line, visible
 from orchestrator.store import schema as db
 from orchestrator.store.store import Store
 
-CHATTY = ("httpx", "httpx2", "httpcore", "httpcore2", "telegram", "apscheduler", "alembic", "anthropic", "openai")
+CHATTY = (
+    *("httpx", "httpx2", "httpcore", "httpcore2", "telegram", "apscheduler", "alembic", "anthropic", "openai"),
+    *("uvicorn", "mcp", "discord"),
+)
 
 log = logging.getLogger("crewline")
 

@@ -79,7 +79,8 @@ async def serve(
                 loops["worker"] = Worker(store, settings, connect).run()
                 loops["timer"] = run_timers(store)
                 loops["offer"] = serving.dispatch_offers(store)
-                loops["HTTP"] = serving.run("http", settings, store)
+                if settings.config.http.enabled:
+                    loops["HTTP"] = serving.run("http", settings, store)
                 if gateways := [partial(serving.run, name, settings, store) for name in serving.exclusive(settings)]:
                     loops["gateway"] = _alone(database, serving.ROLE, gateways, wait=True)
                 loops["log"] = logs.follow_events(store, newest.id if newest else 0, settings.redact)

@@ -17,3 +17,10 @@ def after(tx: Tx, agent: Agent, cursor: int, *only: Condition, limit: int = PAGE
     addressed = db.messages.all(tx, *new, c.recipient == agent.name, ~c.room.startswith(ROOM), limit=limit)
     to_all = (c.room == journal.DIRECT, c.recipient.is_(None), c.created_at >= agent.created_at)
     return sorted(addressed + db.messages.all(tx, *new, *to_all, limit=limit), key=lambda one: one.id)[:limit]
+
+
+def reaching(agent: Agent) -> Condition:
+    """The same messages as one condition, for a query that another index narrows down."""
+    c = db.messages.c
+    to_all = (c.room == journal.DIRECT) & c.recipient.is_(None) & (c.created_at >= agent.created_at)
+    return (c.sender != agent.name) & (((c.recipient == agent.name) & ~c.room.startswith(ROOM)) | to_all)

@@ -56,6 +56,23 @@ def register(tx: Tx, caller: Caller, *, role: str = "", address: str = "", timeo
     return agent
 
 
+def invite(tx: Tx, caller: Caller, by: str, role: str = "", timeout: timedelta | None = None) -> str:
+    """Returns the agent's new token. The owner always hears of it, since a token can judge tier 2 requests."""
+    agent = register(tx, caller, role=role, timeout=timeout)
+    headline = f"🔑 {by} makes a token for {agent.name}"
+    journal.record(tx, places.home(tx, agent.project), "token", headline, tell=Priority.ANSWER)
+    return tokens.issue(tx, agent.name, agent.project)
+
+
+def revoke(tx: Tx, agent: Agent, by: str) -> None:
+    if not tokens.has_token(tx, agent):
+        raise CrewlineError(f"{agent.name} has no token.")
+    tokens.revoke(tx, agent.name)
+    journal.record(
+        tx, places.home(tx, agent.project), "token", f"🔑 {by} ends {agent.name}'s token", tell=Priority.ROUTINE
+    )
+
+
 def seen(tx: Tx, agent: Agent, status: Presence | None = None) -> Agent:
     """Any sign of life. One with a status is a heartbeat, after which the agent is expected to be present."""
     if agent.held_offline:

@@ -17,3 +17,10 @@ def keep(tx: Tx, source: str, key: str, body: dict[str, Any], at_least: timedelt
     """Call this in the transaction that acts. With no time given, it is kept for good."""
     db.receipts.delete(tx, db.receipts.c.deadline < tx.now)
     db.receipts.add(tx, Receipt(source=source, key=key, body=body, deadline=tx.now + at_least if at_least else None))
+
+
+def is_new(tx: Tx, source: str, key: str) -> bool:
+    """True only the first time. Call this in the transaction that acts."""
+    if new := find(tx, source, key) is None:
+        keep(tx, source, key, {})
+    return new

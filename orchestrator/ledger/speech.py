@@ -70,6 +70,8 @@ def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
     if len(parsed.tags) > MAX_TAGS:
         problems.append(f"Only the first {MAX_TAGS} tags of a message act.")
     for tag in parsed.tags[:MAX_TAGS]:
+        if tag.kind is Kind.AUTHORIZED:
+            report_authorization(tx, caller.project, caller.name, tag)
         try:
             with tx.connection.begin_nested():
                 acted |= _act(tx, caller, message, parsed, tag, made)
@@ -148,14 +150,17 @@ def _act(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag, mad
     elif tag.kind in (Kind.APPROVED, Kind.REFUSED):
         _judge(tx, caller, parsed, tag)
     elif tag.kind is Kind.AUTHORIZED:
-        headline = f"⚠️ An AUTHORIZED tag came in the name of {caller.name}"
-        detail = f"It has no effect. If you mean it, tap Approve under /approvals.\n[AUTHORIZED:{one_line(tag.name)}]"
-        once = f"forged:{caller.name}:{tx.now:%F %H}"
-        journal.record(tx, places.home(tx, caller.project), "forged", headline, detail, tell=Priority.URGENT, once=once)
         raise CrewlineError("Only an owner can authorise spending, and only in Crewline's own chat.")
     else:
         return False
     return True
+
+
+def report_authorization(tx: Tx, project: str, name: str, tag: Tag) -> None:
+    """Anyone can write the tag, so all it does is ask the owner, at most once an hour for each name."""
+    headline, once = f"⚠️ An AUTHORIZED tag came in the name of {name}", f"forged:{name}:{tx.now:%F %H}"
+    detail = f"It has no effect. If you mean it, tap Approve under /approvals.\n[AUTHORIZED:{one_line(tag.name)}]"
+    journal.record(tx, places.home(tx, project), "forged", headline, detail, tell=Priority.URGENT, once=once)
 
 
 def _only_other(tx: Tx, message: Message) -> str | None:

@@ -34,10 +34,17 @@ class Watch:
     """Wakes a loop when one of its tables may have changed."""
 
     def __init__(self, tables: frozenset[str]) -> None:
-        self.tables, self._event = tables, asyncio.Event()
+        self.tables, self._event, self._look_at = tables, asyncio.Event(), 0.0
 
     def ring(self) -> None:
         self._event.set()
+
+    def take(self) -> bool:
+        """For a loop with a pace of its own: whether it has rung since the last time, or else it is time to look."""
+        if rang := self._event.is_set() or time.monotonic() >= self._look_at:
+            self._event.clear()
+            self._look_at = time.monotonic() + FALLBACK_POLL_SECONDS
+        return rang
 
     async def wait(self, seconds: float = FALLBACK_POLL_SECONDS) -> None:
         with suppress(TimeoutError):

@@ -1,0 +1,97 @@
+"""A route for each operation, and the same operations as MCP tools under /mcp."""
+
+import asyncio
+from importlib import import_module
+from typing import Any, get_type_hints
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.security import HTTPBearer
+from starlette.types import Receive, Scope, Send
+from typing_extensions import TypedDict
+
+from orchestrator.agents.tools.base import describe
+from orchestrator.gateways.http.guard import MAX_BODY, Guard, json_body, json_response
+from orchestrator.gateways.operations import OPERATIONS
+from orchestrator.gateways.operations.base import MAX_KEY, Arguments, Call, Operation
+from orchestrator.gateways.operations.waiting import perform
+from orchestrator.protocol.errors import CrewlineError
+
+KEY = "Idempotency-Key"
+REFUSALS = {
+    400: "The request cannot be read, or a rule refuses it",
+    401: "The token is missing, wrong or revoked",
+    409: "The task is not yours, or the idempotency key was used for another request",
+    413: "The body is too large",
+    429: "Too many requests",
+}
+
+
+class Refusal(TypedDict):
+    ok: bool
+    error: str
+
+
+def add_routes(app: FastAPI, guard: Guard) -> None:
+    for operation in OPERATIONS.values():
+        _add_route(app, guard, operation)
+    app.router.add_route("/mcp", _Mcp(guard), methods=["POST"], include_in_schema=False)  # type: ignore[arg-type]
+
+
+def _add_route(app: FastAPI, guard: Guard, operation: Operation) -> None:
+    """Arguments are checked by the code that checks a tool call, so that HTTP and MCP accept the same."""
+    spec, check = describe(operation.function, skip=2)
+
+    async def answer(request: Request) -> Response:
+        identify, name = await guard.identify(request)
+        with guard.admitted(name):
+            posted = operation.method == "POST"
+            given = await json_body(request) if posted else dict(request.query_params)
+            if posted and request.query_params:
+                raise CrewlineError("A POST takes its arguments in a JSON body, not in the address.")
+            call = Call(identify, operation, check(given), request.headers.get(KEY, "") if posted else "")
+            return json_response(
+                await guard.while_wanted(request, perform(guard.store, call.checked(guard.settings.redact)))
+            )
+
+    app.add_api_route(
+        operation.path,
+        answer,
+        methods=[operation.method],
+        name=operation.name,
+        operation_id=operation.name,
+        description=spec.description,
+        response_model=get_type_hints(operation.function)["return"],
+        responses={status: {"model": Refusal, "description": text} for status, text in REFUSALS.items()},
+        dependencies=[Depends(HTTPBearer(auto_error=False))],
+        openapi_extra=_described(operation, dict(spec.parameters)),
+    )
+
+
+def _described(operation: Operation, schema: dict[str, Any]) -> dict[str, Any]:
+    if operation.method == "GET":
+        return {
+            "parameters": [
+                {"name": name, "in": "query", "required": name in schema.get("required", ()), "schema": shape}
+                for name, shape in schema["properties"].items()
+            ]
+        }
+    return {
+        "parameters": [{"name": KEY, "in": "header", "schema": {"type": "string", "maxLength": MAX_KEY}}],
+        "requestBody": {"required": "required" in schema, "content": {"application/json": {"schema": schema}}},
+    }
+
+
+class _Mcp:
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        guard = self._guard
+        identify, name = await guard.identify(Request(scope))
+
+        async def run(operation: Operation, arguments: Arguments, key: str) -> Any:
+            return await perform(guard.store, Call(identify, operation, arguments, key).checked(guard.settings.redact))
+
+        with guard.admitted(name):
+            mcp_server = await asyncio.to_thread(import_module, "orchestrator.gateways.mcp_server")
+            await mcp_server.answer_http(run, scope, receive, send, MAX_BODY)

@@ -1,0 +1,107 @@
+"""What every request must pass: a token, and the limits on rate, size and waiting."""
+
+import asyncio
+import json
+import math
+import time
+from collections import Counter
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from fastapi import HTTPException, Request, Response
+
+from orchestrator.gateways.operations.base import Identify, Unauthorized, holder_of
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import decode
+from orchestrator.settings.load import Settings
+from orchestrator.store.store import Store
+
+MAX_BODY = 1_000_000
+BODY_SECONDS = 30
+MAX_AT_ONCE = 150  # requests of one token
+STRANGERS = "(no valid token)"  # they share one rate, so that guesses cannot use up an agent's
+
+T = TypeVar("T")
+
+
+class Guard:
+    def __init__(self, settings: Settings, store: Store, closing: asyncio.Event) -> None:
+        self.settings, self.store, self._closing = settings, store, closing
+        self._buckets: dict[str, tuple[float, float]] = {}  # requests left, and when that was so
+        self._open: Counter[str] = Counter()
+
+    async def identify(self, request: Request) -> tuple[Identify, str]:
+        identify = holder_of(bearer(request))
+        try:
+            return identify, (await self.store.read(identify)).name
+        except Unauthorized:
+            self.count(STRANGERS)
+            raise
+
+    def count(self, who: str) -> None:
+        rate, now = self.settings.config.http.requests_per_minute, time.monotonic()
+        left, then = self._buckets.get(who, (rate, now))
+        if (left := min(rate, left + (now - then) * rate / 60)) < 1:
+            pause = {"Retry-After": str(math.ceil((1 - left) * 60 / rate))}
+            raise HTTPException(429, f"At most {rate} requests a minute (http.requests_per_minute). Slow down.", pause)
+        self._buckets[who] = left - 1, now
+
+    @contextmanager
+    def admitted(self, who: str) -> Iterator[None]:
+        self.count(who)
+        if self._open[who] >= MAX_AT_ONCE:
+            raise HTTPException(429, f"At most {MAX_AT_ONCE} requests at once.", {"Retry-After": "1"})
+        self._open[who] += 1
+        try:
+            yield
+        finally:
+            self._open[who] -= 1
+
+    async def while_wanted(self, request: Request, work: Awaitable[T]) -> T:
+        """A wait whose caller has gone must not go on to claim a task or to mark messages as read."""
+        working = asyncio.ensure_future(work)
+        ends = [asyncio.create_task(_hung_up(request)), asyncio.create_task(self._closing.wait())]
+        try:
+            await asyncio.wait([working, *ends], return_when=asyncio.FIRST_COMPLETED)
+            if not working.done():
+                raise HTTPException(503, "Crewline is stopping. Try again shortly.", {"Retry-After": "5"})
+            return working.result()
+        finally:
+            for task in (working, *ends):
+                task.cancel()
+
+
+async def _hung_up(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+def bearer(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+async def json_body(request: Request) -> dict[str, Any]:
+    """Whatever its content type. A raw newline in a string is read as one, since shell scripts write those."""
+    data = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                data += chunk
+                if len(data) > MAX_BODY:
+                    raise HTTPException(413, f"A body has at most {MAX_BODY:,} bytes.")
+    except TimeoutError:
+        raise HTTPException(408, f"The body did not arrive within {BODY_SECONDS} seconds.") from None
+    try:
+        body = json.loads((decode(bytes(data)) or "?") if data.strip() else "{}", strict=False)
+    except (ValueError, RecursionError) as error:
+        raise CrewlineError(f"The body is not JSON ({getattr(error, 'msg', 'it is too large or too deep')}).") from None
+    if not isinstance(body, dict):
+        raise CrewlineError("The body must be one JSON object.")
+    return body
+
+
+def json_response(body: object) -> Response:
+    """In ASCII, which can carry any text at all."""
+    return Response(json.dumps(body) + "\n", media_type="application/json")

@@ -1,0 +1,68 @@
+"""COLLAB_INBOX: each file that is dropped there is a message from agent A to agent B."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from orchestrator.gateways import dropped, pair
+from orchestrator.ledger import journal, places, receipts, speech
+from orchestrator.ledger.presence import Caller
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.settings.load import Settings
+from orchestrator.store.states import Priority, Via
+from orchestrator.store.store import Store
+from orchestrator.store.tx import Tx
+
+SCAN_SECONDS = 0.25
+SOURCE = "inbox"
+
+
+async def run(settings: Settings, store: Store) -> None:
+    step = partial(_take_all, settings, store, Path(settings.env["COLLAB_INBOX"]), dropped.Scanner())
+    await dropped.keep_up(store, "The inbox", SCAN_SECONDS, step)
+
+
+def _waiting(folder: Path, scanner: dropped.Scanner) -> list[dropped.Dropped]:
+    folder.mkdir(parents=True, exist_ok=True)
+    return [one for one in scanner.settled(folder) if one.path.name.startswith("msg") or one.path.suffix == ".txt"]
+
+
+async def _take_all(settings: Settings, store: Store, folder: Path, scanner: dropped.Scanner) -> None:
+    if files := await asyncio.to_thread(_waiting, folder, scanner):
+        await store.write(pair.pair)  # with no B, the files are not at fault, and so they stay
+    faults = []
+    for file in files:
+        try:
+            with suppress(FileNotFoundError):
+                await _take(settings, store, file)
+        except OSError as error:
+            faults.append(error)
+    if faults:
+        raise faults[0]
+
+
+async def _take(settings: Settings, store: Store, file: dropped.Dropped) -> None:
+    path = file.path
+    try:
+        text = settings.redact(await asyncio.to_thread(dropped.read, path))
+        await store.write(_hear, dropped.digest(path.name, file.modified, text), text.strip("\n"))
+    except CrewlineError as error:
+        await asyncio.to_thread(dropped.set_aside, path, path.parent / dropped.SET_ASIDE, str(error))
+        await store.write(_tell, settings.redact(path.name), str(error))
+    else:
+        await asyncio.to_thread(path.unlink)
+
+
+def _hear(tx: Tx, key: str, text: str) -> None:
+    if receipts.is_new(tx, SOURCE, key):
+        a, b = pair.pair(tx)
+        pair.hear_once(tx, Caller(a.project, a.name, Via.INBOX), speech.Speech(text, b.name))
+
+
+def _tell(tx: Tx, name: str, reason: str) -> None:
+    """Once an hour, since a broken writer makes such files by the hundred."""
+    place, headline = places.home(tx, tx.config.bridge.project), f"⚠️ {one_line(name, 60)} in the inbox was set aside"
+    detail = f"{reason} It is in the inbox's folder {dropped.SET_ASIDE}, as are any others."
+    journal.record(tx, place, "set-aside", headline, detail, tell=Priority.ANSWER, once=f"set-aside:{tx.now:%F %H}")
