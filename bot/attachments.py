@@ -147,7 +147,8 @@ class Porter:
             name = file.file_name or f"file-{message.message_id}{mimetypes.guess_extension(file.mime_type or '') or ''}"
         name = self._settings.redact(name)
         data = await self._download(file, f'"{one_line(name, 80)}"')
-        return await asyncio.to_thread(uploads.save, self._settings.workspace, name, data)
+        project = await self._store.read(self._chats.project, message.chat, message)
+        return await asyncio.to_thread(uploads.save, self._settings.of(project).workspace, name, data)
 
     async def _hear(self, message: Message, voice: Voice) -> str:
         endpoint = transcription.endpoint(self._settings)

@@ -3,9 +3,10 @@
 from telegram import Chat, Message, User
 
 from orchestrator.chat.incoming import Sender
-from orchestrator.ledger import pairing, places
+from orchestrator.ledger import outbox, pairing, places
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import TelegramSettings
+from orchestrator.store import schema as db
 from orchestrator.store.schema import Place
 from orchestrator.store.tx import Tx
 
@@ -29,6 +30,13 @@ class Chats:
         chosen = self.settings.group_id or pairing.home(tx, FRONTEND, list(map(str, self.owners(tx))))
         return _current(tx, chosen) if chosen else None
 
+    def groups(self, tx: Tx) -> set[int | None]:
+        """The home group, and those that projects are bound to."""
+        return {
+            self.group(tx),
+            *(_current(tx, chat) for chat, _ in places.bindings(tx).values() if chat.startswith("-")),
+        }
+
     def home(self, tx: Tx) -> int:
         """The group, or with none the private chat of an owner. There must be an owner."""
         return self.group(tx) or min(self.owners(tx))
@@ -37,7 +45,7 @@ class Chats:
         """A private chat has its user's id. A member's is not ours, since no owner would see its cards."""
         chat = chat.id if isinstance(chat, Chat) else chat
         owners = self.owners(tx)
-        return chat in owners or (bool(owners) and _current(tx, chat) == self.group(tx))
+        return chat in owners or (bool(owners) and _current(tx, chat) in self.groups(tx))
 
     def sender(self, user: User | None, tx: Tx) -> Sender | None:
         """None for anyone who may not give work. Only the numeric id counts; the name is for display."""
@@ -47,18 +55,39 @@ class Chats:
         is_owner = user.id in owners
         return Sender(f"{one_line(user.full_name, 40)} ({user.id})", is_owner=is_owner, is_member=not is_owner)
 
+    def project(self, tx: Tx, chat: Chat, message: Message | None) -> str:
+        """A card, and a reply to one, belong to the card's project. Anything else goes by its topic or chat."""
+        for one in filter(None, (message, message and message.reply_to_message)):
+            if row := outbox.behind(tx, FRONTEND, str(chat.id), str(one.message_id)):
+                return db.places.get(tx, row.place_id).project
+        here, bound = _current(tx, chat.id), {address: name for name, address in self._bound(tx).items()}
+        return bound.get((here, _topic(message))) or bound.get((here, None)) or places.DEFAULT_PROJECT
+
     def place(self, tx: Tx, chat: Chat, message: Message | None) -> Place:
-        # Ordinary reply chains carry a thread id too, and the General topic must be addressed without one.
-        topic = message.message_thread_id if message and message.is_topic_message else None
-        return places.place(
-            tx, FRONTEND, str(_current(tx, chat.id)), "" if topic in (None, GENERAL_TOPIC) else str(topic)
-        )
+        address = str(_current(tx, chat.id)), str(_topic(message) or "")
+        return places.place(tx, FRONTEND, *address, self.project(tx, chat, message))
 
     def address(self, tx: Tx, place: Place) -> tuple[int, int | None]:
         """The chat and the thread to send to. News for a former home or a former owner goes to the present home."""
         if place.chat and self.is_ours(tx, int(place.chat)):
             return _current(tx, place.chat), int(place.topic) if place.topic else None
-        return self.home(tx), None
+        bound = self._bound(tx).get(place.project)
+        return bound if bound and self.is_ours(tx, bound[0]) else (self.home(tx), None)
+
+    def _bound(self, tx: Tx) -> dict[str, tuple[int, int | None]]:
+        return {
+            name: (_current(tx, chat) if chat else self.home(tx), _addressable(int(topic or 0)))
+            for name, (chat, topic) in places.bindings(tx).items()
+        }
+
+
+def _topic(message: Message | None) -> int | None:
+    """Ordinary reply chains carry a thread id too."""
+    return _addressable(message.message_thread_id) if message and message.is_topic_message else None
+
+
+def _addressable(topic: int | None) -> int | None:
+    return topic if topic and topic != GENERAL_TOPIC else None
 
 
 def _current(tx: Tx, chat: int | str) -> int:

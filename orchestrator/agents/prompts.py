@@ -35,11 +35,13 @@ def system(tx: Tx, run: Run, constitution: str, *, has_tools: bool) -> str:
     team = roster.team(tx, run.project)
     role = next((agent.role for agent in team if agent.name == run.agent), "")
     others = (f"- {agent.name}{agent.role and f': {agent.role}'}" for agent in team if agent.name != run.agent)
+    shared = (preferences.get(tx, f"constitution:{run.project}") or "") if tx.config.network.repo_url else ""
     parts = [
         f"You are {run.agent}, one of a team of AI agents that work for one owner through Crewline.",
         role and f"Your role: {role}",
         section("The other agents", others),
         constitution and f"The owner's rules for the whole team:\n{constitution}",
+        shared and f"The rules that this team shares with other sites. The owner's own come first:\n{shared}",
         section("Your notes", map(memory.line, memory.notes_of(tx, run.project, run.agent))),
         section("The team's latest decisions", map(memory.line, memory.recent_decisions(tx, run.project))),
     ]

@@ -42,7 +42,7 @@ class Worker:
         self._models: dict[tuple[str, str | None], Model] = {}
         self._toolbox = Toolbox(settings)
         self._loading = asyncio.Lock()
-        self._watch = store.watch(db.runs, db.projects)
+        self._watch = store.watch(db.runs, db.projects, db.agents)
 
     async def run(self) -> None:
         try:
@@ -59,7 +59,7 @@ class Worker:
             for claim in lost & self._jobs.keys():
                 self._interrupt(claim)
             for claim, run in claimed:
-                job = Job(self._store, self._settings, claim, run)
+                job = Job(self._store, self._settings.of(run.project), claim, run)
                 self._jobs[claim] = job, asyncio.create_task(self._work(job))
             await self._watch.wait()
 
@@ -90,6 +90,7 @@ class Worker:
 
     async def _attempt(self, job: Job) -> None:
         try:
+            job.settings.workspace.mkdir(parents=True, exist_ok=True)
             job.tools = await self._toolbox.tools_for(job.run)
             agent = await self._store.read(roster.config_of, job.run.project, job.run.agent)
             await runner.work(job, agent, await self._model(job.run, agent))
@@ -110,7 +111,7 @@ class Worker:
         if (key := (run.agent, agent.model)) not in self._models:
             async with self._loading:  # an SDK takes seconds to import, so that happens off the event loop
                 if key not in self._models:
-                    provider = await asyncio.to_thread(self._connect, run.agent, agent, self._settings)
+                    provider = await asyncio.to_thread(self._connect, run.agent, agent, self._settings.of(run.project))
                     self._models[key] = Model(provider, await asyncio.to_thread(Pricing, agent))
         return self._models[key]
 

@@ -5,7 +5,7 @@ from typing import assert_never
 
 from orchestrator.chat import approval_cards, digest, listings, pages, schedule_cards
 from orchestrator.chat.card import Button, Card, File
-from orchestrator.ledger import outbox, preferences
+from orchestrator.ledger import outbox, places, preferences
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Task
@@ -15,11 +15,15 @@ from orchestrator.store.tx import Tx
 
 def draw(tx: Tx, row: Outgoing) -> Card:
     silent = row.priority == Priority.ROUTINE or preferences.is_quiet(tx)
-    return replace(_content(tx, row), silent=silent)
+    project = db.places.get(tx, row.place_id).project
+    card = replace(_content(tx, row, project), silent=silent)
+    if project == places.DEFAULT_PROJECT or project in places.bindings(tx):
+        return card
+    return replace(card, title=f"[{project}] {card.title}".strip())  # it shares the home chat
 
 
-def _content(tx: Tx, row: Outgoing) -> Card:
-    subject, project = row.subject or 0, db.places.get(tx, row.place_id).project
+def _content(tx: Tx, row: Outgoing, project: str) -> Card:
+    subject = row.subject or 0
     match row.view:
         case View.NOTE:
             buttons = tuple(tuple(Button(label, data) for label, data in line) for line in row.buttons or ())

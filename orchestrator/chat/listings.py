@@ -7,7 +7,7 @@ from orchestrator.protocol.amounts import cost_text, dollars
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import TaskState, Wait
+from orchestrator.store.states import Mode, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 ICONS = {
@@ -24,6 +24,7 @@ WAITS = {
     Wait.BUDGET: "the budget",
     Wait.OWNER: "you",
 }
+MODES = {Mode.PAUSED: ["⏸ Paused. /resume goes on."], Mode.READONLY: ["👁 Read-only. /resume ends that."]}
 SHOWN = 5
 
 
@@ -42,7 +43,7 @@ def status(tx: Tx, project: str) -> Card:
     ours = (db.tasks.c.project == project, tasks.OPEN)
     needs = [f"• {approvals.summary(one)} ({one.asker})" for one in approvals.pending(tx, project) if not one.peer]
     needs += [f"• {task.name} is stuck" for task in db.tasks.all(tx, *ours, db.tasks.c.waiting_on == Wait.OWNER)]
-    lines = ["⏸ Paused. /resume goes on."] if places.is_paused(tx, project) else []
+    lines = list(MODES.get(places.project(tx, project).mode, ()))
     lines += [f"⚠️ {fault}" for fault in health.faults(tx).values()]
     lines += ["Needs you (/approvals):", *_first(needs, len(needs))] if needs else ["Nothing needs you."]
     count = db.tasks.count(tx, *ours)
@@ -60,7 +61,7 @@ def status(tx: Tx, project: str) -> Card:
 
 def spending(tx: Tx, project: str, days: int) -> Card:
     report = reports.spending(tx, project, days)
-    unattended = f"{dollars(tiers.unattended_today(tx, project))} of {dollars(tx.config.money.daily_unattended)}"
+    unattended = f"{dollars(tiers.unattended_today(tx, project))} of {dollars(tx.config.daily_unattended(project))}"
     lines = [f"Total: {sum_text(report.total)}", f"Approved without you today: {unattended}"]
     groups = {
         "By day": [(f"{day:%a %d %b}", total) for day, total in reversed(report.by_day.items())],

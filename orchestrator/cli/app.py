@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from functools import partial
 from typing import Annotated
 
@@ -17,6 +18,7 @@ from orchestrator.cli import (
     network_commands,
     note_commands,
     project_commands,
+    roster_commands,
     schedule_commands,
     service_commands,
     storage_commands,
@@ -31,17 +33,23 @@ app.add_typer(schedule_commands.app, name="schedule")
 app.add_typer(note_commands.app, name="notes")
 app.add_typer(money_commands.app)
 app.add_typer(agent_commands.app)
+app.add_typer(roster_commands.app)
 app.add_typer(project_commands.app)
 app.add_typer(log_commands.app)
-app.add_typer(folder_commands.app)
-app.add_typer(network_commands.app)
+app.add_typer(folder_commands.app, name="folder")
+app.add_typer(network_commands.app, name="network")
 app.add_typer(storage_commands.app)
 app.add_typer(service_commands.app)
 
 
 @app.callback(invoke_without_command=True)
-def start(context: typer.Context) -> None:
+def start(
+    context: typer.Context,
+    project: Annotated[str, typer.Option(help="The project to act on, if you have several.")] = "",
+) -> None:
     """Run a team of AI agents from a Telegram group. With no command: set up, then run or open the console."""
+    if project:
+        os.environ["CREWLINE_PROJECT"] = project
     if context.invoked_subcommand:
         return
     settings = load()

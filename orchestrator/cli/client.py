@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from orchestrator.gateways.operations import OPERATIONS
 from orchestrator.gateways.operations.base import Call, act, holder_of
-from orchestrator.ledger import journal, places, preferences, presence
+from orchestrator.ledger import journal, places, preferences
 from orchestrator.ledger.presence import Caller
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import DEFAULT_PROJECT, lower
+from orchestrator.protocol.names import DEFAULT_PROJECT, agent_name, checked, lower
 from orchestrator.protocol.text import Redactor
 from orchestrator.settings.sources import Sources
 from orchestrator.store import schema as db
@@ -107,7 +107,7 @@ class Local:
 
             name = journal.OWNER if home.sender_in(tx).is_owner else ""
             return Caller(places.known(tx, asked or DEFAULT_PROJECT), name, Via.CLI)
-        name = presence.checked_name(self._env["AGENT_CHAT_NAME"])
+        name = checked(agent_name, self._env["AGENT_CHAT_NAME"])
         agent = db.agents.first(tx, db.agents.c.name == name, db.agents.c.active)
         if agent and asked not in ("", agent.project):
             raise CrewlineError(f'{name} is not in the project "{asked}". Unset CREWLINE_PROJECT, or use another name.')

@@ -79,7 +79,7 @@ class ScriptedOwner:
         for title, line in SCENES:
             terminal.print(f"\n── {title} ──", "bold magenta")
             await self._type(line)
-        number = next(number for number, (label, _) in terminal.buttons.items() if label.startswith("Approve"))
+        number = next(number for number, (label, *_) in terminal.buttons.items() if label.startswith("Approve"))
         await self._type(number)
         paid = [json.loads(line)["amount"] for line in (self._home / "payments.jsonl").read_text().splitlines()]
         terminal.print(f"\nThe payment command ran {len(paid)} times: {', '.join(paid)}.")

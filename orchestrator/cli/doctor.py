@@ -13,14 +13,14 @@ from zoneinfo import ZoneInfo
 import typer
 from sqlalchemy import make_url
 
-from orchestrator.agents import sandbox, transcription
+from orchestrator.agents import sandbox
 from orchestrator.agents.providers import catalog, connect
-from orchestrator.agents.tools import toolbox
 from orchestrator.chat import frontend
 from orchestrator.chat.frontend import Finding, Grade
-from orchestrator.cli import home
+from orchestrator.cli import home, service
 from orchestrator.ledger import outbox, preferences, roster
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings, load
 from orchestrator.store.database import Database, cause
@@ -87,9 +87,7 @@ def _failed(subject: str, error: Exception) -> Finding:
 
 
 def _settings(settings: Settings) -> Result:
-    toolbox.check_rules(settings)
-    if settings.config.transcription.model:
-        transcription.endpoint(settings)
+    service.check_parts(settings)
     if (file := settings.home / ".env").exists() and file.stat().st_mode & 0o077:
         return Grade.WARN, f"Other users may be able to read your secrets. Run: chmod 600 {file}"
     return Grade.OK, f"Read from {settings.home} and the environment."
@@ -145,7 +143,7 @@ def _sandbox(settings: Settings) -> Result:
 
 
 def _disk(settings: Settings) -> Result:
-    folders: tuple[Path, ...] = (settings.home, settings.workspace)
+    folders: tuple[Path, ...] = (settings.home, settings.of(DEFAULT_PROJECT).workspace)
     for folder in folders:
         try:
             tempfile.TemporaryFile(dir=folder).close()

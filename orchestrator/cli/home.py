@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from orchestrator.chat.incoming import Sender
 from orchestrator.ledger import places, roster, switches, tokens
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import DEFAULT_PROJECT, lower
+from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.settings.load import Settings, load
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database
@@ -24,11 +24,14 @@ def opened(settings: Settings | None = None) -> Iterator[tuple[Settings, Databas
     settings = settings or load()
     try:
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        settings.workspace.mkdir(exist_ok=True)
+        settings.of(DEFAULT_PROJECT).workspace.mkdir(exist_ok=True)
     except OSError as error:
         raise CrewlineError(f"{settings.home} cannot be made ({error.strerror}). Check CREWLINE_HOME.") from None
     database = Database(settings.database_url, settings.config)
     try:
+        if settings.project != DEFAULT_PROJECT:
+            database.write(switches.add_configured)
+            database.read(places.known, settings.project)
         yield settings, database
     finally:
         database.close()
@@ -46,13 +49,7 @@ def enrol(tx: Tx, settings: Settings) -> None:
 def place(tx: Tx, settings: Settings) -> Place:
     """Where a command's work is reported."""
     enrol(tx, settings)
-    return places.home(tx, project(tx, settings))
-
-
-def project(tx: Tx, settings: Settings) -> str:
-    """The project that a command acts on."""
-    name = lower(settings.env.get("CREWLINE_PROJECT", DEFAULT_PROJECT))
-    return name if name in switches.configured(tx) else places.known(tx, name)
+    return places.home(tx, settings.project)
 
 
 def at_terminal() -> bool:

@@ -40,7 +40,7 @@ def log(
                     await watch.wait()
 
     with home.opened() as (settings, database), suppress(KeyboardInterrupt):
-        project = database.read(home.project, settings)
+        project = settings.project
         entries, end = database.read(logview.latest, project, tail)
         _print(settings, entries)
         if follow:

@@ -14,7 +14,6 @@ from orchestrator.chat import approval_cards
 from orchestrator.cli import home
 from orchestrator.cli.output import AsJson, print_table, to_json
 from orchestrator.ledger import approvals, decisions, reports, tokens
-from orchestrator.ledger.places import DEFAULT_PROJECT
 from orchestrator.protocol.amounts import cost_decimal, cost_text, decimal_text, dollars
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import visible
@@ -33,17 +32,17 @@ class Format(StrEnum):
 @app.command("approvals")
 def list_approvals(as_json: AsJson = False) -> None:
     """List the requests that wait for a decision."""
-    with home.opened() as (_, database):
+    with home.opened() as (settings, database):
         if as_json:
-            waiting = database.read(reports.audit, DEFAULT_PROJECT, pending_only=True)
+            waiting = database.read(reports.audit, settings.project, pending_only=True)
             typer.echo(to_json([asdict(entry) for entry in waiting], indent=2))
         else:
-            typer.echo(database.read(_waiting_cards) or "Nothing waits.")
+            typer.echo(database.read(_waiting_cards, settings.project) or "Nothing waits.")
 
 
-def _waiting_cards(tx: Tx) -> str:
+def _waiting_cards(tx: Tx, project: str) -> str:
     """Whole cards, since a table would cut the very payee or command that is to be approved."""
-    cards = (approval_cards.draw(tx, approval) for approval in approvals.pending(tx, DEFAULT_PROJECT))
+    cards = (approval_cards.draw(tx, approval) for approval in approvals.pending(tx, project))
     return "\n\n".join(f"{card.title}\n{card.text}" for card in cards)
 
 
@@ -86,8 +85,8 @@ def token() -> None:
 @app.command()
 def spend(days: Annotated[int, typer.Option(min=1, max=reports.MAX_DAYS)] = 7, as_json: AsJson = False) -> None:
     """Show payments and model cost by day, agent and task."""
-    with home.opened() as (_, database):
-        report = database.read(reports.spending, DEFAULT_PROJECT, days)
+    with home.opened() as (settings, database):
+        report = database.read(reports.spending, settings.project, days)
     groups = {
         "day": {str(day): one for day, one in report.by_day.items()},
         "agent": report.by_agent,
@@ -116,8 +115,8 @@ def audit(
     since: Annotated[str | None, typer.Option(help="How far back, such as 7d; by default everything.")] = None,
 ) -> None:
     """Export who asked, who decided and what ran."""
-    with home.opened() as (_, database):
-        entries = database.read(reports.audit, DEFAULT_PROJECT, parse_duration(since) if since else None)
+    with home.opened() as (settings, database):
+        entries = database.read(reports.audit, settings.project, parse_duration(since) if since else None)
     if form is Format.JSONL:
         sys.stdout.writelines(to_json(asdict(entry)) + "\n" for entry in entries)
         return

@@ -7,7 +7,6 @@ import typer
 from orchestrator.cli import home
 from orchestrator.cli.output import AsJson, to_json
 from orchestrator.ledger import memory, places
-from orchestrator.ledger.places import DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
 
 app = typer.Typer(help="The agents' notes and decisions.", no_args_is_help=True)
@@ -16,8 +15,8 @@ app = typer.Typer(help="The agents' notes and decisions.", no_args_is_help=True)
 @app.command("list")
 def list_notes(as_json: AsJson = False) -> None:
     """List them."""
-    with home.opened() as (_, database):
-        notes = database.read(memory.everything, DEFAULT_PROJECT)
+    with home.opened() as (settings, database):
+        notes = database.read(memory.everything, settings.project)
     if as_json:
         rows = [
             {"id": n.id, "at": n.created_at, "agent": n.agent, "decision": n.is_decision, "text": n.text} for n in notes
@@ -30,6 +29,6 @@ def list_notes(as_json: AsJson = False) -> None:
 @app.command()
 def delete(number: Annotated[str, typer.Argument(help="The entry's number.")]) -> None:
     """Delete one."""
-    with home.opened() as (_, database):
-        note = database.write(lambda tx: memory.forget(tx, places.place(tx), number))
+    with home.opened() as (settings, database):
+        note = database.write(lambda tx: memory.forget(tx, places.home(tx, settings.project), number))
     typer.echo(f"Deleted: {one_line(note.text)}")

@@ -1,7 +1,7 @@
 """How commands print: JSON for programs, tables for people."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Annotated
 
@@ -27,3 +27,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty
         typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
     if not cells:
         typer.echo(empty)
+
+
+def print_rows(rows: Sequence[Mapping[str, object]], empty: str, *, as_json: bool) -> None:
+    if as_json:
+        typer.echo(to_json(rows, indent=2))
+    else:
+        cells = [[", ".join(cell) if isinstance(cell, list) else cell for cell in row.values()] for row in rows]
+        print_table(list(rows[0]) if rows else (), cells, empty)

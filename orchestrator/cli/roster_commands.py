@@ -2,23 +2,40 @@
 
 import shlex
 import sys
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from orchestrator.chat import team
 from orchestrator.cli import home
+from orchestrator.cli.output import AsJson, print_rows
 from orchestrator.gateways.operations import PROTOCOL
 from orchestrator.ledger import presence, roster
 from orchestrator.ledger.presence import Caller
+from orchestrator.protocol.names import agent_name, checked
 from orchestrator.protocol.times import parse_duration
 from orchestrator.settings.load import Settings
+from orchestrator.store.schema import Agent
 from orchestrator.store.states import Via
 from orchestrator.store.tx import Tx
 
+app = typer.Typer()
 for_one_agent = typer.Typer()
 
 Name = Annotated[str, typer.Argument(help="The agent's name.")]
+Reason = Annotated[str, typer.Option(help="Shown in the chat.")]
+
+
+@app.command()
+def agents(as_json: AsJson = False) -> None:
+    """List each agent's role, model, status, task and last sign of life."""
+    with home.opened() as (settings, database):
+        database.write(home.enrol, settings)
+        found = database.read(team.entries, settings.project)
+    print_rows([asdict(entry) for entry in found], roster.NO_AGENTS, as_json=as_json)
 
 
 def address(settings: Settings) -> str:
@@ -40,7 +57,7 @@ def invite(
         return presence.invite(tx, caller, home.sender_in(tx).name, role, parse_duration(timeout) if timeout else None)
 
     with home.opened() as (settings, database):
-        token, url, name = database.write(issue), address(settings), presence.checked_name(name)
+        token, url, name = database.write(issue), address(settings), checked(agent_name, name)
     program = shlex.quote(str(Path(sys.argv[0]).absolute())) if Path(sys.argv[0]).name == "crewline" else "crewline"
     typer.echo(
         f"{name} is on the team. Its token is shown only now:\n\n"
@@ -58,8 +75,39 @@ def revoke(name: Name) -> None:
     """End an agent's token. It stays on the team."""
 
     def end(tx: Tx) -> None:
-        presence.revoke(tx, roster.named(tx, home.project(tx, settings), name), home.sender_in(tx).name)
+        presence.revoke(tx, roster.named(tx, settings.project, name), home.sender_in(tx).name)
 
     with home.opened() as (settings, database):
         database.write(end)
     typer.echo("Its token no longer works.")
+
+
+@for_one_agent.command()
+def lead(name: Name) -> None:
+    """Appoint the lead. Needs an owner, as the next three do."""
+    _manage(name, presence.appoint, "is the lead")
+
+
+@for_one_agent.command()
+def offline(name: Name, reason: Reason = "") -> None:
+    """Move an agent's tasks on, and give it no more."""
+    _manage(name, lambda tx, agent, by: presence.take_offline(tx, agent, by, reason), "is offline")
+
+
+@for_one_agent.command()
+def online(name: Name) -> None:
+    """Bring back an agent that was taken offline."""
+    _manage(name, lambda tx, agent, _: presence.bring_online(tx, agent), "is back")
+
+
+@for_one_agent.command()
+def remove(name: Name, reason: Reason = "") -> None:
+    """Take an outside agent off the team."""
+    _manage(name, lambda tx, agent, by: presence.remove(tx, agent, by, reason), "is off the team")
+
+
+def _manage(name: str, change: Callable[[Tx, Agent, str], None], news: str) -> None:
+    with home.opened() as (settings, database):
+        (owner := home.sender(database)).require_owner()
+        database.write(lambda tx: change(tx, roster.named(tx, home.place(tx, settings).project, name), owner.name))
+    typer.echo(f"{name} {news}.")

@@ -8,9 +8,8 @@ import typer
 
 from orchestrator.chat import schedule_cards
 from orchestrator.cli import home
-from orchestrator.cli.output import AsJson, print_table, to_json
+from orchestrator.cli.output import AsJson, print_rows
 from orchestrator.ledger import places, preferences, schedules, tasks
-from orchestrator.ledger.places import DEFAULT_PROJECT
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import parse_when
 from orchestrator.settings.config import Config
@@ -55,15 +54,11 @@ def list_schedules(as_json: AsJson = False) -> None:
                 "misses": db.firings.count(tx, c.schedule_id == one.id, c.missed),
                 "text": one.text,
             }
-            for one in schedules.active(tx, DEFAULT_PROJECT)
+            for one in schedules.active(tx, settings.project)
         ]
 
-    with home.opened() as (_, database):
-        found = database.read(rows)
-    if as_json:
-        typer.echo(to_json(found, indent=2))
-    else:
-        print_table(list(found[0]) if found else (), [list(row.values()) for row in found], "No schedules yet.")
+    with home.opened() as (settings, database):
+        print_rows(database.read(rows), "No schedules yet.", as_json=as_json)
 
 
 @app.command()
@@ -91,9 +86,11 @@ def delete(number: Number) -> None:
 
 
 def _act(number: str, action: str) -> None:
-    with home.opened() as (_, database):
+    with home.opened() as (settings, database):
         sender = home.sender(database)
-        typer.echo(database.write(lambda tx: schedule_cards.act(tx, places.place(tx), sender, number, action)))
+        typer.echo(
+            database.write(lambda tx: schedule_cards.act(tx, places.home(tx, settings.project), sender, number, action))
+        )
 
 
 @app.command()

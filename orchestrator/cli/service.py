@@ -17,7 +17,7 @@ from orchestrator.agents.worker import Connect, Worker
 from orchestrator.chat.frontend import CHAT_ROLE, GROUP, MakeFrontEnd
 from orchestrator.cli import logs
 from orchestrator.cli.timers import run_timers
-from orchestrator.gateways import serving
+from orchestrator.gateways import discord, serving
 from orchestrator.ledger import roster, switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
@@ -40,9 +40,15 @@ def check_settings(settings: Settings) -> None:
         raise CrewlineError(f"{roster.NO_AGENTS} To look around without a key, run: crewline demo")
     for name, agent in settings.config.agents.items():
         check(name, agent, settings)
+    check_parts(settings)
+
+
+def check_parts(settings: Settings) -> None:
     toolbox.check_rules(settings)
     if settings.config.transcription.model:
         transcription.endpoint(settings)
+    if "DISCORD_BOT_TOKEN" in settings.env:
+        discord.check(settings)
 
 
 def installed_frontends() -> list[MakeFrontEnd]:
@@ -76,6 +82,7 @@ async def serve(
             if first or not interactive:
                 newest = await store.read(db.events.last)
                 await store.write(switches.start_up, alone=not database.backend.shared)
+                await serving.prepare(settings, store)
                 loops["worker"] = Worker(store, settings, connect).run()
                 loops["timer"] = run_timers(store)
                 loops["offer"] = serving.dispatch_offers(store)

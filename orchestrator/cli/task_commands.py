@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import home
-from orchestrator.cli.output import AsJson, print_table, to_json
+from orchestrator.cli.output import AsJson, print_rows, to_json
 from orchestrator.ledger import tasks
-from orchestrator.ledger.places import DEFAULT_PROJECT
 from orchestrator.protocol.amounts import cost_decimal, decimal_text
 from orchestrator.protocol.text import visible
 from orchestrator.store import schema as db
@@ -44,13 +43,9 @@ def add(
 @app.command("list")
 def list_tasks(as_json: AsJson = False) -> None:
     """List the tasks, open and closed."""
-    with home.opened() as (_, database):
-        found = database.read(db.tasks.all, db.tasks.c.project == DEFAULT_PROJECT)
-    rows = [{field: getattr(task, field) for field in LISTED} for task in found]
-    if as_json:
-        typer.echo(to_json(rows, indent=2))
-    else:
-        print_table(LISTED, [list(row.values()) for row in rows], "No tasks yet.")
+    with home.opened() as (settings, database):
+        found = database.read(db.tasks.all, db.tasks.c.project == settings.project)
+    print_rows([{field: getattr(task, field) for field in LISTED} for task in found], "No tasks yet.", as_json=as_json)
 
 
 @app.command()
@@ -59,7 +54,7 @@ def show(name: Annotated[str, typer.Argument(help="The task's name or number.")]
     from orchestrator.chat import details
 
     def describe(tx: Tx) -> str:
-        task = tasks.find(tx, DEFAULT_PROJECT, name)
+        task = tasks.find(tx, settings.project, name)
         if as_json:
             found = details.gather(tx, task)
             money = {"model_cost": cost_decimal(found.model_cost), "paid": decimal_text(found.paid)}
@@ -69,14 +64,14 @@ def show(name: Annotated[str, typer.Argument(help="The task's name or number.")]
         card = details.card(tx, task, most=1000, width=200)
         return visible(f"{card.title}\n{card.text}")
 
-    with home.opened() as (_, database):
+    with home.opened() as (settings, database):
         typer.echo(database.read(describe))
 
 
 @app.command()
 def cancel(name: Annotated[str, typer.Argument(help="The task's name or number.")]) -> None:
     """Cancel a task and its subtasks."""
-    with home.opened() as (_, database):
+    with home.opened() as (settings, database):
         by = home.sender(database).name
-        task = database.write(lambda tx: tasks.cancel(tx, tasks.find(tx, DEFAULT_PROJECT, name), by))
+        task = database.write(lambda tx: tasks.cancel(tx, tasks.find(tx, settings.project, name), by))
     typer.echo(f"{task.name} is CANCELLED.")

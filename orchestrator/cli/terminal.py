@@ -10,7 +10,7 @@ from rich.text import Text
 from orchestrator.chat import buttons, cards, intake
 from orchestrator.chat.card import Card
 from orchestrator.chat.incoming import Incoming, Sender
-from orchestrator.ledger import outbox, places, runs
+from orchestrator.ledger import leases, outbox, places, runs
 from orchestrator.protocol.text import visible
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
@@ -27,26 +27,29 @@ class Terminal:
     """It speaks in the home chat, so whatever it leaves undelivered goes to Telegram when that runs next."""
 
     def __init__(self, settings: Settings, store: Store, sender: Sender) -> None:
-        self._store, self._sender, self._redact = store, sender, settings.redact
+        self._store, self._sender, self._redact, self._project = store, sender, settings.redact, settings.project
         self._screen = Console(soft_wrap=True, highlight=False)
         self._watch = store.watch(db.outbox)
         self._started: dict[int, bool] = {}  # for each card shown: whether it has said ACK
         self._turn = asyncio.Lock()
         # A number is never used again, so a card that arrives while one is typed cannot take the tap.
         self._numbers = count(1)
-        self.buttons: dict[str, tuple[str, str]] = {}  # number: label, data
+        self.buttons: dict[str, tuple[str, str, int]] = {}  # number: label, data, place
 
     def print(self, text: str, style: str = "") -> None:
         self._screen.print(Text(visible(self._redact(text).replace("\t", "    ").replace("\u200d", "")), style))
 
     async def type(self, line: str) -> None:
         if button := self.buttons.get(line.strip()):
-            self.print(await self._store.write(lambda tx: buttons.press(tx, places.place(tx), self._sender, button[1])))
+            _, data, at = button
+            self.print(await self._store.write(lambda tx: buttons.press(tx, db.places.get(tx, at), self._sender, data)))
         elif line.strip().isdecimal():
             self.print(f"There is no button {line.strip()}. /approvals shows what waits, with buttons.")
         elif line.strip():
             text = self._redact(line)
-            await self._store.write(lambda tx: intake.receive(tx, Incoming(places.place(tx), self._sender, text)))
+            await self._store.write(
+                lambda tx: intake.receive(tx, Incoming(places.home(tx, self._project), self._sender, text))
+            )
 
     async def deliver(self) -> None:
         while True:
@@ -61,7 +64,7 @@ class Terminal:
                 started = card.title.endswith(TaskState.ACK)
                 if row.id not in self._started:
                     # A task's Stop and Details would only use up numbers here: /cancel and /task do the same.
-                    self._show(replace(card, buttons=()) if row.view is View.TASK else card)
+                    self._show(replace(card, buttons=()) if row.view is View.TASK else card, row.place_id)
                 elif started and not self._started[row.id]:
                     self.print(card.title, "dim")
                 if row.merge_key:
@@ -75,7 +78,7 @@ class Terminal:
             await asyncio.sleep(SETTLE_SECONDS)
         await self.flush()
 
-    def _show(self, card: Card) -> None:
+    def _show(self, card: Card, place_id: int) -> None:
         if card.title:
             self.print(card.title, "bold")
         if body := "\n".join(filter(None, (card.text, card.prose))):
@@ -84,7 +87,7 @@ class Terminal:
             self.print(f"   ({card.file.name}, {len(card.file.content):,} bytes, is in the workspace)", "dim")
         labels = []
         for button in (button for row in card.buttons for button in row):
-            self.buttons[number := str(next(self._numbers))] = button.label, button.data
+            self.buttons[number := str(next(self._numbers))] = button.label, button.data, place_id
             labels.append(f"[{number}] {button.label}")
         if labels:
             self.print("   " + "  ".join(labels), "bold cyan")
@@ -97,6 +100,8 @@ def _next(tx: Tx) -> tuple[Outgoing, Card] | None:
 
 def _under_way(tx: Tx) -> bool:
     ours = [name for name, agent in tx.config.agents.items() if not agent.external]
-    working = db.runs.count(tx, runs.LIVE, db.runs.c.state != RunState.WAITING, db.runs.c.agent.in_(ours))
-    retrying = db.tasks.count(tx, db.tasks.c.state == TaskState.BLOCKED, db.tasks.c.waiting_on.is_(None))
-    return bool(working or retrying) and not db.projects.count(tx, db.projects.c.mode == Mode.PAUSED)
+    on = [project.name for project in db.projects.all(tx, db.projects.c.mode != Mode.PAUSED)]
+    r, t = db.runs.c, db.tasks.c
+    working = db.runs.all(tx, runs.LIVE, r.state != RunState.WAITING, r.agent.in_(ours), r.project.in_(on))
+    retrying = db.tasks.count(tx, t.state == TaskState.BLOCKED, t.waiting_on.is_(None), t.project.in_(on))
+    return bool(retrying) or any(run.state is RunState.RUNNING or not leases.is_held_back(tx, run) for run in working)

@@ -5,7 +5,6 @@ again from its start.
 """
 
 import asyncio
-import json
 import time
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -118,7 +117,7 @@ def _our_key(entry: Entry) -> str:
 
 def _open(tx: Tx, path: str, tail: Chunk) -> State:
     """What a file holds when Crewline first sees it is history, and none of it runs."""
-    if saved := json.loads(preferences.get(tx, f"{SOURCE}:{path}") or "null"):
+    if saved := preferences.recall(tx, f"{SOURCE}:{path}", None):
         return State(**saved | {"position": Position(**saved["position"]), "cursor": logview.Cursor(**saved["cursor"])})
     entries = [entry for _, entry in chatlog.split(tail.data, tail.encoding) if entry.at]
     until = max((str(entry.at) for entry in entries[-BATCH:]), default="")
@@ -135,7 +134,7 @@ def _open(tx: Tx, path: str, tail: Chunk) -> State:
 
 
 def _save(tx: Tx, path: str, state: State) -> State:
-    preferences.put(tx, f"{SOURCE}:{path}", json.dumps(asdict(state)))
+    preferences.keep(tx, f"{SOURCE}:{path}", asdict(state))
     return state
 
 

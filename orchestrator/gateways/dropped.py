@@ -5,11 +5,13 @@ Folders are scanned rather than watched, because change events do not arrive fro
 
 import asyncio
 import hashlib
+import json
 import logging
 import os
 import secrets
+import shutil
 import stat
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -56,44 +58,75 @@ class Scanner:
         return sorted(same, key=lambda one: (len(one.path.name), one.path.name))  # numbers in order
 
 
-def read(path: Path, limit: int = MAX_BYTES) -> str:
-    """A link is not followed, since it could lead to a secret. Raises FileNotFoundError if the file has gone."""
+def read(path: Path) -> str:
+    """Raises FileNotFoundError if the file has gone."""
+    return _text(_bytes(path))
+
+
+def _bytes(path: Path) -> bytes:
+    """A link is not followed, since it could lead to a secret."""
     try:
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 raise CrewlineError("It is not an ordinary file.")
-            data = file.read(limit + 1)
+            data = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         raise
     except OSError as error:
         raise CrewlineError(
             "It is a link." if path.is_symlink() else f"It cannot be read ({error.strerror})."
         ) from None
-    if len(data) > limit:
-        raise CrewlineError(f"It has more than {limit:,} bytes.")
+    if len(data) > MAX_BYTES:
+        raise CrewlineError(f"It has more than {MAX_BYTES:,} bytes.")
+    return data
+
+
+def _text(data: bytes) -> str:
     if (text := decode(data)) is None:
         raise CrewlineError("It is not text. Save it as UTF-8.")
     return text
 
 
-def write(path: Path, text: str) -> None:
+def write(path: Path, text: str, encoding: str = "utf-8", unless: Callable[[], bool] = lambda: False) -> None:
     """Readers see all of the file or none of it, and it survives a power cut."""
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("x", encoding="utf-8", errors="replace", newline="\n") as file:
-            file.write(text)
+        with draft.open("xb") as file:
+            file.write(text.encode(encoding, errors="replace"))
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        with suppress(OSError):
+            shutil.copymode(path, draft)
+        if not unless():
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def move(path: Path, folder: Path) -> Path:
+def rewrite(path: Path, change: Callable[[str], str]) -> None:
+    """Change a file that others write to as well, keeping its encoding and line ends. If they write in the meantime,
+    nothing happens, and the next scan tries again."""
+
+    def present() -> bytes:
+        with suppress(FileNotFoundError):
+            return _bytes(path)
+        return b""
+
+    try:
+        before = _text(data := present())
+    except CrewlineError as error:
+        raise CrewlineError(f"{path.name}: {error}") from None
+    if (after := change(before)) != before:
+        after = after.replace("\n", "\r\n") if b"\r" in data else after
+        write(path, after, json.detect_encoding(data), unless=lambda: present() != data)
+
+
+def move(path: Path, folder: Path, name: str = "") -> Path:
     """Nothing is overwritten: a name that is taken gets a number."""
     folder.mkdir(parents=True, exist_ok=True)
-    names = (path.name if n == 1 else f"{path.stem[:100]}.{n}{path.suffix[:10]}" for n in count(1))
-    return path.rename(next(target for name in names if not os.path.lexists(target := folder / name)))
+    wanted = Path(name or path.name)
+    names = (wanted.name if n == 1 else f"{wanted.stem[:100]}.{n}{wanted.suffix[:10]}" for n in count(1))
+    return path.rename(next(target for one in names if not os.path.lexists(target := folder / one)))
 
 
 def set_aside(path: Path, folder: Path, reason: str) -> None:
@@ -103,6 +136,18 @@ def set_aside(path: Path, folder: Path, reason: str) -> None:
 
 def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:32]
+
+
+async def each(steps: Iterable[Callable[[], Awaitable[object]]]) -> None:
+    """A step that fails does not stop the next. The first fault is raised at the end."""
+    faults: list[Exception] = []
+    for step in steps:
+        try:
+            await step()
+        except (OSError, CrewlineError) as error:
+            faults.append(error)
+    if faults:
+        raise faults[0]
 
 
 async def keep_up(store: Store, what: str, seconds: float, step: Callable[[], Awaitable[object]]) -> None:

@@ -1,7 +1,6 @@
 """COLLAB_INBOX: each file that is dropped there is a message from agent A to agent B."""
 
 import asyncio
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -32,15 +31,7 @@ def _waiting(folder: Path, scanner: dropped.Scanner) -> list[dropped.Dropped]:
 async def _take_all(settings: Settings, store: Store, folder: Path, scanner: dropped.Scanner) -> None:
     if files := await asyncio.to_thread(_waiting, folder, scanner):
         await store.write(pair.pair)  # with no B, the files are not at fault, and so they stay
-    faults = []
-    for file in files:
-        try:
-            with suppress(FileNotFoundError):
-                await _take(settings, store, file)
-        except OSError as error:
-            faults.append(error)
-    if faults:
-        raise faults[0]
+    await dropped.each(partial(_take, settings, store, file) for file in files)
 
 
 async def _take(settings: Settings, store: Store, file: dropped.Dropped) -> None:
@@ -48,11 +39,13 @@ async def _take(settings: Settings, store: Store, file: dropped.Dropped) -> None
     try:
         text = settings.redact(await asyncio.to_thread(dropped.read, path))
         await store.write(_hear, dropped.digest(path.name, file.modified, text), text.strip("\n"))
+    except FileNotFoundError:
+        pass
     except CrewlineError as error:
         await asyncio.to_thread(dropped.set_aside, path, path.parent / dropped.SET_ASIDE, str(error))
         await store.write(_tell, settings.redact(path.name), str(error))
     else:
-        await asyncio.to_thread(path.unlink)
+        await asyncio.to_thread(path.unlink, missing_ok=True)
 
 
 def _hear(tx: Tx, key: str, text: str) -> None:

@@ -20,7 +20,8 @@ def pair(tx: Tx) -> tuple[Agent, Agent]:
     for name in filter(None, (config.a, config.b)):
         if roster.find(tx, config.project, name) is None:
             presence.register(tx, Caller(config.project, name, Via.BRIDGE))
-    team = sorted(roster.team(tx, config.project), key=lambda agent: (agent.position, agent.id))
+    order = {name: at for at, name in enumerate(tx.config.agents)}
+    team = sorted(roster.team(tx, config.project), key=lambda agent: (order.get(agent.name, len(order)), agent.id))
     others = (agent for agent in team if agent.name not in (config.a, config.b))
     a, b = (roster.find(tx, config.project, name) if name else next(others, None) for name in (config.a, config.b))
     if a is None or b is None or a == b:

@@ -29,6 +29,11 @@ async def run(name: str, settings: Settings, store: Store) -> None:
     await module.run(settings, store)
 
 
+async def prepare(settings: Settings, store: Store) -> None:
+    if settings.config.folder.root:
+        await import_module(f"{__package__}.folder").prepare(settings, store)
+
+
 async def dispatch_offers(store: Store) -> None:
     watch = store.watch(db.runs, db.projects, db.agents)
     while True:

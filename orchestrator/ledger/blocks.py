@@ -5,7 +5,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Task
-from orchestrator.store.states import AgentKind, Priority, RunKind, TaskState, View, Wait
+from orchestrator.store.states import AgentKind, News, Priority, RunKind, TaskState, View, Wait
 from orchestrator.store.tx import Tx
 
 BLOCKS_BEFORE_TAKEOVER = 2
@@ -56,7 +56,7 @@ def owner_gives(tx: Tx, task: Task, to: str) -> None:
     """The owner's choice stands: if this agent fails too, the task comes back to the owner."""
     if not task.is_open:
         raise CrewlineError(f"{task.name} is already {task.state}.")
-    agent = roster.named(tx, task.project, to)
+    agent = roster.able(tx, task.project, to)
     journal.record(tx, task, "given", f"👉 {task.name} goes to {agent.name}", tell=Priority.ROUTINE)
     _transfer(tx, task, agent, "The owner gives you this task.")
 
@@ -66,7 +66,9 @@ def _record_block(tx: Tx, task: Task, reason: str) -> Task:
     counts = {"blocks": task.blocks + 1, "blocks_by_assignee": task.blocks_by_assignee + 1}
     task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=None, note=clip(reason, MAX_REASON), **counts)
     holder = tasks.holder(task)
-    journal.say_on(tx, task, holder, f"[BLOCKED:{task.name}] {reason}", to=task.handed_by or task.requester)
+    journal.say_on(
+        tx, task, holder, f"[BLOCKED:{task.name}] {reason}", to=task.handed_by or task.requester, type=News.BLOCKED
+    )
     headline = f"⚠️ {task.name} is BLOCKED ({holder}, block {task.blocks})"
     journal.record(tx, task, "blocked", headline, task.note, tell=Priority.URGENT)
     return task
@@ -75,7 +77,8 @@ def _record_block(tx: Tx, task: Task, reason: str) -> Task:
 def _asking_agent(tx: Tx, task: Task) -> Agent | None:
     """The agent that asked for the task, unless it has it itself or has handed it off."""
     involved = task.requester in (task.assignee, task.handed_by)
-    return None if involved else roster.find(tx, task.project, task.requester)
+    asker = None if involved else roster.find(tx, task.project, task.requester)
+    return None if asker and asker.held_offline else asker
 
 
 def _request_retry(tx: Tx, task: Task) -> None:
@@ -107,5 +110,14 @@ def _take_over(tx: Tx, task: Task, taker: Agent) -> None:
 def _transfer(tx: Tx, task: Task, agent: Agent, said: str) -> None:
     if task.assignee != agent.name and roster.is_outside(tx, task.project, task.assignee):
         news = f"{task.name} is no longer yours: {agent.name} has it now. Stop any work on it."
-        journal.say(tx, task.project, journal.DIRECT, journal.CREWLINE, news, to=task.assignee, task_id=task.id)
+        journal.say(
+            tx,
+            task.project,
+            journal.DIRECT,
+            journal.CREWLINE,
+            news,
+            to=task.assignee,
+            task_id=task.id,
+            type=News.WITHDRAWN,
+        )
     tasks.reassign(tx, task, agent, journal.CREWLINE, said, taken_over=True, blocks_by_assignee=0)

@@ -19,7 +19,7 @@ VOICE_NOTES_A_DAY = 100
 
 def talk(tx: Tx, place: Place, text: str, to: str | None = None, *, drafts: bool = False) -> Run | None:
     """Start a turn of conversation with the lead, or with the agent named. An outside agent gets it as mail."""
-    agent = roster.named(tx, place.project, to)
+    agent = roster.able(tx, place.project, to)
     said = journal.say(tx, place.project, journal.chat_room(place.id), journal.OWNER, text, to=agent.name)
     if agent.kind is AgentKind.EXTERNAL:
         headline = f"Passed on to {agent.name}, which works outside Crewline and answers when it next looks."

@@ -60,7 +60,7 @@ def hand_off(tx: Tx, run: Run, to: str | None, text: str) -> Task:
 
 def _receiver(tx: Tx, run: Run, name: str | None) -> Agent:
     others = [] if name else roster.stand_ins(tx, run.project, run.agent)
-    return others[0] if others else roster.named(tx, run.project, name or run.agent)
+    return others[0] if others else roster.able(tx, run.project, name or run.agent)
 
 
 def _own_task(tx: Tx, run: Run) -> Task:

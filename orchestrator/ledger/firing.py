@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from orchestrator.ledger import journal, outbox, preferences, roster, schedules, tasks, tiers
+from orchestrator.ledger import journal, outbox, places, preferences, roster, schedules, tasks, tiers
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When
@@ -80,7 +80,11 @@ def _is_due_again(tx: Tx, when: When, upcoming: datetime | None) -> bool:
 def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
     """Why this due time makes no task. The owner hears of each cause once."""
     last, name = last_task(tx, schedule), f"Schedule {schedule.id} ({one_line(schedule.text, 40)})"
-    gone = roster.find(tx, schedule.project, schedule.agent) is None
+    if places.is_read_only(tx, schedule.project):
+        why, once = "Crewline is read-only.", f"readonly:{schedule.id}:{tiers.day_start(tx):%F}"
+        journal.record(tx, schedule, "skipped", f"{name} is skipped", why, tell=Priority.ROUTINE, once=once)
+        return why
+    gone = (agent := roster.find(tx, schedule.project, schedule.agent)) is None or agent.held_offline
     failed = last is not None and (
         last.waiting_on is Wait.OWNER or (last.state is TaskState.CANCELLED and last.blocks > 0)
     )
@@ -88,7 +92,7 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
         schedule = db.schedules.update(tx, schedule, failures=schedule.failures + 1 if failed else 0)
     if gone or schedule.failures >= FAILURES_BEFORE_PAUSE:
         why = (
-            f"{schedule.agent} is no longer on the team."
+            f"{schedule.agent} is {'offline' if agent else 'no longer on the team'}."
             if gone
             else f"It has failed {schedule.failures} times in a row."
         )

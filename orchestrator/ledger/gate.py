@@ -137,6 +137,7 @@ def redeem(tx: Tx, run: Run, approval: Approval) -> Go | Told | Waiting:
     if stop := _short_of_yes(tx, run, approval):
         return stop
     assert payment is not None
+    places.require_writable(tx, run.project, "nothing is paid")
     ran = " ".join(tx.config.money.command or ()) if approval.payer is Payer.CREWLINE else approval.action
     payment = payments.start(tx, approval, payment, ran)
     return Go(payment) if ran else _after_start(tx, run, approval, payment)

@@ -66,10 +66,10 @@ def say(tx: Tx, project: str, room: str, sender: str, text: str, to: str | None 
     return db.messages.add(tx, Message(project=project, room=room, sender=sender, recipient=to, text=text, **details))
 
 
-def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None, *, internal: bool = False) -> Message:
+def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None, **details: Any) -> Message:
     """Add to a task's history. What is addressed to its holder reaches it at its next step."""
     show_exchange(tx, task, sender, text, to)
-    return say(tx, task.project, task_room(task.id), sender, text, to, task_id=task.id, internal=internal)
+    return say(tx, task.project, task_room(task.id), sender, text, to, **{"task_id": task.id, **details})
 
 
 def show_exchange(tx: Tx, task: Task, sender: str, text: str, to: str | None) -> None:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Collection
 
-from orchestrator.ledger import approvals, blocks, checks, faults, journal, orders, outbox, runs
+from orchestrator.ledger import approvals, blocks, checks, faults, journal, orders, outbox, places, roster, runs
 from orchestrator.ledger.runs import Claim
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Run
-from orchestrator.store.states import Mode, Priority, RunKind, RunState, TaskState, View
+from orchestrator.store.states import AgentKind, Mode, News, Priority, RunKind, RunState, TaskState, View
 from orchestrator.store.tx import Tx
 
 DEATHS_BEFORE_BLOCK = 3
@@ -19,17 +19,23 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True) -> list[tuple
     """Take every run that these agents may start now. An outside agent has no lease, only its timeout."""
     c, claimed = db.runs.c, []
     for project in db.projects.all(tx, db.projects.c.mode != Mode.PAUSED):
-        ours = (c.project == project.name, c.agent.in_(agents))
+        a = db.agents.c
+        barred = db.agents.all(tx, a.project == project.name, a.held_offline)
+        if project.mode is Mode.READONLY:
+            barred += db.agents.all(tx, a.project == project.name, a.kind == AgentKind.COMMAND)
+        able = [name for name in agents if name not in [agent.name for agent in barred]]
+        ours = (c.project == project.name, c.agent.in_(able))
         running = db.runs.all(tx, c.state == RunState.RUNNING, *ours)
         ready = (c.state == RunState.READY, *ours)
         for run in db.runs.all(tx, *ready, c.kind != RunKind.TASK):
             short = [other for other in running if other.kind is not RunKind.TASK]
-            if len(short) < MAX_SHORT_RUNS and not any(_same_conversation(run, other) for other in short):
+            free = len(short) < MAX_SHORT_RUNS and not any(_same_conversation(run, other) for other in short)
+            if free and not is_held_back(tx, run):
                 running.append(take(tx, run, leased))
                 claimed.append(running[-1])
         held = Counter(run.agent for run in running if run.kind is RunKind.TASK)
         answering = {run.agent for run in running if run.kind is RunKind.ANSWER}  # open questions come first
-        for agent in agents:
+        for agent in able:
             if agent not in answering and (room := task_slots(tx, agent) - held[agent]) > 0:
                 queued = db.runs.all(tx, *ready, c.agent == agent, c.kind == RunKind.TASK, limit=room)
                 claimed += [take(tx, run, leased) for run in queued if may_start(tx, run)]
@@ -38,9 +44,21 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True) -> list[tuple
 
 def may_start(tx: Tx, run: Run) -> bool:
     """A run that cannot be delivered stays queued, until its task's timeout makes that a block."""
+    if is_held_back(tx, run):
+        return False
     cleared: list[bool] = []
     faults.contained(tx, f"Starting run {run.id}", lambda: cleared.append(orders.deliver(tx, run)))
     return any(cleared)
+
+
+def is_held_back(tx: Tx, run: Run) -> bool:
+    """In read-only mode no program or command starts, and no yes to a payment is handed over."""
+    if not places.is_read_only(tx, run.project):
+        return False
+    agent = roster.find(tx, run.project, run.agent)
+    return (
+        run.kind is RunKind.CHECK or bool(agent and agent.kind is AgentKind.COMMAND) or orders.awaits_payment(tx, run)
+    )
 
 
 def task_slots(tx: Tx, agent: str) -> int:
@@ -131,7 +149,12 @@ def take(tx: Tx, run: Run, leased: bool) -> Run:
     if run.holds_task and (task := runs.task_of(tx, run)).state is TaskState.TASK:
         outbox.redraw(tx, View.TASK, db.tasks.update(tx, task, state=TaskState.ACK, note=""))
         journal.say_on(
-            tx, task, run.agent, f"[ACK:{task.name}]", to=task.requester if task.requester != run.agent else None
+            tx,
+            task,
+            run.agent,
+            f"[ACK:{task.name}]",
+            to=task.requester if task.requester != run.agent else None,
+            type=News.ACK,
         )
         journal.record(tx, task, "ack", f"{run.agent} starts {task.name}")
     return run

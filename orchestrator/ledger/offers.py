@@ -4,10 +4,9 @@ from orchestrator.ledger import dependencies, journal, leases, runs
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Run, Task
-from orchestrator.store.states import AgentKind, Mode, RunKind, RunState, TaskState
+from orchestrator.store.states import AgentKind, Mode, News, RunKind, RunState, TaskState
 from orchestrator.store.tx import Tx
 
-OFFER = "task"  # the message's type
 HISTORY = 20
 HISTORY_LENGTH = 3000
 RESULT_LENGTH = 20_000
@@ -25,7 +24,7 @@ def due(tx: Tx, only: Agent | None = None) -> list[Run]:
         queued = db.runs.first(tx, *its, c.state == RunState.READY, ~c.offered)
         if queued and (room := leases.task_slots(tx, agent.name) - len(known)) > 0:
             found += db.runs.all(tx, *its, c.state == RunState.READY, ~c.offered, limit=room)
-    return found
+    return [run for run in found if not leases.is_held_back(tx, run)]
 
 
 def dispatch(tx: Tx, only: Agent | None = None) -> None:
@@ -42,7 +41,7 @@ def offer(tx: Tx, run: Run, *, said: bool = False) -> bool:
     """False if the gate holds the task. With `said`, the agent has the very message that gave the task."""
     task = runs.task_of(tx, run)
     sender = task.handed_by or task.requester
-    details = {"type": OFFER, "task_id": task.id, "internal": True}
+    details = {"type": News.TASK, "task_id": task.id, "internal": True}
     # Written first, so that it comes before the news of an allowance.
     mail = None if said else journal.say(tx, run.project, journal.DIRECT, sender, brief(tx, task), run.agent, **details)
     if not leases.may_start(tx, run):

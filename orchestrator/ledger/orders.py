@@ -64,3 +64,10 @@ def deliver(tx: Tx, run: Run) -> bool:
 def was_delivered(tx: Tx, run: Run) -> bool:
     order = approvals.of_call(tx, run, gate.ORDER)
     return order is not None and order.state is ApprovalState.USED
+
+
+def awaits_payment(tx: Tx, run: Run) -> bool:
+    c = db.approvals.c
+    return (
+        db.approvals.count(tx, c.run_id == run.id, c.kind == ApprovalKind.SPEND, c.state == ApprovalState.APPROVED) > 0
+    )

@@ -220,7 +220,7 @@ def _held(tx: Tx, run: Run) -> Run:
     elif run.state is RunState.RUNNING:
         return run
     if not leases.may_start(tx, run := db.runs.get(tx, run.id)):
-        raise CrewlineError("That task waits for an approval. Wait for that first.")
+        raise CrewlineError("That task waits for an approval, or for read-only mode to end. Try again later.")
     return leases.take(tx, run, leased=False)
 
 

@@ -18,7 +18,7 @@ def known(tx: Tx, name: str) -> str:
     """Naming a project never makes one."""
     if name == DEFAULT_PROJECT or db.projects.first(tx, db.projects.c.name == name):
         return name
-    raise CrewlineError(f'There is no project "{one_line(name, 64)}". `crewline project list` shows them.')
+    raise CrewlineError(f'There is no project "{one_line(name, 64)}". `crewline project list` and /project show them.')
 
 
 def is_paused(tx: Tx, name: str) -> bool:
@@ -29,8 +29,12 @@ def is_normal(tx: Tx, name: str) -> bool:
     return project(tx, name).mode is Mode.NORMAL
 
 
+def is_read_only(tx: Tx, name: str) -> bool:
+    return project(tx, name).mode is Mode.READONLY
+
+
 def require_writable(tx: Tx, name: str, what: str) -> None:
-    if project(tx, name).mode is Mode.READONLY:
+    if is_read_only(tx, name):
         raise CrewlineError(f"Crewline is read-only, so {what}. An owner ends that with /resume.")
 
 
@@ -42,14 +46,44 @@ def home(tx: Tx, name: str) -> Place:
     )
 
 
-def place(tx: Tx, frontend: str = "", chat: str = "", topic: str = "") -> Place:
-    """The place at this address, made on first use. With no address it is the home chat."""
+def place(tx: Tx, frontend: str = "", chat: str = "", topic: str = "", name: str = DEFAULT_PROJECT) -> Place:
+    """A project's place at this address, made on first use. With no address it is the project's home."""
     if not frontend:
-        return home(tx, DEFAULT_PROJECT)
+        return home(tx, name)
     c = db.places.c
-    return db.places.first(tx, c.frontend == frontend, c.chat == chat, c.topic == topic) or db.places.add(
-        tx, Place(project=project(tx).name, frontend=frontend, chat=chat, topic=topic)
-    )
+    known = db.places.first(tx, c.frontend == frontend, c.chat == chat, c.topic == topic, c.project == name)
+    return known or db.places.add(tx, Place(project=project(tx, name).name, frontend=frontend, chat=chat, topic=topic))
+
+
+def bindings(tx: Tx) -> dict[str, tuple[str, str]]:
+    """The chat and topic of each project that has its own. An empty chat is the home chat."""
+    found = {}
+    for one in db.projects.all(tx):
+        chat, _, topic = preferences.setting(tx, f"bound:{one.name}", _configured_binding(tx, one.name)).partition(" ")
+        if chat or topic:
+            found[one.name] = chat, topic
+    return found
+
+
+def bind(tx: Tx, name: str, here: Place) -> None:
+    """From now on this chat or topic is the project's. Binding the default project only frees it."""
+    if not here.frontend:
+        raise CrewlineError(
+            "Only a chat or a topic can be bound. For the console, use: crewline --project NAME console"
+        )
+    if (
+        known(tx, name) != here.project
+        and here.project != DEFAULT_PROJECT
+        and bindings(tx).get(here.project, ("", ""))[1] == here.topic
+    ):
+        preferences.override(tx, f"bound:{here.project}", _configured_binding(tx, here.project), " ")
+    if name != DEFAULT_PROJECT:
+        preferences.override(tx, f"bound:{name}", _configured_binding(tx, name), f"{here.chat} {here.topic}")
+
+
+def _configured_binding(tx: Tx, name: str) -> str:
+    config = tx.config.projects.get(name)
+    return f"{config.chat or ''} {config.topic or ''}" if config else " "
 
 
 def move_chat(tx: Tx, frontend: str, old: str, new: str) -> None:

@@ -1,7 +1,9 @@
 """What was settled in chat, and so lives in the database rather than in a file."""
 
+import json
 from datetime import time
 from enum import StrEnum, auto
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from orchestrator.store import schema as db
@@ -39,7 +41,7 @@ def override(tx: Tx, name: str, configured: str, chosen: str | None) -> None:
 def drop_lapsed(tx: Tx, project: str) -> None:
     """Or an old override would hold again once the configured value is changed back."""
     configured = {"timezone": tx.config.timezone}
-    configured |= {f"budget:{project}:{name}": str(amount) for name, amount in tx.config.budget}
+    configured |= {f"budget:{project}:{name}": str(tx.config.budget_of(project, name)) for name, _ in tx.config.budget}
     configured |= {f"model:{project}:{name}": agent.model or "" for name, agent in tx.config.agents.items()}
     for name, value in configured.items():
         if (stored := get(tx, name)) and stored.partition("\n")[0] != value:
@@ -51,12 +53,11 @@ def zone(tx: Tx) -> ZoneInfo:
 
 
 def budget(tx: Tx, project: str, name: str) -> int:
-    """One of the settings under [budget]."""
-    return int(setting(tx, f"budget:{project}:{name}", str(getattr(tx.config.budget, name))))
+    return int(setting(tx, f"budget:{project}:{name}", str(tx.config.budget_of(project, name))))
 
 
 def set_budget(tx: Tx, project: str, name: str, amount: int) -> None:
-    override(tx, f"budget:{project}:{name}", str(getattr(tx.config.budget, name)), str(amount))
+    override(tx, f"budget:{project}:{name}", str(tx.config.budget_of(project, name)), str(amount))
 
 
 def verbosity(tx: Tx, project: str) -> Verbosity:
@@ -81,3 +82,13 @@ def is_quiet(tx: Tx) -> bool:
         return False
     (start, end), now = hours, tx.now.astimezone(zone(tx)).time()
     return start <= now < end if start < end else not end <= now < start
+
+
+def recall(tx: Tx, name: str, default: Any) -> Any:
+    """What a gateway keeps between its runs, as JSON."""
+    stored = get(tx, name)
+    return default if stored is None else json.loads(stored)
+
+
+def keep(tx: Tx, name: str, value: object) -> None:
+    put(tx, name, json.dumps(value))

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from orchestrator.ledger import blocks, journal, leases, places, roster, runs, tasks, tokens
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import agent_name
+from orchestrator.protocol.names import agent_name, checked
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent
@@ -15,7 +15,6 @@ from orchestrator.store.tx import Tx
 SILENCE = timedelta(minutes=30)
 MAX_AGENTS = 200  # in one project
 MAX_ROLE = 200
-AFTER_THE_CONFIGURED = 1000
 
 
 @dataclass(frozen=True)
@@ -27,16 +26,9 @@ class Caller:
     via: Via
 
 
-def checked_name(name: str) -> str:
-    try:
-        return agent_name(name)
-    except ValueError as error:
-        raise CrewlineError(f'"{one_line(name, 40)}" {error}.') from None
-
-
 def register(tx: Tx, caller: Caller, *, role: str = "", address: str = "", timeout: timedelta | None = None) -> Agent:
     """Put an outside agent on the roster, or bring its entry up to date. A name is unique across all projects."""
-    name, c = checked_name(caller.name), db.agents.c
+    name, c = checked(agent_name, caller.name), db.agents.c
     known = db.agents.first(tx, c.project == caller.project, c.name == name)
     if db.agents.count(tx, c.name == name, c.active, (c.project != caller.project) | (c.kind != AgentKind.EXTERNAL)):
         raise CrewlineError(f'The name "{name}" is taken. Choose another.')
@@ -48,10 +40,10 @@ def register(tx: Tx, caller: Caller, *, role: str = "", address: str = "", timeo
     if len(roster.team(tx, caller.project)) >= MAX_AGENTS:
         raise CrewlineError(f"A team has at most {MAX_AGENTS} agents. An owner must remove one first.")
     place = places.home(tx, caller.project)
-    new = {"kind": AgentKind.EXTERNAL, "position": AFTER_THE_CONFIGURED, "free_since": tx.now}
-    known = known or db.agents.add(tx, Agent(project=caller.project, name=name, **new))  # type: ignore[arg-type]
-    fresh = {"active": True, "configured": False, "model": "", "presence": Presence.ONLINE, "reason": ""}
-    agent = db.agents.update(tx, known, via=caller.via, last_seen=tx.now, **new, **fresh, **details)
+    last, kind = roster.AFTER_THE_CONFIGURED, AgentKind.EXTERNAL
+    new = Agent(project=caller.project, name=name, kind=kind, position=last, free_since=tx.now, configured=False)
+    fresh = {"active": True, "kind": kind, "model": "", "presence": Presence.ONLINE, "reason": "", "free_since": tx.now}
+    agent = db.agents.update(tx, known or db.agents.add(tx, new), via=caller.via, last_seen=tx.now, **fresh | details)
     journal.record(tx, place, "joined", f"👋 {name} joins the team", agent.role, tell=Priority.ROUTINE)
     return agent
 
@@ -90,7 +82,10 @@ def seen(tx: Tx, agent: Agent, status: Presence | None = None) -> Agent:
 def on_silence(tx: Tx, agent: Agent) -> None:
     """Its tasks move on by their own timeouts."""
     db.agents.update(tx, agent, presence=Presence.OFFLINE, reason="silent for 30 minutes", deadline=None)
-    headline, detail = f"🔴 {agent.name} is offline", "It has given no sign of life for 30 minutes."
+    headline, detail = (
+        f"🔴 {agent.name} is offline",
+        "It has given no sign of life for 30 minutes." + _if_lead(tx, agent),
+    )
     journal.record(tx, places.home(tx, agent.project), "offline", headline, detail, tell=Priority.URGENT)
 
 
@@ -99,21 +94,52 @@ def take_offline(tx: Tx, agent: Agent, by: str, reason: str = "") -> None:
     reason = one_line(reason) or f"by {by}"
     agent = db.agents.update(tx, agent, presence=Presence.OFFLINE, held_offline=True, reason=reason, deadline=None)
     headline = f"🔴 {by} takes {agent.name} offline"
-    journal.record(tx, places.home(tx, agent.project), "offline", headline, reason, tell=Priority.ROUTINE)
+    journal.record(
+        tx, places.home(tx, agent.project), "offline", headline, reason + _if_lead(tx, agent), tell=Priority.ROUTINE
+    )
     hand_over(tx, agent, f"{agent.name} was taken offline.")
 
 
 def bring_online(tx: Tx, agent: Agent) -> None:
-    db.agents.update(tx, agent, presence=Presence.ONLINE, held_offline=False, reason="")
+    if not agent.held_offline:
+        raise CrewlineError(f"Nobody took {agent.name} offline.")
+    db.agents.update(tx, agent, presence=Presence.ONLINE, held_offline=False, reason="", free_since=tx.now)
     journal.record(tx, places.home(tx, agent.project), "online", f"🟢 {agent.name} is back", tell=Priority.ROUTINE)
 
 
 def leave(tx: Tx, agent: Agent, reason: str = "") -> None:
     """The row stays as a tombstone."""
-    agent = db.agents.update(tx, agent, active=False, reason=one_line(reason), deadline=None, held_offline=False)
+    agent = db.agents.update(
+        tx, agent, active=False, reason=one_line(reason) or "left", deadline=None, held_offline=False
+    )
+    db.members.update_all(tx, db.members.c.project == agent.project, db.members.c.name == agent.name, present=False)
     headline = f"👋 {agent.name} leaves the team"
-    journal.record(tx, places.home(tx, agent.project), "left", headline, agent.reason, tell=Priority.ANSWER)
+    journal.record(
+        tx,
+        places.home(tx, agent.project),
+        "left",
+        headline,
+        (one_line(reason) + _if_lead(tx, agent)).strip(),
+        tell=Priority.ANSWER,
+    )
     hand_over(tx, agent)
+
+
+def remove(tx: Tx, agent: Agent, by: str, reason: str = "") -> None:
+    if agent.kind is not AgentKind.EXTERNAL:
+        raise CrewlineError(f"Crewline runs {agent.name}. Take it offline, or out of crewline.toml.")
+    leave(tx, agent, f"Removed by {by}. {reason}")
+
+
+def appoint(tx: Tx, agent: Agent, by: str) -> None:
+    roster.appoint(tx, agent)
+    headline = f"⭐ {by} makes {agent.name} the lead"
+    journal.record(tx, places.home(tx, agent.project), "lead", headline, tell=Priority.ROUTINE)
+
+
+def _if_lead(tx: Tx, agent: Agent) -> str:
+    is_lead = (lead := roster.lead(tx, agent.project)) is not None and lead.id == agent.id
+    return "\nIt is the lead. Others do the work meanwhile, and nobody is promoted: /lead chooses another." * is_lead
 
 
 def hand_over(tx: Tx, agent: Agent, reason: str = "") -> None:

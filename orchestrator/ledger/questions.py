@@ -6,7 +6,7 @@ from orchestrator.ledger import approvals, gate, journal, roster, runs
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Approval, Run
-from orchestrator.store.states import ApprovalKind, ApprovalState, Wait
+from orchestrator.store.states import ApprovalKind, ApprovalState, News, Wait
 from orchestrator.store.tx import Tx
 
 MAX_QUESTION = 2000
@@ -46,6 +46,8 @@ def _open(tx: Tx, run: Run, call: str, text: str, to: str | None, choices: Seque
     else:
         peer = None if to else roster.find(tx, run.project, task.requester)
     peer_name = peer.name if peer and peer.name != run.agent else None
-    journal.say_on(tx, task, run.agent, f"[QUESTION:{task.name}] {text}", to=peer_name or journal.OWNER)
+    journal.say_on(
+        tx, task, run.agent, f"[QUESTION:{task.name}] {text}", to=peer_name or journal.OWNER, type=News.QUESTION
+    )
     question = approvals.add(tx, approvals.draft(run, ApprovalKind.QUESTION, text, call=call, choices=list(choices)))
     return approvals.ask_peer(tx, question, peer_name) if peer_name else approvals.ask_owner(tx, question)

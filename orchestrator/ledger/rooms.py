@@ -3,7 +3,7 @@
 from orchestrator.ledger import journal, mail, places, presence, roster, tokens
 from orchestrator.ledger.presence import Caller
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import place_name
+from orchestrator.protocol.names import checked, place_name
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Member
@@ -16,10 +16,7 @@ MAX_FAREWELL = 2000
 
 def key(name: str) -> str:
     """A room's name in the message log."""
-    try:
-        return mail.ROOM + place_name(name)
-    except ValueError as error:
-        raise CrewlineError(f'The room "{one_line(name, 64)}" {error}.') from None
+    return mail.ROOM + checked(place_name, name)
 
 
 def name_of(room: str) -> str:

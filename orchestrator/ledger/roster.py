@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from orchestrator.settings.config import AgentConfig
 
 NO_AGENTS = "There are no agents yet. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or list agents in crewline.toml."
+APPOINTED = -1  # the position of a lead that an owner chose
+AFTER_THE_CONFIGURED = 1000  # and that of every agent that registered
 
 
 def configured(tx: Tx, project: str) -> dict[str, "AgentConfig"]:
@@ -35,8 +37,8 @@ def enrol(tx: Tx, project: str) -> None:
                 model=model,
                 role=role,
                 backup=backup,
-                position=position,
-                active=True,
+                position=APPOINTED if known.position == APPOINTED else position,
+                active=known.active or not (known.configured and config.external and known.reason),  # or it has left
                 configured=True,
             )
         else:
@@ -72,7 +74,7 @@ def is_outside(tx: Tx, project: str, name: str) -> bool:
 
 
 def named(tx: Tx, project: str, name: str | None) -> Agent:
-    """The agent of this name or, with no name, the lead."""
+    """The agent of this name. With no name it is the lead or, while that is away, whoever can do the work."""
     if name and (agent := find(tx, project, name)):
         return agent
     agents = team(tx, project)
@@ -81,7 +83,35 @@ def named(tx: Tx, project: str, name: str | None) -> Agent:
     if name:
         names = ", ".join(agent.name for agent in agents)
         raise CrewlineError(f'There is no agent "{one_line(name, 40)}". The agents are: {names}.')
-    return agents[0]
+    if (chosen := agents[0]).presence is Presence.OFFLINE:
+        return next(
+            (one for one in stand_ins(tx, project, chosen.name) if one.presence is not Presence.OFFLINE), chosen
+        )
+    return chosen
+
+
+def able(tx: Tx, project: str, name: str | None) -> Agent:
+    """As `named`, for giving it something."""
+    if (agent := named(tx, project, name)).held_offline:
+        raise CrewlineError(f"{agent.name} is offline ({agent.reason}). An owner brings it back with /online.")
+    return agent
+
+
+def lead(tx: Tx, project: str) -> Agent | None:
+    """It stays the lead when it is gone, until an owner chooses another."""
+    c = db.agents.c
+    chosen = (c.position == APPOINTED) | c.configured
+    return db.agents.first(tx, c.project == project, chosen, order=(c.position,))
+
+
+def appoint(tx: Tx, agent: Agent) -> None:
+    c = db.agents.c
+    for former in db.agents.all(tx, c.project == agent.project, c.position == APPOINTED):
+        names = list(configured(tx, agent.project))
+        db.agents.update(
+            tx, former, position=names.index(former.name) if former.name in names else AFTER_THE_CONFIGURED
+        )
+    db.agents.update(tx, agent, position=APPOINTED)
 
 
 def stand_ins(tx: Tx, project: str, name: str) -> list[Agent]:
@@ -110,6 +140,10 @@ def config_of(tx: Tx, project: str, name: str) -> "AgentConfig":
     return agent.model_copy(
         update={"model": model, "price": None, **(dict.fromkeys(("base_url", "api_key_env")) if elsewhere else {})}
     )
+
+
+def model_of(tx: Tx, agent: Agent) -> str:
+    return preferences.setting(tx, f"model:{agent.project}:{agent.name}", agent.model)
 
 
 def choose_model(tx: Tx, agent: Agent, model: str | None) -> None:

@@ -24,11 +24,12 @@ from orchestrator.ledger import (
 from orchestrator.ledger.presence import Caller
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import agent_name, checked
 from orchestrator.protocol.tags import Kind, Parsed, Tag
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Message, Task
-from orchestrator.store.states import ApprovalKind, Priority, RunState, Via
+from orchestrator.store.states import ApprovalKind, News, Priority, RunState, Via
 from orchestrator.store.tx import Tx
 
 MAX_MESSAGE = 100_000
@@ -56,7 +57,7 @@ class Heard:
 
 def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
     """The gateway has removed secrets. A tag that is refused changes nothing, and the message is kept all the same."""
-    caller = replace(caller, name=presence.checked_name(caller.name))
+    caller = replace(caller, name=checked(agent_name, caller.name))
     if not speech.text.strip() or len(speech.text) > MAX_MESSAGE:
         raise CrewlineError(f"A message has 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file.")
     if roster.is_outside(tx, caller.project, caller.name):
@@ -194,6 +195,7 @@ def _after_tags(tx: Tx, message: Message, made: list[Task]) -> Message:
     present = [one.name for one in rooms.members(tx, project, message.room)] if message.room != journal.DIRECT else []
     everyone = [one.name for one in roster.team(tx, project)] if message.room == journal.DIRECT else present
     hearers = [message.recipient] if message.recipient and (message.private or not present) else everyone
+    hearers = [name for name in hearers if not _gets_envelopes(tx, project, name)]
     outgoing = [(task, runs.attempt_at(tx, task)) for task in made if roster.is_outside(tx, project, task.assignee)]
     ready = [run for _, run in outgoing if run and run.state is RunState.READY and places.is_normal(tx, project)]
     if message.internal or len(ready) < len(outgoing):
@@ -202,9 +204,15 @@ def _after_tags(tx: Tx, message: Message, made: list[Task]) -> Message:
         task = runs.task_of(tx, run)
         if run.agent in hearers and not run.offered and offers.brief(tx, task) == f"[TASK:{task.name}] {task.text}":
             offers.offer(tx, run, said=True)
-    since = (c.project == project, c.id > message.id, c.sender == message.sender, c.type != offers.OFFER)
+    since = (c.project == project, c.id > message.id, c.sender == message.sender, c.type != News.TASK)
     db.messages.update_all(tx, *since, c.recipient.is_(None) | c.recipient.in_(hearers), internal=True)
     return message
+
+
+def _gets_envelopes(tx: Tx, project: str, name: str) -> bool:
+    """Its gateway has forms of its own for tasks and results, and fills them from the ledger's copy."""
+    agent = roster.find(tx, project, name)
+    return agent is not None and agent.via in (Via.FOLDER, Via.DISCORD)
 
 
 def _refuse(tx: Tx, caller: Caller, message: Message, problems: list[str]) -> None:

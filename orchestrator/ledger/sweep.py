@@ -34,7 +34,7 @@ def _on_task_deadline(tx: Tx, task: Task) -> None:
     at_work = db.runs.all(tx, c.state == RunState.RUNNING, c.agent == run.agent, c.project == run.project)
     kinds = [other.kind for other in at_work]
     busy = RunKind.ANSWER in kinds or kinds.count(RunKind.TASK) >= leases.task_slots(tx, run.agent)
-    since = tx.now if busy else roster.named(tx, run.project, run.agent).free_since
+    since = tx.now if busy or leases.is_held_back(tx, run) else roster.named(tx, run.project, run.agent).free_since
     if since + timeout > tx.now:  # queueing behind other work is not the agent's fault
         db.tasks.update(tx, task, deadline=since + timeout)
         return None

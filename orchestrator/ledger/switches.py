@@ -16,13 +16,20 @@ from orchestrator.ledger import (
     schedules,
     tasks,
 )
+from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Place
-from orchestrator.store.states import AgentKind, Mode, RunKind, RunState, TaskState, Wait
+from orchestrator.store.states import AgentKind, Mode, Priority, RunKind, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 STRICTNESS = (Mode.NORMAL, Mode.READONLY, Mode.PAUSED)
 VERBS = {Mode.NORMAL: "resumes", Mode.READONLY: "allows only reading in", Mode.PAUSED: "pauses"}
+
+ICONS = {Mode.NORMAL: "▶️", Mode.READONLY: "👁", Mode.PAUSED: "⏸"}
+ANSWERS = {
+    Mode.NORMAL: "▶️ Resumed.",
+    Mode.READONLY: "👁 Read-only: no new tasks, file writes, commands or payments until you send /resume.",
+    Mode.PAUSED: "⏸ Paused. Nothing starts until you send /resume.",
+}
 
 
 @dataclass(frozen=True)
@@ -41,24 +48,46 @@ def state(tx: Tx, project: str | None) -> Switch:
     return Switch(places.project(tx, project).mode if project else Mode.NORMAL)
 
 
-def turn(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "") -> bool:
-    """While paused nothing starts and no timeout runs. What is in flight ends its step and is then given back.
-
-    Returns whether the switch moved.
-    """
-    if state(tx, project).mode is mode:
-        return False
-    for one in db.projects.all(tx):  # from here on a project's mode may no longer be its own
+def turn(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", *, tell: bool = True) -> None:
+    """While paused nothing starts and no timeout runs. What is in flight ends its step and is then given back."""
+    moved, projects = state(tx, project).mode is not mode, db.projects.all(tx)
+    for one in projects:  # from here on a project's mode may no longer be its own
         _save(tx, one.name, state(tx, one.name))
-    _save(tx, project, Switch(mode, by, tx.now.isoformat(timespec="seconds"), reason))
-    place = places.home(tx, project or places.DEFAULT_PROJECT)
-    journal.record(tx, place, "switch", f"{by} {VERBS[mode]} all work", reason)
+    _save(tx, project, Switch(mode, by, tx.now.isoformat(), one_line(reason)))
     _apply(tx)
-    return True
+    if moved:
+        what = f"the project {project}" if project and len(projects) > 1 else "all work"
+        place, news = places.home(tx, project or places.DEFAULT_PROJECT), f"{ICONS[mode]} {by} {VERBS[mode]} {what}"
+        journal.record(tx, place, "switch", news, one_line(reason), tell=Priority.ANSWER if tell else None)
 
 
-def set_mode(tx: Tx, place: Place, mode: Mode, by: str) -> None:
-    turn(tx, place.project, mode, by)
+def command(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", *, tell: bool = True) -> str:
+    """Someone's order, and the answer to it. To those who have one project, its switch and the other are one."""
+    projects = [one.name for one in db.projects.all(tx)]
+    if len(projects) == 1:
+        project = project or projects[0]
+        if STRICTNESS.index(state(tx, None).mode) > STRICTNESS.index(mode):
+            turn(tx, None, Mode.NORMAL, by, reason, tell=False)
+    turn(tx, project, mode, by, reason, tell=tell)
+    if len(projects) == 1:
+        return ANSWERS[mode]
+    lines = [f"{one.name}: {describe(tx, one.name)}" for one in db.projects.all(tx)]
+    return "\n".join([*lines, 'Add a project\'s name to the command, or "all" for the switch over all of them.'])
+
+
+def is_looser(tx: Tx, project: str | None, mode: Mode) -> bool:
+    """Anyone who may give work may stop it, but only an owner lets it go on."""
+    modes = [state(tx, None).mode, *(one.mode for one in db.projects.all(tx) if project in (None, one.name))]
+    return any(STRICTNESS.index(mode) < STRICTNESS.index(now) for now in modes) or mode is Mode.NORMAL
+
+
+def describe(tx: Tx, project: str) -> str:
+    mode, own = places.project(tx, project).mode, state(tx, project)
+    if mode is Mode.NORMAL:
+        return f"{ICONS[mode]} on"
+    cause = own if own.mode is mode else state(tx, None)
+    details = [cause.by and f"by {cause.by}", cause.reason, "" if cause is own else "with all projects"]
+    return ", ".join(filter(None, [f"{ICONS[mode]} {'paused' if mode is Mode.PAUSED else 'read-only'}", *details]))
 
 
 def add_project(tx: Tx, name: str, mode: Mode = Mode.NORMAL) -> None:
@@ -71,7 +100,11 @@ def add_project(tx: Tx, name: str, mode: Mode = Mode.NORMAL) -> None:
 
 def configured(tx: Tx) -> list[str]:
     named = [agent.project for agent in tx.config.agents.values()]
-    return list(dict.fromkeys([places.DEFAULT_PROJECT, tx.config.bridge.project, *named]))
+    return list(
+        dict.fromkeys(
+            [places.DEFAULT_PROJECT, *tx.config.projects, tx.config.bridge.project, tx.config.network.project, *named]
+        )
+    )
 
 
 def add_configured(tx: Tx) -> None:
@@ -88,7 +121,7 @@ def _apply(tx: Tx) -> None:
         mode = max(state(tx, None).mode, state(tx, project.name).mode, key=STRICTNESS.index)
         if mode is not project.mode:
             db.projects.update(tx, project, mode=mode)
-            if project.mode is Mode.PAUSED:
+            if project.mode is not Mode.NORMAL:
                 _restart_clocks(tx, project.name)
 
 
@@ -117,6 +150,9 @@ def _start_project(tx: Tx, project: str) -> None:
     ]
     for agent in gone:
         db.agents.update(tx, agent, active=False)
+    db.agents.update_all(tx, db.agents.c.project == project, db.agents.c.name.not_in(list(ours)), configured=False)
+    for agent in gone:  # taking it out of the settings is the owner's own word on the lead
+        db.agents.update(tx, agent, position=roster.AFTER_THE_CONFIGURED)
     for agent in gone:
         presence.hand_over(tx, agent)
     outside = [agent.name for agent in roster.team(tx, project) if agent.kind is AgentKind.EXTERNAL]

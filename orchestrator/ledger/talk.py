@@ -11,6 +11,7 @@ from orchestrator.store.schema import Agent, Message, Place, Run
 from orchestrator.store.states import AgentKind, ApprovalKind, Priority, RunKind, RunState
 from orchestrator.store.tx import Tx
 
+NOTICE = "notice"  # a type of message that needs no answer
 MENTION = re.compile(r"(?<![\w.])@([\w-]{1,32})")
 NAG = re.compile(r"\W{0,5}follow-?up:", re.IGNORECASE)
 REPEATS_WITHIN = timedelta(hours=1)
@@ -22,7 +23,7 @@ MAX_PROMPT = 100_000
 def pass_on(tx: Tx, message: Message, *, answer: bool = True) -> None:
     if message.recipient != journal.OWNER and answer and not _answers_question(tx, message):
         for agent in _addressed(tx, message):
-            if not _is_noise(tx, message):
+            if message.type != NOTICE and not _is_noise(tx, message):
                 _start_turn(tx, message, agent)
     show(tx, message)
 
@@ -97,7 +98,7 @@ def _answers_question(tx: Tx, message: Message) -> bool:
 
 def _addressed(tx: Tx, message: Message) -> list[Agent]:
     names = [message.recipient] if message.recipient else MENTION.findall(message.text.lower())
-    team = roster.team(tx, message.project) if names else []
+    team = [one for one in roster.team(tx, message.project) if not one.held_offline] if names else []
     return [
         one for one in team if one.name in names and one.name != message.sender and one.kind is not AgentKind.EXTERNAL
     ]

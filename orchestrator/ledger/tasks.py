@@ -14,7 +14,7 @@ from orchestrator.protocol.options import split_options
 from orchestrator.protocol.text import as_name, clip, fold, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Place, Run, Task
-from orchestrator.store.states import AgentKind, ApprovalKind, Priority, RunKind, RunState, TaskState, View, Wait
+from orchestrator.store.states import AgentKind, ApprovalKind, News, Priority, RunKind, RunState, TaskState, View, Wait
 from orchestrator.store.tx import Tx
 
 OPEN = dependencies.OPEN
@@ -49,7 +49,7 @@ def create(tx: Tx, place: Place, order: Order, requester: str = journal.OWNER, *
     if len(text) > MAX_TEXT:
         raise CrewlineError(f"A task's text is at most {MAX_TEXT:,} characters. Put the rest in a workspace file.")
     places.require_writable(tx, place.project, "no new task is taken")
-    agent = roster.named(tx, place.project, order.to)
+    agent = roster.able(tx, place.project, order.to)
     name = _free_name(tx, place.project, order)
     needs = [find(tx, place.project, needed) for needed in order.after]
     links |= _checks(tx, agent, order)
@@ -60,7 +60,8 @@ def create(tx: Tx, place: Place, order: Order, requester: str = journal.OWNER, *
     dependencies.add(tx, task, needs)
     journal.record(tx, task, "created", f"{requester} gives {name} to {agent.name}", clip(text, 500))
     others = "" if order.to else ", ".join(other.name for other in roster.stand_ins(tx, place.project, agent.name))
-    remark = others and f"No agent was named, so it went to the lead, {agent.name}. The others are: {others}."
+    whom = "the lead, " if others and roster.lead(tx, place.project) == agent else ""
+    remark = others and f"No agent was named, so it went to {whom}{agent.name}. The others are: {others}."
     quiet = db.tasks.get(tx, task.root).quiet
     if not quiet and not (task.parent_id and preferences.verbosity(tx, task.project) is Verbosity.LOW):
         outbox.add_card(tx, View.TASK, task, Priority.ROUTINE, remark=remark)
@@ -109,11 +110,11 @@ def cancel(tx: Tx, task: Task, by: str) -> Task:
 
 
 def find(tx: Tx, project: str, name: str) -> Task:
-    """By name, the open one first, or by number."""
-    c, name = db.tasks.c, name.strip().removeprefix("#")
+    """By name, the open one first, or by number. With a "#" before it, the number comes first."""
+    c, numbered, name = db.tasks.c, name.strip().startswith("#"), name.strip().removeprefix("#")
     task = by_name(tx, project, name)
-    if task is None and name.isascii() and name.isdecimal() and len(name) < 19:
-        task = db.tasks.first(tx, c.project == project, c.id == int(name))
+    if (task is None or numbered) and name.isascii() and name.isdecimal() and len(name) < 19:
+        task = db.tasks.first(tx, c.project == project, c.id == int(name)) or task
     if task is None:
         names = ", ".join(task.name for task in db.tasks.latest(tx, 10, c.project == project, OPEN))
         hint = f"Open now: {names}." if names else "No task is open."
@@ -188,7 +189,7 @@ def _close(tx: Tx, task: Task, state: TaskState, **changes: Any) -> Task:
 def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
     """Tell whoever asked how a task ended: its parent, or else the conversation that it came from."""
     told = task.handed_by or (None if task.parent_id else task.requester)
-    journal.say_on(tx, task, sender, text, to=told, internal=told is None)
+    journal.say_on(tx, task, sender, text, to=told, internal=told is None, type=_ending(task))
     _tell_outsiders(tx, task, sender, text, besides={sender, told})
     for waiting in dependencies.needing(tx, task):
         if waiting.state is TaskState.TASK and waiting.waiting_on is Wait.TASKS:
@@ -198,7 +199,7 @@ def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
             journal.say(tx, task.project, journal.chat_room(task.place_id), sender, clip(text, 2000), internal=True)
         return
     parent = db.tasks.get(tx, task.parent_id)
-    journal.say_on(tx, parent, sender, text, to=parent.assignee)
+    journal.say_on(tx, parent, sender, text, to=parent.assignee, type=_ending(task), task_id=task.id)
     if parent.waiting_on is Wait.TASKS and not open_subtasks(tx, parent) and (run := runs.attempt_at(tx, parent)):
         runs.requeue(tx, run)
 
@@ -210,7 +211,11 @@ def _tell_outsiders(tx: Tx, task: Task, sender: str, text: str, besides: set[str
         names.add(task.assignee)
     for name in sorted(names - besides):
         if roster.is_outside(tx, task.project, name):
-            journal.say(tx, task.project, journal.DIRECT, sender, text, to=name, task_id=task.id)
+            journal.say(tx, task.project, journal.DIRECT, sender, text, to=name, task_id=task.id, type=_ending(task))
+
+
+def _ending(task: Task) -> News:
+    return News.DONE if task.state is TaskState.DONE else News.CANCELLED
 
 
 def _is_silent(task: Task) -> bool:

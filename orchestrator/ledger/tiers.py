@@ -43,8 +43,10 @@ def rule(tx: Tx, request: Approval) -> Ruling:
     running = "It is" if total == request.amount else f"It brings this job's total to {dollars(total)}, which is"
     if total > money.owner_above:
         return Ruling(3, f"{running} over {dollars(money.owner_above)}.")
-    if unattended_today(tx, request.project, others) + request.amount > money.daily_unattended:
-        return Ruling(3, f"It would take today's spending without you past {dollars(money.daily_unattended)}.")
+    if unattended_today(tx, request.project, others) + request.amount > (
+        most := tx.config.daily_unattended(request.project)
+    ):
+        return Ruling(3, f"It would take today's spending without you past {dollars(most)}.")
     if total >= money.peer_from:
         return Ruling(2, f"{running} {dollars(money.peer_from)} or more.")
     return Ruling(1)

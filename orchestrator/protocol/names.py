@@ -2,6 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
+
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
 
 DEFAULT_PROJECT = "default"
 RESERVED_NAMES = ("owner", "member", "crewline", "schedule", "system")
@@ -27,3 +31,11 @@ def place_name(text: str) -> str:
     if not re.fullmatch(r"[^\W_](?:[\w.-]{0,62}[\w-])?", name := lower(text)):
         raise ValueError('is not a usable name: use 1 to 64 letters, digits, ".", "-" and "_", starting with no mark')
     return name
+
+
+def checked(kind: Callable[[str], str], text: str) -> str:
+    """For a name that comes from anywhere but the settings."""
+    try:
+        return kind(text)
+    except ValueError as error:
+        raise CrewlineError(f'"{one_line(text, 64)}" {error}.') from None

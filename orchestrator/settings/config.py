@@ -173,6 +173,14 @@ class BudgetConfig(Section):
     task_tokens: Count = 1_000_000
 
 
+class ProjectConfig(Section):
+    chat: int | None = None  # with only a topic, it is the home group
+    topic: Count | None = None
+    daily_budget: Micros | None = None
+    task_budget: Micros | None = None
+    daily_unattended: Cents | None = None
+
+
 class ScheduleConfig(Section):
     min_interval: Duration = timedelta(minutes=1)
     max_per_day: Count = 300  # runs of one schedule
@@ -194,6 +202,7 @@ class TelegramConfig(Section):
 class Config(Section):
     timezone: str = "UTC"
     agents: dict[str, AgentConfig] = {}  # names are lower case; the first agent is the lead
+    projects: dict[Annotated[str, AfterValidator(place_name)], ProjectConfig] = {}
     tasks: TaskConfig = TaskConfig()
     money: MoneyConfig = MoneyConfig()
     approvals: ApprovalConfig = ApprovalConfig()
@@ -212,6 +221,24 @@ class Config(Section):
     discord: DiscordConfig = DiscordConfig()
     retention: RetentionConfig = RetentionConfig()
     workspace: WorkspaceConfig = WorkspaceConfig()
+
+    def budget_of(self, project: str, name: str) -> int:
+        """One of the settings under [budget], unless the project has its own."""
+        own = getattr(self.projects.get(project), f"{name}_budget", None)
+        return int(getattr(self.budget, name) if own is None else own)
+
+    def daily_unattended(self, project: str) -> int:
+        own = getattr(self.projects.get(project), "daily_unattended", None)
+        return int(self.money.daily_unattended if own is None else own)
+
+    @field_validator("projects")
+    @classmethod
+    def _one_project_in_each_chat(cls, projects: dict[str, ProjectConfig]) -> dict[str, ProjectConfig]:
+        taken: dict[tuple[int | None, int | None], str] = {}
+        for name, one in projects.items():
+            if (one.chat or one.topic) and (other := taken.setdefault((one.chat, one.topic), name)) != name:
+                raise ValueError(f".{name} has the chat and topic of {other}: give each project its own")
+        return projects
 
     @field_validator("timezone")
     @classmethod
@@ -240,6 +267,8 @@ class Config(Section):
                 if other is not None and other not in agents:
                     known = f"the agents are {listed(agents)}" if len(agents) > 1 else "there is no other agent"
                     raise ValueError(f".{name}.{key} {wrong(other, known)}")
+                if other is not None and agents[other].project != agent.project:
+                    raise ValueError(f".{name}.{key} {wrong(other, 'that agent is in another project')}")
         return agents
 
     @model_validator(mode="wrap")
@@ -261,6 +290,6 @@ def _first_fault(error: ValidationError) -> str:
         reason = f"must be {expected}"
     else:
         reason = fault["msg"].replace("Input should", "must")
-    path = ".".join(map(str, fault["loc"]))
+    path = ".".join(str(part) for part in fault["loc"] if part != "[key]")
     line = (path + reason if reason.startswith(".") else f"{path} {reason}").lstrip(".")
     return one_line(line if line.endswith("?") else f"{line}.", 400)

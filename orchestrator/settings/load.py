@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 from tzlocal import get_localzone_name
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import DEFAULT_PROJECT
+from orchestrator.protocol.names import DEFAULT_PROJECT, place_name
 from orchestrator.protocol.text import Redactor, one_line
 from orchestrator.settings import secrets
 from orchestrator.settings.config import (
@@ -61,14 +61,15 @@ class Settings:
     agents_from_file: bool = False
     telegram: TelegramSettings | None = None
     port: int = DEFAULT_PORT
+    project: str = DEFAULT_PROJECT  # that a command acts on, or that a run belongs to
 
     @property
     def workspace(self) -> Path:
-        return self.home / "workspace"
-
-    def workspace_of(self, project: str) -> Path:
         """Further projects lie beside the first one's workspace, not in it, so that its agents cannot read them."""
-        return self.workspace if project == DEFAULT_PROJECT else self.home / "workspaces" / project
+        return self.home / "workspace" if self.project == DEFAULT_PROJECT else self.home / "workspaces" / self.project
+
+    def of(self, project: str) -> "Settings":
+        return self if project == self.project else replace(self, project=project)
 
     @cached_property
     def redact(self) -> Redactor:
@@ -109,7 +110,8 @@ def load(environ: Mapping[str, str] | None = None, faults: list[str] | None = No
     part(lambda: _check_spelling(saved, env, source), None)
     config, agents_from_file = part(lambda: _config(source, env, user_home), (Config(), False))
     telegram, port = part(lambda: _telegram(env), None), part(lambda: _port(env), DEFAULT_PORT)
-    return Settings(sources.home, config, env, sources.database_url(env), agents_from_file, telegram, port)
+    project = part(lambda: _variable(env, "CREWLINE_PROJECT", place_name), None) or DEFAULT_PROJECT
+    return Settings(sources.home, config, env, sources.database_url(env), agents_from_file, telegram, port, project)
 
 
 def _config(source: str, env: Mapping[str, str], user_home: str) -> tuple[Config, bool]:
@@ -149,12 +151,15 @@ def _expand_paths(config: Config, user_home: str) -> Config:
         return section.model_copy(update={"command": command})
 
     root = config.folder.root and expand(config.folder.root, user_home)
+    paths = {
+        name: path and expand(path, user_home) for name, path in config.network if name in ("repo_url", "local_path")
+    }
     folder = config.folder.model_copy(update={"root": root})
     agents = {name: expanded(agent) for name, agent in config.agents.items()}
     shell = config.shell.model_copy(update={"read_only": tuple(expand(p, user_home) for p in config.shell.read_only)})
     servers = {name: expanded(server) for name, server in config.mcp.items()}
     changed = {"mcp": servers, "agents": agents, "money": expanded(config.money), "folder": folder, "shell": shell}
-    return config.model_copy(update=changed)
+    return config.model_copy(update=changed | {"network": config.network.model_copy(update=paths)})
 
 
 def _machine_zone(env: Mapping[str, str]) -> str:

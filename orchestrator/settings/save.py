@@ -25,14 +25,20 @@ def save_variable(home: Path, name: str, value: str) -> None:
 
 
 def add_agents(home: Path, agents: Mapping[str, Mapping[str, object]]) -> None:
+    add_tables(home, {f"agents.{name}": table for name, table in agents.items()})
+
+
+def add_tables(home: Path, tables: Mapping[str, Mapping[str, object]]) -> None:
     text = _lines(home / "crewline.toml")
-    for name, table in agents.items():
-        text += f"\n[agents.{name}]\n"
+    for name, table in tables.items():
+        text += f"\n[{name}]\n"
         text += "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items())
     try:
         tomllib.loads(text.replace("\xa0", " "))
     except tomllib.TOMLDecodeError:
-        raise CrewlineError("crewline.toml cannot take another agent: write each under [agents.NAME].") from None
+        raise CrewlineError(
+            f"crewline.toml cannot take [{next(iter(tables))}] as it stands. Edit it by hand."
+        ) from None
     _write(home / "crewline.toml", text.lstrip("\n"))
 
 

@@ -34,6 +34,19 @@ class Via(StrEnum):
     IMPORT = auto()
 
 
+class News(StrEnum):
+    """The type of a message that the ledger wrote about a task. On a message with a `via`, it is only a claim."""
+
+    TASK = auto()  # an offer to an outside agent
+    ACK = auto()
+    STATUS = auto()
+    QUESTION = auto()
+    DONE = auto()
+    BLOCKED = auto()
+    CANCELLED = auto()
+    WITHDRAWN = auto()  # another agent has the task now
+
+
 class TaskState(StrEnum):
     TASK = "TASK"
     ACK = "ACK"

@@ -9,8 +9,9 @@ from orchestrator.agents import transcript
 from orchestrator.agents.providers.base import ToolResult
 from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Shown, Tool, Use
 from orchestrator.agents.tools.output import MAX_RESULT, fitted
+from orchestrator.agents.tools.permission import permission
 from orchestrator.agents.transcript import Pending
-from orchestrator.ledger import approvals, gate, payments, runs
+from orchestrator.ledger import approvals, gate, payments, places, runs
 from orchestrator.ledger.gate import Action, Go, Spend, Told, Waiting
 from orchestrator.protocol.amounts import parse_amount
 from orchestrator.protocol.errors import CrewlineError
@@ -19,6 +20,8 @@ from orchestrator.settings.config import ToolConfig
 from orchestrator.settings.tools import server_of, stand_in_name
 from orchestrator.store.states import Payer, PaymentState
 from orchestrator.store.tx import Tx
+
+CHANGING = ("write_file", permission.spec.name)  # safe to repeat, yet not mere reading
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +89,8 @@ def _admit(tx: Tx, use: Use, pending: Pending, tool: Tool, arguments: Arguments,
     """Everything that comes before a tool runs. None if there is nothing left to run."""
     job = use.job
     run = runs.proceed(tx, job.claim)
+    if not (pending.started or spend) and (not tool.repeatable or tool.spec.name in CHANGING):
+        places.require_writable(tx, run.project, "no file is written and no command runs")
     verdict: Go | Told | Waiting = Go()
     if spend:
         verdict = gate.spend(tx, job.claim, pending.key, spend)

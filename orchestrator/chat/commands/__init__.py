@@ -12,7 +12,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.store.tx import Tx
 
 GROUPS = (work.group, money.group, scheduling.group, team.group, control.group)
-FOR_MEMBERS = ("task", "status", "tasks", "schedules", "help")
+FOR_MEMBERS = ("task", "status", "tasks", "schedules", "agents", "help")
 
 
 @control.group.command("/help", "This list")

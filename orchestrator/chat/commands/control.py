@@ -4,13 +4,16 @@ import re
 from datetime import time
 from zoneinfo import available_timezones
 
-from orchestrator.chat.commands.base import Group
+from orchestrator.chat.card import Card
+from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger import conversation, preferences, schedules, switches
+from orchestrator.ledger import conversation, places, preferences, schedules, switches
 from orchestrator.ledger.preferences import Verbosity
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import as_name
 from orchestrator.protocol.times import parse_clock
 from orchestrator.settings.config import Config
+from orchestrator.store import schema as db
 from orchestrator.store.states import Mode
 from orchestrator.store.tx import Tx
 
@@ -24,16 +27,43 @@ group = Group("Control")
 
 
 @group.command("/pause", "Start no model call, tool or payment")
-def _pause(tx: Tx, message: Incoming, _: str) -> str:
-    switches.set_mode(tx, message.place, Mode.PAUSED, message.sender.name)
-    return "⏸ Paused. Nothing starts until you send /resume."
+def _pause(tx: Tx, message: Incoming, text: str) -> str:
+    return _switch(tx, message, text, Mode.PAUSED)
 
 
-@group.command("/resume", "Go on after a pause")
-def _resume(tx: Tx, message: Incoming, _: str) -> str:
+@group.command("/readonly", "Allow only reading and answering")
+def _readonly(tx: Tx, message: Incoming, text: str) -> str:
+    return _switch(tx, message, text, Mode.READONLY)
+
+
+@group.command("/resume", "Go on after either")
+def _resume(tx: Tx, message: Incoming, text: str) -> str:
+    return _switch(tx, message, text, Mode.NORMAL)
+
+
+def _switch(tx: Tx, message: Incoming, text: str, mode: Mode) -> str:
+    """Words that name no project are the reason, so that "/pause now!" still pauses."""
+    word, rest = first_word(text)
+    named = (word := as_name(word)) == "all" or word in [one.name for one in db.projects.all(tx)]
+    project = (None if word == "all" else word) if named else message.place.project
+    if switches.is_looser(tx, project, mode):
+        message.sender.require_owner()
+        if word and not named and db.projects.count(tx) > 1:
+            places.known(tx, word)
+    return switches.command(tx, project, mode, message.sender.name, rest if named else text, tell=False)
+
+
+@group.command("/project [name]", "With several teams: list them, or give this chat or topic to one")
+def _project(tx: Tx, message: Incoming, text: str) -> Card | str:
+    if not text:
+        lines = [
+            f"{one.name}{' (here)' * (one.name == message.place.project)}: {switches.describe(tx, one.name)}"
+            for one in db.projects.all(tx)
+        ]
+        return Card("Projects", "\n".join(lines))
     message.sender.require_owner()
-    switches.set_mode(tx, message.place, Mode.NORMAL, message.sender.name)
-    return "▶️ Resumed."
+    places.bind(tx, name := as_name(text), message.place)
+    return f"This {'topic' if message.place.topic else 'chat'} now belongs to the project {name}."
 
 
 @group.command("/new", "Start the conversation here afresh")

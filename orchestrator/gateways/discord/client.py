@@ -1,0 +1,178 @@
+"""The connection to Discord.
+
+An event only wakes the reader, which then asks for the history after its stored cursor. So a message that comes live
+and one that was missed take the same path, and each is taken once.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+
+import aiohttp
+import discord
+import yarl
+
+from orchestrator.gateways import dropped, network
+from orchestrator.gateways.discord import incoming, outgoing
+from orchestrator.gateways.network import sites
+from orchestrator.gateways.network.git import GitFault
+from orchestrator.ledger import faults, preferences
+from orchestrator.protocol import metaline
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
+from orchestrator.store.store import Store
+from orchestrator.store.tx import Tx
+
+STEP_SECONDS = 0.25
+LOOK_SECONDS = 60  # in case an event is lost
+PULL_SECONDS = 2  # between two pulls that messages prompt, so that a stranger cannot flood the remote
+RECONNECT_SECONDS = (1, 5, 15, 60)
+CURES = {
+    discord.LoginFailure: "Discord refuses DISCORD_BOT_TOKEN.",
+    discord.PrivilegedIntentsRequired: "Turn on the bot's Message Content Intent in Discord's developer portal.",
+}
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (discord.DiscordException, aiohttp.ClientError, TimeoutError) as error:
+        raise CrewlineError(CURES.get(type(error)) or one_line(str(error) or type(error).__name__)) from None  # type: ignore[call-overload]
+
+
+async def keep_connected(settings: Settings, store: Store) -> None:
+    discord.http.Route.BASE = settings.config.discord.api_url.rstrip("/")
+    discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
+    site = _Site(settings, store)
+    try:
+        await dropped.keep_up(store, "Discord", STEP_SECONDS, site.step)
+    finally:
+        await site.close()
+
+
+class _Site:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings, self._store = settings, store
+        self._client: discord.Client | None = None
+        self._listening: asyncio.Task[None] | None = None
+        self._watch = store.watch(db.messages, db.updates)
+        self._look_at = self._pulled_at = self._reassured_at = 0.0
+        self._failures = 0
+        self._unreadable: CrewlineError | None = None
+
+    async def step(self) -> None:
+        if self._failures:
+            await asyncio.sleep(RECONNECT_SECONDS[min(self._failures, len(RECONNECT_SECONDS)) - 1])
+            self._watch.ring()
+        self._failures += 1
+        with _explained():
+            client = await self._connected()
+            await dropped.each([partial(self._read, client), partial(self._send, client)])
+        self._failures = 0
+        if self._unreadable:
+            raise self._unreadable
+
+    async def close(self) -> None:
+        if self._listening:
+            self._listening.cancel()
+            await asyncio.gather(self._listening, return_exceptions=True)
+        if self._client:
+            await self._client.close()
+        self._client = self._listening = None
+
+    async def _connected(self) -> discord.Client:
+        if self._client and self._listening and not self._listening.done():
+            return self._client
+        ended = self._listening
+        await self.close()
+        if ended and not ended.cancelled():
+            ended.result()
+        intents = discord.Intents(guilds=True, guild_messages=True, message_content=True)
+        client = self._client = discord.Client(intents=intents, max_messages=None, guild_ready_timeout=0.1)
+
+        async def wake(*_: object) -> None:
+            self._look_at = 0
+
+        for event in ("on_message", "on_connect", "on_resumed"):
+            setattr(client, event, wake)
+        await client.login(self._settings.env["DISCORD_BOT_TOKEN"])
+        discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL((await client.http.get_bot_gateway())[1])
+        self._listening = asyncio.create_task(client.connect())
+        return client
+
+    async def _read(self, client: discord.Client) -> None:
+        if time.monotonic() < self._look_at:
+            return
+        self._look_at, self._unreadable = time.monotonic() + LOOK_SECONDS, None
+        for channel, cursor in (await self._store.read(_cursors)).items():
+            history = client.get_partial_messageable(int(channel)).history(limit=None, after=discord.Object(cursor))
+            try:
+                async for message in history:
+                    await self._take(client, channel, message)
+            except (discord.Forbidden, discord.NotFound) as error:
+                self._unreadable = CrewlineError(f"The bot cannot read the channel {channel} ({error.text}).")
+            except BaseException:
+                self._look_at = 0
+                raise
+
+    async def _take(self, client: discord.Client, channel: str, message: discord.Message) -> None:
+        assert client.user is not None
+        author, bot, content = str(message.author.id), str(client.user.id), self._settings.redact(message.content)
+        said = metaline.read(content)
+        newcomer = bot in said.mentions and said.meta and not await self._store.read(incoming.is_registered, author)
+        if author != bot and (newcomer or incoming.announced(content)):
+            await asyncio.sleep(self._pulled_at + PULL_SECONDS - time.monotonic())
+            with suppress(GitFault):  # the registry's own loop reports that
+                await asyncio.to_thread(network.sync, self._settings, self._store.database)
+            self._pulled_at = time.monotonic()
+        await self._store.write(_receive, channel, message.id, bot, author, content)
+
+    async def _send(self, client: discord.Client) -> None:
+        if time.monotonic() >= self._reassured_at + self._settings.config.network.timeout.total_seconds() / 3:
+            self._reassured_at = time.monotonic()
+            await self._store.write(outgoing.reassure)
+        while self._watch.take() and (posts := await self._store.read(outgoing.due)):
+            self._watch.ring()
+            await dropped.each(partial(self._post, client, post) for post in posts)
+
+    async def _post(self, client: discord.Client, post: outgoing.Post) -> None:
+        """Discord drops a message whose nonce it has seen in the last few minutes, which covers a retry."""
+        allowed = discord.AllowedMentions.none()
+        allowed.users = [discord.Object(int(user)) for user in post.pings]
+        for at, part in enumerate(post.parts):
+            if not post.channel:
+                raise CrewlineError("No agent in the registry has a discord_channel_id.")
+            with _explained():
+                await client.get_partial_messageable(int(post.channel)).send(
+                    self._settings.redact(part),
+                    allowed_mentions=allowed,
+                    nonce=dropped.digest(post.key, at)[:25],
+                    suppress_embeds=True,
+                )
+        await self._store.write(post.commit)
+
+
+def _cursors(tx: Tx) -> dict[str, int]:
+    """Reading starts from when this site first registered an agent."""
+    since = datetime.fromtimestamp(preferences.recall(tx, sites.SINCE, tx.now.timestamp()), UTC)
+    start, records = discord.utils.time_snowflake(since), sites.records(tx)
+    channels = [one.channel for one in records if one.channel] if any(one.ours for one in records) else []
+    return {channel: preferences.recall(tx, f"discord:read:{channel}", start) for channel in channels}
+
+
+def _receive(tx: Tx, channel: str, number: int, bot: str, author: str, content: str) -> None:
+    if number > preferences.recall(tx, f"discord:read:{channel}", 0):
+        preferences.keep(tx, f"discord:read:{channel}", number)
+        if author != bot:
+            faults.contained(
+                tx, f"Taking in Discord message {number}", partial(incoming.receive, tx, bot, author, content)
+            )

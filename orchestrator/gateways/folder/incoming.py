@@ -1,0 +1,110 @@
+"""Letters in our inboxes become ledger operations, and are then archived."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.gateways import dropped, envelopes
+from orchestrator.gateways.envelopes import Words
+from orchestrator.gateways.folder import people, threads
+from orchestrator.gateways.folder.layout import EXITED, OURS, Layout
+from orchestrator.ledger import journal, outside, places, receipts, roster
+from orchestrator.ledger.presence import Caller
+from orchestrator.protocol import letters
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.letters import Letter
+from orchestrator.protocol.names import agent_name, checked, lower
+from orchestrator.protocol.text import one_line
+from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Task
+from orchestrator.store.states import News, Priority, Via
+from orchestrator.store.store import Store
+from orchestrator.store.tx import Tx
+
+
+def waiting(layout: Layout, scanner: dropped.Scanner) -> list[tuple[str, Path]]:
+    found = [
+        (name, file)
+        for name, inbox in layout.inboxes().items()
+        if (inbox / OURS).exists()
+        for file in scanner.settled(inbox)
+        if file.path.name != EXITED and not file.path.name.lower().endswith(("-sent.md", "desktop.ini", "thumbs.db"))
+    ]
+    return [(name, file.path) for name, file in sorted(found, key=lambda one: (one[1].modified, one[1].path.name))]
+
+
+async def take(settings: Settings, store: Store, layout: Layout, inbox: str, path: Path) -> None:
+    named = letters.FILE_NAME.fullmatch(path.name)
+    with suppress(FileNotFoundError):
+        try:
+            letter = letters.read(settings.redact(await asyncio.to_thread(dropped.read, path)))
+            if named and lower(named[2]) != letter.sender:
+                raise CrewlineError(f'Its name says that it is from "{named[2]}", but its META says "{letter.sender}".')
+            await store.write(_receive, layout.project, inbox, letter)
+        except CrewlineError as error:
+            await asyncio.to_thread(dropped.set_aside, path, layout.path / dropped.SET_ASIDE, str(error))
+            news = settings.redact(f"{one_line(path.name, 80)} was set aside, and did nothing. {error}")
+            await store.write(_tell_sender, layout.project, lower(named[2]) if named else "", news)
+        else:
+            await asyncio.to_thread(layout.inbox, letter.sender)
+            await asyncio.to_thread(dropped.move, path, layout.archive(letter.id))
+
+
+def _tell_sender(tx: Tx, project: str, name: str, news: str) -> None:
+    if (agent := roster.find(tx, project, name)) and people.uses_files(agent):
+        envelopes.tell(tx, Caller(project, name, Via.FOLDER), f"{news} Send it again, under a new id.")
+    else:
+        headline, once = "⚠️ A file in the shared folder was set aside", f"set-aside:folder:{tx.now:%F %H}"
+        journal.record(tx, places.home(tx, project), "set-aside", headline, news, tell=Priority.ANSWER, once=once)
+
+
+def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
+    """A letter is known by all that it says, so two that share an id are both delivered, and a copy is not."""
+    to_all = letter.type == "broadcast"
+    key = dropped.digest("" if to_all else inbox, letter.id, letter.sender, letter.type, letter.reply_to, letter.text)
+    name, c = checked(agent_name, letter.sender), db.agents.c
+    if db.agents.count(tx, c.project == project, c.name == name, ~c.active):
+        raise CrewlineError(f"{name} has left the team. Deleting its {EXITED} brings it back.")
+    caller = Caller(project, people.admit(tx, project, name).name, Via.FOLDER)
+    if not (receipts.is_new(tx, f"folder:{project}", key) or letter.type == "ack"):  # each ack is a sign of life
+        return
+    try:
+        with tx.connection.begin_nested():
+            _act(tx, caller, None if to_all else inbox, letter)
+    except CrewlineError as error:
+        journal.record(tx, places.home(tx, project), "late", f"A {letter.type} from {name} changes nothing", str(error))
+        answer = envelopes.tell(tx, caller, f"Your {letter.type} {letter.id:04} had no effect. {error}")
+        threads.note_answer(tx, answer, letter, "result" if letter.type == "task" else "notice")
+    else:
+        if letter.type not in ("task", "ack", "broadcast"):  # a task is acknowledged when its agent starts it
+            threads.note_answer(tx, envelopes.tell(tx, caller, "Received."), letter, "ack")
+
+
+def _act(tx: Tx, caller: Caller, inbox: str | None, letter: Letter) -> None:
+    text, to = letter.text or letter.title, journal.OWNER if inbox == journal.CREWLINE else inbox
+    sent = threads.answered_by(tx, caller, letter)
+    task = db.tasks.first(tx, db.tasks.c.id == sent.task_id) if sent else _only_task(tx, caller, letter)
+    if letter.type == "task":
+        given = envelopes.give(tx, caller, letter.text, None if to == journal.OWNER else to, letter.text)
+        threads.note_task(tx, given, letter)
+    elif letter.type == "ack":
+        if task:
+            envelopes.report(tx, caller, News.ACK, task, "")
+        outside.arrive(tx, caller)
+    elif task and letter.type in ("reply", "result") and envelopes.wants_hint(tx, task, caller.name):
+        outside.hint(tx, caller, f"#{task.id}", text)
+    elif task and letter.type == "result" and (sent is None or sent.type == "task"):
+        kind = News.BLOCKED if letter.failed else News.DONE
+        envelopes.report(tx, caller, kind, task, letter.text, sent.fence if sent else None)
+    elif letter.type == "result" and sent is None:
+        raise CrewlineError("It answers no task that you were sent. Name the task's id in reply_to.")
+    else:
+        kind_of_words = Words.QUERY if letter.type == "query" else Words.NOTICE
+        threads.note_words(tx, envelopes.say(tx, caller, kind_of_words, text, to), letter)
+
+
+def _only_task(tx: Tx, caller: Caller, letter: Letter) -> Task | None:
+    """A result that names nothing is about the one task that its sender holds."""
+    held = outside.attempts(tx, outside.agent_of(tx, caller))
+    return db.tasks.get(tx, held[0].task_id or 0) if len(held) == 1 and letter.reply_to is None else None

@@ -1,0 +1,137 @@
+"""Keeps the roster and the inboxes alike. An inbox that is not ours is an agent that works only with files."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from orchestrator.gateways import dropped
+from orchestrator.gateways.folder.layout import ALIVE, EXITED, OURS, Layout
+from orchestrator.ledger import journal, places, presence, tokens
+from orchestrator.ledger.presence import Caller
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import RESERVED_NAMES
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent
+from orchestrator.store.states import AgentKind, Presence, Priority, Via
+from orchestrator.store.tx import Tx
+
+ALWAYS_OURS = (journal.OWNER, journal.CREWLINE)
+ALIVE_EVERY = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Inbox:
+    name: str
+    alive: datetime | None
+    exited: str | None  # the reason
+
+
+def look(layout: Layout) -> list[Inbox]:
+    """The inboxes that others read."""
+    found = []
+    for name, path in layout.inboxes().items():
+        if name not in RESERVED_NAMES and not (path / OURS).exists():
+            found.append(Inbox(name, modified(path / ALIVE), _farewell(path / EXITED)))
+    return found
+
+
+def modified(path: Path) -> datetime | None:
+    with suppress(FileNotFoundError):
+        return datetime.fromtimestamp(int(path.stat().st_mtime), UTC)
+    return None
+
+
+def _farewell(path: Path) -> str | None:
+    with suppress(FileNotFoundError, CrewlineError):
+        return one_line(" ".join(line for line in dropped.read(path)[:2000].split("\n") if not line.startswith("#")))
+    return "" if os.path.lexists(path) else None
+
+
+def everyone(tx: Tx, project: str) -> list[Agent]:
+    return db.agents.all(tx, db.agents.c.project == project)
+
+
+def uses_files(agent: Agent) -> bool:
+    return agent.kind is AgentKind.EXTERNAL and agent.via is Via.FOLDER
+
+
+def is_relayed(agent: Agent) -> bool:
+    """Crewline reads its inbox for it. An outside agent that has not yet shown its way in may still come by files."""
+    return agent.kind is not AgentKind.EXTERNAL or agent.via not in (None, Via.FOLDER)
+
+
+def admit(tx: Tx, project: str, name: str) -> Agent:
+    known = db.agents.first(tx, db.agents.c.project == project, db.agents.c.name == name, db.agents.c.active)
+    if known and (is_relayed(known) or tokens.has_token(tx, known)):
+        raise CrewlineError(f"{name} does not work through this folder, so no file can speak for it.")
+    return presence.register(tx, Caller(project, name, Via.FOLDER), address=name, timeout=tx.config.folder.timeout)
+
+
+def note(tx: Tx, project: str, inbox: Inbox) -> None:
+    known = db.agents.first(tx, db.agents.c.project == project, db.agents.c.name == inbox.name)
+    if known and (is_relayed(known) if known.active else known.address):
+        return  # it is ours, or an owner has removed it and its tombstone is yet to be written
+    if inbox.exited is not None:
+        if known and known.active:
+            presence.leave(tx, db.agents.update(tx, known, address=""), inbox.exited)
+        return
+    try:
+        with tx.connection.begin_nested():
+            agent = admit(tx, project, inbox.name)
+    except CrewlineError as error:
+        headline, once = f"⚠️ inbox-{one_line(inbox.name, 40)} in the shared folder is left out", f"inbox:{inbox.name}"
+        journal.record(tx, places.home(tx, project), "folder", headline, str(error), tell=Priority.ANSWER, once=once)
+        return
+    if inbox.alive and (at := min(inbox.alive, tx.now)) + presence.SILENCE > tx.now:
+        if agent.deadline is None or at + presence.SILENCE > agent.deadline:
+            agent = presence.seen(tx, agent, Presence.ONLINE)
+            db.agents.update(tx, agent, last_seen=at, deadline=agent.deadline and at + presence.SILENCE)
+    elif inbox.alive and agent.deadline is None and agent.presence is not Presence.OFFLINE:
+        presence.on_silence(tx, db.agents.update(tx, agent, last_seen=inbox.alive))
+
+
+def keep_inboxes(layout: Layout, agents: list[Agent], now: datetime) -> list[Agent]:
+    """Our agents get an inbox and signs of life. Returns the file-only agents that were just given a tombstone."""
+    inboxes, buried = layout.inboxes(), []
+    for name in ALWAYS_OURS:
+        _keep_alive(_claim(layout, inboxes, name), now, now)
+    for agent in agents:
+        if agent.active and is_relayed(agent):
+            (path := _claim(layout, inboxes, agent.name)).joinpath(EXITED).unlink(missing_ok=True)
+            seen = agent.last_seen if agent.kind is AgentKind.EXTERNAL else now
+            _keep_alive(path, None if agent.held_offline else seen, now)
+        elif (
+            not agent.active
+            and (path := inboxes.get(agent.name, Path())).name
+            and (agent.address or (path / OURS).exists())
+        ):
+            if not (path / EXITED).exists():
+                dropped.write(
+                    path / EXITED, f"# Exited\n\n{now:%F %R} UTC. {agent.reason or 'It is no longer on the team.'}\n"
+                )
+            buried += [agent] if uses_files(agent) else []
+    return buried
+
+
+def forget_addresses(tx: Tx, buried: list[Agent]) -> None:
+    """From now on, deleting EXITED.md brings the agent back."""
+    for agent in buried:
+        db.agents.update(tx, agent, address="")
+
+
+def _claim(layout: Layout, inboxes: dict[str, Path], name: str) -> Path:
+    if not ((path := inboxes.get(name) or layout.inbox(name)) / OURS).exists():
+        dropped.write(path / OURS, "Crewline reads this inbox.\n")
+    return path
+
+
+def _keep_alive(inbox: Path, seen: datetime | None, now: datetime) -> None:
+    if (
+        seen
+        and now - seen < presence.SILENCE
+        and ((written := modified(inbox / ALIVE)) is None or seen - written > ALIVE_EVERY)
+    ):
+        dropped.write(inbox / ALIVE, f"{seen.astimezone().isoformat(timespec='seconds')}\n")

@@ -1,0 +1,84 @@
+"""Keeps Crewline's part of STATE.md, PROGRESS.md, PARTICIPANTS.md, LEASES.md and CONTROLLER.md current."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from orchestrator.chat import listings, team
+from orchestrator.gateways import dropped
+from orchestrator.gateways.folder import outgoing, people
+from orchestrator.gateways.folder.layout import CONTROLLER, Layout
+from orchestrator.ledger import preferences, roster, runs, switches, tasks
+from orchestrator.protocol import boards
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.states import RunKind, RunState
+from orchestrator.store.tx import Tx
+
+LEASE = timedelta(hours=2)
+RENEWAL = timedelta(minutes=30)
+LISTED = 50
+
+
+@dataclass(frozen=True)
+class Status:
+    blocks: dict[str, str]
+    leases: list[boards.Lease]
+    controller: str
+
+
+def gather(tx: Tx, project: str) -> Status:
+    """Names and states only: a task's text and result may be private."""
+    t, r, zone = db.tasks.c, db.runs.c, preferences.zone(tx)
+    ours = {agent.name for agent in roster.team(tx, project) if people.is_relayed(agent)}
+    still_open = [
+        f"- {listings.task_line(task)}" for task in db.tasks.all(tx, t.project == project, tasks.OPEN, limit=LISTED)
+    ]
+    closed = [
+        f"- {task.closed_at.astimezone(zone):%F %R} {listings.task_line(task)}"
+        for task in db.tasks.latest(tx, LISTED, t.project == project)
+        if task.closed_at
+    ]
+    first = (outgoing.last_id(tx, project) or 0) // outgoing.BLOCK * outgoing.BLOCK
+    ids = f"They send with the ids {first}-{first + outgoing.BLOCK - 1}." if first else "They have not sent yet."
+    agents = [
+        f"- {one.name}{' (controller)' * one.lead}: {one.status}. {one_line(one.role)}".rstrip()
+        for one in team.entries(tx, project)
+        if one.name in ours
+    ]
+    leases = []
+    for run in db.runs.all(tx, r.state == RunState.RUNNING, r.project == project, r.kind == RunKind.TASK):
+        if run.agent in ours:
+            renewed = run.created_at + (tx.now - run.created_at) // RENEWAL * RENEWAL
+            times = (at.astimezone(zone).isoformat(timespec="seconds") for at in (run.created_at, renewed + LEASE))
+            leases.append(
+                boards.Lease(
+                    runs.task_of(tx, run).name, run.agent, next(times), next(times), "working", boards.OUR_HOST
+                )
+            )
+    blocks = {
+        "STATE.md": [f"Crewline: {switches.describe(tx, project)}", "", *(still_open or ["No task is open."])],
+        "PROGRESS.md": closed or ["No task has closed yet."],
+        "PARTICIPANTS.md": [f"Crewline's agents, with owner and crewline. {ids}", "", *agents],
+    }
+    lead = roster.lead(tx, project)
+    controller = f"{project}: {lead.name + ' (has left)' * (not lead.active) if lead else 'nobody'}"
+    return Status({name: "\n".join(lines) for name, lines in blocks.items()}, leases, controller)
+
+
+def write(layout: Layout, status: Status) -> None:
+    for name, body in status.blocks.items():
+        dropped.rewrite(layout.path / name, partial(boards.with_block, name="CREWLINE", body=body))
+    dropped.rewrite(layout.path / "LEASES.md", partial(boards.with_leases, ours=status.leases))
+    controller = partial(boards.with_block, name=f"CREWLINE {layout.project}", body=status.controller)
+    dropped.rewrite(layout.root / CONTROLLER, controller)
+
+
+def leases_of_others(layout: Layout) -> set[boards.Lease]:
+    with suppress(FileNotFoundError, CrewlineError):
+        return {
+            one for one in boards.read_leases(dropped.read(layout.path / "LEASES.md")) if one.host != boards.OUR_HOST
+        }
+    return set()

@@ -1,0 +1,79 @@
+"""Keeps each SWITCH.md and its switch in the ledger alike. Whichever changed wins, and if both did, the stricter."""
+
+import asyncio
+from dataclasses import astuple
+from pathlib import Path
+
+from orchestrator.gateways import dropped
+from orchestrator.ledger import preferences, switches
+from orchestrator.protocol import boards
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings.load import Settings
+from orchestrator.store.states import Mode
+from orchestrator.store.store import Store
+from orchestrator.store.tx import Tx
+
+WRITTEN = {Mode.NORMAL: "normal", Mode.READONLY: "readonly", Mode.PAUSED: "stopped"}
+MEANT = {written: mode for mode, written in WRITTEN.items()}
+UNREADABLE = "an unreadable SWITCH.md"
+SECOND_LOOK_SECONDS = 0.5  # an editor or a sync program may be in the middle of saving it
+
+
+def of_ledger(tx: Tx, project: str | None) -> boards.Switch:
+    state = switches.state(tx, project)
+    return boards.Switch(WRITTEN[state.mode], state.by, state.at, state.reason)
+
+
+def read(path: Path) -> boards.Switch:
+    try:
+        return boards.read_switch(dropped.read(path))
+    except FileNotFoundError:
+        return boards.Switch("stopped", UNREADABLE, reason="The file is missing.")
+    except CrewlineError as error:
+        return boards.Switch("stopped", UNREADABLE, reason=str(error))
+
+
+async def sync(settings: Settings, store: Store, path: Path, project: str | None) -> None:
+    if (found := await asyncio.to_thread(read, path)).by == UNREADABLE:
+        await asyncio.sleep(SECOND_LOOK_SECONDS)
+        found = await asyncio.to_thread(read, path)
+    key = f"folder:switch:{project or ''}"
+    if await store.read(_is_synced, key, project, found):
+        return
+    if wanted := await store.write(_reconcile, key, project, found, settings):
+        await asyncio.to_thread(_write, path, wanted)
+        if (found := await asyncio.to_thread(read, path)).mode == wanted.mode:
+            await store.write(_note, key, found, wanted)
+
+
+def _write(path: Path, wanted: boards.Switch) -> None:
+    try:
+        dropped.rewrite(path, lambda text: boards.with_switch(text, wanted))
+    except CrewlineError as error:
+        dropped.set_aside(path, path.parent / dropped.SET_ASIDE, str(error))
+        dropped.write(path, boards.with_switch("", wanted))
+
+
+def _is_synced(tx: Tx, key: str, project: str | None, found: boards.Switch) -> bool:
+    return bool(preferences.recall(tx, key, None) == [[*astuple(found)], [*astuple(of_ledger(tx, project))]])
+
+
+def _note(tx: Tx, key: str, found: boards.Switch, ours: boards.Switch) -> None:
+    preferences.keep(tx, key, [astuple(found), astuple(ours)])
+
+
+def _reconcile(tx: Tx, key: str, project: str | None, found: boards.Switch, settings: Settings) -> boards.Switch | None:
+    """Returns what is to be written to the file, if anything."""
+    ours, (was_found, was_ours) = of_ledger(tx, project), preferences.recall(tx, key, (None, None))
+    file_changed, ledger_changed = was_found != [*astuple(found)], was_ours != [*astuple(ours)]
+    stricter = boards.MODES.index(found.mode) > boards.MODES.index(ours.mode)
+    unreadable = found.by == UNREADABLE
+    if unreadable and ours.mode == found.mode and ours.by != UNREADABLE:
+        return ours  # or mending the file would end a pause that an owner ordered
+    if file_changed and (stricter or not ledger_changed) and (found.mode != ours.mode or ours.by == UNREADABLE):
+        by = UNREADABLE if unreadable else f"SWITCH.md ({found.by[:40] or 'unsigned'})"
+        switches.turn(tx, project, MEANT[found.mode], settings.redact(by), settings.redact(found.reason))
+    elif found.mode != ours.mode:
+        return ours
+    _note(tx, key, found, of_ledger(tx, project))
+    return None

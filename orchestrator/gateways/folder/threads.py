@@ -1,0 +1,50 @@
+"""Which letter answers which. The folder's ids are not the ledger's, so each link between the two leaves a receipt."""
+
+from dataclasses import asdict, dataclass
+
+from orchestrator.ledger import receipts
+from orchestrator.ledger.presence import Caller
+from orchestrator.protocol.letters import Letter
+from orchestrator.store.schema import Agent, Message, Task
+from orchestrator.store.tx import Tx
+
+SOURCE = "folder"
+
+
+@dataclass(frozen=True)
+class Sent:
+    type: str
+    task_id: int
+    fence: int | None
+
+
+def note_sent(tx: Tx, to: Agent, letter: Letter, sent: Sent) -> None:
+    if receipts.find(tx, SOURCE, key := f"sent:{to.project}:{to.name}:{letter.id}") is None:
+        receipts.keep(tx, SOURCE, key, asdict(sent))
+
+
+def answered_by(tx: Tx, caller: Caller, letter: Letter) -> Sent | None:
+    """A reply names the request's id, or reuses it. The sender is in the key, so another's equal id cannot match."""
+    number = letter.id if letter.reply_to is None else letter.reply_to
+    found = receipts.find(tx, SOURCE, f"sent:{caller.project}:{caller.name}:{number}")
+    return Sent(**found) if found else None
+
+
+def note_task(tx: Tx, task: Task, letter: Letter) -> None:
+    receipts.keep(tx, SOURCE, f"task:{task.id}", {"id": letter.id})
+
+
+def note_words(tx: Tx, message: Message, letter: Letter) -> None:
+    receipts.keep(tx, SOURCE, f"words:{message.id}", {"id": letter.id})
+
+
+def note_answer(tx: Tx, message: Message, letter: Letter, kind: str) -> None:
+    receipts.keep(tx, SOURCE, f"answer:{message.id}", {"id": letter.id, "type": kind})
+
+
+def request_of(tx: Tx, message: Message, task: Task | None) -> tuple[int | None, str | None]:
+    """The id of the letter that a message answers, and the type that the answer must have, if that is settled."""
+    keys = [f"answer:{message.id}", f"words:{message.reply_to}"]
+    keys += [f"task:{task.id}"] if task and task.requester == message.recipient else []
+    found = next(filter(None, (receipts.find(tx, SOURCE, key) for key in keys)), {})
+    return found.get("id"), found.get("type")

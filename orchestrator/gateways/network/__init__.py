@@ -1,0 +1,101 @@
+"""The Git registry, through which sites know of each other's agents.
+
+A change waits in the database until it is pushed, so a remote that is away delays it and stops nothing.
+"""
+
+import asyncio
+import time
+import uuid
+from dataclasses import asdict, dataclass, field
+
+from orchestrator.gateways import dropped
+from orchestrator.gateways.network import registry, sites
+from orchestrator.gateways.network.git import GitFault, Repository
+from orchestrator.gateways.network.registry import Change, Registry
+from orchestrator.ledger import inbox, journal, places
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings.load import Settings
+from orchestrator.store.database import Database
+from orchestrator.store.schema import Update
+from orchestrator.store.states import Priority
+from orchestrator.store.store import Store
+from orchestrator.store.tx import Tx
+
+CONSTITUTION = "AGENT_CONSTITUTION.md"
+MAX_CONSTITUTION = 20_000
+CHANGES, ANNOUNCEMENTS = "registry", "announcement"  # queues
+RECONCILE_SECONDS = 24 * 3600
+RETRY_SECONDS = 60
+
+
+@dataclass
+class Outcome:
+    registry: Registry
+    refusals: list[str] = field(default_factory=list)
+
+
+def queue(tx: Tx, kind: str, fields: dict[str, str]) -> None:
+    change = Change(kind, fields, registry.stamp(tx.now), str(uuid.uuid4()))
+    inbox.store(tx, CHANGES, {change.msg_id: asdict(change)})
+
+
+def sync(settings: Settings, database: Database) -> Outcome:
+    """Push the changes that wait, and bring the roster in line with the registry. This blocks."""
+    repository, refusals = Repository(settings), []
+    with repository.turn():
+        repository.fetch()
+        for waiting in database.read(inbox.unhandled, CHANGES):
+            try:
+                database.write(
+                    _pushed, waiting, _push(repository, Change(**waiting.body), database.read(sites.our_ids))
+                )
+            except GitFault:
+                raise
+            except CrewlineError as error:
+                refusals.append(str(error))
+                database.write(_refused, waiting, str(error))
+        found, rules = registry.read(repository.read(registry.FILE)), (repository.read(CONSTITUTION) or "").strip()
+        if len(rules) > MAX_CONSTITUTION:  # cutting it short would drop rules unnoticed
+            raise GitFault(
+                f"{CONSTITUTION} in the registry has {len(rules):,} characters. Shorten it to {MAX_CONSTITUTION:,}."
+            )
+        database.write(sites.reconcile, found, rules)
+        repository.update_working_tree()
+    return Outcome(found, refusals)
+
+
+def _push(repository: Repository, change: Change, ours: list[str]) -> Registry:
+    def edit() -> dict[str, str]:
+        before = registry.read(repository.read(registry.FILE))
+        after = registry.applied(before, change, ours=change.fields["agent_id"] in ours)
+        return {} if after is before else {registry.FILE: registry.written(after)}
+
+    if change.type != registry.SNAPSHOT:
+        repository.change(f"{change.type} {change.fields['agent_id']}", edit)
+    return registry.read(repository.read(registry.FILE))
+
+
+def _pushed(tx: Tx, waiting: Update, found: Registry) -> None:
+    change = Change(**waiting.body)
+    if inbox.take(tx, waiting):
+        if change.type == registry.REGISTER:
+            sites.claim(tx, change.fields["agent_id"])
+        inbox.store(tx, ANNOUNCEMENTS, {change.msg_id: registry.announcement(found, change)})
+
+
+def _refused(tx: Tx, waiting: Update, reason: str) -> None:
+    inbox.take(tx, waiting)
+    place = places.home(tx, tx.config.network.project)
+    journal.record(tx, place, "registry", "⚠️ The registry refused a change", reason, tell=Priority.ANSWER)
+
+
+async def run(settings: Settings, store: Store) -> None:
+    due = 0.0
+
+    async def step() -> None:
+        nonlocal due
+        if time.time() >= due or await store.read(inbox.unhandled, CHANGES):
+            await asyncio.to_thread(sync, settings, store.database)
+            due = time.time() + RECONCILE_SECONDS
+
+    await dropped.keep_up(store, "The Git registry", RETRY_SECONDS, step)

@@ -1,0 +1,121 @@
+"""The shared folder's other files: switches, leases, and our part of a file that others write to as well."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+
+YAML = re.compile(r"^ {0,3}``` *+ya?ml[ \t]*+\n", re.IGNORECASE | re.MULTILINE)
+SETTING = re.compile(r"^[ \t]*+(\w++)[ \t]*+[:：](.*)$", re.MULTILINE)
+TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+UNQUOTABLE = str.maketrans("", "", "`\"'”\\")
+MODES = ("normal", "readonly", "stopped")
+LEASES = "## 活跃租约"
+LEASE_HEAD = ["| task | holder | start | expiry | state | host |", "| --- | --- | --- | --- | --- | --- |"]
+OUR_HOST = "crewline"
+
+
+@dataclass(frozen=True)
+class Switch:
+    mode: str  # one of MODES; "stopped" also if it is not enabled
+    by: str = ""
+    at: str = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Lease:
+    task: str
+    holder: str
+    start: str
+    expiry: str
+    state: str
+    host: str
+
+    def has_expired(self, now: datetime, zone: tzinfo) -> bool:
+        with suppress(ValueError, OverflowError):
+            expiry = datetime.fromisoformat(self.expiry)
+            return self.state.lower() != "done" and (expiry if expiry.tzinfo else expiry.replace(tzinfo=zone)) < now
+        return False
+
+
+def _yaml_span(text: str) -> tuple[int, int] | None:
+    start = YAML.search(text)
+    return (start.end(), end) if start and (end := text.find("```", start.end())) >= 0 else None
+
+
+def read_switch(text: str) -> Switch:
+    if (span := _yaml_span(text)) is None:
+        raise CrewlineError("It has no yaml block.")
+    pairs = [
+        (key.lower(), _value(value)) for key, value in SETTING.findall(text[span[0] : span[1]].replace("\xa0", " "))
+    ]
+    values = dict(pairs)
+    if len({value for key, value in pairs if key == "enabled"}) != 1 or values["enabled"].lower() not in TRUTH:
+        raise CrewlineError('It needs one line "enabled: true" or "enabled: false".')
+    if (mode := re.sub("[-_ ]", "", values.get("mode", "").lower()) or "normal") not in MODES:
+        raise CrewlineError(f"Its mode must be one of {', '.join(MODES)}.")
+    mode = mode if TRUTH[values["enabled"].lower()] else "stopped"
+    return Switch(mode, *(one_line(values.get(key, "")) for key in ("updated_by", "updated_at", "reason")))
+
+
+def _value(written: str) -> str:
+    if (text := written.strip())[:1] in tuple("\"'“"):
+        return re.split("[\"'”]", text[1:])[0]
+    return f" {text}".partition(" #")[0].strip()
+
+
+def with_switch(text: str, switch: Switch) -> str:
+    """All but the first yaml block stays."""
+    words = {"updated_by": switch.by, "updated_at": switch.at, "reason": switch.reason}
+    block = f"enabled: {json.dumps(switch.mode != 'stopped')}\nmode: {switch.mode}\n"
+    block += "".join(f'{key}: "{one_line(value).translate(UNQUOTABLE)}"\n' for key, value in words.items())
+    if span := _yaml_span(text):
+        return text[: span[0]] + block + text[span[1] :]
+    return f"```yaml\n{block}```\n\n{text}"
+
+
+def _table(lines: list[str]) -> range | None:
+    """The lines of the table of leases. It is empty where the heading has no table yet."""
+    heading = next(
+        (at for at, line in enumerate(lines) if line.replace(" ", "").startswith(LEASES.replace(" ", ""))), None
+    )
+    if heading is None:
+        return None
+    start = next((at for at in range(heading + 1, len(lines)) if lines[at].lstrip()[:1] in ("|", "#")), len(lines))
+    return range(start, next((at for at in range(start, len(lines)) if lines[at].lstrip()[:1] != "|"), len(lines)))
+
+
+def _lease(line: str) -> Lease:
+    cells = [cell.strip(" `*") for cell in line.strip().strip("|").split("|")]
+    return Lease(*[*cells, *[""] * 6][:6])
+
+
+def read_leases(text: str) -> list[Lease]:
+    lines = text.split("\n")
+    return [lease for at in (_table(lines) or range(0))[2:] if (lease := _lease(lines[at])).holder.strip("-— ")]
+
+
+def with_leases(text: str, ours: list[Lease]) -> str:
+    """Our rows are those whose host is ours. All others stay."""
+    lines = text.split("\n")
+    if (table := _table(lines)) is None:
+        return with_leases(f"{text.rstrip()}\n\n{LEASES}\n\n".lstrip(), ours) if ours else text
+    kept = [lines[at] for at in table if _lease(lines[at]).host != OUR_HOST]
+    rows = [f"| {' | '.join(vars(lease).values())} |" for lease in ours]
+    lines[table.start : table.stop] = [*kept, *rows] if kept or not rows else [*LEASE_HEAD, *rows, ""]
+    return "\n".join(lines)
+
+
+def with_block(text: str, name: str, body: str) -> str:
+    """Our part of a file stands between two comments, and nothing outside them is touched."""
+    start, end = f"<!-- {name}:START -->", f"<!-- {name}:END -->"
+    block = f"{start}\n{body.strip().replace('<!--', '<!- -')}\n{end}"
+    before, found, rest = text.partition(start)
+    if not found:
+        return f"{text.rstrip()}\n\n{block}\n".lstrip()
+    return before + block + (rest.partition(end)[2] if end in rest else f"\n{rest}")
