@@ -26,7 +26,7 @@ def init(
     root: Annotated[Path | None, typer.Option(help="The folder. It is saved as folder.root.")] = None,
     agent: Annotated[str, typer.Option(help="Also make this file-only agent's inbox.")] = "",
 ) -> None:
-    """Lay out a project, or join one that is there, and print the line to paste into an agent. Nothing is overwritten."""
+    """Lay out a project, or join one without overwriting anything, and print the line to paste into an agent."""
     from orchestrator.gateways import folder
     from orchestrator.gateways.folder import layout, people, switch_files
 
@@ -50,10 +50,8 @@ def init(
     typer.echo(f"{where.path} is ready, with {len(made)} new files. Crewline must be restarted if folder.root is new.")
     if off:
         typer.echo(f"The project is off. Turn it on in its SWITCH.md, or with: crewline resume {name}")
-    typer.echo(
-        f"\nPaste this into the agent:\n\n  Your name is {agent or 'NAME'}. Read {where.path / layout.INSTRUCTIONS} and "
-        "follow it, now and every 15 minutes."
-    )
+    line = f"Your name is {agent or 'NAME'}. Read {where.path / layout.INSTRUCTIONS} and follow it"
+    typer.echo(f"\nPaste this into the agent:\n\n  {line}, now and every 15 minutes.")
 
 
 @app.command()

@@ -46,7 +46,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (discord.DiscordException, aiohttp.ClientError, TimeoutError) as error:
-        raise CrewlineError(CURES.get(type(error)) or one_line(str(error) or type(error).__name__)) from None  # type: ignore[call-overload]
+        raise CrewlineError(CURES.get(type(error)) or one_line(str(error) or type(error).__name__)) from None
 
 
 async def keep_connected(settings: Settings, store: Store) -> None:

@@ -51,8 +51,8 @@ def receive(tx: Tx, bot: str, author: str, content: str) -> None:
     if announcement := announced(content):
         if announcement["type"] == registry.REGISTER and ours:
             cited = re.sub(r"[^\w-]", "", str(announcement.get("msg_id")))[:64]
-            text = "\n".join(f"ACK {one.name} msg_id={cited}" for one in ours)
-            inbox.store(tx, ANNOUNCEMENTS, {f"ack:{cited}": {"text": text, "channel": theirs[0].channel}})
+            acks = "\n".join(f"ACK {one.name} msg_id={cited}" for one in ours)
+            inbox.store(tx, ANNOUNCEMENTS, {f"ack:{cited}": {"text": acks, "channel": theirs[0].channel}})
         return
     # One bot may speak for several agents. `from` and `to` choose among those, and among no others.
     sender = sites.agent_of(tx, _chosen(theirs, said.meta.get("from", "")) or theirs[0])

@@ -44,7 +44,8 @@ def _heartbeats(layout: Layout, now: datetime) -> Iterator[str]:
         if (alive := people.modified(inbox / ALIVE)) is None:
             yield f"missing: {inbox.name}/{ALIVE}"
         elif now - alive > presence.SILENCE:
-            yield f"stale heartbeat: {inbox.name}, {duration_text(timedelta(minutes=(now - alive) // timedelta(minutes=1)))} old"
+            age = timedelta(minutes=(now - alive) // timedelta(minutes=1))
+            yield f"stale heartbeat: {inbox.name}, {duration_text(age)} old"
 
 
 def _letters(layout: Layout) -> Iterator[str]:

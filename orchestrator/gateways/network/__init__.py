@@ -94,7 +94,8 @@ async def run(settings: Settings, store: Store) -> None:
 
     async def step() -> None:
         nonlocal due
-        if time.time() >= due or await store.read(inbox.unhandled, CHANGES):
+        waiting = await store.read(inbox.unhandled, CHANGES)
+        if waiting or time.time() >= due:
             await asyncio.to_thread(sync, settings, store.database)
             due = time.time() + RECONCILE_SECONDS
 

@@ -1,7 +1,8 @@
 """What other programs write to files."""
 
+from orchestrator.gateways.dropped import MAX_BYTES
 from orchestrator.gateways.logfile import CHUNK
-from orchestrator.protocol import chatlog
+from orchestrator.protocol import boards, chatlog, letters, metaline
 from tests.fuzz import Parser
 
 LOGS = (
@@ -16,4 +17,28 @@ def log(text):
             assert not entry.at or len(chatlog.split(chatlog.written(entry).encode(errors="replace"))) == 1
 
 
-PARSERS = [Parser("chat.log", log, LOGS, CHUNK)]
+LETTERS = (
+    "# TASK-0042\n## META\n- msg_id: 1042\n- from: Ann-Lee\n- to: jim\n- type: task\n\n## GOAL\nCount.\n## CONTEXT\nx",
+    "## META\n* **msg_id**： #7\n- from: 波 (desk)\n- type: result\n- reply_to: TASK-8000\n- status: failed\n---\nNo.",
+)
+SWITCHES = ('# On\n```yaml\nenabled: true # yes\nmode: "read-only"\nupdated_by: Ann\n```\n<!-- CREWLINE:START -->',)
+LEASES = (f"# Leases\n{boards.LEASES}\n| a | b |\n| --- |\n| 1 | Ann | 10:00 | 2027-01-05 12:00 | working | desk |\n",)
+POSTS = ("<@11> <@!22> Count.\n#meta task_id=tsk_1 type=TASK from=maya ref=a part=1/2", "```\nx\n`#meta a=b`\n```")
+
+
+def letter(text):
+    found = letters.read(text)
+    assert letters.read(letters.written(letters.Letter(1, "a", "b", "task", {"GOAL": found.text}), "")).sender == "a"
+
+
+def board(text):
+    boards.with_block(boards.with_leases(text, boards.read_leases(text)[:1]), "CREWLINE", text[:100])
+    boards.read_switch(text)
+
+
+PARSERS = [
+    Parser("chat.log", log, LOGS, CHUNK),
+    Parser("META", letter, LETTERS, MAX_BYTES),
+    Parser("SWITCH.md and LEASES.md", board, SWITCHES + LEASES, MAX_BYTES),
+    Parser("#meta", lambda text: metaline.read(text).part, POSTS, 4000),
+]
