@@ -1,6 +1,6 @@
 """One engine on one empty database, in a process of its own. It imports nothing that the peers' venv lacks.
 
-    python -m benchmarks.trial ENGINE URL IN_FLIGHT SECONDS
+python -m benchmarks.trial ENGINE URL IN_FLIGHT SECONDS
 """
 
 import asyncio

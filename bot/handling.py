@@ -61,7 +61,7 @@ class Handler:
         if not inbox.take(tx, stored):
             return None
         try:
-            with tx.connection.begin_nested():
+            with tx.savepoint():
                 update = Update.de_json(stored.body, self._bot)
                 if update.callback_query:
                     return self._press(tx, update.callback_query)

@@ -43,7 +43,9 @@ async def opened(url: str, in_flight: int) -> AsyncIterator[Engine]:
             savers = [await stack.enter_async_context(AsyncSqliteSaver.from_conn_string(path))] * in_flight
             await savers[0].conn.execute("PRAGMA synchronous=FULL")
         else:  # a saver runs one statement at a time, even over a pool, so each task in flight gets its own
-            savers = [await stack.enter_async_context(AsyncPostgresSaver.from_conn_string(url)) for _ in range(in_flight)]
+            savers = [
+                await stack.enter_async_context(AsyncPostgresSaver.from_conn_string(url)) for _ in range(in_flight)
+            ]
         await savers[0].setup()
         for saver in savers:
             free.put_nowait(builder.compile(checkpointer=saver))

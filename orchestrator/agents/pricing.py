@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import partial
 
 from orchestrator.agents.providers import search
-from orchestrator.agents.providers.base import PICTURE_TOKENS, Reply, Request, ToolResult, Turn, Usage
+from orchestrator.agents.providers.base import PICTURE_TOKENS, Reply, Request, ToolResult, ToolSpec, Turn, Usage
 from orchestrator.agents.providers.command import render, tokens_in
 from orchestrator.settings.config import AgentConfig, Price
 
@@ -24,6 +24,7 @@ Tariff = Callable[[Usage], Decimal]  # gives micro-dollars
 class Pricing:
     def __init__(self, agent: AgentConfig) -> None:
         self._agent = agent
+        self._tools: dict[str, tuple[ToolSpec, int]] = {}
         self._tariff = partial(_configured, agent.price) if agent.price else _listed(agent)
         self.known = self._tariff is not None or agent.preset == "claude-code"
 
@@ -42,7 +43,7 @@ class Pricing:
         if self._agent.command:
             return self._program_guess(request)
         tokens = REQUEST_OVERHEAD + _bound(request.system) + sum(map(_turn_bound, request.turns))
-        tokens += sum(_bound(tool.name, tool.description, json.dumps(dict(tool.parameters))) for tool in request.tools)
+        tokens += sum(map(self._tool_bound, request.tools))
         each = MINI_PICTURE_TOKENS if "gpt-4o-mini" in (self._agent.model or "") else PICTURE_TOKENS
         tokens += sum(each for turn in request.turns if isinstance(turn, ToolResult) and turn.picture)
         searches = search.MAX_USES if request.tools and search.granted(self._agent) else 0
@@ -51,6 +52,12 @@ class Pricing:
         tokens += searches * search.RESULT_TOKENS
         plain = partial(Usage, tokens + again, self._agent.max_tokens, cache_read=again, searches=searches)
         return max(plain(), plain(cache_write=tokens), plain(cache_read=tokens + again), key=self.cost)
+
+    def _tool_bound(self, tool: ToolSpec) -> int:
+        if (known := self._tools.get(tool.name)) is None or known[0] != tool:
+            size = _bound(tool.name, tool.description, json.dumps(dict(tool.parameters)))
+            known = self._tools[tool.name] = tool, size
+        return known[1]
 
     def _program_guess(self, request: Request) -> Usage:
         """Only a preset with a cost has a figure to go by. For the rest, the prompt and one long reply stand in."""

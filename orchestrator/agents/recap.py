@@ -62,9 +62,11 @@ def progress(tx: Tx, task: Task) -> list[str]:
 
 def history(tx: Tx, task: Task, title: str = "What has happened so far", run: Run | None = None) -> str:
     """Without what the run has yet to be told, which reaches it whole."""
-    kept = instructions(tx, task)
     known = ("[TASK:", "[ACK:") if task.speakers and task.is_open else ("[TASK:", "[ACK:", "[DONE:")
     latest = journal.history(tx, task.project, journal.task_room(task.id), MESSAGES)
+    if len(latest) < MESSAGES and all(message.text.startswith(known) for message in latest):
+        return ""
+    kept = instructions(tx, task)
     lines = (
         said(message, RESULT_LENGTH if message in kept else MESSAGE_LENGTH)
         for message in sorted({*kept, *latest}, key=lambda message: message.id)

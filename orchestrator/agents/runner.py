@@ -83,16 +83,14 @@ def _catch_up(tx: Tx, setting: Setting, story: Transcript) -> Transcript:
     said = []
     if not story.turns:
         system = prompts.system(tx, run, setting.constitution, has_tools=agent.model is not None)
-        transcript.save_opening(tx, run, redact(system), (tool.spec for tool in job.tools.values()))
+        specs = (tool.spec for tool in job.tools.values())
+        story = story.extended([transcript.save_opening(tx, run, redact(system), specs)])
         said.append(prompts.opening(tx, run))
     if unread := runs.take_unread(tx, run):
         said.append(prompts.news(unread))
     elif story.turns and isinstance(story.turns[-1], Reply) and not _is_paused(story):
         said.append("Go on.")
-    if not said:
-        return story
-    transcript.save(tx, run, Said(redact("\n\n".join(said))))
-    return story.caught_up(tx, run)
+    return story.extended([transcript.save(tx, run, Said(redact("\n\n".join(said))))]) if said else story
 
 
 def _is_paused(story: Transcript) -> bool:

@@ -123,13 +123,13 @@ def _signature(call: ToolCall) -> tuple[str, str]:
     return call.name, call.arguments
 
 
-def save_opening(tx: Tx, run: Run, system: str, tools: Iterable[ToolSpec]) -> None:
-    runs.save_step(tx, run, Kind.OPENING, {"system": system, "tools": [asdict(tool) for tool in tools]})
+def save_opening(tx: Tx, run: Run, system: str, tools: Iterable[ToolSpec]) -> Step:
+    return runs.save_step(tx, run, Kind.OPENING, {"system": system, "tools": [vars(tool) for tool in tools]})
 
 
-def save(tx: Tx, run: Run, turn: Turn) -> None:
+def save(tx: Tx, run: Run, turn: Turn) -> Step:
     kind = Kind.SAID if isinstance(turn, Said) else Kind.REPLY if isinstance(turn, Reply) else Kind.RESULT
-    runs.save_step(tx, run, kind, asdict(turn))
+    return runs.save_step(tx, run, kind, asdict(turn))
 
 
 def calls_made(tx: Tx, run: Run) -> list[tuple[ToolCall, ToolResult | None]]:

@@ -27,6 +27,8 @@ from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
 
 Connect = Callable[[str, AgentConfig, Settings], Provider]
+Claimed = tuple[Claim, Run, AgentConfig]
+
 PAYMENT_GRACE_SECONDS = 20  # how long a stop waits for a payment in flight; systemd waits 90
 RELEASE_SECONDS = 5  # how long a stop waits for the database; after that the leases run out by themselves
 
@@ -38,7 +40,7 @@ class Worker:
         self._store, self._settings, self._connect = store, settings, connect
         self._agents = [name for name, agent in settings.config.agents.items() if not agent.external]
         self._jobs: dict[Claim, tuple[Job, asyncio.Task[None]]] = {}
-        self._looking: asyncio.Task[tuple[set[Claim], list[tuple[Claim, Run]]]] | None = None
+        self._looking: asyncio.Task[tuple[set[Claim], list[Claimed]]] | None = None
         self._models: dict[tuple[str, str | None], Model] = {}
         self._toolbox = Toolbox(settings)
         self._loading = asyncio.Lock()
@@ -58,13 +60,14 @@ class Worker:
             lost, claimed = await asyncio.shield(self._looking)  # a stop needs its answer, to give those runs back
             for claim in lost & self._jobs.keys():
                 self._interrupt(claim)
-            for claim, run in claimed:
+            for claim, run, agent in claimed:
                 job = Job(self._store, self._settings.of(run.project), claim, run)
-                self._jobs[claim] = job, asyncio.create_task(self._work(job))
+                self._jobs[claim] = job, asyncio.create_task(self._work(job, agent))
             await self._watch.wait()
 
-    def _look(self, tx: Tx, held: list[Claim]) -> tuple[set[Claim], list[tuple[Claim, Run]]]:
-        return leases.lost(tx, held), leases.claim(tx, self._agents)
+    def _look(self, tx: Tx, held: list[Claim]) -> tuple[set[Claim], list[Claimed]]:
+        lost, claimed = leases.lost(tx, held), leases.claim(tx, self._agents)
+        return lost, [(claim, run, roster.config_of(tx, run.project, run.agent)) for claim, run in claimed]
 
     async def _renew(self) -> None:
         while True:
@@ -80,19 +83,18 @@ class Worker:
         job.stopping = True
         task.add_done_callback(lambda _: self._jobs.pop(claim, None))
 
-    async def _work(self, job: Job) -> None:
+    async def _work(self, job: Job, agent: AgentConfig) -> None:
         try:
-            await self._attempt(job)
+            await self._attempt(job, agent)
         except Exception as error:
             log.error("Run %d was cut off (%s). It resumes when its lease ends.", job.run.id, cause(error))
         finally:
             self._jobs.pop(job.claim, None)
 
-    async def _attempt(self, job: Job) -> None:
+    async def _attempt(self, job: Job, agent: AgentConfig) -> None:
         try:
             job.settings.workspace.mkdir(parents=True, exist_ok=True)
             job.tools = await self._toolbox.tools_for(job.run)
-            agent = await self._store.read(roster.config_of, job.run.project, job.run.agent)
             await runner.work(job, agent, await self._model(job.run, agent))
         except StaleClaim:
             pass
@@ -118,7 +120,7 @@ class Worker:
     async def _release(self, held: set[Claim]) -> None:
         if self._looking:
             with suppress(Exception):  # then it claimed nothing, and the claim loop has raised the error
-                held |= {claim for claim, _ in (await self._looking)[1]}
+                held |= {claim for claim, *_ in (await self._looking)[1]}
         await asyncio.gather(*(self._store.write(leases.release, claim) for claim in held))
 
     async def _stop(self) -> None:

@@ -18,7 +18,7 @@ UNKNOWN = "That button is not one that Crewline knows."
 def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
     """Act, and return a short line for whoever pressed."""
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             if found := re.fullmatch(r"approval:(\w+):(yes|no|\d)", data, re.ASCII):
                 return _decide(tx, sender, found[1], found[2])
             if found := re.fullmatch(r"task:(\d{1,18}):(\d{1,9}):(\w+)", data, re.ASCII):

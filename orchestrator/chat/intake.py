@@ -23,7 +23,7 @@ CAPTION = "A caption cannot authorise, approve or set anything, or name a check.
 def receive(tx: Tx, message: Incoming) -> None:
     """Act on a message, wholly or not at all. A refusal is answered in the same place."""
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             _receive(tx, message)
     except CrewlineError as error:
         reply(tx, message.place, str(error))

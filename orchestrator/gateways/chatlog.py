@@ -148,7 +148,7 @@ def _hear(tx: Tx, entry: Entry) -> None:
     """An entry that cannot act, such as one in the owner's name, is kept as history."""
     project = tx.config.bridge.project
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             if not entry.receiver or lower(entry.sender) in THE_OWNER:
                 raise CrewlineError("Anyone can write that name.")
             to = None if entry.receiver.upper() in (chatlog.TEAM, "ALL") else _agent(tx, entry.receiver)

@@ -80,7 +80,7 @@ def report(tx: Tx, caller: Caller, kind: News, task: Task, text: str, fence: int
         outside.checkpoint(tx, caller, number, text)
     else:
         outside.arrive(tx, caller)
-        with suppress(CrewlineError), tx.connection.begin_nested():  # an ACK that comes late, or in a pause
+        with suppress(CrewlineError), tx.savepoint():  # an ACK that comes late, or in a pause
             outside.claim(tx, caller, number)
 
 

@@ -164,7 +164,8 @@ def by_tag(approval: Approval) -> bool:
 
 def void(tx: Tx, reason: str, *where: Condition) -> None:
     """Withdraw what is unused. The question whether a payment went through outlives its task."""
-    for approval in db.approvals.all(tx, UNUSED, db.approvals.c.kind != ApprovalKind.OUTCOME, *where):
+    voidable = (UNUSED, db.approvals.c.kind != ApprovalKind.OUTCOME)
+    for approval in db.approvals.all(tx, *voidable, *where) if db.approvals.first(tx, *voidable) else ():
         close(tx, approval, ApprovalState.VOID, journal.CREWLINE, reason)
 
 

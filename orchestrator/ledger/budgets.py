@@ -63,10 +63,10 @@ def reserve(tx: Tx, claim: Claim, worst: Charge) -> Booked | Later | gate.Waitin
     run = runs.proceed(tx, claim)
     need, crowded = worst.cost or worst.unpriced, False
     for budget in _budgets(tx, run, worst):
-        limit, spent = _limit(tx, run, budget), _spent(tx, budget)
-        if spent + need > limit:
-            return _stop(tx, run, budget, spent, need)
-        crowded |= db.calls.total(tx, budget.column, *budget.calls) + need > limit
+        if db.calls.total(tx, budget.column, *budget.calls) + need > (limit := _limit(tx, run, budget)):
+            if (spent := _spent(tx, budget)) + need > limit:
+                return _stop(tx, run, budget, spent, need)
+            crowded = True
     if crowded:
         runs.sign_of_life(tx, run)
         return Later()
@@ -142,7 +142,8 @@ def _requests(run: Run, budget: Budget, state: ApprovalState) -> tuple[Condition
 
 
 def _limit(tx: Tx, run: Run, budget: Budget) -> int:
-    return budget.base + db.approvals.total(tx, db.approvals.c.amount, *_requests(run, budget, ApprovalState.USED))
+    raises = db.approvals.all(tx, *_requests(run, budget, ApprovalState.USED))
+    return budget.base + sum(one.amount or 0 for one in raises)
 
 
 def _spent(tx: Tx, budget: Budget) -> int:

@@ -23,13 +23,13 @@ def add(tx: Tx, task: Task, needs: Sequence[Task]) -> None:
 
 
 def needed_by(tx: Tx, task: Task) -> list[Task]:
-    c = db.dependencies.c
-    return db.tasks.all(tx, db.tasks.c.id.in_(select(c.needs_id).where(c.task_id == task.id)))
+    links = db.dependencies.all(tx, db.dependencies.c.task_id == task.id)
+    return [db.tasks.get(tx, needed) for needed in sorted(link.needs_id for link in links)]
 
 
 def needing(tx: Tx, task: Task) -> list[Task]:
-    c = db.dependencies.c
-    return db.tasks.all(tx, OPEN, db.tasks.c.id.in_(select(c.task_id).where(c.needs_id == task.id)))
+    links = db.dependencies.all(tx, db.dependencies.c.needs_id == task.id)
+    return [waiting for link in links if (waiting := db.tasks.get(tx, link.task_id)).is_open]
 
 
 def _waits_of(tx: Tx, task: Task) -> set[int]:

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 def contained(tx: Tx, what: str, operation: Callable[[], object]) -> bool:
     """Run an operation. If Crewline's own code fails in it, undo it, tell the owner once and return False."""
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             operation()
     except Exception as error:
         if is_outage(error):

@@ -18,6 +18,8 @@ MAX_SHORT_RUNS = 32  # at once; they never queue behind a task
 def claim(tx: Tx, agents: Collection[str], *, leased: bool = True) -> list[tuple[Claim, Run]]:
     """Take every run that these agents may start now. An outside agent has no lease, only its timeout."""
     c, claimed = db.runs.c, []
+    if not db.runs.count(tx, c.state == RunState.READY, c.agent.in_(list(agents))):
+        return []
     for project in db.projects.all(tx, db.projects.c.mode != Mode.PAUSED):
         a = db.agents.c
         barred = db.agents.all(tx, a.project == project.name, a.held_offline)
@@ -67,8 +69,8 @@ def task_slots(tx: Tx, agent: str) -> int:
 
 
 def lost(tx: Tx, claims: Collection[Claim]) -> set[Claim]:
-    c = db.runs.c
-    running = db.runs.all(tx, c.state == RunState.RUNNING, c.id.in_([claim.run_id for claim in claims]))
+    c, ids = db.runs.c, [claim.run_id for claim in claims]
+    running = db.runs.all(tx, c.state == RunState.RUNNING, c.id.in_(ids)) if ids else []
     return set(claims) - {Claim(run.id, run.fence) for run in running}
 
 

@@ -70,7 +70,7 @@ def _act_on_tags(tx: Tx, claim: Claim, parsed: Parsed, final: bool) -> None:
                 raise CrewlineError("It stood beside tool calls. Send it in a reply of its own.")
             if run.state is RunState.WAITING:
                 raise CrewlineError("It came after a request that had to be answered first. Send it again if need be.")
-            with tx.connection.begin_nested():
+            with tx.savepoint():
                 _act(tx, run, tag)
         except runs.Runaway as error:
             leases.fail(tx, run, str(error))

@@ -163,5 +163,6 @@ def timeout(tx: Tx, name: str) -> timedelta:
 
 def mark_free(tx: Tx, project: str, name: str | None = None) -> None:
     """From now on a queued task is this agent's to claim, or with no name everyone's."""
-    who = [db.agents.c.name == name] if name else []
-    db.agents.update_all(tx, db.agents.c.project == project, *who, free_since=tx.now)
+    for agent in team(tx, project):
+        if name in (None, agent.name) and agent.free_since != tx.now:
+            db.agents.update(tx, agent, free_since=tx.now)

@@ -90,8 +90,9 @@ def move(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
     if run.state is RunState.RUNNING:
         # A call that never went out is free. One that did keeps its worst case, unless its answer still comes.
         in_flight = (db.calls.c.run_id == run.id, ~db.calls.c.settled)
-        db.calls.delete(tx, *in_flight, db.calls.c.starts_at > tx.now)
-        db.calls.update_all(tx, *in_flight, settled=True)
+        if db.calls.count(tx, *in_flight):
+            db.calls.delete(tx, *in_flight, db.calls.c.starts_at > tx.now)
+            db.calls.update_all(tx, *in_flight, settled=True)
         if run.kind in OCCUPYING:
             roster.mark_free(tx, run.project, run.agent)
     return db.runs.update(tx, run, state=state, lease_until=None, **changes)
@@ -125,11 +126,11 @@ def sign_of_life(tx: Tx, run: Run, at: datetime | None = None) -> None:
     """Restart the holder's clock, from now or from the end of a delay that is not its doing."""
     if run.holds_task:
         deadline = (at or tx.now) + roster.timeout(tx, run.agent)
-        db.tasks.update_all(tx, db.tasks.c.id == run.task_id, deadline=deadline)
+        db.tasks.update(tx, task_of(tx, run), deadline=deadline)
 
 
-def save_step(tx: Tx, run: Run, kind: str, body: dict[str, Any]) -> None:
-    db.steps.add(tx, Step(run_id=run.id, kind=kind, body=body))
+def save_step(tx: Tx, run: Run, kind: str, body: dict[str, Any]) -> Step:
+    return db.steps.add(tx, Step(run_id=run.id, kind=kind, body=body))
 
 
 def steps_of(tx: Tx, run_id: int, after: int = 0) -> list[Step]:

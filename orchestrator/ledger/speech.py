@@ -74,7 +74,7 @@ def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
         if tag.kind is Kind.AUTHORIZED:
             report_authorization(tx, caller.project, caller.name, tag)
         try:
-            with tx.connection.begin_nested():
+            with tx.savepoint():
                 acted |= _act(tx, caller, message, parsed, tag, made)
         except CrewlineError as error:
             problems.append(f"Your {tag.kind} tag had no effect. {error}")

@@ -71,6 +71,9 @@ TIMERS = (
     Timer(db.agents, db.agents.c.deadline, presence.on_silence, (db.agents.c.active, _not_paused(db.agents))),
     Timer(db.schedules, db.schedules.c.deadline, firing.fire, (_not_paused(db.schedules),)),
 )
+_EARLIEST = select(
+    *(select(func.min(one.column)).where(one.column.is_not(None), *one.only).scalar_subquery() for one in TIMERS)
+)
 
 
 def sweep(tx: Tx) -> None:
@@ -86,6 +89,5 @@ def sweep(tx: Tx) -> None:
 
 def time_to_next(tx: Tx) -> timedelta | None:
     """How long until the next deadline, measured by the database's clock."""
-    queries = (select(func.min(timer.column)).where(timer.column.is_not(None), *timer.only) for timer in TIMERS)
-    due = [moment for moment in tx.execute(select(*(query.scalar_subquery() for query in queries))).one() if moment]
+    due = [moment for moment in tx.execute(_EARLIEST).one() if moment]
     return min(due) - tx.now if due else None

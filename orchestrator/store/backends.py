@@ -15,8 +15,10 @@ from typing import Any, Protocol
 import sqlalchemy as sa
 
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store.driver import Driver
 
 LOCK_WAIT_SECONDS = 30
+STATEMENTS = 500  # kept parsed on each connection
 URL_FORMS = "Use postgresql://user:password@host/name or sqlite:///path, or unset it."
 SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_NOMEM")
 POSTGRES_OUTAGES = ("08", "40", "53", "55", "57", "58")  # connection, deadlock, resources, lock, shutdown, system
@@ -63,7 +65,7 @@ class Sqlite:
         self._path = Path(url.database or "").expanduser()
         self.engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(self._path)),
-            connect_args={"timeout": LOCK_WAIT_SECONDS},
+            connect_args={"timeout": LOCK_WAIT_SECONDS, "cached_statements": STATEMENTS},
             hide_parameters=True,
         )
         sa.event.listen(self.engine, "connect", self._prepare)
@@ -73,11 +75,12 @@ class Sqlite:
         # Two processes that switch a new file to WAL at once get "locked" without waiting.
         with self._path.with_name(f"{self._path.name}.open.lock").open("a") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
-            for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+            # What a savepoint can undo is kept in memory. A crash needs none of it.
+            for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "temp_store=MEMORY"):
                 connection.execute(f"PRAGMA {pragma}")
 
     def begin(self, connection: sa.Connection, *, write: bool) -> datetime:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        Driver.of(connection).run(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
         return datetime.now(UTC)
 
     def announce(self, connection: sa.Connection) -> None:
@@ -110,6 +113,7 @@ class Postgres:
         sa.event.listen(self.engine, "connect", self._prepare)
 
     def _prepare(self, connection: Any, _: Any) -> None:
+        connection.prepared_max = STATEMENTS
         # A process frozen inside a transaction would otherwise keep the writers' lock for ever.
         connection.execute(f"SET idle_in_transaction_session_timeout = '{LOCK_WAIT_SECONDS}s'")
         # A writer must see what committed while it waited for the lock, whatever the server's default.
@@ -122,14 +126,15 @@ class Postgres:
         return zlib.crc32(f"crewline:{name}".encode())
 
     def begin(self, connection: sa.Connection, *, write: bool) -> datetime:
+        driver = Driver.of(connection)
         if not write:
-            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            driver.run(connection, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         turn = f" FROM pg_advisory_xact_lock({self._key('writers')})" if write else ""
-        now: datetime = connection.exec_driver_sql(f"SELECT clock_timestamp(){turn}").scalar_one()
+        now: datetime = driver.run(connection, f"SELECT clock_timestamp(){turn}", fetch=True)[0][0]
         return now.astimezone(UTC)
 
     def announce(self, connection: sa.Connection) -> None:
-        connection.exec_driver_sql("NOTIFY crewline")
+        Driver.of(connection).run(connection, "NOTIFY crewline")
 
     def changed_elsewhere(self, connection: sa.Connection) -> bool:
         if not connection.info.get("listening"):  # also after a reconnect, when anything may have been missed

@@ -1,4 +1,4 @@
-"""Column types that behave alike on SQLite and Postgres."""
+"""Column types that behave alike on SQLite and Postgres. `settled` gives a value as it would be read back."""
 
 import json
 import re
@@ -16,8 +16,12 @@ class AnyText(TypeDecorator[str]):
     impl = Text
     cache_ok = True
 
+    @staticmethod
+    def settled(value: str) -> str:
+        return value if value.isascii() and "\0" not in value else UNSTORABLE.sub("\ufffd", value)
+
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return None if value is None else UNSTORABLE.sub("\ufffd", value)
+        return None if value is None else self.settled(value)
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -25,6 +29,10 @@ class UtcTime(TypeDecorator[datetime]):
 
     impl = DateTime
     cache_ok = True
+
+    @staticmethod
+    def settled(value: datetime) -> datetime:
+        return value.astimezone(UTC)
 
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return None if value is None else value.astimezone(UTC).replace(tzinfo=None)
@@ -52,7 +60,7 @@ class Choice(TypeDecorator[StrEnum]):
 
     def __init__(self, kind: type[StrEnum]) -> None:
         super().__init__()
-        self.kind = kind
+        self.kind = self.settled = kind
 
     def process_bind_param(self, value: StrEnum | None, dialect: Dialect) -> str | None:
         return None if value is None else self.kind(value).value

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
-from orchestrator.store import migrate
+from orchestrator.store import driver, migrate
 from orchestrator.store.backends import Lock, backend_for
 from orchestrator.store.tx import Tx
 
@@ -24,6 +24,7 @@ class Database:
     def __init__(self, url: str, config: "Config", clock: Callable[[], datetime] | None = None) -> None:
         """Connect and bring the schema up to date. A `clock` replaces the database's own."""
         self.backend, self.config, self._clock = backend_for(url), config, clock
+        sa.event.listen(self.backend.engine, "before_cursor_execute", driver.notice)
         try:
             with self.backend.engine.connect() as connection:
                 if not migrate.is_current(connection):
@@ -43,7 +44,10 @@ class Database:
         with connection.begin():
             now = self.backend.begin(connection, write=write)
             tx = Tx(connection, self._clock() if self._clock else now, self.config)
-            yield tx
+            try:
+                yield tx
+            finally:
+                tx.driver.forget()
             if tx.touched:
                 self.backend.announce(connection)
 

@@ -6,7 +6,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from weakref import WeakSet
@@ -18,7 +18,8 @@ from orchestrator.store.tx import Tx
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Job = tuple[Callable[[Tx], Any], Future[Any]]
+Job = tuple[Callable[[Tx], Any], asyncio.Future[Any]]
+Outcome = tuple[Any, Exception | None]
 
 BATCH = 64  # operations per commit, which bounds how long other processes wait for their turn
 READERS = 4  # threads of their own, so that slow work on the shared ones never delays a button
@@ -82,9 +83,9 @@ class Store:
         """
         if self._closing.is_set():
             raise RuntimeError("The store is closed.")
-        future: Future[T] = Future()
+        future: asyncio.Future[T] = self._loop.create_future()
         self._jobs.put((lambda tx: operation(tx, *args, **kwargs), future))
-        return await asyncio.wrap_future(future)
+        return await future
 
     async def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         pauses = iter(RETRY_SECONDS)
@@ -119,7 +120,7 @@ class Store:
                 taken.append(self._jobs.get(timeout=LOOK_ELSEWHERE_SECONDS))
                 while len(taken) < BATCH:
                     taken.append(self._jobs.get_nowait())
-            if batch := [job for job in taken if job and job[1].set_running_or_notify_cancel()]:
+            if batch := [job for job in taken if job and not job[1].cancelled()]:
                 self._commit(batch)
             if None in taken:
                 return
@@ -149,31 +150,33 @@ class Store:
             except Exception as error:
                 self._connection.invalidate()
                 if committing or pause is None or not is_outage(error) or self._closing.wait(pause):
-                    for _, future in batch:
-                        future.set_exception(error)
+                    failures: list[Outcome] = [(None, error)] * len(batch)
+                    self._loop.call_soon_threadsafe(self._release, batch, failures, set[str]())
                     return
                 log.warning("The database did not answer (%s). Trying again.", cause(error))
+        self._loop.call_soon_threadsafe(self._release, batch, outcomes, tx.touched)
+
+    def _release(self, batch: list[Job], outcomes: list[Outcome], touched: set[str]) -> None:
         for (_, future), (result, failure) in zip(batch, outcomes, strict=True):
-            if failure is None:
-                future.set_result(result)
-            else:
-                future.set_exception(failure)
-        if tx.touched:
-            self._loop.call_soon_threadsafe(self._ring, tx.touched)
+            if not future.cancelled():
+                future.set_result(result) if failure is None else future.set_exception(failure)
+        self._ring(touched)
 
     @staticmethod
-    def _attempt(tx: Tx, operation: Callable[[Tx], Any]) -> tuple[Any, Exception | None]:
+    def _attempt(tx: Tx, operation: Callable[[Tx], Any]) -> Outcome:
         """A savepoint that cannot be ended fails the whole batch: the transaction around it is lost."""
-        savepoint = tx.connection.begin_nested()
+        failure = None
         try:
-            result = operation(tx)
+            with tx.savepoint():
+                try:
+                    return operation(tx), None
+                except Exception as error:
+                    failure = error
+                    raise
         except Exception as error:
-            if is_outage(error):
+            if error is not failure or is_outage(error):
                 raise
-            savepoint.rollback()
             return None, _deliverable(error)
-        savepoint.commit()
-        return result, None
 
 
 def _deliverable(error: Exception) -> Exception:

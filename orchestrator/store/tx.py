@@ -1,11 +1,15 @@
 """One transaction, with the time and the rules that it runs under."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, CursorResult, Executable
+
+from orchestrator.store.driver import Driver, Prepared
 
 if TYPE_CHECKING:
     from orchestrator.settings.config import Config
@@ -20,3 +24,35 @@ class Tx:
 
     def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> CursorResult[Any]:
         return self.connection.execute(statement, values)
+
+    @cached_property
+    def driver(self) -> Driver:
+        return Driver.of(self.connection)
+
+    def fetch(self, statement: Prepared, values: tuple[Any, ...]) -> list[list[Any]]:
+        rows = self.driver.run(self.connection, statement.sql, statement.parameters(values), fetch=True)
+        return [statement.row(row) for row in rows]
+
+    def insert(self, statement: Prepared, values: tuple[Any, ...]) -> int:
+        """Returns the new id."""
+        if statement.returns:
+            return int(self.fetch(statement, values)[0][0])
+        self.change(statement, values)
+        return self.driver.last_id
+
+    def change(self, statement: Prepared, values: tuple[Any, ...]) -> int:
+        return int(self.driver.run(self.connection, statement.sql, statement.parameters(values)))
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """If the block raises, what it wrote is undone."""
+        self.driver.run(self.connection, "SAVEPOINT step")
+        try:
+            yield
+        except Exception:
+            self.driver.forget()
+            if not self.connection.invalidated:
+                self.driver.run(self.connection, "ROLLBACK TO SAVEPOINT step")
+                self.driver.run(self.connection, "RELEASE SAVEPOINT step")
+            raise
+        self.driver.run(self.connection, "RELEASE SAVEPOINT step")

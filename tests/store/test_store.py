@@ -121,7 +121,7 @@ async def test_a_full_disk_loses_no_write_that_was_reported(tmp_path):
         tries.append(tx)
         if len(tries) == 1:
             tx.execute(sa.text("PRAGMA max_page_count = 1"))  # for this connection only
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             return put(tx, "big", "x" * 1_000_000)
 
     with closing(Database(f"sqlite:///{tmp_path}/crewline.db", Config())) as database:

@@ -65,7 +65,7 @@ def receive(tx: Tx, bot: str, author: str, content: str) -> None:
     caller = Caller(sender.project, presence.seen(tx, sender).name, Via.DISCORD)
     receiver = sites.agent_of(tx, to or meant[0]) if addressed else None
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             _act(tx, caller, receiver.name if receiver else None, said, text.strip())
     except CrewlineError as error:
         journal.record(

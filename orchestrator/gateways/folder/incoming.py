@@ -70,7 +70,7 @@ def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
     if not (receipts.is_new(tx, f"folder:{project}", key) or letter.type == "ack"):  # each ack is a sign of life
         return
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             _act(tx, caller, None if to_all else inbox, letter)
     except CrewlineError as error:
         journal.record(tx, places.home(tx, project), "late", f"A {letter.type} from {name} changes nothing", str(error))

@@ -79,7 +79,7 @@ def note(tx: Tx, project: str, inbox: Inbox) -> None:
             presence.leave(tx, db.agents.update(tx, known, address=""), inbox.exited)
         return
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             agent = admit(tx, project, inbox.name)
     except CrewlineError as error:
         headline, once = f"⚠️ inbox-{one_line(inbox.name, 40)} in the shared folder is left out", f"inbox:{inbox.name}"

@@ -69,7 +69,7 @@ def reconcile(tx: Tx, registry: Registry, constitution: str) -> None:
             presence.leave(tx, agent, "It was removed from the registry.")
     for key, record in theirs.items():
         try:
-            with tx.connection.begin_nested():
+            with tx.savepoint():
                 _note(tx, record, registry["agents"][key], before.get(key))
         except CrewlineError as error:
             faults.append(f"{one_line(key, 40)} from the registry is left out. {error}")
