@@ -14,7 +14,7 @@ from telegram.error import BadRequest, TelegramError
 
 from bot.chats import Chats
 from bot.pacing import Backoff
-from orchestrator.agents import transcription
+from orchestrator.agents import mirror, transcription
 from orchestrator.agents.tools import uploads
 from orchestrator.chat import intake
 from orchestrator.chat.incoming import Incoming, reply
@@ -148,7 +148,9 @@ class Porter:
         name = self._settings.redact(name)
         data = await self._download(file, f'"{one_line(name, 80)}"')
         project = await self._store.read(self._chats.project, message.chat, message)
-        return await asyncio.to_thread(uploads.save, self._settings.of(project).workspace, name, data)
+        path = await asyncio.to_thread(uploads.save, self._settings.of(project).workspace, name, data)
+        await mirror.sync(self._store, self._settings.of(project))
+        return path
 
     async def _hear(self, message: Message, voice: Voice) -> str:
         endpoint = transcription.endpoint(self._settings)

@@ -18,13 +18,14 @@ from bot.pacing import Backoff, Pacer, retry_seconds
 from bot.rendering import Part, keyboard, render
 from orchestrator.chat import cards
 from orchestrator.chat.card import Card, File
+from orchestrator.chat.watchdog import Pulse
 from orchestrator.ledger import bursts, outbox, places
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.schema import Outgoing, Post
-from orchestrator.store.states import Priority
+from orchestrator.store.states import Priority, View
 from orchestrator.store.store import FALLBACK_POLL_SECONDS, Store
 from orchestrator.store.tx import Tx
 
@@ -80,13 +81,15 @@ class Courier:
         self._bot, self._store, self._chats, self._redact = bot, store, chats, settings.redact
         self._pacer, self._backoff = Pacer(settings.config.telegram), Backoff()
 
-    async def run(self) -> None:
+    async def run(self, pulse: Pulse) -> None:
         watch = self._store.watch(db.outbox)
         while True:
+            pulse(0)
             parcel = await self._store.read(self._next)
             if not isinstance(parcel, Parcel):
                 await watch.wait(parcel)
                 continue
+            pulse(UPLOAD_SECONDS if parcel.row.view is View.FILE or len(parcel.row.prose) > LONGEST_PROSE else 0)
             step = asyncio.create_task(self._attempt(parcel))
             try:
                 outage = await asyncio.shield(step)
@@ -101,7 +104,7 @@ class Courier:
                 await self._store.write(outbox.failed, parcel.row, type(error).__name__, strike=True)
                 continue
             if outage:
-                await self._wait_for_telegram(outage)
+                await self._wait_for_telegram(outage, pulse)
 
     def _next(self, tx: Tx) -> Parcel | float:
         """What to send now, or else how many seconds to wait."""
@@ -150,11 +153,11 @@ class Courier:
         self._backoff = Backoff()
         return None
 
-    async def _wait_for_telegram(self, error: TelegramError) -> None:
+    async def _wait_for_telegram(self, error: TelegramError, pulse: Pulse) -> None:
         """Probe with a call that is safe to repeat, so that an outage uses up no message's strikes."""
         while True:
             log.warning("Telegram cannot be reached (%s). Messages wait.", error)
-            await self._backoff.wait(error)
+            await self._backoff.wait(error, pulse)
             try:
                 await self._bot.get_me()
                 return

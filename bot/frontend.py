@@ -7,15 +7,17 @@ from contextlib import suppress
 from telegram import Bot, BotCommand
 from telegram.error import InvalidToken, TelegramError
 
-from bot.chats import Chats
+from bot.chats import FRONTEND, Chats
 from bot.client import UNREACHABLE, WRONG_TOKEN, connected
 from bot.delivery import Courier
 from bot.handling import Handler
 from bot.pacing import Backoff
 from bot.pairing import Usher, bring_cards
-from bot.polling import Poller
+from bot.polling import RECEIVING, Poller
 from bot.presence import Presence
 from orchestrator.chat.commands import COMMANDS
+from orchestrator.chat.watchdog import watched
+from orchestrator.ledger import health
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings, TelegramSettings
 from orchestrator.store.store import Store
@@ -34,12 +36,13 @@ class Telegram:
                 await self._greet(bot)
                 usher = Usher(bot, self._store, self._telegram)
                 await usher.prepare()
-                loops.create_task(Poller(bot, line, self._store).run())
+                loops.create_task(watched(self._store, RECEIVING, Poller(bot, line, self._store).run))
                 loops.create_task(Handler(bot, self._store, self._chats, self._settings).run())
                 loops.create_task(self._set_menu(bot))
                 await usher.wait_for_owner()
                 await self._store.write(bring_cards, self._chats)
-                loops.create_task(Courier(bot, self._store, self._chats, self._settings).run())
+                courier = Courier(bot, self._store, self._chats, self._settings)
+                loops.create_task(watched(self._store, "Sending to Telegram", courier.run))
                 loops.create_task(Presence(bot, self._store, self._chats).run())
                 loops.create_task(usher.watch_privacy())
         except* InvalidToken:
@@ -57,6 +60,7 @@ class Telegram:
                 raise
             except TelegramError as error:
                 log.warning(UNREACHABLE, error)
+                await self._store.write(health.report, FRONTEND, "Telegram cannot be reached. Check the network.")
                 await backoff.wait(error)
 
     async def _set_menu(self, bot: Bot) -> None:

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from telegram.error import RetryAfter
 
+from orchestrator.chat.watchdog import Pulse
 from orchestrator.settings.config import TelegramConfig
 
 LONGEST_BACKOFF_SECONDS = 30.0
@@ -24,10 +25,11 @@ class Backoff:
     def __init__(self) -> None:
         self.failures = 0
 
-    async def wait(self, error: Exception) -> None:
+    async def wait(self, error: Exception, pulse: Pulse = lambda _: None) -> None:
         self.failures += 1
         usual = min(0.25 * 2 ** min(self.failures, 10), LONGEST_BACKOFF_SECONDS)
-        await asyncio.sleep(retry_seconds(error) if isinstance(error, RetryAfter) else usual)
+        pulse(seconds := retry_seconds(error) if isinstance(error, RetryAfter) else usual)
+        await asyncio.sleep(seconds)
 
 
 class Pacer:

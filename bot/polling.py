@@ -13,12 +13,14 @@ from telegram.request import BaseRequest
 from bot.chats import FRONTEND
 from bot.pacing import Backoff
 from bot.pairing import sealed
+from orchestrator.chat.watchdog import Pulse
 from orchestrator.ledger import health, inbox, journal, places
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.states import Priority
 from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
 
+RECEIVING = "Receiving from Telegram"
 POLL_SECONDS = 25
 STALL_SECONDS = POLL_SECONDS + 10
 WANTED = ("message", "edited_message", "callback_query")
@@ -57,12 +59,13 @@ class Poller:
         self._bot, self._line, self._store = bot, line, store
         self._backoff, self._conflicts, self._stalls = Backoff(), 0, 0
 
-    async def run(self) -> None:
+    async def run(self, pulse: Pulse) -> None:
         offset: dict[str, int] = {}
         await self._store.write(health.report, FRONTEND, None)
         while True:
             # Where something cuts off long polls, a short one still gets through.
             seconds = 0 if self._stalls else POLL_SECONDS
+            pulse(0)
             try:
                 updates = await fetch(
                     self._bot, self._line, timeout=seconds, allowed_updates=json.dumps(WANTED), **offset
@@ -71,6 +74,7 @@ class Poller:
                 raise
             except TelegramError as error:
                 await self._failed(error)
+                await self._backoff.wait(error, pulse)
                 continue
             if self._backoff.failures and await self._store.write(health.report, FRONTEND, None):
                 log.info("Telegram is healthy again.")
@@ -93,7 +97,6 @@ class Poller:
             await self._store.write(health.report, FRONTEND, "Polls keep failing. Check the network and the log.")
         if isinstance(error, TimedOut):
             await self._rebuild()
-        await self._backoff.wait(error)
 
     async def _rebuild(self) -> None:
         """The line's one connection may be stuck. An outage is no stall: a restart would only interrupt the agents."""
@@ -104,6 +107,8 @@ class Poller:
             self._stalls = 0
         if self._stalls >= STALLS_BEFORE_EXIT:
             raise CrewlineError(STALLED)
+        if self._stalls:
+            await self._store.write(health.tell_of_stall, RECEIVING)
         await self._line.shutdown()
         await self._line.initialize()
 

@@ -84,12 +84,13 @@ class Crew:
     """Change `config` and `env` as a user would. Then `start()` the process or, where signals, the log and the exit
     code do not matter, `serve()` the same service on a thread. Processes are forks: see `tests/forks.py`."""
 
-    def __init__(self, folder, stack):
+    def __init__(self, folder, stack, quiet=False):
         self.home, self.process, self._served, self._stack = Path(folder), None, None, stack
         self.program, self.fork, self.port = [forks.CREWLINE], True, reserved_port(stack)
         self.tg, self.models = stack.enter_context(TelegramServer()), stack.enter_context(ModelServer())
         self.owner, self.workspace = self.tg.owner, self.home / "workspace"
-        stack.callback(self._finish)
+        if not quiet:
+            stack.callback(self._finish)
         self.workspace.mkdir(parents=True)
         (self.home / "pay.py").write_text(PAY)
         self.config = {
@@ -130,11 +131,11 @@ class Crew:
 
     def launch(self, *arguments, **options):
         self.save()
-        return self._popen(arguments, {}, **options)
+        return self.popen(arguments, **options)
 
-    def _popen(self, arguments, env, **options):
+    def popen(self, arguments, env=None, **options):
         command = [*self.program, *arguments]
-        return forks.popen(command, env=self.env | env, cwd=self.home.parent, fork=self.fork, **options)
+        return forks.popen(command, env=self.env | (env or {}), cwd=self.home.parent, fork=self.fork, **options)
 
     def start(self, *arguments):
         with (self.home / "log").open("a") as log:
@@ -181,7 +182,7 @@ class Crew:
     def cli(self, *arguments, input="", **env):
         self.save()
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        with self._popen(arguments, env, brief=True, text=True, **pipes) as process:
+        with self.popen(arguments, env, brief=True, text=True, **pipes) as process:
             try:
                 output = process.communicate(input, timeout=90)
             finally:
@@ -198,7 +199,7 @@ class Crew:
                 *arguments, own = command if isinstance(command[-1], dict) else (*command, {})
                 out, err = (stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(2))
                 streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
-                process = self._popen(arguments, env | own, brief=True, **streams)
+                process = self.popen(arguments, env | own, brief=True, **streams)
                 stack.enter_context(process)
                 stack.callback(process.kill)
                 if isinstance(process, forks.Fork):  # or the first would be done before the last began

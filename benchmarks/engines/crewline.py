@@ -93,7 +93,7 @@ async def opened(url: str, in_flight: int) -> AsyncIterator[Engine]:
         (Path(folder) / "crewline.toml").write_text(CONFIG.format(in_flight=in_flight))
         with home.opened(load({"CREWLINE_HOME": folder, "CREWLINE_DATABASE_URL": url})) as (settings, database):
             with redirect_stderr(nowhere):
-                logs.set_up(settings.redact, logging.INFO)
+                logs.set_up(settings, logging.INFO)
             database.write(switches.start_up)
             stopping = asyncio.Event()
             serving = asyncio.create_task(

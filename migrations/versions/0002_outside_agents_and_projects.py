@@ -7,6 +7,10 @@ revision = "0002"
 down_revision = "0001"
 
 
+def _index(name: str, table: str, columns: list[str], where: str) -> None:
+    op.create_index(name, table, columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
 def upgrade() -> None:
     op.create_table(
         "receipts",
@@ -20,14 +24,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("source", "key", name=op.f("uq_receipts_source_key")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        "receipts_by_deadline",
-        "receipts",
-        ["deadline"],
-        unique=False,
-        sqlite_where=sa.text("deadline IS NOT NULL"),
-        postgresql_where=sa.text("deadline IS NOT NULL"),
-    )
+    _index("receipts_by_deadline", "receipts", ["deadline"], "deadline IS NOT NULL")
     op.create_table(
         "files",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -76,24 +73,13 @@ def upgrade() -> None:
     op.add_column("messages", sa.Column("private", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("messages", sa.Column("internal", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("messages", sa.Column("stamp", sa.BigInteger(), nullable=True))
-    op.create_index(
-        "messages_by_recipient",
-        "messages",
-        ["recipient", "id"],
-        unique=False,
-        sqlite_where=sa.text("recipient IS NOT NULL"),
-        postgresql_where=sa.text("recipient IS NOT NULL"),
-    )
-    op.create_index(
-        "messages_by_stamp",
-        "messages",
-        ["stamp"],
-        unique=False,
-        sqlite_where=sa.text("stamp IS NOT NULL"),
-        postgresql_where=sa.text("stamp IS NOT NULL"),
-    )
+    _index("messages_by_recipient", "messages", ["recipient", "id"], "recipient IS NOT NULL")
+    _index("messages_by_stamp", "messages", ["stamp"], "stamp IS NOT NULL")
     op.add_column("runs", sa.Column("offered", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("runs", sa.Column("message_id", sa.BigInteger(), nullable=True))
+    op.add_column("runs", sa.Column("worker", sa.Text(), nullable=False, server_default=""))
+    op.add_column("runs", sa.Column("deadline", sa.DateTime(), nullable=True))
+    _index("runs_by_deadline", "runs", ["deadline"], "deadline IS NOT NULL")
     op.add_column("tokens", sa.Column("project", sa.Text(), nullable=True))
     # What was said to an outside agent before it could listen may hold an order that the gate never let through.
     op.execute(

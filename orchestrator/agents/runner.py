@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from orchestrator.agents import calling, checking, drafts, prompts, transcript
+from orchestrator.agents import calling, checking, drafts, mirror, prompts, transcript
 from orchestrator.agents.calling import Answer, Model
 from orchestrator.agents.providers.base import Reply, Said, Stop
 from orchestrator.agents.tools import dispatch
@@ -48,7 +48,7 @@ async def work(job: Job, agent: AgentConfig, model: Model) -> None:
         elif story.replies >= limits.max_steps:
             raise CrewlineError(f"{name} used all {limits.max_steps} steps (tasks.max_steps) without finishing.")
         else:
-            answer = await _call(job, model, story)
+            answer = await (_call_program if agent.command else _call)(job, model, story)
             if not await job.store.write(_take_answer, job, story, answer):
                 break
     return None
@@ -59,6 +59,14 @@ async def _call(job: Job, model: Model, story: Transcript) -> Answer:
         return await calling.call(job.store, job.claim, model, story.request)
     async with drafts.drafting(job) as on_text:
         return await calling.call(job.store, job.claim, model, replace(story.request, on_text=on_text))
+
+
+async def _call_program(job: Job, model: Model, story: Transcript) -> Answer:
+    """It uses the workspace without any tool of ours."""
+    await mirror.sync(job.store, job.settings)
+    answer = await _call(job, model, story)
+    await mirror.sync(job.store, job.settings)
+    return answer
 
 
 async def _constitution(job: Job) -> str:

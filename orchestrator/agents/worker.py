@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from sqlalchemy.exc import DBAPIError
@@ -14,7 +14,7 @@ from orchestrator.agents.providers.base import Provider
 from orchestrator.agents.providers.connect import connect
 from orchestrator.agents.tools.base import Job
 from orchestrator.agents.tools.toolbox import Toolbox
-from orchestrator.ledger import leases, roster
+from orchestrator.ledger import leases, machines, roster
 from orchestrator.ledger.runs import Claim, Paused, StaleClaim
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
@@ -36,9 +36,12 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, store: Store, settings: Settings, connect: Connect = connect) -> None:
-        self._store, self._settings, self._connect = store, settings, connect
-        self._agents = [name for name, agent in settings.config.agents.items() if not agent.external]
+    def __init__(
+        self, store: Store, settings: Settings, connect: Connect = connect, name: str = "", only: Collection[str] = ()
+    ) -> None:
+        """One that has a `name` runs outside a service."""
+        self._store, self._settings, self._connect, self._name = store, settings, connect, name
+        self._agents = list(only) or [name for name, agent in settings.config.agents.items() if not agent.external]
         self._jobs: dict[Claim, tuple[Job, asyncio.Task[None]]] = {}
         self._looking: asyncio.Task[tuple[set[Claim], list[Claimed]]] | None = None
         self._models: dict[tuple[str, str | None], Model] = {}
@@ -66,7 +69,9 @@ class Worker:
             await self._watch.wait()
 
     def _look(self, tx: Tx, held: list[Claim]) -> tuple[set[Claim], list[Claimed]]:
-        lost, claimed = leases.lost(tx, held), leases.claim(tx, self._agents)
+        if self._name:
+            machines.require_same_rules(tx)
+        lost, claimed = leases.lost(tx, held), leases.claim(tx, self._agents, worker=self._name)
         return lost, [(claim, run, roster.config_of(tx, run.project, run.agent)) for claim, run in claimed]
 
     async def _renew(self) -> None:
@@ -87,7 +92,8 @@ class Worker:
         try:
             await self._attempt(job, agent)
         except Exception as error:
-            log.error("Run %d was cut off (%s). It resumes when its lease ends.", job.run.id, cause(error))
+            about = {"task": job.run.task_id}
+            log.error("Run %d was cut off (%s). It resumes when its lease ends.", job.run.id, cause(error), extra=about)
         finally:
             self._jobs.pop(job.claim, None)
 
@@ -105,7 +111,7 @@ class Worker:
         except Exception as error:
             if is_outage(error):
                 raise
-            log.exception("Run %d failed.", job.run.id)
+            log.exception("Run %d failed.", job.run.id, extra={"task": job.run.task_id})
             reason = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
             await self._store.write(leases.give_up, job.claim, reason)
 

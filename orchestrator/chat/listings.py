@@ -52,7 +52,7 @@ def status(tx: Tx, project: str) -> Card:
         f"Open tasks: {count}",
         *_first([task_line(task) for task in db.tasks.all(tx, *ours, limit=SHOWN)], count),
     ]
-    today = reports.spending(tx, project, days=1).total
+    today = reports.today(tx, project)
     lines += ["", f"Agents: {', '.join(agent.name for agent in roster.team(tx, project))}", f"Today: {sum_text(today)}"]
     if troubled := outbox.troubled(tx):
         lines.append(f"Messages that may not have arrived: {len(troubled)} ({one_line(troubled[-1].error, 80)})")

@@ -102,7 +102,7 @@ def _serve_http() -> None:
         async with Store(database) as store:
             await service.supervise({"signal": service.a_signal(), "HTTP": http.run(settings, store)})
 
-    logs.set_up((settings := load()).redact, logging.INFO)
+    logs.set_up(settings := load(), logging.INFO)
     with home.opened(settings) as (_, database):
         database.write(home.enrol, settings)
         typer.echo(f"MCP is at {roster_commands.address(settings)}/mcp", err=True)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
@@ -25,6 +26,7 @@ from orchestrator.cli import (
     task_commands,
 )
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import lower
 from orchestrator.settings.load import Settings, load
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -39,7 +41,7 @@ app.add_typer(log_commands.app)
 app.add_typer(folder_commands.app, name="folder")
 app.add_typer(network_commands.app, name="network")
 app.add_typer(storage_commands.app)
-app.add_typer(service_commands.app)
+app.add_typer(service_commands.app, name="service")
 
 
 @app.callback(invoke_without_command=True)
@@ -79,7 +81,20 @@ def run(debug: Annotated[bool, typer.Option("--debug", help="Log every request."
     from orchestrator.cli import service
 
     with home.opened(_checked(logging.DEBUG if debug else logging.INFO)) as (settings, database):
-        asyncio.run(service.serve(settings, database, service.installed_frontends()))
+        asyncio.run(service.serve(settings, database, service.installed_frontends(), may_exit=True))
+
+
+@app.command()
+def worker(
+    agent: Annotated[list[str] | None, typer.Option(help="Run only this agent. It can be repeated.")] = None,
+    same_folder: Annotated[bool, typer.Option("--same-folder", help="The workspace is the service's own.")] = False,
+) -> None:
+    """Add capacity from any machine that reaches the service's Postgres."""
+    from orchestrator.cli import service
+
+    only = [lower(name) for name in agent or ()]
+    with home.opened(_checked(logging.INFO, only)) as (settings, database):
+        asyncio.run(service.work(settings, database, only, same_folder=same_folder))
 
 
 @app.command()
@@ -147,10 +162,10 @@ def doctor() -> None:
         raise typer.Exit(1)
 
 
-def _checked(log_level: int) -> Settings:
+def _checked(log_level: int, only: Sequence[str] = ()) -> Settings:
     from orchestrator.cli import service
 
     settings = load()
-    logs.set_up(settings.redact, log_level)
-    service.check_settings(settings)
+    logs.set_up(settings, log_level, as_service=log_level <= logging.INFO)
+    service.check_settings(settings, only)
     return settings

@@ -17,6 +17,7 @@ from orchestrator.store.schema import Place
 from orchestrator.store.tx import Tx
 
 OWNER_TOKEN = "CREWLINE_OWNER_TOKEN"
+SERVICE = "service"  # a one-at-a-time role
 
 
 @contextmanager

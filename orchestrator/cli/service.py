@@ -2,44 +2,52 @@
 
 import asyncio
 import logging
+import os
 import signal
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+import socket
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from functools import partial
 from importlib.metadata import entry_points
 from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
-from orchestrator.agents import transcription
+from orchestrator.agents import mirror, transcription
 from orchestrator.agents.providers.connect import check, connect
 from orchestrator.agents.tools import toolbox
 from orchestrator.agents.worker import Connect, Worker
 from orchestrator.chat.frontend import CHAT_ROLE, GROUP, MakeFrontEnd
-from orchestrator.cli import logs
+from orchestrator.cli import logs, vigil
+from orchestrator.cli.home import SERVICE
 from orchestrator.cli.timers import run_timers
 from orchestrator.gateways import discord, serving
-from orchestrator.ledger import roster, switches
+from orchestrator.ledger import downtime, health, machines, preferences, roster, switches
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.backends import Lock
 from orchestrator.store.database import Database, cause
 from orchestrator.store.store import Store
+from orchestrator.store.tx import Tx
 
 Loops = Mapping[str, Coroutine[Any, Any, None]]
 Start = Callable[[], Coroutine[Any, Any, None]]
 LOCK_CHECK_SECONDS = 2
-SERVICE = "service"  # a one-at-a-time role
+WORKSPACE = "service:workspace"  # where the latest service keeps its files
 
 log = logging.getLogger("crewline")
 
 
-def check_settings(settings: Settings) -> None:
+def check_settings(settings: Settings, only: Collection[str] = ()) -> None:
     """Everything that can be known to be wrong without calling anyone."""
     if not settings.config.agents:
         raise CrewlineError(f"{roster.NO_AGENTS} To look around without a key, run: crewline demo")
-    for name, agent in settings.config.agents.items():
-        check(name, agent, settings)
+    ours = [name for name, agent in settings.config.agents.items() if not agent.external]
+    if unknown := [name for name in only if name not in ours]:
+        raise CrewlineError(f'Crewline runs no agent "{one_line(unknown[0], 40)}". It runs: {", ".join(ours)}.')
+    for name in only or settings.config.agents:
+        check(name, settings.config.agents[name], settings)
     check_parts(settings)
 
 
@@ -49,6 +57,8 @@ def check_parts(settings: Settings) -> None:
         transcription.endpoint(settings)
     if "DISCORD_BOT_TOKEN" in settings.env:
         discord.check(settings)
+    if not settings.env.get("CREWLINE_HEARTBEAT_URL", "http://").startswith(("http://", "https://")):
+        raise CrewlineError("CREWLINE_HEARTBEAT_URL must start with https:// or http://.")
 
 
 def installed_frontends() -> list[MakeFrontEnd]:
@@ -68,10 +78,14 @@ async def serve(
     frontends: Sequence[MakeFrontEnd],
     *,
     interactive: bool = False,
+    may_exit: bool = False,
     connect: Connect = connect,
     until: Callable[[], Coroutine[Any, Any, None]] = a_signal,
 ) -> None:
-    """Run until a signal, or until a front end ends. An interactive one may attach to a service that is up."""
+    """Run until a signal, or until a front end ends. An interactive one may attach to a service that is up.
+
+    With `may_exit`, a hang ends the whole process.
+    """
     with database.role(SERVICE) as first:
         if not (first or interactive or database.backend.shared):
             raise CrewlineError("Crewline is already running on this database. Stop it first, or use Postgres.")
@@ -80,11 +94,14 @@ async def serve(
             speakers = [chat.run for chat in chats]
             loops = {"chat": _alone(database, CHAT_ROLE, speakers, wait=not interactive)} if chats else {}
             if first or not interactive:
-                newest = await store.read(db.events.last)
+                newest, has_chat = await store.read(db.events.last), bool(chats) and not interactive
                 await store.write(switches.start_up, alone=not database.backend.shared)
+                await store.write(_take_over, settings, first=bool(first), has_chat=has_chat)
                 await serving.prepare(settings, store)
-                loops["worker"] = Worker(store, settings, connect).run()
-                loops["timer"] = run_timers(store)
+                loops |= _working(store, settings, Worker(store, settings, connect))
+                loops["watch"] = vigil.keep_watch(store, has_chat=has_chat, may_exit=may_exit)
+                if settings.config.retention.messages or settings.config.retention.transcripts:
+                    loops["retention"] = vigil.prune(store, settings)
                 loops["offer"] = serving.dispatch_offers(store)
                 if settings.config.http.enabled:
                     loops["HTTP"] = serving.run("http", settings, store)
@@ -96,6 +113,48 @@ async def serve(
                 log.info("No chat is set up. Use `crewline console`, or add a bot with `crewline setup`.")
             await supervise({"signal": until(), **loops})
     log.info("Crewline has stopped.")
+
+
+async def work(settings: Settings, database: Database, only: Collection[str], *, same_folder: bool) -> None:
+    """Only run agents, beside a service elsewhere."""
+    if not database.backend.shared:
+        raise CrewlineError("A worker needs the service's Postgres in CREWLINE_DATABASE_URL. See: crewline db copy")
+    async with Store(database) as store:
+        await store.read(machines.require_same_rules)
+        here = await store.read(preferences.get, WORKSPACE) == _workspace(settings)
+        if not (here or same_folder or settings.config.workspace.sync):
+            raise CrewlineError(
+                "This worker would not see the agents' files. Set workspace.sync = true for it and the service, or, "
+                "if its workspace is a mount of the service's, add --same-folder."
+            )
+        name = f"{socket.gethostname()}:{os.getpid()}"
+        loops = _working(store, settings, Worker(store, settings, name=name, only=only))
+        log.info("The worker %s is running.", name)
+        await supervise(
+            {"signal": a_signal(), "watch": vigil.keep_watch(store, has_chat=False, may_exit=True), **loops}
+        )
+    log.info("The worker has stopped.")
+
+
+def _workspace(settings: Settings) -> str:
+    return f"{socket.gethostname()}:{settings.home.resolve()}"
+
+
+def _take_over(tx: Tx, settings: Settings, *, first: bool, has_chat: bool) -> None:
+    preferences.put(tx, WORKSPACE, _workspace(settings))
+    if first:
+        health.forget(tx)
+    if has_chat:
+        downtime.note_life(tx)
+
+
+def _working(store: Store, settings: Settings, worker: Worker) -> Loops:
+    loops = {"worker": worker.run(), "timer": run_timers(store)}
+    if settings.config.workspace.sync:
+        loops["workspace"] = mirror.run(store, settings)
+    if url := settings.env.get("CREWLINE_HEARTBEAT_URL"):
+        loops["heartbeat"] = vigil.send_heartbeats(store, url)
+    return loops
 
 
 async def supervise(loops: Loops) -> None:

@@ -15,8 +15,11 @@ DEATHS_BEFORE_BLOCK = 3
 MAX_SHORT_RUNS = 32  # at once; they never queue behind a task
 
 
-def claim(tx: Tx, agents: Collection[str], *, leased: bool = True) -> list[tuple[Claim, Run]]:
-    """Take every run that these agents may start now. An outside agent has no lease, only its timeout."""
+def claim(tx: Tx, agents: Collection[str], *, leased: bool = True, worker: str = "") -> list[tuple[Claim, Run]]:
+    """Take every run that these agents may start now. An outside agent has no lease, only its timeout.
+
+    The services share each agent's `max_tasks`, and each worker has as many again.
+    """
     c, claimed = db.runs.c, []
     if not db.runs.count(tx, c.state == RunState.READY, c.agent.in_(list(agents))):
         return []
@@ -33,14 +36,14 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True) -> list[tuple
             short = [other for other in running if other.kind is not RunKind.TASK]
             free = len(short) < MAX_SHORT_RUNS and not any(_same_conversation(run, other) for other in short)
             if free and not is_held_back(tx, run):
-                running.append(take(tx, run, leased))
+                running.append(take(tx, run, leased, worker))
                 claimed.append(running[-1])
-        held = Counter(run.agent for run in running if run.kind is RunKind.TASK)
+        held = Counter(run.agent for run in running if run.kind is RunKind.TASK and run.worker == worker)
         answering = {run.agent for run in running if run.kind is RunKind.ANSWER}  # open questions come first
         for agent in able:
             if agent not in answering and (room := task_slots(tx, agent) - held[agent]) > 0:
                 queued = db.runs.all(tx, *ready, c.agent == agent, c.kind == RunKind.TASK, limit=room)
-                claimed += [take(tx, run, leased) for run in queued if may_start(tx, run)]
+                claimed += [take(tx, run, leased, worker) for run in queued if may_start(tx, run)]
     return [(Claim(run.id, run.fence), run) for run in claimed]
 
 
@@ -142,10 +145,10 @@ def _same_conversation(run: Run, other: Run) -> bool:
     return run.kind is other.kind is RunKind.CHAT and (run.agent, run.place_id) == (other.agent, other.place_id)
 
 
-def take(tx: Tx, run: Run, leased: bool) -> Run:
+def take(tx: Tx, run: Run, leased: bool, worker: str = "") -> Run:
     lease_until = tx.now + tx.config.tasks.lease if leased else None
     run = db.runs.update(
-        tx, run, state=RunState.RUNNING, fence=run.fence + 1, lease_until=lease_until, offered=not leased
+        tx, run, state=RunState.RUNNING, fence=run.fence + 1, lease_until=lease_until, offered=not leased, worker=worker
     )
     runs.sign_of_life(tx, run)
     if run.holds_task and (task := runs.task_of(tx, run)).state is TaskState.TASK:

@@ -12,6 +12,7 @@ from orchestrator.store.tx import Tx
 
 MAX_PAUSE = timedelta(minutes=10)
 MAX_STRIKES = 5
+CARDS_AT_ONCE = 10
 GIVEN_UP = "given-up"  # marks the note about a dropped message, so that dropping that note makes no other
 Subject = Task | Approval | Schedule
 
@@ -83,6 +84,18 @@ def repost_open(tx: Tx, frontend: str) -> None:
         card = db.outbox.first(tx, c.merge_key == key)
         if card and not posts_of(tx, card, frontend):
             db.outbox.update(tx, card, pending=True, strikes=0)
+
+
+def show_again(tx: Tx, project: str, place_id: int | None = None) -> int:
+    """New cards for the oldest of what waits for a decision. Returns how much waits in all."""
+    t, a = db.tasks.c, db.approvals.c
+    asked = db.approvals.all(tx, a.project == project, a.state == ApprovalState.PENDING)
+    waiting: list[Approval | Task] = [one for one in asked if not (one.expires_at and one.expires_at <= tx.now)]
+    waiting += db.tasks.all(tx, t.project == project, t.closed_at.is_(None), t.waiting_on == Wait.OWNER)
+    for subject in waiting[:CARDS_AT_ONCE]:
+        view = View.STUCK if isinstance(subject, Task) else View.APPROVAL
+        add_card(tx, view, subject, Priority.ANSWER, place_id=place_id)
+    return len(waiting)
 
 
 def posts_of(tx: Tx, row: Outgoing, frontend: str) -> Sequence[Post]:

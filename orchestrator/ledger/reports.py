@@ -79,6 +79,15 @@ def spending(tx: Tx, project: str, days: int) -> Spending:
     return report
 
 
+def today(tx: Tx, project: str) -> Sum:
+    p, c, midnight = db.payments.c, db.calls.c, tiers.day_start(tx)
+    paid = (p.project == project, p.started_at >= midnight, p.state.in_(tiers.MAY_HAVE_LEFT))
+    used = (c.project == project, c.starts_at >= midnight, c.settled)
+    return Sum(
+        db.payments.total(tx, p.amount, *paid), *(db.calls.total(tx, one, *used) for one in (c.cost, c.unpriced))
+    )
+
+
 def audit(tx: Tx, project: str, since: timedelta | None = None, *, pending_only: bool = False) -> list[AuditEntry]:
     """Every request for a decision, oldest first, with the payment that came of it."""
     only = [db.approvals.c.created_at >= tx.now - since] if since else []

@@ -95,7 +95,7 @@ def move(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
             db.calls.update_all(tx, *in_flight, settled=True)
         if run.kind in OCCUPYING:
             roster.mark_free(tx, run.project, run.agent)
-    return db.runs.update(tx, run, state=state, lease_until=None, **changes)
+    return db.runs.update(tx, run, state=state, lease_until=None, deadline=None, **changes)
 
 
 def end_all(tx: Tx, *where: Condition) -> None:
@@ -124,9 +124,11 @@ def waiting_for(tx: Tx, approval: Approval) -> list[Run]:
 
 def sign_of_life(tx: Tx, run: Run, at: datetime | None = None) -> None:
     """Restart the holder's clock, from now or from the end of a delay that is not its doing."""
+    deadline = (at or tx.now) + roster.timeout(tx, run.agent)
     if run.holds_task:
-        deadline = (at or tx.now) + roster.timeout(tx, run.agent)
         db.tasks.update(tx, task_of(tx, run), deadline=deadline)
+    elif run.kind is RunKind.CHAT:
+        db.runs.update(tx, run, deadline=deadline)
 
 
 def save_step(tx: Tx, run: Run, kind: str, body: dict[str, Any]) -> Step:

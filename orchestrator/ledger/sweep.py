@@ -12,12 +12,18 @@ from orchestrator.ledger import blocks, decisions, faults, firing, leases, payme
 from orchestrator.protocol.times import duration_text
 from orchestrator.store import schema as db
 from orchestrator.store.records import Condition, Records
-from orchestrator.store.schema import Payment, Task
+from orchestrator.store.schema import Payment, Run, Task
 from orchestrator.store.states import Mode, PaymentState, RunKind, RunState, TaskState
 from orchestrator.store.tx import Tx
 
 BATCH = 100  # rows of each kind per sweep, so that a backlog never holds up a button
 AFTER_A_FAULT = timedelta(minutes=1)
+
+
+def _on_silent_run(tx: Tx, run: Run) -> None:
+    if run.lease_until and run.lease_until <= tx.now:
+        return leases.on_death(tx, run)
+    return leases.fail(tx, run, f"No sign of life from {run.agent} for {duration_text(roster.timeout(tx, run.agent))}.")
 
 
 def _on_task_deadline(tx: Tx, task: Task) -> None:
@@ -27,9 +33,7 @@ def _on_task_deadline(tx: Tx, task: Task) -> None:
     assert run is not None
     timeout = roster.timeout(tx, run.agent)
     if run.state is RunState.RUNNING:
-        if run.lease_until and run.lease_until <= tx.now:
-            return leases.on_death(tx, run)
-        return leases.fail(tx, run, f"No sign of life from {run.agent} for {duration_text(timeout)}.")
+        return _on_silent_run(tx, run)
     c = db.runs.c
     at_work = db.runs.all(tx, c.state == RunState.RUNNING, c.agent == run.agent, c.project == run.project)
     kinds = [other.kind for other in at_work]
@@ -68,6 +72,7 @@ TIMERS = (
         (or_(db.approvals.c.expires_at.is_not(None), db.approvals.c.peer.is_(None), _not_paused(db.approvals)),),
     ),
     Timer(db.tasks, db.tasks.c.deadline, _on_task_deadline, (_not_paused(db.tasks),)),
+    Timer(db.runs, db.runs.c.deadline, _on_silent_run, (db.runs.c.state == RunState.RUNNING, _not_paused(db.runs))),
     Timer(db.agents, db.agents.c.deadline, presence.on_silence, (db.agents.c.active, _not_paused(db.agents))),
     Timer(db.schedules, db.schedules.c.deadline, firing.fire, (_not_paused(db.schedules),)),
 )

@@ -8,9 +8,11 @@ from orchestrator.ledger import (
     budgets,
     journal,
     leases,
+    machines,
     places,
     preferences,
     presence,
+    restoring,
     roster,
     runs,
     schedules,
@@ -137,6 +139,8 @@ def start_up(tx: Tx, *, alone: bool = False) -> None:
     for project in db.projects.all(tx):
         _start_project(tx, project.name)
     schedules.follow_zone(tx)
+    restoring.note_start(tx)
+    machines.publish(tx)
 
 
 def _start_project(tx: Tx, project: str) -> None:
@@ -167,9 +171,9 @@ def _restart_clocks(tx: Tx, project: str) -> None:
     roster.mark_free(tx, project)
     expected = (db.agents.c.project == project, db.agents.c.deadline.is_not(None))
     db.agents.update_all(tx, *expected, deadline=tx.now + presence.SILENCE)
-    c = db.runs.c
-    for run in db.runs.all(tx, c.project == project, c.state == RunState.RUNNING, c.kind.in_(db.HOLDING)):
-        if (deadline := runs.task_of(tx, run).deadline) and deadline < tx.now + roster.timeout(tx, run.agent):
+    for run in db.runs.all(tx, db.runs.c.project == project, db.runs.c.state == RunState.RUNNING):
+        deadline = runs.task_of(tx, run).deadline if run.holds_task else run.deadline
+        if deadline and deadline < tx.now + roster.timeout(tx, run.agent):
             runs.sign_of_life(tx, run)
     hinting = (db.tasks.c.state == TaskState.BLOCKED, db.tasks.c.waiting_on == Wait.ANSWER)
     for task in db.tasks.all(tx, db.tasks.c.project == project, tasks.OPEN, *hinting):

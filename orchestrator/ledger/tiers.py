@@ -15,6 +15,8 @@ from orchestrator.store.states import ApprovalKind, ApprovalState, PaymentState,
 from orchestrator.store.tx import Tx
 
 PAYEE_REFUSAL = timedelta(hours=24)
+RESTORED = "restored"
+AFTER_A_RESTORE = timedelta(hours=24)  # in which old files and messages may come in once more
 MAY_HAVE_LEFT = (PaymentState.STARTED, PaymentState.PAID, PaymentState.RECORDED, PaymentState.UNKNOWN)
 UNATTENDED = (db.payments.c.state.in_((PaymentState.RESERVED, *MAY_HAVE_LEFT)), ~db.payments.c.attended)
 
@@ -36,7 +38,7 @@ def rule(tx: Tx, request: Approval) -> Ruling:
     money, c = tx.config.money, db.payments.c
     if request.amount is None:
         return Ruling(3, "The amount is unclear or not in dollars.")
-    if objection := duplicate(tx, request) or refusal(tx, request):
+    if objection := restored(tx, request) or duplicate(tx, request) or refusal(tx, request):
         return Ruling(3, objection)
     others = c.approval_id != request.id
     total = request.amount + db.payments.total(tx, c.amount, c.root_id == request.root_id, others, *UNATTENDED)
@@ -87,6 +89,17 @@ def _same_payee(one: Approval, other: Approval) -> bool:
     if one.payee and other.payee:
         return fold(one.payee) == fold(other.payee)
     return any(a.payee and fold(a.payee) in fold(b.text) for a, b in ((one, other), (other, one)))
+
+
+def restored(tx: Tx, request: Approval) -> str | None:
+    """After a restore, any job that may already have run once."""
+    if (restore := preferences.recall(tx, RESTORED, None)) is None or request.root_id is None:
+        return None
+    job, c = db.tasks.get(tx, request.root_id), db.firings.c
+    firing = db.firings.last(tx, c.schedule_id == job.schedule_id, c.task_id == job.id) if job.schedule_id else None
+    began = firing.due if firing else job.created_at
+    early = not restore["started"] or (began - AFTER_A_RESTORE).timestamp() < restore["started"]
+    return str(restore["why"]) if early else None
 
 
 def attempts(tx: Tx, root_id: int) -> int:

@@ -38,7 +38,7 @@ from orchestrator.settings.fields import http_url as http_url
 from orchestrator.settings.folder import FolderConfig as FolderConfig
 from orchestrator.settings.http import BridgeConfig, HttpConfig
 from orchestrator.settings.network import DiscordConfig, NetworkConfig
-from orchestrator.settings.storage import RetentionConfig, WorkspaceConfig
+from orchestrator.settings.operation import LogConfig, RetentionConfig, WorkspaceConfig
 from orchestrator.settings.tools import FetchConfig, McpConfig, ShellConfig, named_servers
 from orchestrator.settings.tools import ToolConfig as ToolConfig
 
@@ -220,6 +220,7 @@ class Config(Section):
     network: NetworkConfig = NetworkConfig()
     discord: DiscordConfig = DiscordConfig()
     retention: RetentionConfig = RetentionConfig()
+    log: LogConfig = LogConfig()
     workspace: WorkspaceConfig = WorkspaceConfig()
 
     def budget_of(self, project: str, name: str) -> int:

@@ -5,6 +5,7 @@ followed by a write (a cap, a claim, a decision) atomic in plain ledger code, an
 """
 
 import fcntl
+import os
 import sqlite3
 import zlib
 from contextlib import ExitStack
@@ -18,12 +19,13 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.driver import Driver
 
 LOCK_WAIT_SECONDS = 30
+FROZEN_SECONDS = 20  # after which a silent process loses its roles and its turn to write
 STATEMENTS = 500  # kept parsed on each connection
 URL_FORMS = "Use postgresql://user:password@host/name or sqlite:///path, or unset it."
 SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_NOMEM")
 POSTGRES_OUTAGES = ("08", "40", "53", "55", "57", "58")  # connection, deadlock, resources, lock, shutdown, system
 # Without these, each end takes hours to notice that the other's machine has gone, and keeps waiting or keeps its locks.
-KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 4}
+KEEPALIVES = {"keepalives_idle": 8, "keepalives_interval": 3, "keepalives_count": 4}
 
 
 class Backend(Protocol):
@@ -42,6 +44,14 @@ class Backend(Protocol):
     def lock(self, role: str, until: ExitStack) -> "Lock | None":
         """Take a one-at-a-time role, which also ends with the process."""
 
+    def has_other_users(self, connection: sa.Connection) -> bool:
+        """Whether a Crewline elsewhere is connected, on a database where they need no role for that."""
+
+    def counter(self, connection: sa.Connection, table: str) -> int:
+        """The highest id that a table has ever given."""
+
+    def set_counter(self, connection: sa.Connection, table: str, value: int) -> None: ...
+
 
 class Lock:
     def __init__(self, connection: sa.Connection | None = None) -> None:
@@ -51,7 +61,7 @@ class Lock:
         """Raise if the lock is gone. From Postgres 14, a holder that freezes and stops checking loses it."""
         if self._connection is not None:
             self._connection.exec_driver_sql(
-                f"SELECT set_config(name, '{LOCK_WAIT_SECONDS}s', false) FROM pg_settings"
+                f"SELECT set_config(name, '{FROZEN_SECONDS}s', false) FROM pg_settings"
                 " WHERE name = 'idle_session_timeout'"
             )
 
@@ -99,14 +109,25 @@ class Sqlite:
             return None
         return Lock()
 
+    def has_other_users(self, connection: sa.Connection) -> bool:
+        return False
+
+    def counter(self, connection: sa.Connection, table: str) -> int:
+        return connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)).scalar() or 0
+
+    def set_counter(self, connection: sa.Connection, table: str, value: int) -> None:
+        connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
+        connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES (?, ?)", (table, value))
+
 
 class Postgres:
     shared = True
 
     def __init__(self, url: sa.URL) -> None:
+        name = {"fallback_application_name": f"crewline {os.urandom(4).hex()}"}
         self.engine = sa.create_engine(
             url.set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": 10, "tcp_user_timeout": LOCK_WAIT_SECONDS * 1000, **KEEPALIVES},
+            connect_args={"connect_timeout": 10, "tcp_user_timeout": LOCK_WAIT_SECONDS * 1000, **KEEPALIVES, **name},
             pool_pre_ping=True,
             hide_parameters=True,
         )
@@ -115,7 +136,7 @@ class Postgres:
     def _prepare(self, connection: Any, _: Any) -> None:
         connection.prepared_max = STATEMENTS
         # A process frozen inside a transaction would otherwise keep the writers' lock for ever.
-        connection.execute(f"SET idle_in_transaction_session_timeout = '{LOCK_WAIT_SECONDS}s'")
+        connection.execute(f"SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'")
         # A writer must see what committed while it waited for the lock, whatever the server's default.
         connection.execute("SET default_transaction_isolation = 'read committed'")
         connection.execute("; ".join(f"SET tcp_{name} = {value}" for name, value in KEEPALIVES.items()))
@@ -150,6 +171,19 @@ class Postgres:
         until.callback(connection.invalidate)  # back in the pool, the session would keep the lock
         taken = connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({self._key(role)})").scalar_one()
         return Lock(connection) if taken else None
+
+    def has_other_users(self, connection: sa.Connection) -> bool:
+        others = (
+            "starts_with(application_name, 'crewline ') AND application_name <> current_setting('application_name')"
+        )
+        query = f"SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND {others}"
+        return bool(connection.exec_driver_sql(query).scalar())
+
+    def counter(self, connection: sa.Connection, table: str) -> int:
+        return connection.exec_driver_sql(f"SELECT last_value - (NOT is_called)::int FROM {table}_id_seq").scalar() or 0
+
+    def set_counter(self, connection: sa.Connection, table: str, value: int) -> None:
+        connection.exec_driver_sql(f"ALTER SEQUENCE {table}_id_seq RESTART WITH {value + 1}")
 
 
 def is_outage(error: BaseException) -> bool:

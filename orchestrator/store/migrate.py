@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from orchestrator.protocol.errors import CrewlineError
 
 HEAD = "0002"
+MOVED = "moved-"  # before the version of a database that has been replaced by its copy
 
 _IN_WHEEL = Path(__file__).with_name("migrations")
 SCRIPTS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[2] / "migrations"
@@ -30,4 +31,13 @@ def upgrade(connection: sa.Connection) -> None:
     try:
         command.upgrade(alembic, "head")
     except util.CommandError as error:
+        if MOVED in str(error):
+            raise CrewlineError(
+                "This database was moved by `crewline db copy`. Set CREWLINE_DATABASE_URL to the new one."
+            ) from None
         raise CrewlineError(f"This database is from a newer Crewline ({error}). Upgrade Crewline.") from None
+
+
+def retire(connection: sa.Connection) -> None:
+    """Two copies that both run would each make every payment."""
+    connection.exec_driver_sql(f"UPDATE alembic_version SET version_num = '{MOVED}{HEAD}'")

@@ -155,6 +155,8 @@ class Run(Record):
     reminded: bool = False
     draft: str | None = None  # the answer so far, where the chat can show it while it is written
     offered: bool = False  # an outside agent has been sent the task
+    worker: str = ""  # the `crewline worker` that holds it; empty for a service
+    deadline: datetime | None = None  # when a turn of conversation counts as hung; other kinds go by their task's
     message_id: int | None = None  # the outside agent's message that a turn of conversation answers
     deaths: int = 0
 
@@ -421,6 +423,7 @@ runs = Records(
     ),
     Index("runs_by_state", "state", "agent"),
     Index("runs_by_task", "task_id"),
+    partial("runs_by_deadline", "deadline", where=HAS_DEADLINE),
 )
 steps = Records(Step, "steps", Index("steps_by_run", "run_id", "id"))
 messages = Records(

@@ -54,14 +54,15 @@ def _places() -> Iterator[Path]:
 class Postgres:
     """Each instance has its own folder and port, so parallel test workers do not meet."""
 
-    def __init__(self, binaries: Path):
-        self._binaries = binaries
+    def __init__(self, binaries: Path, parent: Path | None = None):
+        self._binaries, self._parent = binaries, parent
         self._numbers = itertools.count(1)
         self._account = _unprivileged_account() if os.geteuid() == 0 else {}
 
     def __enter__(self):
         # Root's own temporary folder may be closed to the account that runs the server.
-        self._folder = Path(tempfile.mkdtemp(prefix="crewline-postgres-", dir="/tmp" if self._account else None))
+        parent = self._parent or ("/tmp" if self._account else None)
+        self._folder = Path(tempfile.mkdtemp(prefix="crewline-postgres-", dir=parent))
         try:
             if self._account:
                 os.chown(self._folder, self._account["user"], self._account["group"])
@@ -88,9 +89,9 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return self._url(name)
 
-    def restart(self) -> None:
+    def restart(self, mode: str = "fast") -> None:
         """Drop every connection, and come back on the same port with the same data."""
-        self._run("pg_ctl", "restart", "--mode=fast", "--log=log")
+        self._run("pg_ctl", "restart", f"--mode={mode}", "--log=log")
 
     def _url(self, database: str) -> str:
         return f"postgresql://crewline@127.0.0.1:{self.port}/{database}"

@@ -170,7 +170,7 @@ def test_a_frozen_process_loses_its_role_and_its_turn_to_write(postgres, monkeyp
             return bool(lock)
 
     with closing(Database(url := postgres.create_database(), Config())) as database:
-        monkeypatch.setattr(backends, "LOCK_WAIT_SECONDS", 1)
+        monkeypatch.setattr(backends, "FROZEN_SECONDS", 1)
         with closing(Database(url, Config())) as frozen, frozen.role("chat") as lock:
             lock.check()
             with pytest.raises(sa.exc.DBAPIError):

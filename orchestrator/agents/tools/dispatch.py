@@ -5,7 +5,7 @@ import json
 import logging
 from dataclasses import replace
 
-from orchestrator.agents import transcript
+from orchestrator.agents import mirror, transcript
 from orchestrator.agents.providers.base import ToolResult
 from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Shown, Tool, Use
 from orchestrator.agents.tools.output import MAX_RESULT, fitted
@@ -31,6 +31,8 @@ async def perform(job: Job, pending: Pending) -> None:
     try:
         tool, arguments = _read(job, pending)
         spend = _spend(job, tool, arguments)
+        if not pending.started:
+            await mirror.sync(job.store, job.settings)
         prepared = await tool.prepare(job, arguments) if tool.prepare and not pending.started else None
         job.paying = spend is not None
         use = await job.store.write(_admit, Use(job, pending.key, prepared=prepared), pending, tool, arguments, spend)
@@ -128,7 +130,10 @@ async def _run(use: Use, pending: Pending, tool: Tool, arguments: Arguments) -> 
         log.exception("The tool %s failed.", tool.spec.name)
         outcome, output = PaymentState.UNKNOWN, f"The tool failed unexpectedly ({type(error).__name__})."
     text, picture = (output.text, output.picture) if isinstance(output, Shown) else (output, "")
-    await use.job.store.write(_finish, use, pending, outcome, await fitted(use, text), picture)
+    text = await fitted(use, text)
+    if not use.payment:  # nothing may come between a payment and its record
+        await mirror.sync(use.job.store, use.job.settings)
+    await use.job.store.write(_finish, use, pending, outcome, text, picture)
 
 
 def _finish(tx: Tx, use: Use, pending: Pending, outcome: PaymentState, output: str, picture: str) -> None:

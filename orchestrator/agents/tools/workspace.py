@@ -18,6 +18,7 @@ from orchestrator.protocol.text import one_line
 MAX_FILE_BYTES = 50_000_000  # also the most that a Telegram bot can send
 MAX_PATH = 1000
 OUTPUT_FOLDER = "tool-output"
+DRAFT = ".crewline-"  # starts the name of a file that is being written
 FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
 
@@ -39,7 +40,7 @@ def read_bytes(root: Path, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
             os.close(opened)
 
 
-def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True) -> bool:
+def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True, executable: bool = False) -> bool:
     """Create or replace a file, and any folders above it. A reader sees the old content or the new, never a part.
 
     False if the name is taken and `replace` is off.
@@ -47,7 +48,7 @@ def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True) -> 
     with _explained(path, "written"):
         *folders, name = _parts(root, path) or ["."]
         with _folder(root, folders, create=True) as folder:
-            old, draft = None, f".crewline-{secrets.token_hex(8)}"
+            old, draft = None, f"{DRAFT}{secrets.token_hex(8)}"
             with suppress(FileNotFoundError):
                 old = os.stat(name, dir_fd=folder, follow_symlinks=False)
                 if not replace:
@@ -57,8 +58,8 @@ def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True) -> 
                 with os.fdopen(
                     os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb"
                 ) as file:
-                    if old:
-                        os.fchmod(file.fileno(), old.st_mode & 0o777)
+                    if old or executable:
+                        os.fchmod(file.fileno(), (old or os.fstat(file.fileno())).st_mode & 0o777 | 0o100 * executable)
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
@@ -73,8 +74,15 @@ def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True) -> 
     return True
 
 
-def walk(root: Path, path: str) -> Iterator[tuple[str, os.stat_result]]:
-    """What is at or under a path, nearest first. Links are not followed, and hidden folders are not entered."""
+def delete(root: Path, path: str) -> None:
+    with _explained(path, "deleted"), suppress(FileNotFoundError):
+        *folders, name = _parts(root, path)
+        with _folder(root, folders) as folder:
+            os.unlink(name, dir_fd=folder)
+
+
+def walk(root: Path, path: str, *, hidden: bool = False) -> Iterator[tuple[str, os.stat_result]]:
+    """What is at or under a path, nearest first. Links are not followed, nor hidden folders entered unless asked."""
     with _explained(path, "listed"):
         top = _parts(root, path)
         with _folder(root, top[:-1]) as folder:
@@ -87,7 +95,7 @@ def walk(root: Path, path: str) -> Iterator[tuple[str, os.stat_result]]:
         parts = waiting.popleft()
         for name, found in _entries(root, parts):
             yield (inner := "/".join((*parts, name))), found
-            if stat.S_ISDIR(found.st_mode) and not name.startswith(".") and len(inner) < MAX_PATH:
+            if stat.S_ISDIR(found.st_mode) and (hidden or not name.startswith(".")) and len(inner) < MAX_PATH:
                 waiting.append((*parts, name))
 
 

@@ -5,30 +5,23 @@ import re
 from orchestrator.chat.card import Card
 from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger import approvals, budgets, journal, outbox, preferences, reports, tasks
+from orchestrator.ledger import budgets, journal, outbox, preferences, reports
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import BudgetConfig, Config
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Approval, Outgoing, Task
-from orchestrator.store.states import Priority, View, Wait
+from orchestrator.store.schema import Outgoing
+from orchestrator.store.states import Priority, View
 from orchestrator.store.tx import Tx
-
-CARDS_AT_ONCE = 10
 
 group = Group("Money")
 
 
 @group.command("/approvals", "Everything that waits for you, with its buttons")
 def _approvals(tx: Tx, message: Incoming, _: str) -> str | None:
-    project = message.place.project
-    stuck = db.tasks.all(tx, db.tasks.c.project == project, tasks.OPEN, db.tasks.c.waiting_on == Wait.OWNER)
-    waiting: list[Approval | Task] = [*approvals.pending(tx, project), *stuck]
-    for subject in waiting[:CARDS_AT_ONCE]:
-        view = View.STUCK if isinstance(subject, Task) else View.APPROVAL
-        outbox.add_card(tx, view, subject, Priority.ANSWER, place_id=message.place.id)
-    if len(waiting) > CARDS_AT_ONCE:
-        return f"Those are the oldest {CARDS_AT_ONCE} of {len(waiting)}. Decide them, then ask again."
+    waiting = outbox.show_again(tx, message.place.project, message.place.id)
+    if waiting > outbox.CARDS_AT_ONCE:
+        return f"Those are the oldest {outbox.CARDS_AT_ONCE} of {waiting}. Decide them, then ask again."
     return None if waiting else "Nothing waits for you."
 
 

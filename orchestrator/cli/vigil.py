@@ -1,0 +1,65 @@
+"""Signs of life for whoever watches from outside, and the service's housekeeping."""
+
+import asyncio
+import faulthandler
+import logging
+import os
+import socket
+from contextlib import suppress
+
+from orchestrator.ledger import downtime, health, retention
+from orchestrator.settings.load import Settings
+from orchestrator.store.store import Store
+
+BEAT_SECONDS = 20.0
+HUNG_SECONDS = 300.0  # for a supervisor that has no watchdog of its own
+HEARTBEAT_SECONDS = 60.0
+PRUNE_SECONDS = 6 * 3600.0
+
+log = logging.getLogger("crewline")
+
+
+async def keep_watch(store: Store, *, has_chat: bool, may_exit: bool) -> None:
+    """Each beat has been through the event loop and the writer's thread, so it stops if either hangs."""
+    try:
+        while True:
+            if may_exit:
+                faulthandler.dump_traceback_later(HUNG_SECONDS, exit=True)
+            await store.write(downtime.note_life if has_chat else lambda _: None)
+            _tell_systemd("READY=1\nWATCHDOG=1")
+            await asyncio.sleep(BEAT_SECONDS)
+    finally:
+        if may_exit:  # stopping can hang too
+            faulthandler.dump_traceback_later(HUNG_SECONDS, exit=True)
+
+
+def _tell_systemd(news: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
+            line.sendto(news.encode(), socket.MSG_DONTWAIT, f"\0{address[1:]}" if address[0] == "@" else address)
+
+
+async def send_heartbeats(store: Store, url: str) -> None:
+    import httpx
+
+    async with httpx.AsyncClient(timeout=10) as client:
+        while True:
+            if failing := await store.read(health.failing):
+                log.warning("No heartbeat is sent, because of: %s.", ", ".join(failing))
+            else:
+                try:
+                    (await client.get(url)).raise_for_status()
+                except (httpx.HTTPError, httpx.InvalidURL) as error:
+                    log.warning("CREWLINE_HEARTBEAT_URL failed (%s).", type(error).__name__)
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+
+
+async def prune(store: Store, settings: Settings) -> None:
+    ages = settings.config.retention
+    while True:
+        batches = await store.read(retention.expired, ages.messages, ages.transcripts)
+        for batch in batches:
+            await store.write(retention.delete, *batch)
+        if batches:
+            log.info("Retention has deleted %d old rows.", sum(len(ids) for _, ids in batches))
+        await asyncio.sleep(PRUNE_SECONDS)
