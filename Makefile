@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV ?= uv
 LOCAL_MODEL ?= .local-model
 BIN := .venv/bin
-COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 .PHONY: help run demo test lint lock chaos bench local-model install install-dev python
 .NOTPARALLEL:
@@ -36,14 +36,17 @@ lint: install-dev
 
 lock:
 	@command -v $(UV) >/dev/null || { echo "make lock needs uv. Install it, or name it with UV=/path/to/uv." >&2; exit 1; }
-	$(COMPILE) $(ARGS) -o requirements.lock
-	$(COMPILE) $(ARGS) --extra dev -c requirements.lock -o requirements-dev.lock
-	@! grep -n '://' requirements.lock requirements-dev.lock || { echo "A lock file must hold no URL." >&2; exit 1; }
+	$(COMPILE) $(ARGS) pyproject.toml -o requirements.lock
+	$(COMPILE) $(ARGS) pyproject.toml --extra dev -c requirements.lock -o requirements-dev.lock
+	$(COMPILE) $(ARGS) benchmarks/requirements.in -o benchmarks/requirements.lock
+	@! grep -n '://' *.lock benchmarks/*.lock || { echo "A lock file must hold no URL." >&2; exit 1; }
 
 chaos: install-dev
 	@exec $(BIN)/python -m tests.chaos $(ARGS)
 
 bench: install-dev
+	@test -x .venv-peers/bin/python || $(PYTHON) -m venv .venv-peers
+	@.venv-peers/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/requirements.lock
 	@exec $(BIN)/python -m benchmarks $(ARGS)
 
 local-model: install-dev

@@ -1,5 +1,6 @@
 """Empty databases that wait for the disk at every commit."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,10 @@ class Databases:
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def scrubbed(self) -> dict[str, str]:
+        """An environment with a new home, and none of this machine's keys."""
+        return {"PATH": os.defpath, "LANG": "C.UTF-8", "HOME": str(self.new_folder())}
 
     @property
     def kinds(self) -> tuple[str, ...]:

@@ -90,3 +90,10 @@ def desk(database_kind, request, tmp_path_factory):
 def crew(tmp_path):
     with ExitStack() as stack:
         yield Crew(tmp_path / "home", stack)
+
+
+@pytest.fixture
+def other(tmp_path):
+    """A second home, with servers of its own."""
+    with ExitStack() as stack:
+        yield Crew(tmp_path / "other" / "home", stack)

@@ -137,9 +137,9 @@ class Crew:
         command = [*self.program, *arguments]
         return forks.popen(command, env=self.env | (env or {}), cwd=self.home.parent, fork=self.fork, **options)
 
-    def start(self, *arguments):
+    def start(self, *arguments, command="run"):
         with (self.home / "log").open("a") as log:
-            self.process = self.launch("run", *arguments, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.process = self.launch(command, *arguments, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         return self
 
     def serve(self):

@@ -141,6 +141,7 @@ def _workspace(settings: Settings) -> str:
 
 
 def _take_over(tx: Tx, settings: Settings, *, first: bool, has_chat: bool) -> None:
+    machines.publish(tx)
     preferences.put(tx, WORKSPACE, _workspace(settings))
     if first:
         health.forget(tx)

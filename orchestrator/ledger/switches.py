@@ -8,7 +8,6 @@ from orchestrator.ledger import (
     budgets,
     journal,
     leases,
-    machines,
     places,
     preferences,
     presence,
@@ -140,7 +139,6 @@ def start_up(tx: Tx, *, alone: bool = False) -> None:
         _start_project(tx, project.name)
     schedules.follow_zone(tx)
     restoring.note_start(tx)
-    machines.publish(tx)
 
 
 def _start_project(tx: Tx, project: str) -> None:

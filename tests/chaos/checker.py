@@ -38,7 +38,9 @@ def check(storm):
     closings = Counter(event.task_id for event in read(db.events.all, db.events.c.kind == "done"))
     recorded = {payment.key for payment in read(db.payments.all, db.payments.c.state == "paid")}
 
-    chat = "\n".join(f"{one.text}\n{(one.document or b'').decode()}" for one in messages if "DONE" in one.text)
+    chat = "\n".join(
+        one.document.decode() if one.document else one.text * (" is DONE (" in one.text) for one in messages
+    )
     results = Counter(task.result for task in made if task.result and not task.parent_id)
     headlines = Counter(one.text for one in messages if " is DONE (" in one.text and "report" not in one.text)
     duplicates = sum(headlines.values()) - len(headlines)

@@ -1,9 +1,6 @@
 import subprocess
-from contextlib import ExitStack
 
 import pytest
-
-from tests.crew import Crew
 
 
 class Remote:
@@ -27,10 +24,3 @@ class Remote:
 @pytest.fixture
 def remote(tmp_path):
     return Remote(tmp_path / "registry.git")
-
-
-@pytest.fixture
-def other(tmp_path):
-    """A second home, with servers of its own."""
-    with ExitStack() as stack:
-        yield Crew(tmp_path / "other" / "home", stack)
