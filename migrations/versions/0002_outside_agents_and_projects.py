@@ -80,6 +80,10 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("worker", sa.Text(), nullable=False, server_default=""))
     op.add_column("runs", sa.Column("deadline", sa.DateTime(), nullable=True))
     _index("runs_by_deadline", "runs", ["deadline"], "deadline IS NOT NULL")
+    op.drop_index("tasks_by_name")
+    op.create_index("tasks_by_name", "tasks", ["name", "project"])
+    _index("open_tasks", "tasks", ["project", "id"], "closed_at IS NULL")
+    _index("outbox_by_retry", "outbox", ["not_before"], "not_before IS NOT NULL")
     op.add_column("tokens", sa.Column("project", sa.Text(), nullable=True))
     # What was said to an outside agent before it could listen may hold an order that the gate never let through.
     op.execute(

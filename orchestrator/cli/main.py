@@ -33,4 +33,5 @@ def main() -> None:
 
 def _loaded() -> None:
     gc.freeze()
+    gc.set_threshold(10_000)  # the ledger makes many short-lived rows, and hardly any cycles
     gc.enable()

@@ -150,7 +150,8 @@ def _tell_given_up(tx: Tx, row: Outgoing, error: str) -> None:
 
 def troubled(tx: Tx) -> list[Outgoing]:
     """Messages of the last day that have not been delivered, or not for certain."""
-    return db.outbox.all(tx, db.outbox.c.not_before > tx.now - timedelta(days=1))
+    c = db.outbox.c
+    return db.outbox.all(tx, c.not_before > tx.now - timedelta(days=1), order=(c.not_before,))
 
 
 def behind(tx: Tx, frontend: str, chat: str, message: str) -> Outgoing | None:

@@ -401,7 +401,8 @@ tasks = Records(
     Task,
     "tasks",
     partial("one_open_task_per_name", "project", "name", where="closed_at IS NULL", unique=True),
-    Index("tasks_by_name", "project", "name"),
+    Index("tasks_by_name", "name", "project"),  # with the project first, SQLite would read all its tasks for any query
+    partial("open_tasks", "project", "id", where="closed_at IS NULL"),
     partial("tasks_by_deadline", "deadline", where=HAS_DEADLINE),
     partial("tasks_by_root", "root_id", where="root_id IS NOT NULL"),
     partial("tasks_by_schedule", "schedule_id", "id", where="schedule_id IS NOT NULL"),
@@ -465,7 +466,11 @@ calls = Records(
 schedules = Records(Schedule, "schedules", partial("schedules_by_deadline", "deadline", where=HAS_DEADLINE))
 firings = Records(Firing, "firings", UniqueConstraint("schedule_id", "due"))
 outbox = Records(
-    Outgoing, "outbox", Index("outbox_by_merge_key", "merge_key"), Index("outbox_queue", "pending", "priority", "id")
+    Outgoing,
+    "outbox",
+    Index("outbox_by_merge_key", "merge_key"),
+    partial("outbox_by_retry", "not_before", where="not_before IS NOT NULL"),
+    Index("outbox_queue", "pending", "priority", "id"),
 )
 attachments = Records(Attachment, "attachments")
 posts = Records(

@@ -24,6 +24,8 @@ Outcome = tuple[Any, Exception | None]
 BATCH = 64  # operations per commit, which bounds how long other processes wait for their turn
 READERS = 4  # threads of their own, so that slow work on the shared ones never delays a button
 LOOK_ELSEWHERE_SECONDS = 0.05
+AT_REST_AFTER_SECONDS = 3.0  # with no change for this long, it looks less often
+LOOK_AT_REST_SECONDS = 0.25
 RECONNECT_SECONDS = 1.0
 FALLBACK_POLL_SECONDS = 5.0  # in case a notification is lost, as behind a connection pooler
 RETRY_SECONDS = (0.05, 0.25, 1, 2, 4, 8, 15, 30)  # about a minute: enough for a Postgres restart
@@ -62,6 +64,7 @@ class Store:
         self._readers = ThreadPoolExecutor(READERS, "reader")
         self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
         self._closing = threading.Event()
+        self._changed_at = time.monotonic()
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
@@ -108,6 +111,8 @@ class Store:
         return watch
 
     def _ring(self, touched: set[str] | None) -> None:
+        if touched is None or touched - {"preferences"}:
+            self._changed_at = time.monotonic()
         for watch in self._watches:
             if touched is None or watch.tables & touched:
                 watch.ring()
@@ -117,7 +122,7 @@ class Store:
         while True:
             taken: list[Job | None] = []
             with suppress(queue.Empty):
-                taken.append(self._jobs.get(timeout=LOOK_ELSEWHERE_SECONDS))
+                taken.append(self._jobs.get(timeout=max(look_at - time.monotonic(), 0.001)))
                 while len(taken) < BATCH:
                     taken.append(self._jobs.get_nowait())
             if batch := [job for job in taken if job and not job[1].cancelled()]:
@@ -136,7 +141,8 @@ class Store:
         except Exception:  # the database is away; the next write reports it
             self._connection.invalidate()
             return RECONNECT_SECONDS
-        return LOOK_ELSEWHERE_SECONDS
+        at_rest = time.monotonic() > self._changed_at + AT_REST_AFTER_SECONDS
+        return LOOK_AT_REST_SECONDS if at_rest else LOOK_ELSEWHERE_SECONDS
 
     def _commit(self, batch: list[Job]) -> None:
         """Run a batch, again after a deadlock or a lost connection, but never after a COMMIT that may have worked."""

@@ -36,7 +36,8 @@ def test_retention_keeps_open_jobs_and_the_money_trail(desk):
     left = "\n".join(message.text for message in desk.rows(db.messages))
     assert all(words in left for words in ("[TASK:open]", "[TASK:part]", "long ago", "A new word."))
     assert "closed" not in left and "Bought." in desk.say("/task closed")
-    assert "The part." in desk.news(parent := desk.claim("jim"))
+    parent = desk.claim("jim")
+    assert "The part." in desk.news(parent)
     desk.reply(parent, "[DONE] All of it.")
     assert desk.message("open is DONE")
 

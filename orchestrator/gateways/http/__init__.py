@@ -25,6 +25,12 @@ log = logging.getLogger(__name__)
 
 
 class _Server(uvicorn.Server):
+    closing: asyncio.Event
+
+    async def main_loop(self) -> None:
+        """Its own wakes ten times a second."""
+        await self.closing.wait()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals are the service's."""
@@ -60,15 +66,16 @@ async def run(settings: Settings, store: Store) -> None:
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        date_header=False,
         timeout_graceful_shutdown=STOP_SECONDS,
     )
     with await _listen(settings, store) as listener:
         server = _Server(options)
+        server.closing = site.closing
         serving = asyncio.create_task(server.serve([listener]))
         try:
             await asyncio.shield(serving)
         finally:
-            server.should_exit = True
             site.closing.set()
             await serving
 
