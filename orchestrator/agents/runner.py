@@ -1,6 +1,5 @@
 """The run loop: one step at a time, each saved before the next begins."""
 
-import asyncio
 from dataclasses import dataclass, replace
 
 from orchestrator.agents import calling, checking, drafts, mirror, prompts, transcript
@@ -37,7 +36,7 @@ async def work(job: Job, agent: AgentConfig, model: Model) -> None:
     if job.run.kind is RunKind.CHECK:
         return await checking.work(job)
     limits, story, name = job.settings.config.tasks, Transcript(), job.run.agent
-    setting = Setting(job, agent, await _constitution(job))
+    setting = Setting(job, agent, _constitution(job))
     while not job.stopping:
         story = await job.store.write(_catch_up, setting, story)
         if story.pending:
@@ -69,8 +68,8 @@ async def _call_program(job: Job, model: Model, story: Transcript) -> Answer:
     return answer
 
 
-async def _constitution(job: Job) -> str:
-    text = (await asyncio.to_thread(read_text, job.settings.home / CONSTITUTION)).strip()
+def _constitution(job: Job) -> str:
+    text = read_text(job.settings.home / CONSTITUTION).strip()
     if len(text) > MAX_CONSTITUTION:  # cutting it short would drop rules unnoticed
         raise CrewlineError(f"{CONSTITUTION} has {len(text):,} characters. Shorten it to {MAX_CONSTITUTION:,}.")
     return text

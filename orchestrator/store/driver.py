@@ -37,7 +37,7 @@ class Prepared:
 
     def parameters(self, values: tuple[Any, ...]) -> Any:
         values += self._own
-        stored = [write(values[at]) if write else values[at] for at, write in self._plan]
+        stored = [values[at] if not write or values[at] is None else write(values[at]) for at, write in self._plan]
         return stored if self._names is None else dict(zip(self._names, stored, strict=True))
 
     def row(self, stored: Sequence[Any]) -> list[Any]:
