@@ -14,14 +14,12 @@ from bot.chats import FRONTEND, Chats
 from bot.polling import source
 from orchestrator.chat import buttons, intake
 from orchestrator.chat.incoming import Incoming, reply
-from orchestrator.ledger import approvals, conversation, inbox, journal, outbox, places
+from orchestrator.ledger import approvals, conversation, faults, inbox, outbox, places
 from orchestrator.protocol import tags
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
-from orchestrator.store.backends import is_outage
 from orchestrator.store.schema import Place
-from orchestrator.store.states import Priority
 from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
 
@@ -60,23 +58,17 @@ class Handler:
     def _handle(self, tx: Tx, stored: db.Update, arrival: Arrival | None = None) -> str | None:
         if not inbox.take(tx, stored):
             return None
-        try:
-            with tx.savepoint():
-                update = Update.de_json(stored.body, self._bot)
-                if update.callback_query:
-                    return self._press(tx, update.callback_query)
-                if update.message and (answer := pairing.admit(tx, self._chats, self._bot, update.message)):
-                    return answer if isinstance(answer, str) else None
-                if message := update.message or update.edited_message:
-                    self._read(tx, message, arrival, edited=update.message is None)
-        except Exception as error:  # one update that cannot be handled must not stop those behind it
-            if is_outage(error):
-                raise
-            log.exception("Update %s could not be handled.", stored.key)
-            detail = f"{type(error).__name__}. Nothing was changed; the log has the details."
-            journal.record(
-                tx, places.place(tx), "error", "⚠️ A message could not be handled", detail, tell=Priority.URGENT
-            )
+        what = f"Handling your message or tap (update {stored.key})"
+        return faults.contained(tx, what, lambda: self._act(tx, stored, arrival)) or None
+
+    def _act(self, tx: Tx, stored: db.Update, arrival: Arrival | None) -> str | None:
+        update = Update.de_json(stored.body, self._bot)
+        if update.callback_query:
+            return self._press(tx, update.callback_query)
+        if update.message and (answer := pairing.admit(tx, self._chats, self._bot, update.message)):
+            return answer if isinstance(answer, str) else None
+        if message := update.message or update.edited_message:
+            self._read(tx, message, arrival, edited=update.message is None)
         return None
 
     def _press(self, tx: Tx, query: CallbackQuery) -> str | None:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import httpx
 
-from orchestrator.cli import home, service
+from orchestrator.cli import home, preflight, service
 from orchestrator.ledger import tokens
 from orchestrator.settings.load import load
 from tests import forks
@@ -145,7 +145,7 @@ class Crew:
     def serve(self):
         self.save()
         settings, stopping = load(self.env), threading.Event()
-        service.check_settings(settings)
+        preflight.check_settings(settings)
 
         async def stopped():
             while not stopping.is_set():

@@ -9,6 +9,7 @@ import typer
 
 from orchestrator.cli import client, home, logs, roster_commands
 from orchestrator.cli.output import to_json
+from orchestrator.cli.supervision import a_signal, supervise
 from orchestrator.gateways.operations import OPERATIONS
 from orchestrator.gateways.operations.base import Arguments, Operation
 from orchestrator.gateways.operations.waiting import perform
@@ -95,12 +96,11 @@ def mcp(
 
 
 def _serve_http() -> None:
-    from orchestrator.cli import service
     from orchestrator.gateways import http
 
     async def serve() -> None:
         async with Store(database) as store:
-            await service.supervise({"signal": service.a_signal(), "HTTP": http.run(settings, store)})
+            await supervise({"signal": a_signal(), "HTTP": http.run(settings, store)})
 
     logs.set_up(settings := load(), logging.INFO)
     with home.opened(settings) as (_, database):

@@ -163,9 +163,9 @@ def doctor() -> None:
 
 
 def _checked(log_level: int, only: Sequence[str] = ()) -> Settings:
-    from orchestrator.cli import service
+    from orchestrator.cli import preflight
 
     settings = load()
     logs.set_up(settings, log_level, as_service=log_level <= logging.INFO)
-    service.check_settings(settings, only)
+    preflight.check_settings(settings, only)
     return settings

@@ -17,7 +17,7 @@ from orchestrator.agents import sandbox
 from orchestrator.agents.providers import catalog, connect
 from orchestrator.chat import frontend
 from orchestrator.chat.frontend import Finding, Grade
-from orchestrator.cli import home, service
+from orchestrator.cli import home, preflight
 from orchestrator.ledger import outbox, preferences, roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT
@@ -87,7 +87,7 @@ def _failed(subject: str, error: Exception) -> Finding:
 
 
 def _settings(settings: Settings) -> Result:
-    service.check_parts(settings)
+    preflight.check_parts(settings)
     if (file := settings.home / ".env").exists() and file.stat().st_mode & 0o077:
         return Grade.WARN, f"Other users may be able to read your secrets. Run: chmod 600 {file}"
     return Grade.OK, f"Read from {settings.home} and the environment."

@@ -1,15 +1,20 @@
-"""Wakes the ledger's sweep at the next deadline. APScheduler holds nothing that a restart could lose."""
+"""What the ledger does by the clock. APScheduler holds nothing that a restart could lose."""
 
 import asyncio
+import logging
 from datetime import UTC, datetime, timedelta
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-from orchestrator.ledger import sweep
+from orchestrator.ledger import retention, sweep
+from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.store import Store
 
 SETTLE_SECONDS = 0.02  # under load, deadlines change far more often than they fall due
+PRUNE_SECONDS = 6 * 3600.0
+
+log = logging.getLogger("crewline")
 
 
 async def run_timers(store: Store) -> None:
@@ -35,3 +40,14 @@ async def run_timers(store: Store) -> None:
             await asyncio.sleep(SETTLE_SECONDS)
     finally:
         scheduler.shutdown(wait=False)
+
+
+async def prune(store: Store, settings: Settings) -> None:
+    ages = settings.config.retention
+    while True:
+        batches = await store.read(retention.expired, ages.messages, ages.transcripts)
+        for batch in batches:
+            await store.write(retention.delete, *batch)
+        if batches:
+            log.info("Retention has deleted %d old rows.", sum(len(ids) for _, ids in batches))
+        await asyncio.sleep(PRUNE_SECONDS)

@@ -1,4 +1,4 @@
-"""Signs of life for whoever watches from outside, and the service's housekeeping."""
+"""Signs of life for whoever watches from outside."""
 
 import asyncio
 import faulthandler
@@ -7,14 +7,12 @@ import os
 import socket
 from contextlib import suppress
 
-from orchestrator.ledger import downtime, health, retention
-from orchestrator.settings.load import Settings
+from orchestrator.ledger import downtime, health
 from orchestrator.store.store import Store
 
 BEAT_SECONDS = 20.0
 HUNG_SECONDS = 300.0  # for a supervisor that has no watchdog of its own
 HEARTBEAT_SECONDS = 60.0
-PRUNE_SECONDS = 6 * 3600.0
 
 log = logging.getLogger("crewline")
 
@@ -52,14 +50,3 @@ async def send_heartbeats(store: Store, url: str) -> None:
                 except (httpx.HTTPError, httpx.InvalidURL) as error:
                     log.warning("CREWLINE_HEARTBEAT_URL failed (%s).", type(error).__name__)
             await asyncio.sleep(HEARTBEAT_SECONDS)
-
-
-async def prune(store: Store, settings: Settings) -> None:
-    ages = settings.config.retention
-    while True:
-        batches = await store.read(retention.expired, ages.messages, ages.transcripts)
-        for batch in batches:
-            await store.write(retention.delete, *batch)
-        if batches:
-            log.info("Retention has deleted %d old rows.", sum(len(ids) for _, ids in batches))
-        await asyncio.sleep(PRUNE_SECONDS)

@@ -2,20 +2,23 @@
 
 import logging
 from collections.abc import Callable
+from typing import Literal, TypeVar
 
 from orchestrator.ledger import journal, places
 from orchestrator.store.backends import is_outage
 from orchestrator.store.states import Priority
 from orchestrator.store.tx import Tx
 
+T = TypeVar("T")
+
 log = logging.getLogger(__name__)
 
 
-def contained(tx: Tx, what: str, operation: Callable[[], object]) -> bool:
+def contained(tx: Tx, what: str, operation: Callable[[], T]) -> T | Literal[False]:
     """Run an operation. If Crewline's own code fails in it, undo it, tell the owner once and return False."""
     try:
         with tx.savepoint():
-            operation()
+            return operation()
     except Exception as error:
         if is_outage(error):
             raise
@@ -23,4 +26,3 @@ def contained(tx: Tx, what: str, operation: Callable[[], object]) -> bool:
         headline, detail = f"⚠️ {what} failed", f"{type(error).__name__}. Other work goes on; the log has the details."
         journal.record(tx, places.place(tx), "error", headline, detail, tell=Priority.URGENT, once=f"error:{what}")
         return False
-    return True

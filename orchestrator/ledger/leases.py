@@ -49,11 +49,7 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True, worker: str =
 
 def may_start(tx: Tx, run: Run) -> bool:
     """A run that cannot be delivered stays queued, until its task's timeout makes that a block."""
-    if is_held_back(tx, run):
-        return False
-    cleared: list[bool] = []
-    faults.contained(tx, f"Starting run {run.id}", lambda: cleared.append(orders.deliver(tx, run)))
-    return any(cleared)
+    return not is_held_back(tx, run) and faults.contained(tx, f"Starting run {run.id}", lambda: orders.deliver(tx, run))
 
 
 def is_held_back(tx: Tx, run: Run) -> bool:

@@ -88,7 +88,8 @@ def sweep(tx: Tx) -> None:
             row = timer.table.first(tx, timer.column <= tx.now, *timer.only, order=(timer.column,))
             if row is None:
                 break
-            if not faults.contained(tx, f"The timer of {timer.table.name} row {row.id}", partial(timer.act, tx, row)):
+            what = f"The timer of {timer.table.name} row {row.id}"
+            if faults.contained(tx, what, partial(timer.act, tx, row)) is False:
                 timer.table.update(tx, row, **{timer.column.name: tx.now + AFTER_A_FAULT})
 
 

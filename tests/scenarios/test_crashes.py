@@ -239,7 +239,7 @@ def test_agents_work_while_telegram_is_down_at_the_start(crew):
 def test_an_update_that_cannot_be_read_does_not_stop_those_behind_it(crew):
     del crew.owner.say("/help").update["message"]["chat"]["type"]
     crew.owner.say("/status")
-    crew.serve().tg.wait_for("A message could not be handled")
+    crew.serve().tg.wait_for("Handling your message", "failed")
     crew.tg.wait_for("Open tasks")
 
 
