@@ -138,7 +138,7 @@ def test_sigterm_does_not_wait_for_the_model_and_counts_no_death(crew, hang):
 
 async def test_a_stop_in_the_middle_of_a_claim_gives_the_run_back(crew, monkeypatch):
     claiming, go_on, claim = threading.Event(), threading.Event(), leases.claim
-    monkeypatch.setattr(leases, "claim", lambda *given: (claiming.set(), go_on.wait(30), claim(*given))[-1])
+    monkeypatch.setattr(leases, "claim", lambda *a, **k: (claiming.set(), go_on.wait(30), claim(*a, **k))[-1])
     crew.save()
     with home.opened(load(crew.env)) as (settings, database):
         database.write(switches.start_up)
