@@ -19,7 +19,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from orchestrator.agents.tools import workspace
-from orchestrator.ledger import health
+from orchestrator.ledger import journal, places, preferences, tiers
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
@@ -27,7 +27,8 @@ from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.database import Database
 from orchestrator.store.schema import File
-from orchestrator.store.store import Store
+from orchestrator.store.states import Priority
+from orchestrator.store.store import Store, patiently
 from orchestrator.store.tx import Tx
 
 MAX_BYTES = 25_000_000
@@ -47,7 +48,7 @@ class Version(NamedTuple):
 
 async def sync(store: Store, settings: Settings) -> None:
     if settings.config.workspace.sync:
-        await asyncio.to_thread(_sync, store.database, settings)
+        await patiently(lambda: asyncio.to_thread(_sync, store.database, settings))
 
 
 async def run(store: Store, settings: Settings) -> None:
@@ -67,23 +68,28 @@ def _sync(database: Database, settings: Settings) -> None:
     root, project = settings.workspace, settings.project
     with (settings.home / f"mirror-{project}.lock").open("a") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        before, faults = _recall(root), []
+        era = str(database.read(preferences.recall, tiers.RESTORED, {}).get("at", ""))
+        before, faults = _recall(root, era), []
         agreed, theirs, ours = dict(before), database.read(_digests, project), _look(root)
         if len(ours) > MAX_FILES:
             faults.append(f"It has more than {MAX_FILES:,} files.")
         new = [path for path in ours if path not in agreed and path not in theirs][: max(0, MAX_FILES - len(agreed))]
-        for path in sorted({*agreed, *theirs, *new}):
+        for path in sorted({*agreed, *theirs, *new}, key=lambda path: (theirs.get(path) != GONE, path)):
             with _noting(faults):
                 found = ours.get(path) or _stat(root, path)  # a folder that cannot be listed has not been emptied
                 base = agreed.get(path, Version(GONE))
                 agreed[path] = _settle(database, settings, path, found, base, theirs.get(path))
         if (agreed := {path: one for path, one in agreed.items() if one.digest}) != before:
             with _noting(faults):
-                workspace.write_bytes(root, MEMORY, json.dumps(agreed).encode())
-        part = f"workspace of {project} on {os.uname().nodename}"
-        fault = f"The {part} is not wholly synced. {one_line(faults[0], 300)}" if faults else None
-        if database.read(health.faults).get(part) != fault:
-            database.write(health.report, part, fault)
+                workspace.write_bytes(root, MEMORY, json.dumps({"era": era, "files": agreed}).encode())
+        if faults:
+            database.write(_tell, project, one_line(faults[0], 300))
+
+
+def _tell(tx: Tx, project: str, fault: str) -> None:
+    headline = f"⚠️ The workspace on {os.uname().nodename} is not wholly synced"
+    once = f"sync:{os.uname().nodename}:{tx.now:%F}"
+    journal.record(tx, places.home(tx, project), "sync", headline, fault, tell=Priority.ANSWER, once=once)
 
 
 @contextmanager
@@ -100,11 +106,11 @@ def _settle(
     root, project, stamp = settings.workspace, settings.project, _stamp(found)
     unchanged = stamp == base.stamp and theirs is not None
     content = workspace.read_bytes(root, path, MAX_BYTES) if found and not unchanged else b""
-    digest = base.digest if unchanged else hashlib.sha256(content).hexdigest() if found else GONE
+    executable = bool(found and found.st_mode & stat.S_IXUSR)
+    digest = base.digest if unchanged else hashlib.sha256(content).hexdigest() + "x" * executable if found else GONE
     if digest == (theirs or GONE):
         return Version(digest, stamp)
     if digest != base.digest or theirs is None:
-        executable = bool(found and found.st_mode & stat.S_IXUSR)
         file = File(project=project, path=path, digest=digest, content=content, executable=executable)
         if database.write(_offer, file, base.digest):
             return Version(digest, stamp)
@@ -112,6 +118,7 @@ def _settle(
     if _stamp(_stat(root, path)) != stamp:  # something wrote to it meanwhile, which the next sync sees
         return base
     if file.digest:
+        workspace.delete_empty_folders(root, path)
         workspace.write_bytes(root, path, file.content, executable=file.executable)
     else:
         workspace.delete(root, path)
@@ -131,7 +138,7 @@ def _look(root: Path) -> dict[str, os.stat_result]:
 
 def _stat(root: Path, path: str) -> os.stat_result | None:
     with suppress(FileNotFoundError, NotADirectoryError):
-        return (root / path).lstat()
+        return None if stat.S_ISDIR((found := (root / path).lstat()).st_mode) else found
     return None
 
 
@@ -139,9 +146,11 @@ def _stamp(found: os.stat_result | None) -> str:
     return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}" if found else ""
 
 
-def _recall(root: Path) -> dict[str, Version]:
-    with suppress(CrewlineError, ValueError, TypeError, AttributeError):
-        return {path: Version(*one) for path, one in json.loads(workspace.read_bytes(root, MEMORY)).items()}
+def _recall(root: Path, era: str) -> dict[str, Version]:
+    """After a restore nothing counts as agreed, so a file from the backup cannot replace a newer one unseen."""
+    with suppress(CrewlineError, ValueError, TypeError, AttributeError, KeyError):
+        if (memory := json.loads(workspace.read_bytes(root, MEMORY)))["era"] == era:
+            return {path: Version(*one) for path, one in memory["files"].items()}
     return {}
 
 

@@ -16,6 +16,8 @@ from pathlib import Path
 from orchestrator.agents import mirror
 from orchestrator.agents.runner import CONSTITUTION
 from orchestrator.agents.tools import workspace
+from orchestrator.cli import home
+from orchestrator.gateways import dropped
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
 from orchestrator.store import copying
@@ -60,6 +62,7 @@ def write(settings: Settings, database: Database, path: Path) -> list[str]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+        dropped.flush_folder(path.parent)
     return left_out
 
 
@@ -90,28 +93,31 @@ def opened(settings: Settings, path: Path) -> Iterator[Backup]:
             raise CrewlineError(f"{path} is from a newer Crewline. Upgrade Crewline.")
         if archive.testzip():
             raise zipfile.BadZipFile
-        with tempfile.TemporaryDirectory(dir=settings.home, prefix=".restore-") as folder:
+        with tempfile.TemporaryDirectory(dir=home.made(settings), prefix=".restore-") as folder:
             with archive.open(DATABASE) as packed, Path(folder, DATABASE).open("wb") as file:
                 shutil.copyfileobj(packed, file)
             with closing(Database(f"sqlite:///{folder}/{DATABASE}", settings.config)) as database:
                 yield Backup(made_at, database, archive)
 
 
-def restore_files(backup: Backup, home: Path) -> int:
-    """Only those that are missing, since any other may be newer. Returns how many."""
-    count = 0
+def restore_files(backup: Backup, into: Path) -> tuple[int, list[str]]:
+    """Only those that are missing, since any other may be newer. Returns how many, and what had to be left out."""
+    count, left_out = 0, []
     for entry in backup.archive.infolist():
         if entry.filename in SETTINGS:
-            root, path = home, entry.filename
+            root, path = into, entry.filename
         elif entry.filename.startswith(WORKSPACES) and not entry.is_dir():
             top, _, path = entry.filename.partition("/")
-            root = home / top
+            root = into / top
         else:
             continue
         if not os.path.lexists(root / path):
             runs = bool(entry.external_attr >> 16 & stat.S_IXUSR)
-            count += workspace.write_bytes(root, path, backup.archive.read(entry), replace=False, executable=runs)
-    return count
+            try:
+                count += workspace.write_bytes(root, path, backup.archive.read(entry), replace=False, executable=runs)
+            except CrewlineError as error:
+                left_out.append(str(error))
+    return count, left_out
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from orchestrator.chat.incoming import Sender
 from orchestrator.ledger import places, roster, switches, tokens
@@ -20,14 +21,19 @@ OWNER_TOKEN = "CREWLINE_OWNER_TOKEN"
 SERVICE = "service"  # a one-at-a-time role
 
 
-@contextmanager
-def opened(settings: Settings | None = None) -> Iterator[tuple[Settings, Database]]:
-    settings = settings or load()
+def made(settings: Settings) -> Path:
     try:
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         settings.of(DEFAULT_PROJECT).workspace.mkdir(exist_ok=True)
     except OSError as error:
         raise CrewlineError(f"{settings.home} cannot be made ({error.strerror}). Check CREWLINE_HOME.") from None
+    return settings.home
+
+
+@contextmanager
+def opened(settings: Settings | None = None) -> Iterator[tuple[Settings, Database]]:
+    settings = settings or load()
+    made(settings)
     database = Database(settings.database_url, settings.config)
     try:
         if settings.project != DEFAULT_PROJECT:

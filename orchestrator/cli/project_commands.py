@@ -24,6 +24,7 @@ Reason = Annotated[str, typer.Option(help="Shown in the chat.")]
 def add(name: str) -> None:
     """Make a project. Give it agents in crewline.toml or by invitation, and a topic with /project."""
     with home.opened() as (settings, database):
+        home.sender(database).require_owner()  # it has limits of its own to spend
         database.write(home.enrol, settings)
         database.write(switches.add_project, name := checked(place_name, name))
     typer.echo(f"The project {name} is there. To give it a topic, send /project {name} in that topic.")

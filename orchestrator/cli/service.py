@@ -54,13 +54,14 @@ async def serve(
         async with Store(database) as store:
             chats = [chat for make in frontends if (chat := make(settings, store))]
             speakers = [chat.run for chat in chats]
-            loops = {"chat": alone(database, CHAT_ROLE, speakers, wait=not interactive)} if chats else {}
+            loops: dict[str, Coroutine[Any, Any, None]] = {}
             if first or not interactive:
                 newest, has_chat = await store.read(db.events.last), bool(chats) and not interactive
                 await store.write(switches.start_up, alone=not database.backend.shared)
                 await store.write(_take_over, settings, first=bool(first), has_chat=has_chat)
                 await serving.prepare(settings, store)
                 loops |= _working(store, settings, Worker(store, settings, connect))
+                loops["timer"] = run_timers(store)  # not in a worker: while no service listens, nobody is late
                 loops["watch"] = vigil.keep_watch(store, has_chat=has_chat, may_exit=may_exit)
                 if settings.config.retention.messages or settings.config.retention.transcripts:
                     loops["retention"] = prune(store, settings)
@@ -71,7 +72,9 @@ async def serve(
                     loops["gateway"] = alone(database, serving.ROLE, gateways, wait=True)
                 loops["log"] = logs.follow_events(store, newest.id if newest else 0, settings.redact)
                 log.info("Crewline is running, with %s.", ", ".join(settings.config.agents))
-            if not chats:
+            if chats:
+                loops["chat"] = alone(database, CHAT_ROLE, speakers, wait=not interactive)
+            else:
                 log.info("No chat is set up. Use `crewline console`, or add a bot with `crewline setup`.")
             await supervise({"signal": until(), **loops})
     log.info("Crewline has stopped.")
@@ -112,7 +115,7 @@ def _take_over(tx: Tx, settings: Settings, *, first: bool, has_chat: bool) -> No
 
 
 def _working(store: Store, settings: Settings, worker: Worker) -> Loops:
-    loops = {"worker": worker.run(), "timer": run_timers(store)}
+    loops = {"worker": worker.run()}
     if settings.config.workspace.sync:
         loops["workspace"] = mirror.run(store, settings)
     if url := settings.env.get("CREWLINE_HEARTBEAT_URL"):

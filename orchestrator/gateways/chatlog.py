@@ -7,6 +7,7 @@ again from its start.
 import asyncio
 import time
 from dataclasses import asdict, dataclass, field, replace
+from datetime import timedelta
 from pathlib import Path
 
 from orchestrator.gateways import dropped, logfile, logview, pair
@@ -27,6 +28,7 @@ from orchestrator.store.tx import Tx
 SCAN_SECONDS = 0.25
 UNFINISHED_LINE_SECONDS = 5  # how long a last line with no newline is given to get one
 BATCH = 100  # entries in one transaction
+LONGEST_BACKLOG = timedelta(days=30)  # an entry that claims to be older has a wrong clock
 SOURCE = "chatlog"
 THE_OWNER = ("owner", "user", "human")
 
@@ -36,6 +38,7 @@ class State:
     position: Position
     cursor: logview.Cursor
     history_until: str = ""  # entries from before this time were there before Crewline
+    rereading: bool = False  # the position was lost, so history may come by again
     speakers: list[str] = field(default_factory=list)  # of the last entry, if it was another's and may go on
     pending: str = ""  # recorded as ours, and perhaps not yet in the file
     pending_after: int = 0
@@ -63,6 +66,9 @@ class _Follower:
     async def _take_in(self, state: State) -> bool:
         """False while another writer is in the middle of a line."""
         chunk = await asyncio.to_thread(logfile.unread, self._path, state.position)
+        self._state = state = replace(
+            state, rereading=bool(chunk.data) and (state.rereading or chunk.start != state.position.offset)
+        )
         if not chunk.data:
             return True
         if chunk != self._seen[0]:
@@ -84,7 +90,8 @@ class _Follower:
                 if state.speakers and entry.text:
                     _hear(tx, replace(said, sender=state.speakers[0], receiver=state.speakers[1]))
                 continue
-            theirs = receipts.find(tx, SOURCE, _our_key(entry)) is None and str(entry.at) >= state.history_until
+            old = state.rereading and str(entry.at) < state.history_until
+            theirs = not old and receipts.find(tx, SOURCE, _our_key(entry)) is None
             if new := theirs and receipts.is_new(tx, SOURCE, key_of(entry)):
                 _hear(tx, replace(entry, text=self._settings.redact(entry.text)))
             state = replace(state, speakers=[entry.sender, entry.receiver] if new else [])
@@ -120,7 +127,7 @@ def _open(tx: Tx, path: str, tail: Chunk) -> State:
     if saved := preferences.recall(tx, f"{SOURCE}:{path}", None):
         return State(**saved | {"position": Position(**saved["position"]), "cursor": logview.Cursor(**saved["cursor"])})
     entries = [entry for _, entry in chatlog.split(tail.data, tail.encoding) if entry.at]
-    until = max((str(entry.at) for entry in entries[-BATCH:]), default="")
+    until = min(max((str(entry.at) for entry in entries[-BATCH:]), default=""), str(logview.local(tx.now)))
     for entry in entries:
         if str(entry.at) >= until:
             receipts.is_new(tx, SOURCE, key_of(entry))
@@ -152,7 +159,10 @@ def _hear(tx: Tx, entry: Entry) -> None:
             if not entry.receiver or lower(entry.sender) in THE_OWNER:
                 raise CrewlineError("Anyone can write that name.")
             to = None if entry.receiver.upper() in (chatlog.TEAM, "ALL") else _agent(tx, entry.receiver)
-            pair.hear_once(tx, Caller(project, _agent(tx, entry.sender), Via.LOG), speech.Speech(entry.text, to))
+            now = logview.local(tx.now)
+            written = tx.now - min(now - min(entry.at or now, now), LONGEST_BACKLOG)
+            caller = Caller(project, _agent(tx, entry.sender), Via.LOG)
+            pair.hear_once(tx, caller, speech.Speech(entry.text, to), written)
     except CrewlineError:
         keep(tx, project, entry, Via.LOG)
         for tag in tags.parse(entry.text).tags[: speech.MAX_TAGS]:

@@ -99,8 +99,19 @@ def write(path: Path, text: str, encoding: str = "utf-8", unless: Callable[[], b
             shutil.copymode(path, draft)
         if not unless():
             draft.replace(path)
+            flush_folder(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def flush_folder(path: Path) -> None:
+    """A new name is on the disk only once its folder is. Not every file system can do this."""
+    with suppress(OSError):
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def rewrite(path: Path, change: Callable[[str], str]) -> None:

@@ -1,6 +1,8 @@
 """COLLAB_INBOX: each file that is dropped there is a message from agent A to agent B."""
 
 import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -38,20 +40,33 @@ async def _take(settings: Settings, store: Store, file: dropped.Dropped) -> None
     path = file.path
     try:
         text = settings.redact(await asyncio.to_thread(dropped.read, path))
-        await store.write(_hear, dropped.digest(path.name, file.modified, text), text.strip("\n"))
+        if not await asyncio.to_thread(_is_unchanged, file):
+            return
+        await store.write(_hear, file, text)
     except FileNotFoundError:
         pass
     except CrewlineError as error:
-        await asyncio.to_thread(dropped.set_aside, path, path.parent / dropped.SET_ASIDE, str(error))
         await store.write(_tell, settings.redact(path.name), str(error))
+        await asyncio.to_thread(dropped.set_aside, path, path.parent / dropped.SET_ASIDE, str(error))
     else:
-        await asyncio.to_thread(path.unlink, missing_ok=True)
+        await asyncio.to_thread(_delete, file)
 
 
-def _hear(tx: Tx, key: str, text: str) -> None:
-    if receipts.is_new(tx, SOURCE, key):
-        a, b = pair.pair(tx)
-        pair.hear_once(tx, Caller(a.project, a.name, Via.INBOX), speech.Speech(text, b.name))
+def _is_unchanged(file: dropped.Dropped) -> bool:
+    """A writer may rename its next message to the same name."""
+    return ((now := file.path.lstat()).st_size, now.st_mtime_ns) == (file.size, file.modified)
+
+
+def _delete(file: dropped.Dropped) -> None:
+    with suppress(FileNotFoundError):
+        if _is_unchanged(file):
+            file.path.unlink()
+
+
+def _hear(tx: Tx, file: dropped.Dropped, text: str) -> None:
+    if receipts.is_new(tx, SOURCE, dropped.digest(file.path.name, file.modified, text)):
+        (a, b), written = pair.pair(tx), datetime.fromtimestamp(min(file.modified / 1e9, tx.now.timestamp()), UTC)
+        pair.hear_once(tx, Caller(a.project, a.name, Via.INBOX), speech.Speech(text.strip("\n"), b.name), written)
 
 
 def _tell(tx: Tx, name: str, reason: str) -> None:

@@ -1,6 +1,7 @@
 """Following and appending to a file that others append to, truncate and rotate."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,13 +51,19 @@ def size(path: Path) -> int:
 
 
 def unread(path: Path, position: Position) -> Chunk:
-    """What follows the position. After a rotation, that is the rest of the old file, and then all of the new."""
+    """What follows the position. After a rotation, that is the rest of the old file, and then all of each newer one."""
     if (chunk := read(path, position.offset)).position(0) == position:
         return chunk
     for other in sorted(path.parent.glob(f"{path.stem}*")):
-        if other.is_file() and (chunk := read(other, position.offset)).position(0) == position and chunk.data:
-            return chunk
+        if other.is_file() and (chunk := read(other, position.offset)).position(0) == position:
+            return chunk if chunk.data else read(_rotated_after(path, other), 0)
     return read(path, 0)
+
+
+def _rotated_after(path: Path, older: Path) -> Path:
+    numbered = (one for one in path.parent.iterdir() if re.fullmatch(rf"{re.escape(path.name)}[.\d-]+", one.name))
+    newer = [(at, one) for one in numbered if size(one) and (at := one.stat().st_mtime_ns) > older.stat().st_mtime_ns]
+    return min(newer)[1] if newer else path
 
 
 def append(path: Path, text: str, unless_after: int | None = None) -> None:

@@ -1,6 +1,6 @@
 """Agents A and B, whom the bridge, the inbox and chat.log speak for."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from orchestrator.ledger import journal, presence, roster, speech
 from orchestrator.ledger.presence import Caller
@@ -10,8 +10,8 @@ from orchestrator.store.schema import Agent
 from orchestrator.store.states import Via
 from orchestrator.store.tx import Tx
 
-SAME_MESSAGE_WITHIN = timedelta(minutes=1)
-LOOK_BACK = 50
+TWINS_WITHIN = timedelta(minutes=1)
+LOOK_BACK = 10_000  # messages
 
 
 def pair(tx: Tx) -> tuple[Agent, Agent]:
@@ -29,14 +29,11 @@ def pair(tx: Tx) -> tuple[Agent, Agent]:
     return a, b
 
 
-def hear_once(tx: Tx, caller: Caller, said: speech.Speech) -> None:
+def hear_once(tx: Tx, caller: Caller, said: speech.Speech, written: datetime) -> None:
     """The scripts that drop a message in the inbox also append it to chat.log. That is one message, not two."""
-    c = db.messages.c
-    recent = db.messages.latest(tx, LOOK_BACK, c.project == caller.project, c.room == journal.DIRECT)
-    if not any(
-        (one.sender, one.text.split()) == (caller.name, said.text.split())
-        and one.via not in (None, caller.via)
-        and tx.now - one.created_at < SAME_MESSAGE_WITHIN
-        for one in recent
-    ):
+    c, newest, words = db.messages.c, db.messages.last(tx), said.text.split()
+    recent = (c.id > (newest.id if newest else 0) - LOOK_BACK, c.created_at > min(written, tx.now) - TWINS_WITHIN)
+    theirs = (c.project == caller.project, c.room == journal.DIRECT, c.sender == caller.name, c.via != caller.via)
+    alike = c.text.contains(max(words, key=len, default="")[:100], autoescape=True)
+    if not any(one.text.split() == words for one in db.messages.all(tx, *recent, *theirs, alike)):
         speech.hear(tx, caller, said)

@@ -1,6 +1,6 @@
 """What follows a block: a retry, then a takeover, then the owner."""
 
-from orchestrator.ledger import journal, outbox, roster, runs, tasks
+from orchestrator.ledger import journal, orders, outbox, roster, runs, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
@@ -38,6 +38,7 @@ def go_without_hint(tx: Tx, task: Task) -> None:
 
 def wait_for_owner(tx: Tx, task: Task, reason: str) -> None:
     tasks.stop_attempt(tx, task)
+    orders.withdraw(tx, task)
     task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=Wait.OWNER, deadline=None, note=reason)
     journal.record(tx, task, "stuck", f"{task.name} waits for the owner", reason)
     outbox.redraw(tx, View.TASK, task)
@@ -63,6 +64,7 @@ def owner_gives(tx: Tx, task: Task, to: str) -> None:
 
 def _record_block(tx: Tx, task: Task, reason: str) -> Task:
     tasks.stop_attempt(tx, task)
+    orders.withdraw(tx, task)
     counts = {"blocks": task.blocks + 1, "blocks_by_assignee": task.blocks_by_assignee + 1}
     task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=None, note=clip(reason, MAX_REASON), **counts)
     holder = tasks.holder(task)

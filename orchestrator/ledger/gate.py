@@ -30,6 +30,7 @@ MAX_PURPOSE = 1000
 MAX_ACTION = 2500  # a card shows it whole, because nobody can approve what they cannot see
 ALLOW_FOR_TASK = "Allow for this task"
 NO_COMMAND = "no payment command"  # the `subject` of a spend that was asked for when nothing would pay it
+YES = "APPROVED: "  # starts what a payer is told
 ORDER = "order"  # the `call` of a task that orders spending in words
 
 
@@ -203,7 +204,7 @@ def _after_start(tx: Tx, run: Run, approval: Approval, payment: Payment) -> Told
     what = approvals.summary(approval)
     if approval.payer is Payer.CREWLINE:
         return Told(f"{what}: approved, not paid. The owner has set no payment command, so no money has moved.")
-    return Told(f"APPROVED: {what}, by {approval.decided_by}. You are the payer: Crewline records it and pays nothing.")
+    return Told(f"{YES}{what}, by {approval.decided_by}. You are the payer: Crewline records it and pays nothing.")
 
 
 def _peer(tx: Tx, run: Run, approval: Approval) -> str | None:

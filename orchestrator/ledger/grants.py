@@ -53,7 +53,7 @@ def apply(tx: Tx, request: Approval) -> Approval | None:
     standing = unused(tx, runs.lineage(tx, request.task_id))
     fitting = (grant for grant in standing if covers(grant.amount, [grant.action], request))
     grant = next((one for one in fitting if all(tiers.overrules(one, no) for no in tiers.refusals(tx, request))), None)
-    if grant is None or tiers.duplicate(tx, request):
+    if grant is None or tiers.duplicate(tx, request) or tiers.restored(tx, request):
         return None
     approvals.use(tx, grant)
     payments.reserve(tx, request, attended=True)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from orchestrator.ledger import preferences
+from orchestrator.ledger import preferences, tiers
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.tx import Tx
 
@@ -15,6 +15,7 @@ A_MACHINES_OWN = ("command", "base_url", "api_key_env", "env")  # of an agent, a
 
 def publish(tx: Tx) -> None:
     preferences.keep(tx, RULES, _digests(tx))
+    tiers.publish_limits(tx)
 
 
 def require_same_rules(tx: Tx) -> None:

@@ -1,12 +1,14 @@
 """Passing tasks to outside agents. An offer is mail that is sent only once the gate has let the task through."""
 
-from orchestrator.ledger import dependencies, journal, leases, runs
+from orchestrator.ledger import dependencies, journal, leases, orders, runs
+from orchestrator.protocol.amounts import read_order
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Agent, Run, Task
+from orchestrator.store.schema import Agent, Message, Run, Task
 from orchestrator.store.states import AgentKind, Mode, News, RunKind, RunState, TaskState
 from orchestrator.store.tx import Tx
 
+HINT = "[RETRY:"
 HISTORY = 20
 HISTORY_LENGTH = 3000
 RESULT_LENGTH = 20_000
@@ -66,13 +68,23 @@ def brief(tx: Tx, task: Task) -> str:
     in_room = (c.project == task.project, c.room == journal.task_room(task.id))
     checkpoint = db.messages.last(tx, *in_room, c.text.startswith("[STATUS:"))
     said = [checkpoint, *said] if checkpoint and checkpoint not in said else said
+    hint = next((one for one in said[::-1] if one.text.startswith(HINT)), None)
     if lines := [
-        _quoted(f"{one.sender}: {one.text}", RESULT_LENGTH if one == checkpoint else HISTORY_LENGTH)
+        _quoted(f"{one.sender}: {_retold(one, hint)}", RESULT_LENGTH if one == checkpoint else HISTORY_LENGTH)
         for one in said
         if task.attempt and not one.text.startswith((f"[TASK:{task.name}]", "[ACK:"))
     ]:
         parts.append("\n".join(["What has happened so far:", *lines]))
     return "\n\n".join(parts)
+
+
+def _retold(message: Message, latest_hint: Message | None) -> str:
+    """Only the latest hint has been through the gate for this attempt."""
+    if orders.is_a_yes(message) and message.internal:
+        return "An earlier attempt was allowed to spend, and may have paid. Ask again before you pay anything."
+    if message != latest_hint and message.text.startswith(HINT) and read_order(message.text):
+        return "(An earlier hint about spending, which no longer holds.)"
+    return message.text
 
 
 def _quoted(text: str, limit: int) -> str:

@@ -3,13 +3,13 @@
 Reading prose is a best-effort net. The guarantee is the typed gate, which these requests then pass like any other.
 """
 
-from orchestrator.ledger import approvals, gate, roster, runs
+from orchestrator.ledger import approvals, gate, journal, roster, runs
 from orchestrator.protocol.amounts import read_amount, read_order
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Agent, Approval, Run, Task
-from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, Payer, Wait
+from orchestrator.store.schema import Agent, Approval, Message, Run, Task
+from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, News, Payer, Wait
 from orchestrator.store.tx import Tx
 
 
@@ -59,6 +59,23 @@ def deliver(tx: Tx, run: Run) -> bool:
     if awaited and awaited.kind is ApprovalKind.SPEND and approvals.by_tag(awaited):
         return pass_verdict(tx, db.runs.update(tx, run, approval_id=None), awaited)
     return True
+
+
+def is_a_yes(message: Message) -> bool:
+    return message.sender == journal.CREWLINE and message.text.startswith(gate.YES)
+
+
+def withdraw(tx: Tx, task: Task) -> None:
+    """An attempt is over. An outside agent that slept through it must not wake to its order and its yes."""
+    c = db.messages.c
+    readable = (c.project == task.project, c.task_id == task.id, c.recipient == task.assignee, ~c.internal)
+    if not roster.is_outside(tx, task.project, task.assignee):
+        return
+    if yeses := list(filter(is_a_yes, db.messages.all(tx, *readable, c.room == journal.task_room(task.id)))):
+        db.messages.update_all(tx, c.id.in_([one.id for one in yeses]), internal=True)
+        db.messages.update_all(tx, *readable, c.type == News.TASK, internal=True)
+        news = f"That attempt at {task.name} has ended, and so has its leave to spend. If you have not paid, do not."
+        journal.say_on(tx, task, journal.CREWLINE, news, to=task.assignee)
 
 
 def was_delivered(tx: Tx, run: Run) -> bool:

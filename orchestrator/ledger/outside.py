@@ -86,7 +86,7 @@ def attempt(tx: Tx, agent: Agent, name: str = "", fence: int | None = None) -> R
         return run
     if run := current(tx, agent):
         return run
-    raise NotYours("You hold no task. Claim one first, or create one for yourself.")
+    raise NotYours("You hold no task. If you had one, it has ended or moved: pay nothing for it. Claim or create one.")
 
 
 def own_task(tx: Tx, caller: Caller, name: str) -> Task:
@@ -97,7 +97,7 @@ def own_task(tx: Tx, caller: Caller, name: str) -> Task:
     return task
 
 
-def create(tx: Tx, caller: Caller, order: tasks.Order, *, parent: str = "") -> Task:
+def create(tx: Tx, caller: Caller, order: tasks.Order, *, parent: str = "", job: int | None = None) -> Task:
     """A task that is made during another is its subtask, so that both count towards one running total."""
     if order.check:
         raise CrewlineError("Only an owner, or an agent with a shell in Crewline, can name a check command.")
@@ -111,7 +111,7 @@ def create(tx: Tx, caller: Caller, order: tasks.Order, *, parent: str = "") -> T
     if run is None:
         others = (one.name for one in roster.team(tx, caller.project) if one.name != caller.name)
         order = replace(order, to=order.to or next(others, None))
-        return tasks.create(tx, places.home(tx, caller.project), order, caller.name)
+        return tasks.create(tx, places.home(tx, caller.project), order, caller.name, root_id=job)
     task = delegation.delegate(tx, run, order)
     if run.state is not RunState.WAITING and not places.is_paused(tx, run.project):
         runs.wait(tx, _held(tx, run), Wait.TASKS)
@@ -158,11 +158,12 @@ def hand_off(tx: Tx, caller: Caller, name: str, to: str | None, text: str) -> Ta
     return delegation.hand_off(tx, attempt(tx, arrive(tx, caller), name), to, text)
 
 
-def hint(tx: Tx, caller: Caller, name: str, text: str) -> None:
+def hint(tx: Tx, caller: Caller, name: str, text: str) -> Task:
     agent, task = arrive(tx, caller), tasks.find(tx, caller.project, name)
     if task.requester != agent.name or task.waiting_on is not Wait.ANSWER or runs.attempt_at(tx, task):
         raise NotYours(f"{task.name} does not wait for a hint from you.")
     blocks.retry(tx, task, text, agent.name)
+    return db.tasks.get(tx, task.id)
 
 
 def ask(tx: Tx, caller: Caller, name: str, text: str, to: str | None = None) -> None:

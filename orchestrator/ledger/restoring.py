@@ -15,6 +15,8 @@ def take_precautions(tx: Tx, backup_at: datetime) -> None:
     preferences.keep(tx, tiers.RESTORED, {"why": why, "at": tx.now.timestamp(), "started": None})
     a = db.approvals.c
     db.files.delete(tx)  # or their older versions would replace what the machines have
+    # Or chat.log would be read again from where the backup stood, Crewline's own entries as another's.
+    db.preferences.delete(tx, db.preferences.c.name.startswith("chatlog:"))
     for waiting in db.updates.all(tx, ~db.updates.c.handled):
         if "authorized" in str(waiting.body).lower():
             db.updates.update(tx, waiting, handled=True)
@@ -25,8 +27,6 @@ def take_precautions(tx: Tx, backup_at: datetime) -> None:
     for run in db.runs.all(tx, runs.LIVE):
         allowed = (a.run_id == run.id, a.state == ApprovalState.USED, a.payer == Payer.ASKER, a.action == "")
         if run.task_id and db.approvals.count(tx, *allowed):  # it would be told once more that it may pay
-            told = (db.messages.c.task_id == run.task_id, db.messages.c.recipient == run.agent)
-            db.messages.update_all(tx, *told, internal=True)
             blocks.wait_for_owner(tx, runs.task_of(tx, run), f"{run.agent} had been allowed to pay. {why}")
     detail = (
         "What happened since is not in it, and its open tasks go on from where they were then. Every payment needs "

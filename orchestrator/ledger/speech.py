@@ -23,6 +23,7 @@ from orchestrator.ledger import (
 )
 from orchestrator.ledger.presence import Caller
 from orchestrator.protocol import tags
+from orchestrator.protocol.amounts import read_order
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, checked
 from orchestrator.protocol.tags import Kind, Parsed, Tag
@@ -73,6 +74,8 @@ def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
     for tag in parsed.tags[:MAX_TAGS]:
         if tag.kind is Kind.AUTHORIZED:
             report_authorization(tx, caller.project, caller.name, tag)
+        if tag.kind in tags.INSTRUCTING and read_order(tag.text):  # only its assignee gets it, and through the gate
+            message = db.messages.update(tx, message, internal=True)
         try:
             with tx.savepoint():
                 acted |= _act(tx, caller, message, parsed, tag, made)
@@ -126,7 +129,8 @@ def _act(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag, mad
         if ours is None:
             presence.register(tx, caller)
         to = to or _only_other(tx, message)
-        made.append(outside.create(tx, caller, tasks.Order.read(tag.text, to, tag.name)))
+        job = made[0].root if made else None
+        made.append(outside.create(tx, caller, tasks.Order.read(tag.text, to, tag.name), job=job))
     elif tag.kind is Kind.HANDOFF:
         made.append(outside.hand_off(tx, caller, named, to or _only_other(tx, message), tag.text))
     elif tag.kind is Kind.ACK:
@@ -141,7 +145,7 @@ def _act(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag, mad
     elif tag.kind is Kind.BLOCKED:
         outside.block(tx, caller, tag.name, tag.text or parsed.prose or "No reason was given.")
     elif tag.kind is Kind.RETRY:
-        outside.hint(tx, caller, tag.name, tag.text)
+        made.append(outside.hint(tx, caller, tag.name, tag.text))
     elif tag.kind is Kind.STATUS and held and tag.text:
         outside.checkpoint(tx, caller, named, tag.text)
     elif tag.kind is Kind.QUESTION and held:
@@ -184,6 +188,8 @@ def _judge(tx: Tx, caller: Caller, parsed: Parsed, tag: Tag) -> None:
     ]
     keys, amounts = re.findall(r"\b[0-9a-f]{10}\b", tag.text.lower()), replies.amounts(tag.text)
     fitting = [one for one in asked if (not keys or one.key in keys) and (not amounts or one.amount in amounts)]
+    if tag.kind is Kind.APPROVED and not keys:  # the word may be about something else
+        raise CrewlineError("A yes to spending must name the request's key.")
     if len(fitting) != 1:
         raise CrewlineError(f"It fits {len(fitting)} of the requests that wait for you. Name the request's key.")
     decisions.peer_decides(tx, fitting[0], caller.name, yes=tag.kind is Kind.APPROVED, answer=clip(tag.text, 1000))

@@ -1,6 +1,7 @@
 """Pausing and resuming a project, and bringing the ledger in line when the service starts."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
 from orchestrator.ledger import (
@@ -76,6 +77,17 @@ def command(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", 
     return "\n".join([*lines, 'Add a project\'s name to the command, or "all" for the switch over all of them.'])
 
 
+def tighten(tx: Tx, wanted: Mapping[str | None, Switch]) -> None:
+    """Take over those of these switches that are stricter than the present ones."""
+    for project in [None, *(one.name for one in db.projects.all(tx))]:
+        _save(tx, project, max(now := state(tx, project), wanted.get(project, now), key=_strictness))
+    _apply(tx)
+
+
+def _strictness(switch: Switch) -> int:
+    return STRICTNESS.index(switch.mode)
+
+
 def is_looser(tx: Tx, project: str | None, mode: Mode) -> bool:
     """Anyone who may give work may stop it, but only an owner lets it go on."""
     modes = [state(tx, None).mode, *(one.mode for one in db.projects.all(tx) if project in (None, one.name))]
@@ -94,6 +106,10 @@ def describe(tx: Tx, project: str) -> str:
 def add_project(tx: Tx, name: str, mode: Mode = Mode.NORMAL) -> None:
     """One that exists stays as it is."""
     if db.projects.first(tx, db.projects.c.name == name) is None:
+        others = db.projects.all(tx)
+        if len(others) == 1 and _strictness(only := state(tx, others[0].name)):  # it was meant for everything
+            tighten(tx, {None: only})
+            _save(tx, others[0].name, Switch(Mode.NORMAL))
         places.home(tx, name)
         _save(tx, name, Switch(mode))
         _apply(tx)

@@ -71,6 +71,7 @@ def create(tx: Tx, place: Place, order: Order, requester: str = journal.OWNER, *
 def reassign(tx: Tx, task: Task, agent: Agent, sender: str, said: str, hint: str = "", **changes: Any) -> Task:
     """Start a new attempt. In another agent's hands a task keeps no unused approval."""
     _let_go(tx, task)
+    orders.withdraw(tx, task)
     if agent.name != task.assignee:
         approvals.void(tx, f"The task went to {agent.name}.", db.approvals.c.task_id == task.id)
     task = db.tasks.update(tx, task, attempt=task.attempt + 1, deaths=0, draft=None, activity="", **changes)
@@ -102,6 +103,7 @@ def cancel(tx: Tx, task: Task, by: str) -> Task:
     if not task.is_open:
         raise CrewlineError(f"{task.name} is already {task.state}.")
     task = _close(tx, task, TaskState.CANCELLED, note=f"by {by}")
+    orders.withdraw(tx, task)
     journal.record(tx, task, "cancelled", f"{by} cancels {task.name}")
     for child in open_subtasks(tx, task):
         cancel(tx, child, by)

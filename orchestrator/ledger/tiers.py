@@ -1,4 +1,4 @@
-"""Who must decide on a spend. Reads the ledger and changes nothing."""
+"""Who must decide on a spend. A ruling reads the ledger and changes nothing."""
 
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
@@ -15,6 +15,7 @@ from orchestrator.store.states import ApprovalKind, ApprovalState, PaymentState,
 from orchestrator.store.tx import Tx
 
 PAYEE_REFUSAL = timedelta(hours=24)
+LIMITS = "money:limits"
 RESTORED = "restored"
 AFTER_A_RESTORE = timedelta(hours=24)  # in which old files and messages may come in once more
 MAY_HAVE_LEFT = (PaymentState.STARTED, PaymentState.PAID, PaymentState.RECORDED, PaymentState.UNKNOWN)
@@ -33,9 +34,24 @@ def day_start(tx: Tx, days_ahead: int = 0) -> datetime:
     return datetime.combine(tx.now.astimezone(zone).date() + timedelta(days=days_ahead), time(), zone)
 
 
+def publish_limits(tx: Tx) -> None:
+    """For processes that rule on a request with older settings than the service's, or with another home's."""
+    preferences.keep(tx, LIMITS, {name: _configured(tx, name) for name in ("", *tx.config.projects)})
+
+
+def _configured(tx: Tx, project: str) -> list[int]:
+    return [tx.config.money.peer_from, tx.config.money.owner_above, tx.config.daily_unattended(project)]
+
+
+def _limits(tx: Tx, project: str) -> list[int]:
+    """The stricter of this process's and the service's."""
+    own, published = _configured(tx, project), preferences.recall(tx, LIMITS, {})
+    return list(map(min, own, published.get(project) or published.get("") or own))
+
+
 def rule(tx: Tx, request: Approval) -> Ruling:
     """A request's own reservation is left out, so that it can be ruled on again just before it is paid."""
-    money, c = tx.config.money, db.payments.c
+    (peer_from, owner_above, daily), c = _limits(tx, request.project), db.payments.c
     if request.amount is None:
         return Ruling(3, "The amount is unclear or not in dollars.")
     if objection := restored(tx, request) or duplicate(tx, request) or refusal(tx, request):
@@ -43,14 +59,12 @@ def rule(tx: Tx, request: Approval) -> Ruling:
     others = c.approval_id != request.id
     total = request.amount + db.payments.total(tx, c.amount, c.root_id == request.root_id, others, *UNATTENDED)
     running = "It is" if total == request.amount else f"It brings this job's total to {dollars(total)}, which is"
-    if total > money.owner_above:
-        return Ruling(3, f"{running} over {dollars(money.owner_above)}.")
-    if unattended_today(tx, request.project, others) + request.amount > (
-        most := tx.config.daily_unattended(request.project)
-    ):
-        return Ruling(3, f"It would take today's spending without you past {dollars(most)}.")
-    if total >= money.peer_from:
-        return Ruling(2, f"{running} {dollars(money.peer_from)} or more.")
+    if total > owner_above:
+        return Ruling(3, f"{running} over {dollars(owner_above)}.")
+    if unattended_today(tx, request.project, others) + request.amount > daily:
+        return Ruling(3, f"It would take today's spending without you past {dollars(daily)}.")
+    if total >= peer_from:
+        return Ruling(2, f"{running} {dollars(peer_from)} or more.")
     return Ruling(1)
 
 

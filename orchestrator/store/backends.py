@@ -8,7 +8,7 @@ import fcntl
 import os
 import sqlite3
 import zlib
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol
@@ -46,6 +46,12 @@ class Backend(Protocol):
 
     def has_other_users(self, connection: sa.Connection) -> bool:
         """Whether a Crewline elsewhere is connected, on a database where they need no role for that."""
+
+    def allow_pauses(self, connection: sa.Connection) -> None:
+        """This transaction is not frozen, however long it is silent."""
+
+    def set_aside_if_damaged(self, mark: str) -> Path | None:
+        """Where the database's files are now, if they had to make way."""
 
     def counter(self, connection: sa.Connection, table: str) -> int:
         """The highest id that a table has ever given."""
@@ -111,6 +117,22 @@ class Sqlite:
 
     def has_other_users(self, connection: sa.Connection) -> bool:
         return False
+
+    def allow_pauses(self, connection: sa.Connection) -> None:
+        """SQLite has no such limit."""
+
+    def set_aside_if_damaged(self, mark: str) -> Path | None:
+        try:
+            with closing(sqlite3.connect(self._path, timeout=LOCK_WAIT_SECONDS)) as connection:
+                if connection.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]:
+                    return None
+        except sqlite3.Error as error:
+            if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                return None
+        for ending in ("-wal", "-shm", ""):
+            with suppress(FileNotFoundError):
+                moved = Path(f"{self._path}{ending}").rename(f"{self._path}.{mark}{ending}")
+        return moved
 
     def counter(self, connection: sa.Connection, table: str) -> int:
         return connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)).scalar() or 0
@@ -178,6 +200,12 @@ class Postgres:
         )
         query = f"SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND {others}"
         return bool(connection.exec_driver_sql(query).scalar())
+
+    def allow_pauses(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+
+    def set_aside_if_damaged(self, mark: str) -> Path | None:
+        return None
 
     def counter(self, connection: sa.Connection, table: str) -> int:
         return connection.exec_driver_sql(f"SELECT last_value - (NOT is_called)::int FROM {table}_id_seq").scalar() or 0

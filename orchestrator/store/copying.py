@@ -23,6 +23,9 @@ def is_empty(tx: Tx) -> bool:
 
 def replace(source: Tx, source_backend: Backend, target: Tx, target_backend: Backend) -> int:
     """Make the target hold what the source holds, and read it back to be sure. Returns the number of rows."""
+    sides = ((source_backend, source), (target_backend, target))
+    for backend, tx in sides:
+        backend.allow_pauses(tx.connection)
     for table in reversed(TABLES):
         target.execute(table.delete())
     total = 0
@@ -37,7 +40,6 @@ def replace(source: Tx, source_backend: Backend, target: Tx, target_backend: Bac
             read.update(repr(rows).encode(errors="backslashreplace"))
         if read.digest() != written.digest():
             raise CrewlineError(f"The copy of the table {table.name} differs from its source, so nothing was changed.")
-        sides = ((source_backend, source), (target_backend, target))
         highest = max(backend.counter(tx.connection, table.name) for backend, tx in sides)
         target_backend.set_counter(target.connection, table.name, highest)
     return total

@@ -44,10 +44,11 @@ class Database:
         with connection.begin():
             now = self.backend.begin(connection, write=write)
             tx = Tx(connection, self._clock() if self._clock else now, self.config)
+            memory = tx.driver  # now, since a connection that has been lost gives none
             try:
                 yield tx
             finally:
-                tx.driver.forget()
+                memory.forget()
             if tx.touched:
                 self.backend.announce(connection)
 

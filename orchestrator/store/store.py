@@ -5,7 +5,7 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -91,14 +91,7 @@ class Store:
         return await future
 
     async def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        pauses = iter(RETRY_SECONDS)
-        while True:
-            try:
-                return await asyncio.wrap_future(self._readers.submit(self._look_up, query, *args, **kwargs))
-            except Exception as error:
-                if not is_outage(error) or (pause := next(pauses, None)) is None:
-                    raise
-            await asyncio.sleep(pause)
+        return await patiently(lambda: asyncio.wrap_future(self._readers.submit(self._look_up, query, *args, **kwargs)))
 
     def _look_up(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         try:
@@ -183,6 +176,18 @@ class Store:
             if error is not failure or is_outage(error):
                 raise
             return None, _deliverable(error)
+
+
+async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Repeat what is safe to repeat while the database is away."""
+    pauses = iter(RETRY_SECONDS)
+    while True:
+        try:
+            return await attempt()
+        except Exception as error:
+            if not is_outage(error) or (pause := next(pauses, None)) is None:
+                raise
+        await asyncio.sleep(pause)
 
 
 def _deliverable(error: Exception) -> Exception:

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from orchestrator.agents import mirror
-from orchestrator.ledger import health
+from orchestrator.ledger import restoring
 from orchestrator.settings.load import load
 from orchestrator.store import schema as db
 
@@ -69,6 +69,32 @@ def test_links_stay_behind_and_lead_nowhere_and_a_large_file_is_named(desk, mach
     (a.root / "folder" / "key").write_text("planted")
     (b.root / "folder").symlink_to(secret)
     a.sync(large="x" * 11)
-    assert '"large" has 11 bytes' in "".join(desk.read(health.faults).values())
+    a.sync()
+    assert len(desk.messages("is not wholly synced", '"large" has 11 bytes')) == 1
     assert b.sync() == {} and (secret / "key").read_text() == "secret"
     assert [file.content for file in desk.rows(db.files)] == [b"planted"]
+
+
+def test_a_file_from_a_backup_does_not_replace_a_newer_one_unseen(desk, machines):
+    a, b = machines
+    b.sync(report="a week of work"), a.sync()
+    shutil.rmtree(a.root / ".crewline")
+    desk.write(restoring.take_precautions, desk.now)
+    a.sync(report="from the backup")
+    assert sorted(b.sync().values()) == ["a week of work", "from the backup"]
+
+
+def test_a_file_can_become_a_folder_and_back_and_its_mode_travels(machines):
+    a, b = machines
+    a.sync(out="a file"), b.sync()
+    (a.root / "out").unlink()
+    (a.root / "out" / "deep").mkdir(parents=True)
+    a.sync(**{"out/deep/result": "42"}), b.sync()
+    assert (b.root / "out/deep/result").read_text() == "42"
+    shutil.rmtree(a.root / "out")
+    a.sync(out="a file again")
+    assert b.sync() == {"out": "a file again"}
+    for mode in (0o744, 0o644):
+        (a.root / "out").chmod(mode)
+        a.sync(), b.sync()
+        assert (b.root / "out").stat().st_mode & 0o100 == mode & 0o100

@@ -20,7 +20,7 @@ def weather(kind, given):
         print(f"  {name.replace('_', ' '):36}{count:6}")
     if report.broken:
         print(report.log, file=sys.stderr)
-    print(f"  {'promises broken':36}{len(report.broken):6}", flush=True)
+    print(f"  {'promises broken':36}{len(report.broken):6}", *report.broken.items(), flush=True)
     return [f"{kind}: broken: {promise}: {proof}" for promise, proof in report.broken.items()]
 
 

@@ -68,7 +68,7 @@ class Storm:
         crew.env["CREWLINE_DATABASE_URL"], crew.models.key = url, None
         crew.program = [sys.executable, "-c", PROGRAM.format(prelude)]
         crew.config |= {"schedules": {"min_interval": "1s"}, "budget": {"daily": 100_000, "task": 1000}}
-        crew.config["money"] = {"command": ["/bin/sh", "-c", work.PAY], "daily_unattended": 100_000}
+        crew.config["money"] = {"command": ["/bin/sh", "-c", work.PAY], "daily_unattended": 100_000, "timeout": "5s"}
         crew.config["tasks"]["lease"] = f"{LEASE}s"
         for name, agent in crew.config["agents"].items():
             crew.script(name, self.models)
@@ -94,6 +94,7 @@ class Storm:
     def calm_down(self, seconds):
         def is_over(tx):
             waiting = db.updates.count(tx, ~db.updates.c.handled) + db.outbox.count(tx, db.outbox.c.pending)
+            waiting += db.payments.count(tx, db.payments.c.state.in_(("started", "unknown")))  # it may outlast its task
             return not (waiting or db.tasks.count(tx, tasks.OPEN) or db.schedules.count(tx, ~db.schedules.c.deleted))
 
         self.models.troubles.clear()

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
+from orchestrator.cli import client
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import Config
 from orchestrator.store import copying
@@ -127,3 +128,49 @@ def test_a_copy_that_differs_is_noticed_and_undone(desk, tmp_path):
         with pytest.raises(CrewlineError, match="table tasks differs"):
             desk.read(copy)
         assert target.read(db.agents.count) == 0
+
+
+@pytest.mark.parametrize("page", [0, 5])
+def test_a_damaged_database_makes_way_for_a_restore(crew, tmp_path, page):
+    (crew.workspace / "data").mkdir()
+    (crew.workspace / "data" / "list").write_text("bolts")
+    succeeds(crew, "task", "add", "count")
+    succeeds(crew, "backup", file := tmp_path / "backup.zip")
+    shutil.rmtree(crew.workspace / "data")
+    (crew.workspace / "data").write_text("now a file")
+    with (crew.home / "crewline.db").open("r+b") as database:
+        database.seek(page * 4096)
+        database.write(b"junk" * 1024)
+    said = succeeds(crew, "restore", file, "--replace")
+    assert "is damaged" in said and 'Left out: "data/list"' in said
+    assert crew.task("count") and list(crew.home.glob("crewline.db.damaged-*"))
+
+
+def test_a_restore_ends_no_pause(crew, tmp_path):
+    succeeds(crew, "task", "add", "count")
+    succeeds(crew, "backup", file := tmp_path / "backup.zip")
+    succeeds(crew, "pause")
+    succeeds(crew, "restore", file, "--replace")
+    assert crew.json("project", "list")[0]["mode"] == "paused"
+
+
+def test_an_agents_session_cannot_go_on_in_a_database_that_was_moved(crew, monkeypatch):
+    for name, value in (crew.env | {"AGENT_CHAT_NAME": "ann"}).items():
+        monkeypatch.setenv(name, value)
+    crew.save()
+    with closing((session := client.connect()).database):
+        session.call("heartbeat")
+        succeeds(crew, "db", "copy", "sqlite:///new.db")
+        with pytest.raises(CrewlineError, match="was moved"):
+            session.call("heartbeat")
+    assert str(crew.home.parent / "new.db") in (crew.home / ".env").read_text()
+    assert "retired by an earlier move" in crew.cli("db", "copy", f"sqlite:///{crew.home}/crewline.db").stderr
+
+
+def test_a_long_copy_is_not_taken_for_a_frozen_process(postgres, desk):
+    def timeout(tx):
+        desk.read(lambda source: copying.replace(source, desk.database.backend, tx, database.backend))
+        return tx.execute(sa.text("SHOW idle_in_transaction_session_timeout")).scalar()
+
+    with closing(Database(postgres.create_database(), Config())) as database:
+        assert database.write(timeout) == "0"

@@ -136,3 +136,15 @@ def test_a_wrong_set_up_is_named_and_stops_nothing_else(crew, jesse, discord, fa
     crew.start().owner.say("/task add it up")
     eventually(lambda: fault in crew.read(health.faults).get("Discord", ""))
     crew.tg.wait_for("is DONE (jim)")
+
+
+def test_a_channel_that_refuses_holds_up_no_other(crew, other, jesse, discord):
+    address = ("--discord-user-id", STRANGER, "--discord-channel-id", "900000000000000404")
+    assert other.cli("network", "register", "--agent-id", "lost", *address).returncode == 0
+    crew.start()
+    eventually(lambda: any(agent.name == "lost" for agent in crew.read(db.agents.all)))
+    crew.owner.say("@lost [TASK:nowhere] Count.")
+    eventually(lambda: "channel 900000000000000404" in "".join(crew.read(health.faults).values()))
+    for number in range(5):
+        crew.owner.say(f"@jesse Note {number}.")
+    assert discord.wait_for("Note 4.")

@@ -4,10 +4,12 @@ import json
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
+from orchestrator.gateways import inbox as inbox_gateway
 from orchestrator.gateways import logfile
 from orchestrator.protocol import chatlog
 from orchestrator.store import schema as db
@@ -166,3 +168,51 @@ def test_the_walk_through_in_the_manual(crew, log):
     assert done.returncode == 0, done.stderr
     assert '"state": "approved"' in done.stdout and "clawdy -> ann: [DONE:greet]" in done.stdout
     assert {task["name"]: task["state"] for task in crew.json("task", "list")} == {"count": "DONE", "greet": "DONE"}
+
+
+def test_a_file_that_takes_the_name_of_one_being_stored_is_not_lost(crew, log, monkeypatch):
+    file, hear = log.with_name("inbox") / "msg.txt", inbox_gateway._hear
+
+    def meanwhile(tx, found, text):
+        if text == "first":
+            file.with_name(".next").write_text("second")
+            file.with_name(".next").rename(file)
+        hear(tx, found, text)
+
+    monkeypatch.setattr(inbox_gateway, "_hear", meanwhile)
+    file.write_text("first")
+    crew.serve()
+    eventually(lambda: heard(crew, "inbox") == ["first", "second"])
+
+
+def test_a_backlog_in_both_the_inbox_and_a_log_that_was_rotated_twice_is_heard_once(crew, log):
+    crew.config["agents"]["clawdy"] = {"external": True}
+    log.write_text("2062-01-05 10:00:00 ann -> clawdy: A wrong year must not silence what follows.\n")
+    started(crew)
+    crew.stop()
+    then = time.time() - 3600
+    for number in range(60):
+        (file := log.with_name("inbox") / f"msg_{number}.txt").write_text(f"Note {number}.")
+        os.utime(file, (then, then))
+        append(log, f"{time.strftime('%F %T', time.localtime(then))} ann -> clawdy: Note {number}.\n")
+    for age, words in ((2, "one"), (1, "two"), (0, "three")):
+        append(log, f"{NOW} ann -> clawdy: {words}\n")
+        os.utime(log, (then - age, then - age))
+        if age:
+            log.rename(f"{log}.{age}")
+    crew.serve()
+    eventually(lambda: "three" in heard(crew) and not list(log.with_name("inbox").iterdir()))
+    expected = [*(f"Note {number}." for number in range(60)), "one", "two", "three"]
+    assert sorted(heard(crew) + heard(crew, "inbox")) == sorted(expected)
+
+
+def test_a_restore_does_not_run_the_log_again(crew, log, tmp_path):
+    started(crew)
+    assert crew.cli("backup", str(file := tmp_path / "backup.zip")).returncode == 0
+    append(log, f"{NOW} ann -> clawdy: [TASK:mail] Mail the customers.\n")
+    eventually(lambda: "[DONE:mail]" in log.read_text())
+    crew.stop()
+    assert crew.cli("restore", str(file), "--replace").returncode == 0
+    started(crew)
+    append(log, f"{NOW} ann -> owner: Something new.\n")
+    assert eventually(lambda: heard(crew)) == ["Something new."]

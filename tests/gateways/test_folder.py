@@ -284,3 +284,13 @@ def test_check_reports_what_is_wrong(crew, ann):
         "stale heartbeat: inbox-Ann-Lee, 2h old",
         "expired lease: 1001, held by Ann until 2020-01-05 12:00",
     )
+
+
+def test_a_result_counts_although_its_sender_has_left(crew, ann):
+    started(crew).say("@ann-lee [TASK:count] Count the bolts.")
+    number, _ = ann.take("task")
+    crew.stop()
+    ann.send("owner", "result", "847 bolts.", number)
+    (ann.inbox / "EXITED.md").write_text("My work is done.")
+    crew.serve().tg.wait_for("count is DONE (ann-lee)", "847 bolts.")
+    crew.tg.wait_for("My work is done.")

@@ -122,3 +122,11 @@ def test_an_agent_that_leaves_hands_over_and_leaves_a_tombstone(desk):
     desk.configure(agents=AGENTS)
     assert desk.message("remote leaves the team", "My trial has ended.") and desk.task().assignee == "jim"
     assert "🪦 remote" in desk.say("/agents") and "Crewline runs jim" in desk.say("/remove jim")
+
+
+def test_a_pause_from_the_days_of_one_project_covers_a_second(desk):
+    desk.say("/pause")
+    desk.configure(agents=SHOP)
+    assert desk.read(places.is_paused, "shop") and desk.read(places.is_paused, "default")
+    desk.say("/resume all")
+    assert in_the_shop(desk, "sale") and desk.start()

@@ -199,3 +199,16 @@ async def test_the_store_rides_out_a_postgres_restart(postgres, on_postgres, mon
         for name in ("one", "two", "three"):  # more than the wake-ups that the reconnection leaves behind
             on_postgres.write(put, name)
             await watch.wait(600)
+
+
+async def test_a_read_that_loses_its_connection_is_made_again(on_postgres):
+    tries = []
+
+    def query(tx):
+        tries.append(tx.execute(sa.text("SELECT 1" if tries else "SELECT 0")).scalar())
+        if len(tries) == 1:
+            tx.execute(sa.text("SELECT pg_terminate_backend(pg_backend_pid())"))
+
+    async with Store(on_postgres) as store:
+        await store.read(query)
+    assert tries == [0, 1]

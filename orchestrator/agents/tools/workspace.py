@@ -40,7 +40,7 @@ def read_bytes(root: Path, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
             os.close(opened)
 
 
-def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True, executable: bool = False) -> bool:
+def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True, executable: bool | None = None) -> bool:
     """Create or replace a file, and any folders above it. A reader sees the old content or the new, never a part.
 
     False if the name is taken and `replace` is off.
@@ -59,7 +59,8 @@ def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True, exe
                     os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb"
                 ) as file:
                     if old or executable:
-                        os.fchmod(file.fileno(), (old or os.fstat(file.fileno())).st_mode & 0o777 | 0o100 * executable)
+                        mode = (old or os.fstat(file.fileno())).st_mode & (0o666 if executable is False else 0o777)
+                        os.fchmod(file.fileno(), mode | 0o100 * bool(executable))
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
@@ -79,6 +80,16 @@ def delete(root: Path, path: str) -> None:
         *folders, name = _parts(root, path)
         with _folder(root, folders) as folder:
             os.unlink(name, dir_fd=folder)
+
+
+def delete_empty_folders(root: Path, path: str) -> None:
+    """Make way for a file, where there is a folder that holds only folders."""
+    with suppress(CrewlineError, OSError):
+        inner = [name for name, found in walk(root, path, hidden=True) if stat.S_ISDIR(found.st_mode)]
+        for one in [*reversed(inner), path]:
+            *folders, name = _parts(root, one)
+            with _folder(root, folders) as folder:
+                os.rmdir(name, dir_fd=folder)
 
 
 def walk(root: Path, path: str, *, hidden: bool = False) -> Iterator[tuple[str, os.stat_result]]:

@@ -32,6 +32,7 @@ from orchestrator.store.tx import Tx
 STEP_SECONDS = 0.25
 LOOK_SECONDS = 60  # in case an event is lost
 PULL_SECONDS = 2  # between two pulls that messages prompt, so that a stranger cannot flood the remote
+REFUSED_SECONDS = 30  # before a channel that refused a post is tried again
 RECONNECT_SECONDS = (1, 5, 15, 60)
 CURES = {
     discord.LoginFailure: "Discord refuses DISCORD_BOT_TOKEN.",
@@ -68,6 +69,7 @@ class _Site:
         self._look_at = self._pulled_at = self._reassured_at = 0.0
         self._failures = 0
         self._unreadable: CrewlineError | None = None
+        self._refusing: dict[str, tuple[float, CrewlineError]] = {}  # by channel: when to try again, and why
 
     async def step(self) -> None:
         if self._failures:
@@ -78,8 +80,8 @@ class _Site:
             client = await self._connected()
             await dropped.each([partial(self._read, client), partial(self._send, client)])
         self._failures = 0
-        if self._unreadable:
-            raise self._unreadable
+        if fault := self._unreadable or next((error for _, error in self._refusing.values()), None):
+            raise fault
 
     async def close(self) -> None:
         if self._listening:
@@ -141,8 +143,22 @@ class _Site:
             self._reassured_at = time.monotonic()
             await self._store.write(outgoing.reassure)
         while self._watch.take() and (posts := await self._store.read(outgoing.due)):
-            self._watch.ring()
-            await dropped.each(partial(self._post, client, post) for post in posts)
+            now = time.monotonic()
+            self._refusing = {
+                one.channel: self._refusing[one.channel] for one in posts if one.channel in self._refusing
+            }
+            if posts := [one for one in posts if self._refusing.get(one.channel, (0,))[0] <= now]:
+                self._watch.ring()
+            await dropped.each(partial(self._offer, client, post) for post in posts)
+
+    async def _offer(self, client: discord.Client, post: outgoing.Post) -> None:
+        with _explained():
+            try:
+                await self._post(client, post)
+                self._refusing.pop(post.channel, None)
+            except (discord.Forbidden, discord.NotFound) as error:
+                fault = CrewlineError(f"The bot cannot write in the channel {post.channel} ({error.text}).")
+                self._refusing[post.channel] = time.monotonic() + REFUSED_SECONDS, fault
 
     async def _post(self, client: discord.Client, post: outgoing.Post) -> None:
         """Discord drops a message whose nonce it has seen in the last few minutes, which covers a retry."""
@@ -151,13 +167,12 @@ class _Site:
         for at, part in enumerate(post.parts):
             if not post.channel:
                 raise CrewlineError("No agent in the registry has a discord_channel_id.")
-            with _explained():
-                await client.get_partial_messageable(int(post.channel)).send(
-                    self._settings.redact(part),
-                    allowed_mentions=allowed,
-                    nonce=dropped.digest(post.key, at)[:25],
-                    suppress_embeds=True,
-                )
+            await client.get_partial_messageable(int(post.channel)).send(
+                self._settings.redact(part),
+                allowed_mentions=allowed,
+                nonce=dropped.digest(post.key, at)[:25],
+                suppress_embeds=True,
+            )
         await self._store.write(post.commit)
 
 

@@ -75,6 +75,9 @@ class _Scan:
     async def _people(self, layout: Layout) -> None:
         project, store = layout.project, self._store
         inboxes = await asyncio.to_thread(people.look, layout)
+        if any(one.exited is not None for one in inboxes):  # what it sent before it left still counts
+            unread = await asyncio.to_thread(incoming.senders, layout)
+            inboxes = [one for one in inboxes if one.exited is None or one.name not in unread]
         for inbox in inboxes:
             if inbox not in self._inboxes.get(project, ()):
                 await store.write(people.note, project, inbox)

@@ -34,6 +34,13 @@ def waiting(layout: Layout, scanner: dropped.Scanner) -> list[tuple[str, Path]]:
     return [(name, file.path) for name, file in sorted(found, key=lambda one: (one[1].modified, one[1].path.name))]
 
 
+def senders(layout: Layout) -> set[str]:
+    """Those whose letters are yet to be taken in."""
+    ours = (inbox for inbox in layout.inboxes().values() if (inbox / OURS).exists())
+    names = (letters.FILE_NAME.fullmatch(file.name) for inbox in ours for file in inbox.iterdir() if file.is_file())
+    return {lower(named[2]) for named in names if named and named[3].lower() != "sent"}
+
+
 async def take(settings: Settings, store: Store, layout: Layout, inbox: str, path: Path) -> None:
     named = letters.FILE_NAME.fullmatch(path.name)
     with suppress(FileNotFoundError):
@@ -43,15 +50,18 @@ async def take(settings: Settings, store: Store, layout: Layout, inbox: str, pat
                 raise CrewlineError(f'Its name says that it is from "{named[2]}", but its META says "{letter.sender}".')
             await store.write(_receive, layout.project, inbox, letter)
         except CrewlineError as error:
-            await asyncio.to_thread(dropped.set_aside, path, layout.path / dropped.SET_ASIDE, str(error))
             news = settings.redact(f"{one_line(path.name, 80)} was set aside, and did nothing. {error}")
-            await store.write(_tell_sender, layout.project, lower(named[2]) if named else "", news)
+            key = dropped.digest(inbox, news, (await asyncio.to_thread(path.lstat)).st_mtime_ns)
+            await store.write(_tell_sender, layout.project, lower(named[2]) if named else "", news, key)
+            await asyncio.to_thread(dropped.set_aside, path, layout.path / dropped.SET_ASIDE, str(error))
         else:
             await asyncio.to_thread(layout.inbox, letter.sender)
             await asyncio.to_thread(dropped.move, path, layout.archive(letter.id))
 
 
-def _tell_sender(tx: Tx, project: str, name: str, news: str) -> None:
+def _tell_sender(tx: Tx, project: str, name: str, news: str, key: str) -> None:
+    if not receipts.is_new(tx, f"folder:{project}", key):
+        return
     if (agent := roster.find(tx, project, name)) and people.uses_files(agent):
         envelopes.tell(tx, Caller(project, name, Via.FOLDER), f"{news} Send it again, under a new id.")
     else:

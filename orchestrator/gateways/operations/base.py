@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from orchestrator.ledger import offers, outside, receipts, roster, tokens
 from orchestrator.ledger.presence import Caller
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import migrate
 from orchestrator.store.states import Via
 from orchestrator.store.tx import Tx
 
@@ -84,6 +85,7 @@ class Call:
 
 def act(tx: Tx, call: Call, *, last: bool = True) -> Any:
     """Unless it is the `last` try, an answer that is worth waiting past leaves no receipt."""
+    migrate.refuse_if_retired(tx)
     caller, waiting = call.identify(tx), call.operation.waiting
     if not call.key:
         return call.operation.function(tx, caller, **call.arguments)
@@ -92,6 +94,9 @@ def act(tx: Tx, call: Call, *, last: bool = True) -> Any:
     if receipt := receipts.find(tx, source, call.key):
         if receipt["request"] != digest:
             raise KeyReused("That idempotency key was used for another request. Use a new key for each.")
+        if waiting and waiting.through:  # a yes that has ended since must not be given again
+            follow_up, arguments = waiting.through(receipt["answer"])
+            return follow_up.function(tx, caller, **arguments)
         return receipt["answer"]
     answer = call.operation.function(tx, caller, **call.arguments)
     if last or waiting is None or waiting.through or waiting.is_over(answer):
