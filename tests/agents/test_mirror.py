@@ -80,7 +80,7 @@ def test_a_file_from_a_backup_does_not_replace_a_newer_one_unseen(desk, machines
     b.sync(report="a week of work"), a.sync()
     shutil.rmtree(a.root / ".crewline")
     desk.write(restoring.take_precautions, desk.now)
-    a.sync(report="from the backup")
+    a.sync(report="from the backup"), b.sync()
     assert sorted(b.sync().values()) == ["a week of work", "from the backup"]
 
 

@@ -103,4 +103,5 @@ def test_a_restore_takes_back_every_yes(till):
     till.write(restoring.take_precautions, till.now)
     assert not till.pay(till.claim("jim"), "100.00") and till.rows(db.updates)[0].handled
     assert [one.state for one in till.rows(db.approvals)] == ["pending", "void", "used"]
-    assert till.task("outside").waiting_on == "owner" and till.mail("remote") == []
+    ended = "That attempt at outside has ended, and so has its leave to spend. If you have not paid, do not."
+    assert till.task("outside").waiting_on == "owner" and till.mail("remote") == [ended]
