@@ -7,7 +7,7 @@ x-crewline: &crewline
   restart: unless-stopped
   stop_grace_period: 60s # lets a payment finish
   env_file: .env
-  environment:
+  environment: &database
     CREWLINE_DATABASE_URL: postgresql://crewline@postgres/crewline
     PGPASSWORD: ${PGPASSWORD:?Put a long random PGPASSWORD in .env}
   volumes:
@@ -29,6 +29,9 @@ services:
   worker:
     <<: *crewline
     command: [worker, --same-folder]
+    environment:
+      <<: *database
+      CREWLINE_HEARTBEAT_URL: "" # or it would hide the death of the service
     profiles: [workers]
 
   postgres:
