@@ -196,7 +196,7 @@ def _short_of_yes(tx: Tx, run: Run, approval: Approval) -> Told | Waiting | None
 
 def _after_start(tx: Tx, run: Run, approval: Approval, payment: Payment) -> Told | Waiting:
     if payment.state in (PaymentState.STARTED, PaymentState.UNKNOWN):
-        payments.finish(tx, payment.id, PaymentState.UNKNOWN, "Crewline stopped while the payment was running.")
+        payments.finish(tx, payment.id, PaymentState.UNKNOWN, payments.CUT_OFF)
         runs.wait(tx, run, Wait.APPROVAL, payments.outcome_question(tx, payment))
         return Waiting()
     if payment.state is not PaymentState.RECORDED:

@@ -3,7 +3,19 @@
 from collections import Counter
 from collections.abc import Collection
 
-from orchestrator.ledger import approvals, blocks, checks, faults, journal, orders, outbox, places, roster, runs
+from orchestrator.ledger import (
+    approvals,
+    blocks,
+    checks,
+    faults,
+    journal,
+    orders,
+    outbox,
+    payments,
+    places,
+    roster,
+    runs,
+)
 from orchestrator.ledger.runs import Claim
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
@@ -118,6 +130,7 @@ def on_death(tx: Tx, run: Run) -> None:
         deaths = db.runs.update(tx, run, deaths=run.deaths + 1).deaths
     journal.record(tx, run, "death", f"The worker running {run.agent} died")
     if deaths >= DEATHS_BEFORE_BLOCK:
+        payments.abandon(tx, run)  # so that the owner is asked about it before a retry wants to pay again
         fail(tx, run, f"Crewline's worker died {deaths} times while running this.")
     else:
         _resume_later(tx, run)

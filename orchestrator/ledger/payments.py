@@ -7,12 +7,13 @@ from orchestrator.ledger import approvals, journal, outbox, runs, tiers
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.text import clip, fold, one_line
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Approval, Payment
+from orchestrator.store.schema import Approval, Payment, Run
 from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, PaymentState, Priority, View
 from orchestrator.store.tx import Tx
 
 REPORT_MARGIN = timedelta(seconds=30)  # for the worker to end a command that timed out, and say so
 MAX_OUTPUT = 2000
+CUT_OFF = "Crewline stopped while the payment was running."
 
 
 def of(tx: Tx, approval: Approval) -> Payment | None:
@@ -71,6 +72,16 @@ def finish(tx: Tx, payment_id: int, outcome: PaymentState, output: str) -> None:
     else:
         headline = f"Payment failed: {approvals.summary(approval)}"
         journal.record(tx, approval, "payment", headline, clip(output, 500), tell=Priority.URGENT)
+
+
+def abandon(tx: Tx, run: Run) -> None:
+    """The run will never come back to say how its payment ended."""
+    c = db.payments.c
+    for payment in (
+        db.payments.all(tx, c.root_id == run.root_id, c.state == PaymentState.STARTED) if run.root_id else ()
+    ):
+        if db.approvals.get(tx, payment.approval_id).run_id == run.id:
+            finish(tx, payment.id, PaymentState.UNKNOWN, CUT_OFF)
 
 
 def outcome_question(tx: Tx, payment: Payment) -> Approval | None:

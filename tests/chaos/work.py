@@ -80,7 +80,7 @@ class Owner:
         payee = found[1] if (found := re.search("Payee: “(.*)”", card.text)) else ""
         paid = any(payment["payee"] == payee for payment in self._crew.payments)
         if "It was paid" in labels:
-            return "It was paid" if paid else "It was not paid"
+            return "It was paid" if any(one["id"] in card.text for one in self._crew.payments) else "It was not paid"
         if "Deny" in labels and "Possible duplicate" in card.text and paid:
             return "Deny"
         self.approved |= {payee} if "Deny" in labels else set()

@@ -68,3 +68,13 @@ def test_the_question_outlives_the_task_and_a_late_report_answers_it(till):
     till.write(payments.finish, payment.id, PaymentState.PAID, "")
     assert not till.message("go through?").buttons
     assert [payment.state for payment in till.rows(db.payments)] == ["paid"]
+
+
+def test_a_payment_cut_off_by_the_third_death_is_asked_about_before_the_retry(till):
+    claim = till.start()
+    for _ in range(2):
+        till.write(lambda tx, claim=claim: leases.on_death(tx, db.runs.get(tx, claim.run_id)))
+        claim = till.claim("jim")
+    payment = till.spend(claim, "5").payment
+    till.write(lambda tx: leases.on_death(tx, db.runs.get(tx, claim.run_id)))
+    assert till.task().state == "BLOCKED" and till.message("go through?", payment.key).buttons
