@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.crew import eventually
 from tests.servers.models import Fail, call
 
 SPEND = call("spend", amount="100.00", payee="Example Hosting", purpose="a year of hosting")
@@ -78,8 +79,8 @@ def test_an_approval_survives_a_kill_and_pays_once(crew, new_database):
     crew.start().owner.say("@jim [TASK:server] Renew the server.")
     card = crew.tg.wait_for("$100.00", "Example Hosting", "a year of hosting", "jim", "server", button="Approve")
     assert (crew.task("server")["waiting_on"], crew.payments) == ("approval", [])
+    eventually(lambda: "[BLOCKED:financial-gate:tier3]" in crew.log)
     crew.kill()
-    assert "[BLOCKED:financial-gate:tier3]" in crew.log
     crew.start()
     assert "Only an owner" in crew.tg.member.tap(card, "Approve").answer()
     first, second = crew.owner.tap(card, "Approve"), crew.tg.second_owner.tap(card, "Approve")
