@@ -10,6 +10,7 @@ from orchestrator.agents.tools.base import Job
 from orchestrator.agents.transcript import Kind, Transcript
 from orchestrator.ledger import journal, leases, replies, roster, runs, tasks
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.sources import read_text
@@ -17,8 +18,6 @@ from orchestrator.store.schema import Run
 from orchestrator.store.states import RunKind
 from orchestrator.store.tx import Tx
 
-CONSTITUTION = "AGENT_CONSTITUTION.md"  # in CREWLINE_HOME, where no agent's tools can rewrite it
-MAX_CONSTITUTION = 20_000
 MAX_SUMMARY = 20_000
 
 

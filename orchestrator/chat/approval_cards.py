@@ -5,7 +5,6 @@ Crewline writes. The amount is on the button too. So no text can make a card see
 """
 
 import re
-from datetime import datetime
 from typing import assert_never
 
 from orchestrator.chat.card import Button, Card
@@ -34,7 +33,7 @@ def draw(tx: Tx, approval: Approval, remark: str = "") -> Card:
         lines.append(f"With {approval.peer} for now.")
     elif approval.expires_at:
         verb = "Renews by itself" if approval.kind is ApprovalKind.BUDGET else "Expires"
-        lines.append(f"{verb}: {local_time(tx, approval.expires_at)}")
+        lines.append(f"{verb}: {preferences.local_time(tx, approval.expires_at)}")
     data = f"approval:{approval.key}"
     rows: list[tuple[Button, ...]] = [
         (Button(one_line(choice, questions.MAX_CHOICE), f"{data}:{at}"),)
@@ -47,7 +46,7 @@ def draw(tx: Tx, approval: Approval, remark: str = "") -> Card:
 
 def outcome(tx: Tx, approval: Approval) -> str:
     """Who decided what, and when."""
-    stamp = f"by {approval.decided_by}, {local_time(tx, approval.decided_at or tx.now)}"
+    stamp = f"by {approval.decided_by}, {preferences.local_time(tx, approval.decided_at or tx.now)}"
     denied = approval.state is ApprovalState.DENIED
     if approval.state is ApprovalState.EXPIRED:
         return "A new day has begun." if approval.kind is ApprovalKind.BUDGET else "⌛ Expired unused."
@@ -65,10 +64,6 @@ def outcome(tx: Tx, approval: Approval) -> str:
         return f"✅ Allowed for this task {stamp}."
     payment = payments.of(tx, approval)
     return f"✅ Approved {stamp}. {PAYMENT_NEWS.get(payment.state, '') if payment else ''}".strip()
-
-
-def local_time(tx: Tx, moment: datetime) -> str:
-    return f"{moment.astimezone(preferences.zone(tx)):%a %d %b %H:%M}"
 
 
 def _quoted(text: str, limit: int) -> str:

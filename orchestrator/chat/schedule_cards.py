@@ -1,6 +1,5 @@
 """A schedule's card, and what its buttons and the commands of the same names do."""
 
-from orchestrator.chat.approval_cards import local_time
 from orchestrator.chat.card import Button, Card
 from orchestrator.chat.incoming import Sender
 from orchestrator.ledger import firing, outbox, preferences, schedules
@@ -27,7 +26,7 @@ def draw(tx: Tx, schedule: Schedule, remark: str) -> Card:
     title, lines = f"⏰ Schedule {schedule.id} {remark}".strip(), [line(tx, schedule)]
     if schedule.deleted:
         return Card(title, f"{lines[0]}\nIt will not run again.")
-    if times := "; ".join(local_time(tx, due) for due in schedules.upcoming(tx, schedule)):
+    if times := "; ".join(preferences.local_time(tx, due) for due in schedules.upcoming(tx, schedule)):
         lines.append(f"Next ({preferences.zone(tx)}): {times}")
     lines += ["Silent when it has nothing to report."] if schedule.quiet else []
     lines.append(f"After downtime it {'skips what it missed' if schedule.skips_missed else 'runs once'}.")

@@ -14,12 +14,12 @@ from datetime import datetime
 from pathlib import Path
 
 from orchestrator.agents import mirror
-from orchestrator.agents.runner import CONSTITUTION
 from orchestrator.agents.tools import workspace
-from orchestrator.cli import home
 from orchestrator.gateways import dropped
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import CONSTITUTION
 from orchestrator.settings.load import Settings
+from orchestrator.settings.sources import make_home
 from orchestrator.store import copying
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database
@@ -93,7 +93,7 @@ def opened(settings: Settings, path: Path) -> Iterator[Backup]:
             raise CrewlineError(f"{path} is from a newer Crewline. Upgrade Crewline.")
         if archive.testzip():
             raise zipfile.BadZipFile
-        with tempfile.TemporaryDirectory(dir=home.made(settings), prefix=".restore-") as folder:
+        with tempfile.TemporaryDirectory(dir=make_home(settings.home), prefix=".restore-") as folder:
             with archive.open(DATABASE) as packed, Path(folder, DATABASE).open("wb") as file:
                 shutil.copyfileobj(packed, file)
             with closing(Database(f"sqlite:///{folder}/{DATABASE}", settings.config)) as database:

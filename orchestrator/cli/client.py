@@ -12,7 +12,7 @@ from orchestrator.ledger.presence import Caller
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT, agent_name, checked, lower
 from orchestrator.protocol.text import Redactor
-from orchestrator.settings.sources import Sources
+from orchestrator.settings.sources import Sources, make_home
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database
 from orchestrator.store.states import Via
@@ -52,10 +52,7 @@ class _OnDemand:
 class Local:
     def __init__(self, sources: Sources, env: Mapping[str, str]) -> None:
         self._sources, self._env = sources, env
-        try:
-            sources.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise CrewlineError(f"{sources.home} cannot be made ({error.strerror}). Check CREWLINE_HOME.") from None
+        make_home(sources.home)
         self.database = Database(sources.database_url(env), cast("Config", _OnDemand(self)))
 
     @cached_property

@@ -5,13 +5,13 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from orchestrator.chat.incoming import Sender
 from orchestrator.ledger import places, roster, switches, tokens
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.settings.load import Settings, load
+from orchestrator.settings.sources import make_home
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database
 from orchestrator.store.schema import Place
@@ -21,19 +21,10 @@ OWNER_TOKEN = "CREWLINE_OWNER_TOKEN"
 SERVICE = "service"  # a one-at-a-time role
 
 
-def made(settings: Settings) -> Path:
-    try:
-        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        settings.of(DEFAULT_PROJECT).workspace.mkdir(exist_ok=True)
-    except OSError as error:
-        raise CrewlineError(f"{settings.home} cannot be made ({error.strerror}). Check CREWLINE_HOME.") from None
-    return settings.home
-
-
 @contextmanager
 def opened(settings: Settings | None = None) -> Iterator[tuple[Settings, Database]]:
     settings = settings or load()
-    made(settings)
+    make_home(settings.home, settings.of(DEFAULT_PROJECT).workspace)
     database = Database(settings.database_url, settings.config)
     try:
         if settings.project != DEFAULT_PROJECT:

@@ -11,6 +11,7 @@ from pathlib import Path
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line, visible
 from orchestrator.settings.load import Settings
+from orchestrator.settings.sources import make_home
 from orchestrator.store import schema as db
 from orchestrator.store.store import Store
 
@@ -44,9 +45,8 @@ def set_up(settings: Settings, level: int, *, as_service: bool = False) -> None:
     config = settings.config.log
     handler: logging.Handler = logging.StreamHandler()
     if config.file and as_service:
-        path = settings.home / Path(config.file).expanduser()
+        path = make_home(settings.home) / Path(config.file).expanduser()
         try:
-            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.parent.mkdir(parents=True, exist_ok=True)
             handler = RotatingFileHandler(path, "a", config.megabytes * 10**6, config.keep, "utf-8", errors="replace")
         except OSError as error:

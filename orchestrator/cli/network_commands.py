@@ -16,6 +16,7 @@ from orchestrator.gateways.network import registry, sites
 from orchestrator.gateways.network.git import GitFault, Repository
 from orchestrator.protocol import boards
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import CONSTITUTION
 from orchestrator.protocol.text import one_line
 from orchestrator.settings import save
 from orchestrator.settings.config import Config
@@ -67,14 +68,14 @@ def init(
         repository = Repository(settings)
         database.write(home.enrol, settings)
         empty = registry.read(None) | {"updated_at": database.read(lambda tx: registry.stamp(tx.now))}
-        first = {registry.FILE: registry.written(empty), network.CONSTITUTION: FIRST_RULES}
+        first = {registry.FILE: registry.written(empty), CONSTITUTION: FIRST_RULES}
         with repository.turn():
             repository.change(
                 "Start the registry", lambda: {k: v for k, v in first.items() if repository.read(k) is None}
             )
         found = network.sync(settings, database).registry
     memory = memory or settings.of(settings.config.network.project).workspace / "MEMORY.md"
-    pointer = f"The rules that all agents of the network share are in {repository.path / network.CONSTITUTION}."
+    pointer = f"The rules that all agents of the network share are in {repository.path / CONSTITUTION}."
     memory.parent.mkdir(parents=True, exist_ok=True)
     dropped.rewrite(memory, partial(boards.with_block, name=POINTER, body=pointer))
     typer.echo(f"The registry is in {repository.path}, with {len(found['agents'])} agents.")

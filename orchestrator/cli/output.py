@@ -10,6 +10,7 @@ import typer
 from orchestrator.protocol.text import one_line
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Reason = Annotated[str, typer.Option(help="Shown in the chat.")]
 
 
 def to_json(value: object, indent: int | None = None) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import home
-from orchestrator.cli.output import AsJson, print_rows
+from orchestrator.cli.output import AsJson, Reason, print_rows
 from orchestrator.ledger import places, roster, switches
 from orchestrator.protocol.names import checked, lower, place_name
 from orchestrator.store import schema as db
@@ -17,7 +17,6 @@ projects = typer.Typer(help="Run several separate teams.", no_args_is_help=True)
 app.add_typer(projects, name="project")
 
 Which = Annotated[str, typer.Argument(help="By default, everything.")]
-Reason = Annotated[str, typer.Option(help="Shown in the chat.")]
 
 
 @projects.command()

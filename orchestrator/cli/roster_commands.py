@@ -11,7 +11,7 @@ import typer
 
 from orchestrator.chat import team
 from orchestrator.cli import home
-from orchestrator.cli.output import AsJson, print_rows
+from orchestrator.cli.output import AsJson, Reason, print_rows
 from orchestrator.gateways.operations import PROTOCOL
 from orchestrator.ledger import presence, roster
 from orchestrator.ledger.presence import Caller
@@ -26,7 +26,6 @@ app = typer.Typer()
 for_one_agent = typer.Typer()
 
 Name = Annotated[str, typer.Argument(help="The agent's name.")]
-Reason = Annotated[str, typer.Option(help="Shown in the chat.")]
 
 
 @app.command()

@@ -25,7 +25,7 @@ def note_life(tx: Tx) -> None:
     if since is None or tx.now - since < NOTICED:
         return
     away = duration_text(timedelta(minutes=(tx.now - since) // timedelta(minutes=1)))
-    headline = f"🌙 Crewline was away for {away}, since {since.astimezone(preferences.zone(tx)):%a %d %b %H:%M}"
+    headline = f"🌙 Crewline was away for {away}, since {preferences.local_time(tx, since)}"
     for project in db.projects.all(tx):
         lines = _missed(tx, project.name, since)
         if lines or project.name == places.DEFAULT_PROJECT:

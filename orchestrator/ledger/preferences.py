@@ -1,7 +1,7 @@
 """What was settled in chat, and so lives in the database rather than in a file."""
 
 import json
-from datetime import time
+from datetime import datetime, time
 from enum import StrEnum, auto
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -50,6 +50,10 @@ def drop_lapsed(tx: Tx, project: str) -> None:
 
 def zone(tx: Tx) -> ZoneInfo:
     return ZoneInfo(setting(tx, "timezone", tx.config.timezone))
+
+
+def local_time(tx: Tx, moment: datetime) -> str:
+    return f"{moment.astimezone(zone(tx)):%a %d %b %H:%M}"
 
 
 def budget(tx: Tx, project: str, name: str) -> int:

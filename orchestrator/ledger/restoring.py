@@ -10,7 +10,7 @@ from orchestrator.store.tx import Tx
 
 
 def take_precautions(tx: Tx, backup_at: datetime) -> None:
-    stamp = f"{backup_at.astimezone(preferences.zone(tx)):%a %d %b %H:%M}"
+    stamp = preferences.local_time(tx, backup_at)
     why = f"Crewline was restored from a backup of {stamp}, so this may have been done since. Check first."
     preferences.keep(tx, tiers.RESTORED, {"why": why, "at": tx.now.timestamp(), "started": None})
     a = db.approvals.c

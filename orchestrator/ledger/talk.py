@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from orchestrator.ledger import approvals, decisions, journal, mail, places, roster
+from orchestrator.ledger import approvals, decisions, journal, mail, places, roster, runs
 from orchestrator.protocol import tags
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
@@ -123,8 +123,7 @@ def _start_turn(tx: Tx, message: Message, agent: Agent) -> None:
         if same and len(prompt := f"{run.prompt}\n\n{message.text}") <= MAX_PROMPT:
             db.runs.update(tx, run, prompt=prompt)
             return
-    live = c.state.in_((RunState.READY, RunState.RUNNING, RunState.WAITING))
-    held = db.runs.last(tx, live, c.agent == message.sender, c.project == agent.project, c.offered)
+    held = db.runs.last(tx, runs.LIVE, c.agent == message.sender, c.project == agent.project, c.offered)
     run = Run(
         project=agent.project,
         place_id=places.home(tx, agent.project).id,

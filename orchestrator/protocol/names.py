@@ -7,6 +7,8 @@ from collections.abc import Callable
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 
+CONSTITUTION = "AGENT_CONSTITUTION.md"  # in CREWLINE_HOME, where no agent's tools can rewrite it, and in the registry
+MAX_CONSTITUTION = 20_000
 DEFAULT_PROJECT = "default"
 RESERVED_NAMES = ("owner", "member", "crewline", "schedule", "system")
 

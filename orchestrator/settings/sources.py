@@ -38,6 +38,16 @@ class Sources:
         return "\\" in toml or Redactor(spellings(values, urls))(text) != text
 
 
+def make_home(home: Path, *folders: Path) -> Path:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in folders:
+            folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise CrewlineError(f"{home} cannot be made ({error.strerror}). Check CREWLINE_HOME.") from None
+    return home
+
+
 def spellings(values: list[str], urls: list[str]) -> list[str]:
     """The secret values and the URLs' passwords, in each form in which they may turn up."""
     passwords = ["".join(match) for url in urls for match in URL_PASSWORD.findall(url)]

@@ -18,6 +18,7 @@ INBOX = "inbox-"
 ABOUT_THE_SWITCH = (
     "# Switch\n\n```yaml\n```\n\nThe modes are normal, readonly and stopped. Only the owner changes this file.\n"
 )
+ABOUT_THE_CONTROLLER = "# Controller\n\nThe owner appoints the controller. Nobody takes its place unasked.\n"
 FILES = {
     "ROLE.md": f"# Roles\n\nRead {INSTRUCTIONS} first. Describe each participant's job here.\n",
     "STATE.md": "# State\n",
@@ -83,7 +84,8 @@ with the line `- status: failed` in META, and the reason as its ANSWER.
 ## Money
 
 Before you spend anything, send a query to `inbox-crewline` whose BODY is one line, such as `PROPOSE: buy $35 of X`.
-Pay only after a notice from crewline that starts with APPROVED, and only once.
+Pay only after a notice from crewline that starts with APPROVED, and only once. That yes ends with the attempt: if the
+task is offered again, or a later notice says so, ask again.
 
 ## To leave
 
@@ -142,8 +144,7 @@ class Layout:
         (self.path / "archive").mkdir(parents=True, exist_ok=True)
         wanted = {
             self.root / SWITCH: boards.with_switch(ABOUT_THE_SWITCH, everything),
-            self.root
-            / CONTROLLER: "# Controller\n\nThe owner appoints the controller. Nobody takes its place unasked.\n",
+            self.root / CONTROLLER: ABOUT_THE_CONTROLLER,
             self.path / SWITCH: boards.with_switch(ABOUT_THE_SWITCH, own),
             **{self.path / name: text for name, text in FILES.items()},
         }

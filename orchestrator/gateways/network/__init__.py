@@ -14,6 +14,7 @@ from orchestrator.gateways.network.git import GitFault, Repository
 from orchestrator.gateways.network.registry import Change, Registry
 from orchestrator.ledger import inbox, journal, places
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION
 from orchestrator.settings.load import Settings
 from orchestrator.store.database import Database
 from orchestrator.store.schema import Update
@@ -21,8 +22,6 @@ from orchestrator.store.states import Priority
 from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
 
-CONSTITUTION = "AGENT_CONSTITUTION.md"
-MAX_CONSTITUTION = 20_000
 CHANGES, ANNOUNCEMENTS = "registry", "announcement"  # queues
 RECONCILE_SECONDS = 24 * 3600
 RETRY_SECONDS = 60
