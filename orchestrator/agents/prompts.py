@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from orchestrator.agents import recap
-from orchestrator.agents.recap import quoted, section
+from orchestrator.agents.recap import section
 from orchestrator.ledger import approvals, journal, memory, preferences, roster, runs, talk, tasks
-from orchestrator.protocol.text import one_line
+from orchestrator.protocol.text import one_line, quoted
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Message, Run, Task
 from orchestrator.store.states import RunKind

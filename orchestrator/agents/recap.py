@@ -6,7 +6,7 @@ from sqlalchemy import or_
 
 from orchestrator.agents import transcript
 from orchestrator.ledger import approvals, dependencies, journal, questions
-from orchestrator.protocol.text import clip, one_line
+from orchestrator.protocol.text import clip, one_line, quoted
 from orchestrator.store import schema as db
 from orchestrator.store.records import Condition
 from orchestrator.store.schema import Message, Run, Task
@@ -23,10 +23,6 @@ INSTRUCTIONS = 20
 def section(title: str, lines: Iterable[str]) -> str:
     body = "\n".join(lines)
     return body and f"{title}:\n{body}"
-
-
-def quoted(text: str, limit: int = MESSAGE_LENGTH) -> str:
-    return "\n".join(f"> {line}" for line in clip(text, limit).splitlines())
 
 
 def said(message: Message, limit: int = MESSAGE_LENGTH) -> str:

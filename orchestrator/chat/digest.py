@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from orchestrator.chat import listings
 from orchestrator.chat.card import Card
-from orchestrator.ledger import approvals, reports, tasks, tiers
+from orchestrator.ledger import approvals, reports, tasks
 from orchestrator.store import schema as db
 from orchestrator.store.states import TaskState, Wait
 from orchestrator.store.tx import Tx
@@ -14,7 +14,7 @@ NAMED = 8
 
 
 def draw(tx: Tx, project: str) -> Card:
-    t, p, c, since = db.tasks.c, db.payments.c, db.calls.c, tx.now - timedelta(days=1)
+    t, since = db.tasks.c, tx.now - timedelta(days=1)
     done = db.tasks.all(tx, t.project == project, t.state == TaskState.DONE, t.closed_at > since, t.parent_id.is_(None))
     still_open = db.tasks.all(tx, t.project == project, tasks.OPEN)
     groups = {
@@ -24,10 +24,7 @@ def draw(tx: Tx, project: str) -> Card:
         "Under way or waiting": [task.name for task in still_open if task.waiting_on is not Wait.OWNER],
     }
     lines = [f"{title}: {len(names)}{_named(names)}" for title, names in groups.items()]
-    paid = db.payments.total(tx, p.amount, p.project == project, p.started_at > since, p.state.in_(tiers.MAY_HAVE_LEFT))
-    used = (c.project == project, c.starts_at > since, c.settled)
-    spent = reports.Sum(paid, db.calls.total(tx, c.cost, *used), db.calls.total(tx, c.unpriced, *used))
-    lines.append(f"Spent: {listings.sum_text(spent)}")
+    lines.append(f"Spent: {listings.sum_text(reports.spent_since(tx, project, since))}")
     return Card("📰 The last 24 hours", "\n".join(lines))
 
 

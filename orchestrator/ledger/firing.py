@@ -34,7 +34,7 @@ def fire(tx: Tx, schedule: Schedule) -> None:
         return
     if firing.missed:
         skips = schedule.skips_missed and not _is_due_again(tx, when, upcoming)
-        headline = f"Schedule {schedule.id} missed {due.astimezone(zone):%a %d %b %H:%M}"
+        headline = f"Schedule {schedule.id} missed {preferences.local_time(tx, due)}"
         detail = f"Crewline was down or paused. {'That run is skipped' if skips else 'It runs once now'}."
         journal.record(tx, schedule, "missed", headline, detail, tell=Priority.ROUTINE)
         if skips:

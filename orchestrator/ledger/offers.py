@@ -2,7 +2,7 @@
 
 from orchestrator.ledger import dependencies, journal, leases, orders, runs
 from orchestrator.protocol.amounts import read_order
-from orchestrator.protocol.text import clip
+from orchestrator.protocol.text import quoted
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Message, Run, Task
 from orchestrator.store.states import AgentKind, Mode, News, RunKind, RunState, TaskState
@@ -60,7 +60,7 @@ def brief(tx: Tx, task: Task) -> str:
     parts = [f"[TASK:{task.name}] {task.text}"]
     earlier = [*dependencies.needed_by(tx, task), *([db.tasks.get(tx, task.follows_id)] if task.follows_id else [])]
     parts += [
-        f"It comes after {one.name}, which is {one.state}:\n{_quoted(one.result or '', RESULT_LENGTH)}"
+        f"It comes after {one.name}, which is {one.state}:\n{quoted(one.result or '', RESULT_LENGTH)}"
         for one in earlier
     ]
     said = journal.history(tx, task.project, journal.task_room(task.id), HISTORY)
@@ -70,7 +70,7 @@ def brief(tx: Tx, task: Task) -> str:
     said = [checkpoint, *said] if checkpoint and checkpoint not in said else said
     hint = next((one for one in said[::-1] if one.text.startswith(HINT)), None)
     if lines := [
-        _quoted(f"{one.sender}: {_retold(one, hint)}", RESULT_LENGTH if one == checkpoint else HISTORY_LENGTH)
+        quoted(f"{one.sender}: {_retold(one, hint)}", RESULT_LENGTH if one == checkpoint else HISTORY_LENGTH)
         for one in said
         if task.attempt and not one.text.startswith((f"[TASK:{task.name}]", "[ACK:"))
     ]:
@@ -85,7 +85,3 @@ def _retold(message: Message, latest_hint: Message | None) -> str:
     if message != latest_hint and message.text.startswith(HINT) and read_order(message.text):
         return "(An earlier hint about spending, which no longer holds.)"
     return message.text
-
-
-def _quoted(text: str, limit: int) -> str:
-    return "\n".join(f"> {line}" for line in clip(text, limit).splitlines())

@@ -3,7 +3,6 @@
 Only the hash of a pairing code is stored, or even passed in.
 """
 
-import json
 import secrets
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -56,14 +55,14 @@ def spend(tx: Tx, frontend: str, hashed: str) -> bool:
 def redeem(tx: Tx, frontend: str, user: str, hashed: str) -> Verdict:
     """The right code makes this user the owner, in place of any who paired before."""
     since = (tx.now - WINDOW).timestamp()
-    guesses = [guess for guess in json.loads(preferences.get(tx, f"guesses:{frontend}") or "[]") if guess[1] > since]
+    guesses = [guess for guess in preferences.recall(tx, f"guesses:{frontend}", []) if guess[1] > since]
     if sum(who == user for who, _ in guesses) >= GUESSES_EACH:
         return Verdict.IGNORED
     if spend(tx, frontend, hashed):
         preferences.put(tx, f"owner:{frontend}", user)
         return Verdict.RIGHT
     guesses.append([user, tx.now.timestamp()])
-    preferences.put(tx, f"guesses:{frontend}", json.dumps(guesses[-REMEMBERED_GUESSES:]))
+    preferences.keep(tx, f"guesses:{frontend}", guesses[-REMEMBERED_GUESSES:])
     return Verdict.WRONG if len(guesses) <= ANSWERED_GUESSES else Verdict.IGNORED
 
 

@@ -89,7 +89,7 @@ def is_quiet(tx: Tx) -> bool:
 
 
 def recall(tx: Tx, name: str, default: Any) -> Any:
-    """What a gateway keeps between its runs, as JSON."""
+    """What `keep` has stored, as JSON."""
     stored = get(tx, name)
     return default if stored is None else json.loads(stored)
 

@@ -80,9 +80,13 @@ def spending(tx: Tx, project: str, days: int) -> Spending:
 
 
 def today(tx: Tx, project: str) -> Sum:
-    p, c, midnight = db.payments.c, db.calls.c, tiers.day_start(tx)
-    paid = (p.project == project, p.started_at >= midnight, p.state.in_(tiers.MAY_HAVE_LEFT))
-    used = (c.project == project, c.starts_at >= midnight, c.settled)
+    return spent_since(tx, project, tiers.day_start(tx))
+
+
+def spent_since(tx: Tx, project: str, start: datetime) -> Sum:
+    p, c = db.payments.c, db.calls.c
+    paid = (p.project == project, p.started_at >= start, p.state.in_(tiers.MAY_HAVE_LEFT))
+    used = (c.project == project, c.starts_at >= start, c.settled)
     return Sum(
         db.payments.total(tx, p.amount, *paid), *(db.calls.total(tx, one, *used) for one in (c.cost, c.unpriced))
     )

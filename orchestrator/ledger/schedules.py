@@ -60,11 +60,6 @@ def set_digest(tx: Tx, place: Place, when: When | None) -> None:
         db.schedules.add(tx, _timed(tx, place, when))
 
 
-def digest(tx: Tx, project: str) -> Schedule | None:
-    c = db.schedules.c
-    return db.schedules.first(tx, c.project == project, c.agent == "", ~c.deleted)
-
-
 def active(tx: Tx, project: str) -> list[Schedule]:
     c = db.schedules.c
     return db.schedules.all(tx, c.project == project, c.agent != "", ~c.deleted)

@@ -83,3 +83,8 @@ class Redactor:
     def __call__(self, text: str) -> str:
         found = [re.escape(form) for form in self._forms if form in text]
         return OWN_TOKEN.sub("[secret]", re.sub("|".join(found), "[secret]", text) if found else text)
+
+
+def quoted(text: str, limit: int = 3000) -> str:
+    """As a quotation, in which no tag acts."""
+    return "\n".join(f"> {line}" for line in clip(text, limit).splitlines())

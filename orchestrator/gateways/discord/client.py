@@ -5,7 +5,6 @@ and one that was missed take the same path, and each is taken once.
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -38,8 +37,6 @@ CURES = {
     discord.LoginFailure: "Discord refuses DISCORD_BOT_TOKEN.",
     discord.PrivilegedIntentsRequired: "Turn on the bot's Message Content Intent in Discord's developer portal.",
 }
-
-log = logging.getLogger(__name__)
 
 
 @contextmanager
