@@ -30,7 +30,7 @@ def available() -> bool:
         return False
     with tempfile.TemporaryDirectory() as home:
         (workspace := Path(home, "workspace")).mkdir()
-        argv = wrap(["/bin/sh", "-c", ":"], workspace, network=False)
+        argv = wrap(["/bin/sh", "-c", ":"], workspace, Path(home), network=False)
         try:
             tried = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=PROBE_SECONDS)
         except (OSError, subprocess.TimeoutExpired):
@@ -43,6 +43,7 @@ def available() -> bool:
 def wrap(
     argv: Sequence[str],
     workspace: Path,
+    home: Path,
     *,
     network: bool,
     read_only: Sequence[Path] = (),
@@ -50,11 +51,11 @@ def wrap(
 ) -> list[str]:
     """The command line that runs `argv` confined, in the workspace, with the environment that it is started with.
 
-    The folder that holds the workspace and the user's home look empty, but for the paths in them that are named here.
+    Crewline's `home` and the user's look empty, but for the paths in them that are named here.
     """
     shown = [*map(Path, SYSTEM), *(Path("/etc", name) for name in ETC), *read_only]
     binds = _binds(shown, "--ro-bind") | _binds([*writable, workspace], "--bind")
-    hidden = _hidden([workspace.absolute().parent, Path(os.path.expanduser("~"))], binds)  # noqa: PTH111
+    hidden = _hidden([home.absolute(), Path(os.path.expanduser("~"))], binds)  # noqa: PTH111
     mounts: dict[Path, tuple[str, ...]] = {at: (how, str(source)) for at, (how, source) in binds.items()}
     mounts |= dict.fromkeys(hidden - {workspace.resolve()}, ("--tmpfs",))
     line = [shutil.which("bwrap") or "/usr/bin/bwrap", *ISOLATION, *(["--share-net"] if network else []), *PRIVATE]

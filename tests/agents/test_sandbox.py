@@ -19,8 +19,10 @@ def run(tmp_path, monkeypatch):
         (tmp_path / file).write_text(file)
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
 
-    def run(script, network=False, **paths):
-        argv = sandbox.wrap(["bash", "-c", script], tmp_path / "crew/workspace", network=network, **paths)
+    def run(script, network=False, workspace="workspace", **paths):
+        argv = sandbox.wrap(
+            ["bash", "-c", script], (home := tmp_path / "crew") / workspace, home, network=network, **paths
+        )
         return subprocess.run(argv, env={"PATH": os.defpath}, capture_output=True, text=True).stdout.split()
 
     return run
@@ -40,6 +42,13 @@ def test_both_homes_stay_hidden_inside_a_folder_that_is_shown(run, tmp_path, tmp
     (link := tmp_path_factory.mktemp("links") / "link").symlink_to(tmp_path)
     top = link if through_a_link else tmp_path
     assert run(f"cd {top} && find . -type f", read_only=[top]) == ["./shown"]
+
+
+def test_a_further_project_sees_no_more_of_the_home_than_the_first(run, tmp_path):
+    (tmp_path / "crew/workspaces/shop").mkdir(parents=True)
+    (tmp_path / "crew/workspace/theirs").touch()
+    script = f"touch ours; cd {tmp_path}; find . -type f"
+    assert run(script, workspace="workspaces/shop", read_only=[tmp_path]) == ["./crew/workspaces/shop/ours"]
 
 
 def test_named_folders_in_a_home_are_shown(run, tmp_path):

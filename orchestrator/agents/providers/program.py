@@ -50,7 +50,9 @@ class Program:
             return [str(self._path), *arguments]
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         argv, network = [str(self._path.resolve()), *arguments], self.agent.network
-        return sandbox.wrap(argv, self.workspace, network=network, read_only=self._needed(), writable=[self._home])
+        return sandbox.wrap(
+            argv, self.workspace, self._settings.home, network=network, read_only=self._needed(), writable=[self._home]
+        )
 
     def not_started(self, error: OSError) -> ProviderError:
         cure = f"Check {self.setting}.command."

@@ -42,7 +42,7 @@ async def shell(use: Use, command: str) -> str:
         settings.workspace.mkdir(parents=True, exist_ok=True)
         if is_sandboxed(settings):
             shown = [settings.home / Path(folder) for folder in limits.read_only]
-            argv = sandbox.wrap(argv, settings.workspace, network=agent.network, read_only=shown)
+            argv = sandbox.wrap(argv, settings.workspace, settings.home, network=agent.network, read_only=shown)
             env |= {"HOME": "/tmp", "TMPDIR": "/tmp"}
         seconds = limits.timeout.total_seconds()
         done = await run_process(
