@@ -41,7 +41,8 @@ class Worker:
     ) -> None:
         """One that has a `name` runs outside a service."""
         self._store, self._settings, self._connect, self._name = store, settings, connect, name
-        self._agents = list(only) or [name for name, agent in settings.config.agents.items() if not agent.external]
+        self._agents = list(only) or settings.config.own_agents
+        self._rules = machines.digests(settings.config) if name else {}
         self._jobs: dict[Claim, tuple[Job, asyncio.Task[None]]] = {}
         self._looking: asyncio.Task[tuple[set[Claim], list[Claimed]]] | None = None
         self._models: dict[tuple[str, str | None], Model] = {}
@@ -70,7 +71,7 @@ class Worker:
 
     def _look(self, tx: Tx, held: list[Claim]) -> tuple[set[Claim], list[Claimed]]:
         if self._name:
-            machines.require_same_rules(tx)
+            machines.require_same_rules(tx, self._rules)
         lost, claimed = leases.lost(tx, held), leases.claim(tx, self._agents, worker=self._name)
         return lost, [(claim, run, roster.config_of(tx, run.project, run.agent)) for claim, run in claimed]
 

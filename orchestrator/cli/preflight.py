@@ -16,7 +16,7 @@ def check_settings(settings: Settings, only: Collection[str] = ()) -> None:
     """Everything that can be known to be wrong without calling anyone."""
     if not settings.config.agents:
         raise CrewlineError(f"{roster.NO_AGENTS} To look around without a key, run: crewline demo")
-    ours = [name for name, agent in settings.config.agents.items() if not agent.external]
+    ours = settings.config.own_agents
     if unknown := [name for name in only if name not in ours]:
         raise CrewlineError(f'Crewline runs no agent "{one_line(unknown[0], 40)}". It runs: {", ".join(ours)}.')
     for name in only or settings.config.agents:

@@ -85,7 +85,7 @@ async def work(settings: Settings, database: Database, only: Collection[str], *,
     if not database.backend.shared:
         raise CrewlineError("A worker needs the service's Postgres in CREWLINE_DATABASE_URL. See: crewline db copy")
     async with Store(database) as store:
-        await store.read(machines.require_same_rules)
+        await store.read(machines.require_same_rules, machines.digests(settings.config))
         here = await store.read(preferences.get, WORKSPACE) == _workspace(settings)
         if not (here or same_folder or settings.config.workspace.sync):
             raise CrewlineError(

@@ -99,7 +99,7 @@ def _next(tx: Tx) -> tuple[Outgoing, Card] | None:
 
 
 def _under_way(tx: Tx) -> bool:
-    ours = [name for name, agent in tx.config.agents.items() if not agent.external]
+    ours = tx.config.own_agents
     on = [project.name for project in db.projects.all(tx, db.projects.c.mode != Mode.PAUSED)]
     r, t = db.runs.c, db.tasks.c
     working = db.runs.all(tx, runs.LIVE, r.state != RunState.WAITING, r.agent.in_(ours), r.project.in_(on))

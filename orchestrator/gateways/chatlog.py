@@ -160,7 +160,8 @@ def _hear(tx: Tx, entry: Entry) -> None:
                 raise CrewlineError("Anyone can write that name.")
             to = None if entry.receiver.upper() in (chatlog.TEAM, "ALL") else _agent(tx, entry.receiver)
             now = logview.local(tx.now)
-            written = tx.now - min(now - min(entry.at or now, now), LONGEST_BACKLOG)
+            age = max(now - (entry.at or now), timedelta())
+            written = tx.now - min(age, LONGEST_BACKLOG)
             caller = Caller(project, _agent(tx, entry.sender), Via.LOG)
             pair.hear_once(tx, caller, speech.Speech(entry.text, to), written)
     except CrewlineError:

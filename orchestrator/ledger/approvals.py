@@ -33,10 +33,14 @@ BY_TAG = "tag:"  # the start of `call` when the request was written as a tag, so
 
 
 def add(tx: Tx, approval: Approval) -> Approval:
+    return db.approvals.add(tx, replace(approval, key=new_key(tx)))
+
+
+def new_key(tx: Tx) -> str:
     key = secrets.token_hex(5)
     while db.approvals.first(tx, db.approvals.c.key == key):
         key = secrets.token_hex(5)
-    return db.approvals.add(tx, replace(approval, key=key))
+    return key
 
 
 def draft(run: Run, kind: ApprovalKind, text: str, **details: Any) -> Approval:
@@ -165,7 +169,9 @@ def by_tag(approval: Approval) -> bool:
 def void(tx: Tx, reason: str, *where: Condition) -> None:
     """Withdraw what is unused. The question whether a payment went through outlives its task."""
     voidable = (UNUSED, db.approvals.c.kind != ApprovalKind.OUTCOME)
-    for approval in db.approvals.all(tx, *voidable, *where) if db.approvals.first(tx, *voidable) else ():
+    if db.approvals.first(tx, *voidable) is None:  # the usual case, and one answer serves a whole batch of writes
+        return
+    for approval in db.approvals.all(tx, *voidable, *where):
         close(tx, approval, ApprovalState.VOID, journal.CREWLINE, reason)
 
 

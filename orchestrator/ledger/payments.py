@@ -76,10 +76,10 @@ def finish(tx: Tx, payment_id: int, outcome: PaymentState, output: str) -> None:
 
 def abandon(tx: Tx, run: Run) -> None:
     """The run will never come back to say how its payment ended."""
+    if not run.root_id:
+        return
     c = db.payments.c
-    for payment in (
-        db.payments.all(tx, c.root_id == run.root_id, c.state == PaymentState.STARTED) if run.root_id else ()
-    ):
+    for payment in db.payments.all(tx, c.root_id == run.root_id, c.state == PaymentState.STARTED):
         if db.approvals.get(tx, payment.approval_id).run_id == run.id:
             finish(tx, payment.id, PaymentState.UNKNOWN, CUT_OFF)
 

@@ -1,6 +1,5 @@
 """What follows a restore. The ledger no longer knows what was paid after the backup, so the owner is asked."""
 
-import secrets
 from datetime import datetime
 
 from orchestrator.ledger import approvals, blocks, journal, places, preferences, runs, tiers
@@ -22,7 +21,7 @@ def take_precautions(tx: Tx, backup_at: datetime) -> None:
             db.updates.update(tx, waiting, handled=True)
     approvals.void(tx, why, a.kind == ApprovalKind.GRANT)
     for unused in db.approvals.all(tx, approvals.UNUSED, a.kind.in_((ApprovalKind.SPEND, ApprovalKind.ACTION))):
-        changes = {"key": secrets.token_hex(5), "tier": unused.tier and 3}  # no earlier button fits the new key
+        changes = {"key": approvals.new_key(tx), "tier": unused.tier and 3}  # no earlier button fits the new key
         approvals.ask_owner(tx, db.approvals.update(tx, unused, **changes), why)
     for run in db.runs.all(tx, runs.LIVE):
         allowed = (a.run_id == run.id, a.state == ApprovalState.USED, a.payer == Payer.ASKER, a.action == "")

@@ -68,7 +68,7 @@ def command(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", 
     projects = [one.name for one in db.projects.all(tx)]
     if len(projects) == 1:
         project = project or projects[0]
-        if STRICTNESS.index(state(tx, None).mode) > STRICTNESS.index(mode):
+        if _strictness(state(tx, None)) > STRICTNESS.index(mode):
             turn(tx, None, Mode.NORMAL, by, reason, tell=False)
     turn(tx, project, mode, by, reason, tell=tell)
     if len(projects) == 1:

@@ -223,6 +223,11 @@ class Config(Section):
     log: LogConfig = LogConfig()
     workspace: WorkspaceConfig = WorkspaceConfig()
 
+    @property
+    def own_agents(self) -> list[str]:
+        """The names of those that Crewline runs."""
+        return [name for name, agent in self.agents.items() if not agent.external]
+
     def budget_of(self, project: str, name: str) -> int:
         """One of the settings under [budget], unless the project has its own."""
         own = getattr(self.projects.get(project), f"{name}_budget", None)

@@ -26,8 +26,7 @@ from orchestrator.store.tx import Tx
 def waiting(layout: Layout, scanner: dropped.Scanner) -> list[tuple[str, Path]]:
     found = [
         (name, file)
-        for name, inbox in layout.inboxes().items()
-        if (inbox / OURS).exists()
+        for name, inbox in _our_inboxes(layout).items()
         for file in scanner.settled(inbox)
         if file.path.name != EXITED and not file.path.name.lower().endswith(("-sent.md", "desktop.ini", "thumbs.db"))
     ]
@@ -36,9 +35,13 @@ def waiting(layout: Layout, scanner: dropped.Scanner) -> list[tuple[str, Path]]:
 
 def senders(layout: Layout) -> set[str]:
     """Those whose letters are yet to be taken in."""
-    ours = (inbox for inbox in layout.inboxes().values() if (inbox / OURS).exists())
+    ours = _our_inboxes(layout).values()
     names = (letters.FILE_NAME.fullmatch(file.name) for inbox in ours for file in inbox.iterdir() if file.is_file())
     return {lower(named[2]) for named in names if named and named[3].lower() != "sent"}
+
+
+def _our_inboxes(layout: Layout) -> dict[str, Path]:
+    return {name: inbox for name, inbox in layout.inboxes().items() if (inbox / OURS).exists()}
 
 
 async def take(settings: Settings, store: Store, layout: Layout, inbox: str, path: Path) -> None:

@@ -1,20 +1,19 @@
 """The routes that existing bridge clients call."""
 
-import secrets
 import time
 from collections.abc import AsyncIterator
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 
 from orchestrator.gateways import bridge
-from orchestrator.gateways.http.guard import STRANGERS, Guard, bearer, json_body, json_response
+from orchestrator.gateways.http.guard import STRANGERS, Guard, bears, json_body, json_response
 from orchestrator.gateways.operations.base import Unauthorized
 from orchestrator.protocol.errors import CrewlineError
 
 
 def add_routes(app: FastAPI, guard: Guard, token: str) -> None:
     async def admit(request: Request) -> AsyncIterator[None]:
-        if not secrets.compare_digest(bearer(request).encode("latin-1"), token.encode(errors="replace")):
+        if not bears(request, token):
             guard.count(STRANGERS)
             raise Unauthorized("Send ACP_BRIDGE_TOKEN as a bearer token.")
         with guard.admitted("(the bridge)"):

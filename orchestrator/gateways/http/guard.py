@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import secrets
 import time
 from collections import Counter
 from collections.abc import Awaitable, Iterator
@@ -80,6 +81,11 @@ async def _hung_up(request: Request) -> None:
 def bearer(request: Request) -> str:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def bears(request: Request, token: str) -> bool:
+    """In constant time, and by the bytes that were sent."""
+    return secrets.compare_digest(bearer(request).encode("latin-1"), token.encode(errors="replace"))
 
 
 async def json_body(request: Request) -> dict[str, Any]:

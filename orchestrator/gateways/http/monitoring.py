@@ -1,7 +1,6 @@
 """/health and /metrics. Both are read from the database, so any one service speaks for all."""
 
 import asyncio
-import hmac
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, genera
 from prometheus_client.core import GaugeMetricFamily, Metric
 from sqlalchemy.exc import DBAPIError
 
-from orchestrator.gateways.http.guard import STRANGERS, Guard, bearer
+from orchestrator.gateways.http.guard import STRANGERS, Guard, bears
 from orchestrator.gateways.operations.base import Unauthorized
 from orchestrator.ledger import approvals, health, reports, tasks
 from orchestrator.store import schema as db
@@ -49,13 +48,13 @@ def add_routes(app: FastAPI, guard: Guard) -> None:
         failing = ["database"]
         with guard.admitted("(health)"), suppress(TimeoutError, DBAPIError):
             async with asyncio.timeout(ANSWER_SECONDS):
-                failing = [part.partition(" of ")[0] for part in await store.read(health.failing)]
+                failing = await store.read(health.failing)
         return JSONResponse({"ok": not failing, "failing": failing}, 503 if failing else 200)
 
     @app.get("/metrics", include_in_schema=False)
     async def metrics(request: Request) -> Response:
         local = http.host in LOOPBACK and not http.url
-        if not (hmac.compare_digest(bearer(request).encode(), token.encode()) if token else local):
+        if not (bears(request, token) if token else local):
             guard.count(STRANGERS)
             raise Unauthorized("Set CREWLINE_METRICS_TOKEN, and send it as a bearer token.")
         with guard.admitted("(metrics)"):
