@@ -132,6 +132,11 @@ def open_subtasks(tx: Tx, task: Task) -> list[Task]:
     return db.tasks.all(tx, db.tasks.c.parent_id == task.id, OPEN)
 
 
+def release_subtasks(tx: Tx, task: Task) -> None:
+    """The open ones go on by themselves, and still count towards the job's limits."""
+    db.tasks.update_all(tx, db.tasks.c.parent_id == task.id, OPEN, parent_id=None)
+
+
 def turns_left(task: Task) -> list[str]:
     """Who still speaks in a debate. After a takeover, all that is left is the summary."""
     return [] if task.taken_over else (task.speakers or [])[task.turn :]

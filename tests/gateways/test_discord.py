@@ -117,6 +117,20 @@ def test_nothing_said_in_discord_authorises_spending(crew, jesse, discord):
     assert crew.payments == []
 
 
+def test_a_sites_result_counts_while_a_task_that_it_gave_meanwhile_is_open(crew, jesse, discord):
+    crew.script("jim", [call("spend", amount="100.00", payee="Acme", purpose="bolts"), "[DONE] It was refused."])
+    crew.start().owner.say("@jesse [TASK:rows] List the rows.")
+    number = re.search(r"task_id=(\S+)", discord.wait_for("type=TASK").content)[1]
+    discord.say(jesse, f"<@{MAYA}> Get bolts.\n{task_line(1)}")
+    card = crew.tg.wait_for("Spend $100.00", button="Approve")
+    discord.say(jesse, f"<@{MAYA}> Seven rows.\n#meta task_id={number} type=DONE from=jesse to=maya")
+    crew.tg.wait_for("rows is DONE (jesse)", "Seven rows.")
+    crew.owner.tap(card, "Deny")
+    discord.wait_for("It was refused.", "task_id=tsk_20260301_001 type=DONE")
+    rows, bolts = crew.read(db.tasks.all)
+    assert (bolts.root, bolts.depth) == (rows.id, 1)
+
+
 def test_two_blocks_at_another_site_bring_a_takeover_here(crew, jesse, discord):
     crew.script("jim", ["[DONE] Did it myself."])
     crew.start().owner.say("@jesse [TASK:rows] List the rows.")
