@@ -5,6 +5,7 @@ import json
 import re
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -168,7 +169,8 @@ class DiscordServer:
     async def _dispatch(self, socket, event, data):
         if not socket.closed:
             self._sockets[socket] = self._sockets.get(socket, 0) + 1
-            await socket.send_json({"op": 0, "t": event, "s": self._sockets[socket], "d": data})
+            with suppress(ConnectionResetError):  # its client has just died
+                await socket.send_json({"op": 0, "t": event, "s": self._sockets[socket], "d": data})
 
     async def _gateway(self, request):
         """A resumed session is sent none of what it missed, as when Discord's buffer has overflowed."""

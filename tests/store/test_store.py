@@ -107,6 +107,8 @@ async def test_a_commit_that_fails_reports_no_success_and_is_not_repeated(store)
     def lose_it(connection):
         raise sa.exc.OperationalError("COMMIT", None, OSError("The connection was lost."))
 
+    for _ in range(2):  # between them at the latest, the writer commits its LISTEN, which would take the fault
+        await store.write(names)
     sa.event.listen(store.database.backend.engine, "commit", lose_it, once=True)
     with pytest.raises(sa.exc.OperationalError):
         await store.write(lambda tx: tries.append(put(tx, "a")))
