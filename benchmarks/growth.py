@@ -13,13 +13,18 @@ import sqlalchemy as sa
 
 from benchmarks.databases import Databases
 from benchmarks.report import Row
-from orchestrator.chat import listings
-from orchestrator.ledger import journal, leases, places, reading, replies, rooms, switches, tasks
-from orchestrator.ledger.presence import Caller
+from orchestrator.chat.cards import listings
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.outside import rooms, unread
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.talk import model_replies
+from orchestrator.ledger.team import projects
+from orchestrator.ledger.upkeep import switches
+from orchestrator.ledger.work import claims, tasks
 from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database
-from orchestrator.store.records import Records
+from orchestrator.store.mapping.records import Records
 from orchestrator.store.states import Via
 from orchestrator.store.tx import Tx
 
@@ -55,25 +60,25 @@ def _sample(database: Database) -> Iterator[tuple[str, float]]:
         return call(*arguments), time.perf_counter() - start
 
     database.write(_give)
-    ((claim, _),), seconds = timed(database.write, leases.claim, ["jim"])
+    ((claim, _),), seconds = timed(database.write, claims.claim, ["jim"])
     yield "Claim", seconds
     card, seconds = timed(database.read, listings.status, "default")
     assert "Open tasks: 1" in card.text
     yield "/status", seconds
-    database.write(replies.hear, claim, "[DONE] It is 42.")
-    database.write(journal.say, "default", ROOM, "bo", "Something new.")
+    database.write(model_replies.hear, claim, "[DONE] It is 42.")
+    database.write(events.say, "default", ROOM, "bo", "Something new.")
     read, seconds = timed(database.write, _read_room)
     assert len(read) == 1
     yield "Room read", seconds
 
 
 def _give(tx: Tx) -> db.Task:
-    return tasks.create(tx, places.place(tx), tasks.Order("Add it up.", "jim"))
+    return tasks.create(tx, projects.place(tx), tasks.Order("Add it up.", "jim"))
 
 
 def _read_room(tx: Tx) -> list[db.Message]:
-    found = reading.unread(tx, ANN, wanted := reading.Wanted(ROOM))
-    reading.mark(tx, ANN, wanted, found[-1].id)
+    found = unread.unread(tx, ANN, wanted := unread.Wanted(ROOM))
+    unread.mark(tx, ANN, wanted, found[-1].id)
     return found
 
 
@@ -81,13 +86,13 @@ def _fill(database: Database, count: int) -> None:
     """One task goes the real way, and SQL multiplies its rows."""
     database.write(switches.start_up)
     database.write(_give)
-    ((claim, run),) = database.write(leases.claim, ["jim"])
-    database.write(replies.hear, claim, "[DONE] It is 42.")
+    ((claim, run),) = database.write(claims.claim, ["jim"])
+    database.write(model_replies.hear, claim, "[DONE] It is 42.")
 
     def multiply(tx: Tx) -> None:
         call = db.Call(project="default", run_id=run.id, agent="jim", starts_at=tx.now, cost=1, unpriced=0)
         db.calls.add(tx, replace(call, settled=True, starts_at=tx.now - timedelta(days=2)))
-        old = journal.say(tx, "default", ROOM, "bo", "Something old.")
+        old = events.say(tx, "default", ROOM, "bo", "Something old.")
         db.outbox.update_all(tx, pending=False)
         numbers = sa.select(sa.literal(2, sa.Integer).label("n")).cte(recursive=True)
         n = (numbers := numbers.union_all(sa.select(numbers.c.n + 1).where(numbers.c.n < count))).c.n
@@ -109,7 +114,7 @@ def _fill(database: Database, count: int) -> None:
         copy(db.messages, 1, 5, task_id=n, room=numbered("task:"))
         copy(db.messages, old.id, 5)
         rooms.join(tx, ANN, ROOM)
-        reading.mark(tx, ANN, reading.Wanted(ROOM), 2**62)
+        unread.mark(tx, ANN, unread.Wanted(ROOM), 2**62)
 
     database.write(multiply)
     if database.backend.shared:  # as autovacuum would have by then

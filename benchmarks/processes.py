@@ -12,7 +12,7 @@ from statistics import median
 
 from benchmarks.databases import Databases
 from benchmarks.report import Row
-from tests.crew import Crew
+from tests.support.crew import Crew
 
 STARTS = 30
 REST_SECONDS = 60

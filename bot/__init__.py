@@ -3,7 +3,7 @@
 from orchestrator.chat.frontend import Finding, FrontEnd, Grade
 from orchestrator.settings.load import Settings
 from orchestrator.store.database import Database
-from orchestrator.store.store import Store
+from orchestrator.store.writer import Store
 
 
 def create(settings: Settings, store: Store) -> FrontEnd | None:

@@ -14,18 +14,19 @@ from telegram.error import BadRequest, TelegramError
 
 from bot.chats import Chats
 from bot.pacing import Backoff
-from orchestrator.agents import mirror, transcription
-from orchestrator.agents.tools import uploads
+from orchestrator.agents.host import mirror, uploads
+from orchestrator.agents.providers import transcription
 from orchestrator.chat import intake
 from orchestrator.chat.incoming import Incoming, reply
-from orchestrator.ledger import conversation, inbox
+from orchestrator.ledger.journal import updates
+from orchestrator.ledger.talk import with_owner
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 MAX_BYTES = 20 * 1024 * 1024  # the most that Telegram lets a bot download
 ALBUM_SECONDS = 1.0  # an album comes as one update for each file, and nothing marks the last
@@ -111,10 +112,10 @@ class Porter:
             line[:] = [one for one in line if one not in batch]
         del self._lines[key]
 
-    def _finish(self, tx: Tx, updates: Sequence[db.Update], arrival: Arrival | None) -> None:
-        for stored in updates[1:]:
-            inbox.take(tx, stored)
-        self._handle(tx, updates[0], arrival)
+    def _finish(self, tx: Tx, album: Sequence[db.Update], arrival: Arrival | None) -> None:
+        for stored in album[1:]:
+            updates.take(tx, stored)
+        self._handle(tx, album[0], arrival)
 
     async def _bring(self, messages: Sequence[Message]) -> Arrival:
         paths, heard, problems = [], "", []
@@ -156,7 +157,7 @@ class Porter:
         endpoint = transcription.endpoint(self._settings)
         transcription.check_length(voice.to_dict()["duration"], voice.file_size or 0)
         audio = await self._download(voice, "The voice note")
-        await self._store.write(lambda tx: conversation.admit_voice(tx, self._chats.place(tx, message.chat, message)))
+        await self._store.write(lambda tx: with_owner.admit_voice(tx, self._chats.place(tx, message.chat, message)))
         return await transcription.transcribe(endpoint, audio, voice.mime_type)
 
     async def _download(self, file: File, what: str) -> bytes:

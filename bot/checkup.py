@@ -11,7 +11,7 @@ from bot import pairing, polling
 from bot.chats import FRONTEND, Chats
 from bot.client import UNREACHABLE, WRONG_TOKEN, connected
 from orchestrator.chat.frontend import CHAT_ROLE, Finding, Grade
-from orchestrator.ledger import health
+from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import TelegramSettings

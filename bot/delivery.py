@@ -16,18 +16,19 @@ from telegram.error import BadRequest, ChatMigrated, Forbidden, InvalidToken, Re
 from bot.chats import FRONTEND, Chats
 from bot.pacing import Backoff, Pacer, retry_seconds
 from bot.rendering import Part, keyboard, render
-from orchestrator.chat import cards
 from orchestrator.chat.card import Card, File
+from orchestrator.chat.cards import cards
 from orchestrator.chat.watchdog import Pulse
-from orchestrator.ledger import bursts, outbox, places
+from orchestrator.ledger.journal import bursts, outbox
+from orchestrator.ledger.team import projects
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.schema import Outgoing, Post
 from orchestrator.store.states import Priority, View
-from orchestrator.store.store import FALLBACK_POLL_SECONDS, Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import FALLBACK_POLL_SECONDS, Store
 
 STOP_GRACE_SECONDS = 5
 NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
@@ -136,7 +137,7 @@ class Courier:
         except RetryAfter as error:
             self._pacer.hold(parcel.chat, retry_seconds(error))
         except ChatMigrated as error:
-            await write(places.move_chat, FRONTEND, str(parcel.chat), str(error.new_chat_id))
+            await write(projects.move_chat, FRONTEND, str(parcel.chat), str(error.new_chat_id))
         except (BadRequest, Forbidden) as error:
             no_access = isinstance(error, Forbidden) or any(
                 words in error.message.lower() for words in ("chat not found", "rights")

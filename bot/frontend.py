@@ -14,13 +14,13 @@ from bot.handling import Handler
 from bot.pacing import Backoff
 from bot.pairing import Usher, bring_cards
 from bot.polling import RECEIVING, Poller
-from bot.presence import Presence
+from bot.typing_status import Presence
 from orchestrator.chat.commands import COMMANDS
 from orchestrator.chat.watchdog import watched
-from orchestrator.ledger import health
+from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings, TelegramSettings
-from orchestrator.store.store import Store
+from orchestrator.store.writer import Store
 
 log = logging.getLogger(__name__)
 

@@ -14,14 +14,17 @@ from bot.chats import FRONTEND, Chats
 from bot.polling import source
 from orchestrator.chat import buttons, intake
 from orchestrator.chat.incoming import Incoming, reply
-from orchestrator.ledger import approvals, conversation, faults, inbox, outbox, places
+from orchestrator.ledger.journal import faults, outbox, updates
+from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.talk import with_owner
+from orchestrator.ledger.team import projects
 from orchestrator.protocol import tags
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 MAX_TOAST = 180  # Telegram takes 200
 QUOTING = (MessageEntity.BLOCKQUOTE, MessageEntity.EXPANDABLE_BLOCKQUOTE)
@@ -38,7 +41,7 @@ class Handler:
         watch = self._store.watch(db.updates)
         async with asyncio.TaskGroup() as answers:
             while True:
-                waiting = await self._store.read(inbox.unhandled, source(self._bot), self._porter.held)
+                waiting = await self._store.read(updates.unhandled, source(self._bot), self._porter.held)
                 for stored in waiting:
                     if await self._porter.takes(stored, answers):
                         continue
@@ -56,7 +59,7 @@ class Handler:
                 await self._bot.send_message(stored.body["message"]["chat"]["id"], text)
 
     def _handle(self, tx: Tx, stored: db.Update, arrival: Arrival | None = None) -> str | None:
-        if not inbox.take(tx, stored):
+        if not updates.take(tx, stored):
             return None
         what = f"Handling your message or tap (update {stored.key})"
         return faults.contained(tx, what, lambda: self._act(tx, stored, arrival)) or None
@@ -87,7 +90,7 @@ class Handler:
     def _read(self, tx: Tx, message: Message, arrival: Arrival | None, *, edited: bool) -> None:
         old, new = message.migrate_from_chat_id or message.chat.id, message.migrate_to_chat_id or message.chat.id
         if old != new:
-            return places.move_chat(tx, FRONTEND, str(old), str(new)) if old in self._chats.groups(tx) else None
+            return projects.move_chat(tx, FRONTEND, str(old), str(new)) if old in self._chats.groups(tx) else None
         if not self._chats.is_ours(tx, message.chat):
             return log.info("Ignoring chat %d, which is neither the home group nor an owner's.", message.chat.id)
         place, text = self._chats.place(tx, message.chat, message), self._text(message)
@@ -106,7 +109,7 @@ class Handler:
         """Log it, and say why nothing happened where an owner might think that something had."""
         if not text:
             return
-        conversation.overhear(tx, place, f"telegram:{message.from_user.id if message.from_user else 0}", text)
+        with_owner.overhear(tx, place, f"telegram:{message.from_user.id if message.from_user else 0}", text)
         kinds = {tag.kind for tag in tags.parse(text).tags}
         if message.sender_chat and message.sender_chat.id == message.chat.id and (kinds or text.startswith("/")):
             reply(tx, place, "That was posted anonymously, so it did nothing. Post it as yourself.")

@@ -11,16 +11,18 @@ from bot.chats import FRONTEND, Chats
 from bot.pacing import Backoff
 from orchestrator.chat.card import Card
 from orchestrator.chat.incoming import reply
-from orchestrator.ledger import journal, outbox, pairing, places, preferences, tokens
-from orchestrator.ledger.pairing import Verdict
+from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.team import preferences, projects, tokens
+from orchestrator.ledger.upkeep import pairing
+from orchestrator.ledger.upkeep.pairing import Verdict
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import duration_text
 from orchestrator.settings.load import TelegramSettings
 from orchestrator.store import schema as db
 from orchestrator.store.states import Priority
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 START = re.compile(r"/start(?:@(\w+))?(?:\s+([\w-]+))?\s*", re.IGNORECASE)
 HOME = "home"  # after /start, from an owner: make this group the home
@@ -115,7 +117,7 @@ def _settle(tx: Tx, chats: Chats, bot: Bot, message: Message, user: User) -> boo
         "Say what you need, or give a task with /task. /help lists the rest.",
     )
     place = chats.place(tx, message.chat, message)
-    journal.record(tx, place, "paired", f"{name} ({user.id}) is an owner, and home is chat {chats.home(tx)}")
+    events.record(tx, place, "paired", f"{name} ({user.id}) is an owner, and home is chat {chats.home(tx)}")
     reply(tx, place, Card(f"👋 Paired: {name} is the owner", "\n\n".join(lines)))
     return True
 
@@ -182,6 +184,6 @@ class Usher:
 def _note_privacy(tx: Tx, subject: str, hears: bool) -> None:
     preferences.put(tx, CHECKED, subject)
     if not hears:
-        journal.record(
-            tx, places.place(tx), "privacy", "⚠️ The bot cannot hear everything", PRIVACY, tell=Priority.ANSWER
+        events.record(
+            tx, projects.place(tx), "privacy", "⚠️ The bot cannot hear everything", PRIVACY, tell=Priority.ANSWER
         )

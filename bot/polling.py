@@ -14,11 +14,13 @@ from bot.chats import FRONTEND
 from bot.pacing import Backoff
 from bot.pairing import sealed
 from orchestrator.chat.watchdog import Pulse
-from orchestrator.ledger import health, inbox, journal, places
+from orchestrator.ledger.journal import events, updates
+from orchestrator.ledger.team import projects
+from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.states import Priority
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 RECEIVING = "Receiving from Telegram"
 POLL_SECONDS = 25
@@ -48,10 +50,10 @@ async def fetch(bot: Bot, line: BaseRequest, **query: object) -> list[dict[str, 
     """Updates are parsed only once they are stored. One that the library cannot read would else fail every poll."""
     try:
         async with asyncio.timeout(STALL_SECONDS):
-            updates = await line.post(f"{bot.base_url}/getUpdates?{urlencode(query)}", read_timeout=None)
+            batch = await line.post(f"{bot.base_url}/getUpdates?{urlencode(query)}", read_timeout=None)
     except TimeoutError:
         raise TimedOut from None
-    return cast(list[dict[str, Any]], updates)
+    return cast(list[dict[str, Any]], batch)
 
 
 class Poller:
@@ -67,7 +69,7 @@ class Poller:
             seconds = 0 if self._stalls else POLL_SECONDS
             pulse(0)
             try:
-                updates = await fetch(
+                batch = await fetch(
                     self._bot, self._line, timeout=seconds, allowed_updates=json.dumps(WANTED), **offset
                 )
             except InvalidToken:
@@ -79,11 +81,11 @@ class Poller:
             if self._backoff.failures and await self._store.write(health.report, FRONTEND, None):
                 log.info("Telegram is healthy again.")
             self._backoff, self._conflicts, self._stalls = Backoff(), 0, 0
-            if updates:
-                received = {str(update["update_id"]): sealed(update) for update in updates}
-                await self._store.write(inbox.store, source(self._bot), received)
+            if batch:
+                received = {str(update["update_id"]): sealed(update) for update in batch}
+                await self._store.write(updates.store, source(self._bot), received)
             # An offset confirms what is stored. It is dropped after use, as ids may start lower after a quiet week.
-            offset = {"offset": updates[-1]["update_id"] + 1} if updates else {}
+            offset = {"offset": batch[-1]["update_id"] + 1} if batch else {}
 
     async def _failed(self, error: TelegramError) -> None:
         conflict = isinstance(error, Conflict)
@@ -115,5 +117,5 @@ class Poller:
 
 def _report_deafness(tx: Tx, cause: str) -> bool:
     headline, once = "⚠️ Crewline cannot hear this chat", f"deaf:{tx.now:%F %H}"
-    journal.record(tx, places.place(tx), "deaf", headline, cause, tell=Priority.URGENT, once=once)
+    events.record(tx, projects.place(tx), "deaf", headline, cause, tell=Priority.URGENT, once=once)
     return health.report(tx, FRONTEND, cause)

@@ -13,8 +13,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from scripts.local_model_server import serve
-from tests.crew import Crew
 from tests.servers.telegram import Message
+from tests.support.crew import Crew
 
 DIALECTS = {"anthropic": "", "openai": "/v1", "openai-chat": "/v1"}  # and where Ollama serves each
 TASK = "@solo [TASK:capital] Name the capital of France."

@@ -7,11 +7,11 @@ from contextlib import ExitStack, closing
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.crew import Crew
-from tests.databases import Reused
-from tests.desk import Desk, copy_of_sqlite, migrated
 from tests.servers.postgres import Postgres, find_binaries
-from tests.thrift import freeze_libraries
+from tests.support.crew import Crew
+from tests.support.databases import Reused
+from tests.support.desk import Desk, copy_of_sqlite, migrated
+from tests.support.thrift import freeze_libraries
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")

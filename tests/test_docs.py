@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.chat.commands import COMMANDS
 from orchestrator.store import schema as db
-from tests.desk import Desk
+from tests.support.desk import Desk
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests import forks
+from tests.support import forks
 
 PROGRAMS = {
     "surroundings": "print(sorted(os.environ.items()), os.getcwd(), sys.argv, time.tzname, os.getsid(0) - os.getpid())",

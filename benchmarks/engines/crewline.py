@@ -11,14 +11,16 @@ from pathlib import Path
 
 from benchmarks.engines import Engine
 from orchestrator.agents.providers.base import Reply, Request, Usage
-from orchestrator.cli import home, logs, service
-from orchestrator.ledger import places, switches, tasks
+from orchestrator.ledger.team import projects
+from orchestrator.ledger.upkeep import switches
+from orchestrator.ledger.work import tasks
+from orchestrator.service import home, logs, loops
 from orchestrator.settings.load import Settings, load
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
 from orchestrator.store.states import RunState, TaskState, View
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 # The model has a price, so every call is reserved and settled against the budgets, which are too large to stop it.
 CONFIG = """
@@ -45,7 +47,7 @@ class InstantModel:
 
 
 def give(tx: Tx, number: int) -> Task:
-    return tasks.create(tx, places.place(tx), tasks.Order("Add it up.", "jim", f"sum-{number}"))
+    return tasks.create(tx, projects.place(tx), tasks.Order("Add it up.", "jim", f"sum-{number}"))
 
 
 def count_done(tx: Tx) -> int:
@@ -97,7 +99,7 @@ async def opened(url: str, in_flight: int) -> AsyncIterator[Engine]:
             database.write(switches.start_up)
             stopping = asyncio.Event()
             serving = asyncio.create_task(
-                service.serve(settings, database, [frontend], connect=lambda *_: InstantModel(), until=stopping.wait)
+                loops.serve(settings, database, [frontend], connect=lambda *_: InstantModel(), until=stopping.wait)
             )
             try:
                 await asyncio.wait([started, serving], return_when=asyncio.FIRST_COMPLETED)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from orchestrator.agents.tools.base import Job
-from orchestrator.ledger import conversation
+from orchestrator.ledger.talk import with_owner
 
 SAVE_SECONDS = 1.0
 MAX_DRAFT = 3500  # characters from the end, which fit one message
@@ -28,7 +28,7 @@ async def drafting(job: Job) -> AsyncIterator[Callable[[str], None]]:
             # The last word may be the start of a secret, which cannot be recognised yet.
             if (text := job.settings.redact(latest).rstrip(WORD).strip()) or not latest:
                 shown = text if len(text) <= MAX_DRAFT else f"…{text[-MAX_DRAFT:]}"
-                await job.store.write(conversation.show_draft, job.claim, shown)
+                await job.store.write(with_owner.show_draft, job.claim, shown)
                 await asyncio.sleep(SAVE_SECONDS)
 
     saving = asyncio.create_task(save())

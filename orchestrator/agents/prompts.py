@@ -5,7 +5,11 @@ from typing import assert_never
 
 from orchestrator.agents import recap
 from orchestrator.agents.recap import section
-from orchestrator.ledger import approvals, journal, memory, preferences, roster, runs, talk, tasks
+from orchestrator.ledger.journal import events, notes
+from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.talk import with_outside
+from orchestrator.ledger.team import authority, preferences, roster
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol.text import one_line, quoted
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Message, Run, Task
@@ -42,8 +46,8 @@ def system(tx: Tx, run: Run, constitution: str, *, has_tools: bool) -> str:
         section("The other agents", others),
         constitution and f"The owner's rules for the whole team:\n{constitution}",
         shared and f"The rules that this team shares with other sites. The owner's own come first:\n{shared}",
-        section("Your notes", map(memory.line, memory.notes_of(tx, run.project, run.agent))),
-        section("The team's latest decisions", map(memory.line, memory.recent_decisions(tx, run.project))),
+        section("Your notes", map(notes.line, notes.notes_of(tx, run.project, run.agent))),
+        section("The team's latest decisions", map(notes.line, notes.recent_decisions(tx, run.project))),
     ]
     if run.kind is RunKind.TASK:
         parts += [_how_to_close(runs.task_of(tx, run)), WITH_TOOLS if has_tools else TAGS_INSTEAD_OF_TOOLS]
@@ -68,7 +72,7 @@ def opening(tx: Tx, run: Run, summary: str | None = None) -> str:
         case RunKind.TASK:
             parts = _task(tx, run, runs.task_of(tx, run), resumed=summary is not None)
         case RunKind.CHAT if run.message_id:
-            so_far = section("The conversation so far", map(recap.said, talk.earlier(tx, run, recap.MESSAGES)))
+            so_far = section("The conversation so far", map(recap.said, with_outside.earlier(tx, run, recap.MESSAGES)))
             says = f"The agent {db.messages.get(tx, run.message_id).sender} says:\n{run.prompt}"
             parts = [so_far, _open_tasks(tx, run), _now(tx), says]
         case RunKind.CHAT:
@@ -182,9 +186,9 @@ def _context(tx: Tx, run: Run) -> str:
 
 def _conversation(tx: Tx, run: Run) -> str:
     # What the owner has typed since gets a turn of its own.
-    messages = journal.history(tx, run.project, journal.chat_room(run.place_id), recap.MESSAGES)
+    messages = events.history(tx, run.project, events.chat_room(run.place_id), recap.MESSAGES)
     start = db.places.get(tx, run.place_id).remembers_after
-    before = (one for one in messages if one.id > start and (one.id < run.cursor or one.sender != journal.OWNER))
+    before = (one for one in messages if one.id > start and (one.id < run.cursor or one.sender != authority.OWNER))
     return section("The conversation so far", map(recap.said, before))
 
 

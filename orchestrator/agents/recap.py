@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from sqlalchemy import or_
 
 from orchestrator.agents import transcript
-from orchestrator.ledger import approvals, dependencies, journal, questions
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.team import authority
+from orchestrator.ledger.work import dependencies, questions
 from orchestrator.protocol.text import clip, one_line, quoted
 from orchestrator.store import schema as db
-from orchestrator.store.records import Condition
+from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Message, Run, Task
 from orchestrator.store.states import ApprovalKind, ApprovalState, RunKind
 from orchestrator.store.tx import Tx
@@ -59,7 +62,7 @@ def progress(tx: Tx, task: Task) -> list[str]:
 def history(tx: Tx, task: Task, title: str = "What has happened so far", run: Run | None = None) -> str:
     """Without what the run has yet to be told, which reaches it whole."""
     known = ("[TASK:", "[ACK:") if task.speakers and task.is_open else ("[TASK:", "[ACK:", "[DONE:")
-    latest = journal.history(tx, task.project, journal.task_room(task.id), MESSAGES)
+    latest = events.history(tx, task.project, events.task_room(task.id), MESSAGES)
     if len(latest) < MESSAGES and all(message.text.startswith(known) for message in latest):
         return ""
     kept = instructions(tx, task)
@@ -75,7 +78,7 @@ def history(tx: Tx, task: Task, title: str = "What has happened so far", run: Ru
 def instructions(tx: Tx, task: Task) -> list[Message]:
     """The owner's words, handoffs and hints. They are part of the goal, so no other talk pushes them out."""
     c = db.messages.c
-    asks = or_(c.sender == journal.OWNER, c.text.startswith("[HANDOFF:"), c.text.startswith("[RETRY:"))
+    asks = or_(c.sender == authority.OWNER, c.text.startswith("[HANDOFF:"), c.text.startswith("[RETRY:"))
     return db.messages.latest(tx, INSTRUCTIONS, *_in_room(task), asks, ~c.text.startswith("[TASK:"))
 
 
@@ -99,7 +102,7 @@ def tool_calls(tx: Tx, task: Task, title: str) -> str:
 
 
 def _in_room(task: Task) -> tuple[Condition, ...]:
-    return db.messages.c.project == task.project, db.messages.c.room == journal.task_room(task.id)
+    return db.messages.c.project == task.project, db.messages.c.room == events.task_room(task.id)
 
 
 def _outcome(task: Task) -> str:

@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-from orchestrator.agents import calling, checking, drafts, mirror, prompts, transcript
-from orchestrator.agents.calling import Answer, Model
+from orchestrator.agents import check_run, drafts, model_call, prompts, tool_call, transcript
+from orchestrator.agents.host import mirror
+from orchestrator.agents.model_call import Answer, Model
 from orchestrator.agents.providers.base import Reply, Said, Stop
-from orchestrator.agents.tools import dispatch
 from orchestrator.agents.tools.base import Job
 from orchestrator.agents.transcript import Kind, Transcript
-from orchestrator.ledger import journal, leases, replies, roster, runs, tasks
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.talk import model_replies
+from orchestrator.ledger.team import roster
+from orchestrator.ledger.work import claims, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION
 from orchestrator.protocol.text import clip, one_line
@@ -33,7 +37,7 @@ class Setting:
 async def work(job: Job, agent: AgentConfig, model: Model) -> None:
     """Go on until the ledger says that the claim is over, or the worker stops."""
     if job.run.kind is RunKind.CHECK:
-        return await checking.work(job)
+        return await check_run.work(job)
     limits, story, name = job.settings.config.tasks, Transcript(), job.run.agent
     setting = Setting(job, agent, _constitution(job))
     while not job.stopping:
@@ -42,7 +46,7 @@ async def work(job: Job, agent: AgentConfig, model: Model) -> None:
             if (repeats := story.repeats()) >= limits.max_repeats:
                 tool = one_line(story.pending[0].call.name, 64)
                 raise CrewlineError(f"{name} made the same {tool} call {repeats} times in a row.")
-            await dispatch.perform(job, story.pending[0])
+            await tool_call.perform(job, story.pending[0])
         elif story.replies >= limits.max_steps:
             raise CrewlineError(f"{name} used all {limits.max_steps} steps (tasks.max_steps) without finishing.")
         else:
@@ -54,9 +58,9 @@ async def work(job: Job, agent: AgentConfig, model: Model) -> None:
 
 async def _call(job: Job, model: Model, story: Transcript) -> Answer:
     if job.run.draft is None or story.summarising:
-        return await calling.call(job.store, job.claim, model, story.request)
+        return await model_call.call(job.store, job.claim, model, story.request)
     async with drafts.drafting(job) as on_text:
-        return await calling.call(job.store, job.claim, model, replace(story.request, on_text=on_text))
+        return await model_call.call(job.store, job.claim, model, replace(story.request, on_text=on_text))
 
 
 async def _call_program(job: Job, model: Model, story: Transcript) -> Answer:
@@ -109,7 +113,7 @@ def _take_answer(tx: Tx, job: Job, story: Transcript, answer: Answer) -> bool:
     reply, run = answer.reply, runs.holding(tx, job.claim)
     text = job.settings.redact(reply.text)
     if run is None:
-        leases.log_late(tx, job.claim, text)
+        claims.log_late(tx, job.claim, text)
         return False
     if story.summarising or (reply.stop is Stop.OVERFLOW and story.can_shrink):
         _compact(tx, job, run, clip(text, MAX_SUMMARY) if story.summarising and text.strip() else story.summary)
@@ -119,14 +123,14 @@ def _take_answer(tx: Tx, job: Job, story: Transcript, answer: Answer) -> bool:
         tools = ", ".join(dict.fromkeys(call.name for call in reply.calls))
         tasks.report_activity(tx, run, f"step {story.replies + 1}, {one_line(tools, 60)}")
     if reply.stop is Stop.REFUSED:
-        leases.fail(tx, run, f"The model refused. {one_line(text, 500)}".strip())
+        claims.fail(tx, run, f"The model refused. {one_line(text, 500)}".strip())
     elif reply.stop is Stop.OVERFLOW:
-        leases.fail(tx, run, "The task and its history do not fit the model, even when shortened.")
+        claims.fail(tx, run, "The task and its history do not fit the model, even when shortened.")
     elif reply.stop is Stop.TRUNCATED:  # its tags do not act, since a result may be cut short
         reminder = "Your reply hit the length limit, so it was dropped. Send it again, shorter."
-        replies.remind(tx, run, reminder, f"The reply hit the length limit (agents.{run.agent}.max_tokens).")
+        model_replies.remind(tx, run, reminder, f"The reply hit the length limit (agents.{run.agent}.max_tokens).")
     else:
-        replies.hear(tx, job.claim, text, final=not reply.calls and reply.stop is Stop.FINISHED)
+        model_replies.hear(tx, job.claim, text, final=not reply.calls and reply.stop is Stop.FINISHED)
     return runs.holding(tx, job.claim) is not None
 
 
@@ -135,4 +139,4 @@ def _compact(tx: Tx, job: Job, run: Run, summary: str) -> None:
     opening = job.settings.redact(prompts.opening(tx, run, summary))
     runs.save_step(tx, run, Kind.COMPACTED, {"text": opening, "summary": summary})
     runs.sign_of_life(tx, run)
-    journal.record(tx, run, "compacted", f"{run.agent}'s history is compacted")
+    events.record(tx, run, "compacted", f"{run.agent}'s history is compacted")

@@ -19,11 +19,11 @@ from orchestrator.agents.providers.base import (
     Stop,
     ToolCall,
     ToolResult,
-    ToolSpec,
     Turn,
     Usage,
 )
-from orchestrator.ledger import runs
+from orchestrator.ledger.runs import runs
+from orchestrator.protocol.signatures import ToolSpec
 from orchestrator.store.schema import Run, Step
 from orchestrator.store.tx import Tx
 

@@ -8,14 +8,16 @@ from contextlib import suppress
 from sqlalchemy.exc import DBAPIError
 
 from orchestrator.agents import runner
-from orchestrator.agents.calling import Model
-from orchestrator.agents.pricing import Pricing
+from orchestrator.agents.model_call import Model
 from orchestrator.agents.providers.base import Provider
 from orchestrator.agents.providers.connect import connect
+from orchestrator.agents.providers.pricing import Pricing
 from orchestrator.agents.tools.base import Job
 from orchestrator.agents.tools.toolbox import Toolbox
-from orchestrator.ledger import leases, machines, roster
-from orchestrator.ledger.runs import Claim, Paused, StaleClaim
+from orchestrator.ledger.runs.runs import Claim, Paused, StaleClaim
+from orchestrator.ledger.team import roster
+from orchestrator.ledger.upkeep import shared_rules
+from orchestrator.ledger.work import claims
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
@@ -23,8 +25,8 @@ from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.database import cause
 from orchestrator.store.schema import Run
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 Connect = Callable[[str, AgentConfig, Settings], Provider]
 Claimed = tuple[Claim, Run, AgentConfig]
@@ -42,7 +44,7 @@ class Worker:
         """One that has a `name` runs outside a service."""
         self._store, self._settings, self._connect, self._name = store, settings, connect, name
         self._agents = list(only) or settings.config.own_agents
-        self._rules = machines.digests(settings.config) if name else {}
+        self._rules = shared_rules.digests(settings.config) if name else {}
         self._jobs: dict[Claim, tuple[Job, asyncio.Task[None]]] = {}
         self._looking: asyncio.Task[tuple[set[Claim], list[Claimed]]] | None = None
         self._models: dict[tuple[str, str | None], Model] = {}
@@ -71,15 +73,15 @@ class Worker:
 
     def _look(self, tx: Tx, held: list[Claim]) -> tuple[set[Claim], list[Claimed]]:
         if self._name:
-            machines.require_same_rules(tx, self._rules)
-        lost, claimed = leases.lost(tx, held), leases.claim(tx, self._agents, worker=self._name)
+            shared_rules.require_same_rules(tx, self._rules)
+        lost, claimed = claims.lost(tx, held), claims.claim(tx, self._agents, worker=self._name)
         return lost, [(claim, run, roster.config_of(tx, run.project, run.agent)) for claim, run in claimed]
 
     async def _renew(self) -> None:
         while True:
             await asyncio.sleep(self._settings.config.tasks.lease.total_seconds() / 3)
             if self._jobs:
-                await self._store.write(leases.renew, list(self._jobs))
+                await self._store.write(claims.renew, list(self._jobs))
 
     def _interrupt(self, claim: Claim) -> None:
         """A payment is left to finish, since stopping it would only make its outcome unknown."""
@@ -106,15 +108,15 @@ class Worker:
         except StaleClaim:
             pass
         except Paused:
-            await self._store.write(leases.release, job.claim)
+            await self._store.write(claims.release, job.claim)
         except CrewlineError as error:
-            await self._store.write(leases.give_up, job.claim, self._settings.redact(str(error)))
+            await self._store.write(claims.give_up, job.claim, self._settings.redact(str(error)))
         except Exception as error:
             if is_outage(error):
                 raise
             log.exception("Run %d failed.", job.run.id, extra={"task": job.run.task_id})
             reason = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
-            await self._store.write(leases.give_up, job.claim, reason)
+            await self._store.write(claims.give_up, job.claim, reason)
 
     async def _model(self, run: Run, agent: AgentConfig) -> Model:
         if (key := (run.agent, agent.model)) not in self._models:
@@ -128,7 +130,7 @@ class Worker:
         if self._looking:
             with suppress(Exception):  # then it claimed nothing, and the claim loop has raised the error
                 held |= {claim for claim, *_ in (await self._looking)[1]}
-        await asyncio.gather(*(self._store.write(leases.release, claim) for claim in held))
+        await asyncio.gather(*(self._store.write(claims.release, claim) for claim in held))
 
     async def _stop(self) -> None:
         """Give every run back, so that the next start goes on at once and counts no death."""

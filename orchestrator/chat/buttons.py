@@ -2,10 +2,12 @@
 
 import re
 
-from orchestrator.chat import approval_cards, cards, details, pages, schedule_cards
 from orchestrator.chat.card import Card
+from orchestrator.chat.cards import approval_card, cards, pages, schedule_card, task_details
 from orchestrator.chat.incoming import Sender, reply
-from orchestrator.ledger import approvals, blocks, decisions, roster, tasks
+from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.team import roster
+from orchestrator.ledger.work import blocks, decisions, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Task
@@ -25,7 +27,7 @@ def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
                 task = db.tasks.first(tx, db.tasks.c.id == int(found[1]), db.tasks.c.project == place.project)
                 return _on_task(tx, place, sender, task, int(found[2]), found[3]) if task else UNKNOWN
             if found := re.fullmatch(r"schedule:(\d+):(pause|resume|run|delete|show|replace\d{1,18})", data, re.ASCII):
-                return schedule_cards.act(tx, place, sender, found[1], found[2]) or "Here it is."
+                return schedule_card.act(tx, place, sender, found[1], found[2]) or "Here it is."
             if found := re.fullmatch(r"page:(\d{1,18}):(\d{1,6})", data, re.ASCII):
                 pages.turn(tx, place, int(found[1]), int(found[2]))
                 return f"Page {int(found[2]) + 1}"
@@ -40,12 +42,12 @@ def _decide(tx: Tx, sender: Sender, key: str, choice: str) -> str:
     if choice.isdigit() and choice not in answers:
         return UNKNOWN
     approval, decided = decisions.decide(tx, key, sender.name, yes=choice != "no", answer=answers.get(choice, ""))
-    return ("" if decided else "Already settled. ") + approval_cards.outcome(tx, approval)
+    return ("" if decided else "Already settled. ") + approval_card.outcome(tx, approval)
 
 
 def _on_task(tx: Tx, place: Place, sender: Sender, task: Task, attempt: int, action: str) -> str:
     if action == "details":
-        reply(tx, place, details.card(tx, task), task.id)
+        reply(tx, place, task_details.card(tx, task), task.id)
         return "Here they are."
     sender.refuse_member()
     if action == "stop":

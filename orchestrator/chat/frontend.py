@@ -14,7 +14,7 @@ from typing import Protocol, runtime_checkable
 
 from orchestrator.settings.load import Settings
 from orchestrator.store.database import Database
-from orchestrator.store.store import Store
+from orchestrator.store.writer import Store
 
 GROUP = "crewline.frontends"
 CHAT_ROLE = "chat"  # held by the one process that runs the front ends

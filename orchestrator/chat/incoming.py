@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 
 from orchestrator.chat.card import Card
-from orchestrator.ledger import conversation, journal, tasks
+from orchestrator.ledger.talk import with_owner
+from orchestrator.ledger.team import authority
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -23,7 +25,7 @@ class Sender:
 
     @property
     def role(self) -> str:
-        return journal.MEMBER if self.is_member else journal.OWNER
+        return authority.MEMBER if self.is_member else authority.OWNER
 
     def refuse_member(self) -> None:
         if self.is_member:
@@ -56,7 +58,7 @@ def give(tx: Tx, message: Incoming, order: tasks.Order) -> Task:
     if order.check:  # it runs with no approval
         message.sender.require_owner()
     if order.text.strip():
-        earlier = [f"Sent just before this task. {one}" for one in conversation.just_mentioned(tx, message.place)]
+        earlier = [f"Sent just before this task. {one}" for one in with_owner.just_mentioned(tx, message.place)]
         text = message.with_files(order.text) if message.files else "\n\n".join([order.text, *earlier])
         order = replace(order, text=text, stem=order.stem or tags.slug(order.text))
     return tasks.create(tx, message.place, order, message.sender.role)

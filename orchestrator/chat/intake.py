@@ -3,9 +3,12 @@
 import re
 from dataclasses import replace
 
-from orchestrator.chat import approval_cards, commands
+from orchestrator.chat import commands
+from orchestrator.chat.cards import approval_card
 from orchestrator.chat.incoming import Incoming, give, reply
-from orchestrator.ledger import blocks, conversation, decisions, places, preferences, roster, tasks
+from orchestrator.ledger.talk import with_owner
+from orchestrator.ledger.team import preferences, projects, roster
+from orchestrator.ledger.work import blocks, decisions, tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Kind, Tag
@@ -42,7 +45,7 @@ def _command(text: str) -> str | None:
 def _keep_files(tx: Tx, message: Incoming) -> None:
     """For files that no agent is given now."""
     if message.files:
-        conversation.mention(tx, message.place, message.with_files(""))
+        with_owner.mention(tx, message.place, message.with_files(""))
         reply(tx, message.place, f"📎 Saved in the workspace: {', '.join(message.files)}")
 
 
@@ -89,8 +92,8 @@ def _worded(message: Incoming, text: str) -> str:
 
 
 def _talk(tx: Tx, message: Incoming, text: str, to: str | None = None) -> None:
-    conversation.talk(tx, message.place, _worded(message, text), to, drafts=message.drafts)
-    if places.is_paused(tx, message.place.project):
+    with_owner.talk(tx, message.place, _worded(message, text), to, drafts=message.drafts)
+    if projects.is_paused(tx, message.place.project):
         reply(tx, message.place, "⏸ Crewline is paused, so the answer comes after /resume.")
 
 
@@ -137,13 +140,13 @@ def _converse(tx: Tx, message: Incoming, text: str) -> None:
         answer = message.with_files(text)
         question, decided = decisions.decide(tx, about.key, message.sender.name, yes=True, answer=answer)
         if not decided:
-            reply(tx, message.place, approval_cards.outcome(tx, question))
+            reply(tx, message.place, approval_card.outcome(tx, question))
         return
     task = db.tasks.get(tx, about.task_id) if isinstance(about, Approval) and about.task_id else about
     if isinstance(task, Task) and task.is_open:
         if task.waiting_on is Wait.OWNER:  # a reply would be a retry
             message.sender.refuse_member()
-        conversation.steer(tx, task, _worded(message, text))
+        with_owner.steer(tx, task, _worded(message, text))
         reply(tx, message.place, f"Passed on to {task.assignee}.", task.id)
         return
     named = ADDRESSED.match(text)
@@ -151,7 +154,7 @@ def _converse(tx: Tx, message: Incoming, text: str) -> None:
         if message.spoken:
             _talk(tx, message, f"About the closed task {task.name}: {text}")
         else:
-            conversation.follow_up(tx, message.place, task, message.with_files(text), message.sender.role)
+            with_owner.follow_up(tx, message.place, task, message.with_files(text), message.sender.role)
         return
     if named and text[named.end() :] and (named[1] or roster.find(tx, message.place.project, named[2])):
         _talk(tx, message, text[named.end() :], named[1] or named[2])

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from orchestrator.ledger import health
-from orchestrator.store.store import Store
+from orchestrator.ledger.upkeep import health
+from orchestrator.store.writer import Store
 
 PATIENCE_SECONDS = 180.0  # longer than any one request, pause or database retry
 Pulse = Callable[[float], None]  # says that the loop is alive, and that its next step may take so many seconds more

@@ -1,1 +1,1 @@
-"""The commands, and the service that wires everything together."""
+"""The command line."""

@@ -9,39 +9,38 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import (
-    agent_commands,
-    folder_commands,
-    home,
-    log_commands,
-    logs,
-    money_commands,
-    network_commands,
-    note_commands,
-    project_commands,
-    roster_commands,
-    schedule_commands,
-    service_commands,
-    storage_commands,
-    task_commands,
+from orchestrator.cli.commands import (
+    agent,
+    folder,
+    install,
+    log,
+    money,
+    network,
+    notes,
+    project,
+    roster,
+    schedule,
+    storage,
+    task,
 )
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
+from orchestrator.service import home, logs
 from orchestrator.settings.load import Settings, load
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.add_typer(task_commands.app, name="task")
-app.add_typer(schedule_commands.app, name="schedule")
-app.add_typer(note_commands.app, name="notes")
-app.add_typer(money_commands.app)
-app.add_typer(agent_commands.app)
-app.add_typer(roster_commands.app)
-app.add_typer(project_commands.app)
-app.add_typer(log_commands.app)
-app.add_typer(folder_commands.app, name="folder")
-app.add_typer(network_commands.app, name="network")
-app.add_typer(storage_commands.app)
-app.add_typer(service_commands.app, name="service")
+app.add_typer(task.app, name="task")
+app.add_typer(schedule.app, name="schedule")
+app.add_typer(notes.app, name="notes")
+app.add_typer(money.app)
+app.add_typer(agent.app)
+app.add_typer(roster.app)
+app.add_typer(project.app)
+app.add_typer(log.app)
+app.add_typer(folder.app, name="folder")
+app.add_typer(network.app, name="network")
+app.add_typer(storage.app)
+app.add_typer(install.app, name="service")
 
 
 @app.callback(invoke_without_command=True)
@@ -56,7 +55,7 @@ def start(
         return
     settings = load()
     if not settings.config.agents and home.at_terminal():
-        from orchestrator.cli.setup import interview
+        from orchestrator.cli.commands.setup import interview
 
         interview(again=False)
         settings = load()
@@ -78,10 +77,10 @@ def start(
 @app.command()
 def run(debug: Annotated[bool, typer.Option("--debug", help="Log every request.")] = False) -> None:
     """Run the service, with or without Telegram."""
-    from orchestrator.cli import service
+    from orchestrator.service import loops
 
     with home.opened(_checked(logging.DEBUG if debug else logging.INFO)) as (settings, database):
-        asyncio.run(service.serve(settings, database, service.installed_frontends(), may_exit=True))
+        asyncio.run(loops.serve(settings, database, loops.installed_frontends(), may_exit=True))
 
 
 @app.command()
@@ -90,36 +89,36 @@ def worker(
     same_folder: Annotated[bool, typer.Option("--same-folder", help="The workspace is the service's own.")] = False,
 ) -> None:
     """Add capacity from any machine that reaches the service's Postgres."""
-    from orchestrator.cli import service
+    from orchestrator.service import loops
 
     only = [lower(name) for name in agent or ()]
     with home.opened(_checked(logging.INFO, only)) as (settings, database):
-        asyncio.run(service.work(settings, database, only, same_folder=same_folder))
+        asyncio.run(loops.work(settings, database, only, same_folder=same_folder))
 
 
 @app.command()
 def console() -> None:
     """The chat's commands and cards, in this terminal."""
-    from orchestrator.cli import service
     from orchestrator.cli.console import ConsoleFrontEnd
+    from orchestrator.service import loops
 
     with home.opened(_checked(logging.WARNING)) as (settings, database):
         frontend = partial(ConsoleFrontEnd, home.sender(database))
-        asyncio.run(service.serve(settings, database, [frontend], interactive=True))
+        asyncio.run(loops.serve(settings, database, [frontend], interactive=True))
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)
 def chat(context: typer.Context) -> None:
     """Rooms for agents: join, say, read, wait, who, log, leave, rooms, clean."""
-    from orchestrator.cli import chat_command
+    from orchestrator.cli.commands import chat
 
-    raise typer.Exit(chat_command.run(context.args))
+    raise typer.Exit(chat.run(context.args))
 
 
 @app.command()
 def demo() -> None:
     """Watch a takeover and all three spending tiers, with scripted agents and no keys."""
-    from orchestrator.cli.demo import run_demo
+    from orchestrator.cli.commands.demo import run_demo
 
     run_demo()
 
@@ -127,7 +126,7 @@ def demo() -> None:
 @app.command()
 def setup() -> None:
     """Ask for the bot token and a model, try them, and save them."""
-    from orchestrator.cli.setup import interview
+    from orchestrator.cli.commands.setup import interview
 
     if not home.at_terminal():
         raise CrewlineError(
@@ -156,14 +155,14 @@ def pair() -> None:
 @app.command()
 def doctor() -> None:
     """Check the whole installation, and give the cure for whatever is wrong."""
-    from orchestrator.cli.doctor import run_doctor
+    from orchestrator.cli.commands.doctor import run_doctor
 
     if not run_doctor():
         raise typer.Exit(1)
 
 
 def _checked(log_level: int, only: Sequence[str] = ()) -> Settings:
-    from orchestrator.cli import preflight
+    from orchestrator.service import preflight
 
     settings = load()
     logs.set_up(settings, log_level, as_service=log_level <= logging.INFO)

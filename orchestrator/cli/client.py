@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from orchestrator.gateways.operations import OPERATIONS
 from orchestrator.gateways.operations.base import Call, act, holder_of
-from orchestrator.ledger import journal, places, preferences
-from orchestrator.ledger.presence import Caller
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.team import authority, preferences, projects
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT, agent_name, checked, lower
 from orchestrator.protocol.text import Redactor
@@ -68,7 +68,7 @@ class Local:
         import asyncio
 
         from orchestrator.gateways.operations.waiting import perform
-        from orchestrator.store.store import Store
+        from orchestrator.store.writer import Store
 
         async def wait() -> Any:
             async with Store(self.database) as store:
@@ -91,7 +91,7 @@ class Local:
         return str(zlib.crc32(self._sources.toml().encode(errors="replace")))
 
     def _enrol(self, tx: Tx, settings: "Settings") -> None:
-        from orchestrator.cli import home
+        from orchestrator.service import home
 
         home.enrol(tx, settings)
         preferences.put(tx, "enrolled", self._team_mark)
@@ -100,12 +100,12 @@ class Local:
         """An agent on a roster is in its own project, whatever the shell says."""
         asked = lower(self._env.get("CREWLINE_PROJECT", ""))
         if "AGENT_CHAT_NAME" not in self._env:
-            from orchestrator.cli import home
+            from orchestrator.service import home
 
-            name = journal.OWNER if home.sender_in(tx).is_owner else ""
-            return Caller(places.known(tx, asked or DEFAULT_PROJECT), name, Via.CLI)
+            name = authority.OWNER if home.sender_in(tx).is_owner else ""
+            return Caller(projects.known(tx, asked or DEFAULT_PROJECT), name, Via.CLI)
         name = checked(agent_name, self._env["AGENT_CHAT_NAME"])
         agent = db.agents.first(tx, db.agents.c.name == name, db.agents.c.active)
         if agent and asked not in ("", agent.project):
             raise CrewlineError(f'{name} is not in the project "{asked}". Unset CREWLINE_PROJECT, or use another name.')
-        return Caller(agent.project if agent else places.known(tx, asked or DEFAULT_PROJECT), name, Via.CLI)
+        return Caller(agent.project if agent else projects.known(tx, asked or DEFAULT_PROJECT), name, Via.CLI)

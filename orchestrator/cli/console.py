@@ -8,7 +8,7 @@ from contextlib import suppress
 from orchestrator.chat.incoming import Sender
 from orchestrator.cli.terminal import Terminal
 from orchestrator.settings.load import Settings
-from orchestrator.store.store import Store
+from orchestrator.store.writer import Store
 
 GREETING = "Crewline console. Type /help, or a button's number to press it. /quit or Ctrl-C leaves."
 

@@ -17,10 +17,10 @@ def main() -> None:
 
     try:
         if sys.argv[1:2] == ["chat"]:
-            from orchestrator.cli import chat_command
+            from orchestrator.cli.commands import chat
 
             _loaded()
-            sys.exit(chat_command.run(sys.argv[2:]))
+            sys.exit(chat.run(sys.argv[2:]))
         from orchestrator.cli.app import app
 
         _loaded()

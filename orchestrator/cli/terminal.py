@@ -7,17 +7,21 @@ from itertools import count
 from rich.console import Console
 from rich.text import Text
 
-from orchestrator.chat import buttons, cards, intake
+from orchestrator.chat import buttons, intake
 from orchestrator.chat.card import Card
+from orchestrator.chat.cards import cards
 from orchestrator.chat.incoming import Incoming, Sender
-from orchestrator.ledger import leases, outbox, places, runs
+from orchestrator.ledger.journal import outbox
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.team import projects
+from orchestrator.ledger.work import claims
 from orchestrator.protocol.text import visible
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing
 from orchestrator.store.states import Mode, RunState, TaskState, View
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 FRONTEND = "console"
 SETTLE_SECONDS = 0.05
@@ -48,7 +52,7 @@ class Terminal:
         elif line.strip():
             text = self._redact(line)
             await self._store.write(
-                lambda tx: intake.receive(tx, Incoming(places.home(tx, self._project), self._sender, text))
+                lambda tx: intake.receive(tx, Incoming(projects.home(tx, self._project), self._sender, text))
             )
 
     async def deliver(self) -> None:
@@ -104,4 +108,4 @@ def _under_way(tx: Tx) -> bool:
     r, t = db.runs.c, db.tasks.c
     working = db.runs.all(tx, runs.LIVE, r.state != RunState.WAITING, r.agent.in_(ours), r.project.in_(on))
     retrying = db.tasks.count(tx, t.state == TaskState.BLOCKED, t.waiting_on.is_(None), t.project.in_(on))
-    return bool(retrying) or any(run.state is RunState.RUNNING or not leases.is_held_back(tx, run) for run in working)
+    return bool(retrying) or any(run.state is RunState.RUNNING or not claims.is_held_back(tx, run) for run in working)

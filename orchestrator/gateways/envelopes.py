@@ -5,8 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from orchestrator.ledger import journal, mail, outside, runs, speech, talk, tasks
-from orchestrator.ledger.presence import Caller
+from orchestrator.ledger.journal import events, mail
+from orchestrator.ledger.outside import attempts, incoming
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.talk import with_outside
+from orchestrator.ledger.team import authority
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -55,7 +60,7 @@ def _sealed(tx: Tx, agent: Agent, message: Message) -> Envelope | None:
         return None  # the ledger's own copy follows
     if message.recipient is None:  # those on the same gateway had it from its sender
         return None if message.via is agent.via else Envelope(Words.BROADCAST, message, message.text)
-    if message.sender == journal.CREWLINE or message.type == talk.NOTICE:
+    if message.sender == authority.CREWLINE or message.type == with_outside.NOTICE:
         return Envelope(Words.NOTICE, message, message.text)
     return Envelope(Words.REPLY if message.reply_to else Words.QUERY, message, message.text)
 
@@ -66,28 +71,30 @@ def wants_hint(tx: Tx, task: Task, asker: str) -> bool:
 
 def give(tx: Tx, caller: Caller, text: str, to: str | None, stem: str) -> Task:
     """The name is only a wish, since the sender knows the task by an id of its own."""
-    return outside.create(tx, caller, tasks.Order(text, to, stem=tags.slug(stem)))
+    return attempts.create(tx, caller, tasks.Order(text, to, stem=tags.slug(stem)))
 
 
 def report(tx: Tx, caller: Caller, kind: News, task: Task, text: str, fence: int | None = None) -> None:
     """A result counts even if it answers an earlier offer of the task. An earlier offer's failure does not."""
     number = f"#{task.id}"
     if kind is News.DONE:
-        outside.finish(tx, caller, number, text)
+        attempts.finish(tx, caller, number, text)
     elif kind is News.BLOCKED:
-        outside.block(tx, caller, number, text.strip() or "No reason was given.", fence)
+        attempts.block(tx, caller, number, text.strip() or "No reason was given.", fence)
     elif kind is News.STATUS and text.strip():
-        outside.checkpoint(tx, caller, number, text)
+        attempts.checkpoint(tx, caller, number, text)
     else:
-        outside.arrive(tx, caller)
+        attempts.arrive(tx, caller)
         with suppress(CrewlineError), tx.savepoint():  # an ACK that comes late, or in a pause
-            outside.claim(tx, caller, number)
+            attempts.claim(tx, caller, number)
 
 
 def say(tx: Tx, caller: Caller, kind: Words, text: str, to: str | None) -> Message:
     """Only a query gets an answer, so two programs that answer everything cannot talk in a circle."""
-    return speech.hear(tx, caller, speech.Speech(text, to, type="" if kind is Words.QUERY else talk.NOTICE)).message
+    return incoming.hear(
+        tx, caller, incoming.Speech(text, to, type="" if kind is Words.QUERY else with_outside.NOTICE)
+    ).message
 
 
 def tell(tx: Tx, caller: Caller, text: str, **details: object) -> Message:
-    return journal.say(tx, caller.project, journal.DIRECT, journal.CREWLINE, text, caller.name, private=True, **details)
+    return events.say(tx, caller.project, events.DIRECT, authority.CREWLINE, text, caller.name, private=True, **details)

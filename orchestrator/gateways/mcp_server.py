@@ -12,10 +12,10 @@ from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
-from orchestrator.agents.tools.base import describe
 from orchestrator.gateways.operations import OPERATIONS, PROTOCOL
 from orchestrator.gateways.operations.base import Arguments, Operation
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.signatures import describe
 from orchestrator.protocol.text import one_line
 
 Run = Callable[[Operation, Arguments, str], Awaitable[Any]]  # the last argument is an idempotency key

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import quote, quote_plus
 
+MAX_ACTION = 2500  # characters; a card shows an action whole, because nobody can approve what they cannot see
 UNSEEN = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})  # control, format, surrogate, line and paragraph separator
 BLANKS = frozenset("\u115f\u1160\u2800\u3164\uffa0")  # letters and symbols to Unicode, but drawn as nothing
 HALF_WIDTH_MARKS = "\uff9e\uff9f"  # letters until normalised, which is slow on a long run of marks

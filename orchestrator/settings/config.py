@@ -35,10 +35,16 @@ from orchestrator.settings.fields import (
     wrong,
 )
 from orchestrator.settings.fields import http_url as http_url
-from orchestrator.settings.folder import FolderConfig as FolderConfig
-from orchestrator.settings.http import BridgeConfig, HttpConfig
-from orchestrator.settings.network import DiscordConfig, NetworkConfig
-from orchestrator.settings.operation import LogConfig, RetentionConfig, WorkspaceConfig
+from orchestrator.settings.sections import (
+    BridgeConfig,
+    DiscordConfig,
+    HttpConfig,
+    LogConfig,
+    NetworkConfig,
+    RetentionConfig,
+    WorkspaceConfig,
+)
+from orchestrator.settings.sections import FolderConfig as FolderConfig
 from orchestrator.settings.tools import FetchConfig, McpConfig, ShellConfig, named_servers
 from orchestrator.settings.tools import ToolConfig as ToolConfig
 

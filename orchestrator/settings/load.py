@@ -26,8 +26,8 @@ from orchestrator.settings.config import (
     http_url,
     model_id,
 )
-from orchestrator.settings.http import DEFAULT_PORT
 from orchestrator.settings.secrets import INHERITED, SECRETS
+from orchestrator.settings.sections import DEFAULT_PORT
 from orchestrator.settings.sources import Sources, expand
 from orchestrator.settings.tools import REFERENCE, McpConfig
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from sqlalchemy import CheckConstraint, Index, UniqueConstraint, text
 
-from orchestrator.store.records import Record, Records, Refers
+from orchestrator.store.mapping.records import Record, Records, Refers
 from orchestrator.store.states import (
     AgentKind,
     ApprovalKind,

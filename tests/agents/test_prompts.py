@@ -2,9 +2,9 @@
 
 from orchestrator.agents import prompts, transcript
 from orchestrator.agents.providers.base import Reply, ToolCall
-from orchestrator.ledger import runs
+from orchestrator.ledger.runs import runs
 from orchestrator.store.states import RunKind
-from tests.till import till_fixture  # noqa: F401
+from tests.support.till import till_fixture  # noqa: F401
 
 LONG = "Mind the detail. " * 400 + "The key is under the mat."
 

@@ -1,10 +1,10 @@
 """What the tests of the Telegram front end share."""
 
-from orchestrator.cli import home
+from orchestrator.service import home
 from orchestrator.settings.load import load
 from orchestrator.store import schema as db
-from tests.crew import eventually
 from tests.servers.models import call
+from tests.support.crew import eventually
 
 SPEND = call("spend", amount="100.00", payee="Acme", purpose="bolts")
 

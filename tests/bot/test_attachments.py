@@ -6,7 +6,7 @@ from PIL import Image
 
 from bot import attachments
 from bot.pacing import Backoff
-from orchestrator.agents.tools import uploads
+from orchestrator.agents.host import uploads
 from orchestrator.store import schema as db
 from tests.servers.models import Fail, Raw, call
 

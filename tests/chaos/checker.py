@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from orchestrator.ledger import runs, tasks
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
 
 STALE = "An answer from a holder that had lost its lease."

@@ -1,6 +1,6 @@
 """The long fuzz run, with the timing that the test suite leaves out."""
 
-from tests import fuzz
+from tests.support import fuzz
 
 
 def run(seed, count, only=()):

@@ -20,33 +20,35 @@ class Sabotage:
 SABOTAGES = {
     "no accepted message is lost": Sabotage(
         """
-from orchestrator.ledger import inbox
-store = inbox.store
-inbox.store = lambda tx, source, got: store(tx, source, {k: v for k, v in got.items() if "-2]" not in str(v)})
+from orchestrator.ledger.journal import updates
+store = updates.store
+updates.store = lambda tx, source, got: store(tx, source, {k: v for k, v in got.items() if "-2]" not in str(v)})
 """,
         kills=1,
     ),
     "no task is left open": Sabotage(
         """
-from orchestrator.ledger import leases, runs
-leases._resume_later = lambda tx, run: runs.move(tx, run, runs.RunState.ENDED)
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.work import claims
+claims._resume_later = lambda tx, run: runs.move(tx, run, runs.RunState.ENDED)
 """,
         ("kill_in_a_payment",),
         kills=1,
     ),
     "no stale holder wins": Sabotage(
         """
-from orchestrator.ledger import leases, runs
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.work import claims
 from orchestrator.store import schema as db
 runs.holding = lambda tx, claim: db.runs.first(tx, db.runs.c.id == claim.run_id, db.runs.c.state == "running")
-leases.lost = lambda tx, claims: {claim for claim in claims if not runs.holding(tx, claim)}
+claims.lost = lambda tx, claims: {claim for claim in claims if not runs.holding(tx, claim)}
 """,
         faults=("freeze",),
         database="postgres",
     ),
     "no payment runs twice": Sabotage(
         """
-from orchestrator.ledger import gate
+from orchestrator.ledger.money import gate
 gate._after_start = lambda tx, run, approval, payment: gate.Go(payment)
 """,
         ("kill_in_a_payment",),
@@ -54,7 +56,7 @@ gate._after_start = lambda tx, run, approval, payment: gate.Go(payment)
     ),
     "every result is delivered": Sabotage(
         """
-from orchestrator.ledger import outbox
+from orchestrator.ledger.journal import outbox
 from bot import delivery
 async def give_up(self, parcel):
     try:

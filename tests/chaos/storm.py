@@ -17,14 +17,14 @@ from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
 
-from orchestrator.ledger import leases, tasks
+from orchestrator.ledger.work import claims, tasks
 from orchestrator.settings.load import load
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database
 from tests.chaos import checker, work
-from tests.crew import Crew
 from tests.servers.models import Cut, Fail
 from tests.servers.postgres import Postgres, find_binaries
+from tests.support.crew import Crew
 
 LEASE = 2
 KILLS = ("kill", "kill", "kill", "kill_in_a_payment", "kill_in_a_send")
@@ -292,4 +292,4 @@ def _is_a_result(params):
 def _claim_on(tx, name):
     task, c = tasks.by_name(tx, "default", name), db.runs.c
     run = db.runs.last(tx, c.task_id == task.id, c.state == "running")
-    return run and leases.Claim(run.id, run.fence)
+    return run and claims.Claim(run.id, run.fence)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests import fuzz
+from tests.support import fuzz
 
 
 @pytest.mark.parametrize("parser", fuzz.registered(), ids=lambda parser: parser.name)

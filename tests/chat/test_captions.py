@@ -4,11 +4,14 @@ import pytest
 
 from orchestrator.chat import intake
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger import conversation, places, questions, runs
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.talk import with_owner
+from orchestrator.ledger.team import projects
+from orchestrator.ledger.work import questions
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.states import ApprovalState, Mode, RunKind
-from tests.desk import OWNER
+from tests.support.desk import OWNER
 
 FILE = {"files": ("uploads/a.pdf",)}
 VOICE = {"spoken": True}
@@ -16,7 +19,7 @@ VOICE = {"spoken": True}
 
 def send(desk, text, how, reply_to=None, quoted=False):
     before, row = len(desk.chat), reply_to and reply_to.row
-    desk.write(lambda tx: intake.receive(tx, Incoming(places.place(tx), OWNER, text, row, quoted, **how)))
+    desk.write(lambda tx: intake.receive(tx, Incoming(projects.place(tx), OWNER, text, row, quoted, **how)))
     return "\n".join(shown.text for shown in desk.chat[before:])
 
 
@@ -52,7 +55,7 @@ def test_a_voice_note_is_no_command_tag_or_follow_up(desk):
     send(desk, "[TASK:x] Do it", VOICE)
     send(desk, "Make it shorter", VOICE, desk.message("42"))
     assert len(turns(desk)) == 3 and all("voice note" in turn for turn in turns(desk))
-    assert len(desk.rows(db.tasks)) == 1 and desk.read(places.project).mode is Mode.NORMAL
+    assert len(desk.rows(db.tasks)) == 1 and desk.read(projects.project).mode is Mode.NORMAL
 
 
 def test_a_reply_to_a_card_takes_files_and_voice_to_the_holder(desk):
@@ -90,11 +93,11 @@ def test_a_forwarded_file_is_someone_elses_content(desk):
 
 
 def test_voice_notes_are_limited_each_day(desk, monkeypatch):
-    monkeypatch.setattr(conversation, "VOICE_NOTES_A_DAY", 2)
-    place = desk.write(places.place)
+    monkeypatch.setattr(with_owner, "VOICE_NOTES_A_DAY", 2)
+    place = desk.write(projects.place)
     for _ in range(2):
-        desk.write(conversation.admit_voice, place)
-        desk.write(conversation.admit_voice, place)
+        desk.write(with_owner.admit_voice, place)
+        desk.write(with_owner.admit_voice, place)
         with pytest.raises(CrewlineError, match="used up"):
-            desk.write(conversation.admit_voice, place)
+            desk.write(with_owner.admit_voice, place)
         desk.advance("1d")

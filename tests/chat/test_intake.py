@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.chat.incoming import Sender
-from orchestrator.ledger.tasks import MAX_TEXT
+from orchestrator.ledger.work.tasks import MAX_TEXT
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind
 

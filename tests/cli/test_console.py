@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import pytest
 
-from tests.crew import eventually
 from tests.servers.models import call
+from tests.support.crew import eventually
 
 SPEND = call("spend", amount="100.00", payee="Example Hosting", purpose="a year of hosting")
 

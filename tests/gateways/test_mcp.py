@@ -8,7 +8,7 @@ import mcp
 import pytest
 from mcp.client.streamable_http import streamable_http_client
 
-from tests import forks
+from tests.support import forks
 
 
 @asynccontextmanager

@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from tests.crew import MODELS
 from tests.servers.models import Answer, Call, Fail
+from tests.support.crew import MODELS
 
 PASSWORD = "hunter2-hunter2"
 UNUSABLE = {  # the reply, and what the owner is told when the model keeps sending it

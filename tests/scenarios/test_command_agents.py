@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.crew import eventually
 from tests.servers.models import Answer
 from tests.servers.programs import StandIn
+from tests.support.crew import eventually
 
 PUSH = {"command": "git push origin main"}
 USE = ["use", "Bash", PUSH]

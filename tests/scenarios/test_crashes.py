@@ -10,14 +10,17 @@ import pytest
 
 from bot import pacing, polling
 from orchestrator.agents.worker import Worker
-from orchestrator.chat import cards
-from orchestrator.cli import home
-from orchestrator.ledger import leases, outbox, places, switches, tasks
+from orchestrator.chat.cards import cards
+from orchestrator.ledger.journal import outbox
+from orchestrator.ledger.team import projects
+from orchestrator.ledger.upkeep import switches
+from orchestrator.ledger.work import claims, tasks
+from orchestrator.service import home
 from orchestrator.settings.load import load
 from orchestrator.store import schema as db
-from orchestrator.store.store import Store
-from tests.crew import Crew, eventually
+from orchestrator.store.writer import Store
 from tests.servers.models import call
+from tests.support.crew import Crew, eventually
 
 TASK = "@jim [TASK:prices] Fetch the price list."
 DONE = "[DONE:prices] Bolts cost 12 cents."
@@ -70,7 +73,7 @@ def settled(crew):
 
 
 def add_task(database):
-    return database.write(lambda tx: tasks.create(tx, places.place(tx), tasks.Order("Count the bolts.")))
+    return database.write(lambda tx: tasks.create(tx, projects.place(tx), tasks.Order("Count the bolts.")))
 
 
 def only_task(crew):
@@ -137,8 +140,8 @@ def test_sigterm_does_not_wait_for_the_model_and_counts_no_death(crew, hang):
 
 
 async def test_a_stop_in_the_middle_of_a_claim_gives_the_run_back(crew, monkeypatch):
-    claiming, go_on, claim = threading.Event(), threading.Event(), leases.claim
-    monkeypatch.setattr(leases, "claim", lambda *a, **k: (claiming.set(), go_on.wait(30), claim(*a, **k))[-1])
+    claiming, go_on, claim = threading.Event(), threading.Event(), claims.claim
+    monkeypatch.setattr(claims, "claim", lambda *a, **k: (claiming.set(), go_on.wait(30), claim(*a, **k))[-1])
     crew.save()
     with home.opened(load(crew.env)) as (settings, database):
         database.write(switches.start_up)

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from orchestrator.store import schema as db
-from tests.crew import eventually
 from tests.servers.models import Answer, call
+from tests.support.crew import eventually
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from tests.crew import eventually
 from tests.servers.models import Fail, call
+from tests.support.crew import eventually
 
 SPEND = call("spend", amount="100.00", payee="Example Hosting", purpose="a year of hosting")
 

@@ -6,9 +6,9 @@ import pytest
 
 from orchestrator.agents.providers.base import Usage
 from orchestrator.store import schema as db
-from tests.bench import need_sandbox
-from tests.crew import MODELS, eventually
 from tests.servers.models import Answer, call
+from tests.support.bench import need_sandbox
+from tests.support.crew import MODELS, eventually
 
 
 def test_rules_role_notes_and_decisions_go_into_later_runs(crew):

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from orchestrator.agents.providers.base import Usage
-from orchestrator.ledger import reports
+from orchestrator.ledger.money import reports
 from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
-from tests.crew import PAY, eventually
 from tests.servers.models import Answer, Call, call
+from tests.support.crew import PAY, eventually
 
 DOCS = (Path(__file__).parents[2] / "docs" / "money.md").read_text()
 UNTIL_TOLD = "import os, time\nwhile not os.path.exists('go') and os.path.exists('pay.py'): time.sleep(0.02)\n"

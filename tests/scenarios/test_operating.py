@@ -15,11 +15,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from bot import delivery, pacing, polling
 from orchestrator.chat import watchdog
-from orchestrator.cli import home, vigil
-from orchestrator.ledger import downtime, health, preferences
+from orchestrator.ledger.team import preferences
+from orchestrator.ledger.upkeep import downtime, health
+from orchestrator.service import heartbeat, home
 from orchestrator.settings.load import load
-from tests.crew import eventually
 from tests.servers.models import call
+from tests.support.crew import eventually
 
 
 def write(crew, operation, *arguments):
@@ -62,8 +63,8 @@ def test_the_heartbeat_stops_while_something_is_wrong_and_idleness_costs_nothing
             self.send_response(204)
             self.end_headers()
 
-    monkeypatch.setattr(vigil, "HEARTBEAT_SECONDS", 0.02)
-    monkeypatch.setattr(vigil, "BEAT_SECONDS", 0.02)
+    monkeypatch.setattr(heartbeat, "HEARTBEAT_SECONDS", 0.02)
+    monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.02)
     with HTTPServer(("127.0.0.1", 0), Monitor) as monitor:
         beats, crew.env["CREWLINE_HEARTBEAT_URL"] = [], f"http://127.0.0.1:{monitor.server_port}/ping/abc"
         threading.Thread(target=monitor.serve_forever, args=(0.01,), daemon=True).start()
@@ -126,8 +127,9 @@ def test_systemd_hears_of_life_and_a_hung_process_ends_itself(crew, tmp_path):
     crew.program = [
         sys.executable,
         "-c",
-        "import time; from orchestrator.cli import main, vigil; from orchestrator.chat import intake\n"
-        f"vigil.BEAT_SECONDS, vigil.HUNG_SECONDS, intake.receive = 0.1, 3, {hang}; main.main()",
+        "import time; from orchestrator.cli import main; from orchestrator.service import heartbeat\n"
+        "from orchestrator.chat import intake\n"
+        f"heartbeat.BEAT_SECONDS, heartbeat.HUNG_SECONDS, intake.receive = 0.1, 3, {hang}; main.main()",
     ]
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(crew.env.setdefault("NOTIFY_SOCKET", str(tmp_path / "n")))

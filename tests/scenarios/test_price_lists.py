@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from tests.bench import need_sandbox
 from tests.servers.models import Answer, call
+from tests.support.bench import need_sandbox
 
 LISTS = {"acme": "bolts,12\nnuts,8\n", "zenith": "bolts,11\nnuts,10\n", "north": "bolts,14\nnuts,5\n"}
 TOTALS = "for list in acme north zenith; do awk -F, -v l=$list '{s+=$2} END {print l \",\" s}' $list.csv; done"

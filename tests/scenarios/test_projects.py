@@ -7,9 +7,9 @@ import mcp
 import pytest
 
 from orchestrator.store import schema as db
-from tests import forks
-from tests.crew import eventually
 from tests.servers.models import Answer, call
+from tests.support import forks
+from tests.support.crew import eventually
 
 SECRET = "the launch is in Lisbon"
 

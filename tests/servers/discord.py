@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 from aiohttp import WSMsgType, web
 
-from tests.crew import eventually
+from tests.support.crew import eventually
 
 EPOCH = 1_420_070_400_000
 GUILD_MESSAGES, MESSAGE_CONTENT = 1 << 9, 1 << 15

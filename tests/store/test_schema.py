@@ -18,7 +18,7 @@ from orchestrator.store import migrate
 from orchestrator.store import schema as db
 from orchestrator.store.backends import backend_for
 from orchestrator.store.database import Database
-from orchestrator.store.records import metadata
+from orchestrator.store.mapping.records import metadata
 from orchestrator.store.states import TaskState
 
 FIRST_START = """

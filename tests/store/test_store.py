@@ -13,10 +13,10 @@ import sqlalchemy as sa
 from orchestrator.settings.config import Config
 from orchestrator.store import backends
 from orchestrator.store import schema as db
-from orchestrator.store import store as store_module
+from orchestrator.store import writer as store_module
 from orchestrator.store.database import Database
-from orchestrator.store.store import Store
-from tests.crew import eventually
+from orchestrator.store.writer import Store
+from tests.support.crew import eventually
 
 ANOTHER_PROCESS = """
 import sys

@@ -10,13 +10,13 @@ from pathlib import Path
 import sqlalchemy as sa
 from alembic import command, config
 
-from orchestrator.ledger import gate
+from orchestrator.ledger.money import gate
 from orchestrator.settings.config import Config
 from orchestrator.store import migrate
 from orchestrator.store import schema as db
 from orchestrator.store.backends import backend_for
 from orchestrator.store.database import Database
-from tests.desk import Desk
+from tests.support.desk import Desk
 
 WRITTEN = json.loads(Path(__file__).with_name("written_by_0001.json").read_text())
 

@@ -1,19 +1,14 @@
 """The shapes that every provider speaks, whatever its dialect."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
 
+from orchestrator.protocol.signatures import ToolSpec
+
 PICTURE_SIDE = 1280  # pixels at most
 PICTURE_TOKENS = 5000  # above what Anthropic (2,200) and OpenAI (up to 4,000) count for a square of that size
-
-
-@dataclass(frozen=True)
-class ToolSpec:
-    name: str
-    description: str
-    parameters: Mapping[str, Any]  # a JSON Schema
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import secrets
 from dataclasses import replace
 from decimal import Decimal
 
-from orchestrator.agents.dialogue import Dialogue
+from orchestrator.agents.host.process_stream import Dialogue
 from orchestrator.agents.providers.base import ToolCall, ToolResult
 from orchestrator.agents.providers.preset import Start, since_reply
 from orchestrator.agents.providers.raw import Json, anthropic_usage
-from orchestrator.ledger.gate import MAX_ACTION
+from orchestrator.protocol.text import MAX_ACTION
 
 PERMISSION = "permission"
 RUNNING_TOTAL_SINCE = (2, 1, 277)  # from this version on, a resumed session reports its earlier cost as well

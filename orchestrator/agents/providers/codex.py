@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator.agents.dialogue import Dialogue
+from orchestrator.agents.host.process_stream import Dialogue
 from orchestrator.agents.providers.base import Usage
 from orchestrator.agents.providers.preset import Start
 from orchestrator.agents.providers.raw import Json, count

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from orchestrator.agents.process import run_process
+from orchestrator.agents.host.process import run_process
 from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, Stop, ToolResult, Turn, Usage
 from orchestrator.agents.providers.program import Program
 

@@ -1,6 +1,5 @@
 """From an agent's settings to its provider."""
 
-from orchestrator.agents.pricing import Pricing
 from orchestrator.agents.providers import search
 from orchestrator.agents.providers.base import Provider
 from orchestrator.agents.providers.claude_code import ClaudeCode
@@ -8,6 +7,7 @@ from orchestrator.agents.providers.codex import Codex
 from orchestrator.agents.providers.command import Command
 from orchestrator.agents.providers.endpoint import find_endpoint
 from orchestrator.agents.providers.preset import Preset, Start
+from orchestrator.agents.providers.pricing import Pricing
 from orchestrator.agents.providers.program import Program
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
@@ -34,14 +34,14 @@ def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
         return Command(Program(name, agent, settings))
     endpoint = find_endpoint(name, agent, settings)
     if endpoint.dialect == "anthropic":
-        from orchestrator.agents.providers.messages import Messages
+        from orchestrator.agents.providers.anthropic import Messages
 
         return Messages(endpoint)
     if endpoint.dialect == "openai":
-        from orchestrator.agents.providers.responses import Responses
+        from orchestrator.agents.providers.openai_responses import Responses
 
         return Responses(endpoint)
-    from orchestrator.agents.providers.completions import Completions
+    from orchestrator.agents.providers.openai_chat import Completions
 
     return Completions(endpoint)
 

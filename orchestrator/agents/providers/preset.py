@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import ClassVar
 
-from orchestrator.agents.dialogue import Dialogue, converse
+from orchestrator.agents.host.process_stream import Dialogue, converse
 from orchestrator.agents.providers.base import ProviderError, Reply, Request, Stop, ToolCall, Turn, Usage
 from orchestrator.agents.providers.command import LIMIT, render
 from orchestrator.agents.providers.history import GO_ON

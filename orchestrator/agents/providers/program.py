@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.agents import sandbox
+from orchestrator.agents.host import sandbox
 from orchestrator.agents.providers.base import ProviderError
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line

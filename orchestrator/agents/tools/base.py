@@ -1,21 +1,17 @@
 """What a tool is, and how a plain function becomes one."""
 
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
-
-from orchestrator.agents.providers.base import ToolSpec
-from orchestrator.ledger.gate import Action, Spend, Told, Waiting
-from orchestrator.ledger.runs import Claim
+from orchestrator.ledger.money.gate import Action, Spend, Told, Waiting
+from orchestrator.ledger.runs.runs import Claim
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import one_line
+from orchestrator.protocol.signatures import ToolSpec, describe
 from orchestrator.settings.load import Settings
 from orchestrator.store.schema import Payment, Run
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 Arguments = dict[str, Any]
 
@@ -85,22 +81,3 @@ def ledger_tool(function: Callable[..., Told | Waiting]) -> Tool:
     """For `def name(tx, use, …)`, which happens exactly once."""
     spec, check = describe(function, skip=2)
     return Tool(spec, check, act=lambda tx, use, given: function(tx, use, **given))
-
-
-def describe(function: Callable[..., Any], skip: int) -> tuple[ToolSpec, Callable[[Arguments], Arguments]]:
-    parameters = list(inspect.signature(function).parameters.values())[skip:]
-    fields: Any = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters}
-    config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-    shape: type[BaseModel] = create_model(function.__name__, __config__=config, **fields)
-    schema = shape.model_json_schema()
-    for part in (schema, *schema["properties"].values()):
-        part.pop("title", None)
-
-    def check(given: Arguments) -> Arguments:
-        try:  # models often write null for an argument that they mean to leave out
-            return dict(shape.model_validate({name: value for name, value in given.items() if value is not None}))
-        except ValidationError as error:
-            faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-            raise CrewlineError(f"Wrong arguments. {one_line(faults, 500)}") from None
-
-    return ToolSpec(function.__name__, " ".join((function.__doc__ or "").split()), schema), check

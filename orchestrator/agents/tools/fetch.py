@@ -9,7 +9,7 @@ from ipaddress import IPv6Address, ip_address, ip_network
 
 import httpx2
 
-from orchestrator.agents.tools import output, reading
+from orchestrator.agents.tools import html, output
 from orchestrator.agents.tools.base import Use, tool
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -128,14 +128,14 @@ def _checked(url: httpx2.URL) -> httpx2.URL:
 
 
 def _text(page: Page, media_type: str) -> str | None:
-    found, text = reading.decode(page.body), None
+    found, text = html.decode(page.body), None
     if found is None or media_type == "application/pdf":
         return None
     if charset := page.response.charset_encoding or ("utf-8" if page.cut else None):
         with suppress(LookupError, ValueError):
             text = page.body.decode(charset, errors="replace")
-    text = reading.plain(text or found[0])
-    return reading.page_text(text, str(page.url)) if "html" in media_type else text
+    text = html.plain(text or found[0])
+    return html.page_text(text, str(page.url)) if "html" in media_type else text
 
 
 @tool(repeatable=True)

@@ -10,10 +10,12 @@ from fnmatch import fnmatch
 from itertools import islice
 from pathlib import PurePath
 
-from orchestrator.agents.tools import pictures, reading, workspace
+from orchestrator.agents.host import workspace
+from orchestrator.agents.tools import html, pictures
 from orchestrator.agents.tools.base import Arguments, Job, Shown, Use, ledger_tool, tool
-from orchestrator.ledger import journal, runs
-from orchestrator.ledger.gate import Told
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.money.gate import Told
+from orchestrator.ledger.runs import runs
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.load import Settings
@@ -73,8 +75,8 @@ async def edit_file(use: Use, path: str, old: str, new: str, everywhere: bool = 
         with _changing:
             text, encoding = _text(path, workspace.read_bytes(use.job.settings.workspace, path))
             before, after = old, new
-            if "\r\n" in text and (windows := reading.plain(old).replace("\n", "\r\n")) in text:
-                before, after = windows, reading.plain(new).replace("\n", "\r\n")
+            if "\r\n" in text and (windows := html.plain(old).replace("\n", "\r\n")) in text:
+                before, after = windows, html.plain(new).replace("\n", "\r\n")
             if not (count := text.count(before) if before else 0):
                 raise CrewlineError("`old` is not in the file. Read it, and copy the text exactly.")
             if count > 1 and not everywhere:
@@ -134,7 +136,7 @@ def send_file(tx: Tx, use: Use, path: str, caption: str = "") -> Told:
     """Send a workspace file of up to 50 MB to the owner."""
     redact = use.job.settings.redact
     name = one_line(redact(PurePath(path).name)) or "file"
-    journal.send_file(tx, runs.held(tx, use.job.claim), name, use.prepared, clip(redact(caption), MAX_CAPTION))
+    events.send_file(tx, runs.held(tx, use.job.claim), name, use.prepared, clip(redact(caption), MAX_CAPTION))
     return Told(f"{name} is on its way to the owner ({len(use.prepared):,} bytes).")
 
 
@@ -142,14 +144,14 @@ async def _load(job: Job, arguments: Arguments) -> bytes:
     data = await asyncio.to_thread(workspace.read_bytes, job.settings.workspace, arguments["path"])
     if not data:
         raise CrewlineError(f'"{one_line(arguments["path"])}" is empty, so there is nothing to send.')
-    return await asyncio.to_thread(reading.without_secrets, data, job.settings.redact)
+    return await asyncio.to_thread(html.without_secrets, data, job.settings.redact)
 
 
 send_file = replace(send_file, prepare=_load)
 
 
 def _text(path: str, data: bytes) -> tuple[str, str]:
-    if found := reading.decode(data):
+    if found := html.decode(data):
         return found
     raise CrewlineError(
         f'"{one_line(path)}" is a binary file of {len(data):,} bytes, not text. A shell command may be able to read it.'
@@ -159,7 +161,7 @@ def _text(path: str, data: bytes) -> tuple[str, str]:
 def _readable(settings: Settings, path: str, data: bytes | None = None) -> str:
     """Redacted as a whole, or pages and searches would give a secret away piece by piece."""
     data = workspace.read_bytes(settings.workspace, path) if data is None else data
-    return settings.redact(reading.plain(_text(path, data)[0]))
+    return settings.redact(html.plain(_text(path, data)[0]))
 
 
 class _TooMuch(Exception):

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.agents.providers.base import ToolSpec
-from orchestrator.agents.tools import grants, output
+from orchestrator.agents.tools import output, registry
 from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Tool, Use
 from orchestrator.agents.tools.mcp_client import Connection
-from orchestrator.ledger import journal
+from orchestrator.ledger.journal import events
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.signatures import ToolSpec
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.settings.tools import SEPARATOR, stand_in_name
@@ -85,12 +85,12 @@ async def _ready(server: Connection, job: Job) -> None:
     await server.check()
     if server.fault:
         headline, detail = f"The MCP server {server.name} is not available", server.fault
-    elif detail := grants.mcp_fault(job.settings.config, server.name, tools_of(server, job.settings)):
+    elif detail := registry.mcp_fault(job.settings.config, server.name, tools_of(server, job.settings)):
         headline = f"The tools of the MCP server {server.name} are off until the settings match them"
     else:
         return
     await job.store.write(
-        lambda tx: journal.record(
+        lambda tx: events.record(
             tx,
             job.run,
             "mcp",

@@ -3,7 +3,8 @@
 import asyncio
 import mimetypes
 
-from orchestrator.agents.tools import reading, workspace
+from orchestrator.agents.host import workspace
+from orchestrator.agents.tools import html
 from orchestrator.agents.tools.base import Use
 from orchestrator.protocol.errors import CrewlineError
 
@@ -30,7 +31,7 @@ async def fitted(use: Use, output: str) -> str:
 async def saved(use: Use, data: bytes, media_type: str, number: int = 1) -> str:
     """Keep data that is not text, and say where."""
     settings, path = use.job.settings, _path(use, f"-{number}{mimetypes.guess_extension(media_type) or '.bin'}")
-    data = await asyncio.to_thread(reading.without_secrets, data, settings.redact)
+    data = await asyncio.to_thread(html.without_secrets, data, settings.redact)
     await asyncio.to_thread(workspace.write_bytes, settings.workspace, path, data)
     return f"[{len(data):,} bytes of {media_type or 'binary data'}, saved as {path}]"
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from orchestrator.agents.tools.base import Arguments, Job, Use, tool
-from orchestrator.ledger.gate import Action
+from orchestrator.ledger.money.gate import Action
 
 
 def _asks(job: Job, arguments: Arguments) -> Action:

@@ -1,8 +1,12 @@
 """Lets an agent propose a schedule. It is added only once the owner has approved exactly that one."""
 
 from orchestrator.agents.tools.base import Use, ledger_tool
-from orchestrator.ledger import approvals, gate, preferences, runs, schedules, tasks
-from orchestrator.ledger.gate import Action, Go, Told, Waiting
+from orchestrator.ledger.money import gate
+from orchestrator.ledger.money.gate import Action, Go, Told, Waiting
+from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.schedules import schedules
+from orchestrator.ledger.team import preferences
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol.times import parse_when
 from orchestrator.store import schema as db
 from orchestrator.store.tx import Tx

@@ -5,10 +5,10 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.agents import sandbox
-from orchestrator.agents.process import run_process
+from orchestrator.agents.host import sandbox
+from orchestrator.agents.host.process import run_process
 from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Use, tool
-from orchestrator.ledger.gate import Action
+from orchestrator.ledger.money.gate import Action
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import duration_text
 from orchestrator.settings.load import Settings

@@ -2,10 +2,10 @@
 
 import json
 
-from orchestrator.agents.process import run_process
+from orchestrator.agents.host.process import run_process
 from orchestrator.agents.tools.base import Arguments, OutcomeUnknown, Use, tool
-from orchestrator.ledger import runs
-from orchestrator.ledger.gate import Spend
+from orchestrator.ledger.money.gate import Spend
+from orchestrator.ledger.runs import runs
 from orchestrator.protocol.amounts import decimal_text, parse_amount
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line

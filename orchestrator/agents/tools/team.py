@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from orchestrator.agents.tools import memory
+from orchestrator.agents.tools import memory, registry
 from orchestrator.agents.tools.base import Arguments, Tool, Use, ledger_tool
 from orchestrator.agents.tools.scheduling import propose_schedule
-from orchestrator.ledger import delegation, leases, questions, runs, tasks
-from orchestrator.ledger.gate import Told, Waiting
+from orchestrator.ledger.money.gate import Told, Waiting
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.work import claims, delegation, questions, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.states import RunKind
 from orchestrator.store.tx import Tx
@@ -20,7 +21,7 @@ def _bounded(tool: Tool) -> Tool:
         try:
             return tool.act(tx, use, arguments)
         except runs.Runaway as error:
-            leases.give_up(tx, use.job.claim, str(error))
+            claims.give_up(tx, use.job.claim, str(error))
             return Told(str(error), failed=True)
 
     return replace(tool, act=act)
@@ -41,10 +42,9 @@ def delegate(
     """Give a task to an agent. It sees only the text, so put in all that it needs. Optional: a short name; `after`,
     the names of tasks that must close first, whose results it gets; a `reviewer`, another agent that must approve the
     result; and `check`, a shell command that must exit with 0 in the workspace before the result counts."""
-    from orchestrator.agents.tools.toolbox import is_granted  # which lists this tool
 
     run = runs.held(tx, use.job.claim)
-    if check and not is_granted(tx.config, run.agent, "shell"):
+    if check and not registry.is_granted(tx.config, run.agent, "shell"):
         raise CrewlineError("You have no shell, so you cannot name a check command. Name a reviewer instead.")
     task = delegation.delegate(tx, run, tasks.Order(text, agent, name, after, reviewer, check))
     if run.kind is RunKind.CHAT:

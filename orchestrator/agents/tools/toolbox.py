@@ -4,15 +4,13 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from orchestrator.agents.tools import grants, mcp_tools, team
+from orchestrator.agents.tools import mcp_tools, registry, team
 from orchestrator.agents.tools.base import Tool
 from orchestrator.agents.tools.mcp_client import Connection
 from orchestrator.agents.tools.permission import permission
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import secrets
-from orchestrator.settings.config import Config
 from orchestrator.settings.load import Settings
-from orchestrator.settings.tools import server_of
 from orchestrator.store.schema import Run
 from orchestrator.store.states import RunKind
 
@@ -21,11 +19,6 @@ BESIDES_READING = {RunKind.CHAT: ("send_file",), RunKind.REVIEW: ("fetch", "shel
 RECONNECT_SECONDS = 3  # how long the start of a run waits for a server that has failed before
 
 log = logging.getLogger(__name__)
-
-
-def is_granted(config: Config, agent: str, name: str) -> bool:
-    """Whether the agent has this tool or group, by its own name or through its group or server."""
-    return not {name, grants.GROUP_OF.get(name), server_of(name)}.isdisjoint(grants.of(config, agent))
 
 
 class Toolbox:
@@ -42,8 +35,8 @@ class Toolbox:
             return {permission.spec.name: permission} if agent.preset else {}
         tools = list(team.BY_RUN_KIND.get(run.kind, ()))
         if run.kind is RunKind.TASK or run.kind in BESIDES_READING:
-            tools += [tool for tool in grants.BUILT_IN.values() if self._may(run, tool, tool in grants.READING)]
-            servers = [self._servers[name] for name in grants.servers(self._config, run.agent)]
+            tools += [tool for tool in registry.BUILT_IN.values() if self._may(run, tool, tool in registry.READING)]
+            servers = [self._servers[name] for name in registry.servers(self._config, run.agent)]
             for offered in await asyncio.gather(*(self._offered(run, server) for server in servers)):
                 tools += offered
         return {tool.spec.name: tool for tool in tools}
@@ -55,14 +48,14 @@ class Toolbox:
         name = tool.spec.name
         spends = name in self._config.tools and self._config.tools[name].spending is not None
         suits = run.kind is RunKind.TASK or (not spends and (only_reads or name in BESIDES_READING[run.kind]))
-        return suits and is_granted(self._config, run.agent, name)
+        return suits and registry.is_granted(self._config, run.agent, name)
 
     async def _offered(self, run: Run, server: Connection) -> list[Tool]:
         if not server.tools:
             with suppress(TimeoutError):
                 await asyncio.wait_for(server.check(), RECONNECT_SECONDS if server.fault else None)
         tools = mcp_tools.tools_of(server, self._settings)
-        if not any(is_granted(self._config, run.agent, name) for name in tools):
+        if not any(registry.is_granted(self._config, run.agent, name) for name in tools):
             return [mcp_tools.stand_in(server)]
         return [tool for tool in tools.values() if self._may(run, tool, only_reads=tool.repeatable)]
 
@@ -70,9 +63,9 @@ class Toolbox:
 def check_rules(settings: Settings) -> None:
     """A misspelt name under [tools] would leave the real tool ungated, so it stops the start."""
     config = settings.config
-    if fault := grants.start_fault(config, (tool for tools in team.BY_RUN_KIND.values() for tool in tools)):
+    if fault := registry.start_fault(config, (tool for tools in team.BY_RUN_KIND.values() for tool in tools)):
         raise CrewlineError(fault)
     secrets.check_grants(config, settings.env)
     for server in config.mcp:
-        if not any(server in grants.servers(config, agent) for agent in config.agents):
+        if not any(server in registry.servers(config, agent) for agent in config.agents):
             log.warning('No agent can use the MCP server %s. Add "%s" to an agent\'s tools.', server, server)

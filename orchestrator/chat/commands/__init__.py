@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from orchestrator.chat.card import Card
 from orchestrator.chat.commands import control, money, scheduling, team, work
 from orchestrator.chat.incoming import Incoming, reply
-from orchestrator.ledger import roster
+from orchestrator.ledger.team import roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store.tx import Tx

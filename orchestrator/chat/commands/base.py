@@ -7,7 +7,8 @@ from difflib import get_close_matches
 
 from orchestrator.chat.card import Card
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger import roster, tasks
+from orchestrator.ledger.team import roster
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import as_name, one_line

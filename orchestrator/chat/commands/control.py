@@ -7,8 +7,11 @@ from zoneinfo import available_timezones
 from orchestrator.chat.card import Card
 from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger import conversation, places, preferences, schedules, switches
-from orchestrator.ledger.preferences import Verbosity
+from orchestrator.ledger.schedules import schedules
+from orchestrator.ledger.talk import with_owner
+from orchestrator.ledger.team import preferences, projects
+from orchestrator.ledger.team.preferences import Verbosity
+from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import as_name
 from orchestrator.protocol.times import parse_clock
@@ -49,7 +52,7 @@ def _switch(tx: Tx, message: Incoming, text: str, mode: Mode) -> str:
     if switches.is_looser(tx, project, mode):
         message.sender.require_owner()
         if word and not named and db.projects.count(tx) > 1:
-            places.known(tx, word)
+            projects.known(tx, word)
     return switches.command(tx, project, mode, message.sender.name, rest if named else text, tell=False)
 
 
@@ -62,13 +65,13 @@ def _project(tx: Tx, message: Incoming, text: str) -> Card | str:
         ]
         return Card("Projects", "\n".join(lines))
     message.sender.require_owner()
-    places.bind(tx, name := as_name(text), message.place)
+    projects.bind(tx, name := as_name(text), message.place)
     return f"This {'topic' if message.place.topic else 'chat'} now belongs to the project {name}."
 
 
 @group.command("/new", "Start the conversation here afresh")
 def _new(tx: Tx, message: Incoming, _: str) -> str:
-    conversation.start_afresh(tx, message.place)
+    with_owner.start_afresh(tx, message.place)
     return "The conversation starts afresh. Tasks and notes are kept."
 
 

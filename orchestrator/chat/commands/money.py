@@ -5,7 +5,9 @@ import re
 from orchestrator.chat.card import Card
 from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger import budgets, journal, outbox, preferences, reports
+from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.money import budgets, reports
+from orchestrator.ledger.team import preferences
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import BudgetConfig, Config
@@ -45,7 +47,7 @@ def _budget(tx: Tx, message: Incoming, text: str) -> Card:
         preferences.set_budget(
             tx, project, name, getattr(Config.model_validate({"budget": {name: value}}).budget, name)
         )
-        journal.record(tx, message.place, "budget", f"{message.sender.name} sets the budget {name} to {amount}")
+        events.record(tx, message.place, "budget", f"{message.sender.name} sets the budget {name} to {amount}")
         budgets.reconsider(tx, project)
     now = {name: preferences.budget(tx, project, name) for name in BudgetConfig.model_fields}
     return Card(

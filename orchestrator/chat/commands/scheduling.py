@@ -1,10 +1,12 @@
 """Schedules and the daily digest."""
 
-from orchestrator.chat import digest, pages, schedule_cards
 from orchestrator.chat.card import Card
+from orchestrator.chat.cards import digest, pages, schedule_card
 from orchestrator.chat.commands.base import Group, first_word, leading_agent
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger import preferences, schedules, tasks
+from orchestrator.ledger.schedules import schedules
+from orchestrator.ledger.team import preferences
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import When, parse_clock, split_when
 from orchestrator.store.tx import Tx
@@ -15,13 +17,13 @@ group = Group("Schedules")
 @group.command("/schedule when [agent] text", "Give a task on a schedule; or pause, resume, run or delete number N")
 def _schedule(tx: Tx, message: Incoming, text: str) -> str | None:
     action, number = first_word(text)
-    if action.lower() in schedule_cards.ACTIONS:
-        return schedule_cards.act(tx, message.place, message.sender, number, action.lower())
+    if action.lower() in schedule_card.ACTIONS:
+        return schedule_card.act(tx, message.place, message.sender, number, action.lower())
     if not text:
         raise CrewlineError("Say when and what, as in: /schedule every weekday at 9am check the prices")
     when, rest = split_when(text, preferences.zone(tx), tx.now)
     agent, rest = leading_agent(tx, message.place.project, rest)
-    schedule_cards.show(tx, message.place, schedules.add(tx, message.place, when, tasks.Order(rest, agent)), "added")
+    schedule_card.show(tx, message.place, schedules.add(tx, message.place, when, tasks.Order(rest, agent)), "added")
     return None
 
 
@@ -32,7 +34,7 @@ def _schedules(tx: Tx, message: Incoming, _: str) -> None:
 
 @group.command("/unschedule number", "Delete a schedule")
 def _unschedule(tx: Tx, message: Incoming, text: str) -> str:
-    return schedule_cards.act(tx, message.place, message.sender, text, "delete")
+    return schedule_card.act(tx, message.place, message.sender, text, "delete")
 
 
 @group.command("/digest [8:00|off]", "The last 24 hours, now or every day")

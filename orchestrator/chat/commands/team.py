@@ -1,11 +1,13 @@
 """The roster, and the agents' models and memory."""
 
 from orchestrator.agents.providers.connect import search_fault
-from orchestrator.chat import pages, team
 from orchestrator.chat.card import Card
+from orchestrator.chat.cards import pages, team_card
 from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger import memory, presence, roster
+from orchestrator.ledger.journal import notes
+from orchestrator.ledger.outside import presence
+from orchestrator.ledger.team import roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.config import model_id
@@ -17,7 +19,7 @@ group = Group("Team")
 
 @group.command("/agents", "Each agent's role, model, status, task and last sign of life")
 def _agents(tx: Tx, message: Incoming, _: str) -> Card:
-    return team.card(tx, message.place.project)
+    return team_card.card(tx, message.place.project)
 
 
 @group.command("/lead agent", "Appoint the lead")
@@ -56,7 +58,7 @@ def _model(tx: Tx, message: Incoming, text: str) -> Card | str:
     name, wanted = first_word(text)
     if not wanted:
         agents = [roster.named(tx, project, name)] if name else roster.team(tx, project)
-        return Card("Models", "\n".join(f"{one.name}: {team.model_of(tx, one)}" for one in agents))
+        return Card("Models", "\n".join(f"{one.name}: {team_card.model_of(tx, one)}" for one in agents))
     message.sender.require_owner()
     agent = roster.named(tx, project, name)
     try:
@@ -80,4 +82,4 @@ def _notes(tx: Tx, message: Incoming, _: str) -> None:
 @group.command("/forget number", "Delete a note or a decision")
 def _forget(tx: Tx, message: Incoming, text: str) -> str:
     message.sender.require_owner()
-    return f"Deleted: {one_line(memory.forget(tx, message.place, text).text)}"
+    return f"Deleted: {one_line(notes.forget(tx, message.place, text).text)}"

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from orchestrator.chat import details, listings, pages
 from orchestrator.chat.card import Card
+from orchestrator.chat.cards import listings, pages, task_details
 from orchestrator.chat.commands.base import Group, first_word, read_order, read_task, replied_task
 from orchestrator.chat.incoming import Incoming, give
-from orchestrator.ledger import blocks, checks, debates, roster, tasks
+from orchestrator.ledger.team import roster
+from orchestrator.ledger.work import blocks, checks, debates, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options
 from orchestrator.store.tx import Tx
@@ -18,7 +19,7 @@ group = Group("Work")
 def _task(tx: Tx, message: Incoming, text: str) -> Card | None:
     project = message.place.project
     if known := tasks.by_name(tx, project, text) if text else replied_task(tx, message):
-        return details.card(tx, known)
+        return task_details.card(tx, known)
     if not text:
         raise CrewlineError("Say what to do, as in: /task fetch the price list")
     give(tx, message, read_order(tx, project, text))

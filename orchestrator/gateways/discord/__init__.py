@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
-from orchestrator.store.store import Store
+from orchestrator.store.writer import Store
 
 
 def check(settings: Settings) -> None:

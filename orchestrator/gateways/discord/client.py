@@ -15,18 +15,18 @@ import aiohttp
 import discord
 import yarl
 
-from orchestrator.gateways import dropped, network
-from orchestrator.gateways.discord import incoming, outgoing
+from orchestrator.gateways import dropped_files, network
+from orchestrator.gateways.discord import incoming, metaline, outgoing
 from orchestrator.gateways.network import sites
 from orchestrator.gateways.network.git import GitFault
-from orchestrator.ledger import faults, preferences
-from orchestrator.protocol import metaline
+from orchestrator.ledger.journal import faults
+from orchestrator.ledger.team import preferences
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 STEP_SECONDS = 0.25
 LOOK_SECONDS = 60  # in case an event is lost
@@ -52,7 +52,7 @@ async def keep_connected(settings: Settings, store: Store) -> None:
     discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
     site = _Site(settings, store)
     try:
-        await dropped.keep_up(store, "Discord", STEP_SECONDS, site.step)
+        await dropped_files.keep_up(store, "Discord", STEP_SECONDS, site.step)
     finally:
         await site.close()
 
@@ -75,7 +75,7 @@ class _Site:
         self._failures += 1
         with _explained():
             client = await self._connected()
-            await dropped.each([partial(self._read, client), partial(self._send, client)])
+            await dropped_files.each([partial(self._read, client), partial(self._send, client)])
         self._failures = 0
         if fault := self._unreadable or next((error for _, error in self._refusing.values()), None):
             raise fault
@@ -146,7 +146,7 @@ class _Site:
             }
             if posts := [one for one in posts if self._refusing.get(one.channel, (0,))[0] <= now]:
                 self._watch.ring()
-            await dropped.each(partial(self._offer, client, post) for post in posts)
+            await dropped_files.each(partial(self._offer, client, post) for post in posts)
 
     async def _offer(self, client: discord.Client, post: outgoing.Post) -> None:
         with _explained():
@@ -167,7 +167,7 @@ class _Site:
             await client.get_partial_messageable(int(post.channel)).send(
                 self._settings.redact(part),
                 allowed_mentions=allowed,
-                nonce=dropped.digest(post.key, at)[:25],
+                nonce=dropped_files.digest(post.key, at)[:25],
                 suppress_embeds=True,
             )
         await self._store.write(post.commit)

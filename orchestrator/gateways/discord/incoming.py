@@ -6,14 +6,17 @@ from contextlib import suppress
 from typing import Any
 
 from orchestrator.gateways import envelopes
+from orchestrator.gateways.discord import metaline
+from orchestrator.gateways.discord.metaline import Said
 from orchestrator.gateways.envelopes import Words
 from orchestrator.gateways.network import ANNOUNCEMENTS, registry, sites
 from orchestrator.gateways.network.sites import Record
-from orchestrator.ledger import inbox, journal, outside, places, presence, receipts, tasks
-from orchestrator.ledger.presence import Caller
-from orchestrator.protocol import metaline
+from orchestrator.ledger.journal import events, receipts, updates
+from orchestrator.ledger.outside import attempts, presence
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.team import projects
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.metaline import Said
 from orchestrator.protocol.names import lower
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
@@ -52,7 +55,7 @@ def receive(tx: Tx, bot: str, author: str, content: str) -> None:
         if announcement["type"] == registry.REGISTER and ours:
             cited = re.sub(r"[^\w-]", "", str(announcement.get("msg_id")))[:64]
             acks = "\n".join(f"ACK {one.name} msg_id={cited}" for one in ours)
-            inbox.store(tx, ANNOUNCEMENTS, {f"ack:{cited}": {"text": acks, "channel": theirs[0].channel}})
+            updates.store(tx, ANNOUNCEMENTS, {f"ack:{cited}": {"text": acks, "channel": theirs[0].channel}})
         return
     # One bot may speak for several agents. `from` and `to` choose among those, and among no others.
     sender = sites.agent_of(tx, _chosen(theirs, said.meta.get("from", "")) or theirs[0])
@@ -68,8 +71,8 @@ def receive(tx: Tx, bot: str, author: str, content: str) -> None:
         with tx.savepoint():
             _act(tx, caller, receiver.name if receiver else None, said, text.strip())
     except CrewlineError as error:
-        journal.record(
-            tx, places.home(tx, caller.project), "late", f"A message from {caller.name} changes nothing", str(error)
+        events.record(
+            tx, projects.home(tx, caller.project), "late", f"A message from {caller.name} changes nothing", str(error)
         )
         if said.meta.get("type", "").upper() == "TASK":
             envelopes.tell(tx, caller, str(error), type=News.BLOCKED, label=said.meta.get("task_id", ""))
@@ -86,7 +89,7 @@ def _whole(tx: Tx, author: str, said: Said) -> str | None:
         return said.text
     if receipts.find(tx, SOURCE, f"{key}:{at}") is not None:  # it was sent again
         return None
-    receipts.keep(tx, SOURCE, f"{key}:{at}", {"text": said.text}, inbox.REMEMBER)
+    receipts.keep(tx, SOURCE, f"{key}:{at}", {"text": said.text}, updates.REMEMBER)
     parts = [receipts.find(tx, SOURCE, f"{key}:{number}") for number in range(1, count + 1)]
     return "".join(part["text"] for part in parts if part) if all(parts) else None
 
@@ -112,7 +115,7 @@ def _act(tx: Tx, caller: Caller, to: str | None, said: Said, text: str) -> None:
     task, _ = linked(tx, f"taken:{caller.name}:{their_id}") if their_id else (None, {})
     if task and task.is_open and kind in ("TASK", "RETRY"):
         if envelopes.wants_hint(tx, task, caller.name):
-            outside.hint(tx, caller, f"#{task.id}", text)
+            attempts.hint(tx, caller, f"#{task.id}", text)
         else:
             envelopes.tell(tx, caller, "It is under way.", type=News.ACK, task_id=task.id)
     elif task and task.state is TaskState.DONE and kind == "TASK" and text == task.text:  # it was sent again

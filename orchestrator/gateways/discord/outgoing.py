@@ -5,14 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from orchestrator.gateways import dropped, envelopes
+from orchestrator.gateways import dropped_files, envelopes
+from orchestrator.gateways.discord import metaline
 from orchestrator.gateways.discord.incoming import link, linked
 from orchestrator.gateways.envelopes import Envelope, Words
 from orchestrator.gateways.network import ANNOUNCEMENTS, registry, sites
 from orchestrator.gateways.network.sites import Record
-from orchestrator.ledger import inbox, preferences, runs, tasks
-from orchestrator.ledger.presence import Caller
-from orchestrator.protocol import metaline
+from orchestrator.ledger.journal import updates
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.team import preferences
+from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Update
 from orchestrator.store.states import News, Via
@@ -36,7 +39,7 @@ def due(tx: Tx) -> list[Post]:
     records = sites.records(tx)
     ours = [one for one in records if one.ours]
     home = next((one.channel for one in [*ours, *records] if one.channel), "")
-    posts = [_announcement(one, records, home) for one in inbox.unhandled(tx, ANNOUNCEMENTS)[:1] if home]
+    posts = [_announcement(one, records, home) for one in updates.unhandled(tx, ANNOUNCEMENTS)[:1] if home]
     for record in records if ours else ():
         if not record.ours and (agent := sites.agent_of(tx, record)):
             before = preferences.recall(tx, f"discord:mail:{agent.id}", 0)
@@ -47,7 +50,7 @@ def due(tx: Tx) -> list[Post]:
 
 
 def _announcement(waiting: Update, records: list[Record], home: str) -> Post:
-    body, done = waiting.body, partial(inbox.take, update=waiting)
+    body, done = waiting.body, partial(updates.take, update=waiting)
     if "text" in body:
         return Post(waiting.key, body["channel"] or home, metaline.cut(body["text"], metaline.LIMIT), [], done)
     others = (
@@ -74,7 +77,7 @@ def _mail(tx: Tx, record: Record, agent: Agent, envelope: Envelope | None, curso
     ours = [one for one in sites.records(tx) if one.ours]
     local = ((one, sites.agent_of(tx, one)) for one in ours)
     speaker = next((one for one, own in local if own and own.name == envelope.message.sender), ours[0])
-    key = dropped.digest(agent.id, cursor, envelope.message.created_at)[:12]
+    key = dropped_files.digest(agent.id, cursor, envelope.message.created_at)[:12]
     meta = {"task_id": task_id, "type": kind, "from": speaker.id, "to": "-".join(record.id.split())[:64]}
     text = envelope.text if kind != "NOTICE" else envelope.message.text
     return Post(key, channel, metaline.written(record.user, text or "Started.", meta, key), [record.user], commit)

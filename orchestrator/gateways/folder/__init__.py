@@ -6,19 +6,19 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from orchestrator.gateways import dropped
-from orchestrator.gateways.folder import incoming, outgoing, people, status, switch_files
+from orchestrator.gateways import dropped_files
+from orchestrator.gateways.folder import boards, incoming, outgoing, people, status, switch_files
 from orchestrator.gateways.folder.layout import SWITCH, Layout
-from orchestrator.ledger import outside, places, preferences, roster
-from orchestrator.ledger.presence import Caller
-from orchestrator.protocol import boards
+from orchestrator.ledger.outside import attempts
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.team import preferences, projects, roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.states import Via
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 JOINED = "folder:projects"
 
@@ -44,12 +44,12 @@ async def prepare(settings: Settings, store: Store) -> None:
 
 async def run(settings: Settings, store: Store) -> None:
     seconds = settings.config.folder.scan.total_seconds()
-    await dropped.keep_up(store, "The shared folder", seconds, _Scan(settings, store).step)
+    await dropped_files.keep_up(store, "The shared folder", seconds, _Scan(settings, store).step)
 
 
 class _Scan:
     def __init__(self, settings: Settings, store: Store) -> None:
-        self._settings, self._store, self._scanner = settings, store, dropped.Scanner()
+        self._settings, self._store, self._scanner = settings, store, dropped_files.Scanner()
         self._inboxes: dict[str, set[people.Inbox]] = {}  # as last seen, by project
         self._leases: dict[str, set[boards.Lease]] = {}
 
@@ -58,7 +58,7 @@ class _Scan:
         known = await store.read(joined)
         for project in await store.read(db.projects.all):
             layout = Layout.of(settings, project.name)
-            if project.name not in known and (project.name == places.DEFAULT_PROJECT or layout.path.is_dir()):
+            if project.name not in known and (project.name == projects.DEFAULT_PROJECT or layout.path.is_dir()):
                 await asyncio.to_thread(layout.lay_out, *await store.read(switches_of, project.name))
                 await store.write(join, project.name)
                 known.append(project.name)
@@ -70,7 +70,7 @@ class _Scan:
 
     async def step(self) -> None:
         parts = (self._people, self._incoming, self._outgoing, self._status)
-        await dropped.each([partial(part, layout) for layout in await self.switches() for part in parts])
+        await dropped_files.each([partial(part, layout) for layout in await self.switches() for part in parts])
 
     async def _people(self, layout: Layout) -> None:
         project, store = layout.project, self._store
@@ -92,11 +92,11 @@ class _Scan:
 
     async def _incoming(self, layout: Layout) -> None:
         found = await asyncio.to_thread(incoming.waiting, layout, self._scanner)
-        await dropped.each(partial(incoming.take, self._settings, self._store, layout, *one) for one in found)
+        await dropped_files.each(partial(incoming.take, self._settings, self._store, layout, *one) for one in found)
 
     async def _outgoing(self, layout: Layout) -> None:
         agents = filter(people.uses_files, await self._store.read(roster.team, layout.project))
-        await dropped.each(partial(outgoing.deliver, self._settings, self._store, layout, one) for one in agents)
+        await dropped_files.each(partial(outgoing.deliver, self._settings, self._store, layout, one) for one in agents)
 
     async def _status(self, layout: Layout) -> None:
         await asyncio.to_thread(status.write, layout, await self._store.read(status.gather, layout.project))
@@ -105,4 +105,4 @@ class _Scan:
 def _renew(tx: Tx, project: str, names: set[str]) -> None:
     for agent in roster.team(tx, project):
         if agent.name in names and people.uses_files(agent):
-            outside.arrive(tx, Caller(project, agent.name, Via.FOLDER))
+            attempts.arrive(tx, Caller(project, agent.name, Via.FOLDER))

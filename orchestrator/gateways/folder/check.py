@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
 
-from orchestrator.gateways import dropped
-from orchestrator.gateways.folder import people, switch_files
+from orchestrator.gateways import dropped_files
+from orchestrator.gateways.folder import boards, letters, people, switch_files
 from orchestrator.gateways.folder.layout import ALIVE, CONTROLLER, EXITED, FILES, INSTRUCTIONS, SWITCH, Layout
-from orchestrator.ledger import presence
-from orchestrator.protocol import boards, letters
+from orchestrator.ledger.outside import presence
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
 from orchestrator.protocol.times import duration_text
@@ -30,7 +29,9 @@ def problems(layout: Layout, now: datetime, zone: tzinfo) -> Iterator[str]:
     yield from _heartbeats(layout, now)
     yield from _letters(layout)
     try:
-        for lease in boards.read_leases(dropped.read(path / "LEASES.md")) if (path / "LEASES.md").exists() else ():
+        for lease in (
+            boards.read_leases(dropped_files.read(path / "LEASES.md")) if (path / "LEASES.md").exists() else ()
+        ):
             if lease.has_expired(now, zone):
                 yield f"expired lease: {lease.task}, held by {lease.holder} until {lease.expiry}"
     except CrewlineError as error:
@@ -55,13 +56,13 @@ def _letters(layout: Layout) -> Iterator[str]:
         if named is None or (kind := named[3].lower()) == "sent" or file.suffix != ".md":
             continue
         try:
-            text = letters.read(dropped.read(file)).text
+            text = letters.read(dropped_files.read(file)).text
         except (CrewlineError, FileNotFoundError) as error:
             text = ""
             if file.parent.parent == layout.path:
                 yield f"malformed: {file.relative_to(layout.path)}. {error}"
         if kind in REQUESTS:
-            uses[int(named[1])][dropped.digest(lower(named[2]), kind, text)] = str(file.relative_to(layout.path))
+            uses[int(named[1])][dropped_files.digest(lower(named[2]), kind, text)] = str(file.relative_to(layout.path))
     for number, files in uses.items():
         if len(files) > 1:
             yield f"duplicate id: {number:04}, in {' and '.join(files.values())}"

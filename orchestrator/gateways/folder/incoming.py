@@ -4,26 +4,27 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.gateways import dropped, envelopes
+from orchestrator.gateways import dropped_files, envelopes
 from orchestrator.gateways.envelopes import Words
-from orchestrator.gateways.folder import people, threads
+from orchestrator.gateways.folder import letters, people, threads
 from orchestrator.gateways.folder.layout import EXITED, OURS, Layout
-from orchestrator.ledger import journal, outside, places, receipts, roster
-from orchestrator.ledger.presence import Caller
-from orchestrator.protocol import letters
+from orchestrator.gateways.folder.letters import Letter
+from orchestrator.ledger.journal import events, receipts
+from orchestrator.ledger.outside import attempts
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.team import authority, projects, roster
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.letters import Letter
 from orchestrator.protocol.names import agent_name, checked, lower
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
 from orchestrator.store.states import News, Priority, Via
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 
-def waiting(layout: Layout, scanner: dropped.Scanner) -> list[tuple[str, Path]]:
+def waiting(layout: Layout, scanner: dropped_files.Scanner) -> list[tuple[str, Path]]:
     found = [
         (name, file)
         for name, inbox in _our_inboxes(layout).items()
@@ -48,18 +49,18 @@ async def take(settings: Settings, store: Store, layout: Layout, inbox: str, pat
     named = letters.FILE_NAME.fullmatch(path.name)
     with suppress(FileNotFoundError):
         try:
-            letter = letters.read(settings.redact(await asyncio.to_thread(dropped.read, path)))
+            letter = letters.read(settings.redact(await asyncio.to_thread(dropped_files.read, path)))
             if named and lower(named[2]) != letter.sender:
                 raise CrewlineError(f'Its name says that it is from "{named[2]}", but its META says "{letter.sender}".')
             await store.write(_receive, layout.project, inbox, letter)
         except CrewlineError as error:
             news = settings.redact(f"{one_line(path.name, 80)} was set aside, and did nothing. {error}")
-            key = dropped.digest(inbox, news, (await asyncio.to_thread(path.lstat)).st_mtime_ns)
+            key = dropped_files.digest(inbox, news, (await asyncio.to_thread(path.lstat)).st_mtime_ns)
             await store.write(_tell_sender, layout.project, lower(named[2]) if named else "", news, key)
-            await asyncio.to_thread(dropped.set_aside, path, layout.path / dropped.SET_ASIDE, str(error))
+            await asyncio.to_thread(dropped_files.set_aside, path, layout.path / dropped_files.SET_ASIDE, str(error))
         else:
             await asyncio.to_thread(layout.inbox, letter.sender)
-            await asyncio.to_thread(dropped.move, path, layout.archive(letter.id))
+            await asyncio.to_thread(dropped_files.move, path, layout.archive(letter.id))
 
 
 def _tell_sender(tx: Tx, project: str, name: str, news: str, key: str) -> None:
@@ -69,13 +70,15 @@ def _tell_sender(tx: Tx, project: str, name: str, news: str, key: str) -> None:
         envelopes.tell(tx, Caller(project, name, Via.FOLDER), f"{news} Send it again, under a new id.")
     else:
         headline, once = "⚠️ A file in the shared folder was set aside", f"set-aside:folder:{tx.now:%F %H}"
-        journal.record(tx, places.home(tx, project), "set-aside", headline, news, tell=Priority.ANSWER, once=once)
+        events.record(tx, projects.home(tx, project), "set-aside", headline, news, tell=Priority.ANSWER, once=once)
 
 
 def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
     """A letter is known by all that it says, so two that share an id are both delivered, and a copy is not."""
     to_all = letter.type == "broadcast"
-    key = dropped.digest("" if to_all else inbox, letter.id, letter.sender, letter.type, letter.reply_to, letter.text)
+    key = dropped_files.digest(
+        "" if to_all else inbox, letter.id, letter.sender, letter.type, letter.reply_to, letter.text
+    )
     name, c = checked(agent_name, letter.sender), db.agents.c
     if db.agents.count(tx, c.project == project, c.name == name, ~c.active):
         raise CrewlineError(f"{name} has left the team. Deleting its {EXITED} brings it back.")
@@ -86,7 +89,9 @@ def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
         with tx.savepoint():
             _act(tx, caller, None if to_all else inbox, letter)
     except CrewlineError as error:
-        journal.record(tx, places.home(tx, project), "late", f"A {letter.type} from {name} changes nothing", str(error))
+        events.record(
+            tx, projects.home(tx, project), "late", f"A {letter.type} from {name} changes nothing", str(error)
+        )
         answer = envelopes.tell(tx, caller, f"Your {letter.type} {letter.id:04} had no effect. {error}")
         threads.note_answer(tx, answer, letter, "result" if letter.type == "task" else "notice")
     else:
@@ -95,18 +100,18 @@ def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
 
 
 def _act(tx: Tx, caller: Caller, inbox: str | None, letter: Letter) -> None:
-    text, to = letter.text or letter.title, journal.OWNER if inbox == journal.CREWLINE else inbox
+    text, to = letter.text or letter.title, authority.OWNER if inbox == authority.CREWLINE else inbox
     sent = threads.answered_by(tx, caller, letter)
     task = db.tasks.first(tx, db.tasks.c.id == sent.task_id) if sent else _only_task(tx, caller, letter)
     if letter.type == "task":
-        given = envelopes.give(tx, caller, letter.text, None if to == journal.OWNER else to, letter.text)
+        given = envelopes.give(tx, caller, letter.text, None if to == authority.OWNER else to, letter.text)
         threads.note_task(tx, given, letter)
     elif letter.type == "ack":
         if task:
             envelopes.report(tx, caller, News.ACK, task, "")
-        outside.arrive(tx, caller)
+        attempts.arrive(tx, caller)
     elif task and letter.type in ("reply", "result") and envelopes.wants_hint(tx, task, caller.name):
-        outside.hint(tx, caller, f"#{task.id}", text)
+        attempts.hint(tx, caller, f"#{task.id}", text)
     elif task and letter.type == "result" and (sent is None or sent.type == "task"):
         kind = News.BLOCKED if letter.failed else News.DONE
         envelopes.report(tx, caller, kind, task, letter.text, sent.fence if sent else None)
@@ -119,5 +124,5 @@ def _act(tx: Tx, caller: Caller, inbox: str | None, letter: Letter) -> None:
 
 def _only_task(tx: Tx, caller: Caller, letter: Letter) -> Task | None:
     """A result that names nothing is about the one task that its sender holds."""
-    held = outside.attempts(tx, outside.agent_of(tx, caller))
+    held = attempts.attempts(tx, attempts.agent_of(tx, caller))
     return db.tasks.get(tx, held[0].task_id or 0) if len(held) == 1 and letter.reply_to is None else None

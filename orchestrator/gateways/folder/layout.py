@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.gateways import dropped
-from orchestrator.protocol import boards, letters
+from orchestrator.gateways import dropped_files
+from orchestrator.gateways.folder import boards, letters
 from orchestrator.protocol.names import lower
 from orchestrator.settings.load import Settings
 
@@ -134,7 +134,7 @@ class Layout:
         """The archive is not opened, since each of its folders is named by an id."""
         names = [
             path.name
-            for pattern in (f"{INBOX}*/*", "archive/*", f"{dropped.SET_ASIDE}/*")
+            for pattern in (f"{INBOX}*/*", "archive/*", f"{dropped_files.SET_ASIDE}/*")
             for path in self.path.glob(pattern)
         ]
         return {int(start) for name in names if (start := name.partition("-")[0]).isascii() and start.isdecimal()}
@@ -150,5 +150,5 @@ class Layout:
         }
         missing = [path for path in wanted if not os.path.lexists(path)]
         for path in missing:
-            dropped.write(path, wanted[path])
+            dropped_files.write(path, wanted[path])
         return missing

@@ -10,19 +10,19 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from orchestrator.gateways import dropped, envelopes
+from orchestrator.gateways import dropped_files, envelopes
 from orchestrator.gateways.envelopes import Envelope, Words
-from orchestrator.gateways.folder import threads
+from orchestrator.gateways.folder import letters, threads
 from orchestrator.gateways.folder.layout import Layout
-from orchestrator.ledger import journal, preferences, runs
-from orchestrator.protocol import letters
+from orchestrator.gateways.folder.letters import Letter
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.team import authority, preferences
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.letters import Letter
 from orchestrator.settings.load import Settings
 from orchestrator.store.schema import Agent
 from orchestrator.store.states import News
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 BLOCK = 1000
 CONTROLLERS = 9000  # from here up, and ours only when no block is free
@@ -60,7 +60,7 @@ def next_id(layout: Layout, last: int | None) -> int:
         if (number := next(free)) // BLOCK == last // BLOCK or last >= CONTROLLERS:
             return number
     with suppress(FileNotFoundError, CrewlineError):
-        listed = dropped.read(layout.path / "PARTICIPANTS.md")
+        listed = dropped_files.read(layout.path / "PARTICIPANTS.md")
     taken = {one // BLOCK for one in used} | {int(digit) for digit in re.findall(r"\b([0-9])(?:00[01]|xxx)\b", listed)}
     blocks = [block for block in range(CONTROLLERS // BLOCK - 1, 0, -1) if block not in taken]
     return blocks[0] * BLOCK if blocks else max(used | {CONTROLLERS - 1}) + 1
@@ -83,13 +83,13 @@ async def deliver(settings: Settings, store: Store, layout: Layout, agent: Agent
                 due = replace(due, letter=(letter := replace(letter, id=number)))
             progress = Progress(cursor, f".crewline-{cursor}.tmp", letter.file_name)
             text = settings.redact(letters.written(letter, due.time))
-            await asyncio.to_thread(dropped.write, inbox / progress.draft, text)
+            await asyncio.to_thread(dropped_files.write, inbox / progress.draft, text)
         await store.write(_commit, key, progress, agent, due)
 
 
 def _release(inbox: Path, progress: Progress) -> None:
     if progress.draft and (draft := inbox / progress.draft).exists():
-        dropped.move(draft, inbox, progress.name)
+        dropped_files.move(draft, inbox, progress.name)
 
 
 def _commit(tx: Tx, key: str, progress: Progress, agent: Agent, due: Due | None) -> None:
@@ -105,7 +105,7 @@ def _next(tx: Tx, agent: Agent, cursor: int) -> tuple[Due | None, int]:
         return None, cursor
     message, task = envelope.message, envelope.task
     request, settled = threads.request_of(tx, message, task)
-    sender = journal.OWNER if message.sender in (journal.MEMBER, journal.SCHEDULE) else message.sender
+    sender = authority.OWNER if message.sender in (authority.MEMBER, authority.SCHEDULE) else message.sender
     kind, sections = _form(tx, agent, envelope, sender)
     if settled:
         kind, sections = settled, {"ANSWER" if settled == "result" else "BODY": envelope.text}

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from orchestrator.gateways import dropped
+from orchestrator.gateways import dropped_files
 from orchestrator.gateways.folder.layout import ALIVE, EXITED, OURS, Layout
-from orchestrator.ledger import journal, places, presence, tokens
-from orchestrator.ledger.presence import Caller
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.outside import presence
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.team import authority, projects, tokens
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import RESERVED_NAMES
 from orchestrator.protocol.text import one_line
@@ -18,7 +20,7 @@ from orchestrator.store.schema import Agent
 from orchestrator.store.states import AgentKind, Presence, Priority, Via
 from orchestrator.store.tx import Tx
 
-ALWAYS_OURS = (journal.OWNER, journal.CREWLINE)
+ALWAYS_OURS = (authority.OWNER, authority.CREWLINE)
 ALIVE_EVERY = timedelta(minutes=5)
 
 
@@ -46,7 +48,9 @@ def modified(path: Path) -> datetime | None:
 
 def _farewell(path: Path) -> str | None:
     with suppress(FileNotFoundError, CrewlineError):
-        return one_line(" ".join(line for line in dropped.read(path)[:2000].split("\n") if not line.startswith("#")))
+        return one_line(
+            " ".join(line for line in dropped_files.read(path)[:2000].split("\n") if not line.startswith("#"))
+        )
     return "" if os.path.lexists(path) else None
 
 
@@ -83,7 +87,7 @@ def note(tx: Tx, project: str, inbox: Inbox) -> None:
             agent = admit(tx, project, inbox.name)
     except CrewlineError as error:
         headline, once = f"⚠️ inbox-{one_line(inbox.name, 40)} in the shared folder is left out", f"inbox:{inbox.name}"
-        journal.record(tx, places.home(tx, project), "folder", headline, str(error), tell=Priority.ANSWER, once=once)
+        events.record(tx, projects.home(tx, project), "folder", headline, str(error), tell=Priority.ANSWER, once=once)
         return
     if inbox.alive and (at := min(inbox.alive, tx.now)) + presence.SILENCE > tx.now:
         if agent.deadline is None or at + presence.SILENCE > agent.deadline:
@@ -109,7 +113,7 @@ def keep_inboxes(layout: Layout, agents: list[Agent], now: datetime) -> list[Age
             and (agent.address or (path / OURS).exists())
         ):
             if not (path / EXITED).exists():
-                dropped.write(
+                dropped_files.write(
                     path / EXITED, f"# Exited\n\n{now:%F %R} UTC. {agent.reason or 'It is no longer on the team.'}\n"
                 )
             buried += [agent] if uses_files(agent) else []
@@ -124,7 +128,7 @@ def forget_addresses(tx: Tx, buried: list[Agent]) -> None:
 
 def _claim(layout: Layout, inboxes: dict[str, Path], name: str) -> Path:
     if not ((path := inboxes.get(name) or layout.inbox(name)) / OURS).exists():
-        dropped.write(path / OURS, "Crewline reads this inbox.\n")
+        dropped_files.write(path / OURS, "Crewline reads this inbox.\n")
     return path
 
 
@@ -134,4 +138,4 @@ def _keep_alive(inbox: Path, seen: datetime | None, now: datetime) -> None:
         and now - seen < presence.SILENCE
         and ((written := modified(inbox / ALIVE)) is None or seen - written > ALIVE_EVERY)
     ):
-        dropped.write(inbox / ALIVE, f"{seen.astimezone().isoformat(timespec='seconds')}\n")
+        dropped_files.write(inbox / ALIVE, f"{seen.astimezone().isoformat(timespec='seconds')}\n")

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from orchestrator.chat import listings, team
-from orchestrator.gateways import dropped
-from orchestrator.gateways.folder import outgoing, people
+from orchestrator.chat.cards import listings, team_card
+from orchestrator.gateways import dropped_files
+from orchestrator.gateways.folder import boards, outgoing, people
 from orchestrator.gateways.folder.layout import CONTROLLER, Layout
-from orchestrator.ledger import preferences, roster, runs, switches, tasks
-from orchestrator.protocol import boards
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.team import preferences, roster
+from orchestrator.ledger.upkeep import switches
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
@@ -45,7 +47,7 @@ def gather(tx: Tx, project: str) -> Status:
     ids = f"They send with the ids {first}-{first + outgoing.BLOCK - 1}." if first else "They have not sent yet."
     agents = [
         f"- {one.name}{' (controller)' * one.lead}: {one.status}. {one_line(one.role)}".rstrip()
-        for one in team.entries(tx, project)
+        for one in team_card.entries(tx, project)
         if one.name in ours
     ]
     leases = []
@@ -70,15 +72,17 @@ def gather(tx: Tx, project: str) -> Status:
 
 def write(layout: Layout, status: Status) -> None:
     for name, body in status.blocks.items():
-        dropped.rewrite(layout.path / name, partial(boards.with_block, name="CREWLINE", body=body))
-    dropped.rewrite(layout.path / "LEASES.md", partial(boards.with_leases, ours=status.leases))
+        dropped_files.rewrite(layout.path / name, partial(boards.with_block, name="CREWLINE", body=body))
+    dropped_files.rewrite(layout.path / "LEASES.md", partial(boards.with_leases, ours=status.leases))
     controller = partial(boards.with_block, name=f"CREWLINE {layout.project}", body=status.controller)
-    dropped.rewrite(layout.root / CONTROLLER, controller)
+    dropped_files.rewrite(layout.root / CONTROLLER, controller)
 
 
 def leases_of_others(layout: Layout) -> set[boards.Lease]:
     with suppress(FileNotFoundError, CrewlineError):
         return {
-            one for one in boards.read_leases(dropped.read(layout.path / "LEASES.md")) if one.host != boards.OUR_HOST
+            one
+            for one in boards.read_leases(dropped_files.read(layout.path / "LEASES.md"))
+            if one.host != boards.OUR_HOST
         }
     return set()

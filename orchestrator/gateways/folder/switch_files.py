@@ -4,14 +4,15 @@ import asyncio
 from dataclasses import astuple
 from pathlib import Path
 
-from orchestrator.gateways import dropped
-from orchestrator.ledger import preferences, switches
-from orchestrator.protocol import boards
+from orchestrator.gateways import dropped_files
+from orchestrator.gateways.folder import boards
+from orchestrator.ledger.team import preferences
+from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
 from orchestrator.store.states import Mode
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 WRITTEN = {Mode.NORMAL: "normal", Mode.READONLY: "readonly", Mode.PAUSED: "stopped"}
 MEANT = {written: mode for mode, written in WRITTEN.items()}
@@ -26,7 +27,7 @@ def of_ledger(tx: Tx, project: str | None) -> boards.Switch:
 
 def read(path: Path) -> boards.Switch:
     try:
-        return boards.read_switch(dropped.read(path))
+        return boards.read_switch(dropped_files.read(path))
     except FileNotFoundError:
         return boards.Switch("stopped", UNREADABLE, reason="The file is missing.")
     except CrewlineError as error:
@@ -48,10 +49,10 @@ async def sync(settings: Settings, store: Store, path: Path, project: str | None
 
 def _write(path: Path, wanted: boards.Switch) -> None:
     try:
-        dropped.rewrite(path, lambda text: boards.with_switch(text, wanted))
+        dropped_files.rewrite(path, lambda text: boards.with_switch(text, wanted))
     except CrewlineError as error:
-        dropped.set_aside(path, path.parent / dropped.SET_ASIDE, str(error))
-        dropped.write(path, boards.with_switch("", wanted))
+        dropped_files.set_aside(path, path.parent / dropped_files.SET_ASIDE, str(error))
+        dropped_files.write(path, boards.with_switch("", wanted))
 
 
 def _is_synced(tx: Tx, key: str, project: str | None, found: boards.Switch) -> bool:

@@ -2,9 +2,9 @@
 
 from dataclasses import asdict, dataclass
 
-from orchestrator.ledger import receipts
-from orchestrator.ledger.presence import Caller
-from orchestrator.protocol.letters import Letter
+from orchestrator.gateways.folder.letters import Letter
+from orchestrator.ledger.journal import receipts
+from orchestrator.ledger.outside.presence import Caller
 from orchestrator.store.schema import Agent, Message, Task
 from orchestrator.store.tx import Tx
 

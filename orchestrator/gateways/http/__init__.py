@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import uvicorn
 
-from orchestrator.ledger import health
+from orchestrator.ledger.upkeep import health
 from orchestrator.settings.load import Settings
-from orchestrator.store.store import Store
+from orchestrator.store.writer import Store
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send

@@ -9,12 +9,12 @@ from fastapi.security import HTTPBearer
 from starlette.types import Receive, Scope, Send
 from typing_extensions import TypedDict
 
-from orchestrator.agents.tools.base import describe
 from orchestrator.gateways.http.guard import MAX_BODY, Guard, json_body, json_response
 from orchestrator.gateways.operations import OPERATIONS
 from orchestrator.gateways.operations.base import MAX_KEY, Arguments, Call, Operation
 from orchestrator.gateways.operations.waiting import perform
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.signatures import describe
 
 KEY = "Idempotency-Key"
 REFUSALS = {

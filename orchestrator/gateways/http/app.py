@@ -13,11 +13,11 @@ from starlette.requests import ClientDisconnect
 from orchestrator.gateways.http import api, bridge_routes, monitoring
 from orchestrator.gateways.http.guard import Guard
 from orchestrator.gateways.operations.base import KeyReused, Unauthorized
-from orchestrator.ledger.outside import NotYours
+from orchestrator.ledger.outside.attempts import NotYours
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
 from orchestrator.store.backends import is_outage
-from orchestrator.store.store import Store
+from orchestrator.store.writer import Store
 
 STATUS = {Unauthorized: 401, NotYours: 409, KeyReused: 409}
 ABOUT = (

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 
-from orchestrator.gateways import bridge
 from orchestrator.gateways.http.guard import STRANGERS, Guard, bears, json_body, json_response
 from orchestrator.gateways.operations.base import Unauthorized
+from orchestrator.gateways.pair import bridge
 from orchestrator.protocol.errors import CrewlineError
 
 

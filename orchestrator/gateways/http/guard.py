@@ -16,7 +16,7 @@ from orchestrator.gateways.operations.base import Identify, Unauthorized, holder
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import decode
 from orchestrator.settings.load import Settings
-from orchestrator.store.store import Store
+from orchestrator.store.writer import Store
 
 MAX_BODY = 1_000_000
 BODY_SECONDS = 30

@@ -13,7 +13,10 @@ from sqlalchemy.exc import DBAPIError
 
 from orchestrator.gateways.http.guard import STRANGERS, Guard, bears
 from orchestrator.gateways.operations.base import Unauthorized
-from orchestrator.ledger import approvals, health, reports, tasks
+from orchestrator.ledger.money import reports
+from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.upkeep import health
+from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
 from orchestrator.store.states import Mode, RunState, Wait
 from orchestrator.store.tx import Tx

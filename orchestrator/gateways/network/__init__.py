@@ -8,19 +8,20 @@ import time
 import uuid
 from dataclasses import asdict, dataclass, field
 
-from orchestrator.gateways import dropped
+from orchestrator.gateways import dropped_files
 from orchestrator.gateways.network import registry, sites
 from orchestrator.gateways.network.git import GitFault, Repository
 from orchestrator.gateways.network.registry import Change, Registry
-from orchestrator.ledger import inbox, journal, places
+from orchestrator.ledger.journal import events, updates
+from orchestrator.ledger.team import projects
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION
 from orchestrator.settings.load import Settings
 from orchestrator.store.database import Database
 from orchestrator.store.schema import Update
 from orchestrator.store.states import Priority
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 CHANGES, ANNOUNCEMENTS = "registry", "announcement"  # queues
 RECONCILE_SECONDS = 24 * 3600
@@ -35,7 +36,7 @@ class Outcome:
 
 def queue(tx: Tx, kind: str, fields: dict[str, str]) -> None:
     change = Change(kind, fields, registry.stamp(tx.now), str(uuid.uuid4()))
-    inbox.store(tx, CHANGES, {change.msg_id: asdict(change)})
+    updates.store(tx, CHANGES, {change.msg_id: asdict(change)})
 
 
 def sync(settings: Settings, database: Database) -> Outcome:
@@ -43,7 +44,7 @@ def sync(settings: Settings, database: Database) -> Outcome:
     repository, refusals = Repository(settings), []
     with repository.turn():
         repository.fetch()
-        for waiting in database.read(inbox.unhandled, CHANGES):
+        for waiting in database.read(updates.unhandled, CHANGES):
             try:
                 database.write(
                     _pushed, waiting, _push(repository, Change(**waiting.body), database.read(sites.our_ids))
@@ -76,16 +77,16 @@ def _push(repository: Repository, change: Change, ours: list[str]) -> Registry:
 
 def _pushed(tx: Tx, waiting: Update, found: Registry) -> None:
     change = Change(**waiting.body)
-    if inbox.take(tx, waiting):
+    if updates.take(tx, waiting):
         if change.type == registry.REGISTER:
             sites.claim(tx, change.fields["agent_id"])
-        inbox.store(tx, ANNOUNCEMENTS, {change.msg_id: registry.announcement(found, change)})
+        updates.store(tx, ANNOUNCEMENTS, {change.msg_id: registry.announcement(found, change)})
 
 
 def _refused(tx: Tx, waiting: Update, reason: str) -> None:
-    inbox.take(tx, waiting)
-    place = places.home(tx, tx.config.network.project)
-    journal.record(tx, place, "registry", "⚠️ The registry refused a change", reason, tell=Priority.ANSWER)
+    updates.take(tx, waiting)
+    place = projects.home(tx, tx.config.network.project)
+    events.record(tx, place, "registry", "⚠️ The registry refused a change", reason, tell=Priority.ANSWER)
 
 
 async def run(settings: Settings, store: Store) -> None:
@@ -93,9 +94,9 @@ async def run(settings: Settings, store: Store) -> None:
 
     async def step() -> None:
         nonlocal due
-        waiting = await store.read(inbox.unhandled, CHANGES)
+        waiting = await store.read(updates.unhandled, CHANGES)
         if waiting or time.time() >= due:
             await asyncio.to_thread(sync, settings, store.database)
             due = time.time() + RECONCILE_SECONDS
 
-    await dropped.keep_up(store, "The Git registry", RETRY_SECONDS, step)
+    await dropped_files.keep_up(store, "The Git registry", RETRY_SECONDS, step)

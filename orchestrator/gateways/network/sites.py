@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.gateways.network.registry import Registry
-from orchestrator.ledger import health, preferences, presence, roster
-from orchestrator.ledger.presence import Caller
+from orchestrator.ledger.outside import presence
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.team import preferences, roster
+from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, lower
 from orchestrator.protocol.text import one_line

@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from orchestrator.ledger import offers, outside, receipts, roster, tokens
-from orchestrator.ledger.presence import Caller
+from orchestrator.ledger.journal import receipts
+from orchestrator.ledger.outside import attempts, offers
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.team import roster, tokens
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import migrate
 from orchestrator.store.states import Via
@@ -116,8 +118,8 @@ def holder_of(token: str) -> Identify:
 def look_in(tx: Tx, caller: Caller) -> None:
     """A look is a sign of life, and brings the offers that are due, but it renews no task."""
     if roster.is_outside(tx, caller.project, caller.name):
-        outside.arrive(tx, caller, renews=False)
+        attempts.arrive(tx, caller, renews=False)
 
 
 def has_offer_due(tx: Tx, caller: Caller) -> bool:
-    return roster.is_outside(tx, caller.project, caller.name) and bool(offers.due(tx, outside.agent_of(tx, caller)))
+    return roster.is_outside(tx, caller.project, caller.name) and bool(offers.due(tx, attempts.agent_of(tx, caller)))

@@ -5,8 +5,9 @@ from typing import Literal
 from typing_extensions import TypedDict  # pydantic describes no other kind before Python 3.12
 
 from orchestrator.gateways.operations.base import Arguments, Waiting, has_offer_due, look_in, operation
-from orchestrator.ledger import journal, mail, reading, rooms, speech
-from orchestrator.ledger.presence import Caller
+from orchestrator.ledger.journal import events, mail
+from orchestrator.ledger.outside import incoming, rooms, unread
+from orchestrator.ledger.outside.presence import Caller
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
 from orchestrator.store import schema as db
@@ -64,16 +65,16 @@ class Done(TypedDict):
 
 
 def _room(name: str) -> str:
-    return rooms.key(name) if name else journal.DIRECT
+    return rooms.key(name) if name else events.DIRECT
 
 
-def _wanted(given: Arguments) -> reading.Wanted:
+def _wanted(given: Arguments) -> unread.Wanted:
     sender = lower(given.get("sender", "")).removeprefix("@")
-    return reading.Wanted(_room(given.get("room", "")), sender, given.get("mine", False), given.get("after"))
+    return unread.Wanted(_room(given.get("room", "")), sender, given.get("mine", False), given.get("after"))
 
 
 def _has_news(tx: Tx, caller: Caller, given: Arguments) -> bool:
-    return bool(reading.unread(tx, caller, _wanted(given), 1)) or has_offer_due(tx, caller)
+    return bool(unread.unread(tx, caller, _wanted(given), 1)) or has_offer_due(tx, caller)
 
 
 @operation("POST /messages")
@@ -87,8 +88,8 @@ def send_message(
     reply_to: int | None = None,
 ) -> Sent:
     """Say something to the team, in a room, or in private to one agent or to "owner". Tags in the text act."""
-    said = speech.Speech(text, to or None, _room(room), private=True, type=type, reply_to=reply_to)
-    heard = speech.hear(tx, caller, said)
+    said = incoming.Speech(text, to or None, _room(room), private=True, type=type, reply_to=reply_to)
+    heard = incoming.hear(tx, caller, said)
     made = [task.name for task in heard.made]
     return {"message": _shown(heard.message), "tasks": made, "problems": list(heard.problems)}
 
@@ -116,9 +117,9 @@ def read_messages(
             history=True,
         )
     look_in(tx, caller)
-    page = _page(reading.unread(tx, caller, wanted, mail.PAGE + 1))
+    page = _page(unread.unread(tx, caller, wanted, mail.PAGE + 1))
     if page["messages"] and not peek:
-        reading.mark(tx, caller, wanted, page["messages"][-1]["id"])
+        unread.mark(tx, caller, wanted, page["messages"][-1]["id"])
     return page
 
 
@@ -136,7 +137,7 @@ def poll_messages(tx: Tx, caller: Caller, after: int = 0, room: str = "", wait: 
 @operation("POST /messages/mark")
 def mark_read(tx: Tx, caller: Caller, through: int, room: str = "", sender: str = "") -> Done:
     """After a peek, mark all up to this id as read. Give the same room and sender as in the peek."""
-    reading.mark(tx, caller, _wanted({"room": room, "sender": sender}), through)
+    unread.mark(tx, caller, _wanted({"room": room, "sender": sender}), through)
     return {"ok": True}
 
 
@@ -176,7 +177,7 @@ def room_log(tx: Tx, caller: Caller, room: str, before: int | None = None, tail:
     if not 0 < tail <= mail.PAGE:
         raise CrewlineError(f"tail is 1 to {mail.PAGE}. For earlier messages, ask again with before.")
     earlier = [] if before is None else [db.messages.c.id < before]
-    visible = reading.visible_to(caller, rooms.existing(tx, caller.project, room))
+    visible = unread.visible_to(caller, rooms.existing(tx, caller.project, room))
     found = db.messages.latest(tx, tail + 1, *visible, *earlier)
     return {"messages": [_shown(one) for one in found[-tail:]], "more": len(found) > tail}
 

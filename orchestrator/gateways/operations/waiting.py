@@ -7,8 +7,8 @@ from typing import Any
 
 from orchestrator.gateways.operations.base import Call, act
 from orchestrator.store import schema as db
-from orchestrator.store.store import Store
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 AFTER_A_FALSE_ALARM = 0.2  # seconds; a try writes, and so may wake this very loop
 

@@ -6,8 +6,13 @@ from typing_extensions import TypedDict
 
 from orchestrator.gateways.operations.base import OPERATIONS, Arguments, Waiting, has_offer_due, look_in, operation
 from orchestrator.gateways.operations.messages import Done
-from orchestrator.ledger import gate, mail, offers, outside, places, presence, roster, runs, tasks
-from orchestrator.ledger.presence import Caller
+from orchestrator.ledger.journal import mail
+from orchestrator.ledger.money import gate
+from orchestrator.ledger.outside import attempts, offers, presence
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.team import projects, roster
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol.amounts import decimal_text, parse_amount
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -61,12 +66,12 @@ class Team(TypedDict):
 
 
 def _can_claim(tx: Tx, caller: Caller, _: Arguments) -> bool:
-    offered = any(not run.fence for run in outside.attempts(tx, outside.agent_of(tx, caller)))
-    return (offered and not places.is_paused(tx, caller.project)) or has_offer_due(tx, caller)
+    offered = any(not run.fence for run in attempts.attempts(tx, attempts.agent_of(tx, caller)))
+    return (offered and not projects.is_paused(tx, caller.project)) or has_offer_due(tx, caller)
 
 
 def _has_closed(tx: Tx, caller: Caller, given: Arguments) -> bool:
-    return not outside.own_task(tx, caller, given["task"]).is_open
+    return not attempts.own_task(tx, caller, given["task"]).is_open
 
 
 def _is_decided(verdict: Verdict) -> bool:
@@ -74,7 +79,7 @@ def _is_decided(verdict: Verdict) -> bool:
 
 
 def _may_be_decided(tx: Tx, caller: Caller, given: Arguments) -> bool:
-    return outside.standing(tx, caller, given["request"]).state != "pending" or has_offer_due(tx, caller)
+    return attempts.standing(tx, caller, given["request"]).state != "pending" or has_offer_due(tx, caller)
 
 
 @operation("POST /heartbeat")
@@ -86,7 +91,7 @@ def heartbeat(tx: Tx, caller: Caller, status: Literal["online", "degraded"] = "o
     return {
         "you": caller.name,
         "project": caller.project,
-        "mode": places.project(tx, caller.project).mode,
+        "mode": projects.project(tx, caller.project).mode,
         "agents": [{"name": one.name, "role": one.role, "status": one.presence} for one in team],
     }
 
@@ -94,7 +99,7 @@ def heartbeat(tx: Tx, caller: Caller, status: Literal["online", "degraded"] = "o
 @operation("POST /leave")
 def leave_team(tx: Tx, caller: Caller, reason: str = "") -> Done:
     """Leave the team for good. Your open tasks go to others, and your token ends."""
-    presence.leave(tx, outside.agent_of(tx, caller), reason)
+    presence.leave(tx, attempts.agent_of(tx, caller), reason)
     return {"ok": True}
 
 
@@ -104,7 +109,7 @@ def create_task(tx: Tx, caller: Caller, text: str, to: str = "", name: str = "",
     comes as a message."""
     if roster.find(tx, caller.project, caller.name) is None:
         presence.register(tx, caller)
-    return _shown(outside.create(tx, caller, tasks.Order.read(text, to or None, name or None), parent=parent))
+    return _shown(attempts.create(tx, caller, tasks.Order.read(text, to or None, name or None), parent=parent))
 
 
 @operation("GET /tasks")
@@ -121,45 +126,45 @@ def list_tasks(tx: Tx, caller: Caller) -> Tasks:
 def show_task(tx: Tx, caller: Caller, task: str, wait: float = 0) -> Task:
     """Get the state and result of a task that you asked for or were given. `wait` waits for it to close."""
     look_in(tx, caller)
-    return _shown(outside.own_task(tx, caller, task))
+    return _shown(attempts.own_task(tx, caller, task))
 
 
 @operation("POST /tasks/claim", Waiting(lambda held: held["task"] is not None, _can_claim))
 def claim_task(tx: Tx, caller: Caller, task: str = "", wait: float = 0) -> Held:
     """Take up the task named, or the oldest that was given to you. `task` is null in the answer if there is none.
     Finish, block or renew it before it expires."""
-    run = outside.claim(tx, caller, task)
+    run = attempts.claim(tx, caller, task)
     return _held(tx, run) if run else {"task": None, "brief": "", "fence": None, "expires": None}
 
 
 @operation("POST /tasks/renew")
 def renew_task(tx: Tx, caller: Caller, task: str = "", fence: int | None = None) -> Held:
     """Keep a task for longer. Any message or checkpoint does so too."""
-    return _held(tx, outside.renew(tx, caller, task, fence))
+    return _held(tx, attempts.renew(tx, caller, task, fence))
 
 
 @operation("POST /tasks/checkpoint")
 def save_checkpoint(tx: Tx, caller: Caller, task: str, text: str, fence: int | None = None) -> Held:
     """Save your progress. The owner sees it, and so does whoever tries the task next."""
-    return _held(tx, outside.checkpoint(tx, caller, task, text, fence))
+    return _held(tx, attempts.checkpoint(tx, caller, task, text, fence))
 
 
 @operation("POST /tasks/finish")
 def finish_task(tx: Tx, caller: Caller, task: str, result: str, fence: int | None = None) -> Task:
     """Close a task with its whole result. With the claim's fence, a late report cannot count for a later attempt."""
-    return _shown(outside.finish(tx, caller, task, result, fence))
+    return _shown(attempts.finish(tx, caller, task, result, fence))
 
 
 @operation("POST /tasks/block")
 def block_task(tx: Tx, caller: Caller, task: str, reason: str, fence: int | None = None) -> Task:
     """Say why you cannot finish a task. The first block earns a retry, and the second gives it to another agent."""
-    return _shown(outside.block(tx, caller, task, reason, fence))
+    return _shown(attempts.block(tx, caller, task, reason, fence))
 
 
 @operation("GET /spend", Waiting(_is_decided, _may_be_decided))
 def await_verdict(tx: Tx, caller: Caller, request: str, wait: float = 0) -> Verdict:
     """Get the verdict on a request to spend. Pay only if its state is "approved", and only once."""
-    return _verdict(outside.verdict(tx, caller, request))
+    return _verdict(attempts.verdict(tx, caller, request))
 
 
 @operation(
@@ -180,7 +185,7 @@ def request_spend(
     payer. While the state is "pending", do not pay and do not ask again: use await_verdict."""
     if not (payee.strip() and purpose.strip()):
         raise CrewlineError("A request to spend needs a payee and a purpose.")
-    return _verdict(outside.spend(tx, caller, task, gate.Spend(parse_amount(amount), payee, purpose), fence))
+    return _verdict(attempts.spend(tx, caller, task, gate.Spend(parse_amount(amount), payee, purpose), fence))
 
 
 def _shown(task: db.Task) -> Task:
@@ -202,7 +207,7 @@ def _held(tx: Tx, run: db.Run) -> Held:
     return {"task": _shown(task), "brief": offers.brief(tx, task), "fence": run.id, "expires": expires}
 
 
-def _verdict(verdict: outside.Verdict) -> Verdict:
+def _verdict(verdict: attempts.Verdict) -> Verdict:
     request = verdict.request
     return {
         "request": request.key,

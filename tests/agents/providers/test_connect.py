@@ -70,7 +70,7 @@ async def test_the_sdks_take_nothing_from_the_process_environment(server, settin
 def test_checking_loads_no_heavy_library(tmp_path):
     program = f"""
 import sys
-import orchestrator.agents.pricing
+import orchestrator.agents.providers.pricing
 from orchestrator.agents.providers.connect import AgentConfig, check
 from orchestrator.settings.load import load
 check("jim", AgentConfig(model="openai:m"), load({{"CREWLINE_HOME": {str(tmp_path)!r}, "OPENAI_API_KEY": "sk-test"}}))

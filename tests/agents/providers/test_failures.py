@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator.agents.providers.base import ProviderError, Request, Said, ToolSpec
+from orchestrator.agents.providers.base import ProviderError, Request, Said
+from orchestrator.protocol.signatures import ToolSpec
 from tests.servers.models import Cut, Fail, Raw
 
 

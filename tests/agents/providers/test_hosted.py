@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolCall, ToolResult, ToolSpec, Usage
+from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolCall, ToolResult, Usage
+from orchestrator.protocol.signatures import ToolSpec
 from tests.servers.models import Answer, Call, Fail, Raw, call
 
 SPEND = ToolSpec("spend", "Pay someone.", {"type": "object", "properties": {"amount": {"type": "string"}}})

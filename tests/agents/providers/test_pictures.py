@@ -5,8 +5,8 @@ import random
 import pytest
 from PIL import Image
 
-from orchestrator.agents.pricing import Pricing
 from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, ToolCall, ToolResult
+from orchestrator.agents.providers.pricing import Pricing
 from orchestrator.agents.tools import pictures
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.agents import sandbox
+from orchestrator.agents.host import sandbox
 from orchestrator.agents.providers import preset
 from orchestrator.agents.providers.base import ProviderError, Request, Said, ToolResult, Usage
 from orchestrator.agents.providers.connect import check, connect
 from orchestrator.agents.tools.permission import permission
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
-from tests.crew import eventually
 from tests.servers.programs import PYTHON, StandIn
+from tests.support.crew import eventually
 
 SECRET = "sk-secret-0123456789"
 PUSH = {"command": "git push", "description": "Push"}

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.agents.providers.base import ProviderError, Request, Said, ToolResult, ToolSpec, Usage
+from orchestrator.agents.providers.base import ProviderError, Request, Said, ToolResult, Usage
 from orchestrator.agents.providers.streams import CompletionStream
+from orchestrator.protocol.signatures import ToolSpec
 from tests.servers.models import Answer, Fail, ModelServer, Raw, Streamed, call
 
 ASK = Request("You are Jim.", (ToolSpec("spend", "Pay.", {"type": "object"}),), (Said("Buy it."),))

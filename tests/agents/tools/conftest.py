@@ -2,7 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.bench import Bench
+from tests.support.bench import Bench
 
 
 @pytest.fixture

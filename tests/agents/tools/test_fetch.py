@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx2
 import pytest
 
-from orchestrator.agents.tools import fetch, reading
+from orchestrator.agents.tools import fetch, html
 from orchestrator.protocol.errors import CrewlineError
 
 PUBLIC, OTHER = "93.184.216.34", "93.184.216.35"
@@ -164,4 +164,4 @@ async def test_a_page_that_never_ends(bench, site):
 
 @pytest.mark.parametrize("junk", ["<a ", "<!--", "<![", "</", "&#", "<a b='"])
 def test_broken_markup_keeps_the_text_before_it(junk):
-    assert reading.page_text("<p>Prices</p>" + junk * 20_000, "https://a.test").startswith("Prices")
+    assert html.page_text("<p>Prices</p>" + junk * 20_000, "https://a.test").startswith("Prices")

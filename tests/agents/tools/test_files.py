@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from orchestrator.agents.tools import files, workspace
+from orchestrator.agents.host import workspace
+from orchestrator.agents.tools import files
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from orchestrator.agents import sandbox
+from orchestrator.agents.host import sandbox
 from orchestrator.agents.tools import shell
-from tests.bench import need_sandbox
+from tests.support.bench import need_sandbox
 
 
 @pytest.fixture(params=["sandbox", "no sandbox"])

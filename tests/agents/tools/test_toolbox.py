@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.agents.tools import grants, toolbox
+from orchestrator.agents.tools import registry, toolbox
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import load
 from orchestrator.store.states import RunKind
-from tests.bench import need_sandbox
-from tests.crew import eventually
 from tests.servers.models import call
+from tests.support.bench import need_sandbox
+from tests.support.crew import eventually
 
 READING = {"read_file", "list_files", "search_files"}
 SHOP = {"shop": {"command": ["./shop"]}}
@@ -19,7 +19,7 @@ DOCS = (Path(__file__).parents[3] / "docs/tools.md").read_text()
 
 
 async def granted(bench, kind):
-    return grants.BUILT_IN.keys() & await bench.toolbox.tools_for(replace(bench.job.run, kind=RunKind(kind)))
+    return registry.BUILT_IN.keys() & await bench.toolbox.tools_for(replace(bench.job.run, kind=RunKind(kind)))
 
 
 async def test_what_each_kind_of_run_gets_by_default(bench):
@@ -35,7 +35,7 @@ async def test_grants_name_groups_or_single_tools(bench):
     assert await granted(bench, "task") == {"read_file", "fetch"} and "delegate" in bench.job.tools
     assert "There is no tool" in await bench.error("shell", command="true")
     config = bench.job.settings.config
-    assert [toolbox.is_granted(config, agent, "web_search") for agent in ("jim", "clawdy")] == [True, False]
+    assert [registry.is_granted(config, agent, "web_search") for agent in ("jim", "clawdy")] == [True, False]
 
 
 @pytest.mark.parametrize(

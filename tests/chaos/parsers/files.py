@@ -1,9 +1,11 @@
 """What other programs write to files."""
 
-from orchestrator.gateways.dropped import MAX_BYTES
-from orchestrator.gateways.logfile import CHUNK
-from orchestrator.protocol import boards, chatlog, letters, metaline
-from tests.fuzz import Parser
+from orchestrator.gateways.discord import metaline
+from orchestrator.gateways.dropped_files import MAX_BYTES
+from orchestrator.gateways.folder import boards, letters
+from orchestrator.gateways.pair import log_format
+from orchestrator.gateways.pair.logfile import CHUNK
+from tests.support.fuzz import Parser
 
 LOGS = (
     "2027-01-05 10:00:00 A -> B: [TASK:x] Do it.\nmore\r\n  indented\n2027-01-05 10:00:01 SYSTEM: up\n",
@@ -13,8 +15,8 @@ LOGS = (
 
 def log(text):
     for encoding in ("utf-8", "utf-16-le"):
-        for _, entry in chatlog.split(text.encode(encoding, errors="surrogatepass"), encoding):
-            assert not entry.at or len(chatlog.split(chatlog.written(entry).encode(errors="replace"))) == 1
+        for _, entry in log_format.split(text.encode(encoding, errors="surrogatepass"), encoding):
+            assert not entry.at or len(log_format.split(log_format.written(entry).encode(errors="replace"))) == 1
 
 
 LETTERS = (

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from orchestrator.ledger.tasks import MAX_TEXT, Order
+from orchestrator.ledger.work.tasks import MAX_TEXT, Order
 from orchestrator.protocol import amounts, tags, times
-from tests.fuzz import Parser
+from tests.support.fuzz import Parser
 
 ZONE = ZoneInfo("Europe/Berlin")
 NOW = datetime(2027, 3, 27, 12, tzinfo=UTC)  # the day before the clocks change

@@ -1,0 +1,1 @@
+"""The machine that agents work on: processes, the sandbox and the workspace."""

@@ -1,0 +1,181 @@
+"""Keeps a project's workspace alike on several machines, through the database.
+
+Each machine remembers the version of each file that it last agreed on. Whichever side has changed since then wins, and
+if both have, the other's version is kept beside it.
+"""
+
+import asyncio
+import fcntl
+import hashlib
+import json
+import logging
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from orchestrator.agents.host import workspace
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.money import tiers
+from orchestrator.ledger.team import preferences, projects
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
+from orchestrator.store.backends import is_outage
+from orchestrator.store.database import Database
+from orchestrator.store.schema import File
+from orchestrator.store.states import Priority
+from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store, patiently
+
+MAX_BYTES = 25_000_000
+MAX_FILES = 10_000
+MEMORY = ".crewline/mirror.json"  # in the workspace, so that one which is wiped is filled anew rather than copied
+LEFT_OUT = ("node_modules", "__pycache__")
+EVERY_SECONDS = 5.0
+GONE = ""  # the digest of a file that is not there
+
+log = logging.getLogger(__name__)
+
+
+class Version(NamedTuple):
+    digest: str
+    stamp: str = ""  # by which a file is known to be unchanged without reading it
+
+
+async def sync(store: Store, settings: Settings) -> None:
+    if settings.config.workspace.sync:
+        await patiently(lambda: asyncio.to_thread(_sync, store.database, settings))
+
+
+async def run(store: Store, settings: Settings) -> None:
+    """For what people put there or look for. Runs do not wait for this, but sync around each of their steps."""
+    while True:
+        for project in await store.read(db.projects.all):
+            try:
+                await sync(store, settings.of(project.name))
+            except Exception as error:
+                if not (is_outage(error) or isinstance(error, OSError | CrewlineError)):
+                    raise
+                log.warning("The workspace could not be synced (%s).", type(error).__name__)
+        await asyncio.sleep(EVERY_SECONDS)
+
+
+def _sync(database: Database, settings: Settings) -> None:
+    root, project = settings.workspace, settings.project
+    with (settings.home / f"mirror-{project}.lock").open("a") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        era = str(database.read(preferences.recall, tiers.RESTORED, {}).get("at", ""))
+        before, faults = _recall(root, era), []
+        agreed, theirs, ours = dict(before), database.read(_digests, project), _look(root)
+        if len(ours) > MAX_FILES:
+            faults.append(f"It has more than {MAX_FILES:,} files.")
+        new = [path for path in ours if path not in agreed and path not in theirs][: max(0, MAX_FILES - len(agreed))]
+        for path in sorted({*agreed, *theirs, *new}, key=lambda path: (theirs.get(path) != GONE, path)):
+            with _noting(faults):
+                found = ours.get(path) or _stat(root, path)  # a folder that cannot be listed has not been emptied
+                base = agreed.get(path, Version(GONE))
+                agreed[path] = _settle(database, settings, path, found, base, theirs.get(path))
+        if (agreed := {path: one for path, one in agreed.items() if one.digest}) != before:
+            with _noting(faults):
+                workspace.write_bytes(root, MEMORY, json.dumps({"era": era, "files": agreed}).encode())
+        if faults:
+            database.write(_tell, project, one_line(faults[0], 300))
+
+
+def _tell(tx: Tx, project: str, fault: str) -> None:
+    headline = f"⚠️ The workspace on {os.uname().nodename} is not wholly synced"
+    once = f"sync:{os.uname().nodename}:{tx.now:%F}"
+    events.record(tx, projects.home(tx, project), "sync", headline, fault, tell=Priority.ANSWER, once=once)
+
+
+@contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except (CrewlineError, OSError) as error:
+        faults.append(str(error))
+
+
+def _settle(
+    database: Database, settings: Settings, path: str, found: os.stat_result | None, base: Version, theirs: str | None
+) -> Version:
+    root, project, stamp = settings.workspace, settings.project, _stamp(found)
+    unchanged = stamp == base.stamp and theirs is not None
+    content = workspace.read_bytes(root, path, MAX_BYTES) if found and not unchanged else b""
+    executable = bool(found and found.st_mode & stat.S_IXUSR)
+    digest = base.digest if unchanged else hashlib.sha256(content).hexdigest() + "x" * executable if found else GONE
+    if digest == (theirs or GONE):
+        return Version(digest, stamp)
+    if digest != base.digest or theirs is None:
+        file = File(project=project, path=path, digest=digest, content=content, executable=executable)
+        if database.write(_offer, file, base.digest):
+            return Version(digest, stamp)
+    file = database.read(_fetch, project, path)
+    if _stamp(_stat(root, path)) != stamp:  # something wrote to it meanwhile, which the next sync sees
+        return base
+    if file.digest:
+        workspace.delete_empty_folders(root, path)
+        workspace.write_bytes(root, path, file.content, executable=file.executable)
+    else:
+        workspace.delete(root, path)
+    return Version(file.digest, "read it again" if file.digest else "")
+
+
+def _look(root: Path) -> dict[str, os.stat_result]:
+    return {
+        path: found
+        for path, found in workspace.walk(root, ".")
+        if stat.S_ISREG(found.st_mode)
+        and path.isprintable()
+        and not PurePosixPath(path).name.startswith(workspace.DRAFT)
+        if set(LEFT_OUT).isdisjoint(path.split("/"))
+    }
+
+
+def _stat(root: Path, path: str) -> os.stat_result | None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return None if stat.S_ISDIR((found := (root / path).lstat()).st_mode) else found
+    return None
+
+
+def _stamp(found: os.stat_result | None) -> str:
+    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}" if found else ""
+
+
+def _recall(root: Path, era: str) -> dict[str, Version]:
+    """After a restore nothing counts as agreed, so a file from the backup cannot replace a newer one unseen."""
+    with suppress(CrewlineError, ValueError, TypeError, AttributeError, KeyError):
+        if (memory := json.loads(workspace.read_bytes(root, MEMORY)))["era"] == era:
+            return {path: Version(*one) for path, one in memory["files"].items()}
+    return {}
+
+
+def _digests(tx: Tx, project: str) -> dict[str, str]:
+    c = db.files.c
+    return {row.path: row.digest for row in tx.execute(select(c.path, c.digest).where(c.project == project))}
+
+
+def _fetch(tx: Tx, project: str, path: str) -> File:
+    (file,) = db.files.all(tx, db.files.c.project == project, db.files.c.path == path)
+    return file
+
+
+def _offer(tx: Tx, file: File, base: str) -> bool:
+    """False for the deletion of a file that another machine has changed."""
+    c = db.files.c
+    other = db.files.first(tx, c.project == file.project, c.path == file.path)
+    if other and other.digest not in (base, file.digest, GONE):
+        if file.digest == GONE:
+            return False
+        beside = f"{file.path}.conflict-{other.digest[:8]}"
+        db.files.delete(tx, c.project == file.project, c.path == beside)
+        db.files.update(tx, other, path=beside)
+    db.files.delete(tx, c.project == file.project, c.path == file.path)
+    db.files.add(tx, file)
+    return True

@@ -1,0 +1,92 @@
+"""Talk with a program line by line while it runs. `process` serves programs that take all their input at once."""
+
+import asyncio
+import os
+import signal
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import cast
+
+from orchestrator.agents.host.process import LINGER, within
+
+LONGEST_LINE = 16_000_000  # bytes; the rest of a longer line is dropped
+KEPT_ERRORS = 100_000  # bytes from the end of standard error
+# Agent programs start their commands in groups of their own, and end those only when they are asked to stop.
+GRACE_SECONDS = 1.0
+
+
+class Dialogue(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.exited = asyncio.Event()
+        self.errors = bytearray()
+        self._line = bytearray()
+        self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
+
+    async def listen(self, seconds: float) -> bytes | None:
+        """The next line, or None once the program has ended. Raises TimeoutError."""
+        async with asyncio.timeout(seconds):
+            return await self._lines.get()
+
+    def say(self, text: str) -> None:
+        if not self._input.is_closing():
+            self._input.write(text.encode(errors="replace"))
+
+    def hang_up(self) -> None:
+        """Close the program's input, once all that was said has gone through."""
+        self._input.close()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.process = cast(asyncio.SubprocessTransport, transport)
+        self._input = cast(asyncio.WriteTransport, self.process.get_pipe_transport(0))
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self.errors = (self.errors + data)[-KEPT_ERRORS:]
+            return
+        for part in data.splitlines(keepends=True):
+            self._line += part[: LONGEST_LINE - len(self._line)]
+            if part.endswith(b"\n"):
+                self._end_line()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+        asyncio.get_running_loop().call_later(LINGER, self.connection_lost, None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._end_line()
+        self._lines.put_nowait(None)
+
+    def _end_line(self) -> None:
+        if self._line:
+            self._lines.put_nowait(bytes(self._line))
+            self._line.clear()
+
+
+@asynccontextmanager
+async def converse(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Dialogue]:
+    """However the block is left, the program's whole process group ends. OSError means that it never started."""
+    dialogue, loop = Dialogue(), asyncio.get_running_loop()
+    starting = asyncio.ensure_future(
+        loop.subprocess_exec(lambda: dialogue, *argv, cwd=cwd, env=env, start_new_session=True)
+    )
+    try:
+        await asyncio.shield(starting)  # cancelled halfway, asyncio would kill the program but not its children
+        yield dialogue
+    finally:
+        try:
+            process, _ = await starting
+        except ValueError as error:  # a NUL in an argument or a variable
+            raise OSError(str(error)) from error
+        try:
+            _signal(process, signal.SIGTERM)
+            await within(GRACE_SECONDS, dialogue.exited)
+        finally:
+            _signal(process, signal.SIGKILL)
+            process.close()
+        await within(LINGER, dialogue.exited)
+
+
+def _signal(process: asyncio.SubprocessTransport, number: signal.Signals) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.get_pid(), number)

@@ -1,0 +1,103 @@
+"""One model call: its worst case reserved, its turn awaited, and the only layer of retries."""
+
+import asyncio
+from dataclasses import dataclass, replace
+
+from orchestrator.agents.providers.base import Provider, ProviderError, Reply, Request, Usage
+from orchestrator.agents.providers.pricing import Pricing
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.money import budgets
+from orchestrator.ledger.money.budgets import Booked, Charge, Later
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs.runs import Claim, StaleClaim
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
+
+RETRY_SECONDS = (1.0, 2.0, 4.0)
+LONGEST_RETRY_SECONDS = 60.0  # past this, another agent is the better way forward
+ASK_AGAIN_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Model:
+    provider: Provider
+    pricing: Pricing
+
+    def charge(self, usage: Usage) -> Charge:
+        return (
+            Charge(cost=self.pricing.cost(usage)) if self.pricing.known else Charge(unpriced=usage.input + usage.output)
+        )
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A reply with its bill, which the caller settles in the transaction that saves the reply."""
+
+    reply: Reply
+    booked: Booked
+    charge: Charge
+    tokens: int
+
+    def settle(self, tx: Tx, claim: Claim) -> None:
+        budgets.settle(tx, claim, self.booked, self.charge, self.tokens)
+
+
+@dataclass(frozen=True)
+class _Caller:
+    store: Store
+    claim: Claim
+
+    async def alive(self) -> None:
+        await self.store.write(lambda tx: runs.sign_of_life(tx, runs.held(tx, self.claim)))
+
+    async def use_permission(self, call_id: str, name: str) -> bool:
+        return await self.store.write(self._use_permission, f"permission:{call_id}", name)
+
+    def _use_permission(self, tx: Tx, once: str, name: str) -> bool:
+        run = runs.held(tx, self.claim)
+        if db.events.first(tx, db.events.c.project == run.project, db.events.c.once == once):
+            return False
+        events.record(tx, run, "permitted", f"{run.agent} uses {one_line(name, 64)}, as approved", once=once)
+        return True
+
+
+async def call(store: Store, claim: Claim, model: Model, request: Request) -> Answer:
+    """Raises CrewlineError when the provider refuses the request or stays down."""
+    worst_usage = model.pricing.worst_case(request)
+    worst, pauses = model.charge(worst_usage), iter(RETRY_SECONDS)
+    while True:
+        booked = await _book(store, claim, worst)
+        try:
+            reply = await model.provider.complete(replace(request, caller=_Caller(store, claim)))
+        except ProviderError as error:
+            billed = model.charge(error.usage) if error.usage else worst if error.maybe_billed else Charge()
+            await store.write(budgets.settle, claim, booked, billed)
+            if request.on_text:  # whatever broke the stream may well break the next one
+                request.on_text("")
+                request = replace(request, on_text=None)
+            if not error.outage:
+                raise CrewlineError(str(error)) from None
+            if (pause := next(pauses, None)) is None or (error.retry_after or 0) > LONGEST_RETRY_SECONDS:
+                raise CrewlineError(f"The provider stayed down: {error}") from None
+            await asyncio.sleep(pause if error.retry_after is None else error.retry_after)
+        else:
+            usage = reply.usage or worst_usage  # a call that reports no usage is not free
+            return Answer(reply, booked, model.charge(usage), usage.input + usage.output)
+
+
+async def _book(store: Store, claim: Claim, worst: Charge) -> Booked:
+    while isinstance(booking := await store.write(budgets.reserve, claim, worst), Later):
+        await asyncio.sleep(ASK_AGAIN_SECONDS)
+    if not isinstance(booking, Booked):
+        raise StaleClaim
+    if booking.delay > 0:
+        await asyncio.sleep(booking.delay)
+        try:
+            await store.write(runs.proceed, claim)
+        except (StaleClaim, runs.Paused):
+            await store.write(budgets.settle, claim, booking, Charge())
+            raise
+    return booking

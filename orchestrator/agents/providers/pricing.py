@@ -1,0 +1,122 @@
+"""What a model call costs, in micro-dollars, and the most that it could cost."""
+
+import json
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+
+from orchestrator.agents.providers import search
+from orchestrator.agents.providers.base import PICTURE_TOKENS, Reply, Request, ToolResult, Turn, Usage
+from orchestrator.agents.providers.command import render, tokens_in
+from orchestrator.protocol.signatures import ToolSpec
+from orchestrator.settings.config import AgentConfig, Price
+
+# Tokens that a server adds to what it was sent: a preamble on tool use, and marks around each turn, call and tool.
+REQUEST_OVERHEAD = 1000
+PART_OVERHEAD = 100
+MINI_PICTURE_TOKENS = 37_000  # gpt-4o-mini counts a picture at 33 times the tokens of gpt-4o
+
+Tariff = Callable[[Usage], Decimal]  # gives micro-dollars
+
+
+class Pricing:
+    def __init__(self, agent: AgentConfig) -> None:
+        self._agent = agent
+        self._tools: dict[str, tuple[ToolSpec, int]] = {}
+        self._tariff = partial(_configured, agent.price) if agent.price else _listed(agent)
+        self.known = self._tariff is not None or agent.preset == "claude-code"
+
+    def cost(self, usage: Usage) -> int:
+        """Micro-dollars, rounded up. Without a known price this is 0, and the caller must limit tokens instead."""
+        if usage.cost is not None:
+            return usage.cost
+        if self._tariff is None:
+            return 0
+        # Some compatible servers leave the cached tokens out of the total.
+        total = max(usage.input, usage.cache_read + usage.cache_write)
+        return math.ceil(self._tariff(replace(usage, input=total))) + usage.searches * search.PRICE
+
+    def worst_case(self, request: Request) -> Usage:
+        """An upper bound on a call's tokens and cost: no token is shorter than a byte."""
+        if self._agent.command:
+            return self._program_guess(request)
+        tokens = REQUEST_OVERHEAD + _bound(request.system) + sum(map(_turn_bound, request.turns))
+        tokens += sum(map(self._tool_bound, request.tools))
+        each = MINI_PICTURE_TOKENS if "gpt-4o-mini" in (self._agent.model or "") else PICTURE_TOKENS
+        tokens += sum(each for turn in request.turns if isinstance(turn, ToolResult) and turn.picture)
+        searches = search.MAX_USES if request.tools and search.granted(self._agent) else 0
+        # After each search the model reads everything again, from the cache.
+        again = sum(tokens + done * search.RESULT_TOKENS for done in range(searches))
+        tokens += searches * search.RESULT_TOKENS
+        plain = partial(Usage, tokens + again, self._agent.max_tokens, cache_read=again, searches=searches)
+        return max(plain(), plain(cache_write=tokens), plain(cache_read=tokens + again), key=self.cost)
+
+    def _tool_bound(self, tool: ToolSpec) -> int:
+        if (known := self._tools.get(tool.name)) is None or known[0] != tool:
+            size = _bound(tool.name, tool.description, json.dumps(dict(tool.parameters)))
+            known = self._tools[tool.name] = tool, size
+        return known[1]
+
+    def _program_guess(self, request: Request) -> Usage:
+        """Only a preset with a cost has a figure to go by. For the rest, the prompt and one long reply stand in."""
+        agent = self._agent
+        usage = Usage(tokens_in(render(request.system, request.turns)), agent.max_tokens)
+        costly = agent.preset == "claude-code" or (agent.preset and self.cost(usage))
+        return replace(usage, cost=agent.max_cost) if costly else usage
+
+
+def _configured(price: Price, usage: Usage) -> Decimal:
+    # Dollars per million tokens are micro-dollars per token.
+    return (
+        (usage.input - usage.cache_read - usage.cache_write) * price.input
+        + usage.cache_read * (price.input if price.cache_read is None else price.cache_read)
+        + usage.cache_write * (price.input if price.cache_write is None else price.cache_write)
+        + usage.output * price.output
+    )
+
+
+def _listed(agent: AgentConfig) -> Tariff | None:
+    """The published price at the agent's server, or else at the model's maker, which a proxy passes on."""
+    if agent.model is None:
+        return None
+    import genai_prices
+
+    dialect, _, model = agent.model.partition(":")
+
+    def tariff(seller: dict[str, str], usage: Usage) -> Decimal:
+        tokens = genai_prices.Usage(
+            input_tokens=usage.input,
+            output_tokens=usage.output,
+            cache_read_tokens=usage.cache_read,
+            cache_write_tokens=usage.cache_write,
+        )
+        price: Decimal = genai_prices.calc_price(tokens, model, **seller).total_price  # type: ignore[call-overload]
+        return price * 1_000_000
+
+    sellers = [{"provider_api_url": agent.base_url}] if agent.base_url else []
+    if dialect != "openai-chat" or not agent.base_url:  # a compatible server may give any name to any model
+        sellers.append({"provider_id": dialect.removesuffix("-chat")})
+    for seller in sellers:
+        with suppress(LookupError):
+            if tariff(seller, Usage(1, 1)) > 0:  # the list has entries with no price, and those are not free
+                return partial(tariff, seller)
+    return None
+
+
+def _turn_bound(turn: Turn) -> int:
+    if not isinstance(turn, Reply):
+        return _bound(turn.text)
+    rebuilt = _bound(turn.text) + sum(_bound(call.id, call.id, call.name, call.arguments) for call in turn.calls)
+    if turn.native is None:
+        return rebuilt
+    # Replayed reasoning is billed by its hidden length, which was part of that reply's output.
+    if turn.usage is None:
+        return rebuilt + _bound(json.dumps(turn.native))
+    return rebuilt + turn.usage.output + turn.usage.searches * search.RESULT_TOKENS
+
+
+def _bound(*texts: str) -> int:
+    return PART_OVERHEAD + sum(len(text.encode(errors="surrogatepass")) for text in texts)

@@ -1,0 +1,119 @@
+"""The card for each kind of approval.
+
+An agent's words appear only on one line, inside quotation marks that they cannot close, below the figures that
+Crewline writes. The amount is on the button too. So no text can make a card seem to ask for something else.
+"""
+
+import re
+from typing import assert_never
+
+from orchestrator.chat.card import Button, Card
+from orchestrator.ledger.money import budgets, gate, payments
+from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.team import preferences
+from orchestrator.ledger.work import questions
+from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.text import one_line, visible
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Approval
+from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, PaymentState
+from orchestrator.store.tx import Tx
+
+PAYMENT_NEWS = {
+    PaymentState.STARTED: "Paying…",
+    PaymentState.PAID: "Paid.",
+    PaymentState.RECORDED: "Approved, not paid by Crewline.",
+    PaymentState.UNKNOWN: "The payment's outcome is unknown.",
+    PaymentState.FAILED: "The payment failed.",
+}
+
+
+def draw(tx: Tx, approval: Approval, remark: str = "") -> Card:
+    title, lines, yes, no = _content(tx, approval)
+    if approval.state is not ApprovalState.PENDING:
+        return Card(title, "\n".join([*filter(None, lines), "", outcome(tx, approval)]))
+    if approval.peer:
+        lines.append(f"With {approval.peer} for now.")
+    elif approval.expires_at:
+        verb = "Renews by itself" if approval.kind is ApprovalKind.BUDGET else "Expires"
+        lines.append(f"{verb}: {preferences.local_time(tx, approval.expires_at)}")
+    data = f"approval:{approval.key}"
+    rows: list[tuple[Button, ...]] = [
+        (Button(one_line(choice, questions.MAX_CHOICE), f"{data}:{at}"),)
+        for at, choice in enumerate(approval.choices or ())
+    ]
+    if yes:
+        rows.append((Button(yes, f"{data}:yes", "success"), Button(no, f"{data}:no", "danger")))
+    return Card(title, "\n".join(filter(None, [*lines, f"Request {approval.key}", remark])), buttons=tuple(rows))
+
+
+def outcome(tx: Tx, approval: Approval) -> str:
+    """Who decided what, and when."""
+    stamp = f"by {approval.decided_by}, {preferences.local_time(tx, approval.decided_at or tx.now)}"
+    denied = approval.state is ApprovalState.DENIED
+    if approval.state is ApprovalState.EXPIRED:
+        return "A new day has begun." if approval.kind is ApprovalKind.BUDGET else "⌛ Expired unused."
+    if approval.state is ApprovalState.VOID:
+        return f"Withdrawn. {approval.answer}"
+    if approval.kind is ApprovalKind.OUTCOME:
+        return f"Marked as {'not paid' if denied else 'paid'} {stamp}."
+    if approval.kind is ApprovalKind.BUDGET:
+        return f"{'Cancelled' if denied else 'Raised'} {stamp}."
+    if denied:
+        return f"❌ Denied {stamp}."
+    if approval.kind is ApprovalKind.QUESTION:
+        return f"Answered {stamp}: {one_line(approval.answer, 300)}"
+    if approval.kind is ApprovalKind.ACTION and approval.choices and approval.answer == gate.ALLOW_FOR_TASK:
+        return f"✅ Allowed for this task {stamp}."
+    payment = payments.of(tx, approval)
+    return f"✅ Approved {stamp}. {PAYMENT_NEWS.get(payment.state, '') if payment else ''}".strip()
+
+
+def _quoted(text: str, limit: int) -> str:
+    return "“" + re.sub('["“”„‟″＂〞❝❞]', "'", one_line(text, limit)) + "”"
+
+
+def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
+    """The title, the lines, and the labels for yes and no."""
+    task = f"Task: {db.tasks.get(tx, approval.task_id).name}" if approval.task_id else ""
+    who = [f"Agent: {approval.asker}", task]
+    amount = "an unclear amount" if approval.amount is None else dollars(approval.amount)
+    payee = approval.payee and f"Payee: {_quoted(approval.payee, approvals.MAX_PAYEE)}"
+    runs = approval.action and "Runs: " + visible(approval.action).replace("\n", "\n  │ ")
+    match approval.kind:
+        case ApprovalKind.SPEND | ApprovalKind.GRANT:
+            purpose = f"Purpose: {_quoted(approval.text, gate.MAX_PURPOSE)}"
+            why = approval.why and f"Tier {approval.tier}: {approval.why}"
+            lines = [f"Amount: {amount}", payee, purpose, *who, why, f"Payer: {_payer(approval)}", runs]
+            return f"💰 Spend {amount}?", lines, f"Approve {amount}", "Deny"
+        case ApprovalKind.ACTION:
+            return f"🔐 {approval.text}?", [*who, runs], "Approve", "Deny"
+        case ApprovalKind.QUESTION:
+            how = "Reply to this message to answer." if approval.state is ApprovalState.PENDING else ""
+            return (
+                f"❓ {approval.asker} has a question",
+                [_quoted(approval.text, 2000), task, approval.why, how],
+                "",
+                "",
+            )
+        case ApprovalKind.BUDGET:
+            raise_by = budgets.amount_text(approval.subject, approval.amount or 0)
+            return f"⛽ {approval.text}", [approval.why], f"Raise by {raise_by}", "Cancel"
+        case ApprovalKind.OUTCOME:
+            check = f"Check your account for payment id {approval.subject}. It will not run again by itself."
+            return (
+                f"❔ {approval.text}",
+                [f"Its outcome is unknown. {approval.why}", payee, task, check],
+                "It was paid",
+                "It was not paid",
+            )
+        case _:
+            assert_never(approval.kind)
+
+
+def _payer(approval: Approval) -> str:
+    if approval.payer is Payer.CREWLINE:
+        return "nobody, as no payment command is set" if approval.subject == gate.NO_COMMAND else "Crewline"
+    if approval.call == gate.ORDER:
+        return "the agent that gets the task, which is held until you decide"
+    return "the tool below" if approval.action else approval.asker

@@ -1,0 +1,93 @@
+"""Overviews that fit a phone's screen."""
+
+from orchestrator.chat.card import Card
+from orchestrator.chat.cards.chart import spend_chart
+from orchestrator.ledger.journal import outbox
+from orchestrator.ledger.money import reports, tiers
+from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.team import projects, roster
+from orchestrator.ledger.upkeep import health
+from orchestrator.ledger.work import tasks
+from orchestrator.protocol.amounts import cost_text, dollars
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Task
+from orchestrator.store.states import Mode, TaskState, Wait
+from orchestrator.store.tx import Tx
+
+ICONS = {
+    TaskState.TASK: "📋",
+    TaskState.ACK: "⚙️",
+    TaskState.DONE: "✅",
+    TaskState.BLOCKED: "⚠️",
+    TaskState.CANCELLED: "🚫",
+}
+WAITS = {
+    Wait.APPROVAL: "an approval",
+    Wait.ANSWER: "an answer",
+    Wait.TASKS: "other tasks",
+    Wait.BUDGET: "the budget",
+    Wait.OWNER: "you",
+}
+MODES = {Mode.PAUSED: ["⏸ Paused. /resume goes on."], Mode.READONLY: ["👁 Read-only. /resume ends that."]}
+SHOWN = 5
+
+
+def waits_on(task: Task) -> str:
+    if task.state is TaskState.BLOCKED and task.waiting_on is Wait.ANSWER:
+        return f"a hint from {task.requester}"
+    return WAITS[task.waiting_on] if task.waiting_on else ""
+
+
+def task_line(task: Task) -> str:
+    waiting = f", waiting on {waits_on(task)}" if task.waiting_on else ""
+    return f"{ICONS[task.state]} {task.name} · {task.state} · {task.assignee}{waiting}"
+
+
+def status(tx: Tx, project: str) -> Card:
+    ours = (db.tasks.c.project == project, tasks.OPEN)
+    needs = [f"• {approvals.summary(one)} ({one.asker})" for one in approvals.pending(tx, project) if not one.peer]
+    needs += [f"• {task.name} is stuck" for task in db.tasks.all(tx, *ours, db.tasks.c.waiting_on == Wait.OWNER)]
+    lines = list(MODES.get(projects.project(tx, project).mode, ()))
+    lines += [f"⚠️ {fault}" for fault in health.faults(tx).values()]
+    lines += ["Needs you (/approvals):", *_first(needs, len(needs))] if needs else ["Nothing needs you."]
+    count = db.tasks.count(tx, *ours)
+    lines += [
+        "",
+        f"Open tasks: {count}",
+        *_first([task_line(task) for task in db.tasks.all(tx, *ours, limit=SHOWN)], count),
+    ]
+    today = reports.today(tx, project)
+    lines += ["", f"Agents: {', '.join(agent.name for agent in roster.team(tx, project))}", f"Today: {sum_text(today)}"]
+    if troubled := outbox.troubled(tx):
+        lines.append(f"Messages that may not have arrived: {len(troubled)} ({one_line(troubled[-1].error, 80)})")
+    return Card("Status", "\n".join(lines))
+
+
+def spending(tx: Tx, project: str, days: int) -> Card:
+    report = reports.spending(tx, project, days)
+    unattended = f"{dollars(tiers.unattended_today(tx, project))} of {dollars(tx.config.daily_unattended(project))}"
+    lines = [f"Total: {sum_text(report.total)}", f"Approved without you today: {unattended}"]
+    groups = {
+        "By day": [(f"{day:%a %d %b}", total) for day, total in reversed(report.by_day.items())],
+        "By agent": sorted(report.by_agent.items(), key=_dearest),
+        "By task": sorted(report.by_task.items(), key=_dearest),
+    }
+    for heading, entries in groups.items():
+        if listed := [f"{name}: {sum_text(total)}" for name, total in entries if total != reports.Sum()]:
+            lines += ["", heading, *_first(listed, len(listed), 7)]
+    chart = spend_chart([(day, total.payments, total.cost) for day, total in report.by_day.items()])
+    return Card("Spending today" if days == 1 else f"Spending, last {days} days", "\n".join(lines), photo=chart)
+
+
+def _dearest(entry: tuple[str, reports.Sum]) -> int:
+    return -(entry[1].payments * 10_000 + entry[1].cost)
+
+
+def sum_text(total: reports.Sum) -> str:
+    unpriced = f" + {total.unpriced:,} tokens with no known price" if total.unpriced else ""
+    return f"payments {dollars(total.payments)}, models {cost_text(total.cost)}{unpriced}"
+
+
+def _first(lines: list[str], count: int, shown: int = SHOWN) -> list[str]:
+    return lines[:shown] + ([f"… and {count - shown} more"] if count > shown else [])

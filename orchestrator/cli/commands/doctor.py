@@ -1,0 +1,157 @@
+"""`crewline doctor`: every check runs, whatever the ones before it found."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import typer
+from sqlalchemy import make_url
+
+from orchestrator.agents.host import sandbox
+from orchestrator.agents.providers import catalog, connect
+from orchestrator.chat import frontend
+from orchestrator.chat.frontend import Finding, Grade
+from orchestrator.ledger.journal import outbox
+from orchestrator.ledger.team import preferences, roster
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import DEFAULT_PROJECT
+from orchestrator.protocol.text import one_line
+from orchestrator.service import home, preflight
+from orchestrator.settings.load import Settings, load
+from orchestrator.store.database import Database, cause
+
+MEGABYTE = 1024 * 1024
+DISK_FAILS_BELOW, DISK_WARNS_BELOW = 100 * MEGABYTE, 1000 * MEGABYTE
+SCRIPTS = (".py", ".sh", ".js", ".rb", ".pl")
+COLOURS = {Grade.OK: "green", Grade.WARN: "yellow", Grade.FAIL: "red"}
+
+Result = tuple[Grade, str]
+
+
+def run_doctor() -> bool:
+    """Print the findings as they come. True if none is a failure."""
+    faults: list[str] = []
+    settings, failures = load(faults=faults), 0
+    for finding in _findings(settings, faults):
+        grade = typer.style(finding.grade.ljust(4), fg=COLOURS[finding.grade])
+        typer.echo(f"{grade}  {finding.subject:<14}  {one_line(settings.redact(finding.text), 1000)}")
+        failures += finding.grade is Grade.FAIL
+    typer.echo(f"\n{failures} {'check' if failures == 1 else 'checks'} failed." if failures else "\nNo check failed.")
+    return not failures
+
+
+def _findings(settings: Settings, faults: list[str]) -> Iterator[Finding]:
+    yield from (Finding("settings", Grade.FAIL, fault) for fault in faults)
+    if not faults:
+        yield _graded("settings", partial(_settings, settings))
+    with ExitStack() as stack:
+        database: Database | None = None
+        try:
+            _, database = stack.enter_context(home.opened(settings))
+        except CrewlineError as error:
+            yield Finding("database", Grade.FAIL, str(error))
+        else:
+            yield (opened := _graded("database", partial(_database, settings, database)))
+            database = None if opened.grade is Grade.FAIL else database
+        for guide in frontend.guides():
+            try:
+                yield from guide.examine(settings, database)
+            except Exception as error:
+                yield _failed("chat", error)
+        if not settings.config.agents and not faults:
+            yield Finding("agents", Grade.FAIL, f"{roster.NO_AGENTS} Or run: crewline setup")
+        for name in settings.config.agents:
+            yield _graded(f"agent {name}", partial(_agent, settings, name))
+        if not any(fault.startswith("crewline.toml") for fault in faults):  # else these would judge the defaults
+            yield _graded("payments", partial(_payments, settings))
+            yield _graded("time zone", partial(_time_zone, settings, database))
+        yield _graded("sandbox", partial(_sandbox, settings))
+        yield _graded("disk", partial(_disk, settings))
+
+
+def _graded(subject: str, check: Callable[[], Result]) -> Finding:
+    try:
+        return Finding(subject, *check())
+    except Exception as error:
+        return _failed(subject, error)
+
+
+def _failed(subject: str, error: Exception) -> Finding:
+    broken = f"The check broke off ({type(error).__name__}: {cause(error)}). Check its settings and permissions."
+    return Finding(subject, Grade.FAIL, str(error) if isinstance(error, CrewlineError) else broken)
+
+
+def _settings(settings: Settings) -> Result:
+    preflight.check_parts(settings)
+    if (file := settings.home / ".env").exists() and file.stat().st_mode & 0o077:
+        return Grade.WARN, f"Other users may be able to read your secrets. Run: chmod 600 {file}"
+    return Grade.OK, f"Read from {settings.home} and the environment."
+
+
+def _database(settings: Settings, database: Database) -> Result:
+    database.write(preferences.put, "doctor", None)  # changes nothing, but needs the right to write
+    if stuck := database.read(outbox.troubled):
+        return Grade.WARN, f"Undelivered messages: {len(stuck)} ({stuck[-1].error}). Check that the bot may write."
+    url = make_url(settings.database_url)
+    return Grade.OK, f"{url.database}{f' at {url.host}' if url.host else ''} is up to date and can be written."
+
+
+def _agent(settings: Settings, name: str) -> Result:
+    agent = settings.config.agents[name]
+    connect.check(name, agent, settings)
+    if agent.model:
+        return Grade.OK, catalog.try_model(name, agent, settings)
+    return Grade.OK, f"{agent.command[0]} is installed. It was not run." if agent.command else "It joins from outside."
+
+
+def _payments(settings: Settings) -> Result:
+    money = settings.config.money
+    if not money.command:
+        return Grade.OK, "No money.command is set, so an approved spend is recorded but not paid."
+    program, *arguments = money.command
+    wanted = str(settings.home / program) if "/" in program else program
+    if not shutil.which(wanted, path=settings.env.get("PATH", os.defpath)):
+        return Grade.FAIL, f"{wanted} is missing or not executable. Correct money.command, or chmod +x the file."
+    if arguments and arguments[0].endswith(SCRIPTS) and not (script := settings.home / arguments[0]).exists():
+        return Grade.FAIL, f"{script} is missing. Correct money.command, whose paths start from {settings.home}."
+    if unset := [name for name in money.env if name not in settings.env]:
+        return Grade.FAIL, f"money.env names what is not set. Add {', '.join(unset)} to {settings.home / '.env'}."
+    return Grade.OK, f"{program} is installed. It was not run."
+
+
+def _time_zone(settings: Settings, database: Database | None) -> Result:
+    zone = database.read(preferences.zone) if database else ZoneInfo(settings.config.timezone)
+    now = datetime.now(UTC).astimezone(zone)
+    return Grade.OK, f"{zone.key}, where it is {now:%a %H:%M}. If that is wrong, send /timezone and yours in the chat."
+
+
+def _sandbox(settings: Settings) -> Result:
+    needing = [name for name, agent in settings.config.agents.items() if agent.sandbox]
+    if not needing and not settings.config.shell.sandbox:
+        return Grade.OK, "shell.sandbox is false, so each shell command asks the owner."
+    if sandbox.available():
+        return Grade.OK, "bubblewrap works."
+    cure = "Install bubblewrap (Linux only), and allow it user namespaces."
+    if needing:
+        return Grade.FAIL, f"There is none, but agents.{needing[0]}.sandbox needs one. {cure}"
+    return Grade.WARN, f"There is none, so each shell command asks the owner. {cure}"
+
+
+def _disk(settings: Settings) -> Result:
+    folders: tuple[Path, ...] = (settings.home, settings.of(DEFAULT_PROJECT).workspace)
+    for folder in folders:
+        try:
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            return Grade.FAIL, f"{folder} cannot be written ({error.strerror}). Check its owner and CREWLINE_HOME."
+    free = min(shutil.disk_usage(folder).free for folder in folders)
+    text = f"{free // MEGABYTE:,} MB are free."
+    if free >= DISK_WARNS_BELOW:
+        return Grade.OK, text
+    return Grade.FAIL if free < DISK_FAILS_BELOW else Grade.WARN, f"{text} Make room, starting in {settings.workspace}."

@@ -1,0 +1,150 @@
+"""Backing up, restoring and moving an installation."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.money import tiers
+from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.team import projects
+from orchestrator.ledger.upkeep import restoring, switches
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.service import home
+from orchestrator.settings import save
+from orchestrator.settings.load import Settings, load
+from orchestrator.store import copying, migrate
+from orchestrator.store import schema as db
+from orchestrator.store.backends import backend_for
+from orchestrator.store.database import Database
+from orchestrator.store.states import Priority
+from orchestrator.store.tx import Tx
+
+app = typer.Typer()
+database_commands = typer.Typer(help="Move the database.", no_args_is_help=True)
+app.add_typer(database_commands, name="db")
+
+URL = "CREWLINE_DATABASE_URL"
+RUNNING = "Crewline is running on this database. Stop every service and worker first."
+# Buttons, fences and readers' cursors from after the backup hold ids, which must not come to mean something else.
+ID_GAPS = {"messages": 1_000_000, "runs": 100_000, "tasks": 10_000, "schedules": 100}
+
+
+@app.command()
+def backup(file: Annotated[Path | None, typer.Argument(help="A file or a folder; by default, here.")] = None) -> None:
+    """Save the database, the settings and the workspaces, but not .env. Crewline may be running."""
+    from orchestrator.service import archive
+
+    file = _dated(file or Path(), "crewline") if file is None or file.is_dir() else file
+    with home.opened() as (settings, database):
+        left_out = archive.write(settings, database, file)
+    typer.echo("\n".join([*(f"Left out: {fault}" for fault in left_out), f"Saved {file}. It does not hold .env."]))
+
+
+@app.command()
+def restore(
+    file: Path,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace a database that is in use.")] = False,
+) -> None:
+    """Go back to a backup. No payment that may have been made since runs again without your approval."""
+    from orchestrator.service import archive
+
+    with archive.opened(settings := load(), file) as saved, _to_restore(settings, replace=replace) as database:
+        if not database.read(copying.is_empty):
+            if not replace:
+                raise CrewlineError("This database is not empty. With --replace, it is saved and then replaced.")
+            archive.write(settings, database, former := _dated(settings.home, "before-restore"))
+            typer.echo(f"What was here is saved in {former}.")
+        files, left_out = archive.restore_files(saved, settings.home)
+        database.config = load().config  # crewline.toml may have just come back
+
+        def put_back(tx: Tx) -> str:
+            since = "\n".join(_payments_since(tx, saved.made_at))
+            turned = {one: switches.state(tx, one) for one in (None, *(row.name for row in db.projects.all(tx)))}
+            saved.database.read(lambda source: copying.replace(source, saved.database.backend, tx, database.backend))
+            for table, gap in ID_GAPS.items():
+                database.backend.set_counter(tx.connection, table, database.backend.counter(tx.connection, table) + gap)
+            switches.tighten(tx, turned)
+            restoring.take_precautions(tx, saved.made_at)
+            if since:
+                events.record(tx, projects.place(tx), "restored", "Paid since the backup", since, tell=Priority.URGENT)
+            return since
+
+        since = database.write(put_back)
+    typer.echo("".join(f"Left out: {fault}\n" for fault in left_out), nl=False)
+    typer.echo(f"The database is as it was at {saved.made_at:%F %R} UTC, and {files} missing files are back.")
+    typer.echo(f"Paid since, and no longer in it:\n{since}\n" if since else "", nl=False)
+    typer.echo("Every payment needs your approval for its open tasks, and for all that are made in the first day.")
+
+
+@database_commands.command()
+def copy(url: Annotated[str, typer.Argument(help="An empty database, such as postgresql://user@host/name")]) -> None:
+    """Move everything to another database, check the copy, and switch to it. Stop Crewline first."""
+    if url.startswith("sqlite:///") and not url.endswith(":memory:"):  # .env is read from any folder
+        url = f"sqlite:///{Path(url.removeprefix('sqlite:///')).expanduser().absolute()}"
+    with home.opened() as (settings, source), _stopped(source), closing(_other(url, source)) as target:
+
+        def fill(tx: Tx, old: Tx) -> int:
+            if not copying.is_empty(tx):
+                raise CrewlineError("That database is not empty, so nothing was copied. Make a new one.")
+            return copying.replace(old, source.backend, tx, target.backend)
+
+        def move(old: Tx) -> int:
+            rows = target.write(fill, old)
+            migrate.retire(old.connection)
+            return rows
+
+        rows = source.write(move)
+    typer.echo(f"{rows:,} rows are copied, and each table reads back the same. The old database is retired.")
+    save.save_variable(settings.home, URL, url)
+    also = " It is also set in your environment, which wins: change it there too." * (URL in os.environ)
+    typer.echo(f"{URL} in .env now names the new one.{also}")
+
+
+def _other(url: str, source: Database) -> Database:
+    try:
+        target = Database(url, source.config)
+    except migrate.Retired:
+        raise CrewlineError("That database was retired by an earlier move. Delete it, or name another.") from None
+    except CrewlineError as error:
+        raise CrewlineError(str(error).replace(f"{URL} and CREWLINE_HOME", URL).replace(URL, "the new URL")) from None
+    with target.role(home.SERVICE) as free:
+        if not free:
+            raise CrewlineError("That is the database in use, here or by another Crewline. Name a new one.")
+    return target
+
+
+@contextmanager
+def _stopped(database: Database) -> Iterator[None]:
+    with database.role(home.SERVICE) as free:
+        if not free or database.read(lambda tx: database.backend.has_other_users(tx.connection)):
+            raise CrewlineError(RUNNING)
+        yield
+
+
+@contextmanager
+def _to_restore(settings: Settings, *, replace: bool) -> Iterator[Database]:
+    if replace and not (backend := backend_for(settings.database_url)).shared:
+        with ExitStack() as held, suppress(OSError):  # opening it explains that
+            if not backend.lock(home.SERVICE, held):
+                raise CrewlineError(RUNNING)
+            if moved := backend.set_aside_if_damaged(f"damaged-{datetime.now(UTC):%Y%m%d-%H%M%S}"):
+                typer.echo(f"The database is damaged, and is now {moved}. Payments since the backup cannot be listed.")
+    with home.opened(settings) as (_, database), _stopped(database):
+        yield database
+
+
+def _dated(folder: Path, name: str) -> Path:
+    return folder / f"{name}-{datetime.now(UTC):%Y%m%d-%H%M%S}.zip"
+
+
+def _payments_since(tx: Tx, moment: datetime) -> Iterator[str]:
+    c = db.payments.c
+    for payment in db.payments.all(tx, c.started_at >= moment, c.state.in_(tiers.MAY_HAVE_LEFT)):
+        what, task = approvals.summary(db.approvals.get(tx, payment.approval_id)), db.tasks.get(tx, payment.task_id)
+        yield f"{what}, for {task.name} ({payment.state}, id {payment.key})"

@@ -1,0 +1,41 @@
+"""Agents A and B, whom the bridge, the inbox and chat.log speak for."""
+
+from datetime import datetime, timedelta
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.outside import incoming, presence
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.team import roster
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent
+from orchestrator.store.states import Via
+from orchestrator.store.tx import Tx
+
+TWINS_WITHIN = timedelta(minutes=1)
+LOOK_BACK = 10_000  # messages
+
+
+def pair(tx: Tx) -> tuple[Agent, Agent]:
+    """Those that the settings name, and else the first two. Appointing a lead does not change them."""
+    config = tx.config.bridge
+    for name in filter(None, (config.a, config.b)):
+        if roster.find(tx, config.project, name) is None:
+            presence.register(tx, Caller(config.project, name, Via.BRIDGE))
+    order = {name: at for at, name in enumerate(tx.config.agents)}
+    team = sorted(roster.team(tx, config.project), key=lambda agent: (order.get(agent.name, len(order)), agent.id))
+    others = (agent for agent in team if agent.name not in (config.a, config.b))
+    a, b = (roster.find(tx, config.project, name) if name else next(others, None) for name in (config.a, config.b))
+    if a is None or b is None or a == b:
+        raise CrewlineError("This needs two different agents, A and B. Add one, or set bridge.a and bridge.b.")
+    return a, b
+
+
+def hear_once(tx: Tx, caller: Caller, said: incoming.Speech, written: datetime) -> None:
+    """The scripts that drop a message in the inbox also append it to chat.log. That is one message, not two."""
+    c, newest, words = db.messages.c, db.messages.last(tx), said.text.split()
+    recent = (c.id > (newest.id if newest else 0) - LOOK_BACK, c.created_at > min(written, tx.now) - TWINS_WITHIN)
+    theirs = (c.project == caller.project, c.room == events.DIRECT, c.sender == caller.name, c.via != caller.via)
+    alike = c.text.contains(max(words, key=len, default="")[:100], autoescape=True)
+    if not any(one.text.split() == words for one in db.messages.all(tx, *recent, *theirs, alike)):
+        incoming.hear(tx, caller, said)

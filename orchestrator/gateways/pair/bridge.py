@@ -1,0 +1,118 @@
+"""The bridge's two queues, as views of the message log.
+
+A message gets its stamp when the bridge first sees it. Stamps are milliseconds that always rise; `id` is the stamp and
+`ts` is exactly a thousandth of it, so a client can use either as its cursor.
+"""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from orchestrator.gateways.operations.base import look_in
+from orchestrator.gateways.pair.agents import pair
+from orchestrator.ledger.journal import events, mail
+from orchestrator.ledger.outside import incoming
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.team import authority, preferences, tokens
+from orchestrator.ledger.upkeep import health
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.mapping.records import Condition
+from orchestrator.store.schema import Agent, Message
+from orchestrator.store.states import AgentKind, Via
+from orchestrator.store.tx import Tx
+
+A, B = 0, 1
+PAGE = 1000
+AN_ID_FROM = 10**11  # as seconds that is the year 5138, and as milliseconds 1973
+CLOCK_SKEW = timedelta(seconds=5)
+ROUNDING = Decimal("0.01")  # of a millisecond, which a float may have lost on its way through a client
+
+
+def send(tx: Tx, side: int, text: str, label: str) -> dict[str, Any]:
+    agents = pair(tx)
+    said = incoming.Speech(text, agents[1 - side].name, label=one_line(label, 100) or "unknown")
+    heard = incoming.hear(tx, Caller(agents[side].project, agents[side].name, Via.BRIDGE), said)
+    _stamp_mail(tx, agents)
+    answer = {"ok": True, "id": _stamp(tx, db.messages.get(tx, heard.message.id))}
+    return answer | ({"warning": " ".join(heard.problems)} if heard.problems else {})
+
+
+def read(tx: Tx, side: int, after: str) -> dict[str, Any]:
+    agents = pair(tx)
+    reader, c = agents[side], db.messages.c
+    look_in(tx, Caller(reader.project, reader.name, Via.BRIDGE))
+    _stamp_mail(tx, agents)
+    cursor, given, warning = _milliseconds(after), _number(tx, f"given:{reader.name}"), None
+    if cursor > max(_stamp_at(tx.now + CLOCK_SKEW), _number(tx, "stamp")):  # it would hear nothing until then
+        cursor = given
+        warning = (
+            f"{reader.name} polls the bridge with a cursor in the future, so it gets each new message only once. "
+            "Its cursor must be the ts of the last message that it read."
+        )
+    health.report(tx, f"bridge:{reader.name}", warning)
+    new = (c.stamp > max(cursor, _number(tx, "cleared")), c.project == reader.project, ~c.internal)
+    addressed = mail.reaching(reader)
+    found = db.messages.all(tx, *new, addressed, *_only(tx, agents, side), order=(c.stamp,), limit=PAGE + 1)
+    records = [
+        {"id": one.stamp, "ts": (one.stamp or 0) / 1000, "from": one.label or one.sender, "text": one.text}
+        for one in found[:PAGE]
+    ]
+    if records and (newest := found[len(records) - 1].stamp or 0) > given:
+        preferences.put(tx, f"bridge:given:{reader.name}", str(newest))
+    answer = {"messages": records, "count": len(records)} | ({"more": True} if len(found) > PAGE else {})
+    return answer | ({"warning": warning} if warning else {})
+
+
+def clear(tx: Tx) -> dict[str, Any]:
+    _stamp_mail(tx, pair(tx))
+    preferences.put(tx, "bridge:cleared", str(_number(tx, "stamp")))
+    return {"ok": True, "cleared": True}
+
+
+def _only(tx: Tx, agents: tuple[Agent, Agent], side: int) -> list[Condition]:
+    """If Crewline runs the agent, or it has a token of its own, the shared token reads only the other side's words."""
+    if agents[side].kind is AgentKind.EXTERNAL and not tokens.has_token(tx, agents[side]):
+        return []
+    c = db.messages.c
+    from_other = (c.sender == agents[1 - side].name) & ((c.room == events.DIRECT) | c.task_id.is_not(None))
+    return [from_other | ((c.sender == authority.CREWLINE) & (c.room == events.DIRECT)), ~c.private]
+
+
+def _stamp_mail(tx: Tx, agents: tuple[Agent, Agent]) -> None:
+    newest, scanned = db.messages.last(tx), _number(tx, "scanned")
+    if newest is None or newest.id == scanned:
+        return
+    for side, agent in enumerate(agents):
+        cursor = scanned
+        while found := mail.after(tx, agent, cursor, *_only(tx, agents, side)):
+            cursor = found[-1].id
+            for message in found:
+                _stamp(tx, message)
+    preferences.put(tx, "bridge:scanned", str(newest.id))
+
+
+def _stamp(tx: Tx, message: Message) -> int:
+    if message.stamp is not None:
+        return message.stamp
+    stamp = max(_stamp_at(tx.now) + 1, _number(tx, "stamp") + 1)
+    preferences.put(tx, "bridge:stamp", str(stamp))
+    db.messages.update(tx, message, stamp=stamp)
+    return stamp
+
+
+def _stamp_at(moment: datetime) -> int:
+    return int(moment.timestamp() * 1000)
+
+
+def _number(tx: Tx, name: str) -> int:
+    return int(preferences.get(tx, f"bridge:{name}") or 0)
+
+
+def _milliseconds(after: str) -> int:
+    with suppress(ArithmeticError, ValueError):
+        if (number := Decimal(after[:40])).is_finite() and number > 0:
+            number = min(number, Decimal(2**62))
+            return int((number if number >= AN_ID_FROM else number * 1000) + ROUNDING)
+    return 0

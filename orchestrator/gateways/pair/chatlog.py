@@ -1,0 +1,188 @@
+"""COLLAB_LOG: Crewline appends the team's traffic, and takes in what others append.
+
+Every entry, ours or another's, leaves a receipt. So a file that was truncated, rotated or rewritten can simply be read
+again from its start.
+"""
+
+import asyncio
+import time
+from dataclasses import asdict, dataclass, field, replace
+from datetime import timedelta
+from pathlib import Path
+
+from orchestrator.gateways import dropped_files
+from orchestrator.gateways.pair import agents, log_format, logfile, logview
+from orchestrator.gateways.pair.log_format import Entry
+from orchestrator.gateways.pair.logfile import Chunk, Position
+from orchestrator.ledger.journal import events, receipts
+from orchestrator.ledger.outside import incoming
+from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.team import authority, preferences, roster
+from orchestrator.protocol import tags
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import lower
+from orchestrator.protocol.text import clip, one_line
+from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
+from orchestrator.store.states import Via
+from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
+
+SCAN_SECONDS = 0.25
+UNFINISHED_LINE_SECONDS = 5  # how long a last line with no newline is given to get one
+BATCH = 100  # entries in one transaction
+LONGEST_BACKLOG = timedelta(days=30)  # an entry that claims to be older has a wrong clock
+SOURCE = "chatlog"
+THE_OWNER = ("owner", "user", "human")
+
+
+@dataclass(frozen=True)
+class State:
+    position: Position
+    cursor: logview.Cursor
+    history_until: str = ""  # entries from before this time were there before Crewline
+    rereading: bool = False  # the position was lost, so history may come by again
+    speakers: list[str] = field(default_factory=list)  # of the last entry, if it was another's and may go on
+    pending: str = ""  # recorded as ours, and perhaps not yet in the file
+    pending_after: int = 0
+
+
+async def run(settings: Settings, store: Store) -> None:
+    await dropped_files.keep_up(store, "chat.log", SCAN_SECONDS, _Follower(settings, store).step)
+
+
+class _Follower:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings, self._store, self._path = settings, store, Path(settings.env["COLLAB_LOG"])
+        self._project, self._watch = settings.config.bridge.project, store.watch(db.messages, db.events)
+        self._names = {lower(name): name for key in "AB" if (name := settings.env.get(f"AGENT_{key}_NAME"))}
+        self._state: State | None = None
+        self._seen: tuple[Chunk | None, float] = None, 0  # the last chunk, and since when it has been the same
+
+    async def step(self) -> None:
+        if self._state is None:
+            tail = await asyncio.to_thread(logfile.tail, self._path)
+            self._state = await self._store.write(_open, str(self._path), tail)
+        if await self._take_in(self._state):
+            await self._give_out(self._state)
+
+    async def _take_in(self, state: State) -> bool:
+        """False while another writer is in the middle of a line."""
+        chunk = await asyncio.to_thread(logfile.unread, self._path, state.position)
+        self._state = state = replace(
+            state, rereading=bool(chunk.data) and (state.rereading or chunk.start != state.position.offset)
+        )
+        if not chunk.data:
+            return True
+        if chunk != self._seen[0]:
+            self._seen = chunk, time.monotonic()
+        entries, quiet = log_format.split(chunk.data, chunk.encoding), time.monotonic() - self._seen[1]
+        ended, full = chunk.data.rstrip(b"\0").endswith((b"\n", b"\r")), len(chunk.data) == logfile.CHUNK
+        if (full and len(entries) > 1) or quiet < (SCAN_SECONDS / 2 if ended or full else UNFINISHED_LINE_SECONDS):
+            entries.pop()  # more lines of it may follow
+        for at in range(0, len(entries), BATCH):
+            batch = entries[at : at + BATCH]
+            state = replace(state, position=chunk.position(batch[-1][0]))
+            self._state = state = await self._store.write(self._take, state, [entry for _, entry in batch])
+        return ended or quiet >= UNFINISHED_LINE_SECONDS
+
+    def _take(self, tx: Tx, state: State, entries: list[Entry]) -> State:
+        for entry in entries:
+            if entry.at is None:
+                said = replace(entry, text=self._settings.redact(entry.text))
+                if state.speakers and entry.text:
+                    _hear(tx, replace(said, sender=state.speakers[0], receiver=state.speakers[1]))
+                continue
+            old = state.rereading and str(entry.at) < state.history_until
+            theirs = not old and receipts.find(tx, SOURCE, _our_key(entry)) is None
+            if new := theirs and receipts.is_new(tx, SOURCE, key_of(entry)):
+                _hear(tx, replace(entry, text=self._settings.redact(entry.text)))
+            state = replace(state, speakers=[entry.sender, entry.receiver] if new else [])
+        return _save(tx, str(self._path), state)
+
+    async def _give_out(self, state: State) -> None:
+        after = state.pending_after if state.pending else None
+        if not state.pending and self._watch.take():
+            entries, cursor = await self._store.read(logview.after, self._project, state.cursor, echo=False)
+            if cursor != state.cursor:
+                self._watch.ring()  # there may be another page
+            shown = (logview.spelt(replace(one, text=self._settings.redact(one.text)), self._names) for one in entries)
+            self._state = state = replace(state, cursor=cursor, pending="".join(map(log_format.written, shown)))
+            if state.pending:
+                state = replace(state, pending_after=await asyncio.to_thread(logfile.size, self._path))
+        if state.pending:
+            self._state = await self._store.write(_record_as_ours, str(self._path), state)
+            await asyncio.to_thread(logfile.append, self._path, state.pending, after)
+            self._state = await self._store.write(_save, str(self._path), replace(state, pending=""))
+
+
+def key_of(entry: Entry) -> str:
+    return dropped_files.digest(entry.at, entry.sender, entry.receiver, entry.text)
+
+
+def _our_key(entry: Entry) -> str:
+    """By its first line, since another writer's stray lines may come to stand under it."""
+    return "ours:" + key_of(replace(entry, text=entry.text.strip().partition("\n")[0].strip()))
+
+
+def _open(tx: Tx, path: str, tail: Chunk) -> State:
+    """What a file holds when Crewline first sees it is history, and none of it runs."""
+    if saved := preferences.recall(tx, f"{SOURCE}:{path}", None):
+        return State(**saved | {"position": Position(**saved["position"]), "cursor": logview.Cursor(**saved["cursor"])})
+    entries = [entry for _, entry in log_format.split(tail.data, tail.encoding) if entry.at]
+    until = min(max((str(entry.at) for entry in entries[-BATCH:]), default=""), str(logview.local(tx.now)))
+    for entry in entries:
+        if str(entry.at) >= until:
+            receipts.is_new(tx, SOURCE, key_of(entry))
+    c = db.tasks.c  # an outside agent may know of its open tasks only through this file
+    oldest = db.tasks.first(tx, c.project == tx.config.bridge.project, c.closed_at.is_(None))
+    first = oldest and db.messages.first(
+        tx, db.messages.c.project == oldest.project, db.messages.c.room == events.task_room(oldest.id)
+    )
+    cursor = replace(logview.end(tx), message=first.id - 1) if first else logview.end(tx)
+    return _save(tx, path, State(tail.position(len(tail.data)), cursor, until))
+
+
+def _save(tx: Tx, path: str, state: State) -> State:
+    preferences.keep(tx, f"{SOURCE}:{path}", asdict(state))
+    return state
+
+
+def _record_as_ours(tx: Tx, path: str, state: State) -> State:
+    for _, entry in log_format.split(state.pending.encode(errors="replace")):
+        receipts.is_new(tx, SOURCE, _our_key(entry))
+    return _save(tx, path, state)
+
+
+def _hear(tx: Tx, entry: Entry) -> None:
+    """An entry that cannot act, such as one in the owner's name, is kept as history."""
+    project = tx.config.bridge.project
+    try:
+        with tx.savepoint():
+            if not entry.receiver or lower(entry.sender) in THE_OWNER:
+                raise CrewlineError("Anyone can write that name.")
+            to = None if entry.receiver.upper() in (log_format.TEAM, "ALL") else _agent(tx, entry.receiver)
+            now = logview.local(tx.now)
+            age = max(now - (entry.at or now), timedelta())
+            written = tx.now - min(age, LONGEST_BACKLOG)
+            caller = Caller(project, _agent(tx, entry.sender), Via.LOG)
+            agents.hear_once(tx, caller, incoming.Speech(entry.text, to), written)
+    except CrewlineError:
+        keep(tx, project, entry, Via.LOG)
+        for tag in tags.parse(entry.text).tags[: incoming.MAX_TAGS]:
+            if tag.kind is tags.Kind.AUTHORIZED:
+                incoming.report_authorization(tx, project, one_line(entry.sender, 40), tag)
+
+
+def keep(tx: Tx, project: str, entry: Entry, via: Via) -> None:
+    sender, to = (lower(one_line(name, 64)) for name in (entry.sender, entry.receiver))
+    text, everyone = clip(entry.text, logfile.CHUNK), to in ("", log_format.TEAM.lower())
+    events.say(tx, project, events.IMPORTED, sender, text, None if everyone else to, via=via, internal=True)
+
+
+def _agent(tx: Tx, written: str) -> str:
+    if roster.find(tx, tx.config.bridge.project, name := lower(written)):
+        return name
+    if name in ("a", "b"):
+        return agents.pair(tx)["ab".index(name)].name
+    return authority.OWNER if name in THE_OWNER else name

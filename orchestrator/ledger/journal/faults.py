@@ -1,0 +1,29 @@
+"""Keeps one bad row from stopping everything else."""
+
+import logging
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.team import projects
+from orchestrator.store.backends import is_outage
+from orchestrator.store.states import Priority
+from orchestrator.store.tx import Tx
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+def contained(tx: Tx, what: str, operation: Callable[[], T]) -> T | Literal[False]:
+    """Run an operation. If Crewline's own code fails in it, undo it, tell the owner once and return False."""
+    try:
+        with tx.savepoint():
+            return operation()
+    except Exception as error:
+        if is_outage(error):
+            raise
+        log.exception("%s failed.", what)
+        headline, detail = f"⚠️ {what} failed", f"{type(error).__name__}. Other work goes on; the log has the details."
+        events.record(tx, projects.place(tx), "error", headline, detail, tell=Priority.URGENT, once=f"error:{what}")
+        return False

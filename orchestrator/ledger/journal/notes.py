@@ -1,0 +1,101 @@
+"""What a team remembers: each agent's notes, the shared decision log, and its past tasks and messages."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, or_
+
+from orchestrator.ledger.journal import events
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.mapping.records import Condition
+from orchestrator.store.schema import Note, Place, Run
+from orchestrator.store.tx import Tx
+
+MAX_NOTE = 500
+MAX_NOTES = 50  # for each agent; they all go into every one of its runs
+RECENT_DECISIONS = 20
+MAX_WORDS = 8
+MAX_HITS = 10  # of tasks, of messages and of decisions
+
+
+@dataclass(frozen=True)
+class Hit:
+    at: datetime
+    source: str
+    excerpt: str
+
+
+def remember(tx: Tx, run: Run, text: str, *, decision: bool) -> Note:
+    if not 0 < len(text := text.strip()) <= MAX_NOTE:
+        raise CrewlineError(f"A note has 1 to {MAX_NOTE} characters. Keep longer material in a file.")
+    if not decision and len(notes_of(tx, run.project, run.agent)) >= MAX_NOTES:
+        raise CrewlineError(f"You have {MAX_NOTES} notes. Forget one first.")
+    events.record(tx, run, "note", f"{run.agent} {'logs a decision' if decision else 'makes a note'}", text)
+    return db.notes.add(tx, Note(project=run.project, agent=run.agent, text=text, is_decision=decision))
+
+
+def line(note: Note) -> str:
+    return f"{note.id}. {note.agent}{', decision' if note.is_decision else ''}: {one_line(note.text, MAX_NOTE)}"
+
+
+def notes_of(tx: Tx, project: str, agent: str) -> list[Note]:
+    return db.notes.all(tx, db.notes.c.project == project, db.notes.c.agent == agent, ~db.notes.c.is_decision)
+
+
+def recent_decisions(tx: Tx, project: str) -> list[Note]:
+    return db.notes.latest(tx, RECENT_DECISIONS, db.notes.c.project == project, db.notes.c.is_decision)
+
+
+def everything(tx: Tx, project: str) -> list[Note]:
+    return db.notes.all(tx, db.notes.c.project == project)
+
+
+def forget(tx: Tx, about: Place | Run, number: str) -> Note:
+    """The owner can delete any entry. An agent can delete its own notes, but not from the decision log."""
+    allowed = notes_of(tx, about.project, about.agent) if isinstance(about, Run) else everything(tx, about.project)
+    note = next((note for note in allowed if str(note.id) == number.strip()), None)
+    if note is None:
+        raise CrewlineError(f'There is no note "{one_line(number, 20)}" to delete. Give a number from the list.')
+    db.notes.delete(tx, db.notes.c.id == note.id)
+    return note
+
+
+def search(tx: Tx, run: Run, query: str) -> list[Hit]:
+    """The newest entries that hold every word. Of conversations, only the run's own: another may be private."""
+    project, words = run.project, query.split()
+    if not 0 < len(words) <= MAX_WORDS:
+        raise CrewlineError(f"Search for 1 to {MAX_WORDS} words.")
+
+    def hold(*columns: ColumnElement[str]) -> list[Condition]:
+        return [or_(*(column.icontains(word, autoescape=True) for column in columns)) for word in words]
+
+    t, m, n = db.tasks.c, db.messages.c, db.notes.c
+    hits = [
+        Hit(
+            task.created_at,
+            f"task {task.name} ({task.state})",
+            f"{one_line(task.text, 150)} -> {_around(task.result or '', words)}",
+        )
+        for task in db.tasks.latest(tx, MAX_HITS, t.project == project, *hold(t.name, t.text, t.result))
+    ]
+    readable = or_(
+        m.room.startswith("task:"),
+        m.room == events.IMPORTED,
+        m.room == ("" if run.message_id else events.chat_room(run.place_id)),
+    )
+    hits += [
+        Hit(message.created_at, f"message from {message.sender}", _around(message.text, words))
+        for message in db.messages.latest(tx, MAX_HITS, m.project == project, readable, *hold(m.text))
+    ]
+    hits += [
+        Hit(note.created_at, f"decision by {note.agent}", one_line(note.text, MAX_NOTE))
+        for note in db.notes.latest(tx, MAX_HITS, n.project == project, n.is_decision, *hold(n.text))
+    ]
+    return hits
+
+
+def _around(text: str, words: list[str]) -> str:
+    start = max(text.lower().find(words[0].lower()) - 150, 0)
+    return ("…" if start else "") + one_line(text[start : start + 1000], 500)

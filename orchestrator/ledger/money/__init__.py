@@ -1,0 +1,1 @@
+"""The spending gate, payments and model budgets."""

@@ -1,0 +1,250 @@
+"""The gate in front of every spend and every action that needs a yes.
+
+`spend` and `permit` can be called again and again for the same request of a run. Each call moves it as far as it
+can go, so a run that was killed or put to sleep simply repeats the tool call where it stopped.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from orchestrator.ledger.money import grants, payments, tiers
+from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.runs.runs import Claim
+from orchestrator.ledger.team import authority, projects, roster, tokens
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import MAX_ACTION
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Approval, Payment, Run
+from orchestrator.store.states import (
+    AgentKind,
+    ApprovalKind,
+    ApprovalState,
+    Payer,
+    PaymentState,
+    Presence,
+    RunKind,
+    Wait,
+)
+from orchestrator.store.tx import Tx
+
+MAX_PURPOSE = 1000
+ALLOW_FOR_TASK = "Allow for this task"
+NO_COMMAND = "no payment command"  # the `subject` of a spend that was asked for when nothing would pay it
+YES = "APPROVED: "  # starts what a payer is told
+ORDER = "order"  # the `call` of a task that orders spending in words
+
+
+@dataclass(frozen=True)
+class Spend:
+    amount: int | None  # cents; None when words leave it unclear
+    payee: str
+    purpose: str
+    payer: Payer = Payer.CREWLINE
+    action: str = ""  # the exact tool call, for a spending tool
+    always_ask: bool = False
+
+
+@dataclass(frozen=True)
+class Action:
+    title: str  # Crewline's own words
+    exactly: str
+    family: str = ""  # if set, the owner may allow all actions of this family for the rest of the task
+
+
+@dataclass(frozen=True)
+class Go:
+    """Run it now, once. A payment is already recorded as started, and its outcome goes to `payments.finish`."""
+
+    payment: Payment | None = None
+
+
+@dataclass(frozen=True)
+class Told:
+    """The request is over, and this is what to tell the agent."""
+
+    text: str
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The run now waits, and its claim is over."""
+
+
+INTERRUPTED = Told(
+    "Crewline stopped while this ran, so its outcome is unknown. Check before repeating it.", failed=True
+)
+
+
+def spend(tx: Tx, claim: Claim, call: str, wanted: Spend) -> Go | Told | Waiting:
+    run = runs.proceed(tx, claim)
+    if run.kind is not RunKind.TASK:
+        raise CrewlineError("Every spend belongs to a task. Delegate one first, to yourself if you like.")
+    asked = _asked_before(tx, run, call, lambda approval: _asks_for(tx, approval, wanted))
+    verdict = redeem(tx, run, asked or request(tx, run, call, wanted))
+    if isinstance(verdict, Go) and verdict.payment:
+        runs.sign_of_life(tx, run, verdict.payment.deadline)
+    return verdict
+
+
+def permit(tx: Tx, claim: Claim, call: str, wanted: Action, *, repeatable: bool = False) -> Go | Told | Waiting:
+    """Ask an owner for a yes to exactly this action."""
+    run = runs.proceed(tx, claim)
+    asked = _asked_before(tx, run, call, lambda approval: approval.action == wanted.exactly)
+    approval = asked or _request_action(tx, run, call, wanted)
+    if approval.state is ApprovalState.USED:
+        return Go() if repeatable else INTERRUPTED
+    if stop := _short_of_yes(tx, run, approval):
+        return stop
+    approvals.use(tx, approval)
+    return Go()
+
+
+def request(tx: Tx, run: Run, call: str, wanted: Spend, asker: str | None = None) -> Approval:
+    """Record a new request, and take it to whoever must decide. Below tier 3 its amount is reserved at once."""
+    if call != ORDER:
+        projects.require_writable(tx, run.project, "nothing is paid")
+    _check_size("payee", wanted.payee, approvals.MAX_PAYEE)
+    _check_size("purpose", wanted.purpose, MAX_PURPOSE)
+    _check_size("tool call", wanted.action, MAX_ACTION)
+    if unused := _left_by_earlier_attempt(tx, run, wanted):
+        return db.approvals.update(tx, unused, run_id=run.id, call=call)
+    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.SPEND, call=call, **_terms(tx, wanted)))
+    ruling = tiers.rule(tx, approval)
+    if wanted.always_ask and ruling.tier < 3:
+        ruling = tiers.Ruling(3, "This tool always needs your approval.")
+    approval = db.approvals.update(tx, approval, tier=ruling.tier, why=ruling.why, asker=asker or run.agent)
+    if covered := (not wanted.always_ask and _from_allowance(tx, run, approval)) or grants.apply(tx, approval):
+        return covered
+    if ruling.tier == 3:
+        return approvals.ask_owner(tx, approval)
+    payments.reserve(tx, approval, attended=False)
+    if ruling.tier == 1:
+        return approvals.close(tx, approval, ApprovalState.APPROVED, approval.asker)
+    if peer := _peer(tx, run, approval):
+        return approvals.ask_peer(tx, approval, peer)
+    return approvals.ask_owner(tx, approval, f"{ruling.why} There is no other agent to ask.")
+
+
+def redeem(tx: Tx, run: Run, approval: Approval) -> Go | Told | Waiting:
+    """Move a spend request on from wherever it stands."""
+    payment = payments.of(tx, approval)
+    if approval.state is ApprovalState.USED and payment:
+        return _after_start(tx, run, approval, payment)
+    # A refusal, a duplicate or a lower limit may have come between an agent's yes and its use.
+    by_agent = approval.state is ApprovalState.APPROVED and payment and not payment.attended
+    if by_agent and not approvals.has_lapsed(tx, approval) and (ruling := tiers.rule(tx, approval)).tier == 3:
+        approval = approvals.ask_owner(tx, db.approvals.update(tx, approval, tier=3), ruling.why)
+    if stop := _short_of_yes(tx, run, approval):
+        return stop
+    assert payment is not None
+    projects.require_writable(tx, run.project, "nothing is paid")
+    ran = " ".join(tx.config.money.command or ()) if approval.payer is Payer.CREWLINE else approval.action
+    payment = payments.start(tx, approval, payment, ran)
+    return Go(payment) if ran else _after_start(tx, run, approval, payment)
+
+
+def _terms(tx: Tx, wanted: Spend) -> dict[str, Any]:
+    """All that a yes is a yes to, by column."""
+    unpaid = wanted.payer is Payer.CREWLINE and not tx.config.money.command
+    terms = {"amount": wanted.amount, "payee": wanted.payee, "text": wanted.purpose, "action": wanted.action}
+    return terms | {"payer": wanted.payer, "subject": NO_COMMAND if unpaid else ""}
+
+
+def _asks_for(tx: Tx, approval: Approval, wanted: Spend) -> bool:
+    return _terms(tx, wanted).items() <= vars(approval).items() and (approval.tier == 3 or not wanted.always_ask)
+
+
+def _asked_before(tx: Tx, run: Run, call: str, same: Callable[[Approval], bool]) -> Approval | None:
+    """This call's request, unless new settings have made the call mean something that its card did not show."""
+    approval = approvals.of_call(tx, run, call)
+    if approval is None or not approvals.is_unused(approval) or same(approval):
+        return approval
+    approval = db.approvals.update(tx, approval, call=None)
+    approvals.close(tx, approval, ApprovalState.VOID, authority.CREWLINE, "The settings changed, so it is asked anew.")
+    return None
+
+
+def _request_action(tx: Tx, run: Run, call: str, wanted: Action) -> Approval:
+    _check_size("tool call", wanted.exactly, MAX_ACTION)
+    choices = [ALLOW_FOR_TASK] if wanted.family and run.task_id else None
+    details = {"call": call, "action": wanted.exactly, "subject": wanted.family, "choices": choices}
+    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.ACTION, wanted.title, **details))
+    if choices and (earlier := _allowed_for_task(tx, run, wanted.family)):
+        approval = db.approvals.update(tx, approval, why=f"Allowed for this task ({earlier.key}).")
+        return approvals.close(tx, approval, ApprovalState.APPROVED, earlier.decided_by or authority.OWNER)
+    return approvals.ask_owner(tx, approval)
+
+
+def _allowed_for_task(tx: Tx, run: Run, family: str) -> Approval | None:
+    """It expires like any yes, and ends when another agent gets the task, even if the task comes back."""
+    c, r = db.approvals.c, db.runs.c
+    other = db.runs.last(tx, r.task_id == run.task_id, r.kind == RunKind.TASK, r.agent != run.agent)
+    same = (c.root_id == run.root_id, c.task_id == run.task_id, c.asker == run.agent, c.subject == family)
+    allowed = (c.kind == ApprovalKind.ACTION, c.state == ApprovalState.USED, c.answer == ALLOW_FOR_TASK)
+    return db.approvals.last(tx, *same, *allowed, c.expires_at > tx.now, c.run_id > (other.id if other else 0))
+
+
+def _short_of_yes(tx: Tx, run: Run, approval: Approval) -> Told | Waiting | None:
+    if approvals.has_lapsed(tx, approval):
+        approval = approvals.close(tx, approval, ApprovalState.EXPIRED, authority.CREWLINE)
+    if approval.state is ApprovalState.PENDING:
+        runs.wait(tx, run, Wait.APPROVAL, approval)
+        return Waiting()
+    return None if approval.state is ApprovalState.APPROVED else Told(approvals.refusal_text(approval), failed=True)
+
+
+def _after_start(tx: Tx, run: Run, approval: Approval, payment: Payment) -> Told | Waiting:
+    if payment.state in (PaymentState.STARTED, PaymentState.UNKNOWN):
+        payments.finish(tx, payment.id, PaymentState.UNKNOWN, payments.CUT_OFF)
+        runs.wait(tx, run, Wait.APPROVAL, payments.outcome_question(tx, payment))
+        return Waiting()
+    if payment.state is not PaymentState.RECORDED:
+        return Told(payments.report(tx, payment, payment.output), failed=payment.state is PaymentState.FAILED)
+    what = approvals.summary(approval)
+    if approval.payer is Payer.CREWLINE:
+        return Told(f"{what}: approved, not paid. The owner has set no payment command, so no money has moved.")
+    return Told(f"{YES}{what}, by {approval.decided_by}. You are the payer: Crewline records it and pays nothing.")
+
+
+def _peer(tx: Tx, run: Run, approval: Approval) -> str | None:
+    """A model before a command agent, which might carry out a proposal instead of judging it. An outside
+    agent comes last, and only if it has a token to show that the verdict is its own."""
+    others = [agent for agent in roster.stand_ins(tx, run.project, run.agent) if agent.name != approval.asker]
+    ranked = [agent for kind in (AgentKind.MODEL, AgentKind.COMMAND) for agent in others if agent.kind is kind]
+    outside = (agent for agent in others if agent.presence is not Presence.OFFLINE and tokens.has_token(tx, agent))
+    return next((agent.name for agent in chain(ranked, outside)), None)
+
+
+def _left_by_earlier_attempt(tx: Tx, run: Run, wanted: Spend) -> Approval | None:
+    """A retry keeps an unused yes to the very same request, so that nobody is asked twice."""
+    c = db.approvals.c
+    unused = (c.state == ApprovalState.APPROVED, c.kind == ApprovalKind.SPEND, c.task_id == run.task_id)
+    left = db.approvals.all(tx, *unused, c.run_id != run.id, c.expires_at > tx.now)
+    return next((approval for approval in left if _asks_for(tx, approval, wanted)), None)
+
+
+def _from_allowance(tx: Tx, run: Run, approval: Approval) -> Approval | None:
+    """Take the amount out of what was approved when the task was delivered, so that it counts only once."""
+    order = approvals.of_call(tx, run, ORDER)
+    allowance = payments.of(tx, order) if order and order.state is ApprovalState.USED else None
+    if not (order and allowance and approval.amount and approval.amount <= allowance.amount):
+        return None
+    # The allowance answers only the objections that the owner had seen. It named no payee.
+    seen = [no for no in tiers.refusals(tx, order) if allowance.attended and tiers.overrules(order, no)]
+    refused = any(no not in seen for no in tiers.refusals(tx, approval))
+    expired = order.expires_at is not None and order.expires_at <= tx.now
+    repeated = approval.payee and approval.amount != order.amount and tiers.duplicate(tx, approval)
+    if refused or expired or repeated:
+        return None
+    db.payments.update(tx, allowance, amount=allowance.amount - approval.amount)
+    payments.reserve(tx, approval, attended=allowance.attended)
+    approval = db.approvals.update(tx, approval, tier=order.tier, why=f"Within the allowance {order.key}.")
+    return approvals.close(tx, approval, ApprovalState.APPROVED, order.decided_by or authority.CREWLINE)
+
+
+def _check_size(what: str, text: str, limit: int) -> None:
+    if len(text) > limit:
+        raise CrewlineError(f"The {what} has {len(text):,} characters, and an approval card can show {limit:,}.")

@@ -1,0 +1,62 @@
+"""A yes given in advance: one use, for one amount and action, under one task, until it expires."""
+
+import re
+from collections.abc import Iterable
+
+from orchestrator.ledger.money import payments, tiers
+from orchestrator.ledger.runs import approvals, runs
+from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.tags import Authorization
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Approval, Task
+from orchestrator.store.states import ApprovalKind, ApprovalState
+from orchestrator.store.tx import Tx
+
+# Any spend is one of these, so they need not appear in its purpose.
+PLAIN_VERBS = frozenset({"buy", "pay", "spend", "purchase", "order"})
+
+
+def _words(texts: Iterable[str]) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(texts).casefold()))
+
+
+def covers(cents: int | None, action: Iterable[str], request: Approval) -> bool:
+    """The amount is the same, and the request names whatever the tag names."""
+    named = _words(action) - PLAIN_VERBS
+    return request.amount == cents and named <= _words((request.payee, request.text, request.action))
+
+
+def add(tx: Tx, task: Task, tag: Authorization, by: str) -> Approval:
+    action = " ".join(tag.action)
+    grant = Approval(
+        key="",
+        kind=ApprovalKind.GRANT,
+        project=task.project,
+        place_id=task.place_id,
+        task_id=task.id,
+        root_id=task.root,
+        asker=by,
+        text=f"one payment of {dollars(tag.cents)}" + (f" to {action}" if action else ""),
+        action=action,
+        amount=tag.cents,
+    )
+    return approvals.close(tx, approvals.add(tx, grant), ApprovalState.APPROVED, by)
+
+
+def unused(tx: Tx, task_ids: Iterable[int]) -> list[Approval]:
+    c = db.approvals.c
+    standing = (c.state == ApprovalState.APPROVED, c.kind == ApprovalKind.GRANT, c.expires_at > tx.now)
+    return db.approvals.all(tx, *standing, c.task_id.in_(list(task_ids)))
+
+
+def apply(tx: Tx, request: Approval) -> Approval | None:
+    """Approve a new request by a grant on its task or on one above it. A possible duplicate is always shown."""
+    standing = unused(tx, runs.lineage(tx, request.task_id))
+    fitting = (grant for grant in standing if covers(grant.amount, [grant.action], request))
+    grant = next((one for one in fitting if all(tiers.overrules(one, no) for no in tiers.refusals(tx, request))), None)
+    if grant is None or tiers.duplicate(tx, request) or tiers.restored(tx, request):
+        return None
+    approvals.use(tx, grant)
+    payments.reserve(tx, request, attended=True)
+    request = db.approvals.update(tx, request, why=f"Granted in advance ({grant.key}).")
+    return approvals.close(tx, request, ApprovalState.APPROVED, grant.asker)

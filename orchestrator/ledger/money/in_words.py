@@ -1,0 +1,93 @@
+"""Spending that is asked for in words: a PROPOSE line, or a task for an agent whose actions Crewline cannot see.
+
+Reading prose is a best-effort net. The guarantee is the typed gate, which these requests then pass like any other.
+"""
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.money import gate
+from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.team import authority, roster
+from orchestrator.protocol.amounts import read_amount, read_order
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import clip
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent, Approval, Message, Run, Task
+from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, News, Payer, Wait
+from orchestrator.store.tx import Tx
+
+
+def propose(tx: Tx, run: Run, call: str, text: str) -> None:
+    reading = read_amount(text)
+    if reading is None:
+        raise CrewlineError("PROPOSE needs an amount in dollars, as in: PROPOSE: buy $35 of X")
+    wanted = gate.Spend(reading.cents, "", clip(text, gate.MAX_PURPOSE), Payer.ASKER)
+    pass_verdict(tx, run, gate.request(tx, run, call, wanted))
+
+
+def pass_verdict(tx: Tx, run: Run, approval: Approval) -> bool:
+    """Give the proposer its verdict as a message. False if the run has to wait for one."""
+    verdict = gate.redeem(tx, run, approval)
+    if isinstance(verdict, gate.Told):
+        runs.tell(tx, run, verdict.text)
+    return isinstance(verdict, gate.Told)
+
+
+def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> Approval | None:
+    """Hold a new attempt before delivery if its words order spending that would never come to the gate."""
+    if agent.kind is AgentKind.MODEL:
+        return None
+    orders = [(reading, text) for text in (task.text, task.handoff, run.prompt) if (reading := read_order(text))]
+    if not orders:
+        return None
+    # A handoff or a hint usually repeats the order, so the largest reading stands rather than their sum.
+    reading, text = max(orders, key=lambda order: (order[0].cents is None, order[0].cents or 0))
+    purpose = text if len(text) <= gate.MAX_PURPOSE else clip(f"{reading.quote}, in: {text}", gate.MAX_PURPOSE)
+    sender = task.handed_by or task.requester
+    asker = sender if roster.find(tx, task.project, sender) else run.agent
+    approval = gate.request(tx, run, gate.ORDER, gate.Spend(reading.cents, "", purpose, Payer.ASKER), asker)
+    if approval.state is ApprovalState.PENDING:
+        runs.wait(tx, run, Wait.APPROVAL, approval)
+    return approval
+
+
+def deliver(tx: Tx, run: Run) -> bool:
+    """At a claim, so never in a pause: use the yes to an order or a PROPOSE. False if the run may not start."""
+    order = approvals.of_call(tx, run, gate.ORDER)
+    # The agent may have been a model when the task was queued.
+    order = order or screen(tx, runs.task_of(tx, run), run, roster.named(tx, run.project, run.agent))
+    if order and order.state is not ApprovalState.USED:
+        # A yes that has lapsed is left to the sweep, which takes the task to the owner.
+        return not approvals.has_lapsed(tx, order) and pass_verdict(tx, run, order)
+    awaited = db.approvals.get(tx, run.approval_id) if run.approval_id else None
+    if awaited and awaited.kind is ApprovalKind.SPEND and approvals.by_tag(awaited):
+        return pass_verdict(tx, db.runs.update(tx, run, approval_id=None), awaited)
+    return True
+
+
+def is_a_yes(message: Message) -> bool:
+    return message.sender == authority.CREWLINE and message.text.startswith(gate.YES)
+
+
+def withdraw(tx: Tx, task: Task) -> None:
+    """An attempt is over. An outside agent that slept through it must not wake to its order and its yes."""
+    c = db.messages.c
+    readable = (c.project == task.project, c.task_id == task.id, c.recipient == task.assignee, ~c.internal)
+    if not roster.is_outside(tx, task.project, task.assignee):
+        return
+    if yeses := list(filter(is_a_yes, db.messages.all(tx, *readable, c.room == events.task_room(task.id)))):
+        db.messages.update_all(tx, c.id.in_([one.id for one in yeses]), internal=True)
+        db.messages.update_all(tx, *readable, c.type == News.TASK, internal=True)
+        news = f"That attempt at {task.name} has ended, and so has its leave to spend. If you have not paid, do not."
+        events.say_on(tx, task, authority.CREWLINE, news, to=task.assignee)
+
+
+def was_delivered(tx: Tx, run: Run) -> bool:
+    order = approvals.of_call(tx, run, gate.ORDER)
+    return order is not None and order.state is ApprovalState.USED
+
+
+def awaits_payment(tx: Tx, run: Run) -> bool:
+    c = db.approvals.c
+    return (
+        db.approvals.count(tx, c.run_id == run.id, c.kind == ApprovalKind.SPEND, c.state == ApprovalState.APPROVED) > 0
+    )

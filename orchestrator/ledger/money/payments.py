@@ -1,0 +1,125 @@
+"""A payment's life: reserved, recorded as started before it runs, then paid, failed or unknown."""
+
+import uuid
+from datetime import timedelta
+
+from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.money import tiers
+from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.team import authority
+from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.text import clip, fold, one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Approval, Payment, Run
+from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, PaymentState, Priority, View
+from orchestrator.store.tx import Tx
+
+REPORT_MARGIN = timedelta(seconds=30)  # for the worker to end a command that timed out, and say so
+MAX_OUTPUT = 2000
+CUT_OFF = "Crewline stopped while the payment was running."
+
+
+def of(tx: Tx, approval: Approval) -> Payment | None:
+    return db.payments.first(tx, db.payments.c.approval_id == approval.id)
+
+
+def reserve(tx: Tx, approval: Approval, *, attended: bool) -> Payment:
+    if payment := of(tx, approval):
+        return db.payments.update(tx, payment, attended=attended)
+    assert approval.task_id is not None and approval.root_id is not None
+    payment = Payment(
+        key=str(uuid.uuid4()),
+        project=approval.project,
+        approval_id=approval.id,
+        task_id=approval.task_id,
+        root_id=approval.root_id,
+        agent=approval.asker,
+        amount=approval.amount or 0,
+        payee=fold(approval.payee),
+        attempt=tiers.attempts(tx, approval.root_id),
+        attended=attended,
+    )
+    return db.payments.add(tx, payment)
+
+
+def start(tx: Tx, approval: Approval, payment: Payment, ran: str) -> Payment:
+    """Use up the approval. With nothing for Crewline to run, the payment is only recorded."""
+    approvals.use(tx, approval)
+    started = {"started_at": tx.now, "attempt": tiers.attempts(tx, payment.root_id)}
+    if not ran:
+        headline = f"Approved, not paid by Crewline: {approvals.summary(approval)}"
+        events.record(tx, approval, "payment", headline, _story(approval), tell=Priority.ROUTINE)
+        return db.payments.update(tx, payment, state=PaymentState.RECORDED, **started)
+    events.record(tx, approval, "payment", f"Paying {approvals.summary(approval)}", f"Payment {payment.key}")
+    deadline = tx.now + tx.config.money.timeout + REPORT_MARGIN
+    return db.payments.update(tx, payment, state=PaymentState.STARTED, ran=ran, deadline=deadline, **started)
+
+
+def finish(tx: Tx, payment_id: int, outcome: PaymentState, output: str) -> None:
+    """Record what happened. This needs no claim: money that has left is a fact, whoever holds the task by now."""
+    payment = db.payments.get(tx, payment_id)
+    if outcome is PaymentState.UNKNOWN:
+        if payment.state is PaymentState.STARTED:
+            _ask_outcome(tx, db.payments.update(tx, payment, state=outcome, deadline=None), output)
+        return
+    if (question := outcome_question(tx, payment)) and question.state is ApprovalState.PENDING:
+        approvals.close(tx, question, ApprovalState.VOID, authority.CREWLINE, "The payment's own report arrived.")
+        for run in runs.waiting_for(tx, question):
+            runs.requeue(tx, run)
+    db.payments.update(tx, payment, state=outcome, deadline=None, output=clip(output, MAX_OUTPUT))
+    approval = db.approvals.get(tx, payment.approval_id)
+    outbox.redraw(tx, View.APPROVAL, approval)
+    if outcome is PaymentState.PAID:
+        urgency = Priority.URGENT if payment.state is PaymentState.FAILED else Priority.ROUTINE
+        events.record(tx, approval, "payment", f"Paid {approvals.summary(approval)}", _story(approval), tell=urgency)
+    else:
+        headline = f"Payment failed: {approvals.summary(approval)}"
+        events.record(tx, approval, "payment", headline, clip(output, 500), tell=Priority.URGENT)
+
+
+def abandon(tx: Tx, run: Run) -> None:
+    """The run will never come back to say how its payment ended."""
+    if not run.root_id:
+        return
+    c = db.payments.c
+    for payment in db.payments.all(tx, c.root_id == run.root_id, c.state == PaymentState.STARTED):
+        if db.approvals.get(tx, payment.approval_id).run_id == run.id:
+            finish(tx, payment.id, PaymentState.UNKNOWN, CUT_OFF)
+
+
+def outcome_question(tx: Tx, payment: Payment) -> Approval | None:
+    c = db.approvals.c
+    return db.approvals.last(tx, c.root_id == payment.root_id, c.kind == ApprovalKind.OUTCOME, c.subject == payment.key)
+
+
+def report(tx: Tx, payment: Payment, output: str) -> str:
+    """What the agent is told of a payment that is over."""
+    approval = db.approvals.get(tx, payment.approval_id)
+    what, payer = approvals.summary(approval), "Crewline" if approval.payer is Payer.CREWLINE else "This tool call"
+    if db.payments.get(tx, payment.id).state is PaymentState.PAID:
+        return f"Paid {what}. {payer} made the payment (id {payment.key}); do not pay it again.\n{output}".strip()
+    return f"The payment of {what} failed, and no money was spent.\n{output}".strip()
+
+
+def _story(approval: Approval) -> str:
+    return f"Tier {approval.tier}. Asked by {approval.asker}, approved by {approval.decided_by}."
+
+
+def _ask_outcome(tx: Tx, payment: Payment, cause: str) -> None:
+    """The reservation stays, and nothing runs again until the owner has said what happened."""
+    approval = db.approvals.get(tx, payment.approval_id)
+    question = Approval(
+        key="",
+        kind=ApprovalKind.OUTCOME,
+        project=approval.project,
+        place_id=approval.place_id,
+        task_id=approval.task_id,
+        root_id=approval.root_id,
+        asker=authority.CREWLINE,
+        text=f"Did the payment of {dollars(payment.amount)} go through?",
+        subject=payment.key,
+        amount=payment.amount,
+        payee=approval.payee,
+    )
+    approvals.ask_owner(tx, approvals.add(tx, question), one_line(cause, 300))
+    outbox.redraw(tx, View.APPROVAL, approval)

@@ -1,0 +1,1 @@
+"""Agents that Crewline does not run."""

@@ -1,0 +1,90 @@
+"""Passing tasks to outside agents. An offer is mail that is sent only once the gate has let the task through."""
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.money import in_words
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.work import claims, dependencies
+from orchestrator.protocol.amounts import read_order
+from orchestrator.protocol.text import quoted
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent, Message, Run, Task
+from orchestrator.store.states import AgentKind, Mode, News, RunKind, RunState, TaskState
+from orchestrator.store.tx import Tx
+
+HINT = "[RETRY:"
+HISTORY = 20
+HISTORY_LENGTH = 3000
+RESULT_LENGTH = 20_000
+
+
+def due(tx: Tx, only: Agent | None = None) -> list[Run]:
+    """The runs that have waited and can go on, and the tasks that their agent has room for. This only reads."""
+    a, c, found = db.agents.c, db.runs.c, []
+    able = (a.kind == AgentKind.EXTERNAL, a.active, ~a.held_offline, *([a.id == only.id] if only else []))
+    paused = [project.name for project in db.projects.all(tx, db.projects.c.mode == Mode.PAUSED)]
+    for agent in db.agents.all(tx, *able, a.project.not_in(paused)):
+        its = (c.project == agent.project, c.agent == agent.name, c.kind == RunKind.TASK)
+        known = db.runs.all(tx, *its, c.state.in_((RunState.READY, RunState.RUNNING)), c.offered)
+        found += [run for run in known if run.state is RunState.READY and runs.task_of(tx, run).state is TaskState.ACK]
+        queued = db.runs.first(tx, *its, c.state == RunState.READY, ~c.offered)
+        if queued and (room := claims.task_slots(tx, agent.name) - len(known)) > 0:
+            found += db.runs.all(tx, *its, c.state == RunState.READY, ~c.offered, limit=room)
+    return [run for run in found if not claims.is_held_back(tx, run)]
+
+
+def dispatch(tx: Tx, only: Agent | None = None) -> None:
+    """The service does this by itself. So does each call by an agent, so that none needs a service."""
+    for run in due(tx, only):
+        if run.offered:
+            if claims.may_start(tx, run):
+                claims.take(tx, run, leased=False)
+        else:
+            offer(tx, run)
+
+
+def offer(tx: Tx, run: Run, *, said: bool = False) -> bool:
+    """False if the gate holds the task. With `said`, the agent has the very message that gave the task."""
+    task = runs.task_of(tx, run)
+    sender = task.handed_by or task.requester
+    details = {"type": News.TASK, "task_id": task.id, "internal": True}
+    # Written first, so that it comes before the news of an allowance.
+    mail = None if said else events.say(tx, run.project, events.DIRECT, sender, brief(tx, task), run.agent, **details)
+    if not claims.may_start(tx, run):
+        db.messages.delete(tx, db.messages.c.id == (mail.id if mail else 0))
+        return False
+    if mail:
+        db.messages.update(tx, mail, internal=False)
+    runs.sign_of_life(tx, db.runs.update(tx, run, offered=True))
+    return True
+
+
+def brief(tx: Tx, task: Task) -> str:
+    """The task with all that its holder needs. What others said is quoted, so that no tag in it acts."""
+    parts = [f"[TASK:{task.name}] {task.text}"]
+    earlier = [*dependencies.needed_by(tx, task), *([db.tasks.get(tx, task.follows_id)] if task.follows_id else [])]
+    parts += [
+        f"It comes after {one.name}, which is {one.state}:\n{quoted(one.result or '', RESULT_LENGTH)}"
+        for one in earlier
+    ]
+    said = events.history(tx, task.project, events.task_room(task.id), HISTORY)
+    c = db.messages.c
+    in_room = (c.project == task.project, c.room == events.task_room(task.id))
+    checkpoint = db.messages.last(tx, *in_room, c.text.startswith("[STATUS:"))
+    said = [checkpoint, *said] if checkpoint and checkpoint not in said else said
+    hint = next((one for one in said[::-1] if one.text.startswith(HINT)), None)
+    if lines := [
+        quoted(f"{one.sender}: {_retold(one, hint)}", RESULT_LENGTH if one == checkpoint else HISTORY_LENGTH)
+        for one in said
+        if task.attempt and not one.text.startswith((f"[TASK:{task.name}]", "[ACK:"))
+    ]:
+        parts.append("\n".join(["What has happened so far:", *lines]))
+    return "\n\n".join(parts)
+
+
+def _retold(message: Message, latest_hint: Message | None) -> str:
+    """Only the latest hint has been through the gate for this attempt."""
+    if in_words.is_a_yes(message) and message.internal:
+        return "An earlier attempt was allowed to spend, and may have paid. Ask again before you pay anything."
+    if message != latest_hint and message.text.startswith(HINT) and read_order(message.text):
+        return "(An earlier hint about spending, which no longer holds.)"
+    return message.text

@@ -1,0 +1,157 @@
+"""Outside agents come, show that they are alive, fall silent and leave."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.team import projects, roster, tokens
+from orchestrator.ledger.work import blocks, claims, tasks
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import agent_name, checked
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent
+from orchestrator.store.states import AgentKind, Presence, Priority, Via, Wait
+from orchestrator.store.tx import Tx
+
+SILENCE = timedelta(minutes=30)
+MAX_AGENTS = 200  # in one project
+MAX_ROLE = 200
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who a gateway says is speaking. It need not be on the roster."""
+
+    project: str
+    name: str
+    via: Via
+
+
+def register(tx: Tx, caller: Caller, *, role: str = "", address: str = "", timeout: timedelta | None = None) -> Agent:
+    """Put an outside agent on the roster, or bring its entry up to date. A name is unique across all projects."""
+    name, c = checked(agent_name, caller.name), db.agents.c
+    known = db.agents.first(tx, c.project == caller.project, c.name == name)
+    if db.agents.count(tx, c.name == name, c.active, (c.project != caller.project) | (c.kind != AgentKind.EXTERNAL)):
+        raise CrewlineError(f'The name "{name}" is taken. Choose another.')
+    seconds = timeout and int(timeout.total_seconds())
+    given = {"role": one_line(role, MAX_ROLE), "address": address, "timeout_seconds": seconds}
+    details = {key: value for key, value in given.items() if value}
+    if known and known.active:
+        return db.agents.update(tx, known, via=caller.via if address else known.via or caller.via, **details)
+    if len(roster.team(tx, caller.project)) >= MAX_AGENTS:
+        raise CrewlineError(f"A team has at most {MAX_AGENTS} agents. An owner must remove one first.")
+    place = projects.home(tx, caller.project)
+    last, kind = roster.AFTER_THE_CONFIGURED, AgentKind.EXTERNAL
+    new = Agent(project=caller.project, name=name, kind=kind, position=last, free_since=tx.now, configured=False)
+    fresh = {"active": True, "kind": kind, "model": "", "presence": Presence.ONLINE, "reason": "", "free_since": tx.now}
+    agent = db.agents.update(tx, known or db.agents.add(tx, new), via=caller.via, last_seen=tx.now, **fresh | details)
+    events.record(tx, place, "joined", f"👋 {name} joins the team", agent.role, tell=Priority.ROUTINE)
+    return agent
+
+
+def invite(tx: Tx, caller: Caller, by: str, role: str = "", timeout: timedelta | None = None) -> str:
+    """Returns the agent's new token. The owner always hears of it, since a token can judge tier 2 requests."""
+    agent = register(tx, caller, role=role, timeout=timeout)
+    headline = f"🔑 {by} makes a token for {agent.name}"
+    events.record(tx, projects.home(tx, agent.project), "token", headline, tell=Priority.ANSWER)
+    return tokens.issue(tx, agent.name, agent.project)
+
+
+def revoke(tx: Tx, agent: Agent, by: str) -> None:
+    if not tokens.has_token(tx, agent):
+        raise CrewlineError(f"{agent.name} has no token.")
+    tokens.revoke(tx, agent.name)
+    events.record(
+        tx, projects.home(tx, agent.project), "token", f"🔑 {by} ends {agent.name}'s token", tell=Priority.ROUTINE
+    )
+
+
+def seen(tx: Tx, agent: Agent, status: Presence | None = None) -> Agent:
+    """Any sign of life. One with a status is a heartbeat, after which the agent is expected to be present."""
+    if agent.held_offline:
+        return db.agents.update(tx, agent, last_seen=tx.now)
+    if status is Presence.OFFLINE:
+        raise CrewlineError("Only an owner takes an agent offline. A heartbeat says online or degraded.")
+    if returned := agent.presence is Presence.OFFLINE:
+        place = projects.home(tx, agent.project)
+        events.record(tx, place, "online", f"🟢 {agent.name} is back", tell=Priority.ANSWER)
+    deadline = tx.now + SILENCE if status or returned or agent.deadline else None
+    status = status or (Presence.ONLINE if returned else agent.presence)
+    return db.agents.update(tx, agent, last_seen=tx.now, presence=status, reason="", deadline=deadline)
+
+
+def on_silence(tx: Tx, agent: Agent) -> None:
+    """Its tasks move on by their own timeouts."""
+    db.agents.update(tx, agent, presence=Presence.OFFLINE, reason="silent for 30 minutes", deadline=None)
+    headline, detail = (
+        f"🔴 {agent.name} is offline",
+        "It has given no sign of life for 30 minutes." + _if_lead(tx, agent),
+    )
+    events.record(tx, projects.home(tx, agent.project), "offline", headline, detail, tell=Priority.URGENT)
+
+
+def take_offline(tx: Tx, agent: Agent, by: str, reason: str = "") -> None:
+    """An owner's decision. The agent's tasks move on, and it is offered none until `bring_online`."""
+    reason = one_line(reason) or f"by {by}"
+    agent = db.agents.update(tx, agent, presence=Presence.OFFLINE, held_offline=True, reason=reason, deadline=None)
+    headline = f"🔴 {by} takes {agent.name} offline"
+    events.record(
+        tx, projects.home(tx, agent.project), "offline", headline, reason + _if_lead(tx, agent), tell=Priority.ROUTINE
+    )
+    hand_over(tx, agent, f"{agent.name} was taken offline.")
+
+
+def bring_online(tx: Tx, agent: Agent) -> None:
+    if not agent.held_offline:
+        raise CrewlineError(f"Nobody took {agent.name} offline.")
+    db.agents.update(tx, agent, presence=Presence.ONLINE, held_offline=False, reason="", free_since=tx.now)
+    events.record(tx, projects.home(tx, agent.project), "online", f"🟢 {agent.name} is back", tell=Priority.ROUTINE)
+
+
+def leave(tx: Tx, agent: Agent, reason: str = "") -> None:
+    """The row stays as a tombstone."""
+    agent = db.agents.update(
+        tx, agent, active=False, reason=one_line(reason) or "left", deadline=None, held_offline=False
+    )
+    db.members.update_all(tx, db.members.c.project == agent.project, db.members.c.name == agent.name, present=False)
+    headline = f"👋 {agent.name} leaves the team"
+    events.record(
+        tx,
+        projects.home(tx, agent.project),
+        "left",
+        headline,
+        (one_line(reason) + _if_lead(tx, agent)).strip(),
+        tell=Priority.ANSWER,
+    )
+    hand_over(tx, agent)
+
+
+def remove(tx: Tx, agent: Agent, by: str, reason: str = "") -> None:
+    if agent.kind is not AgentKind.EXTERNAL:
+        raise CrewlineError(f"Crewline runs {agent.name}. Take it offline, or out of crewline.toml.")
+    leave(tx, agent, f"Removed by {by}. {reason}")
+
+
+def appoint(tx: Tx, agent: Agent, by: str) -> None:
+    roster.appoint(tx, agent)
+    headline = f"⭐ {by} makes {agent.name} the lead"
+    events.record(tx, projects.home(tx, agent.project), "lead", headline, tell=Priority.ROUTINE)
+
+
+def _if_lead(tx: Tx, agent: Agent) -> str:
+    is_lead = (lead := roster.lead(tx, agent.project)) is not None and lead.id == agent.id
+    return "\nIt is the lead. Others do the work meanwhile, and nobody is promoted: /lead chooses another." * is_lead
+
+
+def hand_over(tx: Tx, agent: Agent, reason: str = "") -> None:
+    reason = reason or f"{agent.name} is no longer on the team."
+    if not db.agents.get(tx, agent.id).active:
+        tokens.revoke(tx, agent.name)
+    c = db.tasks.c
+    for task in db.tasks.all(tx, c.project == agent.project, c.assignee == agent.name, tasks.OPEN):
+        if task.waiting_on is not Wait.OWNER:
+            blocks.block(tx, db.tasks.get(tx, task.id), reason)
+    while run := db.runs.first(tx, db.runs.c.project == agent.project, db.runs.c.agent == agent.name, runs.LIVE):
+        claims.fail(tx, run, reason)

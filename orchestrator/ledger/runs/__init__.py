@@ -1,0 +1,1 @@
+"""Runs, and the approvals that they wait for."""

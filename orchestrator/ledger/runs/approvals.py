@@ -1,0 +1,191 @@
+"""The one way to ask for a decision, be it on money, a command, a budget or a question.
+
+This module keeps the row and its cards. What follows from a decision is in `decisions`.
+"""
+
+import secrets
+from dataclasses import replace
+from typing import Any
+
+from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.team import authority, roster
+from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.mapping.records import Condition
+from orchestrator.store.schema import Approval, Place, Run
+from orchestrator.store.states import (
+    AgentKind,
+    ApprovalKind,
+    ApprovalState,
+    PaymentState,
+    Priority,
+    RunKind,
+    View,
+)
+from orchestrator.store.tx import Tx
+
+PENDING = db.approvals.c.state == ApprovalState.PENDING
+UNUSED = db.approvals.c.state.in_((ApprovalState.PENDING, ApprovalState.APPROVED))
+MAX_PAYEE = 200
+TIER_3_TAG = "[BLOCKED:financial-gate:tier3]"
+BY_TAG = "tag:"  # the start of `call` when the request was written as a tag, so that the verdict goes back as a message
+
+
+def add(tx: Tx, approval: Approval) -> Approval:
+    return db.approvals.add(tx, replace(approval, key=new_key(tx)))
+
+
+def new_key(tx: Tx) -> str:
+    key = secrets.token_hex(5)
+    while db.approvals.first(tx, db.approvals.c.key == key):
+        key = secrets.token_hex(5)
+    return key
+
+
+def draft(run: Run, kind: ApprovalKind, text: str, **details: Any) -> Approval:
+    """A request of this run's agent."""
+    where = {"project": run.project, "place_id": run.place_id, "task_id": run.task_id, "root_id": run.root_id}
+    return Approval(key="", kind=kind, run_id=run.id, asker=run.agent, text=text, **{**where, **details})
+
+
+def of_call(tx: Tx, run: Run, call: str) -> Approval | None:
+    return db.approvals.first(tx, db.approvals.c.run_id == run.id, db.approvals.c.call == call)
+
+
+def by_key(tx: Tx, key: str) -> Approval:
+    if approval := db.approvals.first(tx, db.approvals.c.key == key.lower()):
+        return approval
+    raise CrewlineError(f'There is no request "{one_line(key, 20)}". The list of approvals shows those that wait.')
+
+
+def pending(tx: Tx, project: str) -> list[Approval]:
+    return db.approvals.all(tx, db.approvals.c.project == project, PENDING)
+
+
+def summary(approval: Approval) -> str:
+    """One line for logs, lists and a peer's verdict. A payee is never cut."""
+    if approval.kind is not ApprovalKind.SPEND:
+        return one_line(approval.text, 120)
+    amount = "an unclear amount" if approval.amount is None else dollars(approval.amount)
+    return amount + (f" to {one_line(approval.payee, MAX_PAYEE)}" if approval.payee else "")
+
+
+def ask_owner(tx: Tx, approval: Approval, why: str = "") -> Approval:
+    """Put a card in front of the owner. A budget or a payment's outcome stays open until it is answered."""
+    runs.end_all(tx, _deciding(approval))
+    rules = tx.config.approvals
+    lasting = approval.kind in (ApprovalKind.BUDGET, ApprovalKind.OUTCOME)
+    expires_at = approval.expires_at if lasting else tx.now + rules.expiry
+    remind_at = tx.now + min(rules.reminder, rules.expiry / 2)
+    approval = db.approvals.update(
+        tx,
+        approval,
+        state=ApprovalState.PENDING,
+        peer=None,
+        why=why or approval.why,
+        decided_by=None,
+        decided_at=None,
+        expires_at=expires_at,
+        deadline=min(remind_at, expires_at or remind_at),
+    )
+    headline = f"{approval.asker} asks the owner: {summary(approval)}"
+    if approval.kind is ApprovalKind.SPEND and approval.tier == 3 and approval.task_id:
+        headline = f"{TIER_3_TAG} {headline}"
+        events.say(tx, approval.project, events.task_room(approval.task_id), authority.CREWLINE, headline)
+    events.record(tx, approval, "asked", headline, approval.why)
+    outbox.add_card(tx, View.APPROVAL, approval, Priority.URGENT)
+    return approval
+
+
+def adopt_card(tx: Tx, key: str, place: Place, frontend: str, chat: str, message: str) -> None:
+    """A card that was sent just as Crewline died is unknown to the outbox. Once tapped, it is kept up to date too."""
+    approval = db.approvals.first(tx, db.approvals.c.key == key, db.approvals.c.project == place.project)
+    if approval and outbox.behind(tx, frontend, chat, message) is None:
+        outbox.add_card(tx, View.APPROVAL, approval, Priority.ANSWER, place_id=place.id)
+        (card,) = db.outbox.latest(tx, 1)
+        outbox.posted(tx, card, frontend, chat, message)
+
+
+def ask_peer(tx: Tx, approval: Approval, peer: str) -> Approval:
+    """Ask another agent, in a short run. If it has not decided by its timeout, the owner is asked."""
+    approval = db.approvals.update(tx, approval, peer=peer, deadline=tx.now + roster.timeout(tx, peer))
+    events.record(tx, approval, "asked", f"{approval.asker} asks {peer}: {summary(approval)}")
+    if roster.named(tx, approval.project, peer).kind is not AgentKind.EXTERNAL:
+        runs.start(tx, approval, peer, RunKind.VERDICT if approval.kind is ApprovalKind.SPEND else RunKind.ANSWER)
+    elif approval.kind is ApprovalKind.SPEND:
+        asked = (
+            f"{approval.asker} asks for your verdict on {summary(approval)}, for: {one_line(approval.text, 1000)}\n"
+            f'Judge it; do not carry it out. Answer "APPROVED: {approval.key}" or "REFUSED: {approval.key}", and why.'
+        )
+        events.say(tx, approval.project, events.DIRECT, authority.CREWLINE, asked, to=peer, task_id=approval.task_id)
+    return approval
+
+
+def close(tx: Tx, approval: Approval, state: ApprovalState, by: str, answer: str = "") -> Approval:
+    """Record a decision, an expiry or a withdrawal. Whatever is not a yes gives its reservation back."""
+    runs.end_all(tx, _deciding(approval))
+    usable = state is ApprovalState.APPROVED
+    expires_at = tx.now + tx.config.approvals.expiry if usable else approval.expires_at
+    approval = db.approvals.update(
+        tx,
+        approval,
+        state=state,
+        answer=answer,
+        expires_at=expires_at,
+        deadline=expires_at if usable else None,
+        # A yes that lapses unused still shows who gave it.
+        decided_by=approval.decided_by or by,
+        decided_at=approval.decided_at or tx.now,
+    )
+    if not usable:
+        reserved = (db.payments.c.approval_id == approval.id, db.payments.c.state == PaymentState.RESERVED)
+        db.payments.update_all(tx, *reserved, state=PaymentState.RELEASED)
+    verb = "answered" if state is ApprovalState.USED else state.value
+    events.record(tx, approval, verb, f"{verb.capitalize()} ({by}): {summary(approval)}", answer)
+    outbox.redraw(tx, View.APPROVAL, approval)
+    return approval
+
+
+def use(tx: Tx, approval: Approval) -> Approval:
+    """Spend a yes. It cannot be spent again."""
+    assert approval.state is ApprovalState.APPROVED
+    outbox.redraw(tx, View.APPROVAL, approval)
+    return db.approvals.update(tx, approval, state=ApprovalState.USED, deadline=None)
+
+
+def is_unused(approval: Approval) -> bool:
+    return approval.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
+
+
+def has_lapsed(tx: Tx, approval: Approval) -> bool:
+    return is_unused(approval) and approval.expires_at is not None and approval.expires_at <= tx.now
+
+
+def by_tag(approval: Approval) -> bool:
+    return (approval.call or "").startswith(BY_TAG)
+
+
+def void(tx: Tx, reason: str, *where: Condition) -> None:
+    """Withdraw what is unused. The question whether a payment went through outlives its task."""
+    voidable = (UNUSED, db.approvals.c.kind != ApprovalKind.OUTCOME)
+    if db.approvals.first(tx, *voidable) is None:  # the usual case, and one answer serves a whole batch of writes
+        return
+    for approval in db.approvals.all(tx, *voidable, *where):
+        close(tx, approval, ApprovalState.VOID, authority.CREWLINE, reason)
+
+
+def refusal_text(approval: Approval) -> str:
+    """What the asker is told when the answer is not a yes."""
+    if approval.state is ApprovalState.DENIED:
+        reason = f" Reason: {approval.answer}" if approval.answer else ""
+        return f"Denied by {approval.decided_by}. Nothing was done. Do not ask again in another form.{reason}"
+    if approval.state is ApprovalState.EXPIRED:
+        return "The request expired. Nothing was done."
+    return f"The request was withdrawn: {approval.answer}"
+
+
+def _deciding(approval: Approval) -> Condition:
+    return (db.runs.c.approval_id == approval.id) & db.runs.c.kind.in_((RunKind.VERDICT, RunKind.ANSWER))

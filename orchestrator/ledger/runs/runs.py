@@ -1,0 +1,162 @@
+"""A run's life: it is queued, held under a fence, waits without a worker, and ends."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.team import authority, projects, roster
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
+from orchestrator.store.mapping.records import Condition
+from orchestrator.store.schema import Approval, Message, Run, Step, Task
+from orchestrator.store.states import RunKind, RunState, View, Wait
+from orchestrator.store.tx import Tx
+
+LIVE = db.runs.c.state.in_((RunState.READY, RunState.RUNNING, RunState.WAITING))
+OCCUPYING = (RunKind.TASK, RunKind.ANSWER)  # an agent starts no new task while it has one of these
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Proof of holding a run. Each new claim has a higher fence, which makes the earlier ones worthless."""
+
+    run_id: int
+    fence: int
+
+
+class StaleClaim(Exception):
+    """The run has ended, waits, or has another holder."""
+
+
+class Paused(Exception):
+    """Nothing may start now. The holder gives the run back."""
+
+
+class Runaway(CrewlineError):
+    """An agent has hit a limit on passing work or questions around. Its run fails."""
+
+
+def holding(tx: Tx, claim: Claim) -> Run | None:
+    run = db.runs.get(tx, claim.run_id)
+    return run if run.state is RunState.RUNNING and run.fence == claim.fence else None
+
+
+def held(tx: Tx, claim: Claim) -> Run:
+    if run := holding(tx, claim):
+        return run
+    raise StaleClaim
+
+
+def proceed(tx: Tx, claim: Claim) -> Run:
+    """The check before anything starts: a model call, a tool or a payment."""
+    run = held(tx, claim)
+    if projects.is_paused(tx, run.project):
+        raise Paused
+    return run
+
+
+def task_of(tx: Tx, run: Run) -> Task:
+    assert run.task_id is not None
+    return db.tasks.get(tx, run.task_id)
+
+
+def lineage(tx: Tx, task_id: int | None) -> list[int]:
+    """A task, its parent, and so on upwards."""
+    return [task_id, *lineage(tx, db.tasks.get(tx, task_id).parent_id)] if task_id else []
+
+
+def attempt_at(tx: Tx, task: Task) -> Run | None:
+    """The run that holds a task, or is queued or waiting to."""
+    return db.runs.first(tx, db.runs.c.task_id == task.id, db.runs.c.kind.in_(db.HOLDING), LIVE)
+
+
+def start(tx: Tx, about: Task | Approval, agent: str, kind: RunKind, prompt: str = "", cursor: int = 0) -> Run:
+    run = Run(
+        project=about.project,
+        place_id=about.place_id,
+        agent=agent,
+        kind=kind,
+        prompt=prompt,
+        task_id=about.id if isinstance(about, Task) else about.task_id,
+        root_id=about.root if isinstance(about, Task) else about.root_id,
+        approval_id=None if isinstance(about, Task) else about.id,
+        cursor=cursor,
+    )
+    return db.runs.add(tx, run)
+
+
+def move(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
+    """Take a run out of its holder's hands, if it has one."""
+    if run.state is RunState.RUNNING:
+        # A call that never went out is free. One that did keeps its worst case, unless its answer still comes.
+        in_flight = (db.calls.c.run_id == run.id, ~db.calls.c.settled)
+        if db.calls.count(tx, *in_flight):
+            db.calls.delete(tx, *in_flight, db.calls.c.starts_at > tx.now)
+            db.calls.update_all(tx, *in_flight, settled=True)
+        if run.kind in OCCUPYING:
+            roster.mark_free(tx, run.project, run.agent)
+    return db.runs.update(tx, run, state=state, lease_until=None, deadline=None, **changes)
+
+
+def end_all(tx: Tx, *where: Condition) -> None:
+    for run in db.runs.all(tx, LIVE, *where):
+        move(tx, run, RunState.ENDED)
+
+
+def wait(tx: Tx, run: Run, why: Wait, approval: Approval | None = None) -> None:
+    """Free the worker and the agent, and stop the task's clock."""
+    move(tx, run, RunState.WAITING, approval_id=approval.id if approval else None)
+    if run.holds_task:
+        outbox.redraw(tx, View.TASK, db.tasks.update(tx, task_of(tx, run), waiting_on=why, deadline=None))
+
+
+def requeue(tx: Tx, run: Run) -> None:
+    """Let a run go on from its last saved step."""
+    move(tx, run, RunState.READY)
+    if run.holds_task:
+        deadline = tx.now + roster.timeout(tx, run.agent)
+        outbox.redraw(tx, View.TASK, db.tasks.update(tx, task_of(tx, run), waiting_on=None, deadline=deadline))
+
+
+def waiting_for(tx: Tx, approval: Approval) -> list[Run]:
+    return db.runs.all(tx, db.runs.c.state == RunState.WAITING, db.runs.c.approval_id == approval.id)
+
+
+def sign_of_life(tx: Tx, run: Run, at: datetime | None = None) -> None:
+    """Restart the holder's clock, from now or from the end of a delay that is not its doing."""
+    deadline = (at or tx.now) + roster.timeout(tx, run.agent)
+    if run.holds_task:
+        db.tasks.update(tx, task_of(tx, run), deadline=deadline)
+    elif run.kind is RunKind.CHAT:
+        db.runs.update(tx, run, deadline=deadline)
+
+
+def save_step(tx: Tx, run: Run, kind: str, body: dict[str, Any]) -> Step:
+    return db.steps.add(tx, Step(run_id=run.id, kind=kind, body=body))
+
+
+def steps_of(tx: Tx, run_id: int, after: int = 0) -> list[Step]:
+    return db.steps.all(tx, db.steps.c.run_id == run_id, db.steps.c.id > after)
+
+
+def _room(run: Run) -> str:
+    return events.task_room(run.task_id) if run.kind is RunKind.TASK and run.task_id else f"run:{run.id}"
+
+
+def tell(tx: Tx, run: Run, text: str, sender: str = authority.CREWLINE) -> None:
+    """Leave a message that the agent reads before its next model call."""
+    events.say(tx, run.project, _room(run), sender, text, to=run.agent, task_id=run.task_id)
+
+
+def unread(tx: Tx, run: Run) -> list[Message]:
+    c = db.messages.c
+    return db.messages.all(
+        tx, c.project == run.project, c.room == _room(run), c.id > run.cursor, c.recipient == run.agent
+    )
+
+
+def take_unread(tx: Tx, run: Run) -> list[Message]:
+    if messages := unread(tx, run):
+        db.runs.update(tx, run, cursor=messages[-1].id)
+    return messages

@@ -1,0 +1,119 @@
+"""What happens when a schedule falls due. Only the clock and the owner can start one, never a run's own events."""
+
+from datetime import datetime, timedelta
+
+from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.money import tiers
+from orchestrator.ledger.schedules import schedules
+from orchestrator.ledger.team import authority, preferences, projects, roster
+from orchestrator.ledger.work import tasks
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.protocol.times import When
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Firing, Outgoing, Schedule, Task
+from orchestrator.store.states import Priority, TaskState, View, Wait
+from orchestrator.store.tx import Tx
+
+GRACE = timedelta(minutes=5)  # a run that is later than this was missed
+FAILURES_BEFORE_PAUSE = 3
+
+
+def fire(tx: Tx, schedule: Schedule) -> None:
+    """Run at most once, however many due times have passed."""
+    assert schedule.deadline is not None
+    when, due, zone = When(schedule.spec), schedule.deadline, preferences.zone(tx)
+    # An interval is counted from the due time, so that it does not drift.
+    upcoming = (
+        due + when.interval * ((tx.now - due) // when.interval + 1) if when.interval else when.after(tx.now, zone)
+    )
+    schedule = db.schedules.update(tx, schedule, deadline=upcoming, zone=zone.key, deleted=upcoming is None)
+    if schedule.deleted:
+        outbox.redraw(tx, View.SCHEDULE, schedule)
+    if db.firings.first(tx, db.firings.c.schedule_id == schedule.id, db.firings.c.due == due):  # the clock went back
+        return
+    firing = db.firings.add(tx, Firing(schedule_id=schedule.id, due=due, missed=tx.now - due > GRACE))
+    if not schedule.agent:
+        db.outbox.add(tx, Outgoing(place_id=schedule.place_id, view=View.DIGEST, priority=Priority.ANSWER))
+        return
+    if firing.missed:
+        skips = schedule.skips_missed and not _is_due_again(tx, when, upcoming)
+        headline = f"Schedule {schedule.id} missed {preferences.local_time(tx, due)}"
+        detail = f"Crewline was down or paused. {'That run is skipped' if skips else 'It runs once now'}."
+        events.record(tx, schedule, "missed", headline, detail, tell=Priority.ROUTINE)
+        if skips:
+            db.firings.update(tx, firing, skipped="missed")
+            return
+    if obstacle := _obstacle(tx, schedule):
+        db.firings.update(tx, firing, skipped=obstacle)
+        if upcoming is None:  # a one-off that has not run is kept for the owner to run or delete
+            db.schedules.update(tx, schedule, deleted=False, paused=True)
+    else:
+        db.firings.update(tx, firing, task_id=_give(tx, schedule).id)
+
+
+def run_now(tx: Tx, schedule: Schedule, by: str, *, instead_of: int | None = None) -> Task:
+    """An extra run. Runs never overlap, so the open one must be named to be cancelled."""
+    last = last_task(tx, schedule)
+    if instead_of and not (last and last.id == instead_of):
+        raise CrewlineError(f"Schedule {schedule.id} has run again since.")
+    if last and last.is_open:
+        if not instead_of:
+            raise CrewlineError(f"Its last task, {last.name}, is still open. Cancel that first.")
+        tasks.cancel(tx, last, by)
+    return _give(tx, schedule)
+
+
+def last_task(tx: Tx, schedule: Schedule) -> Task | None:
+    return db.tasks.last(tx, db.tasks.c.schedule_id == schedule.id)
+
+
+def _give(tx: Tx, schedule: Schedule) -> Task:
+    place, order = db.places.get(tx, schedule.place_id), tasks.Order(schedule.text, schedule.agent)
+    return tasks.create(tx, place, order, authority.SCHEDULE, schedule_id=schedule.id, quiet=schedule.quiet)
+
+
+def _is_due_again(tx: Tx, when: When, upcoming: datetime | None) -> bool:
+    """Whether the latest of the due times that have passed is still within the grace."""
+    if when.interval and upcoming:
+        return tx.now - (upcoming - when.interval) <= GRACE
+    recent = when.after(tx.now - GRACE, preferences.zone(tx))
+    return recent is not None and recent <= tx.now
+
+
+def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
+    """Why this due time makes no task. The owner hears of each cause once."""
+    last, name = last_task(tx, schedule), f"Schedule {schedule.id} ({one_line(schedule.text, 40)})"
+    if projects.is_read_only(tx, schedule.project):
+        why, once = "Crewline is read-only.", f"readonly:{schedule.id}:{tiers.day_start(tx):%F}"
+        events.record(tx, schedule, "skipped", f"{name} is skipped", why, tell=Priority.ROUTINE, once=once)
+        return why
+    gone = (agent := roster.find(tx, schedule.project, schedule.agent)) is None or agent.held_offline
+    failed = last is not None and (
+        last.waiting_on is Wait.OWNER or (last.state is TaskState.CANCELLED and last.blocks > 0)
+    )
+    if failed or not (last and last.is_open):
+        schedule = db.schedules.update(tx, schedule, failures=schedule.failures + 1 if failed else 0)
+    if gone or schedule.failures >= FAILURES_BEFORE_PAUSE:
+        why = (
+            f"{schedule.agent} is {'offline' if agent else 'no longer on the team'}."
+            if gone
+            else f"It has failed {schedule.failures} times in a row."
+        )
+        schedules.pause(tx, schedule)
+        buttons = [("Resume", f"schedule:{schedule.id}:resume"), ("Delete", f"schedule:{schedule.id}:delete")]
+        events.record(tx, schedule, "skipped", f"⚠️ {name} is paused", why, tell=Priority.URGENT, buttons=buttons)
+        return why
+    if last and last.is_open:
+        why, once = f"Its last task, {last.name}, is still open.", f"overlap:{last.id}"
+        buttons = [("Cancel it and run now", f"schedule:{schedule.id}:replace{last.id}")]
+        events.record(
+            tx, schedule, "skipped", f"{name} is skipped", why, tell=Priority.ANSWER, once=once, buttons=buttons
+        )
+        return why
+    most, today, c = tx.config.schedules.max_per_day, tiers.day_start(tx), db.firings.c
+    if db.firings.count(tx, c.schedule_id == schedule.id, c.due >= today, c.task_id.is_not(None)) >= most:
+        why, once = f"It has run {most} times today (schedules.max_per_day).", f"capped:{schedule.id}:{today:%F}"
+        events.record(tx, schedule, "skipped", f"{name} rests until tomorrow", why, tell=Priority.ANSWER, once=once)
+        return why
+    return None

@@ -1,0 +1,1 @@
+"""Conversation, and what a model's reply does."""

@@ -1,0 +1,202 @@
+"""What an agent's words do: its tags become ledger operations, and no reply leaves a run hanging."""
+
+import re
+import uuid
+from contextlib import suppress
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.money import in_words
+from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.runs.runs import Claim
+from orchestrator.ledger.talk import with_outside
+from orchestrator.ledger.team import authority
+from orchestrator.ledger.work import blocks, checks, claims, debates, decisions, delegation, questions, tasks
+from orchestrator.protocol import tags
+from orchestrator.protocol.amounts import parse_amount
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.tags import Kind, Parsed, Tag
+from orchestrator.protocol.text import clip, one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Run, Task
+from orchestrator.store.states import Priority, RunKind, RunState, Wait
+from orchestrator.store.tx import Tx
+
+# Beside tool calls, a tag that would end or suspend the run does not act: the tools have not run yet.
+MIDWAY = (Kind.TASK, Kind.STATUS, Kind.ACK, Kind.AUTHORIZED)
+
+
+def hear(tx: Tx, claim: Claim, text: str, *, final: bool = True) -> None:
+    """Act on a reply. Afterwards the run has ended, waits, or has something new to read."""
+    run = runs.holding(tx, claim)
+    if run is None:
+        return claims.log_late(tx, claim, text)
+    runs.sign_of_life(tx, run)
+    parsed = tags.parse(text, final=final)
+    if any(tag.kind is Kind.AUTHORIZED for tag in parsed.tags):
+        headline = f"⚠️ {run.agent} wrote an AUTHORIZED tag"
+        detail = "It has no effect. Only an owner can authorise spending."
+        events.record(tx, run, "forged", headline, detail, tell=Priority.URGENT, once=f"forged:{run.id}")
+    if run.kind in (RunKind.TASK, RunKind.CHAT):
+        _act_on_tags(tx, claim, parsed, final)
+    if final and (run := runs.holding(tx, claim)):
+        _CONCLUDE[run.kind](tx, run, parsed, text.strip())
+    return None
+
+
+def remind(tx: Tx, run: Run, reminder: str, reason: str) -> None:
+    """A reply that cannot be used gets one reminder. The next one counts as a block."""
+    if run.reminded:
+        claims.fail(tx, run, reason)
+    else:
+        runs.tell(tx, db.runs.update(tx, run, reminded=True), reminder)
+
+
+def _act_on_tags(tx: Tx, claim: Claim, parsed: Parsed, final: bool) -> None:
+    for tag in parsed.tags:
+        run = db.runs.get(tx, claim.run_id)
+        if run.state is RunState.ENDED:
+            return
+        try:
+            if tag.kind not in MIDWAY and not final:
+                raise CrewlineError("It stood beside tool calls. Send it in a reply of its own.")
+            if run.state is RunState.WAITING:
+                raise CrewlineError("It came after a request that had to be answered first. Send it again if need be.")
+            with tx.savepoint():
+                _act(tx, run, tag)
+        except runs.Runaway as error:
+            claims.fail(tx, run, str(error))
+        except CrewlineError as error:
+            runs.tell(tx, run, f"Your {tag.kind} tag had no effect. {error}")
+
+
+def _act(tx: Tx, run: Run, tag: Tag) -> None:
+    call = f"{approvals.BY_TAG}{uuid.uuid4()}"
+    if tag.kind is Kind.TASK or (tag.kind is Kind.HANDOFF and run.kind is RunKind.CHAT):
+        order = tasks.Order.read(tag.text, tag.to, tag.name)
+        if order.check:
+            raise CrewlineError(
+                "A check command can be named only through the delegate tool, by an agent with a shell."
+            )
+        delegation.delegate(tx, run, order, outright=tag.kind is Kind.HANDOFF)
+    elif run.kind is RunKind.CHAT:
+        return
+    elif tag.kind is Kind.STATUS and tag.text:
+        tasks.report_progress(tx, run, tag.text)
+    elif tag.kind is Kind.QUESTION:
+        questions.ask(tx, run, call, tag.text, tag.to)
+    elif tag.kind is Kind.PROPOSE:
+        in_words.propose(tx, run, call, tag.text)
+    elif tag.kind is Kind.HANDOFF:
+        if not _is_about(tx, runs.task_of(tx, run), tag):
+            raise CrewlineError(f"You do not hold {tag.name}.")
+        delegation.hand_off(tx, run, tag.to, tag.text)
+
+
+def _is_about(tx: Tx, task: Task, tag: Tag) -> bool:
+    """Models misspell names, so a tag means the holder's own task unless it names another that exists."""
+    return tag.name in ("", task.name) or tasks.by_name(tx, task.project, tag.name) is None
+
+
+def _conclude_task(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    task = runs.task_of(tx, run)
+    closing = next((tag for tag in parsed.tags[::-1] if tag.kind in tags.CLOSING and _is_about(tx, task, tag)), None)
+    if closing and closing.kind is Kind.BLOCKED:
+        return blocks.block(tx, task, closing.text or parsed.prose or "No reason was given.")
+    unread, subtasks = runs.unread(tx, run), tasks.open_subtasks(tx, task)
+    if unread or subtasks:
+        if closing:
+            runs.tell(tx, run, "Your DONE was not taken, because there is news that you had not seen. Send it again.")
+        return None if unread else runs.wait(tx, run, Wait.TASKS)
+    if closing and not tags.is_filler(result := f"{parsed.prose}\n\n{closing.text}".strip()):
+        return checks.submit(tx, task, result)
+    fault = "a DONE with no result" if closing else "no closing tag" if text else "an empty reply"
+    reminder = (
+        f"You sent {fault}. {' '.join(parsed.problems[:3])}\n"
+        f"If the work is finished, reply with [DONE:{task.name}] and then the whole result. "
+        f"If you cannot finish it, reply with [BLOCKED:{task.name}] and then the reason."
+    )
+    last_words = f" Its last words: {clip(text, 500)}" if text else ""
+    return remind(tx, run, reminder, f"{run.agent} sent {fault}, even after a reminder.{last_words}")
+
+
+def _conclude_chat(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    if runs.unread(tx, run):
+        return
+    gives_work = any(tag.kind in (Kind.TASK, Kind.HANDOFF) for tag in parsed.tags)
+    answer = parsed.prose if gives_work else text
+    if answer and run.message_id:
+        with_outside.reply(tx, run, answer)
+    elif answer:
+        events.say(tx, run.project, events.chat_room(run.place_id), run.agent, answer, to=authority.OWNER)
+        events.record(tx, run, "answer", f"💬 {run.agent}", answer, tell=Priority.ANSWER, prose=True)
+    if answer or run.root_id:
+        runs.move(tx, run, RunState.ENDED)
+    else:
+        remind(tx, run, "Your reply was empty. Answer the owner.", "Its reply was empty, even after a reminder.")
+
+
+def _conclude_hint(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    hint = next((tag.text for tag in parsed.tags if tag.kind is Kind.RETRY), text)
+    blocks.retry(tx, runs.task_of(tx, run), hint, run.agent)
+
+
+def _conclude_verdict(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    assert run.approval_id is not None
+    approval = db.approvals.get(tx, run.approval_id)
+    if (verdict := _verdict(parsed)) is None:
+        return claims.fail(tx, run, f"Neither a plain APPROVED nor a plain REFUSED: {one_line(text)}")
+    yes, reason = verdict.kind is Kind.APPROVED, verdict.text or parsed.prose
+    if yes and (named := amounts(verdict.text)) and approval.amount not in named:
+        return claims.fail(tx, run, f"It approved another amount: {one_line(text)}")
+    return decisions.peer_decides(tx, approval, run.agent, yes=yes, answer=clip(reason, 1000))
+
+
+def _verdict(parsed: Parsed) -> Tag | None:
+    verdicts = [tag for tag in parsed.tags if tag.kind in (Kind.APPROVED, Kind.REFUSED)]
+    return verdicts[0] if len({tag.kind for tag in verdicts}) == 1 else None
+
+
+def _conclude_review(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    if verdict := _verdict(parsed):
+        findings = f"{parsed.prose}\n{verdict.text}".strip() or "No reason was given."
+        task = runs.task_of(tx, run)
+        events.show_exchange(tx, task, run.agent, text, task.assignee)
+        checks.conclude(tx, run, passed=verdict.kind is Kind.APPROVED, findings=findings)
+    else:
+        reminder = 'Start your reply with "APPROVED:" or "REFUSED:", and then give your findings.'
+        remind(tx, run, reminder, f"{run.agent} gave no clear verdict: {one_line(text)}")
+
+
+def _conclude_turn(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    if not tags.is_filler(text):
+        debates.take_turn(tx, run, text)
+    else:
+        remind(tx, run, "Your reply said nothing. Say your piece.", f"{run.agent} said nothing, even after a reminder.")
+
+
+def amounts(text: str) -> set[int]:
+    found = set()
+    for figure in re.findall(r"\$\s?([\d,.]{0,20}\d)", text):
+        with suppress(CrewlineError):
+            found.add(parse_amount(figure))
+    return found
+
+
+def _conclude_answer(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
+    assert run.approval_id is not None
+    if not text:
+        return claims.fail(tx, run, "Its reply was empty.")
+    question = db.approvals.get(tx, run.approval_id)
+    events.show_exchange(tx, runs.task_of(tx, run), run.agent, text, question.asker)
+    return decisions.peer_decides(tx, question, run.agent, yes=True, answer=text)
+
+
+_CONCLUDE = {
+    RunKind.TASK: _conclude_task,
+    RunKind.REVIEW: _conclude_review,
+    RunKind.DEBATE: _conclude_turn,
+    RunKind.CHAT: _conclude_chat,
+    RunKind.HINT: _conclude_hint,
+    RunKind.VERDICT: _conclude_verdict,
+    RunKind.ANSWER: _conclude_answer,
+}

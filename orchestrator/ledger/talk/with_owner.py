@@ -1,0 +1,107 @@
+"""What an owner says to agents in plain words."""
+
+from dataclasses import replace
+from datetime import timedelta
+from itertools import takewhile
+
+from sqlalchemy import select
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.team import authority, preferences, projects, roster
+from orchestrator.ledger.work import blocks, tasks
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Place, Run, Task
+from orchestrator.store.states import AgentKind, Priority, RunKind, RunState, TaskState, Wait
+from orchestrator.store.tx import Tx
+
+JUST_SENT = timedelta(minutes=5)
+VOICE_NOTES_A_DAY = 100
+
+
+def talk(tx: Tx, place: Place, text: str, to: str | None = None, *, drafts: bool = False) -> Run | None:
+    """Start a turn of conversation with the lead, or with the agent named. An outside agent gets it as mail."""
+    agent = roster.able(tx, place.project, to)
+    said = events.say(tx, place.project, events.chat_room(place.id), authority.OWNER, text, to=agent.name)
+    if agent.kind is AgentKind.EXTERNAL:
+        headline = f"Passed on to {agent.name}, which works outside Crewline and answers when it next looks."
+        events.record(tx, place, "passed", headline, tell=Priority.ROUTINE)
+        return None
+    run = Run(
+        project=place.project, place_id=place.id, agent=agent.name, kind=RunKind.CHAT, prompt=text, cursor=said.id
+    )
+    return db.runs.add(tx, replace(run, draft="") if drafts else run)
+
+
+def show_draft(tx: Tx, claim: runs.Claim, text: str) -> None:
+    if (run := runs.holding(tx, claim)) and run.draft not in (None, text):
+        db.runs.update(tx, run, draft=text)
+
+
+def under_way(tx: Tx, frontend: str) -> list[tuple[Run, Place]]:
+    """The turns that are being answered now."""
+    live = db.runs.all(tx, db.runs.c.state == RunState.RUNNING, db.runs.c.kind == RunKind.CHAT)
+    return [(run, place) for run in live if (place := db.places.get(tx, run.place_id)).frontend == frontend]
+
+
+def awaiting(tx: Tx, frontend: str) -> list[Place]:
+    """The places that a message is on its way to."""
+    c = db.outbox.c
+    due = select(c.place_id).where(c.pending, c.not_before.is_(None) | (c.not_before <= tx.now))
+    return db.places.all(tx, db.places.c.frontend.in_((frontend, "")), db.places.c.id.in_(due))
+
+
+def mention(tx: Tx, place: Place, text: str) -> None:
+    """Add to the conversation without starting a turn. It is addressed to nobody, which `just_mentioned` goes by."""
+    events.say(tx, place.project, events.chat_room(place.id), authority.OWNER, text)
+
+
+def just_mentioned(tx: Tx, place: Place) -> list[str]:
+    """What was mentioned in the last minutes, if nothing has been said since."""
+    newest = reversed(events.history(tx, place.project, events.chat_room(place.id), 20))
+    loose = takewhile(lambda said: (said.sender, said.recipient) == (authority.OWNER, None), newest)
+    start = db.places.get(tx, place.id).remembers_after
+    return [said.text for said in loose if said.id > start and tx.now - said.created_at < JUST_SENT][::-1]
+
+
+def admit_voice(tx: Tx, place: Place) -> None:
+    """Transcription is a model call that no budget counts, so the calls themselves are counted."""
+    if projects.is_paused(tx, place.project):
+        raise CrewlineError("Crewline is paused, so that voice note was not transcribed. Send /resume, then the note.")
+    name, today = f"voice:{place.project}", f"{tx.now.astimezone(preferences.zone(tx)):%F}"
+    day, _, count = (preferences.get(tx, name) or "").partition(" ")
+    if (used := int(count) if day == today else 0) >= VOICE_NOTES_A_DAY:
+        raise CrewlineError(f"Today's {VOICE_NOTES_A_DAY} voice notes are used up. Type it instead.")
+    preferences.put(tx, name, f"{today} {used + 1}")
+
+
+def start_afresh(tx: Tx, place: Place) -> None:
+    """The log keeps what was said, but the lead is no longer shown it."""
+    said = events.history(tx, place.project, events.chat_room(place.id), 1)
+    db.places.update(tx, place, remembers_after=said[0].id if said else 0)
+
+
+def steer(tx: Tx, task: Task, text: str) -> None:
+    """Say something on an open task. Its holder reads it at its next step; for a blocked task it is the hint."""
+    if task.state is TaskState.BLOCKED:
+        return blocks.owner_retries(tx, task, text)
+    run = runs.attempt_at(tx, task)
+    if run and run.kind is not RunKind.TASK and not tasks.turns_left(task):  # only checks or a summary were left
+        return blocks.retry(tx, task, text, authority.OWNER)
+    events.say_on(tx, task, authority.OWNER, text, to=task.assignee)
+    if run and task.waiting_on is Wait.TASKS:
+        runs.requeue(tx, run)
+    return None
+
+
+def follow_up(tx: Tx, place: Place, earlier: Task, text: str, requester: str) -> Task:
+    """A new task that goes on from a closed one, with its history, for the same agent if it is still there."""
+    agent = roster.find(tx, earlier.project, earlier.assignee)
+    order = tasks.Order(text, agent.name if agent else None, stem=f"{earlier.name.partition('-again')[0][:50]}-again")
+    return tasks.create(tx, place, order, requester, follows_id=earlier.id)
+
+
+def overhear(tx: Tx, place: Place, sender: str, text: str) -> None:
+    """Log what someone else said, in a room that no agent reads."""
+    events.say(tx, place.project, f"overheard:{place.id}", sender, text)

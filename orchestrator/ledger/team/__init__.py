@@ -1,0 +1,1 @@
+"""Who and where: projects, places, agents, authority and preferences."""

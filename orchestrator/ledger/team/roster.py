@@ -1,0 +1,168 @@
+"""Who is on the team, and who stands in for whom."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from orchestrator.ledger.team import preferences
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import RESERVED_NAMES
+from orchestrator.protocol.text import as_name, one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent
+from orchestrator.store.states import AgentKind, Presence
+from orchestrator.store.tx import Tx
+
+if TYPE_CHECKING:
+    from orchestrator.settings.config import AgentConfig
+
+NO_AGENTS = "There are no agents yet. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or list agents in crewline.toml."
+APPOINTED = -1  # the position of a lead that an owner chose
+AFTER_THE_CONFIGURED = 1000  # and that of every agent that registered
+
+
+def configured(tx: Tx, project: str) -> dict[str, "AgentConfig"]:
+    return {name: config for name, config in tx.config.agents.items() if config.project == project}
+
+
+def enrol(tx: Tx, project: str) -> None:
+    """Give each configured agent its row."""
+    for position, (name, config) in enumerate(configured(tx, project).items()):
+        kind = AgentKind.EXTERNAL if config.external else AgentKind.COMMAND if config.command else AgentKind.MODEL
+        model, role, backup = config.model or "", config.role, config.backup
+        if known := db.agents.first(tx, db.agents.c.project == project, db.agents.c.name == name):
+            db.agents.update(
+                tx,
+                known,
+                kind=kind,
+                model=model,
+                role=role,
+                backup=backup,
+                position=APPOINTED if known.position == APPOINTED else position,
+                active=known.active or not (known.configured and config.external and known.reason),  # or it has left
+                configured=True,
+            )
+        else:
+            agent = Agent(
+                project=project,
+                name=name,
+                kind=kind,
+                model=model,
+                role=role,
+                backup=backup,
+                position=position,
+                free_since=tx.now,
+            )
+            db.agents.add(tx, agent)
+
+
+def team(tx: Tx, project: str) -> list[Agent]:
+    """The active agents, lead first."""
+    return db.agents.all(tx, db.agents.c.project == project, db.agents.c.active, order=(db.agents.c.position,))
+
+
+def find(tx: Tx, project: str, name: str) -> Agent | None:
+    c = db.agents.c
+    return db.agents.first(tx, c.project == project, c.name == as_name(name).removeprefix("@"), c.active)
+
+
+def is_outside(tx: Tx, project: str, name: str) -> bool:
+    return (
+        name not in RESERVED_NAMES
+        and (agent := find(tx, project, name)) is not None
+        and agent.kind is AgentKind.EXTERNAL
+    )
+
+
+def named(tx: Tx, project: str, name: str | None) -> Agent:
+    """The agent of this name. With no name it is the lead or, while that is away, whoever can do the work."""
+    if name and (agent := find(tx, project, name)):
+        return agent
+    agents = team(tx, project)
+    if not agents:
+        raise CrewlineError(NO_AGENTS)
+    if name:
+        names = ", ".join(agent.name for agent in agents)
+        raise CrewlineError(f'There is no agent "{one_line(name, 40)}". The agents are: {names}.')
+    if (chosen := agents[0]).presence is Presence.OFFLINE:
+        return next(
+            (one for one in stand_ins(tx, project, chosen.name) if one.presence is not Presence.OFFLINE), chosen
+        )
+    return chosen
+
+
+def able(tx: Tx, project: str, name: str | None) -> Agent:
+    """As `named`, for giving it something."""
+    if (agent := named(tx, project, name)).held_offline:
+        raise CrewlineError(f"{agent.name} is offline ({agent.reason}). An owner brings it back with /online.")
+    return agent
+
+
+def lead(tx: Tx, project: str) -> Agent | None:
+    """It stays the lead when it is gone, until an owner chooses another."""
+    c = db.agents.c
+    chosen = (c.position == APPOINTED) | c.configured
+    return db.agents.first(tx, c.project == project, chosen, order=(c.position,))
+
+
+def appoint(tx: Tx, agent: Agent) -> None:
+    c = db.agents.c
+    for former in db.agents.all(tx, c.project == agent.project, c.position == APPOINTED):
+        names = list(configured(tx, agent.project))
+        db.agents.update(
+            tx, former, position=names.index(former.name) if former.name in names else AFTER_THE_CONFIGURED
+        )
+    db.agents.update(tx, agent, position=APPOINTED)
+
+
+def stand_ins(tx: Tx, project: str, name: str) -> list[Agent]:
+    """Everyone else, best first: the agent's backup, then the others in turn from its place on the list.
+
+    Those that are offline come last, and those that registered by themselves after those that the owner configured.
+    """
+    agents = [agent for agent in team(tx, project) if agent.name == name or not agent.held_offline]
+    at = next((index for index, agent in enumerate(agents) if agent.name == name), None)
+    if at is None:
+        return agents
+    return sorted(
+        agents[at + 1 :] + agents[:at],
+        key=lambda other: (other.presence is Presence.OFFLINE, other.name != agents[at].backup, not other.configured),
+    )
+
+
+def config_of(tx: Tx, project: str, name: str) -> "AgentConfig":
+    """An agent's settings, with the model that the owner has chosen in chat. Its identity is its name."""
+    agent = tx.config.agents[name]
+    model = agent.model and preferences.setting(tx, f"model:{project}:{name}", agent.model)
+    if not (agent.model and model) or model == agent.model:
+        return agent
+    # A price belongs to one model, and an address and a key to one provider.
+    elsewhere = model.partition(":")[0] != agent.model.partition(":")[0]
+    return agent.model_copy(
+        update={"model": model, "price": None, **(dict.fromkeys(("base_url", "api_key_env")) if elsewhere else {})}
+    )
+
+
+def model_of(tx: Tx, agent: Agent) -> str:
+    return preferences.setting(tx, f"model:{agent.project}:{agent.name}", agent.model)
+
+
+def choose_model(tx: Tx, agent: Agent, model: str | None) -> None:
+    """None goes back to the configured one, and so does a change of that."""
+    if agent.kind is not AgentKind.MODEL:
+        raise CrewlineError(f"{agent.name} is not run on a model of Crewline's choosing.")
+    preferences.override(tx, f"model:{agent.project}:{agent.name}", agent.model, model)
+
+
+def timeout(tx: Tx, name: str) -> timedelta:
+    config = tx.config.agents.get(name)
+    if config and (config.timeout or not config.external):
+        return config.timeout or tx.config.tasks.timeout
+    agent = None if name in RESERVED_NAMES else db.agents.first(tx, db.agents.c.name == name, db.agents.c.active)
+    return timedelta(seconds=agent.timeout_seconds) if agent and agent.timeout_seconds else tx.config.tasks.timeout
+
+
+def mark_free(tx: Tx, project: str, name: str | None = None) -> None:
+    """From now on a queued task is this agent's to claim, or with no name everyone's."""
+    for agent in team(tx, project):
+        if name in (None, agent.name) and agent.free_since != tx.now:
+            db.agents.update(tx, agent, free_since=tx.now)

@@ -1,0 +1,1 @@
+"""Keeping the ledger in order: deadlines, switches, starts, restores and health."""

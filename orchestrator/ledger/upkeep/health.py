@@ -1,0 +1,44 @@
+"""Lasting faults of a running service, kept where another process can see them."""
+
+from datetime import timedelta
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.team import preferences, projects
+from orchestrator.ledger.upkeep import sweep
+from orchestrator.store import schema as db
+from orchestrator.store.states import Priority
+from orchestrator.store.tx import Tx
+
+PREFIX = "unhealthy:"
+OVERDUE = timedelta(minutes=2)
+FAILURES = 5  # of one message
+
+
+def report(tx: Tx, part: str, fault: str | None) -> bool:
+    """Say what is wrong with a part and how to cure it, or None once it works. True if that is news."""
+    if news := preferences.get(tx, PREFIX + part) != fault:
+        preferences.put(tx, PREFIX + part, fault)
+    return news
+
+
+def faults(tx: Tx) -> dict[str, str]:
+    rows = db.preferences.all(tx, db.preferences.c.name.startswith(PREFIX))
+    return {row.name.removeprefix(PREFIX): row.value for row in rows}
+
+
+def forget(tx: Tx) -> None:
+    """At a start. A part that is still set up reports its fault anew."""
+    db.preferences.delete(tx, db.preferences.c.name.startswith(PREFIX))
+
+
+def failing(tx: Tx) -> list[str]:
+    """The names of all parts that do not work. Having nothing to do is no fault."""
+    parts, c = list(faults(tx)), db.outbox.c
+    parts += ["timers"] if (wait := sweep.time_to_next(tx)) is not None and wait < -OVERDUE else []
+    return parts + (["outbox"] if db.outbox.first(tx, c.pending, c.failures >= FAILURES) else [])
+
+
+def tell_of_stall(tx: Tx, part: str) -> None:
+    headline, once = f"🐕 {part} hung, and was restarted", f"stall:{part}:{tx.now:%F}"
+    detail = "Nothing was lost. If it happens again today, only the log says so."
+    events.record(tx, projects.place(tx), "stall", headline, detail, tell=Priority.ANSWER, once=once)

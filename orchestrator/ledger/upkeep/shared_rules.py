@@ -1,0 +1,43 @@
+"""A worker applies the rules from its own crewline.toml, so it may work only while those are the service's."""
+
+import hashlib
+import json
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.ledger.money import tiers
+from orchestrator.ledger.team import preferences
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store.tx import Tx
+
+if TYPE_CHECKING:
+    from orchestrator.settings.config import Config
+
+RULES = "rules"
+SHARED = ("timezone", "agents", "projects", "tasks", "money", "approvals", "budget", "tools", "schedules", "workspace")
+A_MACHINES_OWN = ("command", "base_url", "api_key_env", "env")  # of an agent, and of [money]
+
+
+def publish(tx: Tx) -> None:
+    preferences.keep(tx, RULES, digests(tx.config))
+    tiers.publish_limits(tx)
+
+
+def require_same_rules(tx: Tx, ours: dict[str, str]) -> None:
+    if (theirs := preferences.recall(tx, RULES, None)) is None:
+        raise CrewlineError("No service has run on this database yet. Start `crewline run` first.")
+    if differing := [name for name, digest in ours.items() if theirs.get(name) != digest]:
+        raise CrewlineError(
+            f"This worker's settings differ from the service's in: {', '.join(differing)}. Copy its crewline.toml here."
+        )
+
+
+def digests(config: "Config") -> dict[str, str]:
+    dump = config.model_dump(mode="json", include=set(SHARED))
+    dump["agents"] = {name: _without_paths(agent) for name, agent in dump["agents"].items()}
+    dump["money"] = _without_paths(dump["money"])
+    return {name: hashlib.sha256(json.dumps(part, sort_keys=True).encode()).hexdigest() for name, part in dump.items()}
+
+
+def _without_paths(section: dict[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in section.items() if name not in A_MACHINES_OWN}
+    return kept | {"command": bool(section["command"])}

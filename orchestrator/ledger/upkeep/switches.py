@@ -1,0 +1,191 @@
+"""Pausing and resuming a project, and bringing the ledger in line when the service starts."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.money import budgets
+from orchestrator.ledger.outside import presence
+from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.schedules import schedules
+from orchestrator.ledger.team import preferences, projects, roster
+from orchestrator.ledger.upkeep import restoring
+from orchestrator.ledger.work import claims, tasks
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.states import AgentKind, Mode, Priority, RunKind, RunState, TaskState, Wait
+from orchestrator.store.tx import Tx
+
+STRICTNESS = (Mode.NORMAL, Mode.READONLY, Mode.PAUSED)
+VERBS = {Mode.NORMAL: "resumes", Mode.READONLY: "allows only reading in", Mode.PAUSED: "pauses"}
+
+ICONS = {Mode.NORMAL: "▶️", Mode.READONLY: "👁", Mode.PAUSED: "⏸"}
+ANSWERS = {
+    Mode.NORMAL: "▶️ Resumed.",
+    Mode.READONLY: "👁 Read-only: no new tasks, file writes, commands or payments until you send /resume.",
+    Mode.PAUSED: "⏸ Paused. Nothing starts until you send /resume.",
+}
+
+
+@dataclass(frozen=True)
+class Switch:
+    mode: Mode
+    by: str = ""
+    at: str = ""  # an ISO time
+    reason: str = ""
+
+
+def state(tx: Tx, project: str | None) -> Switch:
+    """A project's own switch or, with None, the one for everything."""
+    if stored := preferences.get(tx, f"switch:{project or ''}"):
+        mode, *rest = json.loads(stored)
+        return Switch(Mode(mode), *rest)
+    return Switch(projects.project(tx, project).mode if project else Mode.NORMAL)
+
+
+def turn(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", *, tell: bool = True) -> None:
+    """While paused nothing starts and no timeout runs. What is in flight ends its step and is then given back."""
+    moved, every = state(tx, project).mode is not mode, db.projects.all(tx)
+    for one in every:  # from here on a project's mode may no longer be its own
+        _save(tx, one.name, state(tx, one.name))
+    _save(tx, project, Switch(mode, by, tx.now.isoformat(), one_line(reason)))
+    _apply(tx)
+    if moved:
+        what = f"the project {project}" if project and len(every) > 1 else "all work"
+        place, news = projects.home(tx, project or projects.DEFAULT_PROJECT), f"{ICONS[mode]} {by} {VERBS[mode]} {what}"
+        events.record(tx, place, "switch", news, one_line(reason), tell=Priority.ANSWER if tell else None)
+
+
+def command(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", *, tell: bool = True) -> str:
+    """Someone's order, and the answer to it. To those who have one project, its switch and the other are one."""
+    every = [one.name for one in db.projects.all(tx)]
+    if len(every) == 1:
+        project = project or every[0]
+        if _strictness(state(tx, None)) > STRICTNESS.index(mode):
+            turn(tx, None, Mode.NORMAL, by, reason, tell=False)
+    turn(tx, project, mode, by, reason, tell=tell)
+    if len(every) == 1:
+        return ANSWERS[mode]
+    lines = [f"{one.name}: {describe(tx, one.name)}" for one in db.projects.all(tx)]
+    return "\n".join([*lines, 'Add a project\'s name to the command, or "all" for the switch over all of them.'])
+
+
+def tighten(tx: Tx, wanted: Mapping[str | None, Switch]) -> None:
+    """Take over those of these switches that are stricter than the present ones."""
+    for project in [None, *(one.name for one in db.projects.all(tx))]:
+        _save(tx, project, max(now := state(tx, project), wanted.get(project, now), key=_strictness))
+    _apply(tx)
+
+
+def _strictness(switch: Switch) -> int:
+    return STRICTNESS.index(switch.mode)
+
+
+def is_looser(tx: Tx, project: str | None, mode: Mode) -> bool:
+    """Anyone who may give work may stop it, but only an owner lets it go on."""
+    modes = [state(tx, None).mode, *(one.mode for one in db.projects.all(tx) if project in (None, one.name))]
+    return any(STRICTNESS.index(mode) < STRICTNESS.index(now) for now in modes) or mode is Mode.NORMAL
+
+
+def describe(tx: Tx, project: str) -> str:
+    mode, own = projects.project(tx, project).mode, state(tx, project)
+    if mode is Mode.NORMAL:
+        return f"{ICONS[mode]} on"
+    cause = own if own.mode is mode else state(tx, None)
+    details = [cause.by and f"by {cause.by}", cause.reason, "" if cause is own else "with all projects"]
+    return ", ".join(filter(None, [f"{ICONS[mode]} {'paused' if mode is Mode.PAUSED else 'read-only'}", *details]))
+
+
+def add_project(tx: Tx, name: str, mode: Mode = Mode.NORMAL) -> None:
+    """One that exists stays as it is."""
+    if db.projects.first(tx, db.projects.c.name == name) is None:
+        others = db.projects.all(tx)
+        if len(others) == 1 and _strictness(only := state(tx, others[0].name)):  # it was meant for everything
+            tighten(tx, {None: only})
+            _save(tx, others[0].name, Switch(Mode.NORMAL))
+        projects.home(tx, name)
+        _save(tx, name, Switch(mode))
+        _apply(tx)
+
+
+def configured(tx: Tx) -> list[str]:
+    named = [agent.project for agent in tx.config.agents.values()]
+    return list(
+        dict.fromkeys(
+            [projects.DEFAULT_PROJECT, *tx.config.projects, tx.config.bridge.project, tx.config.network.project, *named]
+        )
+    )
+
+
+def add_configured(tx: Tx) -> None:
+    for name in configured(tx):
+        add_project(tx, name)
+
+
+def _save(tx: Tx, project: str | None, switch: Switch) -> None:
+    preferences.put(tx, f"switch:{project or ''}", json.dumps(astuple(switch)))
+
+
+def _apply(tx: Tx) -> None:
+    for project in db.projects.all(tx):
+        mode = max(state(tx, None).mode, state(tx, project.name).mode, key=STRICTNESS.index)
+        if mode is not project.mode:
+            db.projects.update(tx, project, mode=mode)
+            if project.mode is not Mode.NORMAL:
+                _restart_clocks(tx, project.name)
+
+
+def start_up(tx: Tx, *, alone: bool = False) -> None:
+    """Make the roster match the configuration. The time that Crewline was down counts against nobody.
+
+    A service that is sure to be alone need not wait for the leases of its dead predecessor.
+    """
+    if alone:
+        leased = (db.runs.c.state == RunState.RUNNING, db.runs.c.lease_until.is_not(None))
+        db.runs.update_all(tx, *leased, lease_until=tx.now)
+    add_configured(tx)
+    for project in db.projects.all(tx):
+        _start_project(tx, project.name)
+    schedules.follow_zone(tx)
+    restoring.note_start(tx)
+
+
+def _start_project(tx: Tx, project: str) -> None:
+    preferences.drop_lapsed(tx, project)
+    roster.enrol(tx, project)
+    ours = roster.configured(tx, project)
+    gone = [
+        agent
+        for agent in roster.team(tx, project)
+        if agent.name not in ours and (agent.configured or agent.name in tx.config.agents)
+    ]
+    for agent in gone:
+        db.agents.update(tx, agent, active=False)
+    db.agents.update_all(tx, db.agents.c.project == project, db.agents.c.name.not_in(list(ours)), configured=False)
+    for agent in gone:  # taking it out of the settings is the owner's own word on the lead
+        db.agents.update(tx, agent, position=roster.AFTER_THE_CONFIGURED)
+    for agent in gone:
+        presence.hand_over(tx, agent)
+    outside = [agent.name for agent in roster.team(tx, project) if agent.kind is AgentKind.EXTERNAL]
+    stranded = (db.runs.c.project == project, db.runs.c.agent.in_(outside), db.runs.c.kind != RunKind.TASK, runs.LIVE)
+    while run := db.runs.first(tx, *stranded):
+        claims.fail(tx, run, f"{run.agent} now works outside Crewline.")
+    _restart_clocks(tx, project)
+    budgets.reconsider(tx, project)
+
+
+def _restart_clocks(tx: Tx, project: str) -> None:
+    roster.mark_free(tx, project)
+    expected = (db.agents.c.project == project, db.agents.c.deadline.is_not(None))
+    db.agents.update_all(tx, *expected, deadline=tx.now + presence.SILENCE)
+    for run in db.runs.all(tx, db.runs.c.project == project, db.runs.c.state == RunState.RUNNING):
+        deadline = runs.task_of(tx, run).deadline if run.holds_task else run.deadline
+        if deadline and deadline < tx.now + roster.timeout(tx, run.agent):
+            runs.sign_of_life(tx, run)
+    hinting = (db.tasks.c.state == TaskState.BLOCKED, db.tasks.c.waiting_on == Wait.ANSWER)
+    for task in db.tasks.all(tx, db.tasks.c.project == project, tasks.OPEN, *hinting):
+        db.tasks.update(tx, task, deadline=tx.now + roster.timeout(tx, task.requester))
+    for approval in approvals.pending(tx, project):
+        if approval.peer:
+            db.approvals.update(tx, approval, deadline=tx.now + roster.timeout(tx, approval.peer))

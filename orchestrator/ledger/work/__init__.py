@@ -1,0 +1,1 @@
+"""Tasks, from being given to being closed."""

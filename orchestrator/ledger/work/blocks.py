@@ -1,0 +1,129 @@
+"""What follows a block: a retry, then a takeover, then the owner."""
+
+from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.money import in_words
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.team import authority, roster
+from orchestrator.ledger.work import tasks
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import clip
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent, Task
+from orchestrator.store.states import AgentKind, News, Priority, RunKind, TaskState, View, Wait
+from orchestrator.store.tx import Tx
+
+BLOCKS_BEFORE_TAKEOVER = 2
+MAX_REASON = 2000
+
+
+def block(tx: Tx, task: Task, reason: str, *, hint: str = "", hint_by: str = authority.CREWLINE) -> None:
+    """Record a block: the first earns a retry, the second a takeover."""
+    task = _record_block(tx, task, reason)
+    assignee = roster.find(tx, task.project, task.assignee)
+    if task.blocks_by_assignee < BLOCKS_BEFORE_TAKEOVER and assignee and not assignee.held_offline:
+        retry(tx, task, hint, hint_by) if hint else _request_retry(tx, task)
+    elif taker := _next_taker(tx, task):
+        _take_over(tx, task, taker)
+    else:
+        wait_for_owner(tx, task, task.note)
+
+
+def retry(tx: Tx, task: Task, hint: str = "", by: str = authority.CREWLINE) -> None:
+    agent = roster.named(tx, task.project, task.assignee)
+    headline = f"🔁 Retry: {tasks.holder(task)} tries {task.name} again"
+    events.record(tx, task, "retry", headline, hint and f"Hint from {by}: {clip(hint, 500)}", tell=Priority.ROUTINE)
+    tasks.reassign(tx, task, agent, by, f"[RETRY:{task.name}] {hint or 'Try again.'}", hint)
+
+
+def go_without_hint(tx: Tx, task: Task) -> None:
+    db.tasks.update(tx, task, waiting_on=None, deadline=tx.now + tx.config.tasks.retry_delay)
+    outbox.redraw(tx, View.TASK, task)
+
+
+def wait_for_owner(tx: Tx, task: Task, reason: str) -> None:
+    tasks.stop_attempt(tx, task)
+    in_words.withdraw(tx, task)
+    task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=Wait.OWNER, deadline=None, note=reason)
+    events.record(tx, task, "stuck", f"{task.name} waits for the owner", reason)
+    outbox.redraw(tx, View.TASK, task)
+    outbox.add_card(tx, View.STUCK, task, Priority.URGENT)
+
+
+def owner_retries(tx: Tx, task: Task, hint: str = "") -> None:
+    if task.state is not TaskState.BLOCKED:
+        raise CrewlineError(f"{task.name} is {task.state}, and only a BLOCKED task can be retried.")
+    if task.waiting_on is Wait.OWNER:
+        task = db.tasks.update(tx, task, blocks_by_assignee=0)
+    retry(tx, task, hint, authority.OWNER)
+
+
+def owner_gives(tx: Tx, task: Task, to: str) -> None:
+    """The owner's choice stands: if this agent fails too, the task comes back to the owner."""
+    if not task.is_open:
+        raise CrewlineError(f"{task.name} is already {task.state}.")
+    agent = roster.able(tx, task.project, to)
+    events.record(tx, task, "given", f"👉 {task.name} goes to {agent.name}", tell=Priority.ROUTINE)
+    _transfer(tx, task, agent, "The owner gives you this task.")
+
+
+def _record_block(tx: Tx, task: Task, reason: str) -> Task:
+    tasks.stop_attempt(tx, task)
+    in_words.withdraw(tx, task)
+    counts = {"blocks": task.blocks + 1, "blocks_by_assignee": task.blocks_by_assignee + 1}
+    task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=None, note=clip(reason, MAX_REASON), **counts)
+    holder = tasks.holder(task)
+    events.say_on(
+        tx, task, holder, f"[BLOCKED:{task.name}] {reason}", to=task.handed_by or task.requester, type=News.BLOCKED
+    )
+    headline = f"⚠️ {task.name} is BLOCKED ({holder}, block {task.blocks})"
+    events.record(tx, task, "blocked", headline, task.note, tell=Priority.URGENT)
+    return task
+
+
+def _asking_agent(tx: Tx, task: Task) -> Agent | None:
+    """The agent that asked for the task, unless it has it itself or has handed it off."""
+    involved = task.requester in (task.assignee, task.handed_by)
+    asker = None if involved else roster.find(tx, task.project, task.requester)
+    return None if asker and asker.held_offline else asker
+
+
+def _request_retry(tx: Tx, task: Task) -> None:
+    asker = _asking_agent(tx, task)
+    if asker is None:
+        return go_without_hint(tx, task)
+    task = db.tasks.update(tx, task, waiting_on=Wait.ANSWER, deadline=tx.now + roster.timeout(tx, asker.name))
+    outbox.redraw(tx, View.TASK, task)
+    if asker.kind is not AgentKind.EXTERNAL:
+        runs.start(tx, task, asker.name, RunKind.HINT)
+    return None
+
+
+def _next_taker(tx: Tx, task: Task) -> Agent | None:
+    if task.taken_over:
+        return None
+    if speakers := tasks.turns_left(task):  # in a debate, whoever can still speak sums up
+        return next(iter(roster.stand_ins(tx, task.project, speakers[0])), None)
+    return _asking_agent(tx, task) or next(iter(roster.stand_ins(tx, task.project, task.assignee)), None)
+
+
+def _take_over(tx: Tx, task: Task, taker: Agent) -> None:
+    former = tasks.holder(task)
+    headline = f"🤝 Takeover: {taker.name} takes over {task.name} from {former}"
+    events.record(tx, task, "takeover", headline, tell=Priority.ROUTINE)
+    _transfer(tx, task, taker, f"{former} could not finish this task, so you take it over.")
+
+
+def _transfer(tx: Tx, task: Task, agent: Agent, said: str) -> None:
+    if task.assignee != agent.name and roster.is_outside(tx, task.project, task.assignee):
+        news = f"{task.name} is no longer yours: {agent.name} has it now. Stop any work on it."
+        events.say(
+            tx,
+            task.project,
+            events.DIRECT,
+            authority.CREWLINE,
+            news,
+            to=task.assignee,
+            task_id=task.id,
+            type=News.WITHDRAWN,
+        )
+    tasks.reassign(tx, task, agent, authority.CREWLINE, said, taken_over=True, blocks_by_assignee=0)

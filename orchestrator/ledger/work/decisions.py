@@ -1,0 +1,161 @@
+"""Decisions on approvals, and what follows from each. Buttons, tags, the CLI and the clock all end up here.
+
+A front end calls the owner's operations only for someone whom its channel has shown to be an owner.
+"""
+
+from datetime import timedelta
+from typing import assert_never
+
+from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.money import gate, grants, payments
+from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.team import authority, preferences
+from orchestrator.ledger.work import blocks, questions, tasks
+from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.tags import Authorization
+from orchestrator.protocol.times import duration_text
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Approval, Task
+from orchestrator.store.states import ApprovalKind, ApprovalState, PaymentState, Priority, RunState, View
+from orchestrator.store.tx import Tx
+
+CLOCK_SKEW = timedelta(days=1)  # a tag may carry the date of another time zone
+
+
+def decide(tx: Tx, key: str, by: str, *, yes: bool, answer: str = "") -> tuple[Approval, bool]:
+    """An owner's decision. Returns the row, and whether it was this call that decided: only the first one counts."""
+    approval = approvals.by_key(tx, key)
+    if approvals.has_lapsed(tx, approval):
+        approval = _expire(tx, approval)
+    if approval.state is not ApprovalState.PENDING:
+        return approval, False
+    if approval.kind is ApprovalKind.QUESTION and yes and not answer.strip():
+        raise CrewlineError("That is a question, so it needs an answer rather than a yes.")
+    if approval.kind is ApprovalKind.SPEND and yes:
+        payments.reserve(tx, approval, attended=True)
+    elif approval.kind is ApprovalKind.SPEND:
+        in_tree = (db.approvals.c.root_id == approval.root_id, db.approvals.c.kind == ApprovalKind.GRANT)
+        approvals.void(tx, f"{by} refused a request in this job.", *in_tree)
+    return _settle(tx, approval, by, yes, answer, by_owner=True), True
+
+
+def peer_decides(tx: Tx, approval: Approval, agent: str, *, yes: bool, answer: str) -> None:
+    """Only the agent that was asked can decide, and only while the request is still with it."""
+    if approval.state is not ApprovalState.PENDING or approval.peer != agent or approval.asker == agent:
+        raise CrewlineError("That request is not yours to decide.")
+    if approval.kind is ApprovalKind.SPEND:
+        headline = f"{agent} {'approves' if yes else 'refuses'} {approval.asker}'s {approvals.summary(approval)}"
+        events.record(tx, approval, "verdict", headline, answer[:500], tell=Priority.ROUTINE)
+    _settle(tx, approval, agent, yes, answer, by_owner=False)
+
+
+def authorize(tx: Tx, project: str, tag: Authorization, by: str, about: Task | Approval | None) -> str:
+    """An owner's AUTHORIZED tag settles the one request that it fits, or is a grant for the task it replies to."""
+    expiry = tx.config.approvals.expiry
+    if tag.latest < tx.now - expiry or tag.earliest > tx.now + CLOCK_SKEW:
+        today = tx.now.astimezone(preferences.zone(tx)).date()
+        raise CrewlineError(
+            f"That tag grants nothing: its date must lie within the last {duration_text(expiry)}. Today is {today}."
+        )
+    waiting = [request for request in approvals.pending(tx, project) if request.kind is ApprovalKind.SPEND]
+    if isinstance(about, Approval):
+        waiting = [request for request in waiting if request.id == about.id]
+    elif about:
+        waiting = [request for request in waiting if about.id in runs.lineage(tx, request.task_id)]
+    fitting = [request for request in waiting if grants.covers(tag.cents, tag.action, request)]
+    if len(fitting) > 1:
+        raise CrewlineError(f"{len(fitting)} requests fit that tag. Which one? Reply to its card, or tap Approve.")
+    if fitting:
+        approval, decided = decide(tx, fitting[0].key, by, yes=True)
+        return f"Approved: {approvals.summary(approval)}." if decided else "That request has expired."
+    if waiting:
+        asked = "; ".join(approvals.summary(request) for request in waiting[:5])
+        raise CrewlineError(f"Nothing was approved: that tag does not fit what waits ({asked}). Which did you mean?")
+    if isinstance(about, Approval):
+        raise CrewlineError("Nothing was approved: that card is not a spend request that still waits.")
+    if about is None or not about.is_open:
+        raise CrewlineError(
+            f"No request for {dollars(tag.cents)} is waiting. Which task is it for? Reply to its card with the tag."
+        )
+    if any(
+        (grant.amount, grant.action) == (tag.cents, " ".join(tag.action)) for grant in grants.unused(tx, [about.id])
+    ):
+        return f"{about.name} already has that grant, unused. Nothing was added."
+    grant = grants.add(tx, about, tag, by)
+    return f"Granted: {grant.text}, for the task {about.name}. It can be used once, within {duration_text(expiry)}."
+
+
+def on_deadline(tx: Tx, approval: Approval) -> None:
+    """A peer's silence goes to the owner. The owner gets one reminder, and then the request expires."""
+    if approvals.has_lapsed(tx, approval):
+        _expire(tx, approval)
+    elif approval.peer:
+        approvals.ask_owner(tx, approval, f"{approval.why} {approval.peer} did not answer.".strip())
+    else:
+        db.approvals.update(tx, approval, deadline=approval.expires_at)
+        events.record(tx, approval, "reminder", f"Still waiting: {approvals.summary(approval)}")
+        outbox.add_card(tx, View.APPROVAL, approval, Priority.URGENT, remark="Reminder: this still waits for you.")
+
+
+def _expire(tx: Tx, approval: Approval) -> Approval:
+    return _follow_up(tx, approvals.close(tx, approval, ApprovalState.EXPIRED, authority.CREWLINE), by_owner=False)
+
+
+def _settle(tx: Tx, approval: Approval, by: str, yes: bool, answer: str, *, by_owner: bool) -> Approval:
+    used_later = approval.kind in (ApprovalKind.SPEND, ApprovalKind.ACTION)
+    state = ApprovalState.DENIED if not yes else ApprovalState.APPROVED if used_later else ApprovalState.USED
+    return _follow_up(tx, approvals.close(tx, approval, state, by, answer), by_owner=by_owner)
+
+
+def _follow_up(tx: Tx, approval: Approval, *, by_owner: bool) -> Approval:
+    denied = approval.state is ApprovalState.DENIED
+    match approval.kind:
+        case ApprovalKind.OUTCOME:
+            payment = db.payments.first(tx, db.payments.c.key == approval.subject)
+            assert payment is not None
+            outcome = PaymentState.FAILED if denied else PaymentState.PAID
+            payments.finish(tx, payment.id, outcome, f"It was interrupted, and {approval.decided_by} checked.")
+        case ApprovalKind.BUDGET:
+            if denied:
+                _cancel_waiting(tx, approval)
+        case ApprovalKind.SPEND:
+            if approval.call == gate.ORDER and approval.state is not ApprovalState.APPROVED:
+                _withhold(tx, approval, cancel=by_owner)
+        case ApprovalKind.QUESTION:
+            if approval.task_id and not approvals.by_tag(approval):  # kept for whoever tries next
+                events.say_on(
+                    tx, db.tasks.get(tx, approval.task_id), authority.CREWLINE, questions.answer_text(approval)
+                )
+        case ApprovalKind.ACTION | ApprovalKind.GRANT:
+            pass
+        case _:
+            assert_never(approval.kind)
+    for run in runs.waiting_for(tx, approval):
+        # A tool call collects its verdict by being repeated, and a PROPOSE when its run is claimed.
+        if approvals.by_tag(approval) and approval.kind is ApprovalKind.QUESTION:
+            runs.tell(tx, run, questions.answer_text(approval))
+        runs.requeue(tx, run)
+    return db.approvals.get(tx, approval.id)
+
+
+def _withhold(tx: Tx, order: Approval, *, cancel: bool) -> None:
+    """A task whose spending is not approved is never delivered."""
+    assert order.run_id is not None
+    run = db.runs.get(tx, order.run_id)
+    if run.state is RunState.ENDED:
+        return
+    task = runs.task_of(tx, run)
+    if cancel:
+        tasks.cancel(tx, task, order.decided_by or authority.OWNER)
+    else:
+        blocks.wait_for_owner(tx, task, f"Not delivered, because it orders spending. {approvals.refusal_text(order)}")
+
+
+def _cancel_waiting(tx: Tx, budget: Approval) -> None:
+    """Cancel each job that waits, from its top, since a parent would only run into the same limit."""
+    for run in runs.waiting_for(tx, budget):
+        if run.task_id is None:
+            runs.move(tx, run, RunState.ENDED)
+        elif (job := db.tasks.get(tx, runs.lineage(tx, run.task_id)[-1])).is_open:
+            tasks.cancel(tx, job, budget.decided_by or authority.OWNER)

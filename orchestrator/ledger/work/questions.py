@@ -1,0 +1,56 @@
+"""An agent's question to another agent or to the owner. It is an approval whose verdict is the answer."""
+
+from collections.abc import Sequence
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.money import gate
+from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.team import authority, roster
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent, Approval, Run
+from orchestrator.store.states import ApprovalKind, ApprovalState, News, Wait
+from orchestrator.store.tx import Tx
+
+MAX_QUESTION = 2000
+MAX_CHOICES = 8
+MAX_CHOICE = 100
+
+
+def ask(
+    tx: Tx, run: Run, call: str, text: str, to: str | None = None, choices: Sequence[str] = ()
+) -> gate.Told | gate.Waiting:
+    """Ask, or on a later call collect the answer. With nobody named, whoever asked for the task is asked."""
+    question = approvals.of_call(tx, run, call) or _open(tx, run, call, text, to, choices)
+    if question.state is not ApprovalState.PENDING:
+        return gate.Told(answer_text(question))
+    runs.wait(tx, run, Wait.ANSWER, question)
+    return gate.Waiting()
+
+
+def answer_text(question: Approval) -> str:
+    if question.state is ApprovalState.USED:
+        return f"{question.decided_by} answers: {question.answer}"
+    return "No answer came. Use your own judgement, or report the task blocked."
+
+
+def _open(tx: Tx, run: Run, call: str, text: str, to: str | None, choices: Sequence[str]) -> Approval:
+    if not 0 < len(text.strip()) <= MAX_QUESTION:
+        raise CrewlineError(f"A question has 1 to {MAX_QUESTION:,} characters.")
+    if len(choices) > MAX_CHOICES or not all(0 < len(choice.strip()) <= MAX_CHOICE for choice in choices):
+        raise CrewlineError(f"A question has at most {MAX_CHOICES} choices, each of 1 to {MAX_CHOICE} characters.")
+    most, c = tx.config.tasks.max_questions, db.approvals.c
+    if db.approvals.count(tx, c.run_id == run.id, c.kind == ApprovalKind.QUESTION) >= most:
+        raise runs.Runaway(f"{run.agent} asked {most} questions (tasks.max_questions) and still could not finish.")
+    task = runs.task_of(tx, run)
+    peer: Agent | None
+    if to and to.lower() != authority.OWNER:
+        peer = roster.named(tx, run.project, to)
+    else:
+        peer = None if to else roster.find(tx, run.project, task.requester)
+    peer_name = peer.name if peer and peer.name != run.agent else None
+    events.say_on(
+        tx, task, run.agent, f"[QUESTION:{task.name}] {text}", to=peer_name or authority.OWNER, type=News.QUESTION
+    )
+    question = approvals.add(tx, approvals.draft(run, ApprovalKind.QUESTION, text, call=call, choices=list(choices)))
+    return approvals.ask_peer(tx, question, peer_name) if peer_name else approvals.ask_owner(tx, question)

@@ -1,0 +1,257 @@
+"""Tasks: making, assigning, finishing and cancelling them."""
+
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+from sqlalchemy import exists
+
+from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.money import in_words
+from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.team import authority, preferences, projects, roster
+from orchestrator.ledger.team.preferences import Verbosity
+from orchestrator.ledger.work import dependencies
+from orchestrator.protocol import tags
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.options import split_options
+from orchestrator.protocol.text import as_name, clip, fold, one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent, Place, Run, Task
+from orchestrator.store.states import AgentKind, ApprovalKind, News, Priority, RunKind, RunState, TaskState, View, Wait
+from orchestrator.store.tx import Tx
+
+OPEN = dependencies.OPEN
+MAX_TEXT = 50_000
+MAX_CHECK = 1000
+
+
+@dataclass(frozen=True)
+class Order:
+    """What someone asks for. The name is made from the text if none is given."""
+
+    text: str
+    to: str | None = None
+    name: str | None = None
+    after: tuple[str, ...] = ()  # tasks that must close first
+    reviewer: str | None = None
+    check: str | None = None
+    stem: str | None = None  # to make a name from, instead of the text
+
+    @classmethod
+    def read(cls, text: str, to: str | None = None, name: str | None = None) -> "Order":
+        """From words, which may start with `after=a,b`, `reviewer=agent` and `check="command"`."""
+        options, text = split_options(text, ("after", "reviewer", "check"))
+        after = tuple(options.get("after", "").replace(",", " ").split())
+        return cls(text, to, name, after, options.get("reviewer"), options.get("check"))
+
+
+def create(tx: Tx, place: Place, order: Order, requester: str = authority.OWNER, **links: Any) -> Task:
+    text = order.text.strip()
+    if not text:
+        raise CrewlineError("A task needs a text that says what to do.")
+    if len(text) > MAX_TEXT:
+        raise CrewlineError(f"A task's text is at most {MAX_TEXT:,} characters. Put the rest in a workspace file.")
+    projects.require_writable(tx, place.project, "no new task is taken")
+    agent = roster.able(tx, place.project, order.to)
+    name = _free_name(tx, place.project, order)
+    needs = [find(tx, place.project, needed) for needed in order.after]
+    links |= _checks(tx, agent, order)
+    task = Task(
+        project=place.project, place_id=place.id, name=name, text=text, requester=requester, assignee=agent.name
+    )
+    task = db.tasks.add(tx, replace(task, **links))
+    dependencies.add(tx, task, needs)
+    events.record(tx, task, "created", f"{requester} gives {name} to {agent.name}", clip(text, 500))
+    others = "" if order.to else ", ".join(other.name for other in roster.stand_ins(tx, place.project, agent.name))
+    whom = "the lead, " if others and roster.lead(tx, place.project) == agent else ""
+    remark = others and f"No agent was named, so it went to {whom}{agent.name}. The others are: {others}."
+    quiet = db.tasks.get(tx, task.root).quiet
+    if not quiet and not (task.parent_id and preferences.verbosity(tx, task.project) is Verbosity.LOW):
+        outbox.add_card(tx, View.TASK, task, Priority.ROUTINE, remark=remark)
+    return _queue(tx, task, agent, requester, f"[TASK:{name}] {text}")
+
+
+def reassign(tx: Tx, task: Task, agent: Agent, sender: str, said: str, hint: str = "", **changes: Any) -> Task:
+    """Start a new attempt. In another agent's hands a task keeps no unused approval."""
+    _let_go(tx, task)
+    in_words.withdraw(tx, task)
+    if agent.name != task.assignee:
+        approvals.void(tx, f"The task went to {agent.name}.", db.approvals.c.task_id == task.id)
+    task = db.tasks.update(tx, task, attempt=task.attempt + 1, deaths=0, draft=None, activity="", **changes)
+    return _queue(tx, task, agent, sender, said, hint)
+
+
+def report_progress(tx: Tx, run: Run, text: str) -> None:
+    """Shown on the card, and kept as a checkpoint for whoever tries next."""
+    task = db.tasks.update(tx, runs.task_of(tx, run), note=text)
+    events.say_on(tx, task, run.agent, f"[STATUS:{task.name}] {text}")
+    outbox.redraw(tx, View.TASK, task)
+
+
+def report_activity(tx: Tx, run: Run, activity: str) -> None:
+    outbox.redraw(tx, View.TASK, db.tasks.update(tx, runs.task_of(tx, run), activity=activity))
+
+
+def finish(tx: Tx, task: Task, result: str, checked: str = "") -> None:
+    task = _close(tx, task, TaskState.DONE, result=result)
+    tell = None if task.parent_id or _is_silent(task) else Priority.ANSWER
+    headline = f"✅ {task.name} is DONE ({task.assignee}{checked and f', {checked}'})"
+    events.record(tx, task, "done", headline, result, tell=tell, prose=True)
+    _report(tx, task, task.assignee, f"[DONE:{task.name}] {result}")
+
+
+def cancel(tx: Tx, task: Task, by: str) -> Task:
+    """Cancel a task and everything under it, and wake whatever waits on it."""
+    task = db.tasks.get(tx, task.id)
+    if not task.is_open:
+        raise CrewlineError(f"{task.name} is already {task.state}.")
+    task = _close(tx, task, TaskState.CANCELLED, note=f"by {by}")
+    in_words.withdraw(tx, task)
+    events.record(tx, task, "cancelled", f"{by} cancels {task.name}")
+    for child in open_subtasks(tx, task):
+        cancel(tx, child, by)
+    _report(tx, task, authority.CREWLINE, f"The task {task.name} was cancelled by {by}. It has no result.")
+    return task
+
+
+def find(tx: Tx, project: str, name: str) -> Task:
+    """By name, the open one first, or by number. With a "#" before it, the number comes first."""
+    c, numbered, name = db.tasks.c, name.strip().startswith("#"), name.strip().removeprefix("#")
+    task = by_name(tx, project, name)
+    if (task is None or numbered) and name.isascii() and name.isdecimal() and len(name) < 19:
+        task = db.tasks.first(tx, c.project == project, c.id == int(name)) or task
+    if task is None:
+        names = ", ".join(task.name for task in db.tasks.latest(tx, 10, c.project == project, OPEN))
+        hint = f"Open now: {names}." if names else "No task is open."
+        raise CrewlineError(f'There is no task "{one_line(name, 64)}". {hint}')
+    return task
+
+
+def by_name(tx: Tx, project: str, name: str) -> Task | None:
+    return db.tasks.last(tx, db.tasks.c.project == project, db.tasks.c.name == as_name(name))
+
+
+def open_subtasks(tx: Tx, task: Task) -> list[Task]:
+    return db.tasks.all(tx, db.tasks.c.parent_id == task.id, OPEN)
+
+
+def release_subtasks(tx: Tx, task: Task) -> None:
+    """The open ones go on by themselves, and still count towards the job's limits."""
+    db.tasks.update_all(tx, db.tasks.c.parent_id == task.id, OPEN, parent_id=None)
+
+
+def turns_left(task: Task) -> list[str]:
+    """Who still speaks in a debate. After a takeover, all that is left is the summary."""
+    return [] if task.taken_over else (task.speakers or [])[task.turn :]
+
+
+def holder(task: Task) -> str:
+    """The assignee or, in a debate, whoever's turn it is."""
+    return next(iter(turns_left(task)), task.assignee)
+
+
+def start_run(tx: Tx, task: Task, hint: str = "") -> None:
+    """Queue the run that is to hold a task, unless tasks that it comes after are still open."""
+    outbox.redraw(tx, View.TASK, task)
+    if any(needed.is_open for needed in dependencies.needed_by(tx, task)):
+        db.tasks.update(tx, task, waiting_on=Wait.TASKS, deadline=None)
+        return
+    speaker = next(filter(None, (roster.find(tx, task.project, name) for name in turns_left(task))), None)
+    agent = speaker or roster.named(tx, task.project, task.assignee)
+    kind = RunKind.DEBATE if task.speakers and agent.kind is not AgentKind.EXTERNAL else RunKind.TASK
+    task = db.tasks.update(tx, task, waiting_on=None, deadline=tx.now + roster.timeout(tx, agent.name))
+    (last_said,) = events.history(tx, task.project, events.task_room(task.id), 1)
+    run = runs.start(tx, task, agent.name, kind, hint, cursor=last_said.id)
+    if kind is RunKind.TASK:
+        in_words.screen(tx, task, run, agent)
+
+
+def stop_attempt(tx: Tx, task: Task) -> None:
+    """End every run of a task, and withdraw the requests that only they were waiting for."""
+    runs.end_all(tx, db.runs.c.task_id == task.id)
+    approvals.void(tx, "The attempt ended.", db.approvals.c.task_id == task.id, approvals.PENDING)
+    if task.waiting_on is Wait.BUDGET:
+        awaited = exists().where(db.runs.c.approval_id == db.approvals.c.id, db.runs.c.state == RunState.WAITING)
+        approvals.void(tx, "Nothing waits for it any more.", db.approvals.c.kind == ApprovalKind.BUDGET, ~awaited)
+
+
+def _let_go(tx: Tx, task: Task) -> None:
+    stop_attempt(tx, task)
+    if task.waiting_on is Wait.OWNER:
+        outbox.redraw(tx, View.STUCK, task)
+
+
+def _queue(tx: Tx, task: Task, agent: Agent, sender: str, said: str, hint: str = "") -> Task:
+    # An outside agent gets an offer instead, once the gate has let the task through.
+    events.say_on(tx, task, sender, said, to=agent.name, internal=agent.kind is AgentKind.EXTERNAL)
+    start_run(tx, db.tasks.update(tx, task, assignee=agent.name, state=TaskState.TASK), hint)
+    return db.tasks.get(tx, task.id)
+
+
+def _close(tx: Tx, task: Task, state: TaskState, **changes: Any) -> Task:
+    _let_go(tx, task)
+    approvals.void(tx, f"The task is {state}.", db.approvals.c.task_id == task.id)
+    task = db.tasks.update(tx, task, state=state, waiting_on=None, deadline=None, closed_at=tx.now, **changes)
+    outbox.redraw(tx, View.TASK, task)
+    return task
+
+
+def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
+    """Tell whoever asked how a task ended: its parent, or else the conversation that it came from."""
+    told = task.handed_by or (None if task.parent_id else task.requester)
+    events.say_on(tx, task, sender, text, to=told, internal=told is None, type=_ending(task))
+    _tell_outsiders(tx, task, sender, text, besides={sender, told})
+    for waiting in dependencies.needing(tx, task):
+        if waiting.state is TaskState.TASK and waiting.waiting_on is Wait.TASKS:
+            start_run(tx, waiting)
+    if task.parent_id is None:
+        if not _is_silent(task):
+            events.say(tx, task.project, events.chat_room(task.place_id), sender, clip(text, 2000), internal=True)
+        return
+    parent = db.tasks.get(tx, task.parent_id)
+    events.say_on(tx, parent, sender, text, to=parent.assignee, type=_ending(task), task_id=task.id)
+    if parent.waiting_on is Wait.TASKS and not open_subtasks(tx, parent) and (run := runs.attempt_at(tx, parent)):
+        runs.requeue(tx, run)
+
+
+def _tell_outsiders(tx: Tx, task: Task, sender: str, text: str, besides: set[str | None]) -> None:
+    """An outside agent has no run to wake or stop, so it is told if it asked for the task or is still at work on it."""
+    names = {task.requester} if task.parent_id is None else set()
+    if task.state is TaskState.CANCELLED and db.runs.count(tx, db.runs.c.task_id == task.id, db.runs.c.offered):
+        names.add(task.assignee)
+    for name in sorted(names - besides):
+        if roster.is_outside(tx, task.project, name):
+            events.say(tx, task.project, events.DIRECT, sender, text, to=name, task_id=task.id, type=_ending(task))
+
+
+def _ending(task: Task) -> News:
+    return News.DONE if task.state is TaskState.DONE else News.CANCELLED
+
+
+def _is_silent(task: Task) -> bool:
+    """Only those very words count, so that "Nothing to report, except…" still reaches the owner."""
+    return task.quiet and fold(task.result or "") == "nothingtoreport"
+
+
+def _checks(tx: Tx, agent: Agent, order: Order) -> dict[str, str | None]:
+    reviewer = roster.named(tx, agent.project, order.reviewer) if order.reviewer else None
+    if reviewer and (reviewer.name == agent.name or reviewer.kind is AgentKind.EXTERNAL):
+        raise CrewlineError(f"{reviewer.name} cannot review this task. Name another agent that Crewline runs.")
+    if len(order.check or "") > MAX_CHECK:
+        raise CrewlineError(f"A check command has at most {MAX_CHECK:,} characters. Put a longer one in a script.")
+    return {"reviewer": reviewer.name if reviewer else None, "check": order.check or None}
+
+
+def _free_name(tx: Tx, project: str, order: Order) -> str:
+    def open_one(name: str) -> Task | None:
+        return db.tasks.first(tx, db.tasks.c.project == project, db.tasks.c.name == name, OPEN)
+
+    if order.name:
+        if taken := open_one(name := tags.task_name(order.name)):
+            raise CrewlineError(
+                f'The task "{name}" is already open, with {taken.assignee}. Choose another name, or cancel that one.'
+            )
+        return name
+    stem = order.stem or tags.slug(order.text)
+    return next(name for n in count(1) if not open_one(name := stem if n == 1 else f"{stem}-{n}"))

@@ -1,0 +1,1 @@
+"""The running service: which loops there are, and how they are kept alive."""

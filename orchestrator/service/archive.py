@@ -1,0 +1,129 @@
+"""A backup is a zip file: the database as SQLite, whichever kind it came from, with the settings and the workspaces."""
+
+import json
+import os
+import shutil
+import stat
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from orchestrator.agents.host import mirror, workspace
+from orchestrator.gateways import dropped_files
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import CONSTITUTION
+from orchestrator.settings.load import Settings
+from orchestrator.settings.sources import make_home
+from orchestrator.store import copying
+from orchestrator.store import schema as db
+from orchestrator.store.database import Database
+from orchestrator.store.tx import Tx
+
+MANIFEST, DATABASE, FORMAT = "backup.json", "crewline.db", 1
+SETTINGS = ("crewline.toml", CONSTITUTION)
+WORKSPACES = ("workspace/", "workspaces/")
+
+
+@dataclass(frozen=True)
+class Backup:
+    made_at: datetime
+    database: Database
+    archive: zipfile.ZipFile
+
+
+def write(settings: Settings, database: Database, path: Path) -> list[str]:
+    """The database is read as one snapshot, which holds up no writer. Returns what had to be left out."""
+    if os.path.lexists(path):
+        raise CrewlineError(f"{path} exists already. Name another file.")
+    with _explained(path, "written"), tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as folder:
+
+        def copy(source: Tx) -> datetime:
+            with closing(Database(f"sqlite:///{Path(folder, DATABASE).absolute()}", settings.config)) as target:
+                target.write(lambda tx: copying.replace(source, database.backend, tx, target.backend))
+            return source.now
+
+        manifest = {"format": FORMAT, "made_at": database.read(copy).isoformat()}
+        (draft := Path(folder, "draft")).touch(mode=0o600)
+        with draft.open("wb") as file:
+            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+                archive.writestr(MANIFEST, json.dumps(manifest))
+                archive.write(Path(folder, DATABASE), DATABASE)
+                for name in SETTINGS:
+                    if (settings.home / name).is_file():
+                        archive.write(settings.home / name, name)
+                projects = database.read(db.projects.all)
+                left_out = [fault for one in projects for fault in _add_workspace(archive, settings.of(one.name))]
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+        dropped_files.flush_folder(path.parent)
+    return left_out
+
+
+def _add_workspace(archive: zipfile.ZipFile, settings: Settings) -> Iterator[str]:
+    for path, found in workspace.walk(settings.workspace, ".", hidden=True):
+        if stat.S_ISREG(found.st_mode) and path != mirror.MEMORY:
+            try:
+                entry = zipfile.ZipInfo(f"{settings.workspace.relative_to(settings.home)}/{path}")
+                entry.external_attr, entry.compress_type = found.st_mode << 16, zipfile.ZIP_DEFLATED
+                if not path.isprintable():
+                    raise CrewlineError(f"{path!a} has a name that a zip file cannot hold.")
+                archive.writestr(entry, workspace.read_bytes(settings.workspace, path))
+            except CrewlineError as error:
+                yield str(error)
+
+
+@contextmanager
+def opened(settings: Settings, path: Path) -> Iterator[Backup]:
+    """One from an earlier release is migrated, in a copy."""
+    with _explained(path, "read"), zipfile.ZipFile(path) as archive:
+        try:
+            manifest = json.loads(archive.read(MANIFEST))
+            newer, made_at = manifest["format"] > FORMAT, datetime.fromisoformat(manifest["made_at"])
+            archive.getinfo(DATABASE)
+        except (KeyError, ValueError, TypeError):
+            raise zipfile.BadZipFile from None
+        if newer:
+            raise CrewlineError(f"{path} is from a newer Crewline. Upgrade Crewline.")
+        if archive.testzip():
+            raise zipfile.BadZipFile
+        with tempfile.TemporaryDirectory(dir=make_home(settings.home), prefix=".restore-") as folder:
+            with archive.open(DATABASE) as packed, Path(folder, DATABASE).open("wb") as file:
+                shutil.copyfileobj(packed, file)
+            with closing(Database(f"sqlite:///{folder}/{DATABASE}", settings.config)) as database:
+                yield Backup(made_at, database, archive)
+
+
+def restore_files(backup: Backup, into: Path) -> tuple[int, list[str]]:
+    """Only those that are missing, since any other may be newer. Returns how many, and what had to be left out."""
+    count, left_out = 0, []
+    for entry in backup.archive.infolist():
+        if entry.filename in SETTINGS:
+            root, path = into, entry.filename
+        elif entry.filename.startswith(WORKSPACES) and not entry.is_dir():
+            top, _, path = entry.filename.partition("/")
+            root = into / top
+        else:
+            continue
+        if not os.path.lexists(root / path):
+            runs = bool(entry.external_attr >> 16 & stat.S_IXUSR)
+            try:
+                count += workspace.write_bytes(root, path, backup.archive.read(entry), replace=False, executable=runs)
+            except CrewlineError as error:
+                left_out.append(str(error))
+    return count, left_out
+
+
+@contextmanager
+def _explained(path: Path, done: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CrewlineError(f"{path} cannot be {done} ({error.strerror}).") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        raise CrewlineError(f"{path} is damaged, or is not from `crewline backup`. Nothing was changed.") from None

@@ -1,0 +1,125 @@
+"""Which loops a service and a worker run."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable, Collection, Coroutine, Sequence
+from functools import partial
+from importlib.metadata import entry_points
+from typing import Any
+
+from orchestrator.agents.host import mirror
+from orchestrator.agents.providers.connect import connect
+from orchestrator.agents.worker import Connect, Worker
+from orchestrator.chat.frontend import CHAT_ROLE, GROUP, MakeFrontEnd
+from orchestrator.ledger.team import preferences
+from orchestrator.ledger.upkeep import downtime, health, shared_rules, switches
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.service import gateway_loops, heartbeat, logs
+from orchestrator.service.home import SERVICE
+from orchestrator.service.supervision import Loops, a_signal, alone, supervise
+from orchestrator.service.timers import prune, run_timers
+from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
+from orchestrator.store.database import Database
+from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
+
+WORKSPACE = "service:workspace"  # where the latest service keeps its files
+
+log = logging.getLogger("crewline")
+
+
+def installed_frontends() -> list[MakeFrontEnd]:
+    return [entry.load() for entry in entry_points(group=GROUP)]
+
+
+async def serve(
+    settings: Settings,
+    database: Database,
+    frontends: Sequence[MakeFrontEnd],
+    *,
+    interactive: bool = False,
+    may_exit: bool = False,
+    connect: Connect = connect,
+    until: Callable[[], Coroutine[Any, Any, None]] = a_signal,
+) -> None:
+    """Run until a signal, or until a front end ends. An interactive one may attach to a service that is up.
+
+    With `may_exit`, a hang ends the whole process.
+    """
+    with database.role(SERVICE) as first:
+        if not (first or interactive or database.backend.shared):
+            raise CrewlineError("Crewline is already running on this database. Stop it first, or use Postgres.")
+        async with Store(database) as store:
+            chats = [chat for make in frontends if (chat := make(settings, store))]
+            speakers = [chat.run for chat in chats]
+            loops: dict[str, Coroutine[Any, Any, None]] = {}
+            if first or not interactive:
+                newest, has_chat = await store.read(db.events.last), bool(chats) and not interactive
+                await store.write(switches.start_up, alone=not database.backend.shared)
+                await store.write(_take_over, settings, first=bool(first), has_chat=has_chat)
+                await gateway_loops.prepare(settings, store)
+                loops |= _working(store, settings, Worker(store, settings, connect))
+                loops["timer"] = run_timers(store)  # not in a worker: while no service listens, nobody is late
+                loops["watch"] = heartbeat.keep_watch(store, has_chat=has_chat, may_exit=may_exit)
+                if settings.config.retention.messages or settings.config.retention.transcripts:
+                    loops["retention"] = prune(store, settings)
+                loops["offer"] = gateway_loops.dispatch_offers(store)
+                if settings.config.http.enabled:
+                    loops["HTTP"] = gateway_loops.run("http", settings, store)
+                if gateways := [
+                    partial(gateway_loops.run, name, settings, store) for name in gateway_loops.exclusive(settings)
+                ]:
+                    loops["gateway"] = alone(database, gateway_loops.ROLE, gateways, wait=True)
+                loops["log"] = logs.follow_events(store, newest.id if newest else 0, settings.redact)
+                log.info("Crewline is running, with %s.", ", ".join(settings.config.agents))
+            if chats:
+                loops["chat"] = alone(database, CHAT_ROLE, speakers, wait=not interactive)
+            else:
+                log.info("No chat is set up. Use `crewline console`, or add a bot with `crewline setup`.")
+            await supervise({"signal": until(), **loops})
+    log.info("Crewline has stopped.")
+
+
+async def work(settings: Settings, database: Database, only: Collection[str], *, same_folder: bool) -> None:
+    """Only run agents, beside a service elsewhere."""
+    if not database.backend.shared:
+        raise CrewlineError("A worker needs the service's Postgres in CREWLINE_DATABASE_URL. See: crewline db copy")
+    async with Store(database) as store:
+        await store.read(shared_rules.require_same_rules, shared_rules.digests(settings.config))
+        here = await store.read(preferences.get, WORKSPACE) == _workspace(settings)
+        if not (here or same_folder or settings.config.workspace.sync):
+            raise CrewlineError(
+                "This worker would not see the agents' files. Set workspace.sync = true for it and the service, or, "
+                "if its workspace is a mount of the service's, add --same-folder."
+            )
+        name = f"{socket.gethostname()}:{os.getpid()}"
+        loops = _working(store, settings, Worker(store, settings, name=name, only=only))
+        log.info("The worker %s is running.", name)
+        await supervise(
+            {"signal": a_signal(), "watch": heartbeat.keep_watch(store, has_chat=False, may_exit=True), **loops}
+        )
+    log.info("The worker has stopped.")
+
+
+def _workspace(settings: Settings) -> str:
+    return f"{socket.gethostname()}:{settings.home.resolve()}"
+
+
+def _take_over(tx: Tx, settings: Settings, *, first: bool, has_chat: bool) -> None:
+    shared_rules.publish(tx)
+    preferences.put(tx, WORKSPACE, _workspace(settings))
+    if first:
+        health.forget(tx)
+    if has_chat:
+        downtime.note_life(tx)
+
+
+def _working(store: Store, settings: Settings, worker: Worker) -> Loops:
+    loops = {"worker": worker.run()}
+    if settings.config.workspace.sync:
+        loops["workspace"] = mirror.run(store, settings)
+    if url := settings.env.get("CREWLINE_HEARTBEAT_URL"):
+        loops["heartbeat"] = heartbeat.send_heartbeats(store, url)
+    return loops

@@ -1,0 +1,1 @@
+"""Turns dataclasses into tables, and plain comparisons into prepared statements."""

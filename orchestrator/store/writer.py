@@ -1,0 +1,195 @@
+"""The database as the service sees it: one writer thread with group commit, and wake-ups when tables change."""
+
+import asyncio
+import logging
+import queue
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from weakref import WeakSet
+
+from orchestrator.store.backends import is_outage
+from orchestrator.store.database import Database, cause
+from orchestrator.store.mapping.records import Records
+from orchestrator.store.tx import Tx
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Job = tuple[Callable[[Tx], Any], asyncio.Future[Any]]
+Outcome = tuple[Any, Exception | None]
+
+BATCH = 64  # operations per commit, which bounds how long other processes wait for their turn
+READERS = 4  # threads of their own, so that slow work on the shared ones never delays a button
+LOOK_ELSEWHERE_SECONDS = 0.05
+AT_REST_AFTER_SECONDS = 3.0  # with no change for this long, it looks less often
+LOOK_AT_REST_SECONDS = 0.25
+RECONNECT_SECONDS = 1.0
+FALLBACK_POLL_SECONDS = 5.0  # in case a notification is lost, as behind a connection pooler
+RETRY_SECONDS = (0.05, 0.25, 1, 2, 4, 8, 15, 30)  # about a minute: enough for a Postgres restart
+
+log = logging.getLogger(__name__)
+
+
+class Watch:
+    """Wakes a loop when one of its tables may have changed."""
+
+    def __init__(self, tables: frozenset[str]) -> None:
+        self.tables, self._event, self._look_at = tables, asyncio.Event(), 0.0
+
+    def ring(self) -> None:
+        self._event.set()
+
+    def take(self) -> bool:
+        """For a loop with a pace of its own: whether it has rung since the last time, or else it is time to look."""
+        if rang := self._event.is_set() or time.monotonic() >= self._look_at:
+            self._event.clear()
+            self._look_at = time.monotonic() + FALLBACK_POLL_SECONDS
+        return rang
+
+    async def wait(self, seconds: float = FALLBACK_POLL_SECONDS) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(seconds, FALLBACK_POLL_SECONDS)):
+                await self._event.wait()
+        self._event.clear()
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._watches: WeakSet[Watch] = WeakSet()
+        self._readers = ThreadPoolExecutor(READERS, "reader")
+        self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
+        self._closing = threading.Event()
+        self._changed_at = time.monotonic()
+
+    async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()
+        self._connection = self.database.backend.engine.connect()
+        self._thread.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closing.set()
+        self._jobs.put(None)
+        await asyncio.to_thread(self._thread.join)
+        await asyncio.to_thread(self._readers.shutdown, cancel_futures=True)
+        self._connection.close()
+
+    async def write(self, operation: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run an operation atomically. Its result or error is released only once it is durable.
+
+        A caller that is cancelled while it waits cannot tell whether the operation happened.
+        """
+        if self._closing.is_set():
+            raise RuntimeError("The store is closed.")
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._jobs.put((lambda tx: operation(tx, *args, **kwargs), future))
+        return await future
+
+    async def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await patiently(lambda: asyncio.wrap_future(self._readers.submit(self._look_up, query, *args, **kwargs)))
+
+    def _look_up(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return self.database.read(query, *args, **kwargs)
+        except StopIteration as error:
+            raise _deliverable(error) from error
+
+    def watch(self, *tables: Records[Any]) -> Watch:
+        self._watches.add(watch := Watch(frozenset(table.name for table in tables)))
+        return watch
+
+    def _ring(self, touched: set[str] | None) -> None:
+        if touched is None or touched - {"preferences"}:
+            self._changed_at = time.monotonic()
+        for watch in self._watches:
+            if touched is None or watch.tables & touched:
+                watch.ring()
+
+    def _serve(self) -> None:
+        look_at = 0.0
+        while True:
+            taken: list[Job | None] = []
+            with suppress(queue.Empty):
+                taken.append(self._jobs.get(timeout=max(look_at - time.monotonic(), 0.001)))
+                while len(taken) < BATCH:
+                    taken.append(self._jobs.get_nowait())
+            if batch := [job for job in taken if job and not job[1].cancelled()]:
+                self._commit(batch)
+            if None in taken:
+                return
+            if time.monotonic() >= look_at and not self._closing.is_set():
+                pause = self._look_elsewhere()
+                look_at = time.monotonic() + pause
+
+    def _look_elsewhere(self) -> float:
+        """Returns the seconds until the next look."""
+        try:
+            if self.database.backend.changed_elsewhere(self._connection):
+                self._loop.call_soon_threadsafe(self._ring, None)
+        except Exception:  # the database is away; the next write reports it
+            self._connection.invalidate()
+            return RECONNECT_SECONDS
+        at_rest = time.monotonic() > self._changed_at + AT_REST_AFTER_SECONDS
+        return LOOK_AT_REST_SECONDS if at_rest else LOOK_ELSEWHERE_SECONDS
+
+    def _commit(self, batch: list[Job]) -> None:
+        """Run a batch, again after a deadlock or a lost connection, but never after a COMMIT that may have worked."""
+        for pause in (*RETRY_SECONDS, None):
+            committing = False
+            try:
+                with self.database.transaction(self._connection, write=True) as tx:
+                    outcomes = [self._attempt(tx, operation) for operation, _ in batch]
+                    committing = True
+                break
+            except Exception as error:
+                self._connection.invalidate()
+                if committing or pause is None or not is_outage(error) or self._closing.wait(pause):
+                    failures: list[Outcome] = [(None, error)] * len(batch)
+                    self._loop.call_soon_threadsafe(self._release, batch, failures, set[str]())
+                    return
+                log.warning("The database did not answer (%s). Trying again.", cause(error))
+        self._loop.call_soon_threadsafe(self._release, batch, outcomes, tx.touched)
+
+    def _release(self, batch: list[Job], outcomes: list[Outcome], touched: set[str]) -> None:
+        for (_, future), (result, failure) in zip(batch, outcomes, strict=True):
+            if not future.cancelled():
+                future.set_result(result) if failure is None else future.set_exception(failure)
+        self._ring(touched)
+
+    @staticmethod
+    def _attempt(tx: Tx, operation: Callable[[Tx], Any]) -> Outcome:
+        """A savepoint that cannot be ended fails the whole batch: the transaction around it is lost."""
+        failure = None
+        try:
+            with tx.savepoint():
+                try:
+                    return operation(tx), None
+                except Exception as error:
+                    failure = error
+                    raise
+        except Exception as error:
+            if error is not failure or is_outage(error):
+                raise
+            return None, _deliverable(error)
+
+
+async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Repeat what is safe to repeat while the database is away."""
+    pauses = iter(RETRY_SECONDS)
+    while True:
+        try:
+            return await attempt()
+        except Exception as error:
+            if not is_outage(error) or (pause := next(pauses, None)) is None:
+                raise
+        await asyncio.sleep(pause)
+
+
+def _deliverable(error: Exception) -> Exception:
+    """asyncio refuses to pass on StopIteration, and would leave the caller waiting for ever."""
+    return RuntimeError("An operation raised StopIteration.") if isinstance(error, StopIteration) else error
