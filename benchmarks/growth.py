@@ -18,7 +18,7 @@ from orchestrator.ledger.journal import events
 from orchestrator.ledger.outside import rooms, unread
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.talk import model_replies
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.ledger.upkeep import switches
 from orchestrator.ledger.work import claims, tasks
 from orchestrator.settings.config import Config
@@ -73,7 +73,7 @@ def _sample(database: Database) -> Iterator[tuple[str, float]]:
 
 
 def _give(tx: Tx) -> db.Task:
-    return tasks.create(tx, projects.place(tx), tasks.Order("Add it up.", "jim"))
+    return tasks.create(tx, places.place(tx), tasks.Order("Add it up.", "jim"))
 
 
 def _read_room(tx: Tx) -> list[db.Message]:

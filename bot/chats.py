@@ -4,7 +4,7 @@ from telegram import Chat, Message, User
 
 from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.journal import outbox
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places, projects
 from orchestrator.ledger.upkeep import pairing
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import TelegramSettings
@@ -36,7 +36,7 @@ class Chats:
         """The home group, and those that projects are bound to."""
         return {
             self.group(tx),
-            *(_current(tx, chat) for chat, _ in projects.bindings(tx).values() if chat.startswith("-")),
+            *(_current(tx, chat) for chat, _ in places.bindings(tx).values() if chat.startswith("-")),
         }
 
     def home(self, tx: Tx) -> int:
@@ -67,7 +67,7 @@ class Chats:
 
     def place(self, tx: Tx, chat: Chat, message: Message | None) -> Place:
         address = str(_current(tx, chat.id)), str(_topic(message) or "")
-        return projects.place(tx, FRONTEND, *address, self.project(tx, chat, message))
+        return places.place(tx, FRONTEND, *address, self.project(tx, chat, message))
 
     def address(self, tx: Tx, place: Place) -> tuple[int, int | None]:
         """The chat and the thread to send to. News for a former home or a former owner goes to the present home."""
@@ -79,7 +79,7 @@ class Chats:
     def _bound(self, tx: Tx) -> dict[str, tuple[int, int | None]]:
         return {
             name: (_current(tx, chat) if chat else self.home(tx), _addressable(int(topic or 0)))
-            for name, (chat, topic) in projects.bindings(tx).items()
+            for name, (chat, topic) in places.bindings(tx).items()
         }
 
 
@@ -93,4 +93,4 @@ def _addressable(topic: int | None) -> int | None:
 
 
 def _current(tx: Tx, chat: int | str) -> int:
-    return int(projects.current_chat(tx, FRONTEND, str(chat)))
+    return int(places.current_chat(tx, FRONTEND, str(chat)))

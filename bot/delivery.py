@@ -20,7 +20,7 @@ from orchestrator.chat.card import Card, File
 from orchestrator.chat.cards import cards
 from orchestrator.chat.watchdog import Pulse
 from orchestrator.ledger.journal import bursts, outbox
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
@@ -137,7 +137,7 @@ class Courier:
         except RetryAfter as error:
             self._pacer.hold(parcel.chat, retry_seconds(error))
         except ChatMigrated as error:
-            await write(projects.move_chat, FRONTEND, str(parcel.chat), str(error.new_chat_id))
+            await write(places.move_chat, FRONTEND, str(parcel.chat), str(error.new_chat_id))
         except (BadRequest, Forbidden) as error:
             no_access = isinstance(error, Forbidden) or any(
                 words in error.message.lower() for words in ("chat not found", "rights")

@@ -17,7 +17,7 @@ from orchestrator.chat.incoming import Incoming, reply
 from orchestrator.ledger.journal import faults, outbox, updates
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.talk import with_owner
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.protocol import tags
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
@@ -90,7 +90,7 @@ class Handler:
     def _read(self, tx: Tx, message: Message, arrival: Arrival | None, *, edited: bool) -> None:
         old, new = message.migrate_from_chat_id or message.chat.id, message.migrate_to_chat_id or message.chat.id
         if old != new:
-            return projects.move_chat(tx, FRONTEND, str(old), str(new)) if old in self._chats.groups(tx) else None
+            return places.move_chat(tx, FRONTEND, str(old), str(new)) if old in self._chats.groups(tx) else None
         if not self._chats.is_ours(tx, message.chat):
             return log.info("Ignoring chat %d, which is neither the home group nor an owner's.", message.chat.id)
         place, text = self._chats.place(tx, message.chat, message), self._text(message)

@@ -12,7 +12,7 @@ from bot.pacing import Backoff
 from orchestrator.chat.card import Card
 from orchestrator.chat.incoming import reply
 from orchestrator.ledger.journal import events, outbox
-from orchestrator.ledger.team import preferences, projects, tokens
+from orchestrator.ledger.team import places, preferences, tokens
 from orchestrator.ledger.upkeep import pairing
 from orchestrator.ledger.upkeep.pairing import Verdict
 from orchestrator.protocol.errors import CrewlineError
@@ -185,5 +185,5 @@ def _note_privacy(tx: Tx, subject: str, hears: bool) -> None:
     preferences.put(tx, CHECKED, subject)
     if not hears:
         events.record(
-            tx, projects.place(tx), "privacy", "⚠️ The bot cannot hear everything", PRIVACY, tell=Priority.ANSWER
+            tx, places.place(tx), "privacy", "⚠️ The bot cannot hear everything", PRIVACY, tell=Priority.ANSWER
         )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.engines import Engine
 from orchestrator.agents.providers.base import Reply, Request, Usage
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.ledger.upkeep import switches
 from orchestrator.ledger.work import tasks
 from orchestrator.service import home, logs, loops
@@ -47,7 +47,7 @@ class InstantModel:
 
 
 def give(tx: Tx, number: int) -> Task:
-    return tasks.create(tx, projects.place(tx), tasks.Order("Add it up.", "jim", f"sum-{number}"))
+    return tasks.create(tx, places.place(tx), tasks.Order("Add it up.", "jim", f"sum-{number}"))
 
 
 def count_done(tx: Tx) -> int:

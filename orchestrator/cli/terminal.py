@@ -13,7 +13,7 @@ from orchestrator.chat.cards import cards
 from orchestrator.chat.incoming import Incoming, Sender
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.ledger.work import claims
 from orchestrator.protocol.text import visible
 from orchestrator.settings.load import Settings
@@ -52,7 +52,7 @@ class Terminal:
         elif line.strip():
             text = self._redact(line)
             await self._store.write(
-                lambda tx: intake.receive(tx, Incoming(projects.home(tx, self._project), self._sender, text))
+                lambda tx: intake.receive(tx, Incoming(places.home(tx, self._project), self._sender, text))
             )
 
     async def deliver(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from orchestrator.chat.incoming import Sender
-from orchestrator.ledger.team import projects, roster, tokens
+from orchestrator.ledger.team import places, projects, roster, tokens
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT
@@ -48,7 +48,7 @@ def enrol(tx: Tx, settings: Settings) -> None:
 def place(tx: Tx, settings: Settings) -> Place:
     """Where a command's work is reported."""
     enrol(tx, settings)
-    return projects.home(tx, settings.project)
+    return places.home(tx, settings.project)
 
 
 def at_terminal() -> bool:

@@ -6,7 +6,7 @@ import pytest
 
 from bot.pacing import Pacer
 from orchestrator.ledger.journal import events, outbox
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.ledger.work import tasks
 from orchestrator.service import home
 from orchestrator.settings.config import TelegramConfig
@@ -24,7 +24,7 @@ def write(crew, operation):
 
 
 def note(crew, text, priority=Priority.ANSWER):
-    write(crew, lambda tx: events.record(tx, projects.place(tx), "note", "", text, tell=priority, prose=True))
+    write(crew, lambda tx: events.record(tx, places.place(tx), "note", "", text, tell=priority, prose=True))
 
 
 def sent(crew, method):
@@ -101,7 +101,7 @@ def test_routine_traffic_leaves_room_for_an_alert(crew):
 def test_a_burst_of_200_results_becomes_a_summary(crew):
     def finish_many(tx):
         for number in range(200):
-            tasks.finish(tx, tasks.create(tx, projects.place(tx), tasks.Order(f"job {number}")), f"No. {number}.")
+            tasks.finish(tx, tasks.create(tx, places.place(tx), tasks.Order(f"job {number}")), f"No. {number}.")
 
     crew.serve().owner.say("/status")
     crew.tg.wait_for("Status")
@@ -113,8 +113,8 @@ def test_a_burst_of_200_results_becomes_a_summary(crew):
 
 
 def test_a_group_upgraded_while_crewline_was_down_still_gets_its_old_results(crew):
-    write(crew, lambda tx: projects.place(tx, "telegram", "-1"))
-    write(crew, lambda tx: projects.place(tx, "telegram", str(crew.tg.group_id)))
-    write(crew, lambda tx: projects.move_chat(tx, "telegram", "-1", str(crew.tg.group_id)))
+    write(crew, lambda tx: places.place(tx, "telegram", "-1"))
+    write(crew, lambda tx: places.place(tx, "telegram", str(crew.tg.group_id)))
+    write(crew, lambda tx: places.move_chat(tx, "telegram", "-1", str(crew.tg.group_id)))
     write(crew, lambda tx: events.record(tx, db.places.first(tx), "done", "An old result", tell=Priority.ANSWER))
     assert crew.serve().tg.wait_for("An old result").chat_id == crew.tg.group_id

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator.ledger.team import projects, tokens
+from orchestrator.ledger.team import places, tokens
 from orchestrator.ledger.upkeep import pairing
 from orchestrator.ledger.upkeep.pairing import Verdict
 from orchestrator.ledger.work import tasks
@@ -90,7 +90,7 @@ def test_until_then_nothing_is_obeyed_or_delivered_and_nothing_is_lost(crew, lin
     crew.env["TELEGRAM_GROUP_ID"] = str(crew.tg.group_id)
     crew.serve()
     link = links()[1]
-    write(crew, lambda tx: tasks.create(tx, projects.place(tx), tasks.Order("count early")))
+    write(crew, lambda tx: tasks.create(tx, places.place(tx), tasks.Order("count early")))
     crew.owner.say("/task jim count in the group")
     crew.owner.say("/task jim count in private", chat=crew.owner.id)
     eventually(lambda: crew.read(db.tasks.first).state == "DONE")
@@ -109,7 +109,7 @@ def test_the_private_chat_is_home_until_the_owner_chooses_a_group(crew, links, h
     crew.tg.member.open_link(offered, OTHER_GROUP)
     crew.owner.say("/start", chat=OTHER_GROUP)
     heard(crew)
-    write(crew, lambda tx: tasks.create(tx, projects.place(tx), tasks.Order("count")))
+    write(crew, lambda tx: tasks.create(tx, places.place(tx), tasks.Order("count")))
     assert crew.tg.wait_for("Counted.").chat_id == crew.owner.id
     crew.owner.add_bot() if how == "adds the bot" else crew.owner.open_link(spent if "spent" in how else offered)
     settled(crew)

@@ -6,7 +6,7 @@ from orchestrator.chat import intake
 from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import with_owner
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places, projects
 from orchestrator.ledger.work import questions
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -19,7 +19,7 @@ VOICE = {"spoken": True}
 
 def send(desk, text, how, reply_to=None, quoted=False):
     before, row = len(desk.chat), reply_to and reply_to.row
-    desk.write(lambda tx: intake.receive(tx, Incoming(projects.place(tx), OWNER, text, row, quoted, **how)))
+    desk.write(lambda tx: intake.receive(tx, Incoming(places.place(tx), OWNER, text, row, quoted, **how)))
     return "\n".join(shown.text for shown in desk.chat[before:])
 
 
@@ -94,7 +94,7 @@ def test_a_forwarded_file_is_someone_elses_content(desk):
 
 def test_voice_notes_are_limited_each_day(desk, monkeypatch):
     monkeypatch.setattr(with_owner, "VOICE_NOTES_A_DAY", 2)
-    place = desk.write(projects.place)
+    place = desk.write(places.place)
     for _ in range(2):
         desk.write(with_owner.admit_voice, place)
         desk.write(with_owner.admit_voice, place)

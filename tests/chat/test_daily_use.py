@@ -8,7 +8,7 @@ from orchestrator.ledger.journal import bursts, notes, outbox
 from orchestrator.ledger.money import budgets
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import with_owner
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.ledger.upkeep import health
 from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
@@ -111,7 +111,7 @@ def test_a_backlog_of_results_becomes_one_summary_that_loses_none(desk):
     def finish_many(tx):
         for number in range(200):
             tasks.finish(
-                tx, tasks.create(tx, projects.place(tx), tasks.Order("Do it.", name=f"t{number}")), f"No. {number}."
+                tx, tasks.create(tx, places.place(tx), tasks.Order("Do it.", name=f"t{number}")), f"No. {number}."
             )
 
     desk.write(finish_many)
@@ -212,7 +212,7 @@ def test_talking_during_a_pause_says_why_no_answer_comes(desk):
 
 
 def test_a_search_does_not_reach_into_another_chat(desk):
-    desk.write(lambda tx: with_owner.mention(tx, projects.place(tx, "telegram", "1"), "My salary is private."))
+    desk.write(lambda tx: with_owner.mention(tx, places.place(tx, "telegram", "1"), "My salary is private."))
     desk.say("What is the salary?")
     run = desk.read(runs.held, desk.claim("jim", RunKind.CHAT))
     assert [hit.excerpt for hit in desk.read(notes.search, run, "salary")] == ["What is the salary?"]

@@ -12,7 +12,7 @@ from bot import pacing, polling
 from orchestrator.agents.worker import Worker
 from orchestrator.chat.cards import cards
 from orchestrator.ledger.journal import outbox
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.ledger.upkeep import switches
 from orchestrator.ledger.work import claims, tasks
 from orchestrator.service import home
@@ -73,7 +73,7 @@ def settled(crew):
 
 
 def add_task(database):
-    return database.write(lambda tx: tasks.create(tx, projects.place(tx), tasks.Order("Count the bolts.")))
+    return database.write(lambda tx: tasks.create(tx, places.place(tx), tasks.Order("Count the bolts.")))
 
 
 def only_task(crew):

@@ -16,7 +16,7 @@ from orchestrator.ledger.money import gate
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import model_replies
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places, projects
 from orchestrator.ledger.upkeep import sweep, switches
 from orchestrator.ledger.work import claims, tasks
 from orchestrator.protocol.amounts import parse_amount
@@ -80,12 +80,12 @@ class Desk:
         """Type in the chat. Returns the text of the messages that this adds."""
         before = len(self.chat)
         row = reply_to and reply_to.row
-        self.write(lambda tx: intake.receive(tx, Incoming(projects.place(tx), sender, text, row, quoted)))
+        self.write(lambda tx: intake.receive(tx, Incoming(places.place(tx), sender, text, row, quoted)))
         return "\n\n".join(shown.text for shown in self.chat[before:])
 
     def tap(self, shown, label, sender=OWNER):
         (data,) = (data for text, data in shown.buttons.items() if label in text)
-        return self.write(lambda tx: buttons.press(tx, projects.place(tx), sender, data))
+        return self.write(lambda tx: buttons.press(tx, places.place(tx), sender, data))
 
     @property
     def chat(self):

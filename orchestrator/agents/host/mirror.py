@@ -21,7 +21,7 @@ from sqlalchemy import select
 from orchestrator.agents.host import workspace
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import tiers
-from orchestrator.ledger.team import preferences, projects
+from orchestrator.ledger.team import places, preferences
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
@@ -91,7 +91,7 @@ def _sync(database: Database, settings: Settings) -> None:
 def _tell(tx: Tx, project: str, fault: str) -> None:
     headline = f"⚠️ The workspace on {os.uname().nodename} is not wholly synced"
     once = f"sync:{os.uname().nodename}:{tx.now:%F}"
-    events.record(tx, projects.home(tx, project), "sync", headline, fault, tell=Priority.ANSWER, once=once)
+    events.record(tx, places.home(tx, project), "sync", headline, fault, tell=Priority.ANSWER, once=once)
 
 
 @contextmanager

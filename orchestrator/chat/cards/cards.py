@@ -6,7 +6,7 @@ from typing import assert_never
 from orchestrator.chat.card import Button, Card, File
 from orchestrator.chat.cards import approval_card, digest, listings, pages, schedule_card
 from orchestrator.ledger.journal import outbox
-from orchestrator.ledger.team import preferences, projects
+from orchestrator.ledger.team import places, preferences, projects
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Task
@@ -18,7 +18,7 @@ def draw(tx: Tx, row: Outgoing) -> Card:
     silent = row.priority == Priority.ROUTINE or preferences.is_quiet(tx)
     project = db.places.get(tx, row.place_id).project
     card = replace(_content(tx, row, project), silent=silent)
-    if project == projects.DEFAULT_PROJECT or project in projects.bindings(tx):
+    if project == projects.DEFAULT_PROJECT or project in places.bindings(tx):
         return card
     return replace(card, title=f"[{project}] {card.title}".strip())  # it shares the home chat
 

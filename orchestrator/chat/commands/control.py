@@ -9,7 +9,7 @@ from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.talk import with_owner
-from orchestrator.ledger.team import preferences, projects
+from orchestrator.ledger.team import places, preferences, projects
 from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
@@ -65,7 +65,7 @@ def _project(tx: Tx, message: Incoming, text: str) -> Card | str:
         ]
         return Card("Projects", "\n".join(lines))
     message.sender.require_owner()
-    projects.bind(tx, name := as_name(text), message.place)
+    places.bind(tx, name := as_name(text), message.place)
     return f"This {'topic' if message.place.topic else 'chat'} now belongs to the project {name}."
 
 

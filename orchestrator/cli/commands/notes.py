@@ -6,7 +6,7 @@ import typer
 
 from orchestrator.cli.output import AsJson, to_json
 from orchestrator.ledger.journal import notes
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.protocol.text import one_line
 from orchestrator.service import home
 
@@ -31,5 +31,5 @@ def list_notes(as_json: AsJson = False) -> None:
 def delete(number: Annotated[str, typer.Argument(help="The entry's number.")]) -> None:
     """Delete one."""
     with home.opened() as (settings, database):
-        note = database.write(lambda tx: notes.forget(tx, projects.home(tx, settings.project), number))
+        note = database.write(lambda tx: notes.forget(tx, places.home(tx, settings.project), number))
     typer.echo(f"Deleted: {one_line(note.text)}")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.output import AsJson, Reason, print_rows
-from orchestrator.ledger.team import projects, roster
+from orchestrator.ledger.team import places, projects, roster
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.names import checked, lower, place_name
 from orchestrator.service import home
@@ -36,7 +36,7 @@ def list_projects(as_json: AsJson = False) -> None:
 
     def rows(tx: Tx) -> list[dict[str, object]]:
         home.enrol(tx, settings)
-        bound = projects.bindings(tx)
+        bound = places.bindings(tx)
         return [
             {
                 "name": one.name,

@@ -9,7 +9,7 @@ import typer
 from orchestrator.chat.cards import schedule_card
 from orchestrator.cli.output import AsJson, print_rows
 from orchestrator.ledger.schedules import schedules
-from orchestrator.ledger.team import preferences, projects
+from orchestrator.ledger.team import places, preferences
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import parse_when
@@ -91,9 +91,7 @@ def _act(number: str, action: str) -> None:
     with home.opened() as (settings, database):
         sender = home.sender(database)
         typer.echo(
-            database.write(
-                lambda tx: schedule_card.act(tx, projects.home(tx, settings.project), sender, number, action)
-            )
+            database.write(lambda tx: schedule_card.act(tx, places.home(tx, settings.project), sender, number, action))
         )
 
 

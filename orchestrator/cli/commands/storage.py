@@ -12,7 +12,7 @@ import typer
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import tiers
 from orchestrator.ledger.runs import approvals
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.ledger.upkeep import restoring, switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.service import home
@@ -72,7 +72,7 @@ def restore(
             switches.tighten(tx, turned)
             restoring.take_precautions(tx, saved.made_at)
             if since:
-                events.record(tx, projects.place(tx), "restored", "Paid since the backup", since, tell=Priority.URGENT)
+                events.record(tx, places.place(tx), "restored", "Paid since the backup", since, tell=Priority.URGENT)
             return since
 
         since = database.write(put_back)

@@ -14,7 +14,7 @@ from orchestrator.gateways.network.sites import Record
 from orchestrator.ledger.journal import events, receipts, updates
 from orchestrator.ledger.outside import attempts, presence
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
@@ -72,7 +72,7 @@ def receive(tx: Tx, bot: str, author: str, content: str) -> None:
             _act(tx, caller, receiver.name if receiver else None, said, text.strip())
     except CrewlineError as error:
         events.record(
-            tx, projects.home(tx, caller.project), "late", f"A message from {caller.name} changes nothing", str(error)
+            tx, places.home(tx, caller.project), "late", f"A message from {caller.name} changes nothing", str(error)
         )
         if said.meta.get("type", "").upper() == "TASK":
             envelopes.tell(tx, caller, str(error), type=News.BLOCKED, label=said.meta.get("task_id", ""))

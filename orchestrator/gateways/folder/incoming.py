@@ -12,7 +12,7 @@ from orchestrator.gateways.folder.letters import Letter
 from orchestrator.ledger.journal import events, receipts
 from orchestrator.ledger.outside import attempts
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import authority, projects, roster
+from orchestrator.ledger.team import authority, places, roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, checked, lower
 from orchestrator.protocol.text import one_line
@@ -70,7 +70,7 @@ def _tell_sender(tx: Tx, project: str, name: str, news: str, key: str) -> None:
         envelopes.tell(tx, Caller(project, name, Via.FOLDER), f"{news} Send it again, under a new id.")
     else:
         headline, once = "⚠️ A file in the shared folder was set aside", f"set-aside:folder:{tx.now:%F %H}"
-        events.record(tx, projects.home(tx, project), "set-aside", headline, news, tell=Priority.ANSWER, once=once)
+        events.record(tx, places.home(tx, project), "set-aside", headline, news, tell=Priority.ANSWER, once=once)
 
 
 def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
@@ -89,9 +89,7 @@ def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
         with tx.savepoint():
             _act(tx, caller, None if to_all else inbox, letter)
     except CrewlineError as error:
-        events.record(
-            tx, projects.home(tx, project), "late", f"A {letter.type} from {name} changes nothing", str(error)
-        )
+        events.record(tx, places.home(tx, project), "late", f"A {letter.type} from {name} changes nothing", str(error))
         answer = envelopes.tell(tx, caller, f"Your {letter.type} {letter.id:04} had no effect. {error}")
         threads.note_answer(tx, answer, letter, "result" if letter.type == "task" else "notice")
     else:

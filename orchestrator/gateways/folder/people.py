@@ -11,7 +11,7 @@ from orchestrator.gateways.folder.layout import ALIVE, EXITED, OURS, Layout
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import authority, projects, tokens
+from orchestrator.ledger.team import authority, places, tokens
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import RESERVED_NAMES
 from orchestrator.protocol.text import one_line
@@ -87,7 +87,7 @@ def note(tx: Tx, project: str, inbox: Inbox) -> None:
             agent = admit(tx, project, inbox.name)
     except CrewlineError as error:
         headline, once = f"⚠️ inbox-{one_line(inbox.name, 40)} in the shared folder is left out", f"inbox:{inbox.name}"
-        events.record(tx, projects.home(tx, project), "folder", headline, str(error), tell=Priority.ANSWER, once=once)
+        events.record(tx, places.home(tx, project), "folder", headline, str(error), tell=Priority.ANSWER, once=once)
         return
     if inbox.alive and (at := min(inbox.alive, tx.now)) + presence.SILENCE > tx.now:
         if agent.deadline is None or at + presence.SILENCE > agent.deadline:

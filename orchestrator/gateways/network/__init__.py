@@ -13,7 +13,8 @@ from orchestrator.gateways.network import registry, sites
 from orchestrator.gateways.network.git import GitFault, Repository
 from orchestrator.gateways.network.registry import Change, Registry
 from orchestrator.ledger.journal import events, updates
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
+from orchestrator.ledger.team import projects as projects
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION
 from orchestrator.settings.load import Settings
@@ -85,7 +86,7 @@ def _pushed(tx: Tx, waiting: Update, found: Registry) -> None:
 
 def _refused(tx: Tx, waiting: Update, reason: str) -> None:
     updates.take(tx, waiting)
-    place = projects.home(tx, tx.config.network.project)
+    place = places.home(tx, tx.config.network.project)
     events.record(tx, place, "registry", "⚠️ The registry refused a change", reason, tell=Priority.ANSWER)
 
 

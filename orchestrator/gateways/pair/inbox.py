@@ -11,7 +11,7 @@ from orchestrator.gateways.pair import agents
 from orchestrator.ledger.journal import events, receipts
 from orchestrator.ledger.outside import incoming
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
@@ -74,6 +74,6 @@ def _hear(tx: Tx, file: dropped_files.Dropped, text: str) -> None:
 
 def _tell(tx: Tx, name: str, reason: str) -> None:
     """Once an hour, since a broken writer makes such files by the hundred."""
-    place, headline = projects.home(tx, tx.config.bridge.project), f"⚠️ {one_line(name, 60)} in the inbox was set aside"
+    place, headline = places.home(tx, tx.config.bridge.project), f"⚠️ {one_line(name, 60)} in the inbox was set aside"
     detail = f"{reason} It is in the inbox's folder {dropped_files.SET_ASIDE}, as are any others."
     events.record(tx, place, "set-aside", headline, detail, tell=Priority.ANSWER, once=f"set-aside:{tx.now:%F %H}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal, TypeVar
 
 from orchestrator.ledger.journal import events
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.store.backends import is_outage
 from orchestrator.store.states import Priority
 from orchestrator.store.tx import Tx
@@ -25,5 +25,5 @@ def contained(tx: Tx, what: str, operation: Callable[[], T]) -> T | Literal[Fals
             raise
         log.exception("%s failed.", what)
         headline, detail = f"⚠️ {what} failed", f"{type(error).__name__}. Other work goes on; the log has the details."
-        events.record(tx, projects.place(tx), "error", headline, detail, tell=Priority.URGENT, once=f"error:{what}")
+        events.record(tx, places.place(tx), "error", headline, detail, tell=Priority.URGENT, once=f"error:{what}")
         return False

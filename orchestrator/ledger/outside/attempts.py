@@ -10,7 +10,7 @@ from orchestrator.ledger.money import gate
 from orchestrator.ledger.outside import offers, presence
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import approvals, runs
-from orchestrator.ledger.team import projects, roster
+from orchestrator.ledger.team import places, projects, roster
 from orchestrator.ledger.work import blocks, checks, claims, delegation, questions, tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
@@ -101,7 +101,7 @@ def create(tx: Tx, caller: Caller, order: tasks.Order, *, parent: str = "", job:
     if run is None:
         others = (one.name for one in roster.team(tx, caller.project) if one.name != caller.name)
         order = replace(order, to=order.to or next(others, None))
-        return tasks.create(tx, projects.home(tx, caller.project), order, caller.name, root_id=job)
+        return tasks.create(tx, places.home(tx, caller.project), order, caller.name, root_id=job)
     task = delegation.delegate(tx, run, order)
     if run.state is not RunState.WAITING and not projects.is_paused(tx, run.project):
         runs.wait(tx, _held(tx, run), Wait.TASKS)

@@ -9,7 +9,7 @@ from orchestrator.ledger.outside import attempts, offers, presence, rooms, unrea
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.talk import model_replies, with_outside
-from orchestrator.ledger.team import authority, projects, roster, tokens
+from orchestrator.ledger.team import authority, places, projects, roster, tokens
 from orchestrator.ledger.work import decisions, tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.amounts import read_order
@@ -154,7 +154,7 @@ def report_authorization(tx: Tx, project: str, name: str, tag: Tag) -> None:
     """Anyone can write the tag, so all it does is ask the owner, at most once an hour for each name."""
     headline, once = f"⚠️ An AUTHORIZED tag came in the name of {name}", f"forged:{name}:{tx.now:%F %H}"
     detail = f"It has no effect. If you mean it, tap Approve under /approvals.\n[AUTHORIZED:{one_line(tag.name)}]"
-    events.record(tx, projects.home(tx, project), "forged", headline, detail, tell=Priority.URGENT, once=once)
+    events.record(tx, places.home(tx, project), "forged", headline, detail, tell=Priority.URGENT, once=once)
 
 
 def _only_other(tx: Tx, message: Message) -> str | None:
@@ -212,7 +212,7 @@ def _gets_envelopes(tx: Tx, project: str, name: str) -> bool:
 
 def _refuse(tx: Tx, caller: Caller, message: Message, problems: list[str]) -> None:
     text = "\n".join(problems)
-    events.record(tx, projects.home(tx, caller.project), "late", f"A tag from {caller.name} changes nothing", text)
+    events.record(tx, places.home(tx, caller.project), "late", f"A tag from {caller.name} changes nothing", text)
     events.say(
         tx,
         caller.project,

@@ -3,7 +3,7 @@
 from orchestrator.ledger.journal import events, mail
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import projects, roster, tokens
+from orchestrator.ledger.team import places, projects, roster, tokens
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import checked, place_name
 from orchestrator.protocol.text import one_line
@@ -90,7 +90,7 @@ def clean(tx: Tx, caller: Caller, room: str) -> None:
     db.members.delete(tx, c.project == caller.project, c.room == room)
     db.messages.update_all(tx, m.project == caller.project, m.room == room, room=f"{room} (cleaned)")
     headline = f"{caller.name or 'A script'} cleans the room {name_of(room)}"
-    events.record(tx, projects.home(tx, caller.project), "cleaned", headline)
+    events.record(tx, places.home(tx, caller.project), "cleaned", headline)
 
 
 def _announce(tx: Tx, caller: Caller, room: str, kind: str, news: str, more: str) -> None:

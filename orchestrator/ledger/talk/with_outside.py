@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from orchestrator.ledger.journal import events, mail
 from orchestrator.ledger.runs import approvals, runs
-from orchestrator.ledger.team import authority, projects, roster
+from orchestrator.ledger.team import authority, places, roster
 from orchestrator.ledger.work import decisions
 from orchestrator.protocol import tags
 from orchestrator.protocol.text import clip
@@ -79,7 +79,7 @@ def _place(tx: Tx, message: Message) -> Place:
         )
     ):
         return db.places.get(tx, int(asked.room.removeprefix("chat:")))
-    return projects.home(tx, message.project)
+    return places.home(tx, message.project)
 
 
 def _answers_question(tx: Tx, message: Message) -> bool:
@@ -129,7 +129,7 @@ def _start_turn(tx: Tx, message: Message, agent: Agent) -> None:
     held = db.runs.last(tx, runs.LIVE, c.agent == message.sender, c.project == agent.project, c.offered)
     run = Run(
         project=agent.project,
-        place_id=projects.home(tx, agent.project).id,
+        place_id=places.home(tx, agent.project).id,
         agent=agent.name,
         kind=RunKind.CHAT,
         prompt=message.text,

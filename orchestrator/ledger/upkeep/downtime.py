@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.runs import approvals
-from orchestrator.ledger.team import preferences, projects
+from orchestrator.ledger.team import places, preferences, projects
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import duration_text
@@ -35,7 +35,7 @@ def note_life(tx: Tx) -> None:
             lines = lines or ["No work was open, and no schedule fell due."]
             if tx.now - since > MESSAGES_KEPT:
                 lines.append("Telegram keeps messages for a day. Send any older ones again.")
-            place = projects.home(tx, project.name)
+            place = places.home(tx, project.name)
             events.record(tx, place, "downtime", headline, "\n".join(lines), tell=Priority.ANSWER)
             outbox.show_again(tx, project.name)
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import tiers
 from orchestrator.ledger.runs import approvals, runs
-from orchestrator.ledger.team import preferences, projects
+from orchestrator.ledger.team import places, preferences
 from orchestrator.ledger.work import blocks
 from orchestrator.store import schema as db
 from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, Priority
@@ -36,7 +36,7 @@ def take_precautions(tx: Tx, backup_at: datetime) -> None:
         "your approval for those tasks, and for all that are made in the first day."
     )
     headline = f"♻️ Crewline was restored from a backup of {stamp}"
-    events.record(tx, projects.place(tx), "restored", headline, detail, tell=Priority.URGENT)
+    events.record(tx, places.place(tx), "restored", headline, detail, tell=Priority.URGENT)
 
 
 def note_start(tx: Tx) -> None:

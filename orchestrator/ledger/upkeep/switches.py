@@ -9,7 +9,7 @@ from orchestrator.ledger.money import budgets
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.schedules import schedules
-from orchestrator.ledger.team import preferences, projects, roster
+from orchestrator.ledger.team import places, preferences, projects, roster
 from orchestrator.ledger.upkeep import restoring
 from orchestrator.ledger.work import claims, tasks
 from orchestrator.protocol.text import one_line
@@ -53,7 +53,7 @@ def turn(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", *, 
     _apply(tx)
     if moved:
         what = f"the project {project}" if project and len(every) > 1 else "all work"
-        place, news = projects.home(tx, project or projects.DEFAULT_PROJECT), f"{ICONS[mode]} {by} {VERBS[mode]} {what}"
+        place, news = places.home(tx, project or projects.DEFAULT_PROJECT), f"{ICONS[mode]} {by} {VERBS[mode]} {what}"
         events.record(tx, place, "switch", news, one_line(reason), tell=Priority.ANSWER if tell else None)
 
 
@@ -104,7 +104,7 @@ def add_project(tx: Tx, name: str, mode: Mode = Mode.NORMAL) -> None:
         if len(others) == 1 and _strictness(only := state(tx, others[0].name)):  # it was meant for everything
             tighten(tx, {None: only})
             _save(tx, others[0].name, Switch(Mode.NORMAL))
-        projects.home(tx, name)
+        places.home(tx, name)
         _save(tx, name, Switch(mode))
         _apply(tx)
 

@@ -8,7 +8,7 @@ from orchestrator.chat import buttons
 from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.money import gate
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places
 from orchestrator.ledger.work import decisions, questions
 from orchestrator.protocol.times import parse_duration
 from orchestrator.store import schema as db
@@ -71,6 +71,6 @@ def test_a_tap_or_a_use_after_expiry_fails_even_before_the_sweep(till):
 def test_button_data_that_was_never_shown_decides_nothing(till):
     till.spend(till.start(), "100")
     for data in (f"approval:{till.asked.key}:0", "approval:0000:yes", "approval:", "task:9:0:cancel", "\0"):
-        assert till.write(lambda tx, data=data: buttons.press(tx, projects.place(tx), OWNER, data))
+        assert till.write(lambda tx, data=data: buttons.press(tx, places.place(tx), OWNER, data))
     assert "Words decide nothing" in till.say("yes", till.message("Spend $100"))
     assert [one.state for one in till.rows(db.approvals)] == ["pending"]

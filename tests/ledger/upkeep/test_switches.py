@@ -6,7 +6,7 @@ from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.money import budgets, gate
 from orchestrator.ledger.money.budgets import Booked, Charge
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import places, projects
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -24,7 +24,7 @@ def team(desk):
 
 
 def in_the_shop(desk, name):
-    desk.write(lambda tx: tasks.create(tx, projects.home(tx, "shop"), tasks.Order("Sell.", name=name)))
+    desk.write(lambda tx: tasks.create(tx, places.home(tx, "shop"), tasks.Order("Sell.", name=name)))
     return desk.claim("clerk")
 
 

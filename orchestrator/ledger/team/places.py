@@ -1,0 +1,71 @@
+"""Chats and topics, and which project each belongs to."""
+
+from orchestrator.ledger.team import preferences, projects
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import DEFAULT_PROJECT as DEFAULT_PROJECT
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Place
+from orchestrator.store.tx import Tx
+
+
+def home(tx: Tx, name: str) -> Place:
+    """Where a project's news goes when it was asked for in no chat."""
+    c = db.places.c
+    return db.places.first(tx, c.frontend == "", c.project == name) or db.places.add(
+        tx, Place(project=projects.project(tx, name).name)
+    )
+
+
+def place(tx: Tx, frontend: str = "", chat: str = "", topic: str = "", name: str = DEFAULT_PROJECT) -> Place:
+    """A project's place at this address, made on first use. With no address it is the project's home."""
+    if not frontend:
+        return home(tx, name)
+    c = db.places.c
+    known = db.places.first(tx, c.frontend == frontend, c.chat == chat, c.topic == topic, c.project == name)
+    return known or db.places.add(
+        tx, Place(project=projects.project(tx, name).name, frontend=frontend, chat=chat, topic=topic)
+    )
+
+
+def bindings(tx: Tx) -> dict[str, tuple[str, str]]:
+    """The chat and topic of each project that has its own. An empty chat is the home chat."""
+    found = {}
+    for one in db.projects.all(tx):
+        chat, _, topic = preferences.setting(tx, f"bound:{one.name}", _configured_binding(tx, one.name)).partition(" ")
+        if chat or topic:
+            found[one.name] = chat, topic
+    return found
+
+
+def bind(tx: Tx, name: str, here: Place) -> None:
+    """From now on this chat or topic is the project's. Binding the default project only frees it."""
+    if not here.frontend:
+        raise CrewlineError(
+            "Only a chat or a topic can be bound. For the console, use: crewline --project NAME console"
+        )
+    if (
+        projects.known(tx, name) != here.project
+        and here.project != DEFAULT_PROJECT
+        and bindings(tx).get(here.project, ("", ""))[1] == here.topic
+    ):
+        preferences.override(tx, f"bound:{here.project}", _configured_binding(tx, here.project), " ")
+    if name != DEFAULT_PROJECT:
+        preferences.override(tx, f"bound:{name}", _configured_binding(tx, name), f"{here.chat} {here.topic}")
+
+
+def _configured_binding(tx: Tx, name: str) -> str:
+    config = tx.config.projects.get(name)
+    return f"{config.chat or ''} {config.topic or ''}" if config else " "
+
+
+def move_chat(tx: Tx, frontend: str, old: str, new: str) -> None:
+    """A chat has a new id. Its history, schedules and queued messages follow, since they all point at its places."""
+    c = db.places.c
+    # A place that already exists under the new id stays as it is, and the old one is reached through `current_chat`.
+    taken = [place.topic for place in db.places.all(tx, c.frontend == frontend, c.chat == new)]
+    db.places.update_all(tx, c.frontend == frontend, c.chat == old, c.topic.not_in(taken), chat=new)
+    preferences.put(tx, f"moved:{frontend}:{old}", new)
+
+
+def current_chat(tx: Tx, frontend: str, chat: str) -> str:
+    return preferences.get(tx, f"moved:{frontend}:{chat}") or chat
