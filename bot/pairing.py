@@ -12,7 +12,7 @@ from bot.pacing import Backoff
 from orchestrator.chat.card import Card
 from orchestrator.chat.incoming import reply
 from orchestrator.ledger.journal import events, outbox
-from orchestrator.ledger.team import places, preferences, tokens
+from orchestrator.ledger.team import days, places, preferences, tokens
 from orchestrator.ledger.upkeep import pairing
 from orchestrator.ledger.upkeep.pairing import Verdict
 from orchestrator.protocol.errors import CrewlineError
@@ -103,7 +103,7 @@ def _settle(tx: Tx, chats: Chats, bot: Bot, message: Message, user: User) -> boo
         pairing.choose_home(tx, FRONTEND, str(message.chat.id), by=str(user.id))
     pairing.let_in(tx)
     bring_cards(tx, chats)
-    group, name, zone = chats.group(tx), one_line(user.full_name, 40), preferences.zone(tx)
+    group, name, zone = chats.group(tx), one_line(user.full_name, 40), days.zone(tx)
     if group is None:
         where = f"News comes to this chat. To use a group, add the bot to it: {group_link(bot.username)}"
     elif group == message.chat.id:

@@ -8,7 +8,7 @@ from orchestrator.agents.recap import section
 from orchestrator.ledger.journal import events, notes
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.talk import with_outside
-from orchestrator.ledger.team import authority, preferences, roster
+from orchestrator.ledger.team import authority, days, preferences, roster
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.text import one_line, quoted
 from orchestrator.store import schema as db
@@ -103,7 +103,7 @@ def _joined(parts: Iterable[str]) -> str:
 
 
 def _now(tx: Tx) -> str:
-    return f"It is now {tx.now.astimezone(preferences.zone(tx)):%A %Y-%m-%d %H:%M %Z}."
+    return f"It is now {tx.now.astimezone(days.zone(tx)):%A %Y-%m-%d %H:%M %Z}."
 
 
 def _how_to_close(task: Task) -> str:

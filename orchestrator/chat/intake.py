@@ -7,7 +7,7 @@ from orchestrator.chat import commands
 from orchestrator.chat.cards import approval_card
 from orchestrator.chat.incoming import Incoming, give, reply
 from orchestrator.ledger.talk import with_owner
-from orchestrator.ledger.team import preferences, projects, roster
+from orchestrator.ledger.team import days, projects, roster
 from orchestrator.ledger.work import blocks, decisions, tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
@@ -118,7 +118,7 @@ def _obey(tx: Tx, message: Incoming, found: tuple[Tag, ...]) -> None:
     for tag in found:
         if tag.kind is Kind.AUTHORIZED:
             message.sender.require_owner()
-            authorization = tags.read_authorization(tag, preferences.zone(tx))
+            authorization = tags.read_authorization(tag, days.zone(tx))
             reply(tx, message.place, decisions.authorize(tx, project, authorization, message.sender.name, about))
         elif tag.kind is Kind.RETRY:
             message.sender.refuse_member()

@@ -5,7 +5,7 @@ from orchestrator.ledger.money import gate
 from orchestrator.ledger.money.gate import Action, Go, Told, Waiting
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.schedules import schedules
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import days
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.times import parse_when
 from orchestrator.store import schema as db
@@ -16,7 +16,7 @@ from orchestrator.store.tx import Tx
 def propose_schedule(tx: Tx, use: Use, when: str, agent: str, text: str) -> Told | Waiting:
     """Ask the owner to have an agent given a task on a schedule. `when` is five-field cron or words such as
     "every weekday at 9am", "every 2h" or "tomorrow 18:30", in the owner's time zone."""
-    run, zone, call = runs.held(tx, use.job.claim), preferences.zone(tx), f"schedule:{use.key}"
+    run, zone, call = runs.held(tx, use.job.claim), days.zone(tx), f"schedule:{use.key}"
     asked = approvals.of_call(tx, run, call)
     # "Tomorrow" means what it meant when the card was made.
     timing, order = parse_when(when, zone, asked.created_at if asked else tx.now), tasks.Order(text, agent)

@@ -10,7 +10,7 @@ from typing import assert_never
 from orchestrator.chat.card import Button, Card
 from orchestrator.ledger.money import budgets, gate, payments
 from orchestrator.ledger.runs import approvals
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import days
 from orchestrator.ledger.work import questions
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.text import one_line, visible
@@ -36,7 +36,7 @@ def draw(tx: Tx, approval: Approval, remark: str = "") -> Card:
         lines.append(f"With {approval.peer} for now.")
     elif approval.expires_at:
         verb = "Renews by itself" if approval.kind is ApprovalKind.BUDGET else "Expires"
-        lines.append(f"{verb}: {preferences.local_time(tx, approval.expires_at)}")
+        lines.append(f"{verb}: {days.local_time(tx, approval.expires_at)}")
     data = f"approval:{approval.key}"
     rows: list[tuple[Button, ...]] = [
         (Button(one_line(choice, questions.MAX_CHOICE), f"{data}:{at}"),)
@@ -49,7 +49,7 @@ def draw(tx: Tx, approval: Approval, remark: str = "") -> Card:
 
 def outcome(tx: Tx, approval: Approval) -> str:
     """Who decided what, and when."""
-    stamp = f"by {approval.decided_by}, {preferences.local_time(tx, approval.decided_at or tx.now)}"
+    stamp = f"by {approval.decided_by}, {days.local_time(tx, approval.decided_at or tx.now)}"
     denied = approval.state is ApprovalState.DENIED
     if approval.state is ApprovalState.EXPIRED:
         return "A new day has begun." if approval.kind is ApprovalKind.BUDGET else "⌛ Expired unused."

@@ -6,7 +6,7 @@ from typing import assert_never
 from orchestrator.chat.card import Button, Card, File
 from orchestrator.chat.cards import approval_card, digest, listings, pages, schedule_card
 from orchestrator.ledger.journal import outbox
-from orchestrator.ledger.team import places, preferences, projects
+from orchestrator.ledger.team import days, places, projects
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Task
@@ -15,7 +15,7 @@ from orchestrator.store.tx import Tx
 
 
 def draw(tx: Tx, row: Outgoing) -> Card:
-    silent = row.priority == Priority.ROUTINE or preferences.is_quiet(tx)
+    silent = row.priority == Priority.ROUTINE or days.is_quiet(tx)
     project = db.places.get(tx, row.place_id).project
     card = replace(_content(tx, row, project), silent=silent)
     if project == projects.DEFAULT_PROJECT or project in places.bindings(tx):

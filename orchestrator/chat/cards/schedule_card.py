@@ -4,7 +4,7 @@ from orchestrator.chat.card import Button, Card
 from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.schedules import firing, schedules
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import days
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When
 from orchestrator.store.schema import Place, Schedule
@@ -16,7 +16,7 @@ ACTIONS = ("pause", "resume", "run", "delete", "show")
 
 def line(tx: Tx, schedule: Schedule) -> str:
     paused = "⏸ " if schedule.paused else ""
-    when = When(schedule.spec).describe(preferences.zone(tx))
+    when = When(schedule.spec).describe(days.zone(tx))
     return f"{paused}{when} → {schedule.agent}: {one_line(schedule.text, 100)}"
 
 
@@ -28,8 +28,8 @@ def draw(tx: Tx, schedule: Schedule, remark: str) -> Card:
     title, lines = f"⏰ Schedule {schedule.id} {remark}".strip(), [line(tx, schedule)]
     if schedule.deleted:
         return Card(title, f"{lines[0]}\nIt will not run again.")
-    if times := "; ".join(preferences.local_time(tx, due) for due in schedules.upcoming(tx, schedule)):
-        lines.append(f"Next ({preferences.zone(tx)}): {times}")
+    if times := "; ".join(days.local_time(tx, due) for due in schedules.upcoming(tx, schedule)):
+        lines.append(f"Next ({days.zone(tx)}): {times}")
     lines += ["Silent when it has nothing to report."] if schedule.quiet else []
     lines.append(f"After downtime it {'skips what it missed' if schedule.skips_missed else 'runs once'}.")
     actions = {"Resume": "resume"} if schedule.paused else {"Pause": "pause"}

@@ -6,7 +6,7 @@ from datetime import datetime
 from orchestrator.agents import transcript
 from orchestrator.chat.card import Card
 from orchestrator.chat.cards import listings
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import days
 from orchestrator.protocol.amounts import cost_text, dollars
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
@@ -75,7 +75,7 @@ def gather(tx: Tx, task: Task) -> Details:
 
 def card(tx: Tx, task: Task, *, most: int = 12, width: int = 80) -> Card:
     """The latest `most` entries of each list, each cut to `width`."""
-    details, zone = gather(tx, task), preferences.zone(tx)
+    details, zone = gather(tx, task), days.zone(tx)
     unpriced = f" + {details.unpriced_tokens:,} tokens with no known price" if details.unpriced_tokens else ""
     lines = [
         clip(task.text, 4 * width),

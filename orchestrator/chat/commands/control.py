@@ -9,7 +9,7 @@ from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.talk import with_owner
-from orchestrator.ledger.team import places, preferences, projects
+from orchestrator.ledger.team import days, places, preferences, projects
 from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
@@ -90,9 +90,9 @@ def _verbose(tx: Tx, message: Incoming, text: str) -> str:
 def _quiet(tx: Tx, message: Incoming, text: str) -> str:
     if text:
         message.sender.require_owner()
-        preferences.set_quiet_hours(tx, None if text.lower() == "off" else _hours(text))
-    if hours := preferences.quiet_hours(tx):
-        return f"From {hours[0]:%H:%M} to {hours[1]:%H:%M} ({preferences.zone(tx)}) messages arrive without a sound."
+        days.set_quiet_hours(tx, None if text.lower() == "off" else _hours(text))
+    if hours := days.quiet_hours(tx):
+        return f"From {hours[0]:%H:%M} to {hours[1]:%H:%M} ({days.zone(tx)}) messages arrive without a sound."
     return "There are no quiet hours. Set them with, for example, /quiet 22:00-07:00"
 
 
@@ -113,5 +113,5 @@ def _timezone(tx: Tx, message: Incoming, text: str) -> str:
         name = Config.model_validate({"timezone": known.get(wanted) or cities.get(wanted) or text}).timezone
         preferences.override(tx, "timezone", tx.config.timezone, name)
         schedules.follow_zone(tx)
-    zone = preferences.zone(tx)
+    zone = days.zone(tx)
     return f"The time zone is {zone}, where it is now {tx.now.astimezone(zone):%a %H:%M}."

@@ -5,7 +5,7 @@ from orchestrator.chat.cards import digest, pages, schedule_card
 from orchestrator.chat.commands.base import Group, first_word, leading_agent
 from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.schedules import schedules
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import days
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import When, parse_clock, split_when
@@ -21,7 +21,7 @@ def _schedule(tx: Tx, message: Incoming, text: str) -> str | None:
         return schedule_card.act(tx, message.place, message.sender, number, action.lower())
     if not text:
         raise CrewlineError("Say when and what, as in: /schedule every weekday at 9am check the prices")
-    when, rest = split_when(text, preferences.zone(tx), tx.now)
+    when, rest = split_when(text, days.zone(tx), tx.now)
     agent, rest = leading_agent(tx, message.place.project, rest)
     schedule_card.show(tx, message.place, schedules.add(tx, message.place, when, tasks.Order(rest, agent)), "added")
     return None
@@ -43,6 +43,4 @@ def _digest(tx: Tx, message: Incoming, text: str) -> Card | str:
         return digest.draw(tx, message.place.project)
     at = None if text.lower() == "off" else parse_clock(text.lower().removeprefix("at "))
     schedules.set_digest(tx, message.place, None if at is None else When(f"{at.minute} {at.hour} * * *"))
-    return (
-        "No daily digest." if at is None else f"A digest comes here every day at {at:%H:%M} ({preferences.zone(tx)})."
-    )
+    return "No daily digest." if at is None else f"A digest comes here every day at {at:%H:%M} ({days.zone(tx)})."

@@ -18,7 +18,7 @@ from orchestrator.agents.providers import catalog, connect
 from orchestrator.chat import frontend
 from orchestrator.chat.frontend import Finding, Grade
 from orchestrator.ledger.journal import outbox
-from orchestrator.ledger.team import preferences, roster
+from orchestrator.ledger.team import days, preferences, roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
@@ -126,7 +126,7 @@ def _payments(settings: Settings) -> Result:
 
 
 def _time_zone(settings: Settings, database: Database | None) -> Result:
-    zone = database.read(preferences.zone) if database else ZoneInfo(settings.config.timezone)
+    zone = database.read(days.zone) if database else ZoneInfo(settings.config.timezone)
     now = datetime.now(UTC).astimezone(zone)
     return Grade.OK, f"{zone.key}, where it is {now:%a %H:%M}. If that is wrong, send /timezone and yours in the chat."
 

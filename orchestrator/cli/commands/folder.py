@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import days
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, checked, place_name
@@ -64,7 +64,7 @@ def check(project: Project = "") -> None:
     with home.opened(_with_root(None)) as (settings, database):
         layout, zone = (
             Layout.of(settings, checked(place_name, project or settings.project)),
-            database.read(preferences.zone),
+            database.read(days.zone),
         )
     found = [one_line(problem, 400) for problem in problems(layout, datetime.now(UTC), zone)]
     typer.echo("\n".join(found) or "All is in order.")

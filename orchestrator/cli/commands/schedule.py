@@ -9,7 +9,7 @@ import typer
 from orchestrator.chat.cards import schedule_card
 from orchestrator.cli.output import AsJson, print_rows
 from orchestrator.ledger.schedules import schedules
-from orchestrator.ledger.team import places, preferences
+from orchestrator.ledger.team import days, places
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import parse_when
@@ -32,7 +32,7 @@ def add(
     """Give a task on a schedule."""
 
     def keep(tx: Tx) -> str:
-        timing, order = parse_when(when, preferences.zone(tx), tx.now), tasks.Order(settings.redact(" ".join(text)), to)
+        timing, order = parse_when(when, days.zone(tx), tx.now), tasks.Order(settings.redact(" ".join(text)), to)
         card = schedule_card.draw(tx, schedules.add(tx, home.place(tx, settings), timing, order), "added")
         return f"{card.title}\n{card.text}"
 
@@ -45,7 +45,7 @@ def list_schedules(as_json: AsJson = False) -> None:
     """List the schedules."""
 
     def rows(tx: Tx) -> list[dict[str, object]]:
-        zone, c = preferences.zone(tx), db.firings.c
+        zone, c = days.zone(tx), db.firings.c
         return [
             {
                 "id": one.id,
@@ -107,7 +107,7 @@ def preview(
         zone = ZoneInfo(Config.model_validate({"timezone": tz}).timezone)
     else:
         with home.opened() as (_, database):
-            zone = database.read(preferences.zone)
+            zone = database.read(days.zone)
     try:
         start = datetime.fromisoformat(after) if after else datetime.now(UTC).replace(microsecond=0)
         moment: datetime | None = (start if start.tzinfo else start.replace(tzinfo=zone)).astimezone(UTC)

@@ -16,7 +16,7 @@ from orchestrator.gateways.folder import letters, threads
 from orchestrator.gateways.folder.layout import Layout
 from orchestrator.gateways.folder.letters import Letter
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.team import authority, preferences
+from orchestrator.ledger.team import authority, days, preferences
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
 from orchestrator.store.schema import Agent
@@ -113,7 +113,7 @@ def _next(tx: Tx, agent: Agent, cursor: int) -> tuple[Due | None, int]:
     letter = Letter(request or 0, sender, agent.name, kind, sections, None if kind == "task" else request, failed)
     run = runs.attempt_at(tx, task) if task else None
     sent = threads.Sent(kind, task.id if task else 0, run.id if run else None)
-    time = message.created_at.astimezone(preferences.zone(tx)).isoformat(timespec="seconds")
+    time = message.created_at.astimezone(days.zone(tx)).isoformat(timespec="seconds")
     return Due(letter, time, None if kind == "ack" and request is not None else sent), cursor
 
 

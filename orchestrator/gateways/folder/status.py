@@ -10,7 +10,7 @@ from orchestrator.gateways import dropped_files
 from orchestrator.gateways.folder import boards, outgoing, people
 from orchestrator.gateways.folder.layout import CONTROLLER, Layout
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.team import preferences, roster
+from orchestrator.ledger.team import days, roster
 from orchestrator.ledger.upkeep import switches
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
@@ -33,7 +33,7 @@ class Status:
 
 def gather(tx: Tx, project: str) -> Status:
     """Names and states only: a task's text and result may be private."""
-    t, r, zone = db.tasks.c, db.runs.c, preferences.zone(tx)
+    t, r, zone = db.tasks.c, db.runs.c, days.zone(tx)
     ours = {agent.name for agent in roster.team(tx, project) if people.is_relayed(agent)}
     still_open = [
         f"- {listings.task_line(task)}" for task in db.tasks.all(tx, t.project == project, tasks.OPEN, limit=LISTED)

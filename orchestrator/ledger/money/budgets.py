@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement
 
 from orchestrator.ledger.journal import events
-from orchestrator.ledger.money import gate, tiers
+from orchestrator.ledger.money import gate
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.runs.runs import Claim
-from orchestrator.ledger.team import authority, preferences
+from orchestrator.ledger.team import authority, days, preferences
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -124,10 +124,10 @@ def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
     """The budgets that a charge counts against. A model that is priced at nothing has none."""
     if not (charge.cost or charge.unpriced):
         return []
-    c, midnight = db.calls.c, tiers.day_start(tx, 1)
+    c, midnight = db.calls.c, days.day_start(tx, 1)
     unit, suffix = (TOKENS, "_tokens") if charge.unpriced else ("", "")
     daily, per_task = (preferences.budget(tx, run.project, name + suffix) for name in ("daily", "task"))
-    day, today = tiers.day_start(tx).date(), (c.project == run.project, c.starts_at >= tiers.day_start(tx))
+    day, today = days.day_start(tx).date(), (c.project == run.project, c.starts_at >= days.day_start(tx))
     budgets = [Budget(f"{unit}day:{day}", "today's model budget", daily, today, midnight)]
     agent = tx.config.agents.get(run.agent)
     if agent and (own := agent.daily_tokens if charge.unpriced else agent.daily_budget) is not None:

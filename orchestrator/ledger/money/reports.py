@@ -8,6 +8,7 @@ from sqlalchemy import func, literal, select
 
 from orchestrator.ledger.money import payments, tiers
 from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.team import days
 from orchestrator.protocol.amounts import decimal_text
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval
@@ -57,11 +58,11 @@ class AuditEntry:
     output: str | None
 
 
-def spending(tx: Tx, project: str, days: int) -> Spending:
+def spending(tx: Tx, project: str, count: int) -> Spending:
     """The last days in the owner's time zone, today included. Subtasks count under their root."""
     report, p, c = Spending(), db.payments.c, db.calls.c
-    for back in range(days - 1, -1, -1):
-        start, end = tiers.day_start(tx, -back), tiers.day_start(tx, 1 - back)
+    for back in range(count - 1, -1, -1):
+        start, end = days.day_start(tx, -back), days.day_start(tx, 1 - back)
         day = report.by_day[start.date()] = Sum()
         paid = select(p.agent, p.root_id, func.sum(p.amount), literal(0), literal(0)).group_by(p.agent, p.root_id)
         paid = paid.where(
@@ -81,7 +82,7 @@ def spending(tx: Tx, project: str, days: int) -> Spending:
 
 
 def today(tx: Tx, project: str) -> Sum:
-    return spent_since(tx, project, tiers.day_start(tx))
+    return spent_since(tx, project, days.day_start(tx))
 
 
 def spent_since(tx: Tx, project: str, start: datetime) -> Sum:

@@ -1,11 +1,11 @@
 """Who must decide on a spend. A ruling reads the ledger and changes nothing."""
 
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import timedelta
 
 from sqlalchemy import or_
 
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import days, preferences
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.text import fold
 from orchestrator.store import schema as db
@@ -26,12 +26,6 @@ UNATTENDED = (db.payments.c.state.in_((PaymentState.RESERVED, *MAY_HAVE_LEFT)), 
 class Ruling:
     tier: int
     why: str = ""
-
-
-def day_start(tx: Tx, days_ahead: int = 0) -> datetime:
-    """Midnight in the owner's time zone."""
-    zone = preferences.zone(tx)
-    return datetime.combine(tx.now.astimezone(zone).date() + timedelta(days=days_ahead), time(), zone)
 
 
 def publish_limits(tx: Tx) -> None:
@@ -71,7 +65,7 @@ def rule(tx: Tx, request: Approval) -> Ruling:
 def unattended_today(tx: Tx, project: str, *only: Condition) -> int:
     """A reservation from before midnight counts too, since it may yet be paid today."""
     c = db.payments.c
-    today = or_(c.started_at.is_(None), c.started_at >= day_start(tx))
+    today = or_(c.started_at.is_(None), c.started_at >= days.day_start(tx))
     return db.payments.total(tx, c.amount, c.project == project, today, *only, *UNATTENDED)
 
 

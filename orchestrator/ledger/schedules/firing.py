@@ -3,9 +3,8 @@
 from datetime import datetime, timedelta
 
 from orchestrator.ledger.journal import events, outbox
-from orchestrator.ledger.money import tiers
 from orchestrator.ledger.schedules import schedules
-from orchestrator.ledger.team import authority, preferences, projects, roster
+from orchestrator.ledger.team import authority, days, projects, roster
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -22,7 +21,7 @@ FAILURES_BEFORE_PAUSE = 3
 def fire(tx: Tx, schedule: Schedule) -> None:
     """Run at most once, however many due times have passed."""
     assert schedule.deadline is not None
-    when, due, zone = When(schedule.spec), schedule.deadline, preferences.zone(tx)
+    when, due, zone = When(schedule.spec), schedule.deadline, days.zone(tx)
     # An interval is counted from the due time, so that it does not drift.
     upcoming = (
         due + when.interval * ((tx.now - due) // when.interval + 1) if when.interval else when.after(tx.now, zone)
@@ -38,7 +37,7 @@ def fire(tx: Tx, schedule: Schedule) -> None:
         return
     if firing.missed:
         skips = schedule.skips_missed and not _is_due_again(tx, when, upcoming)
-        headline = f"Schedule {schedule.id} missed {preferences.local_time(tx, due)}"
+        headline = f"Schedule {schedule.id} missed {days.local_time(tx, due)}"
         detail = f"Crewline was down or paused. {'That run is skipped' if skips else 'It runs once now'}."
         events.record(tx, schedule, "missed", headline, detail, tell=Priority.ROUTINE)
         if skips:
@@ -77,7 +76,7 @@ def _is_due_again(tx: Tx, when: When, upcoming: datetime | None) -> bool:
     """Whether the latest of the due times that have passed is still within the grace."""
     if when.interval and upcoming:
         return tx.now - (upcoming - when.interval) <= GRACE
-    recent = when.after(tx.now - GRACE, preferences.zone(tx))
+    recent = when.after(tx.now - GRACE, days.zone(tx))
     return recent is not None and recent <= tx.now
 
 
@@ -85,7 +84,7 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
     """Why this due time makes no task. The owner hears of each cause once."""
     last, name = last_task(tx, schedule), f"Schedule {schedule.id} ({one_line(schedule.text, 40)})"
     if projects.is_read_only(tx, schedule.project):
-        why, once = "Crewline is read-only.", f"readonly:{schedule.id}:{tiers.day_start(tx):%F}"
+        why, once = "Crewline is read-only.", f"readonly:{schedule.id}:{days.day_start(tx):%F}"
         events.record(tx, schedule, "skipped", f"{name} is skipped", why, tell=Priority.ROUTINE, once=once)
         return why
     gone = (agent := roster.find(tx, schedule.project, schedule.agent)) is None or agent.held_offline
@@ -111,7 +110,7 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
             tx, schedule, "skipped", f"{name} is skipped", why, tell=Priority.ANSWER, once=once, buttons=buttons
         )
         return why
-    most, today, c = tx.config.schedules.max_per_day, tiers.day_start(tx), db.firings.c
+    most, today, c = tx.config.schedules.max_per_day, days.day_start(tx), db.firings.c
     if db.firings.count(tx, c.schedule_id == schedule.id, c.due >= today, c.task_id.is_not(None)) >= most:
         why, once = f"It has run {most} times today (schedules.max_per_day).", f"capped:{schedule.id}:{today:%F}"
         events.record(tx, schedule, "skipped", f"{name} rests until tomorrow", why, tell=Priority.ANSWER, once=once)

@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from orchestrator.ledger.journal import events, outbox
-from orchestrator.ledger.team import preferences, roster
+from orchestrator.ledger.team import days, roster
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options
@@ -76,7 +76,7 @@ def find(tx: Tx, project: str, number: str) -> Schedule:
 
 def upcoming(tx: Tx, schedule: Schedule, count: int = 3) -> list[datetime]:
     times: list[datetime] = []
-    due, zone = schedule.deadline, preferences.zone(tx)
+    due, zone = schedule.deadline, days.zone(tx)
     while due and len(times) < count:
         times.append(due)
         due = When(schedule.spec).after(due, zone)
@@ -90,7 +90,7 @@ def pause(tx: Tx, schedule: Schedule) -> Schedule:
 def resume(tx: Tx, schedule: Schedule) -> Schedule:
     if not schedule.paused:
         return schedule
-    zone = preferences.zone(tx)
+    zone = days.zone(tx)
     if (due := When(schedule.spec).after(tx.now, zone)) is None:
         raise CrewlineError("Its one time has passed. Run it now, or delete it.")
     return _change(tx, schedule, "resumed", paused=False, failures=0, deadline=due, zone=zone.key)
@@ -102,7 +102,7 @@ def delete(tx: Tx, schedule: Schedule) -> Schedule:
 
 def follow_zone(tx: Tx) -> None:
     """When the time zone has changed, a time of day means another moment."""
-    c, zone = db.schedules.c, preferences.zone(tx)
+    c, zone = db.schedules.c, days.zone(tx)
     for schedule in db.schedules.all(tx, c.deadline > tx.now, c.zone != zone.key):
         when = When(schedule.spec)
         due = schedule.deadline if when.interval else when.after(tx.now, zone)
@@ -110,7 +110,7 @@ def follow_zone(tx: Tx) -> None:
 
 
 def _timed(tx: Tx, place: Place, when: When) -> Schedule:
-    zone = preferences.zone(tx)
+    zone = days.zone(tx)
     due = when.after(tx.now, zone)
     return Schedule(project=place.project, place_id=place.id, spec=when.spec, zone=zone.key, deadline=due)
 

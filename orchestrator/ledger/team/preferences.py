@@ -1,10 +1,8 @@
 """What was settled in chat, and so lives in the database rather than in a file."""
 
 import json
-from datetime import datetime, time
 from enum import StrEnum, auto
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Preference
@@ -48,14 +46,6 @@ def drop_lapsed(tx: Tx, project: str) -> None:
             put(tx, name, None)
 
 
-def zone(tx: Tx) -> ZoneInfo:
-    return ZoneInfo(setting(tx, "timezone", tx.config.timezone))
-
-
-def local_time(tx: Tx, moment: datetime) -> str:
-    return f"{moment.astimezone(zone(tx)):%a %d %b %H:%M}"
-
-
 def budget(tx: Tx, project: str, name: str) -> int:
     return int(setting(tx, f"budget:{project}:{name}", str(tx.config.budget_of(project, name))))
 
@@ -70,22 +60,6 @@ def verbosity(tx: Tx, project: str) -> Verbosity:
 
 def set_verbosity(tx: Tx, project: str, level: Verbosity) -> None:
     put(tx, f"verbosity:{project}", level)
-
-
-def quiet_hours(tx: Tx) -> tuple[time, time] | None:
-    start, _, end = (get(tx, "quiet") or "").partition("-")
-    return (time.fromisoformat(start), time.fromisoformat(end)) if end else None
-
-
-def set_quiet_hours(tx: Tx, hours: tuple[time, time] | None) -> None:
-    put(tx, "quiet", hours and f"{hours[0]:%H:%M}-{hours[1]:%H:%M}")
-
-
-def is_quiet(tx: Tx) -> bool:
-    if (hours := quiet_hours(tx)) is None:
-        return False
-    (start, end), now = hours, tx.now.astimezone(zone(tx)).time()
-    return start <= now < end if start < end else not end <= now < start
 
 
 def recall(tx: Tx, name: str, default: Any) -> Any:

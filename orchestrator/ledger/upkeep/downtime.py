@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.runs import approvals
-from orchestrator.ledger.team import places, preferences, projects
+from orchestrator.ledger.team import days, places, preferences, projects
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import duration_text
@@ -28,7 +28,7 @@ def note_life(tx: Tx) -> None:
     if since is None or tx.now - since < NOTICED:
         return
     away = duration_text(timedelta(minutes=(tx.now - since) // timedelta(minutes=1)))
-    headline = f"🌙 Crewline was away for {away}, since {preferences.local_time(tx, since)}"
+    headline = f"🌙 Crewline was away for {away}, since {days.local_time(tx, since)}"
     for project in db.projects.all(tx):
         lines = _missed(tx, project.name, since)
         if lines or project.name == projects.DEFAULT_PROJECT:

@@ -5,7 +5,7 @@ from datetime import datetime
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import tiers
 from orchestrator.ledger.runs import approvals, runs
-from orchestrator.ledger.team import places, preferences
+from orchestrator.ledger.team import days, places, preferences
 from orchestrator.ledger.work import blocks
 from orchestrator.store import schema as db
 from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, Priority
@@ -13,7 +13,7 @@ from orchestrator.store.tx import Tx
 
 
 def take_precautions(tx: Tx, backup_at: datetime) -> None:
-    stamp = preferences.local_time(tx, backup_at)
+    stamp = days.local_time(tx, backup_at)
     why = f"Crewline was restored from a backup of {stamp}, so this may have been done since. Check first."
     preferences.keep(tx, tiers.RESTORED, {"why": why, "at": tx.now.timestamp(), "started": None})
     a = db.approvals.c

@@ -9,7 +9,7 @@ from typing import assert_never
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.money import gate, grants, payments
 from orchestrator.ledger.runs import approvals, runs
-from orchestrator.ledger.team import authority, preferences
+from orchestrator.ledger.team import authority, days
 from orchestrator.ledger.work import blocks, questions, tasks
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.errors import CrewlineError
@@ -54,7 +54,7 @@ def authorize(tx: Tx, project: str, tag: Authorization, by: str, about: Task | A
     """An owner's AUTHORIZED tag settles the one request that it fits, or is a grant for the task it replies to."""
     expiry = tx.config.approvals.expiry
     if tag.latest < tx.now - expiry or tag.earliest > tx.now + CLOCK_SKEW:
-        today = tx.now.astimezone(preferences.zone(tx)).date()
+        today = tx.now.astimezone(days.zone(tx)).date()
         raise CrewlineError(
             f"That tag grants nothing: its date must lie within the last {duration_text(expiry)}. Today is {today}."
         )
