@@ -12,7 +12,7 @@ from bot.pacing import Backoff
 from orchestrator.chat.card import Card
 from orchestrator.chat.incoming import reply
 from orchestrator.ledger.journal import events, outbox
-from orchestrator.ledger.team import days, places, preferences, tokens
+from orchestrator.ledger.team import days, places, state, tokens
 from orchestrator.ledger.upkeep import pairing
 from orchestrator.ledger.upkeep.pairing import Verdict
 from orchestrator.protocol.errors import CrewlineError
@@ -171,7 +171,7 @@ class Usher:
         """Check each new home group once, and post the cure there."""
         backoff = Backoff()
         while True:
-            group, checked = await self._store.read(lambda tx: (self._chats.group(tx), preferences.get(tx, CHECKED)))
+            group, checked = await self._store.read(lambda tx: (self._chats.group(tx), state.get(tx, CHECKED)))
             if group is None or checked == (subject := f"{self._bot.id} {group}"):
                 await self._watch.wait()
                 continue
@@ -182,7 +182,7 @@ class Usher:
 
 
 def _note_privacy(tx: Tx, subject: str, hears: bool) -> None:
-    preferences.put(tx, CHECKED, subject)
+    state.put(tx, CHECKED, subject)
     if not hears:
         events.record(
             tx, places.place(tx), "privacy", "⚠️ The bot cannot hear everything", PRIVACY, tell=Priority.ANSWER

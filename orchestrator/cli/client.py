@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 from orchestrator.gateways.operations import OPERATIONS
 from orchestrator.gateways.operations.base import Call, act, holder_of
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import authority, preferences, projects
+from orchestrator.ledger.team import authority, projects, state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT, agent_name, checked, lower
 from orchestrator.protocol.text import Redactor
@@ -82,7 +82,7 @@ class Local:
         words = "\n".join(value for value in given.values() if isinstance(value, str))
         redact = self.settings.redact if self._sources.may_hold_secret(self._env, words) else Redactor(())
         identify = holder_of(self._env["CREWLINE_TOKEN"]) if "CREWLINE_TOKEN" in self._env else self._identify
-        if self.database.read(preferences.get, "enrolled") != self._team_mark:
+        if self.database.read(state.get, "enrolled") != self._team_mark:
             self.database.write(self._enrol, self.settings)
         return Call(identify, OPERATIONS[name], given, key).checked(redact)
 
@@ -94,7 +94,7 @@ class Local:
         from orchestrator.service import home
 
         home.enrol(tx, settings)
-        preferences.put(tx, "enrolled", self._team_mark)
+        state.put(tx, "enrolled", self._team_mark)
 
     def _identify(self, tx: Tx) -> Caller:
         """An agent on a roster is in its own project, whatever the shell says."""

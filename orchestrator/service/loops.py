@@ -12,7 +12,7 @@ from orchestrator.agents.host import mirror
 from orchestrator.agents.providers.connect import connect
 from orchestrator.agents.worker import Connect, Worker
 from orchestrator.chat.frontend import CHAT_ROLE, GROUP, MakeFrontEnd
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import state
 from orchestrator.ledger.upkeep import downtime, health, shared_rules, switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.service import gateway_loops, heartbeat, logs
@@ -88,7 +88,7 @@ async def work(settings: Settings, database: Database, only: Collection[str], *,
         raise CrewlineError("A worker needs the service's Postgres in CREWLINE_DATABASE_URL. See: crewline db copy")
     async with Store(database) as store:
         await store.read(shared_rules.require_same_rules, shared_rules.digests(settings.config))
-        here = await store.read(preferences.get, WORKSPACE) == _workspace(settings)
+        here = await store.read(state.get, WORKSPACE) == _workspace(settings)
         if not (here or same_folder or settings.config.workspace.sync):
             raise CrewlineError(
                 "This worker would not see the agents' files. Set workspace.sync = true for it and the service, or, "
@@ -109,7 +109,7 @@ def _workspace(settings: Settings) -> str:
 
 def _take_over(tx: Tx, settings: Settings, *, first: bool, has_chat: bool) -> None:
     shared_rules.publish(tx)
-    preferences.put(tx, WORKSPACE, _workspace(settings))
+    state.put(tx, WORKSPACE, _workspace(settings))
     if first:
         health.forget(tx)
     if has_chat:

@@ -18,7 +18,7 @@ from orchestrator.agents.providers import catalog, connect
 from orchestrator.chat import frontend
 from orchestrator.chat.frontend import Finding, Grade
 from orchestrator.ledger.journal import outbox
-from orchestrator.ledger.team import days, preferences, roster
+from orchestrator.ledger.team import days, roster, state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
@@ -95,7 +95,7 @@ def _settings(settings: Settings) -> Result:
 
 
 def _database(settings: Settings, database: Database) -> Result:
-    database.write(preferences.put, "doctor", None)  # changes nothing, but needs the right to write
+    database.write(state.put, "doctor", None)  # changes nothing, but needs the right to write
     if stuck := database.read(outbox.troubled):
         return Grade.WARN, f"Undelivered messages: {len(stuck)} ({stuck[-1].error}). Check that the bot may write."
     url = make_url(settings.database_url)

@@ -47,7 +47,7 @@ def init(
         except OSError as error:
             raise CrewlineError(f"{error.filename} cannot be made ({error.strerror}). Check folder.root.") from None
         database.write(folder.join, name)
-        off = database.read(switches.state, name).mode is Mode.PAUSED
+        off = database.read(switches.current, name).mode is Mode.PAUSED
     typer.echo(f"{where.path} is ready, with {len(made)} new files. Crewline must be restarted if folder.root is new.")
     if off:
         typer.echo(f"The project is off. Turn it on in its SWITCH.md, or with: crewline resume {name}")

@@ -65,7 +65,7 @@ def restore(
 
         def put_back(tx: Tx) -> str:
             since = "\n".join(_payments_since(tx, saved.made_at))
-            turned = {one: switches.state(tx, one) for one in (None, *(row.name for row in db.projects.all(tx)))}
+            turned = {one: switches.current(tx, one) for one in (None, *(row.name for row in db.projects.all(tx)))}
             saved.database.read(lambda source: copying.replace(source, saved.database.backend, tx, database.backend))
             for table, gap in ID_GAPS.items():
                 database.backend.set_counter(tx.connection, table, database.backend.counter(tx.connection, table) + gap)

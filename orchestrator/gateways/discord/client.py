@@ -20,7 +20,7 @@ from orchestrator.gateways.discord import incoming, metaline, outgoing
 from orchestrator.gateways.network import sites
 from orchestrator.gateways.network.git import GitFault
 from orchestrator.ledger.journal import faults
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
@@ -175,15 +175,15 @@ class _Site:
 
 def _cursors(tx: Tx) -> dict[str, int]:
     """Reading starts from when this site first registered an agent."""
-    since = datetime.fromtimestamp(preferences.recall(tx, sites.SINCE, tx.now.timestamp()), UTC)
+    since = datetime.fromtimestamp(state.recall(tx, sites.SINCE, tx.now.timestamp()), UTC)
     start, records = discord.utils.time_snowflake(since), sites.records(tx)
     channels = [one.channel for one in records if one.channel] if any(one.ours for one in records) else []
-    return {channel: preferences.recall(tx, f"discord:read:{channel}", start) for channel in channels}
+    return {channel: state.recall(tx, f"discord:read:{channel}", start) for channel in channels}
 
 
 def _receive(tx: Tx, channel: str, number: int, bot: str, author: str, content: str) -> None:
-    if number > preferences.recall(tx, f"discord:read:{channel}", 0):
-        preferences.keep(tx, f"discord:read:{channel}", number)
+    if number > state.recall(tx, f"discord:read:{channel}", 0):
+        state.keep(tx, f"discord:read:{channel}", number)
         if author != bot:
             faults.contained(
                 tx, f"Taking in Discord message {number}", partial(incoming.receive, tx, bot, author, content)

@@ -14,7 +14,7 @@ from orchestrator.gateways.network.sites import Record
 from orchestrator.ledger.journal import updates
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import state
 from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Update
@@ -42,7 +42,7 @@ def due(tx: Tx) -> list[Post]:
     posts = [_announcement(one, records, home) for one in updates.unhandled(tx, ANNOUNCEMENTS)[:1] if home]
     for record in records if ours else ():
         if not record.ours and (agent := sites.agent_of(tx, record)):
-            before = preferences.recall(tx, f"discord:mail:{agent.id}", 0)
+            before = state.recall(tx, f"discord:mail:{agent.id}", 0)
             envelope, cursor = envelopes.next_for(tx, agent, before)
             if cursor != before:
                 posts.append(_mail(tx, record, agent, envelope, cursor, record.channel or home))
@@ -68,7 +68,7 @@ def _mail(tx: Tx, record: Record, agent: Agent, envelope: Envelope | None, curso
     kind, task_id, effect = _form(tx, agent, envelope) if envelope else ("", "", None)
 
     def commit(tx: Tx) -> None:
-        preferences.keep(tx, f"discord:mail:{agent.id}", cursor)
+        state.keep(tx, f"discord:mail:{agent.id}", cursor)
         if effect:
             effect(tx)
 

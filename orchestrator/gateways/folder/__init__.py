@@ -11,7 +11,8 @@ from orchestrator.gateways.folder import boards, incoming, outgoing, people, sta
 from orchestrator.gateways.folder.layout import SWITCH, Layout
 from orchestrator.ledger.outside import attempts
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import preferences, projects, roster
+from orchestrator.ledger.team import preferences as preferences
+from orchestrator.ledger.team import projects, roster, state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
 from orchestrator.settings.load import Settings
@@ -25,11 +26,11 @@ JOINED = "folder:projects"
 
 def joined(tx: Tx) -> list[str]:
     """The projects that have been laid out. One whose folder then goes missing is off, and is not made anew."""
-    return list(preferences.recall(tx, JOINED, []))
+    return list(state.recall(tx, JOINED, []))
 
 
 def join(tx: Tx, project: str) -> None:
-    preferences.keep(tx, JOINED, sorted({*joined(tx), project}))
+    state.keep(tx, JOINED, sorted({*joined(tx), project}))
 
 
 def switches_of(tx: Tx, project: str) -> tuple[boards.Switch, boards.Switch]:

@@ -16,7 +16,7 @@ from orchestrator.gateways.folder import letters, threads
 from orchestrator.gateways.folder.layout import Layout
 from orchestrator.gateways.folder.letters import Letter
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.team import authority, days, preferences
+from orchestrator.ledger.team import authority, days, state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
 from orchestrator.store.schema import Agent
@@ -48,7 +48,7 @@ class Due:
 
 
 def last_id(tx: Tx, project: str) -> int | None:
-    last: int | None = preferences.recall(tx, f"folder:last-id:{project}", None)
+    last: int | None = state.recall(tx, f"folder:last-id:{project}", None)
     return last
 
 
@@ -68,7 +68,7 @@ def next_id(layout: Layout, last: int | None) -> int:
 
 async def deliver(settings: Settings, store: Store, layout: Layout, agent: Agent) -> None:
     key = f"folder:mail:{agent.id}"
-    progress = Progress(**await store.read(preferences.recall, key, {}))
+    progress = Progress(**await store.read(state.recall, key, {}))
     inbox = await asyncio.to_thread(layout.inbox, agent.name)
     while True:
         await asyncio.to_thread(_release, inbox, progress)
@@ -93,9 +93,9 @@ def _release(inbox: Path, progress: Progress) -> None:
 
 
 def _commit(tx: Tx, key: str, progress: Progress, agent: Agent, due: Due | None) -> None:
-    preferences.keep(tx, key, asdict(progress))
+    state.keep(tx, key, asdict(progress))
     if due and due.sent:
-        preferences.keep(tx, f"folder:last-id:{agent.project}", due.letter.id)
+        state.keep(tx, f"folder:last-id:{agent.project}", due.letter.id)
         threads.note_sent(tx, agent, due.letter, due.sent)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator.gateways import dropped_files
 from orchestrator.gateways.folder import boards
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import state
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
@@ -21,7 +21,7 @@ SECOND_LOOK_SECONDS = 0.5  # an editor or a sync program may be in the middle of
 
 
 def of_ledger(tx: Tx, project: str | None) -> boards.Switch:
-    state = switches.state(tx, project)
+    state = switches.current(tx, project)
     return boards.Switch(WRITTEN[state.mode], state.by, state.at, state.reason)
 
 
@@ -56,16 +56,16 @@ def _write(path: Path, wanted: boards.Switch) -> None:
 
 
 def _is_synced(tx: Tx, key: str, project: str | None, found: boards.Switch) -> bool:
-    return bool(preferences.recall(tx, key, None) == [[*astuple(found)], [*astuple(of_ledger(tx, project))]])
+    return bool(state.recall(tx, key, None) == [[*astuple(found)], [*astuple(of_ledger(tx, project))]])
 
 
 def _note(tx: Tx, key: str, found: boards.Switch, ours: boards.Switch) -> None:
-    preferences.keep(tx, key, [astuple(found), astuple(ours)])
+    state.keep(tx, key, [astuple(found), astuple(ours)])
 
 
 def _reconcile(tx: Tx, key: str, project: str | None, found: boards.Switch, settings: Settings) -> boards.Switch | None:
     """Returns what is to be written to the file, if anything."""
-    ours, (was_found, was_ours) = of_ledger(tx, project), preferences.recall(tx, key, (None, None))
+    ours, (was_found, was_ours) = of_ledger(tx, project), state.recall(tx, key, (None, None))
     file_changed, ledger_changed = was_found != [*astuple(found)], was_ours != [*astuple(ours)]
     stricter = boards.MODES.index(found.mode) > boards.MODES.index(ours.mode)
     unreadable = found.by == UNREADABLE

@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.gateways.network.registry import Registry
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import preferences, roster
+from orchestrator.ledger.team import roster, state
 from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, lower
@@ -30,19 +30,19 @@ class Record:
 
 
 def our_ids(tx: Tx) -> list[str]:
-    return list(preferences.recall(tx, OURS, []))
+    return list(state.recall(tx, OURS, []))
 
 
 def claim(tx: Tx, agent_id: str) -> None:
-    preferences.keep(tx, OURS, list(dict.fromkeys([*our_ids(tx), agent_id])))
-    preferences.keep(tx, SINCE, preferences.recall(tx, SINCE, tx.now.timestamp()))
+    state.keep(tx, OURS, list(dict.fromkeys([*our_ids(tx), agent_id])))
+    state.keep(tx, SINCE, state.recall(tx, SINCE, tx.now.timestamp()))
 
 
 def records(tx: Tx) -> list[Record]:
     ours = our_ids(tx)
     return [
         Record(key, str(one.get("name") or key), _snowflake(one, "user"), _snowflake(one, "channel"), key in ours)
-        for key, one in preferences.recall(tx, RECORDS, {}).items()
+        for key, one in state.recall(tx, RECORDS, {}).items()
     ]
 
 
@@ -61,10 +61,10 @@ def agent_of(tx: Tx, record: Record) -> Agent | None:
 
 
 def reconcile(tx: Tx, registry: Registry, constitution: str) -> None:
-    project, before, faults = tx.config.network.project, preferences.recall(tx, RECORDS, {}), []
-    preferences.keep(tx, RECORDS, registry["agents"])
-    preferences.keep(tx, OURS, [key for key in our_ids(tx) if key in registry["agents"]])
-    preferences.put(tx, f"constitution:{project}", constitution or None)
+    project, before, faults = tx.config.network.project, state.recall(tx, RECORDS, {}), []
+    state.keep(tx, RECORDS, registry["agents"])
+    state.keep(tx, OURS, [key for key in our_ids(tx) if key in registry["agents"]])
+    state.put(tx, f"constitution:{project}", constitution or None)
     theirs = {one.id: one for one in records(tx) if not one.ours and one.user}
     for agent in roster.team(tx, project):
         if agent.via is Via.DISCORD and agent.address not in theirs:

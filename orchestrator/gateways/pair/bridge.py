@@ -14,7 +14,7 @@ from orchestrator.gateways.pair.agents import pair
 from orchestrator.ledger.journal import events, mail
 from orchestrator.ledger.outside import incoming
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import authority, preferences, tokens
+from orchestrator.ledger.team import authority, state, tokens
 from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
@@ -60,14 +60,14 @@ def read(tx: Tx, side: int, after: str) -> dict[str, Any]:
         for one in found[:PAGE]
     ]
     if records and (newest := found[len(records) - 1].stamp or 0) > given:
-        preferences.put(tx, f"bridge:given:{reader.name}", str(newest))
+        state.put(tx, f"bridge:given:{reader.name}", str(newest))
     answer = {"messages": records, "count": len(records)} | ({"more": True} if len(found) > PAGE else {})
     return answer | ({"warning": warning} if warning else {})
 
 
 def clear(tx: Tx) -> dict[str, Any]:
     _stamp_mail(tx, pair(tx))
-    preferences.put(tx, "bridge:cleared", str(_number(tx, "stamp")))
+    state.put(tx, "bridge:cleared", str(_number(tx, "stamp")))
     return {"ok": True, "cleared": True}
 
 
@@ -90,14 +90,14 @@ def _stamp_mail(tx: Tx, agents: tuple[Agent, Agent]) -> None:
             cursor = found[-1].id
             for message in found:
                 _stamp(tx, message)
-    preferences.put(tx, "bridge:scanned", str(newest.id))
+    state.put(tx, "bridge:scanned", str(newest.id))
 
 
 def _stamp(tx: Tx, message: Message) -> int:
     if message.stamp is not None:
         return message.stamp
     stamp = max(_stamp_at(tx.now) + 1, _number(tx, "stamp") + 1)
-    preferences.put(tx, "bridge:stamp", str(stamp))
+    state.put(tx, "bridge:stamp", str(stamp))
     db.messages.update(tx, message, stamp=stamp)
     return stamp
 
@@ -107,7 +107,7 @@ def _stamp_at(moment: datetime) -> int:
 
 
 def _number(tx: Tx, name: str) -> int:
-    return int(preferences.get(tx, f"bridge:{name}") or 0)
+    return int(state.get(tx, f"bridge:{name}") or 0)
 
 
 def _milliseconds(after: str) -> int:

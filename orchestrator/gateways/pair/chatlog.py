@@ -17,7 +17,7 @@ from orchestrator.gateways.pair.logfile import Chunk, Position
 from orchestrator.ledger.journal import events, receipts
 from orchestrator.ledger.outside import incoming
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import authority, preferences, roster
+from orchestrator.ledger.team import authority, roster, state
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
@@ -66,11 +66,11 @@ class _Follower:
         if await self._take_in(self._state):
             await self._give_out(self._state)
 
-    async def _take_in(self, state: State) -> bool:
+    async def _take_in(self, progress: State) -> bool:
         """False while another writer is in the middle of a line."""
-        chunk = await asyncio.to_thread(logfile.unread, self._path, state.position)
-        self._state = state = replace(
-            state, rereading=bool(chunk.data) and (state.rereading or chunk.start != state.position.offset)
+        chunk = await asyncio.to_thread(logfile.unread, self._path, progress.position)
+        self._state = progress = replace(
+            progress, rereading=bool(chunk.data) and (progress.rereading or chunk.start != progress.position.offset)
         )
         if not chunk.data:
             return True
@@ -82,38 +82,38 @@ class _Follower:
             entries.pop()  # more lines of it may follow
         for at in range(0, len(entries), BATCH):
             batch = entries[at : at + BATCH]
-            state = replace(state, position=chunk.position(batch[-1][0]))
-            self._state = state = await self._store.write(self._take, state, [entry for _, entry in batch])
+            progress = replace(progress, position=chunk.position(batch[-1][0]))
+            self._state = progress = await self._store.write(self._take, progress, [entry for _, entry in batch])
         return ended or quiet >= UNFINISHED_LINE_SECONDS
 
-    def _take(self, tx: Tx, state: State, entries: list[Entry]) -> State:
+    def _take(self, tx: Tx, progress: State, entries: list[Entry]) -> State:
         for entry in entries:
             if entry.at is None:
                 said = replace(entry, text=self._settings.redact(entry.text))
-                if state.speakers and entry.text:
-                    _hear(tx, replace(said, sender=state.speakers[0], receiver=state.speakers[1]))
+                if progress.speakers and entry.text:
+                    _hear(tx, replace(said, sender=progress.speakers[0], receiver=progress.speakers[1]))
                 continue
-            old = state.rereading and str(entry.at) < state.history_until
+            old = progress.rereading and str(entry.at) < progress.history_until
             theirs = not old and receipts.find(tx, SOURCE, _our_key(entry)) is None
             if new := theirs and receipts.is_new(tx, SOURCE, key_of(entry)):
                 _hear(tx, replace(entry, text=self._settings.redact(entry.text)))
-            state = replace(state, speakers=[entry.sender, entry.receiver] if new else [])
-        return _save(tx, str(self._path), state)
+            progress = replace(progress, speakers=[entry.sender, entry.receiver] if new else [])
+        return _save(tx, str(self._path), progress)
 
-    async def _give_out(self, state: State) -> None:
-        after = state.pending_after if state.pending else None
-        if not state.pending and self._watch.take():
-            entries, cursor = await self._store.read(logview.after, self._project, state.cursor, echo=False)
-            if cursor != state.cursor:
+    async def _give_out(self, progress: State) -> None:
+        after = progress.pending_after if progress.pending else None
+        if not progress.pending and self._watch.take():
+            entries, cursor = await self._store.read(logview.after, self._project, progress.cursor, echo=False)
+            if cursor != progress.cursor:
                 self._watch.ring()  # there may be another page
             shown = (logview.spelt(replace(one, text=self._settings.redact(one.text)), self._names) for one in entries)
-            self._state = state = replace(state, cursor=cursor, pending="".join(map(log_format.written, shown)))
-            if state.pending:
-                state = replace(state, pending_after=await asyncio.to_thread(logfile.size, self._path))
-        if state.pending:
-            self._state = await self._store.write(_record_as_ours, str(self._path), state)
-            await asyncio.to_thread(logfile.append, self._path, state.pending, after)
-            self._state = await self._store.write(_save, str(self._path), replace(state, pending=""))
+            self._state = progress = replace(progress, cursor=cursor, pending="".join(map(log_format.written, shown)))
+            if progress.pending:
+                progress = replace(progress, pending_after=await asyncio.to_thread(logfile.size, self._path))
+        if progress.pending:
+            self._state = await self._store.write(_record_as_ours, str(self._path), progress)
+            await asyncio.to_thread(logfile.append, self._path, progress.pending, after)
+            self._state = await self._store.write(_save, str(self._path), replace(progress, pending=""))
 
 
 def key_of(entry: Entry) -> str:
@@ -127,7 +127,7 @@ def _our_key(entry: Entry) -> str:
 
 def _open(tx: Tx, path: str, tail: Chunk) -> State:
     """What a file holds when Crewline first sees it is history, and none of it runs."""
-    if saved := preferences.recall(tx, f"{SOURCE}:{path}", None):
+    if saved := state.recall(tx, f"{SOURCE}:{path}", None):
         return State(**saved | {"position": Position(**saved["position"]), "cursor": logview.Cursor(**saved["cursor"])})
     entries = [entry for _, entry in log_format.split(tail.data, tail.encoding) if entry.at]
     until = min(max((str(entry.at) for entry in entries[-BATCH:]), default=""), str(logview.local(tx.now)))
@@ -143,15 +143,15 @@ def _open(tx: Tx, path: str, tail: Chunk) -> State:
     return _save(tx, path, State(tail.position(len(tail.data)), cursor, until))
 
 
-def _save(tx: Tx, path: str, state: State) -> State:
-    preferences.keep(tx, f"{SOURCE}:{path}", asdict(state))
-    return state
+def _save(tx: Tx, path: str, progress: State) -> State:
+    state.keep(tx, f"{SOURCE}:{path}", asdict(progress))
+    return progress
 
 
-def _record_as_ours(tx: Tx, path: str, state: State) -> State:
-    for _, entry in log_format.split(state.pending.encode(errors="replace")):
+def _record_as_ours(tx: Tx, path: str, progress: State) -> State:
+    for _, entry in log_format.split(progress.pending.encode(errors="replace")):
         receipts.is_new(tx, SOURCE, _our_key(entry))
-    return _save(tx, path, state)
+    return _save(tx, path, progress)
 
 
 def _hear(tx: Tx, entry: Entry) -> None:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import or_
 
-from orchestrator.ledger.team import days, preferences
+from orchestrator.ledger.team import days, state
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.text import fold
 from orchestrator.store import schema as db
@@ -30,7 +30,7 @@ class Ruling:
 
 def publish_limits(tx: Tx) -> None:
     """For processes that rule on a request with older settings than the service's, or with another home's."""
-    preferences.keep(tx, LIMITS, {name: _configured(tx, name) for name in ("", *tx.config.projects)})
+    state.keep(tx, LIMITS, {name: _configured(tx, name) for name in ("", *tx.config.projects)})
 
 
 def _configured(tx: Tx, project: str) -> list[int]:
@@ -39,7 +39,7 @@ def _configured(tx: Tx, project: str) -> list[int]:
 
 def _limits(tx: Tx, project: str) -> list[int]:
     """The stricter of this process's and the service's."""
-    own, published = _configured(tx, project), preferences.recall(tx, LIMITS, {})
+    own, published = _configured(tx, project), state.recall(tx, LIMITS, {})
     return list(map(min, own, published.get(project) or published.get("") or own))
 
 
@@ -101,7 +101,7 @@ def _same_payee(one: Approval, other: Approval) -> bool:
 
 def restored(tx: Tx, request: Approval) -> str | None:
     """After a restore, any job that may already have run once."""
-    if (restore := preferences.recall(tx, RESTORED, None)) is None or request.root_id is None:
+    if (restore := state.recall(tx, RESTORED, None)) is None or request.root_id is None:
         return None
     job, c = db.tasks.get(tx, request.root_id), db.firings.c
     firing = db.firings.last(tx, c.schedule_id == job.schedule_id, c.task_id == job.id) if job.schedule_id else None

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.team import authority, days, preferences, projects, roster
+from orchestrator.ledger.team import authority, days, projects, roster, state
 from orchestrator.ledger.work import blocks, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -70,10 +70,10 @@ def admit_voice(tx: Tx, place: Place) -> None:
     if projects.is_paused(tx, place.project):
         raise CrewlineError("Crewline is paused, so that voice note was not transcribed. Send /resume, then the note.")
     name, today = f"voice:{place.project}", f"{tx.now.astimezone(days.zone(tx)):%F}"
-    day, _, count = (preferences.get(tx, name) or "").partition(" ")
+    day, _, count = (state.get(tx, name) or "").partition(" ")
     if (used := int(count) if day == today else 0) >= VOICE_NOTES_A_DAY:
         raise CrewlineError(f"Today's {VOICE_NOTES_A_DAY} voice notes are used up. Type it instead.")
-    preferences.put(tx, name, f"{today} {used + 1}")
+    state.put(tx, name, f"{today} {used + 1}")
 
 
 def start_afresh(tx: Tx, place: Place) -> None:

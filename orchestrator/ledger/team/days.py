@@ -3,7 +3,7 @@
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import preferences, state
 from orchestrator.store.tx import Tx
 
 
@@ -22,12 +22,12 @@ def day_start(tx: Tx, days_ahead: int = 0) -> datetime:
 
 
 def quiet_hours(tx: Tx) -> tuple[time, time] | None:
-    start, _, end = (preferences.get(tx, "quiet") or "").partition("-")
+    start, _, end = (state.get(tx, "quiet") or "").partition("-")
     return (time.fromisoformat(start), time.fromisoformat(end)) if end else None
 
 
 def set_quiet_hours(tx: Tx, hours: tuple[time, time] | None) -> None:
-    preferences.put(tx, "quiet", hours and f"{hours[0]:%H:%M}-{hours[1]:%H:%M}")
+    state.put(tx, "quiet", hours and f"{hours[0]:%H:%M}-{hours[1]:%H:%M}")
 
 
 def is_quiet(tx: Tx) -> bool:

@@ -1,6 +1,6 @@
 """Chats and topics, and which project each belongs to."""
 
-from orchestrator.ledger.team import preferences, projects
+from orchestrator.ledger.team import preferences, projects, state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT as DEFAULT_PROJECT
 from orchestrator.store import schema as db
@@ -64,8 +64,8 @@ def move_chat(tx: Tx, frontend: str, old: str, new: str) -> None:
     # A place that already exists under the new id stays as it is, and the old one is reached through `current_chat`.
     taken = [place.topic for place in db.places.all(tx, c.frontend == frontend, c.chat == new)]
     db.places.update_all(tx, c.frontend == frontend, c.chat == old, c.topic.not_in(taken), chat=new)
-    preferences.put(tx, f"moved:{frontend}:{old}", new)
+    state.put(tx, f"moved:{frontend}:{old}", new)
 
 
 def current_chat(tx: Tx, frontend: str, chat: str) -> str:
-    return preferences.get(tx, f"moved:{frontend}:{chat}") or chat
+    return state.get(tx, f"moved:{frontend}:{chat}") or chat

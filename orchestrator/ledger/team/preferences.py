@@ -1,11 +1,8 @@
 """What was settled in chat, and so lives in the database rather than in a file."""
 
-import json
 from enum import StrEnum, auto
-from typing import Any
 
-from orchestrator.store import schema as db
-from orchestrator.store.schema import Preference
+from orchestrator.ledger.team import state
 from orchestrator.store.tx import Tx
 
 
@@ -15,25 +12,14 @@ class Verbosity(StrEnum):
     ALL = auto()  # also everything that agents say to each other
 
 
-def get(tx: Tx, name: str) -> str | None:
-    preference = db.preferences.first(tx, db.preferences.c.name == name)
-    return preference.value if preference else None
-
-
-def put(tx: Tx, name: str, value: str | None) -> None:
-    db.preferences.delete(tx, db.preferences.c.name == name)
-    if value is not None:
-        db.preferences.add(tx, Preference(name=name, value=value))
-
-
 def setting(tx: Tx, name: str, configured: str) -> str:
     """A setting that chat can override. The later word wins: an override lapses when the configured value changes."""
-    was, _, chosen = (get(tx, name) or "").partition("\n")
+    was, _, chosen = (state.get(tx, name) or "").partition("\n")
     return chosen if chosen and was == configured else configured
 
 
 def override(tx: Tx, name: str, configured: str, chosen: str | None) -> None:
-    put(tx, name, chosen and f"{configured}\n{chosen}")
+    state.put(tx, name, chosen and f"{configured}\n{chosen}")
 
 
 def drop_lapsed(tx: Tx, project: str) -> None:
@@ -42,8 +28,8 @@ def drop_lapsed(tx: Tx, project: str) -> None:
     configured |= {f"budget:{project}:{name}": str(tx.config.budget_of(project, name)) for name, _ in tx.config.budget}
     configured |= {f"model:{project}:{name}": agent.model or "" for name, agent in tx.config.agents.items()}
     for name, value in configured.items():
-        if (stored := get(tx, name)) and stored.partition("\n")[0] != value:
-            put(tx, name, None)
+        if (stored := state.get(tx, name)) and stored.partition("\n")[0] != value:
+            state.put(tx, name, None)
 
 
 def budget(tx: Tx, project: str, name: str) -> int:
@@ -55,18 +41,8 @@ def set_budget(tx: Tx, project: str, name: str, amount: int) -> None:
 
 
 def verbosity(tx: Tx, project: str) -> Verbosity:
-    return Verbosity(get(tx, f"verbosity:{project}") or Verbosity.NORMAL)
+    return Verbosity(state.get(tx, f"verbosity:{project}") or Verbosity.NORMAL)
 
 
 def set_verbosity(tx: Tx, project: str, level: Verbosity) -> None:
-    put(tx, f"verbosity:{project}", level)
-
-
-def recall(tx: Tx, name: str, default: Any) -> Any:
-    """What `keep` has stored, as JSON."""
-    stored = get(tx, name)
-    return default if stored is None else json.loads(stored)
-
-
-def keep(tx: Tx, name: str, value: object) -> None:
-    put(tx, name, json.dumps(value))
+    state.put(tx, f"verbosity:{project}", level)

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.runs import approvals
-from orchestrator.ledger.team import days, places, preferences, projects
+from orchestrator.ledger.team import days, places, projects, state
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import duration_text
@@ -19,12 +19,12 @@ LISTED = 5
 
 
 def last_alive(tx: Tx) -> datetime | None:
-    return datetime.fromisoformat(at) if (at := preferences.get(tx, ALIVE)) else None
+    return datetime.fromisoformat(at) if (at := state.get(tx, ALIVE)) else None
 
 
 def note_life(tx: Tx) -> None:
     since = last_alive(tx)
-    preferences.put(tx, ALIVE, tx.now.isoformat())
+    state.put(tx, ALIVE, tx.now.isoformat())
     if since is None or tx.now - since < NOTICED:
         return
     away = duration_text(timedelta(minutes=(tx.now - since) // timedelta(minutes=1)))

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from orchestrator.ledger.journal import events
-from orchestrator.ledger.team import places, preferences
+from orchestrator.ledger.team import places, state
 from orchestrator.ledger.upkeep import sweep
 from orchestrator.store import schema as db
 from orchestrator.store.states import Priority
@@ -16,8 +16,8 @@ FAILURES = 5  # of one message
 
 def report(tx: Tx, part: str, fault: str | None) -> bool:
     """Say what is wrong with a part and how to cure it, or None once it works. True if that is news."""
-    if news := preferences.get(tx, PREFIX + part) != fault:
-        preferences.put(tx, PREFIX + part, fault)
+    if news := state.get(tx, PREFIX + part) != fault:
+        state.put(tx, PREFIX + part, fault)
     return news
 
 

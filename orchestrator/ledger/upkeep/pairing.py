@@ -10,7 +10,7 @@ from enum import Enum, auto
 
 from sqlalchemy import select
 
-from orchestrator.ledger.team import preferences, tokens
+from orchestrator.ledger.team import state, tokens
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Token
 from orchestrator.store.tx import Tx
@@ -33,7 +33,7 @@ def issue(tx: Tx, frontend: str) -> str:
     code = secrets.token_hex(16)
     db.tokens.delete(tx, db.tokens.c.holder == f"pairing:{frontend}")
     db.tokens.add(tx, Token(holder=f"pairing:{frontend}", digest=tokens.digest(code)))
-    preferences.put(tx, f"guesses:{frontend}", None)
+    state.put(tx, f"guesses:{frontend}", None)
     return code
 
 
@@ -55,35 +55,35 @@ def spend(tx: Tx, frontend: str, hashed: str) -> bool:
 def redeem(tx: Tx, frontend: str, user: str, hashed: str) -> Verdict:
     """The right code makes this user the owner, in place of any who paired before."""
     since = (tx.now - WINDOW).timestamp()
-    guesses = [guess for guess in preferences.recall(tx, f"guesses:{frontend}", []) if guess[1] > since]
+    guesses = [guess for guess in state.recall(tx, f"guesses:{frontend}", []) if guess[1] > since]
     if sum(who == user for who, _ in guesses) >= GUESSES_EACH:
         return Verdict.IGNORED
     if spend(tx, frontend, hashed):
-        preferences.put(tx, f"owner:{frontend}", user)
+        state.put(tx, f"owner:{frontend}", user)
         return Verdict.RIGHT
     guesses.append([user, tx.now.timestamp()])
-    preferences.keep(tx, f"guesses:{frontend}", guesses[-REMEMBERED_GUESSES:])
+    state.keep(tx, f"guesses:{frontend}", guesses[-REMEMBERED_GUESSES:])
     return Verdict.WRONG if len(guesses) <= ANSWERED_GUESSES else Verdict.IGNORED
 
 
 def owner(tx: Tx, frontend: str) -> str | None:
-    return preferences.get(tx, f"owner:{frontend}")
+    return state.get(tx, f"owner:{frontend}")
 
 
 def choose_home(tx: Tx, frontend: str, chat: str, by: str) -> None:
-    preferences.put(tx, f"home:{frontend}", f"{chat} {by}")
+    state.put(tx, f"home:{frontend}", f"{chat} {by}")
 
 
 def home(tx: Tx, frontend: str, owners: list[str]) -> str | None:
     """The chosen chat, for as long as whoever chose it is an owner."""
-    chat, _, by = (preferences.get(tx, f"home:{frontend}") or "").partition(" ")
+    chat, _, by = (state.get(tx, f"home:{frontend}") or "").partition(" ")
     return chat if by in owners else None
 
 
 def change_bot(tx: Tx, frontend: str, bot: str) -> bool:
     """True if another bot spoke before. Its buttons are dead and its message ids mean nothing, so cards start anew."""
-    before = preferences.get(tx, f"bot:{frontend}")
-    preferences.put(tx, f"bot:{frontend}", bot)
+    before = state.get(tx, f"bot:{frontend}")
+    state.put(tx, f"bot:{frontend}", bot)
     if changed := before not in (None, bot):
         db.posts.delete(tx, db.posts.c.frontend == frontend)
     return changed

@@ -5,7 +5,7 @@ from datetime import datetime
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import tiers
 from orchestrator.ledger.runs import approvals, runs
-from orchestrator.ledger.team import days, places, preferences
+from orchestrator.ledger.team import days, places, state
 from orchestrator.ledger.work import blocks
 from orchestrator.store import schema as db
 from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, Priority
@@ -15,7 +15,7 @@ from orchestrator.store.tx import Tx
 def take_precautions(tx: Tx, backup_at: datetime) -> None:
     stamp = days.local_time(tx, backup_at)
     why = f"Crewline was restored from a backup of {stamp}, so this may have been done since. Check first."
-    preferences.keep(tx, tiers.RESTORED, {"why": why, "at": tx.now.timestamp(), "started": None})
+    state.keep(tx, tiers.RESTORED, {"why": why, "at": tx.now.timestamp(), "started": None})
     a = db.approvals.c
     db.files.delete(tx)  # or their older versions would replace what the machines have
     # Or chat.log would be read again from where the backup stood, Crewline's own entries as another's.
@@ -40,5 +40,5 @@ def take_precautions(tx: Tx, backup_at: datetime) -> None:
 
 
 def note_start(tx: Tx) -> None:
-    if (restored := preferences.recall(tx, tiers.RESTORED, None)) and not restored["started"]:
-        preferences.keep(tx, tiers.RESTORED, restored | {"started": tx.now.timestamp()})
+    if (restored := state.recall(tx, tiers.RESTORED, None)) and not restored["started"]:
+        state.keep(tx, tiers.RESTORED, restored | {"started": tx.now.timestamp()})

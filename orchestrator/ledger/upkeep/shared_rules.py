@@ -5,7 +5,7 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.ledger.money import tiers
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.tx import Tx
 
@@ -18,12 +18,12 @@ A_MACHINES_OWN = ("command", "base_url", "api_key_env", "env")  # of an agent, a
 
 
 def publish(tx: Tx) -> None:
-    preferences.keep(tx, RULES, digests(tx.config))
+    state.keep(tx, RULES, digests(tx.config))
     tiers.publish_limits(tx)
 
 
 def require_same_rules(tx: Tx, ours: dict[str, str]) -> None:
-    if (theirs := preferences.recall(tx, RULES, None)) is None:
+    if (theirs := state.recall(tx, RULES, None)) is None:
         raise CrewlineError("No service has run on this database yet. Start `crewline run` first.")
     if differing := [name for name, digest in ours.items() if theirs.get(name) != digest]:
         raise CrewlineError(

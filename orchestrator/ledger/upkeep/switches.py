@@ -9,7 +9,7 @@ from orchestrator.ledger.money import budgets
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.schedules import schedules
-from orchestrator.ledger.team import places, preferences, projects, roster
+from orchestrator.ledger.team import places, preferences, projects, roster, state
 from orchestrator.ledger.upkeep import restoring
 from orchestrator.ledger.work import claims, tasks
 from orchestrator.protocol.text import one_line
@@ -36,9 +36,9 @@ class Switch:
     reason: str = ""
 
 
-def state(tx: Tx, project: str | None) -> Switch:
+def current(tx: Tx, project: str | None) -> Switch:
     """A project's own switch or, with None, the one for everything."""
-    if stored := preferences.get(tx, f"switch:{project or ''}"):
+    if stored := state.get(tx, f"switch:{project or ''}"):
         mode, *rest = json.loads(stored)
         return Switch(Mode(mode), *rest)
     return Switch(projects.project(tx, project).mode if project else Mode.NORMAL)
@@ -46,9 +46,9 @@ def state(tx: Tx, project: str | None) -> Switch:
 
 def turn(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", *, tell: bool = True) -> None:
     """While paused nothing starts and no timeout runs. What is in flight ends its step and is then given back."""
-    moved, every = state(tx, project).mode is not mode, db.projects.all(tx)
+    moved, every = current(tx, project).mode is not mode, db.projects.all(tx)
     for one in every:  # from here on a project's mode may no longer be its own
-        _save(tx, one.name, state(tx, one.name))
+        _save(tx, one.name, current(tx, one.name))
     _save(tx, project, Switch(mode, by, tx.now.isoformat(), one_line(reason)))
     _apply(tx)
     if moved:
@@ -62,7 +62,7 @@ def command(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", 
     every = [one.name for one in db.projects.all(tx)]
     if len(every) == 1:
         project = project or every[0]
-        if _strictness(state(tx, None)) > STRICTNESS.index(mode):
+        if _strictness(current(tx, None)) > STRICTNESS.index(mode):
             turn(tx, None, Mode.NORMAL, by, reason, tell=False)
     turn(tx, project, mode, by, reason, tell=tell)
     if len(every) == 1:
@@ -74,7 +74,7 @@ def command(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", 
 def tighten(tx: Tx, wanted: Mapping[str | None, Switch]) -> None:
     """Take over those of these switches that are stricter than the present ones."""
     for project in [None, *(one.name for one in db.projects.all(tx))]:
-        _save(tx, project, max(now := state(tx, project), wanted.get(project, now), key=_strictness))
+        _save(tx, project, max(now := current(tx, project), wanted.get(project, now), key=_strictness))
     _apply(tx)
 
 
@@ -84,15 +84,15 @@ def _strictness(switch: Switch) -> int:
 
 def is_looser(tx: Tx, project: str | None, mode: Mode) -> bool:
     """Anyone who may give work may stop it, but only an owner lets it go on."""
-    modes = [state(tx, None).mode, *(one.mode for one in db.projects.all(tx) if project in (None, one.name))]
+    modes = [current(tx, None).mode, *(one.mode for one in db.projects.all(tx) if project in (None, one.name))]
     return any(STRICTNESS.index(mode) < STRICTNESS.index(now) for now in modes) or mode is Mode.NORMAL
 
 
 def describe(tx: Tx, project: str) -> str:
-    mode, own = projects.project(tx, project).mode, state(tx, project)
+    mode, own = projects.project(tx, project).mode, current(tx, project)
     if mode is Mode.NORMAL:
         return f"{ICONS[mode]} on"
-    cause = own if own.mode is mode else state(tx, None)
+    cause = own if own.mode is mode else current(tx, None)
     details = [cause.by and f"by {cause.by}", cause.reason, "" if cause is own else "with all projects"]
     return ", ".join(filter(None, [f"{ICONS[mode]} {'paused' if mode is Mode.PAUSED else 'read-only'}", *details]))
 
@@ -101,7 +101,7 @@ def add_project(tx: Tx, name: str, mode: Mode = Mode.NORMAL) -> None:
     """One that exists stays as it is."""
     if db.projects.first(tx, db.projects.c.name == name) is None:
         others = db.projects.all(tx)
-        if len(others) == 1 and _strictness(only := state(tx, others[0].name)):  # it was meant for everything
+        if len(others) == 1 and _strictness(only := current(tx, others[0].name)):  # it was meant for everything
             tighten(tx, {None: only})
             _save(tx, others[0].name, Switch(Mode.NORMAL))
         places.home(tx, name)
@@ -124,12 +124,12 @@ def add_configured(tx: Tx) -> None:
 
 
 def _save(tx: Tx, project: str | None, switch: Switch) -> None:
-    preferences.put(tx, f"switch:{project or ''}", json.dumps(astuple(switch)))
+    state.put(tx, f"switch:{project or ''}", json.dumps(astuple(switch)))
 
 
 def _apply(tx: Tx) -> None:
     for project in db.projects.all(tx):
-        mode = max(state(tx, None).mode, state(tx, project.name).mode, key=STRICTNESS.index)
+        mode = max(current(tx, None).mode, current(tx, project.name).mode, key=STRICTNESS.index)
         if mode is not project.mode:
             db.projects.update(tx, project, mode=mode)
             if project.mode is not Mode.NORMAL:
