@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from benchmarks.databases import Databases
 from benchmarks.report import Row
 from orchestrator.chat.cards import listings
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import messages
 from orchestrator.ledger.outside import rooms, unread
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.talk import model_replies
@@ -66,7 +66,7 @@ def _sample(database: Database) -> Iterator[tuple[str, float]]:
     assert "Open tasks: 1" in card.text
     yield "/status", seconds
     database.write(model_replies.hear, claim, "[DONE] It is 42.")
-    database.write(events.say, "default", ROOM, "bo", "Something new.")
+    database.write(messages.say, "default", ROOM, "bo", "Something new.")
     read, seconds = timed(database.write, _read_room)
     assert len(read) == 1
     yield "Room read", seconds
@@ -92,7 +92,7 @@ def _fill(database: Database, count: int) -> None:
     def multiply(tx: Tx) -> None:
         call = db.Call(project="default", run_id=run.id, agent="jim", starts_at=tx.now, cost=1, unpriced=0)
         db.calls.add(tx, replace(call, settled=True, starts_at=tx.now - timedelta(days=2)))
-        old = events.say(tx, "default", ROOM, "bo", "Something old.")
+        old = messages.say(tx, "default", ROOM, "bo", "Something old.")
         db.outbox.update_all(tx, pending=False)
         numbers = sa.select(sa.literal(2, sa.Integer).label("n")).cte(recursive=True)
         n = (numbers := numbers.union_all(sa.select(numbers.c.n + 1).where(numbers.c.n < count))).c.n

@@ -5,7 +5,7 @@ from typing import assert_never
 
 from orchestrator.agents import recap
 from orchestrator.agents.recap import section
-from orchestrator.ledger.journal import events, notes
+from orchestrator.ledger.journal import messages, notes
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.talk import with_outside
 from orchestrator.ledger.team import authority, days, roster, state
@@ -94,8 +94,8 @@ def opening(tx: Tx, run: Run, summary: str | None = None) -> str:
     return _joined(parts)
 
 
-def news(messages: Iterable[Message]) -> str:
-    return "\n\n".join(f"From {message.sender}:\n{message.text}" for message in messages)
+def news(said: Iterable[Message]) -> str:
+    return "\n\n".join(f"From {message.sender}:\n{message.text}" for message in said)
 
 
 def _joined(parts: Iterable[str]) -> str:
@@ -186,9 +186,9 @@ def _context(tx: Tx, run: Run) -> str:
 
 def _conversation(tx: Tx, run: Run) -> str:
     # What the owner has typed since gets a turn of its own.
-    messages = events.history(tx, run.project, events.chat_room(run.place_id), recap.MESSAGES)
+    said = messages.history(tx, run.project, messages.chat_room(run.place_id), recap.MESSAGES)
     start = db.places.get(tx, run.place_id).remembers_after
-    before = (one for one in messages if one.id > start and (one.id < run.cursor or one.sender != authority.OWNER))
+    before = (one for one in said if one.id > start and (one.id < run.cursor or one.sender != authority.OWNER))
     return section("The conversation so far", map(recap.said, before))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from sqlalchemy import or_
 
 from orchestrator.agents import transcript
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import messages
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import authority
 from orchestrator.ledger.work import dependencies, questions
@@ -62,7 +62,7 @@ def progress(tx: Tx, task: Task) -> list[str]:
 def history(tx: Tx, task: Task, title: str = "What has happened so far", run: Run | None = None) -> str:
     """Without what the run has yet to be told, which reaches it whole."""
     known = ("[TASK:", "[ACK:") if task.speakers and task.is_open else ("[TASK:", "[ACK:", "[DONE:")
-    latest = events.history(tx, task.project, events.task_room(task.id), MESSAGES)
+    latest = messages.history(tx, task.project, messages.task_room(task.id), MESSAGES)
     if len(latest) < MESSAGES and all(message.text.startswith(known) for message in latest):
         return ""
     kept = instructions(tx, task)
@@ -102,7 +102,7 @@ def tool_calls(tx: Tx, task: Task, title: str) -> str:
 
 
 def _in_room(task: Task) -> tuple[Condition, ...]:
-    return db.messages.c.project == task.project, db.messages.c.room == events.task_room(task.id)
+    return db.messages.c.project == task.project, db.messages.c.room == messages.task_room(task.id)
 
 
 def _outcome(task: Task) -> str:

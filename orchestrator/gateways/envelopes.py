@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from orchestrator.ledger.journal import events, mail
+from orchestrator.ledger.journal import mail, messages
 from orchestrator.ledger.outside import attempts, incoming
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import runs
@@ -97,4 +97,6 @@ def say(tx: Tx, caller: Caller, kind: Words, text: str, to: str | None) -> Messa
 
 
 def tell(tx: Tx, caller: Caller, text: str, **details: object) -> Message:
-    return events.say(tx, caller.project, events.DIRECT, authority.CREWLINE, text, caller.name, private=True, **details)
+    return messages.say(
+        tx, caller.project, messages.DIRECT, authority.CREWLINE, text, caller.name, private=True, **details
+    )

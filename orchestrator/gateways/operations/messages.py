@@ -5,7 +5,7 @@ from typing import Literal
 from typing_extensions import TypedDict  # pydantic describes no other kind before Python 3.12
 
 from orchestrator.gateways.operations.base import Arguments, Waiting, has_offer_due, look_in, operation
-from orchestrator.ledger.journal import events, mail
+from orchestrator.ledger.journal import mail, messages
 from orchestrator.ledger.outside import incoming, rooms, unread
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.protocol.errors import CrewlineError
@@ -65,7 +65,7 @@ class Done(TypedDict):
 
 
 def _room(name: str) -> str:
-    return rooms.key(name) if name else events.DIRECT
+    return rooms.key(name) if name else messages.DIRECT
 
 
 def _wanted(given: Arguments) -> unread.Wanted:

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import messages
 from orchestrator.ledger.outside import incoming, presence
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import roster
@@ -35,7 +35,7 @@ def hear_once(tx: Tx, caller: Caller, said: incoming.Speech, written: datetime) 
     """The scripts that drop a message in the inbox also append it to chat.log. That is one message, not two."""
     c, newest, words = db.messages.c, db.messages.last(tx), said.text.split()
     recent = (c.id > (newest.id if newest else 0) - LOOK_BACK, c.created_at > min(written, tx.now) - TWINS_WITHIN)
-    theirs = (c.project == caller.project, c.room == events.DIRECT, c.sender == caller.name, c.via != caller.via)
+    theirs = (c.project == caller.project, c.room == messages.DIRECT, c.sender == caller.name, c.via != caller.via)
     alike = c.text.contains(max(words, key=len, default="")[:100], autoescape=True)
     if not any(one.text.split() == words for one in db.messages.all(tx, *recent, *theirs, alike)):
         incoming.hear(tx, caller, said)

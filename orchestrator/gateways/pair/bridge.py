@@ -11,7 +11,7 @@ from typing import Any
 
 from orchestrator.gateways.operations.base import look_in
 from orchestrator.gateways.pair.agents import pair
-from orchestrator.ledger.journal import events, mail
+from orchestrator.ledger.journal import mail, messages
 from orchestrator.ledger.outside import incoming
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import authority, state, tokens
@@ -76,8 +76,8 @@ def _only(tx: Tx, agents: tuple[Agent, Agent], side: int) -> list[Condition]:
     if agents[side].kind is AgentKind.EXTERNAL and not tokens.has_token(tx, agents[side]):
         return []
     c = db.messages.c
-    from_other = (c.sender == agents[1 - side].name) & ((c.room == events.DIRECT) | c.task_id.is_not(None))
-    return [from_other | ((c.sender == authority.CREWLINE) & (c.room == events.DIRECT)), ~c.private]
+    from_other = (c.sender == agents[1 - side].name) & ((c.room == messages.DIRECT) | c.task_id.is_not(None))
+    return [from_other | ((c.sender == authority.CREWLINE) & (c.room == messages.DIRECT)), ~c.private]
 
 
 def _stamp_mail(tx: Tx, agents: tuple[Agent, Agent]) -> None:

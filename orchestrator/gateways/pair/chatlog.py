@@ -14,7 +14,7 @@ from orchestrator.gateways import dropped_files
 from orchestrator.gateways.pair import agents, log_format, logfile, logview
 from orchestrator.gateways.pair.log_format import Entry
 from orchestrator.gateways.pair.logfile import Chunk, Position
-from orchestrator.ledger.journal import events, receipts
+from orchestrator.ledger.journal import messages, receipts
 from orchestrator.ledger.outside import incoming
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import authority, roster, state
@@ -137,7 +137,7 @@ def _open(tx: Tx, path: str, tail: Chunk) -> State:
     c = db.tasks.c  # an outside agent may know of its open tasks only through this file
     oldest = db.tasks.first(tx, c.project == tx.config.bridge.project, c.closed_at.is_(None))
     first = oldest and db.messages.first(
-        tx, db.messages.c.project == oldest.project, db.messages.c.room == events.task_room(oldest.id)
+        tx, db.messages.c.project == oldest.project, db.messages.c.room == messages.task_room(oldest.id)
     )
     cursor = replace(logview.end(tx), message=first.id - 1) if first else logview.end(tx)
     return _save(tx, path, State(tail.position(len(tail.data)), cursor, until))
@@ -177,7 +177,7 @@ def _hear(tx: Tx, entry: Entry) -> None:
 def keep(tx: Tx, project: str, entry: Entry, via: Via) -> None:
     sender, to = (lower(one_line(name, 64)) for name in (entry.sender, entry.receiver))
     text, everyone = clip(entry.text, logfile.CHUNK), to in ("", log_format.TEAM.lower())
-    events.say(tx, project, events.IMPORTED, sender, text, None if everyone else to, via=via, internal=True)
+    messages.say(tx, project, messages.IMPORTED, sender, text, None if everyone else to, via=via, internal=True)
 
 
 def _agent(tx: Tx, written: str) -> str:

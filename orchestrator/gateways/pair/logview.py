@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from orchestrator.gateways.pair.log_format import SYSTEM, TEAM, Entry
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import messages
 from orchestrator.ledger.outside import rooms
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
@@ -58,7 +58,7 @@ def _said(project: str, echo: bool) -> list[Condition]:
     c = db.messages.c
     open_rooms = (~c.room.startswith("run:"), ~c.room.startswith("overheard:"))
     if echo:
-        return [c.project == project, ~c.private, *open_rooms, ~c.internal | (c.room == events.IMPORTED)]
+        return [c.project == project, ~c.private, *open_rooms, ~c.internal | (c.room == messages.IMPORTED)]
     return [c.project == project, ~c.private, *open_rooms, ~c.internal, c.via.is_(None) | (c.via != Via.LOG)]
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, or_
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import events, messages
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
@@ -82,8 +82,8 @@ def search(tx: Tx, run: Run, query: str) -> list[Hit]:
     ]
     readable = or_(
         m.room.startswith("task:"),
-        m.room == events.IMPORTED,
-        m.room == ("" if run.message_id else events.chat_room(run.place_id)),
+        m.room == messages.IMPORTED,
+        m.room == ("" if run.message_id else messages.chat_room(run.place_id)),
     )
     hits += [
         Hit(message.created_at, f"message from {message.sender}", _around(message.text, words))

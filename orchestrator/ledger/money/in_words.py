@@ -3,7 +3,7 @@
 Reading prose is a best-effort net. The guarantee is the typed gate, which these requests then pass like any other.
 """
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import messages
 from orchestrator.ledger.money import gate
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, roster
@@ -74,11 +74,11 @@ def withdraw(tx: Tx, task: Task) -> None:
     readable = (c.project == task.project, c.task_id == task.id, c.recipient == task.assignee, ~c.internal)
     if not roster.is_outside(tx, task.project, task.assignee):
         return
-    if yeses := list(filter(is_a_yes, db.messages.all(tx, *readable, c.room == events.task_room(task.id)))):
+    if yeses := list(filter(is_a_yes, db.messages.all(tx, *readable, c.room == messages.task_room(task.id)))):
         db.messages.update_all(tx, c.id.in_([one.id for one in yeses]), internal=True)
         db.messages.update_all(tx, *readable, c.type == News.TASK, internal=True)
         news = f"That attempt at {task.name} has ended, and so has its leave to spend. If you have not paid, do not."
-        events.say_on(tx, task, authority.CREWLINE, news, to=task.assignee)
+        messages.say_on(tx, task, authority.CREWLINE, news, to=task.assignee)
 
 
 def was_delivered(tx: Tx, run: Run) -> bool:

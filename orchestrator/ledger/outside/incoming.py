@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.money import in_words
 from orchestrator.ledger.outside import attempts, offers, presence, rooms, unread
 from orchestrator.ledger.outside.presence import Caller
@@ -31,7 +31,7 @@ ANYONE_WRITES = (Via.LOG, Via.FOLDER)  # under any name
 class Speech:
     text: str
     to: str | None = None  # an agent, a member of the room or "owner"; None is everyone
-    room: str = events.DIRECT  # or what `rooms.key` gives
+    room: str = messages.DIRECT  # or what `rooms.key` gives
     private: bool = False
     type: str = ""
     reply_to: int | None = None
@@ -83,7 +83,7 @@ def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
 
 def _log(tx: Tx, caller: Caller, speech: Speech) -> Message:
     project, to = caller.project, speech.to and speech.to.strip().lower().removeprefix("@")
-    in_room = speech.room != events.DIRECT
+    in_room = speech.room != messages.DIRECT
     if in_room:
         rooms.seat(tx, project, speech.room, caller.name)
     if speech.reply_to is not None:
@@ -96,7 +96,7 @@ def _log(tx: Tx, caller: Caller, speech: Speech) -> Message:
             rooms.seat(tx, project, speech.room, to)
     details = {"type": speech.type, "reply_to": speech.reply_to, "label": speech.label, "via": caller.via}
     private = speech.private and bool(to) and (bool(speech.to) or not in_room)
-    return events.say(tx, project, speech.room, caller.name, speech.text, to or None, private=private, **details)
+    return messages.say(tx, project, speech.room, caller.name, speech.text, to or None, private=private, **details)
 
 
 def _answered(tx: Tx, caller: Caller, speech: Speech) -> Message:
@@ -159,7 +159,7 @@ def report_authorization(tx: Tx, project: str, name: str, tag: Tag) -> None:
 
 def _only_other(tx: Tx, message: Message) -> str | None:
     """In a room of two, a task needs no address."""
-    if message.room == events.DIRECT:
+    if message.room == messages.DIRECT:
         return None
     names = [one.name for one in rooms.members(tx, message.project, message.room) if one.name != message.sender]
     return names[0] if len(names) == 1 and roster.find(tx, message.project, names[0]) else None
@@ -187,8 +187,8 @@ def _judge(tx: Tx, caller: Caller, parsed: Parsed, tag: Tag) -> None:
 def _after_tags(tx: Tx, message: Message, made: list[Task]) -> Message:
     """Nobody gets the same news twice, and no outside agent reads an order before the gate has let it through."""
     project, c = message.project, db.messages.c
-    present = [one.name for one in rooms.members(tx, project, message.room)] if message.room != events.DIRECT else []
-    everyone = [one.name for one in roster.team(tx, project)] if message.room == events.DIRECT else present
+    present = [one.name for one in rooms.members(tx, project, message.room)] if message.room != messages.DIRECT else []
+    everyone = [one.name for one in roster.team(tx, project)] if message.room == messages.DIRECT else present
     hearers = [message.recipient] if message.recipient and (message.private or not present) else everyone
     hearers = [name for name in hearers if not _gets_envelopes(tx, project, name)]
     outgoing = [(task, runs.attempt_at(tx, task)) for task in made if roster.is_outside(tx, project, task.assignee)]
@@ -213,7 +213,7 @@ def _gets_envelopes(tx: Tx, project: str, name: str) -> bool:
 def _refuse(tx: Tx, caller: Caller, message: Message, problems: list[str]) -> None:
     text = "\n".join(problems)
     events.record(tx, places.home(tx, caller.project), "late", f"A tag from {caller.name} changes nothing", text)
-    events.say(
+    messages.say(
         tx,
         caller.project,
         message.room,
@@ -221,5 +221,5 @@ def _refuse(tx: Tx, caller: Caller, message: Message, problems: list[str]) -> No
         text,
         caller.name,
         reply_to=message.id,
-        private=message.private or message.room != events.DIRECT,
+        private=message.private or message.room != messages.DIRECT,
     )

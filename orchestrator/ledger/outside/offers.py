@@ -1,6 +1,6 @@
 """Passing tasks to outside agents. An offer is mail that is sent only once the gate has let the task through."""
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import messages
 from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.work import claims, dependencies
@@ -48,7 +48,9 @@ def offer(tx: Tx, run: Run, *, said: bool = False) -> bool:
     sender = task.handed_by or task.requester
     details = {"type": News.TASK, "task_id": task.id, "internal": True}
     # Written first, so that it comes before the news of an allowance.
-    mail = None if said else events.say(tx, run.project, events.DIRECT, sender, brief(tx, task), run.agent, **details)
+    mail = (
+        None if said else messages.say(tx, run.project, messages.DIRECT, sender, brief(tx, task), run.agent, **details)
+    )
     if not claims.may_start(tx, run):
         db.messages.delete(tx, db.messages.c.id == (mail.id if mail else 0))
         return False
@@ -66,9 +68,9 @@ def brief(tx: Tx, task: Task) -> str:
         f"It comes after {one.name}, which is {one.state}:\n{quoted(one.result or '', RESULT_LENGTH)}"
         for one in earlier
     ]
-    said = events.history(tx, task.project, events.task_room(task.id), HISTORY)
+    said = messages.history(tx, task.project, messages.task_room(task.id), HISTORY)
     c = db.messages.c
-    in_room = (c.project == task.project, c.room == events.task_room(task.id))
+    in_room = (c.project == task.project, c.room == messages.task_room(task.id))
     checkpoint = db.messages.last(tx, *in_room, c.text.startswith("[STATUS:"))
     said = [checkpoint, *said] if checkpoint and checkpoint not in said else said
     hint = next((one for one in said[::-1] if one.text.startswith(HINT)), None)

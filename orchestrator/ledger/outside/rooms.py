@@ -1,6 +1,6 @@
 """Rooms and who is in them. What is said there goes through `speech`, and is read through `reading`."""
 
-from orchestrator.ledger.journal import events, mail
+from orchestrator.ledger.journal import events, mail, messages
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import places, projects, roster, tokens
@@ -23,7 +23,7 @@ def key(name: str) -> str:
 
 def name_of(room: str) -> str:
     """What an agent calls it. All mail counts as direct."""
-    return room.removeprefix(mail.ROOM) if room.startswith(mail.ROOM) else events.DIRECT
+    return room.removeprefix(mail.ROOM) if room.startswith(mail.ROOM) else messages.DIRECT
 
 
 def members(tx: Tx, project: str, room: str) -> list[Member]:
@@ -35,7 +35,7 @@ def seat(tx: Tx, project: str, room: str, name: str, *, history: bool = False) -
     c = db.members.c
     if member := db.members.first(tx, c.project == project, c.room == room, c.name == name):
         return db.members.update(tx, member, last_seen=tx.now, present=True)
-    said = [] if history else events.history(tx, project, room, 1)
+    said = [] if history else messages.history(tx, project, room, 1)
     member = Member(
         project=projects.project(tx, project).name,
         room=room,
@@ -60,7 +60,7 @@ def join(tx: Tx, caller: Caller, room: str, role: str = "", *, history: bool = F
 def leave(tx: Tx, caller: Caller, room: str, farewell: str = "") -> None:
     """Whoever came to the team only through rooms leaves it with the last one."""
     c = db.members.c
-    seats = db.members.all(tx, c.project == caller.project, c.name == caller.name, c.room != events.DIRECT, c.present)
+    seats = db.members.all(tx, c.project == caller.project, c.name == caller.name, c.room != messages.DIRECT, c.present)
     if (member := next((one for one in seats if one.room == room), None)) is None:
         raise CrewlineError(f"{caller.name} is not in the room {name_of(room)}.")
     db.members.update(tx, member, present=False, last_seen=tx.now)
@@ -72,7 +72,7 @@ def leave(tx: Tx, caller: Caller, room: str, farewell: str = "") -> None:
 
 def names(tx: Tx, project: str) -> list[str]:
     c = db.members.c
-    return sorted({member.room for member in db.members.all(tx, c.project == project, c.room != events.DIRECT)})
+    return sorted({member.room for member in db.members.all(tx, c.project == project, c.room != messages.DIRECT)})
 
 
 def existing(tx: Tx, project: str, name: str) -> str:
@@ -94,4 +94,4 @@ def clean(tx: Tx, caller: Caller, room: str) -> None:
 
 
 def _announce(tx: Tx, caller: Caller, room: str, kind: str, news: str, more: str) -> None:
-    events.say(tx, caller.project, room, caller.name, news + (more and f": {more}"), type=kind, via=caller.via)
+    messages.say(tx, caller.project, room, caller.name, news + (more and f": {more}"), type=kind, via=caller.via)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from orchestrator.ledger.journal import events, mail
+from orchestrator.ledger.journal import mail, messages
 from orchestrator.ledger.outside import attempts, rooms
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import authority, roster
@@ -14,7 +14,7 @@ from orchestrator.store.tx import Tx
 
 @dataclass(frozen=True)
 class Wanted:
-    room: str = events.DIRECT
+    room: str = messages.DIRECT
     sender: str = ""  # what others say meanwhile stays unread
     mine: bool = False
     after: int | None = None  # the reader's own cursor, in place of the stored one
@@ -32,12 +32,12 @@ def visible_to(caller: Caller, room: str) -> tuple[Condition, ...]:
 def unread(tx: Tx, caller: Caller, wanted: Wanted, limit: int = mail.PAGE) -> list[Message]:
     """Oldest first. This only reads."""
     c, found = db.messages.c, []
-    if wanted.room != events.DIRECT:
+    if wanted.room != messages.DIRECT:
         cursor, only = _new(tx, caller, wanted, wanted.room)
         only += [] if wanted.mine else [c.sender != caller.name]
         found += db.messages.all(tx, *visible_to(caller, wanted.room), c.id > cursor, *only, limit=limit)
     if roster.is_outside(tx, caller.project, caller.name):
-        cursor, only = _new(tx, caller, wanted, events.DIRECT)
+        cursor, only = _new(tx, caller, wanted, messages.DIRECT)
         found += mail.after(tx, attempts.agent_of(tx, caller), cursor, *only, limit=limit)
     return sorted(found, key=lambda one: one.id)[:limit]
 
@@ -46,7 +46,7 @@ def mark(tx: Tx, caller: Caller, wanted: Wanted, through: int) -> None:
     """Ids commit in order, so nothing below the last one that was read can still arrive."""
     newest = db.messages.last(tx)
     through = min(through, newest.id if newest else 0)
-    for room in {wanted.room, events.DIRECT}:
+    for room in {wanted.room, messages.DIRECT}:
         member = rooms.seat(tx, caller.project, room, caller.name, history=True)
         cursor, taken = member.cursor, dict(member.taken or {})
         if wanted.sender:

@@ -7,7 +7,7 @@ import secrets
 from dataclasses import replace
 from typing import Any
 
-from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.journal import events, messages, outbox
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import authority, roster
 from orchestrator.protocol.amounts import dollars
@@ -94,7 +94,7 @@ def ask_owner(tx: Tx, approval: Approval, why: str = "") -> Approval:
     headline = f"{approval.asker} asks the owner: {summary(approval)}"
     if approval.kind is ApprovalKind.SPEND and approval.tier == 3 and approval.task_id:
         headline = f"{TIER_3_TAG} {headline}"
-        events.say(tx, approval.project, events.task_room(approval.task_id), authority.CREWLINE, headline)
+        messages.say(tx, approval.project, messages.task_room(approval.task_id), authority.CREWLINE, headline)
     events.record(tx, approval, "asked", headline, approval.why)
     outbox.add_card(tx, View.APPROVAL, approval, Priority.URGENT)
     return approval
@@ -120,7 +120,9 @@ def ask_peer(tx: Tx, approval: Approval, peer: str) -> Approval:
             f"{approval.asker} asks for your verdict on {summary(approval)}, for: {one_line(approval.text, 1000)}\n"
             f'Judge it; do not carry it out. Answer "APPROVED: {approval.key}" or "REFUSED: {approval.key}", and why.'
         )
-        events.say(tx, approval.project, events.DIRECT, authority.CREWLINE, asked, to=peer, task_id=approval.task_id)
+        messages.say(
+            tx, approval.project, messages.DIRECT, authority.CREWLINE, asked, to=peer, task_id=approval.task_id
+        )
     return approval
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.journal import messages, outbox
 from orchestrator.ledger.team import authority, projects, roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -141,12 +141,12 @@ def steps_of(tx: Tx, run_id: int, after: int = 0) -> list[Step]:
 
 
 def _room(run: Run) -> str:
-    return events.task_room(run.task_id) if run.kind is RunKind.TASK and run.task_id else f"run:{run.id}"
+    return messages.task_room(run.task_id) if run.kind is RunKind.TASK and run.task_id else f"run:{run.id}"
 
 
 def tell(tx: Tx, run: Run, text: str, sender: str = authority.CREWLINE) -> None:
     """Leave a message that the agent reads before its next model call."""
-    events.say(tx, run.project, _room(run), sender, text, to=run.agent, task_id=run.task_id)
+    messages.say(tx, run.project, _room(run), sender, text, to=run.agent, task_id=run.task_id)
 
 
 def unread(tx: Tx, run: Run) -> list[Message]:

@@ -4,7 +4,7 @@ import re
 import uuid
 from contextlib import suppress
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.runs.runs import Claim
@@ -127,7 +127,7 @@ def _conclude_chat(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     if answer and run.message_id:
         with_outside.reply(tx, run, answer)
     elif answer:
-        events.say(tx, run.project, events.chat_room(run.place_id), run.agent, answer, to=authority.OWNER)
+        messages.say(tx, run.project, messages.chat_room(run.place_id), run.agent, answer, to=authority.OWNER)
         events.record(tx, run, "answer", f"💬 {run.agent}", answer, tell=Priority.ANSWER, prose=True)
     if answer or run.root_id:
         runs.move(tx, run, RunState.ENDED)
@@ -160,7 +160,7 @@ def _conclude_review(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     if verdict := _verdict(parsed):
         findings = f"{parsed.prose}\n{verdict.text}".strip() or "No reason was given."
         task = runs.task_of(tx, run)
-        events.show_exchange(tx, task, run.agent, text, task.assignee)
+        messages.show_exchange(tx, task, run.agent, text, task.assignee)
         checks.conclude(tx, run, passed=verdict.kind is Kind.APPROVED, findings=findings)
     else:
         reminder = 'Start your reply with "APPROVED:" or "REFUSED:", and then give your findings.'
@@ -187,7 +187,7 @@ def _conclude_answer(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     if not text:
         return claims.fail(tx, run, "Its reply was empty.")
     question = db.approvals.get(tx, run.approval_id)
-    events.show_exchange(tx, runs.task_of(tx, run), run.agent, text, question.asker)
+    messages.show_exchange(tx, runs.task_of(tx, run), run.agent, text, question.asker)
     return decisions.peer_decides(tx, question, run.agent, yes=True, answer=text)
 
 

@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from orchestrator.ledger.journal import events, mail
+from orchestrator.ledger.journal import events, mail, messages
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, places, roster
 from orchestrator.ledger.work import decisions
@@ -36,7 +36,7 @@ def reply(tx: Tx, run: Run, text: str) -> None:
     assert run.message_id is not None
     asked = db.messages.get(tx, run.message_id)
     details = {"reply_to": asked.id, "private": asked.private, "type": "answer"}
-    show(tx, events.say(tx, run.project, asked.room, run.agent, text, asked.sender, **details))
+    show(tx, messages.say(tx, run.project, asked.room, run.agent, text, asked.sender, **details))
 
 
 def earlier(tx: Tx, run: Run, count: int) -> list[Message]:
@@ -45,7 +45,7 @@ def earlier(tx: Tx, run: Run, count: int) -> list[Message]:
     asked, c = db.messages.get(tx, run.message_id), db.messages.c
     pair = (run.agent, asked.sender)
     between = c.sender.in_(pair) & c.recipient.in_(pair) & (c.private if asked.private else ~c.private)
-    allowed = between if asked.room == events.DIRECT else between | ~c.private
+    allowed = between if asked.room == messages.DIRECT else between | ~c.private
     return db.messages.latest(tx, count, c.project == run.project, c.room == asked.room, c.id < asked.id, allowed)
 
 
@@ -56,7 +56,7 @@ def show(tx: Tx, message: Message) -> None:
     unsent = db.outbox.count(tx, c.pending, c.kind == kind)
     if unsent > MAX_UNSENT:
         return
-    room = message.room.removeprefix(mail.ROOM) if message.room != events.DIRECT else ""
+    room = message.room.removeprefix(mail.ROOM) if message.room != messages.DIRECT else ""
     headline = (
         f"💬 {message.sender}" + ("" if for_owner else f" → {message.recipient or 'all'}") + (room and f" in {room}")
     )

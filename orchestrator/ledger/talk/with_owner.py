@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from sqlalchemy import select
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import authority, days, projects, roster, state
 from orchestrator.ledger.work import blocks, tasks
@@ -23,7 +23,7 @@ VOICE_NOTES_A_DAY = 100
 def talk(tx: Tx, place: Place, text: str, to: str | None = None, *, drafts: bool = False) -> Run | None:
     """Start a turn of conversation with the lead, or with the agent named. An outside agent gets it as mail."""
     agent = roster.able(tx, place.project, to)
-    said = events.say(tx, place.project, events.chat_room(place.id), authority.OWNER, text, to=agent.name)
+    said = messages.say(tx, place.project, messages.chat_room(place.id), authority.OWNER, text, to=agent.name)
     if agent.kind is AgentKind.EXTERNAL:
         headline = f"Passed on to {agent.name}, which works outside Crewline and answers when it next looks."
         events.record(tx, place, "passed", headline, tell=Priority.ROUTINE)
@@ -54,12 +54,12 @@ def awaiting(tx: Tx, frontend: str) -> list[Place]:
 
 def mention(tx: Tx, place: Place, text: str) -> None:
     """Add to the conversation without starting a turn. It is addressed to nobody, which `just_mentioned` goes by."""
-    events.say(tx, place.project, events.chat_room(place.id), authority.OWNER, text)
+    messages.say(tx, place.project, messages.chat_room(place.id), authority.OWNER, text)
 
 
 def just_mentioned(tx: Tx, place: Place) -> list[str]:
     """What was mentioned in the last minutes, if nothing has been said since."""
-    newest = reversed(events.history(tx, place.project, events.chat_room(place.id), 20))
+    newest = reversed(messages.history(tx, place.project, messages.chat_room(place.id), 20))
     loose = takewhile(lambda said: (said.sender, said.recipient) == (authority.OWNER, None), newest)
     start = db.places.get(tx, place.id).remembers_after
     return [said.text for said in loose if said.id > start and tx.now - said.created_at < JUST_SENT][::-1]
@@ -78,7 +78,7 @@ def admit_voice(tx: Tx, place: Place) -> None:
 
 def start_afresh(tx: Tx, place: Place) -> None:
     """The log keeps what was said, but the lead is no longer shown it."""
-    said = events.history(tx, place.project, events.chat_room(place.id), 1)
+    said = messages.history(tx, place.project, messages.chat_room(place.id), 1)
     db.places.update(tx, place, remembers_after=said[0].id if said else 0)
 
 
@@ -89,7 +89,7 @@ def steer(tx: Tx, task: Task, text: str) -> None:
     run = runs.attempt_at(tx, task)
     if run and run.kind is not RunKind.TASK and not tasks.turns_left(task):  # only checks or a summary were left
         return blocks.retry(tx, task, text, authority.OWNER)
-    events.say_on(tx, task, authority.OWNER, text, to=task.assignee)
+    messages.say_on(tx, task, authority.OWNER, text, to=task.assignee)
     if run and task.waiting_on is Wait.TASKS:
         runs.requeue(tx, run)
     return None
@@ -104,4 +104,4 @@ def follow_up(tx: Tx, place: Place, earlier: Task, text: str, requester: str) ->
 
 def overhear(tx: Tx, place: Place, sender: str, text: str) -> None:
     """Log what someone else said, in a room that no agent reads."""
-    events.say(tx, place.project, f"overheard:{place.id}", sender, text)
+    messages.say(tx, place.project, f"overheard:{place.id}", sender, text)

@@ -6,7 +6,6 @@ from typing import Any
 
 from sqlalchemy import Select, func, or_, select
 
-from orchestrator.ledger.journal import events
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
@@ -45,7 +44,7 @@ def _queries(
     followed = select(t.follows_id).where(tasks.OPEN, t.follows_id.is_not(None))
     needed = select(t.id).where(or_(t.id.in_(open_jobs), t.root_id.in_(open_jobs), t.id.in_(followed)))
     if messages:
-        rooms = [events.IMPORTED, *map(events.task_room, tx.execute(needed).scalars())]
+        rooms = [messages.IMPORTED, *map(messages.task_room, tx.execute(needed).scalars())]
         answered = select(r.message_id).where(runs.LIVE, r.message_id.is_not(None))
         newest = select(func.max(m.id)).scalar_subquery()  # readers' cursors are measured against it
         unneeded = (m.room.not_in(rooms), or_(m.task_id.is_(None), m.task_id.not_in(needed)), m.id.not_in(answered))

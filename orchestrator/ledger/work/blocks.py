@@ -1,6 +1,6 @@
 """What follows a block: a retry, then a takeover, then the owner."""
 
-from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.journal import events, messages, outbox
 from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import authority, roster
@@ -72,7 +72,7 @@ def _record_block(tx: Tx, task: Task, reason: str) -> Task:
     counts = {"blocks": task.blocks + 1, "blocks_by_assignee": task.blocks_by_assignee + 1}
     task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=None, note=clip(reason, MAX_REASON), **counts)
     holder = tasks.holder(task)
-    events.say_on(
+    messages.say_on(
         tx, task, holder, f"[BLOCKED:{task.name}] {reason}", to=task.handed_by or task.requester, type=News.BLOCKED
     )
     headline = f"⚠️ {task.name} is BLOCKED ({holder}, block {task.blocks})"
@@ -116,10 +116,10 @@ def _take_over(tx: Tx, task: Task, taker: Agent) -> None:
 def _transfer(tx: Tx, task: Task, agent: Agent, said: str) -> None:
     if task.assignee != agent.name and roster.is_outside(tx, task.project, task.assignee):
         news = f"{task.name} is no longer yours: {agent.name} has it now. Stop any work on it."
-        events.say(
+        messages.say(
             tx,
             task.project,
-            events.DIRECT,
+            messages.DIRECT,
             authority.CREWLINE,
             news,
             to=task.assignee,

@@ -1,6 +1,6 @@
 """Checking a DONE before it counts: by commands first, then by a reviewer. A failed check is a block."""
 
-from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.journal import events, messages, outbox
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.work import blocks, tasks
@@ -15,7 +15,7 @@ from orchestrator.store.tx import Tx
 def submit(tx: Tx, task: Task, result: str) -> None:
     """The holder says DONE."""
     if _plan(tx, task):
-        events.say_on(tx, task, task.assignee, f"(to be checked) {result}")
+        messages.say_on(tx, task, task.assignee, f"(to be checked) {result}")
         task = db.tasks.update(tx, task, draft=result, checks_passed=0)
     _go_on(tx, task, result)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from orchestrator.ledger.journal import events, faults, outbox
+from orchestrator.ledger.journal import events, faults, messages, outbox
 from orchestrator.ledger.money import in_words, payments
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.runs.runs import Claim
@@ -154,7 +154,7 @@ def take(tx: Tx, run: Run, leased: bool, worker: str = "") -> Run:
     runs.sign_of_life(tx, run)
     if run.holds_task and (task := runs.task_of(tx, run)).state is TaskState.TASK:
         outbox.redraw(tx, View.TASK, db.tasks.update(tx, task, state=TaskState.ACK, note=""))
-        events.say_on(
+        messages.say_on(
             tx,
             task,
             run.agent,

@@ -1,6 +1,6 @@
 """A debate is a task whose holders take turns. The first agent always opens, and writes the one summary."""
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.work import tasks
@@ -36,7 +36,7 @@ def take_turn(tx: Tx, run: Run, text: str) -> None:
     task = runs.task_of(tx, run)
     if not tasks.turns_left(task):
         return tasks.finish(tx, task, text)
-    events.say_on(tx, task, run.agent, text)
+    messages.say_on(tx, task, run.agent, text)
     headline = f"🗣 {run.agent}, round {task.turn // 2 + 1}"
     events.record(tx, task, "debate", headline, text, tell=Priority.ROUTINE, prose=True)
     runs.move(tx, run, RunState.ENDED)

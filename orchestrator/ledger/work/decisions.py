@@ -6,7 +6,7 @@ A front end calls the owner's operations only for someone whom its channel has s
 from datetime import timedelta
 from typing import assert_never
 
-from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.journal import events, messages, outbox
 from orchestrator.ledger.money import gate, grants, payments
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, days
@@ -124,7 +124,7 @@ def _follow_up(tx: Tx, approval: Approval, *, by_owner: bool) -> Approval:
                 _withhold(tx, approval, cancel=by_owner)
         case ApprovalKind.QUESTION:
             if approval.task_id and not approvals.by_tag(approval):  # kept for whoever tries next
-                events.say_on(
+                messages.say_on(
                     tx, db.tasks.get(tx, approval.task_id), authority.CREWLINE, questions.answer_text(approval)
                 )
         case ApprovalKind.ACTION | ApprovalKind.GRANT:

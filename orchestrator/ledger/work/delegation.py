@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.runs import Runaway
 from orchestrator.ledger.team import authority, roster
@@ -33,7 +33,9 @@ def delegate(tx: Tx, run: Run, order: Order, *, outright: bool = False) -> Task:
         task = tasks.create(tx, place, order, requester, root_id=run.root_id, handed_by=handed_by, check_by=check_by)
         db.runs.update(tx, run, root_id=task.root)
         if not run.message_id:
-            events.say(tx, run.project, events.chat_room(place.id), run.agent, f"(gave {task.name} to {task.assignee})")
+            messages.say(
+                tx, run.project, messages.chat_room(place.id), run.agent, f"(gave {task.name} to {task.assignee})"
+            )
         return task
     parent = _own_task(tx, run)
     if parent.depth >= limits.max_depth:

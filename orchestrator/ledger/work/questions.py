@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import messages
 from orchestrator.ledger.money import gate
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, roster
@@ -49,7 +49,7 @@ def _open(tx: Tx, run: Run, call: str, text: str, to: str | None, choices: Seque
     else:
         peer = None if to else roster.find(tx, run.project, task.requester)
     peer_name = peer.name if peer and peer.name != run.agent else None
-    events.say_on(
+    messages.say_on(
         tx, task, run.agent, f"[QUESTION:{task.name}] {text}", to=peer_name or authority.OWNER, type=News.QUESTION
     )
     question = approvals.add(tx, approvals.draft(run, ApprovalKind.QUESTION, text, call=call, choices=list(choices)))

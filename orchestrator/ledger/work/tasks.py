@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import exists
 
-from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.journal import events, messages, outbox
 from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, preferences, projects, roster
@@ -85,7 +85,7 @@ def reassign(tx: Tx, task: Task, agent: Agent, sender: str, said: str, hint: str
 def report_progress(tx: Tx, run: Run, text: str) -> None:
     """Shown on the card, and kept as a checkpoint for whoever tries next."""
     task = db.tasks.update(tx, runs.task_of(tx, run), note=text)
-    events.say_on(tx, task, run.agent, f"[STATUS:{task.name}] {text}")
+    messages.say_on(tx, task, run.agent, f"[STATUS:{task.name}] {text}")
     outbox.redraw(tx, View.TASK, task)
 
 
@@ -161,7 +161,7 @@ def start_run(tx: Tx, task: Task, hint: str = "") -> None:
     agent = speaker or roster.named(tx, task.project, task.assignee)
     kind = RunKind.DEBATE if task.speakers and agent.kind is not AgentKind.EXTERNAL else RunKind.TASK
     task = db.tasks.update(tx, task, waiting_on=None, deadline=tx.now + roster.timeout(tx, agent.name))
-    (last_said,) = events.history(tx, task.project, events.task_room(task.id), 1)
+    (last_said,) = messages.history(tx, task.project, messages.task_room(task.id), 1)
     run = runs.start(tx, task, agent.name, kind, hint, cursor=last_said.id)
     if kind is RunKind.TASK:
         in_words.screen(tx, task, run, agent)
@@ -184,7 +184,7 @@ def _let_go(tx: Tx, task: Task) -> None:
 
 def _queue(tx: Tx, task: Task, agent: Agent, sender: str, said: str, hint: str = "") -> Task:
     # An outside agent gets an offer instead, once the gate has let the task through.
-    events.say_on(tx, task, sender, said, to=agent.name, internal=agent.kind is AgentKind.EXTERNAL)
+    messages.say_on(tx, task, sender, said, to=agent.name, internal=agent.kind is AgentKind.EXTERNAL)
     start_run(tx, db.tasks.update(tx, task, assignee=agent.name, state=TaskState.TASK), hint)
     return db.tasks.get(tx, task.id)
 
@@ -200,17 +200,17 @@ def _close(tx: Tx, task: Task, state: TaskState, **changes: Any) -> Task:
 def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
     """Tell whoever asked how a task ended: its parent, or else the conversation that it came from."""
     told = task.handed_by or (None if task.parent_id else task.requester)
-    events.say_on(tx, task, sender, text, to=told, internal=told is None, type=_ending(task))
+    messages.say_on(tx, task, sender, text, to=told, internal=told is None, type=_ending(task))
     _tell_outsiders(tx, task, sender, text, besides={sender, told})
     for waiting in dependencies.needing(tx, task):
         if waiting.state is TaskState.TASK and waiting.waiting_on is Wait.TASKS:
             start_run(tx, waiting)
     if task.parent_id is None:
         if not _is_silent(task):
-            events.say(tx, task.project, events.chat_room(task.place_id), sender, clip(text, 2000), internal=True)
+            messages.say(tx, task.project, messages.chat_room(task.place_id), sender, clip(text, 2000), internal=True)
         return
     parent = db.tasks.get(tx, task.parent_id)
-    events.say_on(tx, parent, sender, text, to=parent.assignee, type=_ending(task), task_id=task.id)
+    messages.say_on(tx, parent, sender, text, to=parent.assignee, type=_ending(task), task_id=task.id)
     if parent.waiting_on is Wait.TASKS and not open_subtasks(tx, parent) and (run := runs.attempt_at(tx, parent)):
         runs.requeue(tx, run)
 
@@ -222,7 +222,7 @@ def _tell_outsiders(tx: Tx, task: Task, sender: str, text: str, besides: set[str
         names.add(task.assignee)
     for name in sorted(names - besides):
         if roster.is_outside(tx, task.project, name):
-            events.say(tx, task.project, events.DIRECT, sender, text, to=name, task_id=task.id, type=_ending(task))
+            messages.say(tx, task.project, messages.DIRECT, sender, text, to=name, task_id=task.id, type=_ending(task))
 
 
 def _ending(task: Task) -> News:

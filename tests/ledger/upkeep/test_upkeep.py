@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.upkeep import downtime, restoring, retention
 from orchestrator.store import schema as db
@@ -25,7 +25,7 @@ def test_retention_keeps_open_jobs_and_the_money_trail(desk):
     desk.reply(closed, "[DONE] Bought.")
     desk.reply(desk.start("open"), "@clawdy [TASK:part] Do a part.")
     desk.reply(part := with_a_step(desk, desk.claim("clawdy")), "[DONE] The part.")
-    desk.write(events.say, "default", events.IMPORTED, "ann", "From long ago.")
+    desk.write(messages.say, "default", messages.IMPORTED, "ann", "From long ago.")
     assert desk.chat and desk.read(retention.expired, MONTH, MONTH) == []
     desk.advance("31d")
     desk.say("A new word.")

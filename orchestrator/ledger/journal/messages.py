@@ -1,0 +1,56 @@
+"""The log of what was said."""
+
+from typing import Any
+
+from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team.authority import CREWLINE, MEMBER, OWNER, SCHEDULE
+from orchestrator.ledger.team.preferences import Verbosity
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Message, Outgoing, Task
+from orchestrator.store.states import Priority, View
+from orchestrator.store.tx import Tx
+
+DIRECT = "direct"  # the room for what is said in no room; with no recipient, a message there is for the whole team
+IMPORTED = "imported"  # the room for history from before Crewline
+
+
+def task_room(task_id: int) -> str:
+    return f"task:{task_id}"
+
+
+def chat_room(place_id: int) -> str:
+    return f"chat:{place_id}"
+
+
+def say(tx: Tx, project: str, room: str, sender: str, text: str, to: str | None = None, **details: Any) -> Message:
+    return db.messages.add(tx, Message(project=project, room=room, sender=sender, recipient=to, text=text, **details))
+
+
+def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None, **details: Any) -> Message:
+    """Add to a task's history. What is addressed to its holder reaches it at its next step."""
+    show_exchange(tx, task, sender, text, to)
+    return say(tx, task.project, task_room(task.id), sender, text, to, **{"task_id": task.id, **details})
+
+
+def show_exchange(tx: Tx, task: Task, sender: str, text: str, to: str | None) -> None:
+    """With /verbose all, the owner sees what one agent says to another."""
+    by_agent = sender not in (OWNER, MEMBER, CREWLINE, SCHEDULE)
+    if (
+        by_agent
+        and to not in (None, OWNER, MEMBER, SCHEDULE)
+        and preferences.verbosity(tx, task.project) is Verbosity.ALL
+    ):
+        note = Outgoing(
+            place_id=task.place_id,
+            view=View.NOTE,
+            priority=Priority.ROUTINE,
+            kind="said",
+            task_id=task.id,
+            title=f"{sender} → {to}",
+            prose=text,
+        )
+        db.outbox.add(tx, note)
+
+
+def history(tx: Tx, project: str, room: str, count: int) -> list[Message]:
+    return db.messages.latest(tx, count, db.messages.c.project == project, db.messages.c.room == room)
