@@ -13,8 +13,9 @@ from orchestrator.agents.tools.output import MAX_RESULT, fitted
 from orchestrator.agents.tools.permission import permission
 from orchestrator.agents.transcript import Pending
 from orchestrator.ledger.money import gate, payments
-from orchestrator.ledger.money.gate import Action, Go, Spend, Told, Waiting
-from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.money.gate import Action, Spend
+from orchestrator.ledger.runs import approvals, outcomes, runs
+from orchestrator.ledger.runs.outcomes import Go, Told, Waiting
 from orchestrator.ledger.team import projects
 from orchestrator.protocol.amounts import parse_amount
 from orchestrator.protocol.errors import CrewlineError
@@ -50,7 +51,7 @@ async def perform(job: Job, pending: Pending) -> None:
 def _read(job: Job, pending: Pending) -> tuple[Tool, Arguments]:
     tool = job.tools.get(pending.call.name) or job.tools.get(stand_in_name(server_of(pending.call.name) or ""))
     if tool is None and pending.started:
-        raise CrewlineError(gate.INTERRUPTED.text)
+        raise CrewlineError(outcomes.INTERRUPTED.text)
     if tool is None:
         known = ", ".join(job.tools) or "none"
         raise CrewlineError(f'There is no tool "{one_line(pending.call.name, 64)}" here. The tools are: {known}.')
@@ -100,7 +101,7 @@ def _admit(tx: Tx, use: Use, pending: Pending, tool: Tool, arguments: Arguments,
     if spend:
         verdict = gate.spend(tx, job.claim, pending.key, spend)
     elif pending.started:
-        verdict = gate.INTERRUPTED
+        verdict = outcomes.INTERRUPTED
     elif action := _action(job, tool, arguments):
         verdict = gate.permit(tx, job.claim, f"permit:{pending.key}", action, repeatable=tool.repeatable)
     elif approvals.of_call(tx, run, f"permit:{pending.key}") or (tool.run and approvals.of_call(tx, run, pending.key)):

@@ -10,7 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from alembic import command, config
 
-from orchestrator.ledger.money import gate
+from orchestrator.ledger.runs import outcomes
 from orchestrator.settings.config import Config
 from orchestrator.store import migrate
 from orchestrator.store import schema as db
@@ -56,7 +56,7 @@ def test_the_first_schema_is_upgraded_whole_and_its_work_goes_on(new_database):
         assert "Prefer metric sizes." in desk.say("/notes")
         desk.say("/approvals")
         desk.tap(desk.message("Spend $100.00?"), "Approve")
-        assert isinstance(desk.spend(desk.claim("jim"), "100"), gate.Go)
+        assert isinstance(desk.spend(desk.claim("jim"), "100"), outcomes.Go)
         desk.advance("1m")
         desk.reply(desk.claim("clawdy"), "[DONE] It went on.")
         assert desk.message("running is DONE")

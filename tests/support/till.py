@@ -2,7 +2,8 @@
 
 import pytest
 
-from orchestrator.ledger.money import gate, payments
+from orchestrator.ledger.money import payments
+from orchestrator.ledger.runs import outcomes
 from orchestrator.store import schema as db
 from orchestrator.store.states import PaymentState, RunKind
 from tests.support.desk import TEAM, Desk, copy_of_sqlite
@@ -17,9 +18,9 @@ class Till(Desk):
     def pay(self, claim, amount, call="1", outcome=PaymentState.PAID, **details):
         """True if the payment ran."""
         verdict = self.spend(claim, amount, call, **details)
-        if isinstance(verdict, gate.Go):
+        if isinstance(verdict, outcomes.Go):
             self.write(payments.finish, verdict.payment.id, outcome, "")
-        return isinstance(verdict, gate.Go)
+        return isinstance(verdict, outcomes.Go)
 
     def verdict(self, text, agent="clawdy"):
         self.reply(self.claim(agent, RunKind.VERDICT), text)

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.ledger.money.gate import Action, Spend, Told, Waiting
+from orchestrator.ledger.money.gate import Action, Spend
+from orchestrator.ledger.runs.outcomes import Told, Waiting
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.signatures import ToolSpec, describe

@@ -14,8 +14,8 @@ from orchestrator.agents.host import workspace
 from orchestrator.agents.tools import html, pictures
 from orchestrator.agents.tools.base import Arguments, Job, Shown, Use, ledger_tool, tool
 from orchestrator.ledger.journal import events
-from orchestrator.ledger.money.gate import Told
 from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs.outcomes import Told
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.load import Settings

@@ -2,8 +2,8 @@
 
 from orchestrator.agents.tools.base import Use, ledger_tool, tool
 from orchestrator.ledger.journal import notes
-from orchestrator.ledger.money.gate import Told
 from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs.outcomes import Told
 from orchestrator.store.tx import Tx
 
 

@@ -2,8 +2,9 @@
 
 from orchestrator.agents.tools.base import Use, ledger_tool
 from orchestrator.ledger.money import gate
-from orchestrator.ledger.money.gate import Action, Go, Told, Waiting
+from orchestrator.ledger.money.gate import Action
 from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.runs.outcomes import Go, Told, Waiting
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days
 from orchestrator.ledger.work import tasks

@@ -5,8 +5,8 @@ from dataclasses import replace
 from orchestrator.agents.tools import memory, registry
 from orchestrator.agents.tools.base import Arguments, Tool, Use, ledger_tool
 from orchestrator.agents.tools.scheduling import propose_schedule
-from orchestrator.ledger.money.gate import Told, Waiting
 from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs.outcomes import Told, Waiting
 from orchestrator.ledger.work import claims, delegation, questions, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.states import RunKind

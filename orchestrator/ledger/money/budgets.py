@@ -7,8 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement
 
 from orchestrator.ledger.journal import events
-from orchestrator.ledger.money import gate
-from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.team import authority, days, preferences
 from orchestrator.protocol.amounts import cost_text
@@ -62,7 +61,7 @@ def amount_text(key: str, amount: int) -> str:
     return f"{amount:,} tokens" if key.startswith(TOKENS) else cost_text(amount)
 
 
-def reserve(tx: Tx, claim: Claim, worst: Charge) -> Booked | Later | gate.Waiting:
+def reserve(tx: Tx, claim: Claim, worst: Charge) -> Booked | Later | outcomes.Waiting:
     run = runs.proceed(tx, claim)
     need, crowded = worst.cost or worst.unpriced, False
     for budget in _budgets(tx, run, worst):
@@ -153,7 +152,7 @@ def _spent(tx: Tx, budget: Budget) -> int:
     return db.calls.total(tx, budget.column, *budget.calls, db.calls.c.settled)
 
 
-def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> gate.Waiting:
+def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> outcomes.Waiting:
     """All work behind one budget shares one card. A hint, verdict or answer does not wait: it has a fallback."""
     if run.kind in (RunKind.HINT, RunKind.VERDICT, RunKind.ANSWER):
         raise CrewlineError(f"The call does not fit {budget.label}.")
@@ -175,7 +174,7 @@ def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> gate.Waiti
         why = f"{budget.text(spent)} of {budget.text(limit)} is used, and the next call may take {budget.text(need)}."
         request = approvals.ask_owner(tx, approvals.add(tx, request), why)
     runs.wait(tx, run, Wait.BUDGET, request)
-    return gate.Waiting()
+    return outcomes.Waiting()
 
 
 def _next_slot(tx: Tx, run: Run) -> datetime:

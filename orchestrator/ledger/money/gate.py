@@ -11,6 +11,7 @@ from typing import Any
 
 from orchestrator.ledger.money import grants, payments, tiers
 from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.runs.outcomes import INTERRUPTED, Go, Told, Waiting
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.team import authority, projects, roster, tokens
 from orchestrator.protocol.errors import CrewlineError
@@ -51,31 +52,6 @@ class Action:
     title: str  # Crewline's own words
     exactly: str
     family: str = ""  # if set, the owner may allow all actions of this family for the rest of the task
-
-
-@dataclass(frozen=True)
-class Go:
-    """Run it now, once. A payment is already recorded as started, and its outcome goes to `payments.finish`."""
-
-    payment: Payment | None = None
-
-
-@dataclass(frozen=True)
-class Told:
-    """The request is over, and this is what to tell the agent."""
-
-    text: str
-    failed: bool = False
-
-
-@dataclass(frozen=True)
-class Waiting:
-    """The run now waits, and its claim is over."""
-
-
-INTERRUPTED = Told(
-    "Crewline stopped while this ran, so its outcome is unknown. Check before repeating it.", failed=True
-)
 
 
 def spend(tx: Tx, claim: Claim, call: str, wanted: Spend) -> Go | Told | Waiting:

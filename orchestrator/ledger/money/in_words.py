@@ -5,7 +5,7 @@ Reading prose is a best-effort net. The guarantee is the typed gate, which these
 
 from orchestrator.ledger.journal import messages
 from orchestrator.ledger.money import gate
-from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.team import authority, roster
 from orchestrator.protocol.amounts import read_amount, read_order
 from orchestrator.protocol.errors import CrewlineError
@@ -27,9 +27,9 @@ def propose(tx: Tx, run: Run, call: str, text: str) -> None:
 def pass_verdict(tx: Tx, run: Run, approval: Approval) -> bool:
     """Give the proposer its verdict as a message. False if the run has to wait for one."""
     verdict = gate.redeem(tx, run, approval)
-    if isinstance(verdict, gate.Told):
+    if isinstance(verdict, outcomes.Told):
         runs.tell(tx, run, verdict.text)
-    return isinstance(verdict, gate.Told)
+    return isinstance(verdict, outcomes.Told)
 
 
 def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> Approval | None:

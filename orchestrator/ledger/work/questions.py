@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from orchestrator.ledger.journal import messages
-from orchestrator.ledger.money import gate
-from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.team import authority, roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -19,13 +18,13 @@ MAX_CHOICE = 100
 
 def ask(
     tx: Tx, run: Run, call: str, text: str, to: str | None = None, choices: Sequence[str] = ()
-) -> gate.Told | gate.Waiting:
+) -> outcomes.Told | outcomes.Waiting:
     """Ask, or on a later call collect the answer. With nobody named, whoever asked for the task is asked."""
     question = approvals.of_call(tx, run, call) or _open(tx, run, call, text, to, choices)
     if question.state is not ApprovalState.PENDING:
-        return gate.Told(answer_text(question))
+        return outcomes.Told(answer_text(question))
     runs.wait(tx, run, Wait.ANSWER, question)
-    return gate.Waiting()
+    return outcomes.Waiting()
 
 
 def answer_text(question: Approval) -> str:

@@ -2,8 +2,9 @@
 
 import pytest
 
-from orchestrator.ledger.money import budgets, gate
+from orchestrator.ledger.money import budgets
 from orchestrator.ledger.money.budgets import Booked, Charge, Later
+from orchestrator.ledger.runs import outcomes
 from orchestrator.ledger.work import claims
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -108,7 +109,7 @@ def test_only_a_changed_budget_lets_work_go_on_at_a_restart(till):
 def test_a_conversation_waits_and_a_verdict_gives_up(till):
     till.configure(budget={"daily": 0})
     till.say("hello")
-    assert till.write(budgets.reserve, till.claim("jim", RunKind.CHAT), DOLLAR) == gate.Waiting()
+    assert till.write(budgets.reserve, till.claim("jim", RunKind.CHAT), DOLLAR) == outcomes.Waiting()
     till.spend(till.start(), "35")
     with pytest.raises(CrewlineError, match="does not fit today's model budget"):
         till.write(budgets.reserve, till.claim("clawdy", RunKind.VERDICT), DOLLAR)
@@ -127,7 +128,7 @@ def test_the_governor_delays_and_never_drops_and_the_delay_is_no_timeout(till):
 def test_a_review_waits_at_a_budget(till):
     till.configure(budget={"daily": 0}, agents=TEAM | {"jim": TEAM["jim"] | {"reviewer": "clawdy"}})
     till.reply(till.start(), "[DONE] Finished.")
-    assert till.write(budgets.reserve, till.claim("clawdy", RunKind.REVIEW), DOLLAR) == gate.Waiting()
+    assert till.write(budgets.reserve, till.claim("clawdy", RunKind.REVIEW), DOLLAR) == outcomes.Waiting()
     till.advance("1h")
     till.decide("Raise")
     assert calls(till, till.claim("clawdy", RunKind.REVIEW), 1) == 1

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.ledger.money import gate
-from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs import outcomes, runs
 from orchestrator.ledger.work import blocks, decisions
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -23,7 +23,7 @@ def test_the_borders_of_the_tiers(till):
 
 
 def test_tier_3_logs_its_tag_alerts_the_owner_and_runs_nothing(till):
-    assert till.spend(till.start(), "100") == gate.Waiting()
+    assert till.spend(till.start(), "100") == outcomes.Waiting()
     assert any("[BLOCKED:financial-gate:tier3]" in event.headline for event in till.rows(db.events))
     assert list(till.message("Spend $100.00").buttons) == ["Approve $100.00", "Deny"]
     assert (till.task().waiting_on, till.task().blocks, till.states) == ("approval", 0, [])
@@ -219,7 +219,7 @@ def test_a_call_whose_rule_has_changed_is_asked_anew(till, now):
     wanted = {"amount": 30_00, "payee": "shop", "purpose": "a call", "payer": Payer.ASKER, "action": "buy {}"}
     till.write(gate.spend, till.start(), "1", gate.Spend(**wanted))
     till.verdict("APPROVED: fine")
-    assert till.write(gate.spend, till.claim("jim"), "1", gate.Spend(**wanted | now)) == gate.Waiting()
+    assert till.write(gate.spend, till.claim("jim"), "1", gate.Spend(**wanted | now)) == outcomes.Waiting()
     assert (till.asked.tier, till.states) == (3, ["released"])
 
 
@@ -237,25 +237,25 @@ def allowed(till):
     run_command(till, till.start(), "1")
     assert "Allowed for this task by Owner" in till.decide(gate.ALLOW_FOR_TASK)
     claim = till.claim("jim")
-    assert run_command(till, claim, "1") == run_command(till, claim, "2") == gate.Go()
+    assert run_command(till, claim, "1") == run_command(till, claim, "2") == outcomes.Go()
     return claim
 
 
 def test_a_plain_yes_to_an_action_is_for_that_action_once(till):
     run_command(till, till.start(), "1")
     till.decide("Approve")
-    assert run_command(till, till.claim("jim"), "1", exactly="rm -r .") == gate.Waiting()
+    assert run_command(till, till.claim("jim"), "1", exactly="rm -r .") == outcomes.Waiting()
     till.decide("Approve")
     claim = till.claim("jim")
-    assert [run_command(till, claim, "1", exactly="rm -r .") for _ in "12"] == [gate.Go(), gate.INTERRUPTED]
-    assert run_command(till, claim, "2") == gate.Waiting()
+    assert [run_command(till, claim, "1", exactly="rm -r .") for _ in "12"] == [outcomes.Go(), outcomes.INTERRUPTED]
+    assert run_command(till, claim, "2") == outcomes.Waiting()
 
 
 def test_allow_for_this_task_lasts_through_a_retry_but_covers_no_spending(till):
     claim = till.retry(allowed(till))
-    assert run_command(till, claim, "3") == gate.Go()
+    assert run_command(till, claim, "3") == outcomes.Go()
     wanted = gate.Spend(100_00, "shell", "a call", Payer.ASKER, "ls 4")
-    assert till.write(gate.spend, claim, "4", wanted) == gate.Waiting()
+    assert till.write(gate.spend, claim, "4", wanted) == outcomes.Waiting()
     assert list(till.message("Spend $100.00").buttons) == ["Approve $100.00", "Deny"]
 
 
@@ -273,4 +273,4 @@ def test_where_allow_for_this_task_ends(till, change):
         claim = till.claim(till.task().assignee)
     elif change == "expiry":
         till.advance("24h")
-    assert run_command(till, claim, "3", "web" if change == "family" else "shell") == gate.Waiting()
+    assert run_command(till, claim, "3", "web" if change == "family" else "shell") == outcomes.Waiting()

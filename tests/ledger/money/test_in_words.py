@@ -3,6 +3,7 @@
 import pytest
 
 from orchestrator.ledger.money import gate
+from orchestrator.ledger.runs import outcomes
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind
 from tests.support.desk import TEAM
@@ -100,7 +101,9 @@ def test_an_allowance_expires(till):
 
 
 def test_an_allowance_does_not_cover_a_tool_that_always_asks(till):
-    assert till.write(gate.spend, allowance(till), "1", gate.Spend(1, "Acme", "x", always_ask=True)) == gate.Waiting()
+    assert (
+        till.write(gate.spend, allowance(till), "1", gate.Spend(1, "Acme", "x", always_ask=True)) == outcomes.Waiting()
+    )
 
 
 def test_yesterdays_allowance_cannot_pass_todays_cap(till):

@@ -14,7 +14,7 @@ import pytest
 from sqlalchemy import false
 
 from orchestrator.ledger.money import gate, payments, tiers
-from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.runs import approvals, outcomes
 from orchestrator.ledger.talk import model_replies
 from orchestrator.ledger.team import places
 from orchestrator.ledger.upkeep import sweep, switches
@@ -103,7 +103,13 @@ class Rules:
     def verdict(self, ask):
         if ask.state == "yes" and not ask.attended and self.tier(ask) == 3:
             self.move(ask, "owner")
-        return gate.Go if ask.state == "yes" else gate.Waiting if ask.state in (*UNUSED, "unknown") else gate.Told
+        return (
+            outcomes.Go
+            if ask.state == "yes"
+            else outcomes.Waiting
+            if ask.state in (*UNUSED, "unknown")
+            else outcomes.Told
+        )
 
     def drop(self, states, among, **same):
         for ask in among:
@@ -189,10 +195,10 @@ class Story:
         assert (row.state == "pending" and row.peer is not None) == (ask.state == "peer"), ask
         ask.key = row.key
         self.seen[ask.state] += 1
-        if expected is gate.Go:
+        if expected is outcomes.Go:
             self.run(ask, verdict.payment, claim)
         else:
-            del (self.claims if expected is gate.Waiting else self.asking)[task.id]
+            del (self.claims if expected is outcomes.Waiting else self.asking)[task.id]
 
     def run(self, ask, payment, claim):
         tree, day = self.rules.unattended(ask)
@@ -207,7 +213,7 @@ class Story:
             return
         self.till.write(payments.finish, payment.id, PaymentState(outcome), "")
         again = self.till.write(gate.spend, claim, ask.call, gate.Spend(ask.amount, ask.payee, "work"))
-        assert isinstance(again, gate.Told), "paid twice"
+        assert isinstance(again, outcomes.Told), "paid twice"
         del self.asking[ask.task]
         if self.random.random() < 0.3:
             self.till.reply(claim, "[BLOCKED] No receipt.")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator.ledger.money import gate, payments
-from orchestrator.ledger.runs import runs
+from orchestrator.ledger.money import payments
+from orchestrator.ledger.runs import outcomes, runs
 from orchestrator.ledger.work import claims
 from orchestrator.store import schema as db
 from orchestrator.store.states import PaymentState
@@ -47,7 +47,7 @@ def test_a_failure_releases_its_amount(till):
 def test_after_a_crash_the_owner_says_what_happened(till, answer, told):
     payment = till.spend(claim := till.start(), "19").payment
     till.write(claims.release, claim)
-    assert till.spend(till.claim("jim"), "19") == gate.Waiting()
+    assert till.spend(till.claim("jim"), "19") == outcomes.Waiting()
     till.advance("30d")
     assert till.states == ["unknown"] and till.claim("jim") is None
     till.tap(till.message("Did the payment of $19.00 go through?", payment.key), answer)

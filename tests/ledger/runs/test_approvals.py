@@ -7,7 +7,7 @@ import pytest
 from orchestrator.chat import buttons
 from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.money import gate
-from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs import outcomes, runs
 from orchestrator.ledger.team import places
 from orchestrator.ledger.work import decisions, questions
 from orchestrator.protocol.times import parse_duration
@@ -46,7 +46,7 @@ def test_the_button_outlives_a_restart_and_works_once(till, kind, label):
     assert "Already settled" in till.tap(card, label)
     assert not till.message("by Owner (1), Tue 01 Dec 09:00").buttons
     verdict = ask(till, till.claim("jim"), kind)
-    assert "Blue" in verdict.text if kind == "choice" else isinstance(verdict, gate.Go)
+    assert "Blue" in verdict.text if kind == "choice" else isinstance(verdict, outcomes.Go)
 
 
 def test_two_owners_at_once_make_one_decision(till):

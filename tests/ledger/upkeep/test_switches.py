@@ -3,9 +3,9 @@
 import pytest
 
 from orchestrator.chat.incoming import Sender
-from orchestrator.ledger.money import budgets, gate
+from orchestrator.ledger.money import budgets
 from orchestrator.ledger.money.budgets import Booked, Charge
-from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs import outcomes, runs
 from orchestrator.ledger.team import places, projects
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
@@ -77,8 +77,8 @@ def test_each_project_has_its_own_budget_and_its_own_unattended_money(desk):
     desk.configure(agents=SHOP, projects=limits, money={"command": ["./pay"]})
     ours, dear = desk.start(), Charge(cost=1_500_000)
     assert isinstance(desk.write(budgets.reserve, ours, dear), Booked)
-    assert isinstance(desk.spend(ours, "10.00"), gate.Go)
-    assert not isinstance(desk.spend(in_the_shop(desk, "one"), "10.00"), gate.Go)
+    assert isinstance(desk.spend(ours, "10.00"), outcomes.Go)
+    assert not isinstance(desk.spend(in_the_shop(desk, "one"), "10.00"), outcomes.Go)
     assert not isinstance(desk.write(budgets.reserve, in_the_shop(desk, "two"), dear), Booked)
 
 

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from orchestrator.ledger.journal import events, outbox
-from orchestrator.ledger.money import budgets, gate, payments
-from orchestrator.ledger.runs import runs
+from orchestrator.ledger.money import budgets, payments
+from orchestrator.ledger.runs import outcomes, runs
 from orchestrator.ledger.upkeep import sweep, switches
 from orchestrator.ledger.work import blocks, checks, claims, dependencies, tasks
 from orchestrator.protocol.errors import CrewlineError
@@ -197,7 +197,7 @@ class Crewline(RuleBasedStateMachine):
     def agent_spends(self, number, amount, call):
         if found := self.holder(number, RunKind.TASK):
             with suppress(runs.Paused, CrewlineError):
-                if isinstance(verdict := self.desk.spend(found[0], amount, call), gate.Go):
+                if isinstance(verdict := self.desk.spend(found[0], amount, call), outcomes.Go):
                     self.paying.append(verdict.payment)
 
     @rule(outcome=st.sampled_from([PaymentState.PAID, PaymentState.FAILED, PaymentState.UNKNOWN]))
