@@ -19,7 +19,7 @@ from orchestrator.ledger.outside import rooms, unread
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.talk import model_replies
 from orchestrator.ledger.team import places
-from orchestrator.ledger.upkeep import switches
+from orchestrator.ledger.upkeep import startup
 from orchestrator.ledger.work import claims, tasks
 from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
@@ -84,7 +84,7 @@ def _read_room(tx: Tx) -> list[db.Message]:
 
 def _fill(database: Database, count: int) -> None:
     """One task goes the real way, and SQL multiplies its rows."""
-    database.write(switches.start_up)
+    database.write(startup.start_up)
     database.write(_give)
     ((claim, run),) = database.write(claims.claim, ["jim"])
     database.write(model_replies.hear, claim, "[DONE] It is 42.")

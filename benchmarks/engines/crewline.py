@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.engines import Engine
 from orchestrator.agents.providers.base import Reply, Request, Usage
 from orchestrator.ledger.team import places
-from orchestrator.ledger.upkeep import switches
+from orchestrator.ledger.upkeep import startup
 from orchestrator.ledger.work import tasks
 from orchestrator.service import home, logs, loops
 from orchestrator.settings.load import Settings, load
@@ -96,7 +96,7 @@ async def opened(url: str, in_flight: int) -> AsyncIterator[Engine]:
         with home.opened(load({"CREWLINE_HOME": folder, "CREWLINE_DATABASE_URL": url})) as (settings, database):
             with redirect_stderr(nowhere):
                 logs.set_up(settings, logging.INFO)
-            database.write(switches.start_up)
+            database.write(startup.start_up)
             stopping = asyncio.Event()
             serving = asyncio.create_task(
                 loops.serve(settings, database, [frontend], connect=lambda *_: InstantModel(), until=stopping.wait)

@@ -13,7 +13,7 @@ from orchestrator.agents.providers.connect import connect
 from orchestrator.agents.worker import Connect, Worker
 from orchestrator.chat.frontend import CHAT_ROLE, GROUP, MakeFrontEnd
 from orchestrator.ledger.team import state
-from orchestrator.ledger.upkeep import downtime, health, shared_rules, switches
+from orchestrator.ledger.upkeep import downtime, health, shared_rules, startup
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.service import gateway_loops, heartbeat, logs
 from orchestrator.service.home import SERVICE
@@ -57,7 +57,7 @@ async def serve(
             loops: dict[str, Coroutine[Any, Any, None]] = {}
             if first or not interactive:
                 newest, has_chat = await store.read(db.events.last), bool(chats) and not interactive
-                await store.write(switches.start_up, alone=not database.backend.shared)
+                await store.write(startup.start_up, alone=not database.backend.shared)
                 await store.write(_take_over, settings, first=bool(first), has_chat=has_chat)
                 await gateway_loops.prepare(settings, store)
                 loops |= _working(store, settings, Worker(store, settings, connect))

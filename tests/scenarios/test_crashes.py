@@ -13,7 +13,7 @@ from orchestrator.agents.worker import Worker
 from orchestrator.chat.cards import cards
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.team import places
-from orchestrator.ledger.upkeep import switches
+from orchestrator.ledger.upkeep import startup
 from orchestrator.ledger.work import claims, tasks
 from orchestrator.service import home
 from orchestrator.settings.load import load
@@ -144,7 +144,7 @@ async def test_a_stop_in_the_middle_of_a_claim_gives_the_run_back(crew, monkeypa
     monkeypatch.setattr(claims, "claim", lambda *a, **k: (claiming.set(), go_on.wait(30), claim(*a, **k))[-1])
     crew.save()
     with home.opened(load(crew.env)) as (settings, database):
-        database.write(switches.start_up)
+        database.write(startup.start_up)
         add_task(database)
         async with Store(database) as store:
             working = asyncio.create_task(Worker(store, settings).run())

@@ -17,7 +17,7 @@ from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import model_replies
 from orchestrator.ledger.team import places, projects
-from orchestrator.ledger.upkeep import sweep, switches
+from orchestrator.ledger.upkeep import startup, sweep
 from orchestrator.ledger.work import claims, tasks
 from orchestrator.protocol.amounts import parse_amount
 from orchestrator.protocol.times import parse_duration
@@ -64,7 +64,7 @@ class Desk:
         """Restart with these settings. Leases are long unless a test is about them."""
         config["tasks"] = {"lease": "100d", **config.get("tasks", {})}
         self.database.config = Config.model_validate({"agents": TEAM, **config})
-        self.write(switches.start_up)
+        self.write(startup.start_up)
 
     def advance(self, duration):
         """Let time pass, sweeping at each deadline on the way."""

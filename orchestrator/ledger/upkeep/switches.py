@@ -1,20 +1,17 @@
-"""Pausing and resuming a project, and bringing the ledger in line when the service starts."""
+"""Pausing and resuming a project, or all of them."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
 from orchestrator.ledger.journal import events
-from orchestrator.ledger.money import budgets
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.runs import approvals, runs
-from orchestrator.ledger.schedules import schedules
-from orchestrator.ledger.team import places, preferences, projects, roster, state
-from orchestrator.ledger.upkeep import restoring
-from orchestrator.ledger.work import claims, tasks
+from orchestrator.ledger.team import places, projects, roster, state
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
-from orchestrator.store.states import AgentKind, Mode, Priority, RunKind, RunState, TaskState, Wait
+from orchestrator.store.states import Mode, Priority, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 STRICTNESS = (Mode.NORMAL, Mode.READONLY, Mode.PAUSED)
@@ -133,49 +130,10 @@ def _apply(tx: Tx) -> None:
         if mode is not project.mode:
             db.projects.update(tx, project, mode=mode)
             if project.mode is not Mode.NORMAL:
-                _restart_clocks(tx, project.name)
+                restart_clocks(tx, project.name)
 
 
-def start_up(tx: Tx, *, alone: bool = False) -> None:
-    """Make the roster match the configuration. The time that Crewline was down counts against nobody.
-
-    A service that is sure to be alone need not wait for the leases of its dead predecessor.
-    """
-    if alone:
-        leased = (db.runs.c.state == RunState.RUNNING, db.runs.c.lease_until.is_not(None))
-        db.runs.update_all(tx, *leased, lease_until=tx.now)
-    add_configured(tx)
-    for project in db.projects.all(tx):
-        _start_project(tx, project.name)
-    schedules.follow_zone(tx)
-    restoring.note_start(tx)
-
-
-def _start_project(tx: Tx, project: str) -> None:
-    preferences.drop_lapsed(tx, project)
-    roster.enrol(tx, project)
-    ours = roster.configured(tx, project)
-    gone = [
-        agent
-        for agent in roster.team(tx, project)
-        if agent.name not in ours and (agent.configured or agent.name in tx.config.agents)
-    ]
-    for agent in gone:
-        db.agents.update(tx, agent, active=False)
-    db.agents.update_all(tx, db.agents.c.project == project, db.agents.c.name.not_in(list(ours)), configured=False)
-    for agent in gone:  # taking it out of the settings is the owner's own word on the lead
-        db.agents.update(tx, agent, position=roster.AFTER_THE_CONFIGURED)
-    for agent in gone:
-        presence.hand_over(tx, agent)
-    outside = [agent.name for agent in roster.team(tx, project) if agent.kind is AgentKind.EXTERNAL]
-    stranded = (db.runs.c.project == project, db.runs.c.agent.in_(outside), db.runs.c.kind != RunKind.TASK, runs.LIVE)
-    while run := db.runs.first(tx, *stranded):
-        claims.fail(tx, run, f"{run.agent} now works outside Crewline.")
-    _restart_clocks(tx, project)
-    budgets.reconsider(tx, project)
-
-
-def _restart_clocks(tx: Tx, project: str) -> None:
+def restart_clocks(tx: Tx, project: str) -> None:
     roster.mark_free(tx, project)
     expected = (db.agents.c.project == project, db.agents.c.deadline.is_not(None))
     db.agents.update_all(tx, *expected, deadline=tx.now + presence.SILENCE)

@@ -17,7 +17,7 @@ from orchestrator.ledger.money import gate, payments, tiers
 from orchestrator.ledger.runs import approvals, outcomes
 from orchestrator.ledger.talk import model_replies
 from orchestrator.ledger.team import places
-from orchestrator.ledger.upkeep import sweep, switches
+from orchestrator.ledger.upkeep import startup, sweep
 from orchestrator.ledger.work import blocks, claims, decisions, tasks
 from orchestrator.protocol.tags import Authorization
 from orchestrator.store import schema as db
@@ -264,7 +264,7 @@ class Story:
     def restart(self):
         """As after kill -9: new connections, and every claim is dead."""
         self.till.database.close()
-        self.till.write(switches.start_up, alone=True)
+        self.till.write(startup.start_up, alone=True)
         self.till.write(sweep.sweep)
         self.claims.clear()
         self.seen["restart"] += 1

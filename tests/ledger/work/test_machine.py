@@ -18,7 +18,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.money import budgets, payments
 from orchestrator.ledger.runs import outcomes, runs
-from orchestrator.ledger.upkeep import sweep, switches
+from orchestrator.ledger.upkeep import startup, sweep
 from orchestrator.ledger.work import blocks, checks, claims, dependencies, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -145,7 +145,7 @@ class Crewline(RuleBasedStateMachine):
     def restart(self, roster, alone):
         self.desk.configure(agents=roster, tasks={"lease": "30s"}, money={"command": ["pay"]})
         if alone:
-            self.desk.write(switches.start_up, alone=True)
+            self.desk.write(startup.start_up, alone=True)
 
     # The owner
 
