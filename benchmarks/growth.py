@@ -73,7 +73,7 @@ def _sample(database: Database) -> Iterator[tuple[str, float]]:
 
 
 def _give(tx: Tx) -> db.Task:
-    return tasks.create(tx, places.place(tx), tasks.Order("Add it up.", "jim"))
+    return tasks.create(tx, places.place(tx), tasks.NewTask("Add it up.", "jim"))
 
 
 def _read_room(tx: Tx) -> list[db.Message]:

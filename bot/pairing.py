@@ -14,7 +14,7 @@ from orchestrator.chat.incoming import reply
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.team import days, places, state, tokens
 from orchestrator.ledger.upkeep import pairing
-from orchestrator.ledger.upkeep.pairing import Verdict
+from orchestrator.ledger.upkeep.pairing import Guess
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import duration_text
@@ -81,10 +81,10 @@ def admit(tx: Tx, chats: Chats, bot: Bot, message: Message) -> str | bool:
     invited = not chats.settings.owner_ids and pairing.expiry(tx, FRONTEND) is not None
     if invited and (payload not in (None, HOME) or (start and not owners and not in_group)):
         verdict = pairing.redeem(tx, FRONTEND, str(user.id), payload or "")
-        if verdict is Verdict.RIGHT:
+        if verdict is Guess.RIGHT:
             return _settle(tx, chats, bot, message, user)
         if user.id not in owners:
-            return verdict is Verdict.IGNORED or (WRONG_CODE if payload else NO_CODE)
+            return verdict is Guess.IGNORED or (WRONG_CODE if payload else NO_CODE)
     added = message.group_chat_created or any(member.id == bot.id for member in message.new_chat_members)
     if user.id not in owners or not (start or added):
         return False

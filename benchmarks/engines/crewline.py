@@ -47,7 +47,7 @@ class InstantModel:
 
 
 def give(tx: Tx, number: int) -> Task:
-    return tasks.create(tx, places.place(tx), tasks.Order("Add it up.", "jim", f"sum-{number}"))
+    return tasks.create(tx, places.place(tx), tasks.NewTask("Add it up.", "jim", f"sum-{number}"))
 
 
 def count_done(tx: Tx) -> int:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from orchestrator.agents import tool_call, transcript
 from orchestrator.agents.providers.base import Reply, ToolCall
-from orchestrator.agents.tools.base import Job
+from orchestrator.agents.tools.base import HeldRun
 from orchestrator.agents.tools.registry import is_granted
 from orchestrator.agents.tools.shell import shell
 from orchestrator.agents.transcript import Pending, Transcript
@@ -17,17 +17,17 @@ from orchestrator.store.tx import Tx
 MAX_FINDINGS = 1500
 
 
-async def work(job: Job) -> None:
-    owners = await job.store.read(checks.is_owners, job.run)
-    if not owners and not is_granted(job.settings.config, job.run.agent, shell.spec.name):
-        raise CrewlineError(f"{job.run.agent} named the check command, but has no shell.")
-    job.tools = {shell.spec.name: replace(shell, repeatable=True, asks=None if owners else shell.asks)}
-    while not job.stopping and (pending := await job.store.write(_next, job)):
-        await tool_call.perform(job, pending)
+async def work(held: HeldRun) -> None:
+    owners = await held.store.read(checks.is_owners, held.run)
+    if not owners and not is_granted(held.settings.config, held.run.agent, shell.spec.name):
+        raise CrewlineError(f"{held.run.agent} named the check command, but has no shell.")
+    held.tools = {shell.spec.name: replace(shell, repeatable=True, asks=None if owners else shell.asks)}
+    while not held.stopping and (pending := await held.store.write(_next, held)):
+        await tool_call.perform(held, pending)
 
 
-def _next(tx: Tx, job: Job) -> Pending | None:
-    run = runs.proceed(tx, job.claim)
+def _next(tx: Tx, held: HeldRun) -> Pending | None:
+    run = runs.proceed(tx, held.claim)
     if not runs.steps_of(tx, run.id):
         transcript.save(tx, run, Reply("", (ToolCall("check", shell.spec.name, json.dumps({"command": run.prompt})),)))
     story = Transcript().caught_up(tx, run)

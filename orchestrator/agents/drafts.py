@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from orchestrator.agents.tools.base import Job
+from orchestrator.agents.tools.base import HeldRun
 from orchestrator.ledger.talk import with_owner
 
 SAVE_SECONDS = 1.0
@@ -13,7 +13,7 @@ WORD = "".join(map(chr, range(ord("!"), ord("~") + 1)))
 
 
 @asynccontextmanager
-async def drafting(job: Job) -> AsyncIterator[Callable[[str], None]]:
+async def drafting(held: HeldRun) -> AsyncIterator[Callable[[str], None]]:
     """Gives a function to call with the text so far, as often as it grows."""
     latest, changed = "", asyncio.Event()
 
@@ -26,9 +26,9 @@ async def drafting(job: Job) -> AsyncIterator[Callable[[str], None]]:
         while await changed.wait():
             changed.clear()
             # The last word may be the start of a secret, which cannot be recognised yet.
-            if (text := job.settings.redact(latest).rstrip(WORD).strip()) or not latest:
+            if (text := held.settings.redact(latest).rstrip(WORD).strip()) or not latest:
                 shown = text if len(text) <= MAX_DRAFT else f"…{text[-MAX_DRAFT:]}"
-                await job.store.write(with_owner.show_draft, job.claim, shown)
+                await held.store.write(with_owner.show_draft, held.claim, shown)
                 await asyncio.sleep(SAVE_SECONDS)
 
     saving = asyncio.create_task(save())

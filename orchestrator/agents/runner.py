@@ -6,7 +6,7 @@ from orchestrator.agents import check_run, drafts, model_call, prompts, tool_cal
 from orchestrator.agents.host import mirror
 from orchestrator.agents.model_call import Answer, Model
 from orchestrator.agents.providers.base import Reply, Said, Stop
-from orchestrator.agents.tools.base import Job
+from orchestrator.agents.tools.base import HeldRun
 from orchestrator.agents.transcript import Kind, Transcript
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.runs import runs
@@ -29,50 +29,50 @@ MAX_SUMMARY = 20_000
 class Setting:
     """What holds for as long as a worker has the run."""
 
-    job: Job
+    held: HeldRun
     agent: AgentConfig
     constitution: str
 
 
-async def work(job: Job, agent: AgentConfig, model: Model) -> None:
+async def work(held: HeldRun, agent: AgentConfig, model: Model) -> None:
     """Go on until the ledger says that the claim is over, or the worker stops."""
-    if job.run.kind is RunKind.CHECK:
-        return await check_run.work(job)
-    limits, story, name = job.settings.config.tasks, Transcript(), job.run.agent
-    setting = Setting(job, agent, _constitution(job))
-    while not job.stopping:
-        story = await job.store.write(_catch_up, setting, story)
+    if held.run.kind is RunKind.CHECK:
+        return await check_run.work(held)
+    limits, story, name = held.settings.config.tasks, Transcript(), held.run.agent
+    setting = Setting(held, agent, _constitution(held))
+    while not held.stopping:
+        story = await held.store.write(_catch_up, setting, story)
         if story.pending:
             if (repeats := story.repeats()) >= limits.max_repeats:
                 tool = one_line(story.pending[0].call.name, 64)
                 raise CrewlineError(f"{name} made the same {tool} call {repeats} times in a row.")
-            await tool_call.perform(job, story.pending[0])
+            await tool_call.perform(held, story.pending[0])
         elif story.replies >= limits.max_steps:
             raise CrewlineError(f"{name} used all {limits.max_steps} steps (tasks.max_steps) without finishing.")
         else:
-            answer = await (_call_program if agent.command else _call)(job, model, story)
-            if not await job.store.write(_take_answer, job, story, answer):
+            answer = await (_call_program if agent.command else _call)(held, model, story)
+            if not await held.store.write(_take_answer, held, story, answer):
                 break
     return None
 
 
-async def _call(job: Job, model: Model, story: Transcript) -> Answer:
-    if job.run.draft is None or story.summarising:
-        return await model_call.call(job.store, job.claim, model, story.request)
-    async with drafts.drafting(job) as on_text:
-        return await model_call.call(job.store, job.claim, model, replace(story.request, on_text=on_text))
+async def _call(held: HeldRun, model: Model, story: Transcript) -> Answer:
+    if held.run.draft is None or story.summarising:
+        return await model_call.call(held.store, held.claim, model, story.request)
+    async with drafts.drafting(held) as on_text:
+        return await model_call.call(held.store, held.claim, model, replace(story.request, on_text=on_text))
 
 
-async def _call_program(job: Job, model: Model, story: Transcript) -> Answer:
+async def _call_program(held: HeldRun, model: Model, story: Transcript) -> Answer:
     """It uses the workspace without any tool of ours."""
-    await mirror.sync(job.store, job.settings)
-    answer = await _call(job, model, story)
-    await mirror.sync(job.store, job.settings)
+    await mirror.sync(held.store, held.settings)
+    answer = await _call(held, model, story)
+    await mirror.sync(held.store, held.settings)
     return answer
 
 
-def _constitution(job: Job) -> str:
-    text = read_text(job.settings.home / CONSTITUTION).strip()
+def _constitution(held: HeldRun) -> str:
+    text = read_text(held.settings.home / CONSTITUTION).strip()
     if len(text) > MAX_CONSTITUTION:  # cutting it short would drop rules unnoticed
         raise CrewlineError(f"{CONSTITUTION} has {len(text):,} characters. Shorten it to {MAX_CONSTITUTION:,}.")
     return text
@@ -80,8 +80,8 @@ def _constitution(job: Job) -> str:
 
 def _catch_up(tx: Tx, setting: Setting, story: Transcript) -> Transcript:
     """Read what is saved. Before a model call, add the opening or whatever has been said to the agent since."""
-    job, agent = setting.job, setting.agent
-    run, redact = runs.proceed(tx, job.claim), job.settings.redact
+    held, agent = setting.held, setting.agent
+    run, redact = runs.proceed(tx, held.claim), held.settings.redact
     story = story.caught_up(tx, run)
     if story.pending or story.summarising:
         return story
@@ -93,7 +93,7 @@ def _catch_up(tx: Tx, setting: Setting, story: Transcript) -> Transcript:
     said = []
     if not story.turns:
         system = prompts.system(tx, run, setting.constitution, has_tools=agent.model is not None)
-        specs = (tool.spec for tool in job.tools.values())
+        specs = (tool.spec for tool in held.tools.values())
         story = story.extended([transcript.save_opening(tx, run, redact(system), specs)])
         said.append(prompts.opening(tx, run))
     if unread := runs.take_unread(tx, run):
@@ -107,16 +107,16 @@ def _is_paused(story: Transcript) -> bool:
     return isinstance(last := story.turns[-1], Reply) and last.stop is Stop.PAUSED
 
 
-def _take_answer(tx: Tx, job: Job, story: Transcript, answer: Answer) -> bool:
+def _take_answer(tx: Tx, held: HeldRun, story: Transcript, answer: Answer) -> bool:
     """Save a reply and act on it in one transaction. False once the claim is over."""
-    answer.settle(tx, job.claim)
-    reply, run = answer.reply, runs.holding(tx, job.claim)
-    text = job.settings.redact(reply.text)
+    answer.settle(tx, held.claim)
+    reply, run = answer.reply, runs.holding(tx, held.claim)
+    text = held.settings.redact(reply.text)
     if run is None:
-        claims.log_late(tx, job.claim, text)
+        claims.log_late(tx, held.claim, text)
         return False
     if story.summarising or (reply.stop is Stop.OVERFLOW and story.can_shrink):
-        _compact(tx, job, run, clip(text, MAX_SUMMARY) if story.summarising and text.strip() else story.summary)
+        _compact(tx, held, run, clip(text, MAX_SUMMARY) if story.summarising and text.strip() else story.summary)
         return True
     transcript.save(tx, run, replace(reply, text=text))
     if reply.calls and run.holds_task:
@@ -130,13 +130,13 @@ def _take_answer(tx: Tx, job: Job, story: Transcript, answer: Answer) -> bool:
         reminder = "Your reply hit the length limit, so it was dropped. Send it again, shorter."
         model_replies.remind(tx, run, reminder, f"The reply hit the length limit (agents.{run.agent}.max_tokens).")
     else:
-        model_replies.hear(tx, job.claim, text, final=not reply.calls and reply.stop is Stop.FINISHED)
-    return runs.holding(tx, job.claim) is not None
+        model_replies.hear(tx, held.claim, text, final=not reply.calls and reply.stop is Stop.FINISHED)
+    return runs.holding(tx, held.claim) is not None
 
 
-def _compact(tx: Tx, job: Job, run: Run, summary: str) -> None:
+def _compact(tx: Tx, held: HeldRun, run: Run, summary: str) -> None:
     """The goal and the open commitments come from the ledger, so a poor summary cannot lose them."""
-    opening = job.settings.redact(prompts.opening(tx, run, summary))
+    opening = held.settings.redact(prompts.opening(tx, run, summary))
     runs.save_step(tx, run, Kind.COMPACTED, {"text": opening, "summary": summary})
     runs.sign_of_life(tx, run)
     events.record(tx, run, "compacted", f"{run.agent}'s history is compacted")

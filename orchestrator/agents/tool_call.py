@@ -8,7 +8,7 @@ from dataclasses import replace
 from orchestrator.agents import transcript
 from orchestrator.agents.host import mirror
 from orchestrator.agents.providers.base import ToolResult
-from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Shown, Tool, Use
+from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Shown, Tool, Use
 from orchestrator.agents.tools.output import MAX_RESULT, fitted
 from orchestrator.agents.tools.permission import permission
 from orchestrator.agents.transcript import Pending
@@ -30,30 +30,30 @@ CHANGING = ("write_file", permission.spec.name)  # safe to repeat, yet not mere 
 log = logging.getLogger(__name__)
 
 
-async def perform(job: Job, pending: Pending) -> None:
+async def perform(held: HeldRun, pending: Pending) -> None:
     """Afterwards the call has a saved result, or is to be repeated: to wait, or to learn how a payment ended."""
     try:
-        tool, arguments = _read(job, pending)
-        spend = _spend(job, tool, arguments)
+        tool, arguments = _read(held, pending)
+        spend = _spend(held, tool, arguments)
         if not pending.started:
-            await mirror.sync(job.store, job.settings)
-        prepared = await tool.prepare(job, arguments) if tool.prepare and not pending.started else None
-        job.paying = spend is not None
-        use = await job.store.write(_admit, Use(job, pending.key, prepared=prepared), pending, tool, arguments, spend)
+            await mirror.sync(held.store, held.settings)
+        prepared = await tool.prepare(held, arguments) if tool.prepare and not pending.started else None
+        held.paying = spend is not None
+        use = await held.store.write(_admit, Use(held, pending.key, prepared=prepared), pending, tool, arguments, spend)
         if use:
             await _run(use, pending, tool, arguments)
     except CrewlineError as error:
-        await job.store.write(_save, job, pending, Told(str(error), failed=True))
+        await held.store.write(_save, held, pending, Told(str(error), failed=True))
     finally:
-        job.paying = False
+        held.paying = False
 
 
-def _read(job: Job, pending: Pending) -> tuple[Tool, Arguments]:
-    tool = job.tools.get(pending.call.name) or job.tools.get(stand_in_name(server_of(pending.call.name) or ""))
+def _read(held: HeldRun, pending: Pending) -> tuple[Tool, Arguments]:
+    tool = held.tools.get(pending.call.name) or held.tools.get(stand_in_name(server_of(pending.call.name) or ""))
     if tool is None and pending.started:
         raise CrewlineError(outcomes.INTERRUPTED.text)
     if tool is None:
-        known = ", ".join(job.tools) or "none"
+        known = ", ".join(held.tools) or "none"
         raise CrewlineError(f'There is no tool "{one_line(pending.call.name, 64)}" here. The tools are: {known}.')
     try:
         arguments = json.loads(pending.call.arguments or "{}")
@@ -64,16 +64,16 @@ def _read(job: Job, pending: Pending) -> tuple[Tool, Arguments]:
     return tool, tool.check(arguments)
 
 
-def _rule(job: Job, tool: Tool) -> ToolConfig:
-    return job.settings.config.tools.get(tool.spec.name) or ToolConfig()
+def _rule(held: HeldRun, tool: Tool) -> ToolConfig:
+    return held.settings.config.tools.get(tool.spec.name) or ToolConfig()
 
 
 def _exactly(tool: Tool, arguments: Arguments) -> str:
     return f"{tool.spec.name} {json.dumps(arguments, ensure_ascii=False)}"
 
 
-def _spend(job: Job, tool: Tool, arguments: Arguments) -> Spend | None:
-    rule = _rule(job, tool)
+def _spend(held: HeldRun, tool: Tool, arguments: Arguments) -> Spend | None:
+    rule = _rule(held, tool)
     if tool.spends:
         return replace(tool.spends(arguments), always_ask=rule.approval)
     if rule.spending is None:
@@ -85,32 +85,34 @@ def _spend(job: Job, tool: Tool, arguments: Arguments) -> Spend | None:
     return Spend(amount, payee, purpose, Payer.ASKER, _exactly(tool, arguments), rule.approval)
 
 
-def _action(job: Job, tool: Tool, arguments: Arguments) -> Action | None:
-    if _rule(job, tool).approval:
+def _action(held: HeldRun, tool: Tool, arguments: Arguments) -> Action | None:
+    if _rule(held, tool).approval:
         return Action(f"Use the tool {tool.spec.name}", _exactly(tool, arguments))
-    return tool.asks(job, arguments) if tool.asks else None
+    return tool.asks(held, arguments) if tool.asks else None
 
 
 def _admit(tx: Tx, use: Use, pending: Pending, tool: Tool, arguments: Arguments, spend: Spend | None) -> Use | None:
     """Everything that comes before a tool runs. None if there is nothing left to run."""
-    job = use.job
-    run = runs.proceed(tx, job.claim)
+    held = use.held
+    run = runs.proceed(tx, held.claim)
     if not (pending.started or spend) and (not tool.repeatable or tool.spec.name in CHANGING):
         projects.require_writable(tx, run.project, "no file is written and no command runs")
     verdict: Go | Told | Waiting = Go()
     if spend:
-        verdict = gate.spend(tx, job.claim, pending.key, spend)
+        verdict = gate.spend(tx, held.claim, pending.key, spend)
     elif pending.started:
         verdict = outcomes.INTERRUPTED
-    elif action := _action(job, tool, arguments):
-        verdict = gate.permit(tx, job.claim, f"permit:{pending.key}", action, repeatable=tool.repeatable)
-    elif approvals.of_call(tx, run, f"permit:{pending.key}") or (tool.run and approvals.of_call(tx, run, pending.key)):
+    elif action := _action(held, tool, arguments):
+        verdict = gate.permit(tx, held.claim, f"permit:{pending.key}", action, repeatable=tool.repeatable)
+    elif approvals.of_request(tx, run, f"permit:{pending.key}") or (
+        tool.run and approvals.of_request(tx, run, pending.key)
+    ):
         # The rule that made it ask is gone, but the answer may have been no.
         verdict = Told("The settings changed since this was asked, so nothing was done.", failed=True)
     if isinstance(verdict, Go) and tool.act:
         verdict = tool.act(tx, use, arguments)
     if isinstance(verdict, Told):
-        _save(tx, job, pending, verdict)
+        _save(tx, held, pending, verdict)
     if not isinstance(verdict, Go):
         return None
     if verdict.payment or not tool.repeatable:
@@ -128,7 +130,7 @@ async def _run(use: Use, pending: Pending, tool: Tool, arguments: Arguments) -> 
         outcome, output = PaymentState.FAILED, str(error)
     except asyncio.CancelledError:
         if use.payment:
-            await use.job.store.write(payments.finish, use.payment.id, PaymentState.UNKNOWN, "Crewline was stopped.")
+            await use.held.store.write(payments.finish, use.payment.id, PaymentState.UNKNOWN, "Crewline was stopped.")
         raise
     except Exception as error:
         log.exception("The tool %s failed.", tool.spec.name)
@@ -136,8 +138,8 @@ async def _run(use: Use, pending: Pending, tool: Tool, arguments: Arguments) -> 
     text, picture = (output.text, output.picture) if isinstance(output, Shown) else (output, "")
     text = await fitted(use, text)
     if not use.payment:  # nothing may come between a payment and its record
-        await mirror.sync(use.job.store, use.job.settings)
-    await use.job.store.write(_finish, use, pending, outcome, text, picture)
+        await mirror.sync(use.held.store, use.held.settings)
+    await use.held.store.write(_finish, use, pending, outcome, text, picture)
 
 
 def _finish(tx: Tx, use: Use, pending: Pending, outcome: PaymentState, output: str, picture: str) -> None:
@@ -146,11 +148,11 @@ def _finish(tx: Tx, use: Use, pending: Pending, outcome: PaymentState, output: s
         if outcome is PaymentState.UNKNOWN:
             return
         output = payments.report(tx, use.payment, output)
-    _save(tx, use.job, pending, Told(output, failed=outcome is not PaymentState.PAID), picture)
+    _save(tx, use.held, pending, Told(output, failed=outcome is not PaymentState.PAID), picture)
 
 
-def _save(tx: Tx, job: Job, pending: Pending, result: Told, picture: str = "") -> None:
-    if run := runs.holding(tx, job.claim):
-        text = clip(job.settings.redact(result.text), MAX_RESULT).encode(errors="replace").decode()
+def _save(tx: Tx, held: HeldRun, pending: Pending, result: Told, picture: str = "") -> None:
+    if run := runs.holding(tx, held.claim):
+        text = clip(held.settings.redact(result.text), MAX_RESULT).encode(errors="replace").decode()
         transcript.save(tx, run, ToolResult(pending.call.id, text, result.failed, picture))
         runs.sign_of_life(tx, run)

@@ -12,7 +12,7 @@ from orchestrator.agents.model_call import Model
 from orchestrator.agents.providers.base import Provider
 from orchestrator.agents.providers.connect import connect
 from orchestrator.agents.providers.pricing import Pricing
-from orchestrator.agents.tools.base import Job
+from orchestrator.agents.tools.base import HeldRun
 from orchestrator.agents.tools.toolbox import Toolbox
 from orchestrator.ledger.runs.runs import Claim, Paused, StaleClaim
 from orchestrator.ledger.team import roster
@@ -45,7 +45,7 @@ class Worker:
         self._store, self._settings, self._connect, self._name = store, settings, connect, name
         self._agents = list(only) or settings.config.own_agents
         self._rules = shared_rules.digests(settings.config) if name else {}
-        self._jobs: dict[Claim, tuple[Job, asyncio.Task[None]]] = {}
+        self._held: dict[Claim, tuple[HeldRun, asyncio.Task[None]]] = {}
         self._looking: asyncio.Task[tuple[set[Claim], list[Claimed]]] | None = None
         self._models: dict[tuple[str, str | None], Model] = {}
         self._toolbox = Toolbox(settings)
@@ -62,61 +62,63 @@ class Worker:
 
     async def _claim(self) -> None:
         while True:
-            self._looking = asyncio.create_task(self._store.write(self._look, list(self._jobs)))
+            self._looking = asyncio.create_task(self._store.write(self._look, list(self._held)))
             lost, claimed = await asyncio.shield(self._looking)  # a stop needs its answer, to give those runs back
-            for claim in lost & self._jobs.keys():
+            for claim in lost & self._held.keys():
                 self._interrupt(claim)
             for claim, run, agent in claimed:
-                job = Job(self._store, self._settings.of(run.project), claim, run)
-                self._jobs[claim] = job, asyncio.create_task(self._work(job, agent))
+                held = HeldRun(self._store, self._settings.of(run.project), claim, run)
+                self._held[claim] = held, asyncio.create_task(self._work(held, agent))
             await self._watch.wait()
 
-    def _look(self, tx: Tx, held: list[Claim]) -> tuple[set[Claim], list[Claimed]]:
+    def _look(self, tx: Tx, taken: list[Claim]) -> tuple[set[Claim], list[Claimed]]:
         if self._name:
             shared_rules.require_same_rules(tx, self._rules)
-        lost, claimed = claims.lost(tx, held), claims.claim(tx, self._agents, worker=self._name)
+        lost, claimed = claims.lost(tx, taken), claims.claim(tx, self._agents, worker=self._name)
         return lost, [(claim, run, roster.config_of(tx, run.project, run.agent)) for claim, run in claimed]
 
     async def _renew(self) -> None:
         while True:
             await asyncio.sleep(self._settings.config.tasks.lease.total_seconds() / 3)
-            if self._jobs:
-                await self._store.write(claims.renew, list(self._jobs))
+            if self._held:
+                await self._store.write(claims.renew, list(self._held))
 
     def _interrupt(self, claim: Claim) -> None:
         """A payment is left to finish, since stopping it would only make its outcome unknown."""
-        job, task = self._jobs[claim]
-        if not job.stopping and not job.paying:
+        held, task = self._held[claim]
+        if not held.stopping and not held.paying:
             task.cancel()
-        job.stopping = True
-        task.add_done_callback(lambda _: self._jobs.pop(claim, None))
+        held.stopping = True
+        task.add_done_callback(lambda _: self._held.pop(claim, None))
 
-    async def _work(self, job: Job, agent: AgentConfig) -> None:
+    async def _work(self, held: HeldRun, agent: AgentConfig) -> None:
         try:
-            await self._attempt(job, agent)
+            await self._attempt(held, agent)
         except Exception as error:
-            about = {"task": job.run.task_id}
-            log.error("Run %d was cut off (%s). It resumes when its lease ends.", job.run.id, cause(error), extra=about)
+            about = {"task": held.run.task_id}
+            log.error(
+                "Run %d was cut off (%s). It resumes when its lease ends.", held.run.id, cause(error), extra=about
+            )
         finally:
-            self._jobs.pop(job.claim, None)
+            self._held.pop(held.claim, None)
 
-    async def _attempt(self, job: Job, agent: AgentConfig) -> None:
+    async def _attempt(self, held: HeldRun, agent: AgentConfig) -> None:
         try:
-            job.settings.workspace.mkdir(parents=True, exist_ok=True)
-            job.tools = await self._toolbox.tools_for(job.run)
-            await runner.work(job, agent, await self._model(job.run, agent))
+            held.settings.workspace.mkdir(parents=True, exist_ok=True)
+            held.tools = await self._toolbox.tools_for(held.run)
+            await runner.work(held, agent, await self._model(held.run, agent))
         except StaleClaim:
             pass
         except Paused:
-            await self._store.write(claims.release, job.claim)
+            await self._store.write(claims.release, held.claim)
         except CrewlineError as error:
-            await self._store.write(claims.give_up, job.claim, self._settings.redact(str(error)))
+            await self._store.write(claims.give_up, held.claim, self._settings.redact(str(error)))
         except Exception as error:
             if is_outage(error):
                 raise
-            log.exception("Run %d failed.", job.run.id, extra={"task": job.run.task_id})
+            log.exception("Run %d failed.", held.run.id, extra={"task": held.run.task_id})
             reason = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
-            await self._store.write(claims.give_up, job.claim, reason)
+            await self._store.write(claims.give_up, held.claim, reason)
 
     async def _model(self, run: Run, agent: AgentConfig) -> Model:
         if (key := (run.agent, agent.model)) not in self._models:
@@ -126,25 +128,25 @@ class Worker:
                     self._models[key] = Model(provider, await asyncio.to_thread(Pricing, agent))
         return self._models[key]
 
-    async def _release(self, held: set[Claim]) -> None:
+    async def _release(self, taken: set[Claim]) -> None:
         if self._looking:
             with suppress(Exception):  # then it claimed nothing, and the claim loop has raised the error
-                held |= {claim for claim, *_ in (await self._looking)[1]}
-        await asyncio.gather(*(self._store.write(claims.release, claim) for claim in held))
+                taken |= {claim for claim, *_ in (await self._looking)[1]}
+        await asyncio.gather(*(self._store.write(claims.release, claim) for claim in taken))
 
     async def _stop(self) -> None:
         """Give every run back, so that the next start goes on at once and counts no death."""
-        held = dict(self._jobs)
-        for claim in held:
+        taken = dict(self._held)
+        for claim in taken:
             self._interrupt(claim)
-        if tasks := [task for _, task in held.values()]:
+        if tasks := [task for _, task in taken.values()]:
             _, paying = await asyncio.wait(tasks, timeout=PAYMENT_GRACE_SECONDS)
             for task in paying:
                 task.cancel()
             await asyncio.wait(tasks, timeout=RELEASE_SECONDS)
         with suppress(DBAPIError, TimeoutError):
             async with asyncio.timeout(RELEASE_SECONDS):
-                await self._release(set(held))
+                await self._release(set(taken))
         await self._toolbox.close()
         for model in self._models.values():
             await model.provider.close()

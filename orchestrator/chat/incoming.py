@@ -54,14 +54,14 @@ class Incoming:
         return f"{text}\n\n{label} in the workspace: {', '.join(self.files)}".strip()
 
 
-def give(tx: Tx, message: Incoming, order: tasks.Order) -> Task:
-    if order.check:  # it runs with no approval
+def give(tx: Tx, message: Incoming, new: tasks.NewTask) -> Task:
+    if new.check:  # it runs with no approval
         message.sender.require_owner()
-    if order.text.strip():
+    if new.text.strip():
         earlier = [f"Sent just before this task. {one}" for one in with_owner.just_mentioned(tx, message.place)]
-        text = message.with_files(order.text) if message.files else "\n\n".join([order.text, *earlier])
-        order = replace(order, text=text, stem=order.stem or tags.slug(order.text))
-    return tasks.create(tx, message.place, order, message.sender.role)
+        text = message.with_files(new.text) if message.files else "\n\n".join([new.text, *earlier])
+        new = replace(new, text=text, stem=new.stem or tags.slug(new.text))
+    return tasks.create(tx, message.place, new, message.sender.role)
 
 
 def reply(tx: Tx, place: Place, card: Card | str, task_id: int | None = None) -> None:

@@ -109,7 +109,7 @@ def _obey(tx: Tx, message: Incoming, found: tuple[Tag, ...]) -> None:
     """Tasks first, so that a tag above a new task is a grant for it."""
     project, about = message.place.project, _subject(tx, message)
     made = [
-        give(tx, message, tasks.Order.read(tag.text, tag.to, tag.name))
+        give(tx, message, tasks.NewTask.read(tag.text, tag.to, tag.name))
         for tag in found
         if tag.kind in (Kind.TASK, Kind.HANDOFF)
     ]

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from orchestrator.gateways.operations import OPERATIONS
-from orchestrator.gateways.operations.base import Call, act, holder_of
+from orchestrator.gateways.operations.base import Invocation, act, holder_of
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import authority, projects, state
 from orchestrator.protocol.errors import CrewlineError
@@ -76,7 +76,7 @@ class Local:
 
         return asyncio.run(wait())
 
-    def prepare(self, name: str, key: str, given: dict[str, Any]) -> Call:
+    def prepare(self, name: str, key: str, given: dict[str, Any]) -> Invocation:
         if not (name in NEED_NO_NAME or self._env.keys() & {"CREWLINE_TOKEN", "AGENT_CHAT_NAME"}):
             raise CrewlineError("Say who you are: set AGENT_CHAT_NAME, or CREWLINE_TOKEN if you were invited.")
         words = "\n".join(value for value in given.values() if isinstance(value, str))
@@ -84,7 +84,7 @@ class Local:
         identify = holder_of(self._env["CREWLINE_TOKEN"]) if "CREWLINE_TOKEN" in self._env else self._identify
         if self.database.read(state.get, "enrolled") != self._team_mark:
             self.database.write(self._enrol, self.settings)
-        return Call(identify, OPERATIONS[name], given, key).checked(redact)
+        return Invocation(identify, OPERATIONS[name], given, key).checked(redact)
 
     @cached_property
     def _team_mark(self) -> str:

@@ -71,7 +71,7 @@ def wants_hint(tx: Tx, task: Task, asker: str) -> bool:
 
 def give(tx: Tx, caller: Caller, text: str, to: str | None, stem: str) -> Task:
     """The name is only a wish, since the sender knows the task by an id of its own."""
-    return attempts.create(tx, caller, tasks.Order(text, to, stem=tags.slug(stem)))
+    return attempts.create(tx, caller, tasks.NewTask(text, to, stem=tags.slug(stem)))
 
 
 def report(tx: Tx, caller: Caller, kind: News, task: Task, text: str, fence: int | None = None) -> None:

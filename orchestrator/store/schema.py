@@ -264,7 +264,7 @@ class Payment(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Call(Record):
+class ModelCall(Record):
     """One model call. Until it is settled, `cost` and `unpriced` hold its worst case."""
 
     project: ProjectName
@@ -456,7 +456,7 @@ payments = Records(
     CheckConstraint("amount >= 0", name="amount_not_negative"),
 )
 calls = Records(
-    Call,
+    ModelCall,
     "calls",
     Index("calls_by_start", "project", "starts_at"),
     Index("calls_by_agent", "project", "agent", "starts_at"),

@@ -18,7 +18,7 @@ from orchestrator.store.tx import Tx
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Job = tuple[Callable[[Tx], Any], asyncio.Future[Any]]
+Write = tuple[Callable[[Tx], Any], asyncio.Future[Any]]
 Outcome = tuple[Any, Exception | None]
 
 BATCH = 64  # operations per commit, which bounds how long other processes wait for their turn
@@ -59,7 +59,7 @@ class Watch:
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._watches: WeakSet[Watch] = WeakSet()
         self._readers = ThreadPoolExecutor(READERS, "reader")
         self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
@@ -74,7 +74,7 @@ class Store:
 
     async def __aexit__(self, *_: object) -> None:
         self._closing.set()
-        self._jobs.put(None)
+        self._writes.put(None)
         await asyncio.to_thread(self._thread.join)
         await asyncio.to_thread(self._readers.shutdown, cancel_futures=True)
         self._connection.close()
@@ -87,7 +87,7 @@ class Store:
         if self._closing.is_set():
             raise RuntimeError("The store is closed.")
         future: asyncio.Future[T] = self._loop.create_future()
-        self._jobs.put((lambda tx: operation(tx, *args, **kwargs), future))
+        self._writes.put((lambda tx: operation(tx, *args, **kwargs), future))
         return await future
 
     async def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -113,12 +113,12 @@ class Store:
     def _serve(self) -> None:
         look_at = 0.0
         while True:
-            taken: list[Job | None] = []
+            taken: list[Write | None] = []
             with suppress(queue.Empty):
-                taken.append(self._jobs.get(timeout=max(look_at - time.monotonic(), 0.001)))
+                taken.append(self._writes.get(timeout=max(look_at - time.monotonic(), 0.001)))
                 while len(taken) < BATCH:
-                    taken.append(self._jobs.get_nowait())
-            if batch := [job for job in taken if job and not job[1].cancelled()]:
+                    taken.append(self._writes.get_nowait())
+            if batch := [write for write in taken if write and not write[1].cancelled()]:
                 self._commit(batch)
             if None in taken:
                 return
@@ -137,7 +137,7 @@ class Store:
         at_rest = time.monotonic() > self._changed_at + AT_REST_AFTER_SECONDS
         return LOOK_AT_REST_SECONDS if at_rest else LOOK_ELSEWHERE_SECONDS
 
-    def _commit(self, batch: list[Job]) -> None:
+    def _commit(self, batch: list[Write]) -> None:
         """Run a batch, again after a deadlock or a lost connection, but never after a COMMIT that may have worked."""
         for pause in (*RETRY_SECONDS, None):
             committing = False
@@ -155,7 +155,7 @@ class Store:
                 log.warning("The database did not answer (%s). Trying again.", cause(error))
         self._loop.call_soon_threadsafe(self._release, batch, outcomes, tx.touched)
 
-    def _release(self, batch: list[Job], outcomes: list[Outcome], touched: set[str]) -> None:
+    def _release(self, batch: list[Write], outcomes: list[Outcome], touched: set[str]) -> None:
         for (_, future), (result, failure) in zip(batch, outcomes, strict=True):
             if not future.cancelled():
                 future.set_result(result) if failure is None else future.set_exception(failure)

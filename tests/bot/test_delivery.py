@@ -101,7 +101,7 @@ def test_routine_traffic_leaves_room_for_an_alert(crew):
 def test_a_burst_of_200_results_becomes_a_summary(crew):
     def finish_many(tx):
         for number in range(200):
-            tasks.finish(tx, tasks.create(tx, places.place(tx), tasks.Order(f"job {number}")), f"No. {number}.")
+            tasks.finish(tx, tasks.create(tx, places.place(tx), tasks.NewTask(f"job {number}")), f"No. {number}.")
 
     crew.serve().owner.say("/status")
     crew.tg.wait_for("Status")

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.ledger.team import places, tokens
 from orchestrator.ledger.upkeep import pairing
-from orchestrator.ledger.upkeep.pairing import Verdict
+from orchestrator.ledger.upkeep.pairing import Guess
 from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
 from tests.bot.room import SPEND, heard, settled, shown, task_texts, write
@@ -41,23 +41,23 @@ def guess(desk, user, code):
 
 def test_a_code_works_once_for_half_an_hour_and_ends_the_one_before(desk):
     old, late = desk.write(pairing.issue, "chat"), desk.write(pairing.issue, "chat")
-    assert guess(desk, "ann", old) is Verdict.WRONG
+    assert guess(desk, "ann", old) is Guess.WRONG
     desk.advance("30m")
-    assert guess(desk, "ann", late) is Verdict.WRONG
+    assert guess(desk, "ann", late) is Guess.WRONG
     code = desk.write(pairing.issue, "chat")
     desk.advance("29m")
-    assert (guess(desk, "ann", code), guess(desk, "bob", code)) == (Verdict.RIGHT, Verdict.WRONG)
+    assert (guess(desk, "ann", code), guess(desk, "bob", code)) == (Guess.RIGHT, Guess.WRONG)
     assert desk.read(pairing.owner, "chat") == "ann"
 
 
 def test_guessing_is_limited_for_a_while_and_never_shuts_out_anyone_else(desk):
     code = desk.write(pairing.issue, "chat")
-    assert [guess(desk, "eve", str(n)) for n in range(6)] == [Verdict.WRONG] * 5 + [Verdict.IGNORED]
-    assert guess(desk, "eve", code) is Verdict.IGNORED
+    assert [guess(desk, "eve", str(n)) for n in range(6)] == [Guess.WRONG] * 5 + [Guess.IGNORED]
+    assert guess(desk, "eve", code) is Guess.IGNORED
     desk.advance("10m")
-    assert guess(desk, "eve", "again") is Verdict.WRONG
-    assert [guess(desk, f"sock{n}", "x") for n in range(30)].count(Verdict.WRONG) == 19
-    assert guess(desk, "ann", code) is Verdict.RIGHT
+    assert guess(desk, "eve", "again") is Guess.WRONG
+    assert [guess(desk, f"sock{n}", "x") for n in range(30)].count(Guess.WRONG) == 19
+    assert guess(desk, "ann", code) is Guess.RIGHT
 
 
 def test_whoever_opens_the_group_link_owns_the_bot_also_after_a_restart(crew, new_database, links):
@@ -90,7 +90,7 @@ def test_until_then_nothing_is_obeyed_or_delivered_and_nothing_is_lost(crew, lin
     crew.env["TELEGRAM_GROUP_ID"] = str(crew.tg.group_id)
     crew.serve()
     link = links()[1]
-    write(crew, lambda tx: tasks.create(tx, places.place(tx), tasks.Order("count early")))
+    write(crew, lambda tx: tasks.create(tx, places.place(tx), tasks.NewTask("count early")))
     crew.owner.say("/task jim count in the group")
     crew.owner.say("/task jim count in private", chat=crew.owner.id)
     eventually(lambda: crew.read(db.tasks.first).state == "DONE")
@@ -109,7 +109,7 @@ def test_the_private_chat_is_home_until_the_owner_chooses_a_group(crew, links, h
     crew.tg.member.open_link(offered, OTHER_GROUP)
     crew.owner.say("/start", chat=OTHER_GROUP)
     heard(crew)
-    write(crew, lambda tx: tasks.create(tx, places.place(tx), tasks.Order("count")))
+    write(crew, lambda tx: tasks.create(tx, places.place(tx), tasks.NewTask("count")))
     assert crew.tg.wait_for("Counted.").chat_id == crew.owner.id
     crew.owner.add_bot() if how == "adds the bot" else crew.owner.open_link(spent if "spent" in how else offered)
     settled(crew)

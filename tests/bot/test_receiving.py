@@ -89,7 +89,7 @@ def test_an_outage_in_which_polls_hang_does_not_stop_the_agents(crew, monkeypatc
     monkeypatch.setattr(polling, "STALL_SECONDS", 0.1)
     crew.tg.member.say("This ends the poll that is open.")
     eventually(lambda: hanging.times < 100 - 2 * polling.STALLS_BEFORE_EXIT)
-    write(crew, lambda tx: tasks.create(tx, places.place(tx), tasks.Order("count")))
+    write(crew, lambda tx: tasks.create(tx, places.place(tx), tasks.NewTask("count")))
     eventually(lambda: crew.read(db.tasks.first).state == "DONE")
     assert "Check the network" in crew.read(health.faults)["telegram"]
     monkeypatch.setattr(polling, "STALL_SECONDS", 30)

@@ -111,7 +111,7 @@ def test_a_backlog_of_results_becomes_one_summary_that_loses_none(desk):
     def finish_many(tx):
         for number in range(200):
             tasks.finish(
-                tx, tasks.create(tx, places.place(tx), tasks.Order("Do it.", name=f"t{number}")), f"No. {number}."
+                tx, tasks.create(tx, places.place(tx), tasks.NewTask("Do it.", name=f"t{number}")), f"No. {number}."
             )
 
     desk.write(finish_many)

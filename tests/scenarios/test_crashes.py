@@ -73,7 +73,7 @@ def settled(crew):
 
 
 def add_task(database):
-    return database.write(lambda tx: tasks.create(tx, places.place(tx), tasks.Order("Count the bolts.")))
+    return database.write(lambda tx: tasks.create(tx, places.place(tx), tasks.NewTask("Count the bolts.")))
 
 
 def only_task(crew):

@@ -9,7 +9,7 @@ from orchestrator.agents import tool_call, transcript
 from orchestrator.agents.host import sandbox
 from orchestrator.agents.providers.base import Reply, Stop, ToolCall
 from orchestrator.agents.tools import toolbox
-from orchestrator.agents.tools.base import Job
+from orchestrator.agents.tools.base import HeldRun
 from orchestrator.agents.transcript import Transcript
 from orchestrator.ledger.runs import runs
 from orchestrator.settings.load import load
@@ -47,13 +47,13 @@ class Bench:
         self.toolbox = toolbox.Toolbox(settings)
         self._stack.push_async_callback(self.toolbox.close)
         claim = self.desk.start()
-        self.job = Job(store, settings, claim, self.desk.read(runs.held, claim))
-        self.job.tools = await self.toolbox.tools_for(self.job.run)
+        self.held = HeldRun(store, settings, claim, self.desk.read(runs.held, claim))
+        self.held.tools = await self.toolbox.tools_for(self.held.run)
         return self
 
     def queue(self, tool, /, **arguments):
         reply = Reply("", (ToolCall("id", tool, json.dumps(arguments)),), Stop.FINISHED, None, "model", None)
-        self.desk.write(transcript.save, self.job.run, reply)
+        self.desk.write(transcript.save, self.held.run, reply)
 
     async def use(self, tool, /, **arguments):
         """The call's result, or None while it waits."""
@@ -61,12 +61,12 @@ class Bench:
         return await self.perform()
 
     async def perform(self):
-        await tool_call.perform(self.job, self.desk.read(Transcript().caught_up, self.job.run).pending[0])
-        story = self.desk.read(Transcript().caught_up, self.job.run)
+        await tool_call.perform(self.held, self.desk.read(Transcript().caught_up, self.held.run).pending[0])
+        story = self.desk.read(Transcript().caught_up, self.held.run)
         return None if story.pending else story.turns[-1]
 
     async def resume(self):
-        self.job.claim = self.desk.claim("jim")
+        self.held.claim = self.desk.claim("jim")
         return await self.perform()
 
     async def ok(self, tool, /, **arguments):

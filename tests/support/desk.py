@@ -10,7 +10,7 @@ from orchestrator.chat.card import Card
 from orchestrator.chat.cards import cards
 from orchestrator.chat.incoming import Incoming, Sender
 from orchestrator.gateways.operations import OPERATIONS
-from orchestrator.gateways.operations.base import Call, act
+from orchestrator.gateways.operations.base import Invocation, act
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import gate
 from orchestrator.ledger.outside.presence import Caller
@@ -137,7 +137,7 @@ class Desk:
 
     def call(self, agent, operation, via=Via.TOKEN, project=projects.DEFAULT_PROJECT, /, **arguments):
         """An outside agent's call."""
-        return self.write(act, Call(lambda _: Caller(project, agent, via), OPERATIONS[operation], arguments))
+        return self.write(act, Invocation(lambda _: Caller(project, agent, via), OPERATIONS[operation], arguments))
 
     def mail(self, agent, room=""):
         return [one["text"] for one in self.call(agent, "read_messages", room=room)["messages"]]

@@ -22,7 +22,7 @@ class OutcomeUnknown(CrewlineError):
 
 
 @dataclass
-class Job:
+class HeldRun:
     """A run in a worker's hands."""
 
     store: Store
@@ -38,7 +38,7 @@ class Job:
 class Use:
     """One call of a tool."""
 
-    job: Job
+    held: HeldRun
     key: str  # names this call within its run, and stays the same when the run resumes
     payment: Payment | None = None
     prepared: Any = None  # what the tool's `prepare` returned
@@ -62,8 +62,8 @@ class Tool:
     act: Callable[[Tx, Use, Arguments], Told | Waiting] | None = None
     repeatable: bool = True  # safe to run again when a crash has left its outcome unknown
     spends: Callable[[Arguments], Spend] | None = None
-    asks: Callable[[Job, Arguments], Action | None] | None = None  # what the owner must allow first, if anything
-    prepare: Callable[[Job, Arguments], Awaitable[Any]] | None = None  # slow work with no effect, before the gate
+    asks: Callable[[HeldRun, Arguments], Action | None] | None = None  # what the owner must allow first, if anything
+    prepare: Callable[[HeldRun, Arguments], Awaitable[Any]] | None = None  # slow work with no effect, before the gate
 
 
 def tool(

@@ -12,7 +12,7 @@ from pathlib import PurePath
 
 from orchestrator.agents.host import workspace
 from orchestrator.agents.tools import html, pictures
-from orchestrator.agents.tools.base import Arguments, Job, Shown, Use, ledger_tool, tool
+from orchestrator.agents.tools.base import Arguments, HeldRun, Shown, Use, ledger_tool, tool
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told
@@ -37,10 +37,10 @@ async def read_file(use: Use, path: str, line: int = 1, offset: int = 0) -> str 
     pages: start at a `line`, or skip `offset` characters."""
 
     def read() -> str | Shown:
-        data = workspace.read_bytes(use.job.settings.workspace, path)
+        data = workspace.read_bytes(use.held.settings.workspace, path)
         if picture := pictures.shown(data):
             return picture
-        text = _readable(use.job.settings, path, data)
+        text = _readable(use.held.settings, path, data)
         if line < 1 or offset < 0:
             raise CrewlineError("`line` starts at 1, and `offset` at 0.")
         lines = text.count("\n") + 1
@@ -61,7 +61,7 @@ async def write_file(use: Use, path: str, content: str) -> str:
 
     def write() -> str:
         with _changing:
-            workspace.write_bytes(use.job.settings.workspace, path, data := content.encode(errors="replace"))
+            workspace.write_bytes(use.held.settings.workspace, path, data := content.encode(errors="replace"))
         return f"Wrote {len(data):,} bytes."
 
     return await asyncio.to_thread(write)
@@ -73,7 +73,7 @@ async def edit_file(use: Use, path: str, old: str, new: str, everywhere: bool = 
 
     def edit() -> str:
         with _changing:
-            text, encoding = _text(path, workspace.read_bytes(use.job.settings.workspace, path))
+            text, encoding = _text(path, workspace.read_bytes(use.held.settings.workspace, path))
             before, after = old, new
             if "\r\n" in text and (windows := html.plain(old).replace("\n", "\r\n")) in text:
                 before, after = windows, html.plain(new).replace("\n", "\r\n")
@@ -87,7 +87,7 @@ async def edit_file(use: Use, path: str, old: str, new: str, everywhere: bool = 
                 data = text.replace(before, after).encode(encoding)
             except UnicodeError:
                 raise CrewlineError(f"The file is {encoding}, which cannot hold `new`. Write it afresh.") from None
-            workspace.write_bytes(use.job.settings.workspace, path, data)
+            workspace.write_bytes(use.held.settings.workspace, path, data)
         return f"Replaced it in {count:,} places." if count > 1 else "Replaced it."
 
     return await asyncio.to_thread(edit)
@@ -98,7 +98,7 @@ async def list_files(use: Use, path: str = ".", pattern: str = "*") -> str:
     """List what is in a workspace folder and below it, with sizes. `pattern` picks names, as in "*.csv"."""
 
     def lines() -> Iterator[str]:
-        for name, found in _named(use.job.settings, path, pattern):
+        for name, found in _named(use.held.settings, path, pattern):
             size = f"{found.st_size:,} bytes" if stat.S_ISREG(found.st_mode) else "a link or special file"
             yield f"{name}/" if stat.S_ISDIR(found.st_mode) else f"{name} ({size})"
 
@@ -114,14 +114,14 @@ async def search_files(use: Use, text: str, path: str = ".", pattern: str = "*")
 
     def lines() -> Iterator[str]:
         searched = 0
-        for name, found in _named(use.job.settings, path, pattern):
+        for name, found in _named(use.held.settings, path, pattern):
             if found.st_size > workspace.MAX_FILE_BYTES:
                 yield f"[{name} is too large to search.]"
                 continue
             if (searched := searched + found.st_size) > MAX_SEARCHED_BYTES:
                 raise _TooMuch
             try:
-                content = _readable(use.job.settings, name) if stat.S_ISREG(found.st_mode) else ""
+                content = _readable(use.held.settings, name) if stat.S_ISREG(found.st_mode) else ""
             except CrewlineError:
                 continue
             for number, line in enumerate(content.split("\n"), 1):
@@ -134,17 +134,17 @@ async def search_files(use: Use, text: str, path: str = ".", pattern: str = "*")
 @ledger_tool
 def send_file(tx: Tx, use: Use, path: str, caption: str = "") -> Told:
     """Send a workspace file of up to 50 MB to the owner."""
-    redact = use.job.settings.redact
+    redact = use.held.settings.redact
     name = one_line(redact(PurePath(path).name)) or "file"
-    events.send_file(tx, runs.held(tx, use.job.claim), name, use.prepared, clip(redact(caption), MAX_CAPTION))
+    events.send_file(tx, runs.held(tx, use.held.claim), name, use.prepared, clip(redact(caption), MAX_CAPTION))
     return Told(f"{name} is on its way to the owner ({len(use.prepared):,} bytes).")
 
 
-async def _load(job: Job, arguments: Arguments) -> bytes:
-    data = await asyncio.to_thread(workspace.read_bytes, job.settings.workspace, arguments["path"])
+async def _load(held: HeldRun, arguments: Arguments) -> bytes:
+    data = await asyncio.to_thread(workspace.read_bytes, held.settings.workspace, arguments["path"])
     if not data:
         raise CrewlineError(f'"{one_line(arguments["path"])}" is empty, so there is nothing to send.')
-    return await asyncio.to_thread(html.without_secrets, data, job.settings.redact)
+    return await asyncio.to_thread(html.without_secrets, data, held.settings.redact)
 
 
 send_file = replace(send_file, prepare=_load)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.agents.tools import output, registry
-from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Tool, Use
+from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Tool, Use
 from orchestrator.agents.tools.mcp_client import Connection
 from orchestrator.ledger.journal import events
 from orchestrator.protocol.errors import CrewlineError
@@ -51,7 +51,7 @@ def stand_in(server: Connection) -> Tool:
 
     about = f"The tools of the MCP server {server.name} could not be loaded. If you need them, call this to learn why."
     spec = ToolSpec(stand_in_name(server.name), about, {"type": "object", "properties": {}})
-    return Tool(spec, lambda _: {}, run, prepare=lambda job, _: _ready(server, job))
+    return Tool(spec, lambda _: {}, run, prepare=lambda held, _: _ready(server, held))
 
 
 def _tool(server: Connection, name: str, listed: "types.Tool", redact: Callable[[str], str]) -> Tool:
@@ -77,22 +77,22 @@ def _tool(server: Connection, name: str, listed: "types.Tool", redact: Callable[
 
     spec = ToolSpec(name, clip(redact(listed.description or listed.name), MAX_DESCRIPTION), schema)
     reads = bool(listed.annotations and listed.annotations.read_only_hint)
-    return Tool(spec, check, run, repeatable=reads, prepare=lambda job, _: _ready(server, job))
+    return Tool(spec, check, run, repeatable=reads, prepare=lambda held, _: _ready(server, held))
 
 
-async def _ready(server: Connection, job: Job) -> None:
+async def _ready(server: Connection, held: HeldRun) -> None:
     """Before the gate, so that no money is reserved and no card is shown for a call that cannot be made."""
     await server.check()
     if server.fault:
         headline, detail = f"The MCP server {server.name} is not available", server.fault
-    elif detail := registry.mcp_fault(job.settings.config, server.name, tools_of(server, job.settings)):
+    elif detail := registry.mcp_fault(held.settings.config, server.name, tools_of(server, held.settings)):
         headline = f"The tools of the MCP server {server.name} are off until the settings match them"
     else:
         return
-    await job.store.write(
+    await held.store.write(
         lambda tx: events.record(
             tx,
-            job.run,
+            held.run,
             "mcp",
             headline,
             detail,

@@ -11,19 +11,19 @@ from orchestrator.store.tx import Tx
 def remember(tx: Tx, use: Use, text: str, decision: bool = False) -> Told:
     """Keep a short note that you will see in all your later work. With decision=true it goes into the decision log
     instead, which the whole team sees: say what was decided and why."""
-    return Told(f"Kept as number {notes.remember(tx, runs.held(tx, use.job.claim), text, decision=decision).id}.")
+    return Told(f"Kept as number {notes.remember(tx, runs.held(tx, use.held.claim), text, decision=decision).id}.")
 
 
 @ledger_tool
 def forget(tx: Tx, use: Use, number: str) -> Told:
     """Delete one of your notes that is wrong or no longer needed."""
-    return Told(f"Note {notes.forget(tx, runs.held(tx, use.job.claim), number).id} is deleted.")
+    return Told(f"Note {notes.forget(tx, runs.held(tx, use.held.claim), number).id} is deleted.")
 
 
 @tool(repeatable=True)
 async def search_history(use: Use, words: str) -> str:
     """Search the team's past tasks, results, messages and decisions for entries that hold all of these few words."""
-    hits = await use.job.store.read(notes.search, use.job.run, words)
+    hits = await use.held.store.read(notes.search, use.held.run, words)
     return "\n".join(f"{hit.at:%Y-%m-%d} {hit.source}: {hit.excerpt}" for hit in hits) or "Nothing was found."
 
 

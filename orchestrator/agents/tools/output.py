@@ -15,13 +15,13 @@ HEAD, TAIL = 8_000, 2_000  # the end of a long output is where a program says wh
 async def fitted(use: Use, output: str) -> str:
     """Redacted before it is cut, since half a secret would no longer be recognised."""
     if len(output) <= MAX_RESULT:
-        return use.job.settings.redact(output)
-    output, path = await asyncio.to_thread(use.job.settings.redact, output), _path(use, ".txt")
+        return use.held.settings.redact(output)
+    output, path = await asyncio.to_thread(use.held.settings.redact, output), _path(use, ".txt")
     if len(output) <= MAX_RESULT:
         return output
     try:
         data = output.encode(errors="replace").replace(b"\0", b" ")
-        await asyncio.to_thread(workspace.write_bytes, use.job.settings.workspace, path, data)
+        await asyncio.to_thread(workspace.write_bytes, use.held.settings.workspace, path, data)
         rest = f"All {len(output):,} characters are in {path}"
     except CrewlineError as error:
         rest = f"The rest is lost: {error}"
@@ -30,11 +30,11 @@ async def fitted(use: Use, output: str) -> str:
 
 async def saved(use: Use, data: bytes, media_type: str, number: int = 1) -> str:
     """Keep data that is not text, and say where."""
-    settings, path = use.job.settings, _path(use, f"-{number}{mimetypes.guess_extension(media_type) or '.bin'}")
+    settings, path = use.held.settings, _path(use, f"-{number}{mimetypes.guess_extension(media_type) or '.bin'}")
     data = await asyncio.to_thread(html.without_secrets, data, settings.redact)
     await asyncio.to_thread(workspace.write_bytes, settings.workspace, path, data)
     return f"[{len(data):,} bytes of {media_type or 'binary data'}, saved as {path}]"
 
 
 def _path(use: Use, ending: str) -> str:
-    return f"{workspace.OUTPUT_FOLDER}/{use.job.run.id}-{use.key}{ending}"
+    return f"{workspace.OUTPUT_FOLDER}/{use.held.run.id}-{use.key}{ending}"

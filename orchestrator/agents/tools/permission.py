@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from orchestrator.agents.tools.base import Arguments, Job, Use, tool
+from orchestrator.agents.tools.base import Arguments, HeldRun, Use, tool
 from orchestrator.ledger.money.gate import Action
 
 
-def _asks(job: Job, arguments: Arguments) -> Action:
-    return Action(f"Let {job.run.agent} use one of its own tools", f"{arguments['name']} {arguments['input']}")
+def _asks(held: HeldRun, arguments: Arguments) -> Action:
+    return Action(f"Let {held.run.agent} use one of its own tools", f"{arguments['name']} {arguments['input']}")
 
 
 @tool(repeatable=True)

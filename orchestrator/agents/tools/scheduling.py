@@ -17,17 +17,17 @@ from orchestrator.store.tx import Tx
 def propose_schedule(tx: Tx, use: Use, when: str, agent: str, text: str) -> Told | Waiting:
     """Ask the owner to have an agent given a task on a schedule. `when` is five-field cron or words such as
     "every weekday at 9am", "every 2h" or "tomorrow 18:30", in the owner's time zone."""
-    run, zone, call = runs.held(tx, use.job.claim), days.zone(tx), f"schedule:{use.key}"
-    asked = approvals.of_call(tx, run, call)
+    run, zone, call = runs.held(tx, use.held.claim), days.zone(tx), f"schedule:{use.key}"
+    asked = approvals.of_request(tx, run, call)
     # "Tomorrow" means what it meant when the card was made.
-    timing, order = parse_when(when, zone, asked.created_at if asked else tx.now), tasks.Order(text, agent)
+    timing, new = parse_when(when, zone, asked.created_at if asked else tx.now), tasks.NewTask(text, agent)
     place = db.places.get(tx, run.place_id)
-    draft = schedules.draft(tx, place, timing, order)
+    draft = schedules.draft(tx, place, timing, new)
     verdict = gate.permit(
-        tx, use.job.claim, call, Action("Add a schedule", f"{timing.describe(zone)}, for {draft.agent}: {text}")
+        tx, use.held.claim, call, Action("Add a schedule", f"{timing.describe(zone)}, for {draft.agent}: {text}")
     )
     if not isinstance(verdict, Go):
         return verdict
     if draft.deadline is None:
         return Told("The owner approved it, but its time had passed by then.", failed=True)
-    return Told(f"The owner approved it. It is schedule {schedules.add(tx, place, timing, order).id}.")
+    return Told(f"The owner approved it. It is schedule {schedules.add(tx, place, timing, new).id}.")

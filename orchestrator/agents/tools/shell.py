@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.agents.host import sandbox
 from orchestrator.agents.host.process import run_process
-from orchestrator.agents.tools.base import Arguments, Job, OutcomeUnknown, Use, tool
+from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Use, tool
 from orchestrator.ledger.money.gate import Action
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import duration_text
@@ -22,8 +22,8 @@ def is_sandboxed(settings: Settings) -> bool:
     return settings.config.shell.sandbox and sandbox.available()
 
 
-def _asks(job: Job, arguments: Arguments) -> Action | None:
-    if is_sandboxed(job.settings):
+def _asks(held: HeldRun, arguments: Arguments) -> Action | None:
+    if is_sandboxed(held.settings):
         return None
     return Action("Run a command with no sandbox", arguments["command"], family="shell")
 
@@ -32,8 +32,8 @@ def _asks(job: Job, arguments: Arguments) -> Action | None:
 async def shell(use: Use, command: str) -> str:
     """Run a shell command in the team's workspace, and get its output. Each call starts afresh: only files in the
     workspace last, and background processes end with it. There may be no network."""
-    settings, limits = use.job.settings, use.job.settings.config.shell
-    agent = settings.config.agents[use.job.run.agent]
+    settings, limits = use.held.settings, use.held.settings.config.shell
+    agent = settings.config.agents[use.held.run.agent]
     if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
         raise CrewlineError(f"A command is text of up to {MAX_COMMAND_BYTES:,} bytes. Put a longer one in a file.")
     argv = [shutil.which("bash", path=os.defpath) or "/bin/sh", "-c", f"exec 2>&1; {command}"]

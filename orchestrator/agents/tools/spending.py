@@ -27,7 +27,7 @@ def _request(arguments: Arguments) -> Spend:
 async def spend(use: Use, amount: str, payee: str, purpose: str) -> str:
     """Pay someone. The amount is US dollars as a decimal string, such as "19.99". Larger amounts wait for another
     agent's or the owner's approval. The result says whether it was paid."""
-    settings, money = use.job.settings, use.job.settings.config.money
+    settings, money = use.held.settings, use.held.settings.config.money
     assert use.payment is not None and money.command is not None
     approved = _request({"amount": amount, "payee": payee, "purpose": purpose})
     order = {
@@ -36,7 +36,7 @@ async def spend(use: Use, amount: str, payee: str, purpose: str) -> str:
         "currency": "USD",
         "payee": approved.payee,
         "purpose": approved.purpose,
-        "task": (await use.job.store.read(runs.task_of, use.job.run)).name,
+        "task": (await use.held.store.read(runs.task_of, use.held.run)).name,
     }
     try:
         finished = await run_process(

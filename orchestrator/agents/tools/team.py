@@ -21,7 +21,7 @@ def _bounded(tool: Tool) -> Tool:
         try:
             return tool.act(tx, use, arguments)
         except runs.Runaway as error:
-            claims.give_up(tx, use.job.claim, str(error))
+            claims.give_up(tx, use.held.claim, str(error))
             return Told(str(error), failed=True)
 
     return replace(tool, act=act)
@@ -43,10 +43,10 @@ def delegate(
     the names of tasks that must close first, whose results it gets; a `reviewer`, another agent that must approve the
     result; and `check`, a shell command that must exit with 0 in the workspace before the result counts."""
 
-    run = runs.held(tx, use.job.claim)
+    run = runs.held(tx, use.held.claim)
     if check and not registry.is_granted(tx.config, run.agent, "shell"):
         raise CrewlineError("You have no shell, so you cannot name a check command. Name a reviewer instead.")
-    task = delegation.delegate(tx, run, tasks.Order(text, agent, name, after, reviewer, check))
+    task = delegation.delegate(tx, run, tasks.NewTask(text, agent, name, after, reviewer, check))
     if run.kind is RunKind.CHAT:
         return Told(f"{task.assignee} has the task {task.name}. The owner will get its result.")
     return Told(f"{task.assignee} has the subtask {task.name}. To wait for its result, reply without a closing tag.")
@@ -56,14 +56,14 @@ def delegate(
 @ledger_tool
 def hand_off(tx: Tx, use: Use, agent: str, text: str) -> Told:
     """Give your whole task to another agent for good, with what it needs to know. This ends your work on it."""
-    task = delegation.hand_off(tx, runs.held(tx, use.job.claim), agent, text)
+    task = delegation.hand_off(tx, runs.held(tx, use.held.claim), agent, text)
     return Told(f"{task.assignee} has the task now.")
 
 
 @ledger_tool
 def report_status(tx: Tx, use: Use, text: str) -> Told:
     """Save a checkpoint: what is done and what is next. The owner sees it, and so does whoever takes over from you."""
-    tasks.report_progress(tx, runs.held(tx, use.job.claim), text)
+    tasks.report_progress(tx, runs.held(tx, use.held.claim), text)
     return Told("Saved.")
 
 
@@ -72,7 +72,7 @@ def report_status(tx: Tx, use: Use, text: str) -> Told:
 def ask(tx: Tx, use: Use, question: str, to: str = "", choices: tuple[str, ...] = ()) -> Told | Waiting:
     """Ask a question and wait for the answer. `to` is an agent's name or "owner"; by default it goes to whoever gave
     you the task. The owner gets a button for each choice."""
-    return questions.ask(tx, runs.held(tx, use.job.claim), use.key, question, to, choices)
+    return questions.ask(tx, runs.held(tx, use.held.claim), use.key, question, to, choices)
 
 
 # Every model has these, whatever else it is granted.

@@ -114,6 +114,6 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
 def _payer(approval: Approval) -> str:
     if approval.payer is Payer.CREWLINE:
         return "nobody, as no payment command is set" if approval.subject == gate.NO_COMMAND else "Crewline"
-    if approval.call == gate.ORDER:
+    if approval.call == gate.IN_WORDS:
         return "the agent that gets the task, which is held until you decide"
     return "the tool below" if approval.action else approval.asker

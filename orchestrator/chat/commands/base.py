@@ -60,12 +60,12 @@ def leading_agent(tx: Tx, project: str, text: str) -> tuple[str | None, str]:
     return None, text
 
 
-def read_order(tx: Tx, project: str, text: str) -> tasks.Order:
+def read_new_task(tx: Tx, project: str, text: str) -> tasks.NewTask:
     to, text = leading_agent(tx, project, text)
     parsed = tags.parse(text)
     if len(parsed.tags) == 1 and parsed.tags[0].kind is tags.Kind.TASK and not parsed.prose:
-        return tasks.Order.read(parsed.tags[0].text, to or parsed.tags[0].to, parsed.tags[0].name)
-    return tasks.Order.read(text, to)
+        return tasks.NewTask.read(parsed.tags[0].text, to or parsed.tags[0].to, parsed.tags[0].name)
+    return tasks.NewTask.read(text, to)
 
 
 def replied_task(tx: Tx, message: Incoming) -> Task | None:

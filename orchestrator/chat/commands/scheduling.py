@@ -23,7 +23,7 @@ def _schedule(tx: Tx, message: Incoming, text: str) -> str | None:
         raise CrewlineError("Say when and what, as in: /schedule every weekday at 9am check the prices")
     when, rest = split_when(text, days.zone(tx), tx.now)
     agent, rest = leading_agent(tx, message.place.project, rest)
-    schedule_card.show(tx, message.place, schedules.add(tx, message.place, when, tasks.Order(rest, agent)), "added")
+    schedule_card.show(tx, message.place, schedules.add(tx, message.place, when, tasks.NewTask(rest, agent)), "added")
     return None
 
 

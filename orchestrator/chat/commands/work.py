@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from orchestrator.chat.card import Card
 from orchestrator.chat.cards import listings, pages, task_details
-from orchestrator.chat.commands.base import Group, first_word, read_order, read_task, replied_task
+from orchestrator.chat.commands.base import Group, first_word, read_new_task, read_task, replied_task
 from orchestrator.chat.incoming import Incoming, give
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.work import blocks, checks, debates, tasks
@@ -22,7 +22,7 @@ def _task(tx: Tx, message: Incoming, text: str) -> Card | None:
         return task_details.card(tx, known)
     if not text:
         raise CrewlineError("Say what to do, as in: /task fetch the price list")
-    give(tx, message, read_order(tx, project, text))
+    give(tx, message, read_new_task(tx, project, text))
     return None
 
 

@@ -32,8 +32,8 @@ def add(
     """Give a task on a schedule."""
 
     def keep(tx: Tx) -> str:
-        timing, order = parse_when(when, days.zone(tx), tx.now), tasks.Order(settings.redact(" ".join(text)), to)
-        card = schedule_card.draw(tx, schedules.add(tx, home.place(tx, settings), timing, order), "added")
+        timing, new = parse_when(when, days.zone(tx), tx.now), tasks.NewTask(settings.redact(" ".join(text)), to)
+        card = schedule_card.draw(tx, schedules.add(tx, home.place(tx, settings), timing, new), "added")
         return f"{card.title}\n{card.text}"
 
     with home.opened() as (settings, database):

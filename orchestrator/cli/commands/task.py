@@ -30,8 +30,8 @@ def add(
     """Give a task."""
 
     def give(tx: Tx) -> Task:
-        order = tasks.Order(settings.redact(" ".join(text)), to, name, tuple(after or ()), reviewer, check)
-        return tasks.create(tx, home.place(tx, settings), order)
+        new = tasks.NewTask(settings.redact(" ".join(text)), to, name, tuple(after or ()), reviewer, check)
+        return tasks.create(tx, home.place(tx, settings), new)
 
     with home.opened() as (settings, database):
         if check:

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from orchestrator.gateways.http.guard import MAX_BODY, Guard, json_body, json_response
 from orchestrator.gateways.operations import OPERATIONS
-from orchestrator.gateways.operations.base import MAX_KEY, Arguments, Call, Operation
+from orchestrator.gateways.operations.base import MAX_KEY, Arguments, Invocation, Operation
 from orchestrator.gateways.operations.waiting import perform
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.signatures import describe
@@ -48,7 +48,7 @@ def _add_route(app: FastAPI, guard: Guard, operation: Operation) -> None:
             given = await json_body(request) if posted else dict(request.query_params)
             if posted and request.query_params:
                 raise CrewlineError("A POST takes its arguments in a JSON body, not in the address.")
-            call = Call(identify, operation, check(given), request.headers.get(KEY, "") if posted else "")
+            call = Invocation(identify, operation, check(given), request.headers.get(KEY, "") if posted else "")
             return json_response(
                 await guard.while_wanted(request, perform(guard.store, call.checked(guard.settings.redact)))
             )
@@ -90,7 +90,9 @@ class _Mcp:
         identify, name = await guard.identify(Request(scope))
 
         async def run(operation: Operation, arguments: Arguments, key: str) -> Any:
-            return await perform(guard.store, Call(identify, operation, arguments, key).checked(guard.settings.redact))
+            return await perform(
+                guard.store, Invocation(identify, operation, arguments, key).checked(guard.settings.redact)
+            )
 
         with guard.admitted(name):
             mcp_server = await asyncio.to_thread(import_module, "orchestrator.gateways.mcp_server")

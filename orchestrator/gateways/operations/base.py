@@ -34,7 +34,7 @@ class KeyReused(CrewlineError):
 
 
 @dataclass(frozen=True)
-class Waiting:
+class LongPoll:
     """What an operation with a `wait` argument waits for."""
 
     is_over: Callable[[Any], bool]  # given a result
@@ -47,7 +47,7 @@ class Operation:
     method: str
     path: str
     function: Callable[..., Any]  # takes a transaction, the caller and named arguments, and returns JSON
-    waiting: Waiting | None = None
+    waiting: LongPoll | None = None
 
     @property
     def name(self) -> str:
@@ -57,7 +57,7 @@ class Operation:
 OPERATIONS: dict[str, Operation] = {}
 
 
-def operation(route: str, waiting: Waiting | None = None) -> Callable[[F], F]:
+def operation(route: str, waiting: LongPoll | None = None) -> Callable[[F], F]:
     def register(function: F) -> F:
         method, path = route.split()
         OPERATIONS[function.__name__] = Operation(method, f"/v1{path}", function, waiting)
@@ -67,13 +67,13 @@ def operation(route: str, waiting: Waiting | None = None) -> Callable[[F], F]:
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     identify: Identify  # asked in each transaction, so that a revoked token ends a wait too
     operation: Operation
     arguments: Arguments
     key: str = ""  # for idempotency
 
-    def checked(self, redact: Callable[[str], str]) -> "Call":
+    def checked(self, redact: Callable[[str], str]) -> "Invocation":
         if not 0 <= self.arguments.get("wait", 0) <= MAX_WAIT:
             raise CrewlineError(f"wait is 0 to {MAX_WAIT} seconds. To wait longer, ask again.")
         if len(self.key) > MAX_KEY:
@@ -85,7 +85,7 @@ class Call:
         return replace(self, arguments=cleaned)
 
 
-def act(tx: Tx, call: Call, *, last: bool = True) -> Any:
+def act(tx: Tx, call: Invocation, *, last: bool = True) -> Any:
     """Unless it is the `last` try, an answer that is worth waiting past leaves no receipt."""
     migrate.refuse_if_retired(tx)
     caller, waiting = call.identify(tx), call.operation.waiting

@@ -4,7 +4,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict  # pydantic describes no other kind before Python 3.12
 
-from orchestrator.gateways.operations.base import Arguments, Waiting, has_offer_due, look_in, operation
+from orchestrator.gateways.operations.base import Arguments, LongPoll, has_offer_due, look_in, operation
 from orchestrator.ledger.journal import mail, messages
 from orchestrator.ledger.outside import incoming, rooms, unread
 from orchestrator.ledger.outside.presence import Caller
@@ -94,7 +94,7 @@ def send_message(
     return {"message": _shown(heard.message), "tasks": made, "problems": list(heard.problems)}
 
 
-@operation("POST /messages/read", Waiting(lambda page: bool(page["messages"]), _has_news))
+@operation("POST /messages/read", LongPoll(lambda page: bool(page["messages"]), _has_news))
 def read_messages(
     tx: Tx,
     caller: Caller,
@@ -125,7 +125,7 @@ def read_messages(
 
 @operation(
     "GET /messages",
-    Waiting(
+    LongPoll(
         lambda page: bool(page["messages"]), lambda tx, caller, given: _has_news(tx, caller, {"after": 0, **given})
     ),
 )

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from orchestrator.gateways.operations.base import Call, act
+from orchestrator.gateways.operations.base import Invocation, act
 from orchestrator.store import schema as db
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
@@ -13,7 +13,7 @@ from orchestrator.store.writer import Store
 AFTER_A_FALSE_ALARM = 0.2  # seconds; a try writes, and so may wake this very loop
 
 
-async def perform(store: Store, call: Call) -> Any:
+async def perform(store: Store, call: Invocation) -> Any:
     waiting, seconds = call.operation.waiting, call.arguments.get("wait", 0)
     end = time.monotonic() + seconds
     watch = store.watch(db.messages, db.runs, db.tasks, db.approvals, db.projects, db.tokens)

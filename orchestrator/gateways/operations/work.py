@@ -4,7 +4,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from orchestrator.gateways.operations.base import OPERATIONS, Arguments, Waiting, has_offer_due, look_in, operation
+from orchestrator.gateways.operations.base import OPERATIONS, Arguments, LongPoll, has_offer_due, look_in, operation
 from orchestrator.gateways.operations.messages import Done
 from orchestrator.ledger.journal import mail
 from orchestrator.ledger.money import gate
@@ -109,7 +109,7 @@ def create_task(tx: Tx, caller: Caller, text: str, to: str = "", name: str = "",
     comes as a message."""
     if roster.find(tx, caller.project, caller.name) is None:
         presence.register(tx, caller)
-    return _shown(attempts.create(tx, caller, tasks.Order.read(text, to or None, name or None), parent=parent))
+    return _shown(attempts.create(tx, caller, tasks.NewTask.read(text, to or None, name or None), parent=parent))
 
 
 @operation("GET /tasks")
@@ -122,14 +122,14 @@ def list_tasks(tx: Tx, caller: Caller) -> Tasks:
     return {"tasks": [_shown(task) for task in found]}
 
 
-@operation("GET /tasks/show", Waiting(lambda task: task["state"] in ("DONE", "CANCELLED"), _has_closed))
+@operation("GET /tasks/show", LongPoll(lambda task: task["state"] in ("DONE", "CANCELLED"), _has_closed))
 def show_task(tx: Tx, caller: Caller, task: str, wait: float = 0) -> Task:
     """Get the state and result of a task that you asked for or were given. `wait` waits for it to close."""
     look_in(tx, caller)
     return _shown(attempts.own_task(tx, caller, task))
 
 
-@operation("POST /tasks/claim", Waiting(lambda held: held["task"] is not None, _can_claim))
+@operation("POST /tasks/claim", LongPoll(lambda held: held["task"] is not None, _can_claim))
 def claim_task(tx: Tx, caller: Caller, task: str = "", wait: float = 0) -> Held:
     """Take up the task named, or the oldest that was given to you. `task` is null in the answer if there is none.
     Finish, block or renew it before it expires."""
@@ -161,7 +161,7 @@ def block_task(tx: Tx, caller: Caller, task: str, reason: str, fence: int | None
     return _shown(attempts.block(tx, caller, task, reason, fence))
 
 
-@operation("GET /spend", Waiting(_is_decided, _may_be_decided))
+@operation("GET /spend", LongPoll(_is_decided, _may_be_decided))
 def await_verdict(tx: Tx, caller: Caller, request: str, wait: float = 0) -> Verdict:
     """Get the verdict on a request to spend. Pay only if its state is "approved", and only once."""
     return _verdict(attempts.verdict(tx, caller, request))
@@ -169,7 +169,7 @@ def await_verdict(tx: Tx, caller: Caller, request: str, wait: float = 0) -> Verd
 
 @operation(
     "POST /spend",
-    Waiting(_is_decided, _may_be_decided, lambda asked: (OPERATIONS["await_verdict"], {"request": asked["request"]})),
+    LongPoll(_is_decided, _may_be_decided, lambda asked: (OPERATIONS["await_verdict"], {"request": asked["request"]})),
 )
 def request_spend(
     tx: Tx,
@@ -207,7 +207,7 @@ def _held(tx: Tx, run: db.Run) -> Held:
     return {"task": _shown(task), "brief": offers.brief(tx, task), "fence": run.id, "expires": expires}
 
 
-def _verdict(verdict: attempts.Verdict) -> Verdict:
+def _verdict(verdict: attempts.SpendStatus) -> Verdict:
     request = verdict.request
     return {
         "request": request.key,

@@ -14,7 +14,7 @@ from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
-from orchestrator.store.schema import Approval, Call, Run
+from orchestrator.store.schema import Approval, ModelCall, Run
 from orchestrator.store.states import ApprovalKind, ApprovalState, Priority, RunKind, Wait
 from orchestrator.store.tx import Tx
 
@@ -78,7 +78,7 @@ def reserve(tx: Tx, claim: Claim, worst: Charge) -> Booked | Later | outcomes.Wa
         events.record(tx, run, "unpriced", headline, detail, tell=Priority.ROUTINE, once=f"unpriced:{run.agent}")
     starts_at = _next_slot(tx, run)
     runs.sign_of_life(tx, run, starts_at)
-    call = Call(
+    call = ModelCall(
         project=run.project,
         run_id=run.id,
         task_id=run.task_id,

@@ -34,7 +34,7 @@ MAX_PURPOSE = 1000
 ALLOW_FOR_TASK = "Allow for this task"
 NO_COMMAND = "no payment command"  # the `subject` of a spend that was asked for when nothing would pay it
 YES = "APPROVED: "  # starts what a payer is told
-ORDER = "order"  # the `call` of a task that orders spending in words
+IN_WORDS = "order"  # the `call` of a task that orders spending in words
 
 
 @dataclass(frozen=True)
@@ -54,22 +54,22 @@ class Action:
     family: str = ""  # if set, the owner may allow all actions of this family for the rest of the task
 
 
-def spend(tx: Tx, claim: Claim, call: str, wanted: Spend) -> Go | Told | Waiting:
+def spend(tx: Tx, claim: Claim, request_key: str, wanted: Spend) -> Go | Told | Waiting:
     run = runs.proceed(tx, claim)
     if run.kind is not RunKind.TASK:
         raise CrewlineError("Every spend belongs to a task. Delegate one first, to yourself if you like.")
-    asked = _asked_before(tx, run, call, lambda approval: _asks_for(tx, approval, wanted))
-    verdict = redeem(tx, run, asked or request(tx, run, call, wanted))
+    asked = _asked_before(tx, run, request_key, lambda approval: _asks_for(tx, approval, wanted))
+    verdict = redeem(tx, run, asked or request(tx, run, request_key, wanted))
     if isinstance(verdict, Go) and verdict.payment:
         runs.sign_of_life(tx, run, verdict.payment.deadline)
     return verdict
 
 
-def permit(tx: Tx, claim: Claim, call: str, wanted: Action, *, repeatable: bool = False) -> Go | Told | Waiting:
+def permit(tx: Tx, claim: Claim, request_key: str, wanted: Action, *, repeatable: bool = False) -> Go | Told | Waiting:
     """Ask an owner for a yes to exactly this action."""
     run = runs.proceed(tx, claim)
-    asked = _asked_before(tx, run, call, lambda approval: approval.action == wanted.exactly)
-    approval = asked or _request_action(tx, run, call, wanted)
+    asked = _asked_before(tx, run, request_key, lambda approval: approval.action == wanted.exactly)
+    approval = asked or _request_action(tx, run, request_key, wanted)
     if approval.state is ApprovalState.USED:
         return Go() if repeatable else INTERRUPTED
     if stop := _short_of_yes(tx, run, approval):
@@ -78,16 +78,16 @@ def permit(tx: Tx, claim: Claim, call: str, wanted: Action, *, repeatable: bool 
     return Go()
 
 
-def request(tx: Tx, run: Run, call: str, wanted: Spend, asker: str | None = None) -> Approval:
+def request(tx: Tx, run: Run, request_key: str, wanted: Spend, asker: str | None = None) -> Approval:
     """Record a new request, and take it to whoever must decide. Below tier 3 its amount is reserved at once."""
-    if call != ORDER:
+    if request_key != IN_WORDS:
         projects.require_writable(tx, run.project, "nothing is paid")
     _check_size("payee", wanted.payee, approvals.MAX_PAYEE)
     _check_size("purpose", wanted.purpose, MAX_PURPOSE)
     _check_size("tool call", wanted.action, MAX_ACTION)
     if unused := _left_by_earlier_attempt(tx, run, wanted):
-        return db.approvals.update(tx, unused, run_id=run.id, call=call)
-    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.SPEND, call=call, **_terms(tx, wanted)))
+        return db.approvals.update(tx, unused, run_id=run.id, call=request_key)
+    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.SPEND, call=request_key, **_terms(tx, wanted)))
     ruling = tiers.rule(tx, approval)
     if wanted.always_ask and ruling.tier < 3:
         ruling = tiers.Ruling(3, "This tool always needs your approval.")
@@ -133,9 +133,9 @@ def _asks_for(tx: Tx, approval: Approval, wanted: Spend) -> bool:
     return _terms(tx, wanted).items() <= vars(approval).items() and (approval.tier == 3 or not wanted.always_ask)
 
 
-def _asked_before(tx: Tx, run: Run, call: str, same: Callable[[Approval], bool]) -> Approval | None:
+def _asked_before(tx: Tx, run: Run, request_key: str, same: Callable[[Approval], bool]) -> Approval | None:
     """This call's request, unless new settings have made the call mean something that its card did not show."""
-    approval = approvals.of_call(tx, run, call)
+    approval = approvals.of_request(tx, run, request_key)
     if approval is None or not approvals.is_unused(approval) or same(approval):
         return approval
     approval = db.approvals.update(tx, approval, call=None)
@@ -143,10 +143,10 @@ def _asked_before(tx: Tx, run: Run, call: str, same: Callable[[Approval], bool])
     return None
 
 
-def _request_action(tx: Tx, run: Run, call: str, wanted: Action) -> Approval:
+def _request_action(tx: Tx, run: Run, request_key: str, wanted: Action) -> Approval:
     _check_size("tool call", wanted.exactly, MAX_ACTION)
     choices = [ALLOW_FOR_TASK] if wanted.family and run.task_id else None
-    details = {"call": call, "action": wanted.exactly, "subject": wanted.family, "choices": choices}
+    details = {"call": request_key, "action": wanted.exactly, "subject": wanted.family, "choices": choices}
     approval = approvals.add(tx, approvals.draft(run, ApprovalKind.ACTION, wanted.title, **details))
     if choices and (earlier := _allowed_for_task(tx, run, wanted.family)):
         approval = db.approvals.update(tx, approval, why=f"Allowed for this task ({earlier.key}).")
@@ -204,7 +204,7 @@ def _left_by_earlier_attempt(tx: Tx, run: Run, wanted: Spend) -> Approval | None
 
 def _from_allowance(tx: Tx, run: Run, approval: Approval) -> Approval | None:
     """Take the amount out of what was approved when the task was delivered, so that it counts only once."""
-    order = approvals.of_call(tx, run, ORDER)
+    order = approvals.of_request(tx, run, IN_WORDS)
     allowance = payments.of(tx, order) if order and order.state is ApprovalState.USED else None
     if not (order and allowance and approval.amount and approval.amount <= allowance.amount):
         return None

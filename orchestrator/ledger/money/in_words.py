@@ -16,12 +16,12 @@ from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, Ne
 from orchestrator.store.tx import Tx
 
 
-def propose(tx: Tx, run: Run, call: str, text: str) -> None:
+def propose(tx: Tx, run: Run, request_key: str, text: str) -> None:
     reading = read_amount(text)
     if reading is None:
         raise CrewlineError("PROPOSE needs an amount in dollars, as in: PROPOSE: buy $35 of X")
     wanted = gate.Spend(reading.cents, "", clip(text, gate.MAX_PURPOSE), Payer.ASKER)
-    pass_verdict(tx, run, gate.request(tx, run, call, wanted))
+    pass_verdict(tx, run, gate.request(tx, run, request_key, wanted))
 
 
 def pass_verdict(tx: Tx, run: Run, approval: Approval) -> bool:
@@ -44,7 +44,7 @@ def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> Approval | None:
     purpose = text if len(text) <= gate.MAX_PURPOSE else clip(f"{reading.quote}, in: {text}", gate.MAX_PURPOSE)
     sender = task.handed_by or task.requester
     asker = sender if roster.find(tx, task.project, sender) else run.agent
-    approval = gate.request(tx, run, gate.ORDER, gate.Spend(reading.cents, "", purpose, Payer.ASKER), asker)
+    approval = gate.request(tx, run, gate.IN_WORDS, gate.Spend(reading.cents, "", purpose, Payer.ASKER), asker)
     if approval.state is ApprovalState.PENDING:
         runs.wait(tx, run, Wait.APPROVAL, approval)
     return approval
@@ -52,7 +52,7 @@ def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> Approval | None:
 
 def deliver(tx: Tx, run: Run) -> bool:
     """At a claim, so never in a pause: use the yes to an order or a PROPOSE. False if the run may not start."""
-    order = approvals.of_call(tx, run, gate.ORDER)
+    order = approvals.of_request(tx, run, gate.IN_WORDS)
     # The agent may have been a model when the task was queued.
     order = order or screen(tx, runs.task_of(tx, run), run, roster.named(tx, run.project, run.agent))
     if order and order.state is not ApprovalState.USED:
@@ -82,7 +82,7 @@ def withdraw(tx: Tx, task: Task) -> None:
 
 
 def was_delivered(tx: Tx, run: Run) -> bool:
-    order = approvals.of_call(tx, run, gate.ORDER)
+    order = approvals.of_request(tx, run, gate.IN_WORDS)
     return order is not None and order.state is ApprovalState.USED
 
 

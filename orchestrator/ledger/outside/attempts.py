@@ -28,7 +28,7 @@ class NotYours(CrewlineError):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SpendStatus:
     request: Approval
     state: str  # pending, approved, denied, expired or void
     text: str
@@ -87,9 +87,9 @@ def own_task(tx: Tx, caller: Caller, name: str) -> Task:
     return task
 
 
-def create(tx: Tx, caller: Caller, order: tasks.Order, *, parent: str = "", job: int | None = None) -> Task:
+def create(tx: Tx, caller: Caller, new: tasks.NewTask, *, parent: str = "", job: int | None = None) -> Task:
     """A task that is made during another is its subtask, so that both count towards one running total."""
-    if order.check:
+    if new.check:
         raise CrewlineError("Only an owner, or an agent with a shell in Crewline, can name a check command.")
     c = db.tasks.c
     if db.tasks.count(tx, c.project == caller.project, tasks.OPEN, c.requester == caller.name) >= MAX_OPEN_TASKS:
@@ -100,9 +100,9 @@ def create(tx: Tx, caller: Caller, order: tasks.Order, *, parent: str = "", job:
         run = attempt(tx, agent, parent) if parent else current(tx, agent)
     if run is None:
         others = (one.name for one in roster.team(tx, caller.project) if one.name != caller.name)
-        order = replace(order, to=order.to or next(others, None))
-        return tasks.create(tx, places.home(tx, caller.project), order, caller.name, root_id=job)
-    task = delegation.delegate(tx, run, order)
+        new = replace(new, to=new.to or next(others, None))
+        return tasks.create(tx, places.home(tx, caller.project), new, caller.name, root_id=job)
+    task = delegation.delegate(tx, run, new)
     if run.state is not RunState.WAITING and not projects.is_paused(tx, run.project):
         runs.wait(tx, _held(tx, run), Wait.TASKS)
     return task
@@ -160,23 +160,23 @@ def hint(tx: Tx, caller: Caller, name: str, text: str) -> Task:
 
 def ask(tx: Tx, caller: Caller, name: str, text: str, to: str | None = None) -> None:
     """The answer comes as mail."""
-    questions.ask(tx, holding(tx, caller, name), new_call(), text, to)
+    questions.ask(tx, holding(tx, caller, name), new_request_key(), text, to)
 
 
-def spend(tx: Tx, caller: Caller, name: str, wanted: gate.Spend, fence: int | None = None) -> Verdict:
+def spend(tx: Tx, caller: Caller, name: str, wanted: gate.Spend, fence: int | None = None) -> SpendStatus:
     """The asker pays: Crewline reserves and records, and runs no command."""
     run = holding(tx, caller, name, fence)
-    request = gate.request(tx, run, new_call(), replace(wanted, payer=Payer.ASKER))
+    request = gate.request(tx, run, new_request_key(), replace(wanted, payer=Payer.ASKER))
     gate.redeem(tx, run, request)
     return standing(tx, caller, request.key)
 
 
-def verdict(tx: Tx, caller: Caller, key: str) -> Verdict:
+def verdict(tx: Tx, caller: Caller, key: str) -> SpendStatus:
     arrive(tx, caller, renews=False)
     return standing(tx, caller, key)
 
 
-def standing(tx: Tx, caller: Caller, key: str) -> Verdict:
+def standing(tx: Tx, caller: Caller, key: str) -> SpendStatus:
     """This only reads. A yes counts as one once it is recorded, and only while the attempt that asked goes on."""
     c = db.approvals.c
     mine = (c.project == caller.project, c.asker == caller.name, c.kind == ApprovalKind.SPEND)
@@ -184,14 +184,16 @@ def standing(tx: Tx, caller: Caller, key: str) -> Verdict:
         raise NotYours(f'You have made no request "{one_line(key, 20)}".')
     what = approvals.summary(request)
     if request.state is ApprovalState.PENDING:
-        return Verdict(request, "pending", f"{what} waits for {request.peer or 'the owner'}. Do not pay yet.")
+        return SpendStatus(request, "pending", f"{what} waits for {request.peer or 'the owner'}. Do not pay yet.")
     if request.state not in (ApprovalState.APPROVED, ApprovalState.USED):
-        return Verdict(request, request.state.value, approvals.refusal_text(request))
+        return SpendStatus(request, request.state.value, approvals.refusal_text(request))
     if db.runs.get(tx, request.run_id).state is RunState.ENDED:
-        return Verdict(request, "void", f"{what} was approved for an attempt that has ended. Do not pay it now.")
+        return SpendStatus(request, "void", f"{what} was approved for an attempt that has ended. Do not pay it now.")
     if request.state is ApprovalState.APPROVED or not projects.is_normal(tx, request.project):
-        return Verdict(request, "pending", f"{what} is approved, but no payment may start now. Do not pay yet.")
-    return Verdict(request, "approved", f"APPROVED: {what}, by {request.decided_by}. You are the payer: pay it once.")
+        return SpendStatus(request, "pending", f"{what} is approved, but no payment may start now. Do not pay yet.")
+    return SpendStatus(
+        request, "approved", f"APPROVED: {what}, by {request.decided_by}. You are the payer: pay it once."
+    )
 
 
 def holding(tx: Tx, caller: Caller, name: str = "", fence: int | None = None) -> Run:
@@ -199,7 +201,7 @@ def holding(tx: Tx, caller: Caller, name: str = "", fence: int | None = None) ->
     return _held(tx, attempt(tx, arrive(tx, caller), name, fence))
 
 
-def new_call() -> str:
+def new_request_key() -> str:
     return f"{approvals.BY_TAG}{uuid.uuid4()}"
 
 

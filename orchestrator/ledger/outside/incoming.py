@@ -119,7 +119,7 @@ def _act(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag, mad
             presence.register(tx, caller)
         to = to or _only_other(tx, message)
         job = made[0].root if made else None
-        made.append(attempts.create(tx, caller, tasks.Order.read(tag.text, to, tag.name), job=job))
+        made.append(attempts.create(tx, caller, tasks.NewTask.read(tag.text, to, tag.name), job=job))
     elif tag.kind is Kind.HANDOFF:
         made.append(attempts.hand_off(tx, caller, named, to or _only_other(tx, message), tag.text))
     elif tag.kind is Kind.ACK:
@@ -140,7 +140,7 @@ def _act(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag, mad
     elif tag.kind is Kind.QUESTION and held:
         attempts.ask(tx, caller, named, tag.text, to)
     elif tag.kind is Kind.PROPOSE:
-        in_words.propose(tx, attempts.holding(tx, caller), attempts.new_call(), tag.text)
+        in_words.propose(tx, attempts.holding(tx, caller), attempts.new_request_key(), tag.text)
     elif tag.kind in (Kind.APPROVED, Kind.REFUSED):
         _judge(tx, caller, parsed, tag)
     elif tag.kind is Kind.AUTHORIZED:

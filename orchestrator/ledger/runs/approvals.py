@@ -51,8 +51,8 @@ def draft(run: Run, kind: ApprovalKind, text: str, **details: Any) -> Approval:
     return Approval(key="", kind=kind, run_id=run.id, asker=run.agent, text=text, **{**where, **details})
 
 
-def of_call(tx: Tx, run: Run, call: str) -> Approval | None:
-    return db.approvals.first(tx, db.approvals.c.run_id == run.id, db.approvals.c.call == call)
+def of_request(tx: Tx, run: Run, request_key: str) -> Approval | None:
+    return db.approvals.first(tx, db.approvals.c.run_id == run.id, db.approvals.c.call == request_key)
 
 
 def by_key(tx: Tx, key: str) -> Approval:

@@ -68,8 +68,8 @@ def last_task(tx: Tx, schedule: Schedule) -> Task | None:
 
 
 def _give(tx: Tx, schedule: Schedule) -> Task:
-    place, order = db.places.get(tx, schedule.place_id), tasks.Order(schedule.text, schedule.agent)
-    return tasks.create(tx, place, order, authority.SCHEDULE, schedule_id=schedule.id, quiet=schedule.quiet)
+    place, new = db.places.get(tx, schedule.place_id), tasks.NewTask(schedule.text, schedule.agent)
+    return tasks.create(tx, place, new, authority.SCHEDULE, schedule_id=schedule.id, quiet=schedule.quiet)
 
 
 def _is_due_again(tx: Tx, when: When, upcoming: datetime | None) -> bool:

@@ -20,14 +20,14 @@ MAX_SCHEDULES = 100
 OPTIONS = {"missed": ("run", "skip"), "quiet": ("no", "yes")}
 
 
-def draft(tx: Tx, place: Place, when: When, order: tasks.Order) -> Schedule:
+def draft(tx: Tx, place: Place, when: When, new: tasks.NewTask) -> Schedule:
     """Check a schedule without adding it. Its text may start with `missed=skip` and `quiet=yes`."""
-    agent, shortest = roster.named(tx, place.project, order.to), tx.config.schedules.min_interval
-    options, text = split_options(order.text, OPTIONS)
+    agent, shortest = roster.named(tx, place.project, new.to), tx.config.schedules.min_interval
+    options, text = split_options(new.text, OPTIONS)
     for name, value in options.items():
         if value.lower() not in OPTIONS[name]:
             raise CrewlineError(f'{name} is "{one_line(value, 20)}", but it must be {" or ".join(OPTIONS[name])}.')
-    if tasks.Order.read(text) != tasks.Order(text):
+    if tasks.NewTask.read(text) != tasks.NewTask(text):
         raise CrewlineError(
             "A schedule takes no after, reviewer or check. To have its results checked, "
             f"set reviewer or check under agents.{agent.name} in crewline.toml."
@@ -48,8 +48,8 @@ def draft(tx: Tx, place: Place, when: When, order: tasks.Order) -> Schedule:
     return schedule
 
 
-def add(tx: Tx, place: Place, when: When, order: tasks.Order) -> Schedule:
-    schedule = db.schedules.add(tx, draft(tx, place, when, order))
+def add(tx: Tx, place: Place, when: When, new: tasks.NewTask) -> Schedule:
+    schedule = db.schedules.add(tx, draft(tx, place, when, new))
     events.record(tx, schedule, "schedule", f"Schedule {schedule.id} added: {when.spec}", one_line(schedule.text))
     return schedule
 

@@ -70,22 +70,22 @@ def _act_on_tags(tx: Tx, claim: Claim, parsed: Parsed, final: bool) -> None:
 
 
 def _act(tx: Tx, run: Run, tag: Tag) -> None:
-    call = f"{approvals.BY_TAG}{uuid.uuid4()}"
+    request_key = f"{approvals.BY_TAG}{uuid.uuid4()}"
     if tag.kind is Kind.TASK or (tag.kind is Kind.HANDOFF and run.kind is RunKind.CHAT):
-        order = tasks.Order.read(tag.text, tag.to, tag.name)
-        if order.check:
+        new = tasks.NewTask.read(tag.text, tag.to, tag.name)
+        if new.check:
             raise CrewlineError(
                 "A check command can be named only through the delegate tool, by an agent with a shell."
             )
-        delegation.delegate(tx, run, order, outright=tag.kind is Kind.HANDOFF)
+        delegation.delegate(tx, run, new, outright=tag.kind is Kind.HANDOFF)
     elif run.kind is RunKind.CHAT:
         return
     elif tag.kind is Kind.STATUS and tag.text:
         tasks.report_progress(tx, run, tag.text)
     elif tag.kind is Kind.QUESTION:
-        questions.ask(tx, run, call, tag.text, tag.to)
+        questions.ask(tx, run, request_key, tag.text, tag.to)
     elif tag.kind is Kind.PROPOSE:
-        in_words.propose(tx, run, call, tag.text)
+        in_words.propose(tx, run, request_key, tag.text)
     elif tag.kind is Kind.HANDOFF:
         if not _is_about(tx, runs.task_of(tx, run), tag):
             raise CrewlineError(f"You do not hold {tag.name}.")

@@ -98,8 +98,8 @@ def steer(tx: Tx, task: Task, text: str) -> None:
 def follow_up(tx: Tx, place: Place, earlier: Task, text: str, requester: str) -> Task:
     """A new task that goes on from a closed one, with its history, for the same agent if it is still there."""
     agent = roster.find(tx, earlier.project, earlier.assignee)
-    order = tasks.Order(text, agent.name if agent else None, stem=f"{earlier.name.partition('-again')[0][:50]}-again")
-    return tasks.create(tx, place, order, requester, follows_id=earlier.id)
+    new = tasks.NewTask(text, agent.name if agent else None, stem=f"{earlier.name.partition('-again')[0][:50]}-again")
+    return tasks.create(tx, place, new, requester, follows_id=earlier.id)
 
 
 def overhear(tx: Tx, place: Place, sender: str, text: str) -> None:

@@ -22,7 +22,7 @@ ANSWERED_GUESSES = 20  # in one window, so that strangers cannot use up the bot'
 REMEMBERED_GUESSES = 1000
 
 
-class Verdict(Enum):
+class Guess(Enum):
     RIGHT = auto()
     WRONG = auto()
     IGNORED = auto()  # one guess too many, which gets no answer
@@ -52,18 +52,18 @@ def spend(tx: Tx, frontend: str, hashed: str) -> bool:
     return found
 
 
-def redeem(tx: Tx, frontend: str, user: str, hashed: str) -> Verdict:
+def redeem(tx: Tx, frontend: str, user: str, hashed: str) -> Guess:
     """The right code makes this user the owner, in place of any who paired before."""
     since = (tx.now - WINDOW).timestamp()
     guesses = [guess for guess in state.recall(tx, f"guesses:{frontend}", []) if guess[1] > since]
     if sum(who == user for who, _ in guesses) >= GUESSES_EACH:
-        return Verdict.IGNORED
+        return Guess.IGNORED
     if spend(tx, frontend, hashed):
         state.put(tx, f"owner:{frontend}", user)
-        return Verdict.RIGHT
+        return Guess.RIGHT
     guesses.append([user, tx.now.timestamp()])
     state.keep(tx, f"guesses:{frontend}", guesses[-REMEMBERED_GUESSES:])
-    return Verdict.WRONG if len(guesses) <= ANSWERED_GUESSES else Verdict.IGNORED
+    return Guess.WRONG if len(guesses) <= ANSWERED_GUESSES else Guess.IGNORED
 
 
 def owner(tx: Tx, frontend: str) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Select, func, or_, select
 
+from orchestrator.ledger.journal import messages
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
@@ -18,11 +19,11 @@ CARDS = (View.APPROVAL, View.STUCK, View.SCHEDULE)  # their buttons can still ac
 Batch = tuple[Records[Any], list[int]]
 
 
-def expired(tx: Tx, messages: timedelta | None, transcripts: timedelta | None) -> list[Batch]:
+def expired(tx: Tx, message_age: timedelta | None, transcript_age: timedelta | None) -> list[Batch]:
     """This only reads. A closed task never opens again, so the answer stays true."""
     return [
         (table, found[at : at + BATCH])
-        for table, query in _queries(tx, messages, transcripts)
+        for table, query in _queries(tx, message_age, transcript_age)
         for found in [list(tx.execute(query).scalars())]
         for at in range(0, len(found), BATCH)
     ]
@@ -37,22 +38,22 @@ def delete(tx: Tx, table: Records[Any], ids: list[int]) -> None:
 
 
 def _queries(
-    tx: Tx, messages: timedelta | None, transcripts: timedelta | None
+    tx: Tx, message_age: timedelta | None, transcript_age: timedelta | None
 ) -> Iterator[tuple[Records[Any], Select[Any]]]:
     t, m, r, o = db.tasks.c, db.messages.c, db.runs.c, db.outbox.c
     open_jobs = select(func.coalesce(t.root_id, t.id)).where(tasks.OPEN)
     followed = select(t.follows_id).where(tasks.OPEN, t.follows_id.is_not(None))
     needed = select(t.id).where(or_(t.id.in_(open_jobs), t.root_id.in_(open_jobs), t.id.in_(followed)))
-    if messages:
+    if message_age:
         rooms = [messages.IMPORTED, *map(messages.task_room, tx.execute(needed).scalars())]
         answered = select(r.message_id).where(runs.LIVE, r.message_id.is_not(None))
         newest = select(func.max(m.id)).scalar_subquery()  # readers' cursors are measured against it
         unneeded = (m.room.not_in(rooms), or_(m.task_id.is_(None), m.task_id.not_in(needed)), m.id.not_in(answered))
-        yield db.messages, select(m.id).where(m.created_at < tx.now - messages, m.id < newest, *unneeded)
+        yield db.messages, select(m.id).where(m.created_at < tx.now - message_age, m.id < newest, *unneeded)
         delivered = (~o.pending, o.view.not_in(CARDS), or_(o.task_id.is_(None), o.task_id.not_in(needed)))
-        yield db.outbox, select(o.id).where(o.created_at < tx.now - messages, *delivered)
-    if transcripts:
-        recent = select(db.steps.c.run_id).where(db.steps.c.created_at >= tx.now - transcripts)
+        yield db.outbox, select(o.id).where(o.created_at < tx.now - message_age, *delivered)
+    if transcript_age:
+        recent = select(db.steps.c.run_id).where(db.steps.c.created_at >= tx.now - transcript_age)
         over = select(r.id).where(~runs.LIVE, or_(r.task_id.is_(None), r.task_id.not_in(needed)), r.id.not_in(recent))
         # The last first, so that what a crash leaves of a transcript can still be read from its start.
         yield db.steps, select(db.steps.c.id).where(db.steps.c.run_id.in_(over)).order_by(db.steps.c.id.desc())

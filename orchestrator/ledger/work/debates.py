@@ -28,8 +28,8 @@ def start(tx: Tx, place: Place, topic: str, names: list[str], rounds: int, about
     unseen = [name for name in pair if roster.named(tx, place.project, name).kind is AgentKind.COMMAND]
     if unseen and read_order(topic):  # a turn of a debate does not pass the gate, as a task would
         raise CrewlineError(f"That reads like an order to spend, which {unseen[0]} might carry out. Reword it.")
-    order = tasks.Order(topic, pair[0], stem=slug(f"debate {about.name if about else topic}"))
-    return tasks.create(tx, place, order, speakers=pair * rounds, follows_id=about.id if about else None)
+    new = tasks.NewTask(topic, pair[0], stem=slug(f"debate {about.name if about else topic}"))
+    return tasks.create(tx, place, new, speakers=pair * rounds, follows_id=about.id if about else None)
 
 
 def take_turn(tx: Tx, run: Run, text: str) -> None:

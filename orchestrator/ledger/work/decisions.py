@@ -120,7 +120,7 @@ def _follow_up(tx: Tx, approval: Approval, *, by_owner: bool) -> Approval:
             if denied:
                 _cancel_waiting(tx, approval)
         case ApprovalKind.SPEND:
-            if approval.call == gate.ORDER and approval.state is not ApprovalState.APPROVED:
+            if approval.call == gate.IN_WORDS and approval.state is not ApprovalState.APPROVED:
                 _withhold(tx, approval, cancel=by_owner)
         case ApprovalKind.QUESTION:
             if approval.task_id and not approvals.by_tag(approval):  # kept for whoever tries next

@@ -7,7 +7,7 @@ from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.runs import Runaway
 from orchestrator.ledger.team import authority, roster
 from orchestrator.ledger.work import tasks
-from orchestrator.ledger.work.tasks import Order
+from orchestrator.ledger.work.tasks import NewTask
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
@@ -18,11 +18,11 @@ from orchestrator.store.tx import Tx
 MAX_HANDOFFS = 3
 
 
-def delegate(tx: Tx, run: Run, order: Order, *, outright: bool = False) -> Task:
+def delegate(tx: Tx, run: Run, new: NewTask, *, outright: bool = False) -> Task:
     """An agent gives a task. All tasks made during one task, or in one turn of conversation, share a root."""
     limits, place = tx.config.tasks, db.places.get(tx, run.place_id)
-    order = replace(order, to=_receiver(tx, run, order.to).name)
-    check_by = run.agent if order.check else None
+    new = replace(new, to=_receiver(tx, run, new.to).name)
+    check_by = run.agent if new.check else None
     if run.kind is RunKind.CHAT:
         if (
             run.root_id
@@ -30,7 +30,7 @@ def delegate(tx: Tx, run: Run, order: Order, *, outright: bool = False) -> Task:
         ):
             raise Runaway(f"{run.agent} tried to make more than {limits.max_subtasks} tasks in one turn.")
         requester, handed_by = (authority.OWNER, run.agent) if outright and not run.message_id else (run.agent, None)
-        task = tasks.create(tx, place, order, requester, root_id=run.root_id, handed_by=handed_by, check_by=check_by)
+        task = tasks.create(tx, place, new, requester, root_id=run.root_id, handed_by=handed_by, check_by=check_by)
         db.runs.update(tx, run, root_id=task.root)
         if not run.message_id:
             messages.say(
@@ -45,7 +45,7 @@ def delegate(tx: Tx, run: Run, order: Order, *, outright: bool = False) -> Task:
             f"A task has at most {limits.max_subtasks} subtasks (tasks.max_subtasks), so no more can be made."
         )
     links = {"root_id": parent.root, "parent_id": parent.id, "depth": parent.depth + 1}
-    return tasks.create(tx, place, order, run.agent, check_by=check_by, **links)
+    return tasks.create(tx, place, new, run.agent, check_by=check_by, **links)
 
 
 def hand_off(tx: Tx, run: Run, to: str | None, text: str) -> Task:

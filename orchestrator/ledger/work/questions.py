@@ -17,10 +17,10 @@ MAX_CHOICE = 100
 
 
 def ask(
-    tx: Tx, run: Run, call: str, text: str, to: str | None = None, choices: Sequence[str] = ()
+    tx: Tx, run: Run, request_key: str, text: str, to: str | None = None, choices: Sequence[str] = ()
 ) -> outcomes.Told | outcomes.Waiting:
     """Ask, or on a later call collect the answer. With nobody named, whoever asked for the task is asked."""
-    question = approvals.of_call(tx, run, call) or _open(tx, run, call, text, to, choices)
+    question = approvals.of_request(tx, run, request_key) or _open(tx, run, request_key, text, to, choices)
     if question.state is not ApprovalState.PENDING:
         return outcomes.Told(answer_text(question))
     runs.wait(tx, run, Wait.ANSWER, question)
@@ -33,7 +33,7 @@ def answer_text(question: Approval) -> str:
     return "No answer came. Use your own judgement, or report the task blocked."
 
 
-def _open(tx: Tx, run: Run, call: str, text: str, to: str | None, choices: Sequence[str]) -> Approval:
+def _open(tx: Tx, run: Run, request_key: str, text: str, to: str | None, choices: Sequence[str]) -> Approval:
     if not 0 < len(text.strip()) <= MAX_QUESTION:
         raise CrewlineError(f"A question has 1 to {MAX_QUESTION:,} characters.")
     if len(choices) > MAX_CHOICES or not all(0 < len(choice.strip()) <= MAX_CHOICE for choice in choices):
@@ -51,5 +51,7 @@ def _open(tx: Tx, run: Run, call: str, text: str, to: str | None, choices: Seque
     messages.say_on(
         tx, task, run.agent, f"[QUESTION:{task.name}] {text}", to=peer_name or authority.OWNER, type=News.QUESTION
     )
-    question = approvals.add(tx, approvals.draft(run, ApprovalKind.QUESTION, text, call=call, choices=list(choices)))
+    question = approvals.add(
+        tx, approvals.draft(run, ApprovalKind.QUESTION, text, call=request_key, choices=list(choices))
+    )
     return approvals.ask_peer(tx, question, peer_name) if peer_name else approvals.ask_owner(tx, question)

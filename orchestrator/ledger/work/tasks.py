@@ -27,7 +27,7 @@ MAX_CHECK = 1000
 
 
 @dataclass(frozen=True)
-class Order:
+class NewTask:
     """What someone asks for. The name is made from the text if none is given."""
 
     text: str
@@ -39,31 +39,31 @@ class Order:
     stem: str | None = None  # to make a name from, instead of the text
 
     @classmethod
-    def read(cls, text: str, to: str | None = None, name: str | None = None) -> "Order":
+    def read(cls, text: str, to: str | None = None, name: str | None = None) -> "NewTask":
         """From words, which may start with `after=a,b`, `reviewer=agent` and `check="command"`."""
         options, text = split_options(text, ("after", "reviewer", "check"))
         after = tuple(options.get("after", "").replace(",", " ").split())
         return cls(text, to, name, after, options.get("reviewer"), options.get("check"))
 
 
-def create(tx: Tx, place: Place, order: Order, requester: str = authority.OWNER, **links: Any) -> Task:
-    text = order.text.strip()
+def create(tx: Tx, place: Place, new: NewTask, requester: str = authority.OWNER, **links: Any) -> Task:
+    text = new.text.strip()
     if not text:
         raise CrewlineError("A task needs a text that says what to do.")
     if len(text) > MAX_TEXT:
         raise CrewlineError(f"A task's text is at most {MAX_TEXT:,} characters. Put the rest in a workspace file.")
     projects.require_writable(tx, place.project, "no new task is taken")
-    agent = roster.able(tx, place.project, order.to)
-    name = _free_name(tx, place.project, order)
-    needs = [find(tx, place.project, needed) for needed in order.after]
-    links |= _checks(tx, agent, order)
+    agent = roster.able(tx, place.project, new.to)
+    name = _free_name(tx, place.project, new)
+    needs = [find(tx, place.project, needed) for needed in new.after]
+    links |= _checks(tx, agent, new)
     task = Task(
         project=place.project, place_id=place.id, name=name, text=text, requester=requester, assignee=agent.name
     )
     task = db.tasks.add(tx, replace(task, **links))
     dependencies.add(tx, task, needs)
     events.record(tx, task, "created", f"{requester} gives {name} to {agent.name}", clip(text, 500))
-    others = "" if order.to else ", ".join(other.name for other in roster.stand_ins(tx, place.project, agent.name))
+    others = "" if new.to else ", ".join(other.name for other in roster.stand_ins(tx, place.project, agent.name))
     whom = "the lead, " if others and roster.lead(tx, place.project) == agent else ""
     remark = others and f"No agent was named, so it went to {whom}{agent.name}. The others are: {others}."
     quiet = db.tasks.get(tx, task.root).quiet
@@ -234,24 +234,24 @@ def _is_silent(task: Task) -> bool:
     return task.quiet and fold(task.result or "") == "nothingtoreport"
 
 
-def _checks(tx: Tx, agent: Agent, order: Order) -> dict[str, str | None]:
-    reviewer = roster.named(tx, agent.project, order.reviewer) if order.reviewer else None
+def _checks(tx: Tx, agent: Agent, new: NewTask) -> dict[str, str | None]:
+    reviewer = roster.named(tx, agent.project, new.reviewer) if new.reviewer else None
     if reviewer and (reviewer.name == agent.name or reviewer.kind is AgentKind.EXTERNAL):
         raise CrewlineError(f"{reviewer.name} cannot review this task. Name another agent that Crewline runs.")
-    if len(order.check or "") > MAX_CHECK:
+    if len(new.check or "") > MAX_CHECK:
         raise CrewlineError(f"A check command has at most {MAX_CHECK:,} characters. Put a longer one in a script.")
-    return {"reviewer": reviewer.name if reviewer else None, "check": order.check or None}
+    return {"reviewer": reviewer.name if reviewer else None, "check": new.check or None}
 
 
-def _free_name(tx: Tx, project: str, order: Order) -> str:
+def _free_name(tx: Tx, project: str, new: NewTask) -> str:
     def open_one(name: str) -> Task | None:
         return db.tasks.first(tx, db.tasks.c.project == project, db.tasks.c.name == name, OPEN)
 
-    if order.name:
-        if taken := open_one(name := tags.task_name(order.name)):
+    if new.name:
+        if taken := open_one(name := tags.task_name(new.name)):
             raise CrewlineError(
                 f'The task "{name}" is already open, with {taken.assignee}. Choose another name, or cancel that one.'
             )
         return name
-    stem = order.stem or tags.slug(order.text)
+    stem = new.stem or tags.slug(new.text)
     return next(name for n in count(1) if not open_one(name := stem if n == 1 else f"{stem}-{n}"))

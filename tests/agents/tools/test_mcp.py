@@ -64,13 +64,13 @@ async def test_spending_passes_the_gate_and_a_dropped_call_is_never_repeated(ben
 
 async def test_tools_over_http(bench, over_http):
     await over_http(tools={"shop__buy": {"approval": True}})
-    assert all(re.fullmatch(r"[\w-]{1,64}", name) for name in bench.job.tools)
+    assert all(re.fullmatch(r"[\w-]{1,64}", name) for name in bench.held.tools)
     assert await bench.ok("shop__price", item="bolts") == "bolts: 0.12"
     assert "required: item" in await bench.error("shop__price")
     assert "valid string" in await bench.error("shop__price", item=[])
-    saved = await bench.ok(next(name for name in bench.job.tools if "picture" in name))
+    saved = await bench.ok(next(name for name in bench.held.tools if "picture" in name))
     assert (bench.workspace / re.search(r"tool-output/\S+png", saved)[0]).read_bytes() == b"\x89PNG\0\0"
-    chat = await bench.toolbox.tools_for(replace(bench.job.run, kind=RunKind.CHAT))
+    chat = await bench.toolbox.tools_for(replace(bench.held.run, kind=RunKind.CHAT))
     assert [name for name in chat if "shop" in name] == ["shop__price"]
     assert await bench.use("shop__buy", total="5") is None
     bench.desk.tap(bench.desk.message('shop__buy {"total": "5"}'), "Approve")
@@ -122,7 +122,7 @@ async def test_a_dead_server_stops_nothing_and_is_found_again(bench):
     assert len(bench.desk.messages("MCP server shop is not available")) == 1 and bench.desk.rows(db.approvals) == []
     program.write_text(f"#!/bin/sh\nexec {' '.join(SHOP)}")
     assert "is back" in await bench.error("shop__unavailable")
-    assert "shop__buy" in await bench.toolbox.tools_for(bench.job.run)
+    assert "shop__buy" in await bench.toolbox.tools_for(bench.held.run)
 
 
 async def test_a_server_that_never_answers(bench, monkeypatch):

@@ -19,7 +19,7 @@ DOCS = (Path(__file__).parents[3] / "docs/tools.md").read_text()
 
 
 async def granted(bench, kind):
-    return registry.BUILT_IN.keys() & await bench.toolbox.tools_for(replace(bench.job.run, kind=RunKind(kind)))
+    return registry.BUILT_IN.keys() & await bench.toolbox.tools_for(replace(bench.held.run, kind=RunKind(kind)))
 
 
 async def test_what_each_kind_of_run_gets_by_default(bench):
@@ -32,9 +32,9 @@ async def test_what_each_kind_of_run_gets_by_default(bench):
 
 async def test_grants_name_groups_or_single_tools(bench):
     await bench.start(jim={"tools": ["read_file", "fetch", "web_search"]})
-    assert await granted(bench, "task") == {"read_file", "fetch"} and "delegate" in bench.job.tools
+    assert await granted(bench, "task") == {"read_file", "fetch"} and "delegate" in bench.held.tools
     assert "There is no tool" in await bench.error("shell", command="true")
-    config = bench.job.settings.config
+    config = bench.held.settings.config
     assert [registry.is_granted(config, agent, "web_search") for agent in ("jim", "clawdy")] == [True, False]
 
 

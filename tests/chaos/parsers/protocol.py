@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from orchestrator.ledger.work.tasks import MAX_TEXT, Order
+from orchestrator.ledger.work.tasks import MAX_TEXT, NewTask
 from orchestrator.protocol import amounts, tags, times
 from tests.support.fuzz import Parser
 
@@ -72,7 +72,7 @@ def schedule(text):
 PARSERS = [
     Parser("tags", reply, REPLIES, LONGEST_REPLY, pieces=("~~~", "``", "__", "    ", "«", "„", "‘", "AUTHORIZED")),
     Parser("task names", name, ("Fetch-the_prices.2", "“कीमत” — it's"), MAX_TEXT),
-    Parser("task options", Order.read, ('after=a,b reviewer=jim check="make test" do it', "check=“x” y"), MAX_TEXT),
+    Parser("task options", NewTask.read, ('after=a,b reviewer=jim check="make test" do it', "check=“x” y"), MAX_TEXT),
     Parser("authorisations", authorization, AUTHORIZATIONS, MAX_TEXT),
     Parser("typed amounts", amounts.parse_amount, ("19.99", "$ 1,000", ".5"), MAX_TEXT),
     Parser("amounts in prose", amounts.read_order, ORDERS, MAX_TEXT, pieces=("×", "’", "**", "million", "zł")),

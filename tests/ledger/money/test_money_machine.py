@@ -179,7 +179,7 @@ class Story:
         if self.claims and self.random.random() < 0.4:
             self.till.write(model_replies.hear, self.held()[1], f"@{agent} [TASK] Work.", final=False)
         else:
-            self.till.write(lambda tx: tasks.create(tx, places.place(tx), tasks.Order("Work.", agent)))
+            self.till.write(lambda tx: tasks.create(tx, places.place(tx), tasks.NewTask("Work.", agent)))
 
     def spend(self):
         (task, claim), rules, pick = self.held(), self.rules, self.random.choice
@@ -311,7 +311,7 @@ def test_fifty_agents_in_several_processes_overshoot_nothing(new_database):
 
     def give(tx, names, **links):
         for name in names:
-            tasks.create(tx, places.place(tx), tasks.Order("Work.", name, f"job{next(numbers)}"), **links)
+            tasks.create(tx, places.place(tx), tasks.NewTask("Work.", name, f"job{next(numbers)}"), **links)
         return [(claim.run_id, claim.fence) for claim, _ in claims.claim(tx, set(names))]
 
     def race(what, amount, claims):

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.gateways.operations import OPERATIONS
-from orchestrator.gateways.operations.base import Call, act
+from orchestrator.gateways.operations.base import Invocation, act
 from orchestrator.gateways.pair import bridge
 from orchestrator.ledger.outside import offers, presence
 from orchestrator.ledger.outside.presence import Caller
@@ -28,7 +28,7 @@ def heard(desk, agent, words):
 def test_a_repeated_key_gets_the_verdict_as_it_now_stands(desk):
     start(desk)
     wanted = {"amount": "15", "payee": "Acme", "purpose": "supplies"}
-    ask = Call(lambda _: Caller("default", "remote", Via.TOKEN), OPERATIONS["request_spend"], wanted, "key")
+    ask = Invocation(lambda _: Caller("default", "remote", Via.TOKEN), OPERATIONS["request_spend"], wanted, "key")
     states = [desk.write(act, ask)["state"]]
     for command in ("/pause", "/resume", "/cancel job"):
         desk.say(command)

@@ -24,7 +24,7 @@ def team(desk):
 
 
 def in_the_shop(desk, name):
-    desk.write(lambda tx: tasks.create(tx, places.home(tx, "shop"), tasks.Order("Sell.", name=name)))
+    desk.write(lambda tx: tasks.create(tx, places.home(tx, "shop"), tasks.NewTask("Sell.", name=name)))
     return desk.claim("clerk")
 
 
