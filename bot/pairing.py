@@ -20,7 +20,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import duration_text
 from orchestrator.settings.load import TelegramSettings
 from orchestrator.store import schema as db
-from orchestrator.store.states import Priority
+from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
@@ -117,7 +117,7 @@ def _settle(tx: Tx, chats: Chats, bot: Bot, message: Message, user: User) -> boo
         "Say what you need, or give a task with /task. /help lists the rest.",
     )
     place = chats.place(tx, message.chat, message)
-    events.record(tx, place, "paired", f"{name} ({user.id}) is an owner, and home is chat {chats.home(tx)}")
+    events.record(tx, place, EventKind.PAIRED, f"{name} ({user.id}) is an owner, and home is chat {chats.home(tx)}")
     reply(tx, place, Card(f"👋 Paired: {name} is the owner", "\n\n".join(lines)))
     return True
 
@@ -185,5 +185,5 @@ def _note_privacy(tx: Tx, subject: str, hears: bool) -> None:
     state.put(tx, CHECKED, subject)
     if not hears:
         events.record(
-            tx, places.place(tx), "privacy", "⚠️ The bot cannot hear everything", PRIVACY, tell=Priority.ANSWER
+            tx, places.place(tx), EventKind.PRIVACY, "⚠️ The bot cannot hear everything", PRIVACY, tell=Priority.ANSWER
         )

@@ -18,7 +18,7 @@ from orchestrator.ledger.journal import events, updates
 from orchestrator.ledger.team import places
 from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.store.states import Priority
+from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
@@ -117,5 +117,5 @@ class Poller:
 
 def _report_deafness(tx: Tx, cause: str) -> bool:
     headline, once = "⚠️ Crewline cannot hear this chat", f"deaf:{tx.now:%F %H}"
-    events.record(tx, places.place(tx), "deaf", headline, cause, tell=Priority.URGENT, once=once)
+    events.record(tx, places.place(tx), EventKind.DEAF, headline, cause, tell=Priority.URGENT, once=once)
     return health.report(tx, FRONTEND, cause)

@@ -13,6 +13,7 @@ from orchestrator.ledger.runs.runs import Claim, StaleClaim
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
+from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
@@ -60,7 +61,7 @@ class _Caller:
         run = runs.held(tx, self.claim)
         if db.events.first(tx, db.events.c.project == run.project, db.events.c.once == once):
             return False
-        events.record(tx, run, "permitted", f"{run.agent} uses {one_line(name, 64)}, as approved", once=once)
+        events.record(tx, run, EventKind.PERMITTED, f"{run.agent} uses {one_line(name, 64)}, as approved", once=once)
         return True
 
 

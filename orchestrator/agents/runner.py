@@ -19,7 +19,7 @@ from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.sources import read_text
 from orchestrator.store.schema import Run
-from orchestrator.store.states import RunKind
+from orchestrator.store.states import EventKind, RunKind
 from orchestrator.store.tx import Tx
 
 MAX_SUMMARY = 20_000
@@ -139,4 +139,4 @@ def _compact(tx: Tx, held: HeldRun, run: Run, summary: str) -> None:
     opening = held.settings.redact(prompts.opening(tx, run, summary))
     runs.save_step(tx, run, Kind.COMPACTED, {"text": opening, "summary": summary})
     runs.sign_of_life(tx, run)
-    events.record(tx, run, "compacted", f"{run.agent}'s history is compacted")
+    events.record(tx, run, EventKind.COMPACTED, f"{run.agent}'s history is compacted")

@@ -11,6 +11,7 @@ from orchestrator.store.states import (
     AgentKind,
     ApprovalKind,
     ApprovalState,
+    EventKind,
     Mode,
     Payer,
     PaymentState,
@@ -208,7 +209,7 @@ class Member(Record):
 @dataclass(frozen=True, kw_only=True)
 class Event(Record):
     project: ProjectName
-    kind: str
+    kind: EventKind
     task_id: TaskId | None = None
     headline: str
     detail: str = ""

@@ -47,6 +47,68 @@ class News(StrEnum):
     WITHDRAWN = auto()  # another agent has the task now
 
 
+class EventKind(StrEnum):
+    """What an event reports."""
+
+    ACK = auto()
+    ANSWER = auto()
+    ANSWERED = auto()
+    APPROVED = auto()
+    ASKED = auto()
+    BLOCKED = auto()
+    BUDGET = auto()
+    CANCELLED = auto()
+    CHECKED = auto()
+    CLEANED = auto()
+    COMPACTED = auto()
+    CREATED = auto()
+    DEAF = auto()
+    DEATH = auto()
+    DEBATE = auto()
+    DENIED = auto()
+    DONE = auto()
+    DOWNTIME = auto()
+    ERROR = auto()
+    EXPIRED = auto()
+    FAILED = auto()
+    FILE = auto()
+    FOLDER = auto()
+    FORGED = auto()
+    GIVEN = auto()
+    HANDOFF = auto()
+    JOINED = auto()
+    LATE = auto()
+    LEAD = auto()
+    LEFT = auto()
+    MCP = auto()
+    MISSED = auto()
+    NOTE = auto()
+    OFFLINE = auto()
+    ONLINE = auto()
+    PAIRED = auto()
+    PASSED = auto()
+    PAYMENT = auto()
+    PERMITTED = auto()
+    PRIVACY = auto()
+    REGISTRY = auto()
+    REMINDER = auto()
+    RESTORED = auto()
+    RETRY = auto()
+    SAID = auto()
+    SCHEDULE = auto()
+    SET_ASIDE = "set-aside"
+    SKIPPED = auto()
+    STALL = auto()
+    STUCK = auto()
+    SWITCH = auto()
+    SYNC = auto()
+    TAKEOVER = auto()
+    TOKEN = auto()
+    UNPRICED = auto()
+    VERDICT = auto()
+    VOID = auto()
+
+
 class TaskState(StrEnum):
     TASK = "TASK"
     ACK = "ACK"

@@ -29,7 +29,7 @@ from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.database import Database
 from orchestrator.store.schema import File
-from orchestrator.store.states import Priority
+from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store, patiently
 
@@ -91,7 +91,7 @@ def _sync(database: Database, settings: Settings) -> None:
 def _tell(tx: Tx, project: str, fault: str) -> None:
     headline = f"⚠️ The workspace on {os.uname().nodename} is not wholly synced"
     once = f"sync:{os.uname().nodename}:{tx.now:%F}"
-    events.record(tx, places.home(tx, project), "sync", headline, fault, tell=Priority.ANSWER, once=once)
+    events.record(tx, places.home(tx, project), EventKind.SYNC, headline, fault, tell=Priority.ANSWER, once=once)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from orchestrator.protocol.signatures import ToolSpec
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.settings.tools import SEPARATOR, stand_in_name
-from orchestrator.store.states import Priority
+from orchestrator.store.states import EventKind, Priority
 
 if TYPE_CHECKING:
     from mcp import types
@@ -93,7 +93,7 @@ async def _ready(server: Connection, held: HeldRun) -> None:
         lambda tx: events.record(
             tx,
             held.run,
-            "mcp",
+            EventKind.MCP,
             headline,
             detail,
             tell=Priority.URGENT,

@@ -11,10 +11,10 @@ from orchestrator.protocol.amounts import cost_text, dollars
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import PaymentState
+from orchestrator.store.states import EventKind, PaymentState
 from orchestrator.store.tx import Tx
 
-TROUBLE = ("blocked", "stuck", "failed", "death")
+TROUBLE = (EventKind.BLOCKED, EventKind.STUCK, EventKind.FAILED, EventKind.DEATH)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import BudgetConfig, Config
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing
-from orchestrator.store.states import Priority, View
+from orchestrator.store.states import EventKind, Priority, View
 from orchestrator.store.tx import Tx
 
 group = Group("Money")
@@ -47,7 +47,7 @@ def _budget(tx: Tx, message: Incoming, text: str) -> Card:
         preferences.set_budget(
             tx, project, name, getattr(Config.model_validate({"budget": {name: value}}).budget, name)
         )
-        events.record(tx, message.place, "budget", f"{message.sender.name} sets the budget {name} to {amount}")
+        events.record(tx, message.place, EventKind.BUDGET, f"{message.sender.name} sets the budget {name} to {amount}")
         budgets.reconsider(tx, project)
     now = {name: preferences.budget(tx, project, name) for name in BudgetConfig.model_fields}
     return Card(

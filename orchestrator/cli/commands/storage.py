@@ -22,7 +22,7 @@ from orchestrator.store import copying, migrate
 from orchestrator.store import schema as db
 from orchestrator.store.backends import backend_for
 from orchestrator.store.database import Database
-from orchestrator.store.states import Priority
+from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 
 app = typer.Typer()
@@ -72,7 +72,9 @@ def restore(
             switches.tighten(tx, turned)
             restoring.take_precautions(tx, saved.made_at)
             if since:
-                events.record(tx, places.place(tx), "restored", "Paid since the backup", since, tell=Priority.URGENT)
+                events.record(
+                    tx, places.place(tx), EventKind.RESTORED, "Paid since the backup", since, tell=Priority.URGENT
+                )
             return since
 
         since = database.write(put_back)

@@ -20,7 +20,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import News, TaskState, Via
+from orchestrator.store.states import EventKind, News, TaskState, Via
 from orchestrator.store.tx import Tx
 
 SOURCE = "discord"
@@ -72,7 +72,11 @@ def receive(tx: Tx, bot: str, author: str, content: str) -> None:
             _act(tx, caller, receiver.name if receiver else None, said, text.strip())
     except CrewlineError as error:
         events.record(
-            tx, places.home(tx, caller.project), "late", f"A message from {caller.name} changes nothing", str(error)
+            tx,
+            places.home(tx, caller.project),
+            EventKind.LATE,
+            f"A message from {caller.name} changes nothing",
+            str(error),
         )
         if said.meta.get("type", "").upper() == "TASK":
             envelopes.tell(tx, caller, str(error), type=News.BLOCKED, label=said.meta.get("task_id", ""))

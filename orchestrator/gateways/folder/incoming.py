@@ -19,7 +19,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import News, Priority, Via
+from orchestrator.store.states import EventKind, News, Priority, Via
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
@@ -70,7 +70,9 @@ def _tell_sender(tx: Tx, project: str, name: str, news: str, key: str) -> None:
         envelopes.tell(tx, Caller(project, name, Via.FOLDER), f"{news} Send it again, under a new id.")
     else:
         headline, once = "⚠️ A file in the shared folder was set aside", f"set-aside:folder:{tx.now:%F %H}"
-        events.record(tx, places.home(tx, project), "set-aside", headline, news, tell=Priority.ANSWER, once=once)
+        events.record(
+            tx, places.home(tx, project), EventKind.SET_ASIDE, headline, news, tell=Priority.ANSWER, once=once
+        )
 
 
 def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
@@ -89,7 +91,9 @@ def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
         with tx.savepoint():
             _act(tx, caller, None if to_all else inbox, letter)
     except CrewlineError as error:
-        events.record(tx, places.home(tx, project), "late", f"A {letter.type} from {name} changes nothing", str(error))
+        events.record(
+            tx, places.home(tx, project), EventKind.LATE, f"A {letter.type} from {name} changes nothing", str(error)
+        )
         answer = envelopes.tell(tx, caller, f"Your {letter.type} {letter.id:04} had no effect. {error}")
         threads.note_answer(tx, answer, letter, "result" if letter.type == "task" else "notice")
     else:

@@ -17,7 +17,7 @@ from orchestrator.protocol.names import RESERVED_NAMES
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent
-from orchestrator.store.states import AgentKind, Presence, Priority, Via
+from orchestrator.store.states import AgentKind, EventKind, Presence, Priority, Via
 from orchestrator.store.tx import Tx
 
 ALWAYS_OURS = (authority.OWNER, authority.CREWLINE)
@@ -87,7 +87,9 @@ def note(tx: Tx, project: str, inbox: Inbox) -> None:
             agent = admit(tx, project, inbox.name)
     except CrewlineError as error:
         headline, once = f"⚠️ inbox-{one_line(inbox.name, 40)} in the shared folder is left out", f"inbox:{inbox.name}"
-        events.record(tx, places.home(tx, project), "folder", headline, str(error), tell=Priority.ANSWER, once=once)
+        events.record(
+            tx, places.home(tx, project), EventKind.FOLDER, headline, str(error), tell=Priority.ANSWER, once=once
+        )
         return
     if inbox.alive and (at := min(inbox.alive, tx.now)) + presence.SILENCE > tx.now:
         if agent.deadline is None or at + presence.SILENCE > agent.deadline:

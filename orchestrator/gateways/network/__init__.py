@@ -20,7 +20,7 @@ from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION
 from orchestrator.settings.load import Settings
 from orchestrator.store.database import Database
 from orchestrator.store.schema import Update
-from orchestrator.store.states import Priority
+from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
@@ -87,7 +87,7 @@ def _pushed(tx: Tx, waiting: Update, found: Registry) -> None:
 def _refused(tx: Tx, waiting: Update, reason: str) -> None:
     updates.take(tx, waiting)
     place = places.home(tx, tx.config.network.project)
-    events.record(tx, place, "registry", "⚠️ The registry refused a change", reason, tell=Priority.ANSWER)
+    events.record(tx, place, EventKind.REGISTRY, "⚠️ The registry refused a change", reason, tell=Priority.ANSWER)
 
 
 async def run(settings: Settings, store: Store) -> None:

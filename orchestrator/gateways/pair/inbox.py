@@ -15,7 +15,7 @@ from orchestrator.ledger.team import places
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
-from orchestrator.store.states import Priority, Via
+from orchestrator.store.states import EventKind, Priority, Via
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
@@ -76,4 +76,6 @@ def _tell(tx: Tx, name: str, reason: str) -> None:
     """Once an hour, since a broken writer makes such files by the hundred."""
     place, headline = places.home(tx, tx.config.bridge.project), f"⚠️ {one_line(name, 60)} in the inbox was set aside"
     detail = f"{reason} It is in the inbox's folder {dropped_files.SET_ASIDE}, as are any others."
-    events.record(tx, place, "set-aside", headline, detail, tell=Priority.ANSWER, once=f"set-aside:{tx.now:%F %H}")
+    events.record(
+        tx, place, EventKind.SET_ASIDE, headline, detail, tell=Priority.ANSWER, once=f"set-aside:{tx.now:%F %H}"
+    )

@@ -11,14 +11,23 @@ from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Event, Message
-from orchestrator.store.states import Via
+from orchestrator.store.states import EventKind, Via
 from orchestrator.store.tx import Tx
 
 PAGE = 500
 # Only their headlines are shown. Every other kind of event has a message that says the same, or may be private.
 NEWS = (
-    *("takeover", "given", "stuck", "asked", "approved", "denied", "expired", "payment"),
-    *("switch", "joined", "left", "offline", "online", "lead"),
+    *(
+        EventKind.TAKEOVER,
+        EventKind.GIVEN,
+        EventKind.STUCK,
+        EventKind.ASKED,
+        EventKind.APPROVED,
+        EventKind.DENIED,
+        EventKind.EXPIRED,
+        EventKind.PAYMENT,
+    ),
+    *(EventKind.SWITCH, EventKind.JOINED, EventKind.LEFT, EventKind.OFFLINE, EventKind.ONLINE, EventKind.LEAD),
 )
 
 

@@ -6,7 +6,7 @@ from orchestrator.ledger.journal import events
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Attachment, Outgoing
-from orchestrator.store.states import Priority, View
+from orchestrator.store.states import EventKind, Priority, View
 from orchestrator.store.tx import Tx
 
 BURST = 10  # results that wait for one place
@@ -18,14 +18,16 @@ _UNSENT = (db.outbox.c.pending, ~exists().where(db.posts.c.outgoing_id == db.out
 
 def crowded_places(tx: Tx) -> list[int]:
     c = db.outbox.c
-    query = select(c.place_id).where(*_UNSENT, c.kind == "done").group_by(c.place_id).having(func.count() >= BURST)
+    query = (
+        select(c.place_id).where(*_UNSENT, c.kind == EventKind.DONE).group_by(c.place_id).having(func.count() >= BURST)
+    )
     return list(tx.execute(query).scalars())
 
 
 def condense(tx: Tx, place_id: int) -> None:
     """Whatever else is unsent about those tasks is over too, and is dropped, except for files and news of money."""
     c = db.outbox.c
-    results = db.outbox.all(tx, *_UNSENT, c.place_id == place_id, c.kind == "done", limit=MOST)
+    results = db.outbox.all(tx, *_UNSENT, c.place_id == place_id, c.kind == EventKind.DONE, limit=MOST)
     if len(results) < BURST:
         return
     content = "\n\n".join(f"## {row.title}\n\n{row.prose}" for row in results) + "\n"
@@ -44,5 +46,7 @@ def condense(tx: Tx, place_id: int) -> None:
     trees = select(db.tasks.c.id).where(
         db.tasks.c.id.in_(done) | db.tasks.c.root_id.in_(done), db.tasks.c.closed_at.is_not(None)
     )
-    over = (c.view == View.TASK) | c.id.in_([row.id for row in results]) | c.kind.in_(("blocked", *events.CHATTER))
+    over = (
+        (c.view == View.TASK) | c.id.in_([row.id for row in results]) | c.kind.in_((EventKind.BLOCKED, *events.CHATTER))
+    )
     db.outbox.delete(tx, *_UNSENT, c.task_id.in_(trees), over)

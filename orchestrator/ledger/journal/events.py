@@ -6,10 +6,11 @@ from orchestrator.ledger.team import preferences
 from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Attachment, Event, Outgoing, Place, Run, Schedule, Task
-from orchestrator.store.states import Priority, View
+from orchestrator.store.states import EventKind, Priority, View
 from orchestrator.store.tx import Tx
 
-CHATTER = ("retry", "handoff", "given", "debate", "said")  # kinds of news that /verbose low leaves out
+# The news that /verbose low leaves out.
+CHATTER = (EventKind.RETRY, EventKind.HANDOFF, EventKind.GIVEN, EventKind.DEBATE, EventKind.SAID)
 
 About = Task | Run | Approval | Schedule | Place
 
@@ -17,7 +18,7 @@ About = Task | Run | Approval | Schedule | Place
 def record(
     tx: Tx,
     about: About,
-    kind: str,
+    kind: EventKind,
     headline: str,
     detail: str = "",
     *,
@@ -50,7 +51,7 @@ def record(
 def send_file(tx: Tx, run: Run, name: str, content: bytes, caption: str = "") -> None:
     """The content is stored, so the owner gets what was sent even if the file changes or is on another machine."""
     headline, file = f"📎 {run.agent} sends {name}", db.attachments.add(tx, Attachment(name=name, content=content))
-    record(tx, run, "file", headline, caption)
+    record(tx, run, EventKind.FILE, headline, caption)
     row = Outgoing(
         place_id=run.place_id,
         view=View.FILE,

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.team import places
 from orchestrator.store.backends import is_outage
-from orchestrator.store.states import Priority
+from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 
 T = TypeVar("T")
@@ -25,5 +25,7 @@ def contained(tx: Tx, what: str, operation: Callable[[], T]) -> T | Literal[Fals
             raise
         log.exception("%s failed.", what)
         headline, detail = f"⚠️ {what} failed", f"{type(error).__name__}. Other work goes on; the log has the details."
-        events.record(tx, places.place(tx), "error", headline, detail, tell=Priority.URGENT, once=f"error:{what}")
+        events.record(
+            tx, places.place(tx), EventKind.ERROR, headline, detail, tell=Priority.URGENT, once=f"error:{what}"
+        )
         return False

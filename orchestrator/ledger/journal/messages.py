@@ -7,7 +7,7 @@ from orchestrator.ledger.team.authority import CREWLINE, MEMBER, OWNER, SCHEDULE
 from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Message, Outgoing, Task
-from orchestrator.store.states import Priority, View
+from orchestrator.store.states import EventKind, Priority, View
 from orchestrator.store.tx import Tx
 
 DIRECT = "direct"  # the room for what is said in no room; with no recipient, a message there is for the whole team
@@ -44,7 +44,7 @@ def show_exchange(tx: Tx, task: Task, sender: str, text: str, to: str | None) ->
             place_id=task.place_id,
             view=View.NOTE,
             priority=Priority.ROUTINE,
-            kind="said",
+            kind=EventKind.SAID,
             task_id=task.id,
             title=f"{sender} → {to}",
             prose=text,

@@ -11,6 +11,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Note, Place, Run
+from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 
 MAX_NOTE = 500
@@ -32,7 +33,7 @@ def remember(tx: Tx, run: Run, text: str, *, decision: bool) -> Note:
         raise CrewlineError(f"A note has 1 to {MAX_NOTE} characters. Keep longer material in a file.")
     if not decision and len(notes_of(tx, run.project, run.agent)) >= MAX_NOTES:
         raise CrewlineError(f"You have {MAX_NOTES} notes. Forget one first.")
-    events.record(tx, run, "note", f"{run.agent} {'logs a decision' if decision else 'makes a note'}", text)
+    events.record(tx, run, EventKind.NOTE, f"{run.agent} {'logs a decision' if decision else 'makes a note'}", text)
     return db.notes.add(tx, Note(project=run.project, agent=run.agent, text=text, is_decision=decision))
 
 

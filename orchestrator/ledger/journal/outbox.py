@@ -7,7 +7,7 @@ from sqlalchemy import exists, or_, select
 
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Outgoing, Place, Post, Schedule, Task
-from orchestrator.store.states import ApprovalState, Priority, View, Wait
+from orchestrator.store.states import ApprovalState, EventKind, Priority, View, Wait
 from orchestrator.store.tx import Tx
 
 MAX_PAUSE = timedelta(minutes=10)
@@ -64,7 +64,7 @@ def next_for(
         unsent = ~exists().where(db.posts.c.outgoing_id == c.id)
         earlier = [c.task_id == row.task_id, c.id < row.id, unsent, allowed]
         if row.priority == Priority.URGENT:  # agents' exchanges can be many, and an alert is clear without them
-            earlier.append(c.kind.not_in(("said", "debate")))
+            earlier.append(c.kind.not_in((EventKind.SAID, EventKind.DEBATE)))
         row = db.outbox.first(tx, *due, *earlier) or row
     return row, db.places.get(tx, row.place_id)
 

@@ -15,7 +15,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Approval, ModelCall, Run
-from orchestrator.store.states import ApprovalKind, ApprovalState, Priority, RunKind, Wait
+from orchestrator.store.states import ApprovalKind, ApprovalState, EventKind, Priority, RunKind, Wait
 from orchestrator.store.tx import Tx
 
 WARN_AT = 0.8
@@ -75,7 +75,9 @@ def reserve(tx: Tx, claim: Claim, worst: Charge) -> Booked | Later | outcomes.Wa
     if worst.unpriced:
         detail = "Its use is limited by tokens instead. Give it a price in crewline.toml to count it in dollars."
         headline = f"{run.agent} has no known price"
-        events.record(tx, run, "unpriced", headline, detail, tell=Priority.ROUTINE, once=f"unpriced:{run.agent}")
+        events.record(
+            tx, run, EventKind.UNPRICED, headline, detail, tell=Priority.ROUTINE, once=f"unpriced:{run.agent}"
+        )
     starts_at = _next_slot(tx, run)
     runs.sign_of_life(tx, run, starts_at)
     call = ModelCall(
@@ -101,7 +103,9 @@ def settle(tx: Tx, claim: Claim, booked: Booked, charge: Charge, tokens: int = 0
         if spent >= limit * WARN_AT:
             headline = f"{WARN_AT:.0%} of {budget.label} is used"
             detail = f"{budget.text(spent)} of {budget.text(limit)}."
-            events.record(tx, run, "budget", headline, detail, tell=Priority.ANSWER, once=f"{budget.key}:{limit}")
+            events.record(
+                tx, run, EventKind.BUDGET, headline, detail, tell=Priority.ANSWER, once=f"{budget.key}:{limit}"
+            )
 
 
 def reconsider(tx: Tx, project: str) -> None:

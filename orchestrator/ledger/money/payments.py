@@ -11,7 +11,7 @@ from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.text import clip, fold, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Payment, Run
-from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, PaymentState, Priority, View
+from orchestrator.store.states import ApprovalKind, ApprovalState, EventKind, Payer, PaymentState, Priority, View
 from orchestrator.store.tx import Tx
 
 REPORT_MARGIN = timedelta(seconds=30)  # for the worker to end a command that timed out, and say so
@@ -48,9 +48,9 @@ def start(tx: Tx, approval: Approval, payment: Payment, ran: str) -> Payment:
     started = {"started_at": tx.now, "attempt": tiers.attempts(tx, payment.root_id)}
     if not ran:
         headline = f"Approved, not paid by Crewline: {approvals.summary(approval)}"
-        events.record(tx, approval, "payment", headline, _story(approval), tell=Priority.ROUTINE)
+        events.record(tx, approval, EventKind.PAYMENT, headline, _story(approval), tell=Priority.ROUTINE)
         return db.payments.update(tx, payment, state=PaymentState.RECORDED, **started)
-    events.record(tx, approval, "payment", f"Paying {approvals.summary(approval)}", f"Payment {payment.key}")
+    events.record(tx, approval, EventKind.PAYMENT, f"Paying {approvals.summary(approval)}", f"Payment {payment.key}")
     deadline = tx.now + tx.config.money.timeout + REPORT_MARGIN
     return db.payments.update(tx, payment, state=PaymentState.STARTED, ran=ran, deadline=deadline, **started)
 
@@ -71,10 +71,12 @@ def finish(tx: Tx, payment_id: int, outcome: PaymentState, output: str) -> None:
     outbox.redraw(tx, View.APPROVAL, approval)
     if outcome is PaymentState.PAID:
         urgency = Priority.URGENT if payment.state is PaymentState.FAILED else Priority.ROUTINE
-        events.record(tx, approval, "payment", f"Paid {approvals.summary(approval)}", _story(approval), tell=urgency)
+        events.record(
+            tx, approval, EventKind.PAYMENT, f"Paid {approvals.summary(approval)}", _story(approval), tell=urgency
+        )
     else:
         headline = f"Payment failed: {approvals.summary(approval)}"
-        events.record(tx, approval, "payment", headline, clip(output, 500), tell=Priority.URGENT)
+        events.record(tx, approval, EventKind.PAYMENT, headline, clip(output, 500), tell=Priority.URGENT)
 
 
 def abandon(tx: Tx, run: Run) -> None:

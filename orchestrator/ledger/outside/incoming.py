@@ -19,7 +19,7 @@ from orchestrator.protocol.tags import Kind, Parsed, Tag
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Message, Task
-from orchestrator.store.states import ApprovalKind, News, Priority, RunState, Via
+from orchestrator.store.states import ApprovalKind, EventKind, News, Priority, RunState, Via
 from orchestrator.store.tx import Tx
 
 MAX_MESSAGE = 100_000
@@ -154,7 +154,7 @@ def report_authorization(tx: Tx, project: str, name: str, tag: Tag) -> None:
     """Anyone can write the tag, so all it does is ask the owner, at most once an hour for each name."""
     headline, once = f"⚠️ An AUTHORIZED tag came in the name of {name}", f"forged:{name}:{tx.now:%F %H}"
     detail = f"It has no effect. If you mean it, tap Approve under /approvals.\n[AUTHORIZED:{one_line(tag.name)}]"
-    events.record(tx, places.home(tx, project), "forged", headline, detail, tell=Priority.URGENT, once=once)
+    events.record(tx, places.home(tx, project), EventKind.FORGED, headline, detail, tell=Priority.URGENT, once=once)
 
 
 def _only_other(tx: Tx, message: Message) -> str | None:
@@ -212,7 +212,9 @@ def _gets_envelopes(tx: Tx, project: str, name: str) -> bool:
 
 def _refuse(tx: Tx, caller: Caller, message: Message, problems: list[str]) -> None:
     text = "\n".join(problems)
-    events.record(tx, places.home(tx, caller.project), "late", f"A tag from {caller.name} changes nothing", text)
+    events.record(
+        tx, places.home(tx, caller.project), EventKind.LATE, f"A tag from {caller.name} changes nothing", text
+    )
     messages.say(
         tx,
         caller.project,

@@ -12,7 +12,7 @@ from orchestrator.protocol.names import agent_name, checked
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent
-from orchestrator.store.states import AgentKind, Presence, Priority, Via, Wait
+from orchestrator.store.states import AgentKind, EventKind, Presence, Priority, Via, Wait
 from orchestrator.store.tx import Tx
 
 SILENCE = timedelta(minutes=30)
@@ -47,7 +47,7 @@ def register(tx: Tx, caller: Caller, *, role: str = "", address: str = "", timeo
     new = Agent(project=caller.project, name=name, kind=kind, position=last, free_since=tx.now, configured=False)
     fresh = {"active": True, "kind": kind, "model": "", "presence": Presence.ONLINE, "reason": "", "free_since": tx.now}
     agent = db.agents.update(tx, known or db.agents.add(tx, new), via=caller.via, last_seen=tx.now, **fresh | details)
-    events.record(tx, place, "joined", f"👋 {name} joins the team", agent.role, tell=Priority.ROUTINE)
+    events.record(tx, place, EventKind.JOINED, f"👋 {name} joins the team", agent.role, tell=Priority.ROUTINE)
     return agent
 
 
@@ -55,7 +55,7 @@ def invite(tx: Tx, caller: Caller, by: str, role: str = "", timeout: timedelta |
     """Returns the agent's new token. The owner always hears of it, since a token can judge tier 2 requests."""
     agent = register(tx, caller, role=role, timeout=timeout)
     headline = f"🔑 {by} makes a token for {agent.name}"
-    events.record(tx, places.home(tx, agent.project), "token", headline, tell=Priority.ANSWER)
+    events.record(tx, places.home(tx, agent.project), EventKind.TOKEN, headline, tell=Priority.ANSWER)
     return tokens.issue(tx, agent.name, agent.project)
 
 
@@ -64,7 +64,7 @@ def revoke(tx: Tx, agent: Agent, by: str) -> None:
         raise CrewlineError(f"{agent.name} has no token.")
     tokens.revoke(tx, agent.name)
     events.record(
-        tx, places.home(tx, agent.project), "token", f"🔑 {by} ends {agent.name}'s token", tell=Priority.ROUTINE
+        tx, places.home(tx, agent.project), EventKind.TOKEN, f"🔑 {by} ends {agent.name}'s token", tell=Priority.ROUTINE
     )
 
 
@@ -76,7 +76,7 @@ def seen(tx: Tx, agent: Agent, status: Presence | None = None) -> Agent:
         raise CrewlineError("Only an owner takes an agent offline. A heartbeat says online or degraded.")
     if returned := agent.presence is Presence.OFFLINE:
         place = places.home(tx, agent.project)
-        events.record(tx, place, "online", f"🟢 {agent.name} is back", tell=Priority.ANSWER)
+        events.record(tx, place, EventKind.ONLINE, f"🟢 {agent.name} is back", tell=Priority.ANSWER)
     deadline = tx.now + SILENCE if status or returned or agent.deadline else None
     status = status or (Presence.ONLINE if returned else agent.presence)
     return db.agents.update(tx, agent, last_seen=tx.now, presence=status, reason="", deadline=deadline)
@@ -89,7 +89,7 @@ def on_silence(tx: Tx, agent: Agent) -> None:
         f"🔴 {agent.name} is offline",
         "It has given no sign of life for 30 minutes." + _if_lead(tx, agent),
     )
-    events.record(tx, places.home(tx, agent.project), "offline", headline, detail, tell=Priority.URGENT)
+    events.record(tx, places.home(tx, agent.project), EventKind.OFFLINE, headline, detail, tell=Priority.URGENT)
 
 
 def take_offline(tx: Tx, agent: Agent, by: str, reason: str = "") -> None:
@@ -98,7 +98,12 @@ def take_offline(tx: Tx, agent: Agent, by: str, reason: str = "") -> None:
     agent = db.agents.update(tx, agent, presence=Presence.OFFLINE, held_offline=True, reason=reason, deadline=None)
     headline = f"🔴 {by} takes {agent.name} offline"
     events.record(
-        tx, places.home(tx, agent.project), "offline", headline, reason + _if_lead(tx, agent), tell=Priority.ROUTINE
+        tx,
+        places.home(tx, agent.project),
+        EventKind.OFFLINE,
+        headline,
+        reason + _if_lead(tx, agent),
+        tell=Priority.ROUTINE,
     )
     hand_over(tx, agent, f"{agent.name} was taken offline.")
 
@@ -107,7 +112,9 @@ def bring_online(tx: Tx, agent: Agent) -> None:
     if not agent.held_offline:
         raise CrewlineError(f"Nobody took {agent.name} offline.")
     db.agents.update(tx, agent, presence=Presence.ONLINE, held_offline=False, reason="", free_since=tx.now)
-    events.record(tx, places.home(tx, agent.project), "online", f"🟢 {agent.name} is back", tell=Priority.ROUTINE)
+    events.record(
+        tx, places.home(tx, agent.project), EventKind.ONLINE, f"🟢 {agent.name} is back", tell=Priority.ROUTINE
+    )
 
 
 def leave(tx: Tx, agent: Agent, reason: str = "") -> None:
@@ -120,7 +127,7 @@ def leave(tx: Tx, agent: Agent, reason: str = "") -> None:
     events.record(
         tx,
         places.home(tx, agent.project),
-        "left",
+        EventKind.LEFT,
         headline,
         (one_line(reason) + _if_lead(tx, agent)).strip(),
         tell=Priority.ANSWER,
@@ -137,7 +144,7 @@ def remove(tx: Tx, agent: Agent, by: str, reason: str = "") -> None:
 def appoint(tx: Tx, agent: Agent, by: str) -> None:
     roster.appoint(tx, agent)
     headline = f"⭐ {by} makes {agent.name} the lead"
-    events.record(tx, places.home(tx, agent.project), "lead", headline, tell=Priority.ROUTINE)
+    events.record(tx, places.home(tx, agent.project), EventKind.LEAD, headline, tell=Priority.ROUTINE)
 
 
 def _if_lead(tx: Tx, agent: Agent) -> str:

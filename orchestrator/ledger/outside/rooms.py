@@ -9,7 +9,7 @@ from orchestrator.protocol.names import checked, place_name
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Member
-from orchestrator.store.states import AgentKind, Via
+from orchestrator.store.states import AgentKind, EventKind, Via
 from orchestrator.store.tx import Tx
 
 JOIN, LEAVE = "join", "leave"  # types of message
@@ -90,7 +90,7 @@ def clean(tx: Tx, caller: Caller, room: str) -> None:
     db.members.delete(tx, c.project == caller.project, c.room == room)
     db.messages.update_all(tx, m.project == caller.project, m.room == room, room=f"{room} (cleaned)")
     headline = f"{caller.name or 'A script'} cleans the room {name_of(room)}"
-    events.record(tx, places.home(tx, caller.project), "cleaned", headline)
+    events.record(tx, places.home(tx, caller.project), EventKind.CLEANED, headline)
 
 
 def _announce(tx: Tx, caller: Caller, room: str, kind: str, news: str, more: str) -> None:

@@ -20,6 +20,7 @@ from orchestrator.store.states import (
     AgentKind,
     ApprovalKind,
     ApprovalState,
+    EventKind,
     PaymentState,
     Priority,
     RunKind,
@@ -95,7 +96,7 @@ def ask_owner(tx: Tx, approval: Approval, why: str = "") -> Approval:
     if approval.kind is ApprovalKind.SPEND and approval.tier == 3 and approval.task_id:
         headline = f"{TIER_3_TAG} {headline}"
         messages.say(tx, approval.project, messages.task_room(approval.task_id), authority.CREWLINE, headline)
-    events.record(tx, approval, "asked", headline, approval.why)
+    events.record(tx, approval, EventKind.ASKED, headline, approval.why)
     outbox.add_card(tx, View.APPROVAL, approval, Priority.URGENT)
     return approval
 
@@ -112,7 +113,7 @@ def adopt_card(tx: Tx, key: str, place: Place, frontend: str, chat: str, message
 def ask_peer(tx: Tx, approval: Approval, peer: str) -> Approval:
     """Ask another agent, in a short run. If it has not decided by its timeout, the owner is asked."""
     approval = db.approvals.update(tx, approval, peer=peer, deadline=tx.now + roster.timeout(tx, peer))
-    events.record(tx, approval, "asked", f"{approval.asker} asks {peer}: {summary(approval)}")
+    events.record(tx, approval, EventKind.ASKED, f"{approval.asker} asks {peer}: {summary(approval)}")
     if roster.named(tx, approval.project, peer).kind is not AgentKind.EXTERNAL:
         runs.start(tx, approval, peer, RunKind.VERDICT if approval.kind is ApprovalKind.SPEND else RunKind.ANSWER)
     elif approval.kind is ApprovalKind.SPEND:
@@ -145,7 +146,7 @@ def close(tx: Tx, approval: Approval, state: ApprovalState, by: str, answer: str
     if not usable:
         reserved = (db.payments.c.approval_id == approval.id, db.payments.c.state == PaymentState.RESERVED)
         db.payments.update_all(tx, *reserved, state=PaymentState.RELEASED)
-    verb = "answered" if state is ApprovalState.USED else state.value
+    verb = EventKind.ANSWERED if state is ApprovalState.USED else EventKind(state)
     events.record(tx, approval, verb, f"{verb.capitalize()} ({by}): {summary(approval)}", answer)
     outbox.redraw(tx, View.APPROVAL, approval)
     return approval

@@ -11,7 +11,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Firing, Outgoing, Schedule, Task
-from orchestrator.store.states import Priority, TaskState, View, Wait
+from orchestrator.store.states import EventKind, Priority, TaskState, View, Wait
 from orchestrator.store.tx import Tx
 
 GRACE = timedelta(minutes=5)  # a run that is later than this was missed
@@ -39,7 +39,7 @@ def fire(tx: Tx, schedule: Schedule) -> None:
         skips = schedule.skips_missed and not _is_due_again(tx, when, upcoming)
         headline = f"Schedule {schedule.id} missed {days.local_time(tx, due)}"
         detail = f"Crewline was down or paused. {'That run is skipped' if skips else 'It runs once now'}."
-        events.record(tx, schedule, "missed", headline, detail, tell=Priority.ROUTINE)
+        events.record(tx, schedule, EventKind.MISSED, headline, detail, tell=Priority.ROUTINE)
         if skips:
             db.firings.update(tx, firing, skipped="missed")
             return
@@ -85,7 +85,7 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
     last, name = last_task(tx, schedule), f"Schedule {schedule.id} ({one_line(schedule.text, 40)})"
     if projects.is_read_only(tx, schedule.project):
         why, once = "Crewline is read-only.", f"readonly:{schedule.id}:{days.day_start(tx):%F}"
-        events.record(tx, schedule, "skipped", f"{name} is skipped", why, tell=Priority.ROUTINE, once=once)
+        events.record(tx, schedule, EventKind.SKIPPED, f"{name} is skipped", why, tell=Priority.ROUTINE, once=once)
         return why
     gone = (agent := roster.find(tx, schedule.project, schedule.agent)) is None or agent.held_offline
     failed = last is not None and (
@@ -101,18 +101,22 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
         )
         schedules.pause(tx, schedule)
         buttons = [("Resume", f"schedule:{schedule.id}:resume"), ("Delete", f"schedule:{schedule.id}:delete")]
-        events.record(tx, schedule, "skipped", f"⚠️ {name} is paused", why, tell=Priority.URGENT, buttons=buttons)
+        events.record(
+            tx, schedule, EventKind.SKIPPED, f"⚠️ {name} is paused", why, tell=Priority.URGENT, buttons=buttons
+        )
         return why
     if last and last.is_open:
         why, once = f"Its last task, {last.name}, is still open.", f"overlap:{last.id}"
         buttons = [("Cancel it and run now", f"schedule:{schedule.id}:replace{last.id}")]
         events.record(
-            tx, schedule, "skipped", f"{name} is skipped", why, tell=Priority.ANSWER, once=once, buttons=buttons
+            tx, schedule, EventKind.SKIPPED, f"{name} is skipped", why, tell=Priority.ANSWER, once=once, buttons=buttons
         )
         return why
     most, today, c = tx.config.schedules.max_per_day, days.day_start(tx), db.firings.c
     if db.firings.count(tx, c.schedule_id == schedule.id, c.due >= today, c.task_id.is_not(None)) >= most:
         why, once = f"It has run {most} times today (schedules.max_per_day).", f"capped:{schedule.id}:{today:%F}"
-        events.record(tx, schedule, "skipped", f"{name} rests until tomorrow", why, tell=Priority.ANSWER, once=once)
+        events.record(
+            tx, schedule, EventKind.SKIPPED, f"{name} rests until tomorrow", why, tell=Priority.ANSWER, once=once
+        )
         return why
     return None

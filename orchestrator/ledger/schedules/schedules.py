@@ -13,7 +13,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When, duration_text
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Schedule
-from orchestrator.store.states import View
+from orchestrator.store.states import EventKind, View
 from orchestrator.store.tx import Tx
 
 MAX_SCHEDULES = 100
@@ -50,7 +50,9 @@ def draft(tx: Tx, place: Place, when: When, new: tasks.NewTask) -> Schedule:
 
 def add(tx: Tx, place: Place, when: When, new: tasks.NewTask) -> Schedule:
     schedule = db.schedules.add(tx, draft(tx, place, when, new))
-    events.record(tx, schedule, "schedule", f"Schedule {schedule.id} added: {when.spec}", one_line(schedule.text))
+    events.record(
+        tx, schedule, EventKind.SCHEDULE, f"Schedule {schedule.id} added: {when.spec}", one_line(schedule.text)
+    )
     return schedule
 
 
@@ -116,6 +118,6 @@ def _timed(tx: Tx, place: Place, when: When) -> Schedule:
 
 
 def _change(tx: Tx, schedule: Schedule, verb: str, **changes: object) -> Schedule:
-    events.record(tx, schedule, "schedule", f"Schedule {schedule.id} {verb}")
+    events.record(tx, schedule, EventKind.SCHEDULE, f"Schedule {schedule.id} {verb}")
     outbox.redraw(tx, View.SCHEDULE, schedule)
     return db.schedules.update(tx, schedule, **changes)

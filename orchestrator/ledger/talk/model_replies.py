@@ -18,7 +18,7 @@ from orchestrator.protocol.tags import Kind, Parsed, Tag
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Run, Task
-from orchestrator.store.states import Priority, RunKind, RunState, Wait
+from orchestrator.store.states import EventKind, Priority, RunKind, RunState, Wait
 from orchestrator.store.tx import Tx
 
 # Beside tool calls, a tag that would end or suspend the run does not act: the tools have not run yet.
@@ -35,7 +35,7 @@ def hear(tx: Tx, claim: Claim, text: str, *, final: bool = True) -> None:
     if any(tag.kind is Kind.AUTHORIZED for tag in parsed.tags):
         headline = f"⚠️ {run.agent} wrote an AUTHORIZED tag"
         detail = "It has no effect. Only an owner can authorise spending."
-        events.record(tx, run, "forged", headline, detail, tell=Priority.URGENT, once=f"forged:{run.id}")
+        events.record(tx, run, EventKind.FORGED, headline, detail, tell=Priority.URGENT, once=f"forged:{run.id}")
     if run.kind in (RunKind.TASK, RunKind.CHAT):
         _act_on_tags(tx, claim, parsed, final)
     if final and (run := runs.holding(tx, claim)):
@@ -128,7 +128,7 @@ def _conclude_chat(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
         with_outside.reply(tx, run, answer)
     elif answer:
         messages.say(tx, run.project, messages.chat_room(run.place_id), run.agent, answer, to=authority.OWNER)
-        events.record(tx, run, "answer", f"💬 {run.agent}", answer, tell=Priority.ANSWER, prose=True)
+        events.record(tx, run, EventKind.ANSWER, f"💬 {run.agent}", answer, tell=Priority.ANSWER, prose=True)
     if answer or run.root_id:
         runs.move(tx, run, RunState.ENDED)
     else:

@@ -11,7 +11,7 @@ from orchestrator.protocol import tags
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Message, Place, Run
-from orchestrator.store.states import AgentKind, ApprovalKind, Priority, RunKind, RunState
+from orchestrator.store.states import AgentKind, ApprovalKind, EventKind, Priority, RunKind, RunState
 from orchestrator.store.tx import Tx
 
 NOTICE = "notice"  # a type of message that needs no answer
@@ -52,7 +52,7 @@ def earlier(tx: Tx, run: Run, count: int) -> list[Message]:
 def show(tx: Tx, message: Message) -> None:
     """The owner sees agents' talk, without a sound, unless it is for the owner."""
     for_owner = message.recipient == authority.OWNER
-    kind, c = "answer" if for_owner else "said", db.outbox.c
+    kind, c = EventKind.ANSWER if for_owner else EventKind.SAID, db.outbox.c
     unsent = db.outbox.count(tx, c.pending, c.kind == kind)
     if unsent > MAX_UNSENT:
         return

@@ -13,7 +13,7 @@ from orchestrator.ledger.work import blocks, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Run, Task
-from orchestrator.store.states import AgentKind, Priority, RunKind, RunState, TaskState, Wait
+from orchestrator.store.states import AgentKind, EventKind, Priority, RunKind, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 JUST_SENT = timedelta(minutes=5)
@@ -26,7 +26,7 @@ def talk(tx: Tx, place: Place, text: str, to: str | None = None, *, drafts: bool
     said = messages.say(tx, place.project, messages.chat_room(place.id), authority.OWNER, text, to=agent.name)
     if agent.kind is AgentKind.EXTERNAL:
         headline = f"Passed on to {agent.name}, which works outside Crewline and answers when it next looks."
-        events.record(tx, place, "passed", headline, tell=Priority.ROUTINE)
+        events.record(tx, place, EventKind.PASSED, headline, tell=Priority.ROUTINE)
         return None
     run = Run(
         project=place.project, place_id=place.id, agent=agent.name, kind=RunKind.CHAT, prompt=text, cursor=said.id

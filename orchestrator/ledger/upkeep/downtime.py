@@ -9,7 +9,7 @@ from orchestrator.ledger.work import tasks
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import duration_text
 from orchestrator.store import schema as db
-from orchestrator.store.states import ApprovalState, Priority
+from orchestrator.store.states import ApprovalState, EventKind, Priority
 from orchestrator.store.tx import Tx
 
 ALIVE = "alive"
@@ -36,7 +36,7 @@ def note_life(tx: Tx) -> None:
             if tx.now - since > MESSAGES_KEPT:
                 lines.append("Telegram keeps messages for a day. Send any older ones again.")
             place = places.home(tx, project.name)
-            events.record(tx, place, "downtime", headline, "\n".join(lines), tell=Priority.ANSWER)
+            events.record(tx, place, EventKind.DOWNTIME, headline, "\n".join(lines), tell=Priority.ANSWER)
             outbox.show_again(tx, project.name)
 
 

@@ -6,7 +6,7 @@ from orchestrator.ledger.journal import events
 from orchestrator.ledger.team import places, state
 from orchestrator.ledger.upkeep import sweep
 from orchestrator.store import schema as db
-from orchestrator.store.states import Priority
+from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 
 PREFIX = "unhealthy:"
@@ -41,4 +41,4 @@ def failing(tx: Tx) -> list[str]:
 def tell_of_stall(tx: Tx, part: str) -> None:
     headline, once = f"🐕 {part} hung, and was restarted", f"stall:{part}:{tx.now:%F}"
     detail = "Nothing was lost. If it happens again today, only the log says so."
-    events.record(tx, places.place(tx), "stall", headline, detail, tell=Priority.ANSWER, once=once)
+    events.record(tx, places.place(tx), EventKind.STALL, headline, detail, tell=Priority.ANSWER, once=once)

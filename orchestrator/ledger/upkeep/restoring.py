@@ -8,7 +8,7 @@ from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import days, places, state
 from orchestrator.ledger.work import blocks
 from orchestrator.store import schema as db
-from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, Priority
+from orchestrator.store.states import ApprovalKind, ApprovalState, EventKind, Payer, Priority
 from orchestrator.store.tx import Tx
 
 
@@ -36,7 +36,7 @@ def take_precautions(tx: Tx, backup_at: datetime) -> None:
         "your approval for those tasks, and for all that are made in the first day."
     )
     headline = f"♻️ Crewline was restored from a backup of {stamp}"
-    events.record(tx, places.place(tx), "restored", headline, detail, tell=Priority.URGENT)
+    events.record(tx, places.place(tx), EventKind.RESTORED, headline, detail, tell=Priority.URGENT)
 
 
 def note_start(tx: Tx) -> None:

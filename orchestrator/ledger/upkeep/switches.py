@@ -11,7 +11,7 @@ from orchestrator.ledger.team import places, projects, roster, state
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
-from orchestrator.store.states import Mode, Priority, RunState, TaskState, Wait
+from orchestrator.store.states import EventKind, Mode, Priority, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 STRICTNESS = (Mode.NORMAL, Mode.READONLY, Mode.PAUSED)
@@ -51,7 +51,7 @@ def turn(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", *, 
     if moved:
         what = f"the project {project}" if project and len(every) > 1 else "all work"
         place, news = places.home(tx, project or projects.DEFAULT_PROJECT), f"{ICONS[mode]} {by} {VERBS[mode]} {what}"
-        events.record(tx, place, "switch", news, one_line(reason), tell=Priority.ANSWER if tell else None)
+        events.record(tx, place, EventKind.SWITCH, news, one_line(reason), tell=Priority.ANSWER if tell else None)
 
 
 def command(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", *, tell: bool = True) -> str:

@@ -9,7 +9,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Task
-from orchestrator.store.states import AgentKind, News, Priority, RunKind, TaskState, View, Wait
+from orchestrator.store.states import AgentKind, EventKind, News, Priority, RunKind, TaskState, View, Wait
 from orchestrator.store.tx import Tx
 
 BLOCKS_BEFORE_TAKEOVER = 2
@@ -31,7 +31,9 @@ def block(tx: Tx, task: Task, reason: str, *, hint: str = "", hint_by: str = aut
 def retry(tx: Tx, task: Task, hint: str = "", by: str = authority.CREWLINE) -> None:
     agent = roster.named(tx, task.project, task.assignee)
     headline = f"🔁 Retry: {tasks.holder(task)} tries {task.name} again"
-    events.record(tx, task, "retry", headline, hint and f"Hint from {by}: {clip(hint, 500)}", tell=Priority.ROUTINE)
+    events.record(
+        tx, task, EventKind.RETRY, headline, hint and f"Hint from {by}: {clip(hint, 500)}", tell=Priority.ROUTINE
+    )
     tasks.reassign(tx, task, agent, by, f"[RETRY:{task.name}] {hint or 'Try again.'}", hint)
 
 
@@ -44,7 +46,7 @@ def wait_for_owner(tx: Tx, task: Task, reason: str) -> None:
     tasks.stop_attempt(tx, task)
     in_words.withdraw(tx, task)
     task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=Wait.OWNER, deadline=None, note=reason)
-    events.record(tx, task, "stuck", f"{task.name} waits for the owner", reason)
+    events.record(tx, task, EventKind.STUCK, f"{task.name} waits for the owner", reason)
     outbox.redraw(tx, View.TASK, task)
     outbox.add_card(tx, View.STUCK, task, Priority.URGENT)
 
@@ -62,7 +64,7 @@ def owner_gives(tx: Tx, task: Task, to: str) -> None:
     if not task.is_open:
         raise CrewlineError(f"{task.name} is already {task.state}.")
     agent = roster.able(tx, task.project, to)
-    events.record(tx, task, "given", f"👉 {task.name} goes to {agent.name}", tell=Priority.ROUTINE)
+    events.record(tx, task, EventKind.GIVEN, f"👉 {task.name} goes to {agent.name}", tell=Priority.ROUTINE)
     _transfer(tx, task, agent, "The owner gives you this task.")
 
 
@@ -76,7 +78,7 @@ def _record_block(tx: Tx, task: Task, reason: str) -> Task:
         tx, task, holder, f"[BLOCKED:{task.name}] {reason}", to=task.handed_by or task.requester, type=News.BLOCKED
     )
     headline = f"⚠️ {task.name} is BLOCKED ({holder}, block {task.blocks})"
-    events.record(tx, task, "blocked", headline, task.note, tell=Priority.URGENT)
+    events.record(tx, task, EventKind.BLOCKED, headline, task.note, tell=Priority.URGENT)
     return task
 
 
@@ -109,7 +111,7 @@ def _next_taker(tx: Tx, task: Task) -> Agent | None:
 def _take_over(tx: Tx, task: Task, taker: Agent) -> None:
     former = tasks.holder(task)
     headline = f"🤝 Takeover: {taker.name} takes over {task.name} from {former}"
-    events.record(tx, task, "takeover", headline, tell=Priority.ROUTINE)
+    events.record(tx, task, EventKind.TAKEOVER, headline, tell=Priority.ROUTINE)
     _transfer(tx, task, taker, f"{former} could not finish this task, so you take it over.")
 
 

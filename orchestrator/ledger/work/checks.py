@@ -8,7 +8,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Run, Task
-from orchestrator.store.states import AgentKind, ApprovalState, RunKind, RunState, TaskState, View
+from orchestrator.store.states import AgentKind, ApprovalState, EventKind, RunKind, RunState, TaskState, View
 from orchestrator.store.tx import Tx
 
 
@@ -25,7 +25,7 @@ def conclude(tx: Tx, run: Run, *, passed: bool, findings: str) -> None:
     who = run.agent if run.kind is RunKind.REVIEW else "the check command"
     not_allowed = (c.run_id == run.id, c.state.in_((ApprovalState.DENIED, ApprovalState.EXPIRED)))
     if passed:
-        events.record(tx, task, "checked", f"{task.name} passes {who}'s check", clip(findings, 500))
+        events.record(tx, task, EventKind.CHECKED, f"{task.name} passes {who}'s check", clip(findings, 500))
         # If the settings have changed meanwhile, the count no longer says which checks are behind it.
         as_planned = _plan(tx, task)[task.checks_passed :][:1] == [(run.kind, run.agent, run.prompt)]
         task = db.tasks.update(tx, task, checks_passed=task.checks_passed + 1 if as_planned else 0)

@@ -12,7 +12,7 @@ from orchestrator.ledger.work import blocks, checks
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Run
-from orchestrator.store.states import AgentKind, Mode, News, Priority, RunKind, RunState, TaskState, View
+from orchestrator.store.states import AgentKind, EventKind, Mode, News, Priority, RunKind, RunState, TaskState, View
 from orchestrator.store.tx import Tx
 
 DEATHS_BEFORE_BLOCK = 3
@@ -104,14 +104,16 @@ def fail(tx: Tx, run: Run, reason: str) -> None:
     elif run.kind in (RunKind.CHECK, RunKind.REVIEW):
         checks.unchecked(tx, run, reason)
     elif run.kind is RunKind.CHAT:
-        events.record(tx, run, "failed", f"⚠️ {run.agent} could not answer", clip(reason, 1000), tell=Priority.URGENT)
+        events.record(
+            tx, run, EventKind.FAILED, f"⚠️ {run.agent} could not answer", clip(reason, 1000), tell=Priority.URGENT
+        )
     elif run.kind is RunKind.HINT:
-        events.record(tx, run, "failed", f"{run.agent} gave no hint", reason)
+        events.record(tx, run, EventKind.FAILED, f"{run.agent} gave no hint", reason)
         blocks.go_without_hint(tx, runs.task_of(tx, run))
     else:
         assert run.approval_id is not None
         approval = db.approvals.get(tx, run.approval_id)
-        events.record(tx, run, "failed", f"{run.agent} gave no clear answer", reason)
+        events.record(tx, run, EventKind.FAILED, f"{run.agent} gave no clear answer", reason)
         approvals.ask_owner(tx, approval, f"{approval.why} {run.agent} gave no clear answer.".strip())
 
 
@@ -122,7 +124,7 @@ def on_death(tx: Tx, run: Run) -> None:
         deaths = db.tasks.update(tx, task, deaths=task.deaths + 1).deaths
     else:
         deaths = db.runs.update(tx, run, deaths=run.deaths + 1).deaths
-    events.record(tx, run, "death", f"The worker running {run.agent} died")
+    events.record(tx, run, EventKind.DEATH, f"The worker running {run.agent} died")
     if deaths >= DEATHS_BEFORE_BLOCK:
         payments.abandon(tx, run)  # so that the owner is asked about it before a retry wants to pay again
         fail(tx, run, f"Crewline's worker died {deaths} times while running this.")
@@ -132,7 +134,9 @@ def on_death(tx: Tx, run: Run) -> None:
 
 def log_late(tx: Tx, claim: Claim, text: str) -> None:
     run = db.runs.get(tx, claim.run_id)
-    events.record(tx, run, "late", f"{run.agent} reported after losing its hold, which changes nothing", one_line(text))
+    events.record(
+        tx, run, EventKind.LATE, f"{run.agent} reported after losing its hold, which changes nothing", one_line(text)
+    )
 
 
 def _resume_later(tx: Tx, run: Run) -> None:
@@ -162,5 +166,5 @@ def take(tx: Tx, run: Run, leased: bool, worker: str = "") -> Run:
             to=task.requester if task.requester != run.agent else None,
             type=News.ACK,
         )
-        events.record(tx, task, "ack", f"{run.agent} starts {task.name}")
+        events.record(tx, task, EventKind.ACK, f"{run.agent} starts {task.name}")
     return run

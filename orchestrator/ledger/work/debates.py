@@ -9,7 +9,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import slug
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Run, Task
-from orchestrator.store.states import AgentKind, Priority, RunState
+from orchestrator.store.states import AgentKind, EventKind, Priority, RunState
 from orchestrator.store.tx import Tx
 
 DEFAULT_ROUNDS = 2
@@ -38,6 +38,6 @@ def take_turn(tx: Tx, run: Run, text: str) -> None:
         return tasks.finish(tx, task, text)
     messages.say_on(tx, task, run.agent, text)
     headline = f"🗣 {run.agent}, round {task.turn // 2 + 1}"
-    events.record(tx, task, "debate", headline, text, tell=Priority.ROUTINE, prose=True)
+    events.record(tx, task, EventKind.DEBATE, headline, text, tell=Priority.ROUTINE, prose=True)
     runs.move(tx, run, RunState.ENDED)
     return tasks.start_run(tx, db.tasks.update(tx, task, turn=task.turn + 1, blocks_by_assignee=0))

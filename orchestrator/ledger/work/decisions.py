@@ -17,7 +17,7 @@ from orchestrator.protocol.tags import Authorization
 from orchestrator.protocol.times import duration_text
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Task
-from orchestrator.store.states import ApprovalKind, ApprovalState, PaymentState, Priority, RunState, View
+from orchestrator.store.states import ApprovalKind, ApprovalState, EventKind, PaymentState, Priority, RunState, View
 from orchestrator.store.tx import Tx
 
 CLOCK_SKEW = timedelta(days=1)  # a tag may carry the date of another time zone
@@ -46,7 +46,7 @@ def peer_decides(tx: Tx, approval: Approval, agent: str, *, yes: bool, answer: s
         raise CrewlineError("That request is not yours to decide.")
     if approval.kind is ApprovalKind.SPEND:
         headline = f"{agent} {'approves' if yes else 'refuses'} {approval.asker}'s {approvals.summary(approval)}"
-        events.record(tx, approval, "verdict", headline, answer[:500], tell=Priority.ROUTINE)
+        events.record(tx, approval, EventKind.VERDICT, headline, answer[:500], tell=Priority.ROUTINE)
     _settle(tx, approval, agent, yes, answer, by_owner=False)
 
 
@@ -94,7 +94,7 @@ def on_deadline(tx: Tx, approval: Approval) -> None:
         approvals.ask_owner(tx, approval, f"{approval.why} {approval.peer} did not answer.".strip())
     else:
         db.approvals.update(tx, approval, deadline=approval.expires_at)
-        events.record(tx, approval, "reminder", f"Still waiting: {approvals.summary(approval)}")
+        events.record(tx, approval, EventKind.REMINDER, f"Still waiting: {approvals.summary(approval)}")
         outbox.add_card(tx, View.APPROVAL, approval, Priority.URGENT, remark="Reminder: this still waits for you.")
 
 

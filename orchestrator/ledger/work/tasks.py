@@ -18,7 +18,18 @@ from orchestrator.protocol.options import split_options
 from orchestrator.protocol.text import as_name, clip, fold, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Place, Run, Task
-from orchestrator.store.states import AgentKind, ApprovalKind, News, Priority, RunKind, RunState, TaskState, View, Wait
+from orchestrator.store.states import (
+    AgentKind,
+    ApprovalKind,
+    EventKind,
+    News,
+    Priority,
+    RunKind,
+    RunState,
+    TaskState,
+    View,
+    Wait,
+)
 from orchestrator.store.tx import Tx
 
 OPEN = dependencies.OPEN
@@ -62,7 +73,7 @@ def create(tx: Tx, place: Place, new: NewTask, requester: str = authority.OWNER,
     )
     task = db.tasks.add(tx, replace(task, **links))
     dependencies.add(tx, task, needs)
-    events.record(tx, task, "created", f"{requester} gives {name} to {agent.name}", clip(text, 500))
+    events.record(tx, task, EventKind.CREATED, f"{requester} gives {name} to {agent.name}", clip(text, 500))
     others = "" if new.to else ", ".join(other.name for other in roster.stand_ins(tx, place.project, agent.name))
     whom = "the lead, " if others and roster.lead(tx, place.project) == agent else ""
     remark = others and f"No agent was named, so it went to {whom}{agent.name}. The others are: {others}."
@@ -97,7 +108,7 @@ def finish(tx: Tx, task: Task, result: str, checked: str = "") -> None:
     task = _close(tx, task, TaskState.DONE, result=result)
     tell = None if task.parent_id or _is_silent(task) else Priority.ANSWER
     headline = f"✅ {task.name} is DONE ({task.assignee}{checked and f', {checked}'})"
-    events.record(tx, task, "done", headline, result, tell=tell, prose=True)
+    events.record(tx, task, EventKind.DONE, headline, result, tell=tell, prose=True)
     _report(tx, task, task.assignee, f"[DONE:{task.name}] {result}")
 
 
@@ -108,7 +119,7 @@ def cancel(tx: Tx, task: Task, by: str) -> Task:
         raise CrewlineError(f"{task.name} is already {task.state}.")
     task = _close(tx, task, TaskState.CANCELLED, note=f"by {by}")
     in_words.withdraw(tx, task)
-    events.record(tx, task, "cancelled", f"{by} cancels {task.name}")
+    events.record(tx, task, EventKind.CANCELLED, f"{by} cancels {task.name}")
     for child in open_subtasks(tx, task):
         cancel(tx, child, by)
     _report(tx, task, authority.CREWLINE, f"The task {task.name} was cancelled by {by}. It has no result.")
