@@ -2,9 +2,9 @@
 
 from telegram import Chat, Message, User
 
-from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.team import places, projects
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.upkeep import pairing
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import TelegramSettings
@@ -55,7 +55,7 @@ class Chats:
         if user is None or user.id not in (*owners, *self._members):
             return None
         is_owner = user.id in owners
-        return Sender(f"{one_line(user.full_name, 40)} ({user.id})", is_owner=is_owner, is_member=not is_owner)
+        return Sender(f"{one_line(user.full_name, 40)} ({user.id})", Rank.OWNER if is_owner else Rank.MEMBER)
 
     def project(self, tx: Tx, chat: Chat, message: Message | None) -> str:
         """A card, and a reply to one, belong to the card's project. Anything else goes by its topic or chat."""

@@ -4,9 +4,10 @@ import re
 
 from orchestrator.chat.card import Card
 from orchestrator.chat.cards import approval_card, cards, pages, schedule_card, task_details
-from orchestrator.chat.incoming import Sender, reply
+from orchestrator.chat.incoming import reply
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import roster
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.work import blocks, decisions, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -37,7 +38,7 @@ def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
 
 
 def _decide(tx: Tx, sender: Sender, key: str, choice: str) -> str:
-    sender.require_owner()
+    sender.require(Rank.OWNER)
     answers = {str(at): answer for at, answer in enumerate(approvals.by_key(tx, key).choices or ())}
     if choice.isdigit() and choice not in answers:
         return UNKNOWN
@@ -49,7 +50,7 @@ def _on_task(tx: Tx, place: Place, sender: Sender, task: Task, attempt: int, act
     if action == "details":
         reply(tx, place, task_details.card(tx, task), task.id)
         return "Here they are."
-    sender.refuse_member()
+    sender.require(Rank.SCRIPT)
     if action == "stop":
         return f"{tasks.cancel(tx, task, sender.name).name} is cancelled."
     return _unstick(tx, place, sender, task, attempt, action)

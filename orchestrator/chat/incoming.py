@@ -4,36 +4,13 @@ from dataclasses import dataclass, replace
 
 from orchestrator.chat.card import Card
 from orchestrator.ledger.talk import with_owner
-from orchestrator.ledger.team import authority
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
-from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Place, Task
 from orchestrator.store.states import Priority, View
 from orchestrator.store.tx import Tx
-
-
-@dataclass(frozen=True)
-class Sender:
-    """Someone who may give work. Authority comes from the channel, never from a name."""
-
-    name: str  # for cards and the audit trail
-    is_owner: bool
-    refusal: str = "Only an owner can decide that: in the chat, at a terminal or with the owner token."
-    is_member: bool = False  # another person, where a script or a caption acts for the owner with fewer rights
-
-    @property
-    def role(self) -> str:
-        return authority.MEMBER if self.is_member else authority.OWNER
-
-    def refuse_member(self) -> None:
-        if self.is_member:
-            raise CrewlineError("Only an owner can do that. Members can give tasks, talk and look.")
-
-    def require_owner(self) -> None:
-        if not self.is_owner:
-            raise CrewlineError(self.refusal)
 
 
 @dataclass(frozen=True)
@@ -56,7 +33,7 @@ class Incoming:
 
 def give(tx: Tx, message: Incoming, new: tasks.NewTask) -> Task:
     if new.check:  # it runs with no approval
-        message.sender.require_owner()
+        message.sender.require(Rank.OWNER)
     if new.text.strip():
         earlier = [f"Sent just before this task. {one}" for one in with_owner.just_mentioned(tx, message.place)]
         text = message.with_files(new.text) if message.files else "\n\n".join([new.text, *earlier])

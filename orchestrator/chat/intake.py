@@ -8,6 +8,7 @@ from orchestrator.chat.cards import approval_card
 from orchestrator.chat.incoming import Incoming, give, reply
 from orchestrator.ledger.talk import with_owner
 from orchestrator.ledger.team import days, projects, roster
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import blocks, decisions, tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
@@ -54,7 +55,9 @@ def _as_caption(tx: Tx, message: Incoming) -> Incoming:
     if (command := _command(message.text)) not in (None, "task"):
         _keep_files(tx, message)
     text = message.with_files(message.text) if command in PASS_TEXT_ON else message.text
-    return replace(message, text=text, sender=replace(message.sender, is_owner=False, refusal=CAPTION))
+    return replace(
+        message, text=text, sender=replace(message.sender, rank=min(message.sender.rank, Rank.SCRIPT), refusal=CAPTION)
+    )
 
 
 def _receive(tx: Tx, message: Incoming) -> None:
@@ -86,7 +89,7 @@ def _is_listening(about: Task | Approval | None) -> bool:
 
 def _worded(message: Incoming, text: str) -> str:
     """What an agent is told."""
-    if message.sender.is_member:
+    if message.sender.rank is Rank.MEMBER:
         text = f"(From {message.sender.name}, a member of the chat who is not the owner.) {text}"
     return f"(A voice note, transcribed. It may be misheard.) {text}" if message.spoken else message.with_files(text)
 
@@ -117,11 +120,11 @@ def _obey(tx: Tx, message: Incoming, found: tuple[Tag, ...]) -> None:
         about = made[0] if len(made) == 1 else None
     for tag in found:
         if tag.kind is Kind.AUTHORIZED:
-            message.sender.require_owner()
+            message.sender.require(Rank.OWNER)
             authorization = tags.read_authorization(tag, days.zone(tx))
             reply(tx, message.place, decisions.authorize(tx, project, authorization, message.sender.name, about))
         elif tag.kind is Kind.RETRY:
-            message.sender.refuse_member()
+            message.sender.require(Rank.SCRIPT)
             blocks.owner_retries(tx, tasks.find(tx, project, tag.name), message.with_files(tag.text))
         elif tag.kind in (Kind.ACK, Kind.DONE, Kind.BLOCKED):
             raise CrewlineError(f"Only the agent that holds a task can say {tag.kind}. To end a task, use /cancel.")
@@ -136,7 +139,7 @@ def _converse(tx: Tx, message: Incoming, text: str) -> None:
             raise CrewlineError("Words decide nothing here. Use the buttons on that card.")
         if message.spoken:
             raise CrewlineError("A voice note can be misheard, so it answers no card. Type the answer.")
-        message.sender.require_owner()
+        message.sender.require(Rank.OWNER)
         answer = message.with_files(text)
         question, decided = decisions.decide(tx, about.key, message.sender.name, yes=True, answer=answer)
         if not decided:
@@ -145,7 +148,7 @@ def _converse(tx: Tx, message: Incoming, text: str) -> None:
     task = db.tasks.get(tx, about.task_id) if isinstance(about, Approval) and about.task_id else about
     if isinstance(task, Task) and task.is_open:
         if task.waiting_on is Wait.OWNER:  # a reply would be a retry
-            message.sender.refuse_member()
+            message.sender.require(Rank.SCRIPT)
         with_owner.steer(tx, task, _worded(message, text))
         reply(tx, message.place, f"Passed on to {task.assignee}.", task.id)
         return

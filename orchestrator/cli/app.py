@@ -23,6 +23,7 @@ from orchestrator.cli.commands import (
     storage,
     task,
 )
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
 from orchestrator.service import home, logs
@@ -144,7 +145,7 @@ def pair() -> None:
     from orchestrator.chat.frontend import guides
 
     with home.opened() as (settings, database):
-        if not home.sender(database).is_owner:
+        if home.sender(database).rank < Rank.OWNER:
             raise CrewlineError(f"A pairing link makes an owner, so it needs a terminal or {home.OWNER_TOKEN}.")
         invitations = [text for guide in guides() if (text := guide.invite(settings, database))]
     if not invitations:

@@ -9,6 +9,7 @@ from orchestrator.gateways.operations import OPERATIONS
 from orchestrator.gateways.operations.base import Invocation, act, holder_of
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import authority, projects, state
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT, agent_name, checked, lower
 from orchestrator.protocol.text import Redactor
@@ -102,7 +103,7 @@ class Local:
         if "AGENT_CHAT_NAME" not in self._env:
             from orchestrator.service import home
 
-            name = authority.OWNER if home.sender_in(tx).is_owner else ""
+            name = authority.OWNER if home.sender_in(tx).rank is Rank.OWNER else ""
             return Caller(projects.known(tx, asked or DEFAULT_PROJECT), name, Via.CLI)
         name = checked(agent_name, self._env["AGENT_CHAT_NAME"])
         agent = db.agents.first(tx, db.agents.c.name == name, db.agents.c.active)

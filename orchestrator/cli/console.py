@@ -5,8 +5,8 @@ import os
 import threading
 from contextlib import suppress
 
-from orchestrator.chat.incoming import Sender
 from orchestrator.cli.terminal import Terminal
+from orchestrator.ledger.team.authority import Sender
 from orchestrator.settings.load import Settings
 from orchestrator.store.writer import Store
 

@@ -10,10 +10,11 @@ from rich.text import Text
 from orchestrator.chat import buttons, intake
 from orchestrator.chat.card import Card
 from orchestrator.chat.cards import cards
-from orchestrator.chat.incoming import Incoming, Sender
+from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import places
+from orchestrator.ledger.team.authority import Sender
 from orchestrator.ledger.work import claims
 from orchestrator.protocol.text import visible
 from orchestrator.settings.load import Settings

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.team import places, projects, roster, tokens
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT
@@ -65,9 +65,9 @@ def sender_in(tx: Tx) -> Sender:
     if token := os.environ.get(OWNER_TOKEN, "").strip():
         if not tokens.is_owner_token(tx, token):
             raise CrewlineError(f"{OWNER_TOKEN} is not the current owner token. `crewline token` makes a new one.")
-        return Sender("the owner token", is_owner=True)
+        return Sender("the owner token", Rank.OWNER)
     if not at_terminal():
-        return Sender("a script", is_owner=False)
+        return Sender("a script", Rank.SCRIPT)
     with suppress(KeyError, OSError):
-        return Sender(f"{getpass.getuser()} (terminal)", is_owner=True)
-    return Sender("the terminal", is_owner=True)
+        return Sender(f"{getpass.getuser()} (terminal)", Rank.OWNER)
+    return Sender("the terminal", Rank.OWNER)

@@ -3,12 +3,12 @@
 import pytest
 
 from orchestrator.agents import prompts
-from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.journal import bursts, notes, outbox
 from orchestrator.ledger.money import budgets
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import with_owner
 from orchestrator.ledger.team import places
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.upkeep import health
 from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
@@ -90,7 +90,7 @@ def test_a_budget_changed_in_chat_holds_until_the_file_changes_it(desk):
     "command", ["/budget daily 999", "/timezone UTC", "/quiet off", "/verbose all", "/model jim default"]
 )
 def test_only_an_owner_changes_settings(desk, command):
-    assert "Only an owner" in desk.say(command, sender=Sender("Member (3)", is_owner=False))
+    assert "Only an owner" in desk.say(command, sender=Sender("Member (3)", Rank.SCRIPT))
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_backlog_of_results_becomes_one_summary_that_loses_none(desk):
 
 
 def test_a_member_gives_work_as_a_member_and_cannot_undo_the_owners(desk):
-    member = Sender("Member (3)", is_owner=False, is_member=True)
+    member = Sender("Member (3)", Rank.MEMBER)
     desk.start()
     for command in ("/cancel job", "/give job clawdy", "/pause", "/schedule every 1h report", "/new"):
         assert "Only an owner" in desk.say(command, sender=member)
@@ -160,7 +160,7 @@ def test_a_setting_from_chat_does_not_come_back_when_the_file_changes_back(till)
 def test_a_member_cannot_retry_by_replying_what_waits_for_the_owner(till):
     till.configure(agents={"jim": TEAM["jim"]})
     till.reply(till.retry(till.start()), "[BLOCKED] Still stuck.")
-    member = Sender("Member (3)", is_owner=False, is_member=True)
+    member = Sender("Member (3)", Rank.MEMBER)
     assert "Only an owner" in till.say("Just do it.", reply_to=till.message("needs you"), sender=member)
     assert till.task().waiting_on == "owner"
 

@@ -8,7 +8,7 @@ from functools import cache
 from orchestrator.chat import buttons, intake
 from orchestrator.chat.card import Card
 from orchestrator.chat.cards import cards
-from orchestrator.chat.incoming import Incoming, Sender
+from orchestrator.chat.incoming import Incoming
 from orchestrator.gateways.operations import OPERATIONS
 from orchestrator.gateways.operations.base import Invocation, act
 from orchestrator.ledger.journal import outbox
@@ -17,6 +17,7 @@ from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import model_replies
 from orchestrator.ledger.team import places, projects
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.upkeep import startup, sweep
 from orchestrator.ledger.work import claims, tasks
 from orchestrator.protocol.amounts import parse_amount
@@ -27,7 +28,7 @@ from orchestrator.store.database import Database
 from orchestrator.store.states import RunKind, Via
 from tests.support.thrift import share_statements
 
-OWNER = Sender("Owner (1)", is_owner=True)
+OWNER = Sender("Owner (1)", Rank.OWNER)
 TEAM = {"jim": {"model": "anthropic:claude-sonnet-5-5"}, "clawdy": {"model": "openai:gpt-6.1-terra"}}
 
 

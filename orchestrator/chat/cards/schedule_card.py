@@ -1,10 +1,10 @@
 """A schedule's card, and what its buttons and the commands of the same names do."""
 
 from orchestrator.chat.card import Button, Card
-from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.schedules import firing, schedules
 from orchestrator.ledger.team import days
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When
 from orchestrator.store.schema import Place, Schedule
@@ -44,7 +44,7 @@ def act(tx: Tx, place: Place, sender: Sender, number: str, action: str) -> str:
     if action == "show":
         show(tx, place, schedule)
         return ""
-    sender.refuse_member()
+    sender.require(Rank.SCRIPT)
     if action == "run" or action.startswith("replace"):
         task = firing.run_now(
             tx, schedule, sender.name, instead_of=int(action.removeprefix("replace")) if action != "run" else None

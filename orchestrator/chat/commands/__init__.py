@@ -7,6 +7,7 @@ from orchestrator.chat.card import Card
 from orchestrator.chat.commands import control, money, scheduling, team, work
 from orchestrator.chat.incoming import Incoming, reply
 from orchestrator.ledger.team import roster
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store.tx import Tx
@@ -40,7 +41,7 @@ def run(tx: Tx, message: Incoming) -> bool:
         guess = "".join(f" Did you mean /{guess}?" for guess in get_close_matches(name, COMMANDS, n=1))
         raise CrewlineError(f"There is no command /{one_line(name, 32)}.{guess} /help lists them.")
     if name not in FOR_MEMBERS:
-        message.sender.refuse_member()
+        message.sender.require(Rank.SCRIPT)
     if answer := COMMANDS[name].handler(tx, message, found[2] or ""):
         reply(tx, message.place, answer)
     return True

@@ -10,6 +10,7 @@ from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.talk import with_owner
 from orchestrator.ledger.team import days, places, preferences, projects
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
@@ -50,7 +51,7 @@ def _switch(tx: Tx, message: Incoming, text: str, mode: Mode) -> str:
     named = (word := as_name(word)) == "all" or word in [one.name for one in db.projects.all(tx)]
     project = (None if word == "all" else word) if named else message.place.project
     if switches.is_looser(tx, project, mode):
-        message.sender.require_owner()
+        message.sender.require(Rank.OWNER)
         if word and not named and db.projects.count(tx) > 1:
             projects.known(tx, word)
     return switches.command(tx, project, mode, message.sender.name, rest if named else text, tell=False)
@@ -64,7 +65,7 @@ def _project(tx: Tx, message: Incoming, text: str) -> Card | str:
             for one in db.projects.all(tx)
         ]
         return Card("Projects", "\n".join(lines))
-    message.sender.require_owner()
+    message.sender.require(Rank.OWNER)
     places.bind(tx, name := as_name(text), message.place)
     return f"This {'topic' if message.place.topic else 'chat'} now belongs to the project {name}."
 
@@ -78,7 +79,7 @@ def _new(tx: Tx, message: Incoming, _: str) -> str:
 @group.command("/verbose [low|normal|all]", "How much of the agents' work is shown")
 def _verbose(tx: Tx, message: Incoming, text: str) -> str:
     if text:
-        message.sender.require_owner()
+        message.sender.require(Rank.OWNER)
         if (level := {"off": "low", "on": "all"}.get(text.lower(), text.lower())) not in SHOWN:
             raise CrewlineError("Choose /verbose low, /verbose normal or /verbose all.")
         preferences.set_verbosity(tx, message.place.project, Verbosity(level))
@@ -89,7 +90,7 @@ def _verbose(tx: Tx, message: Incoming, text: str) -> str:
 @group.command("/quiet [22:00-07:00|off]", "Hours in which nothing makes a sound")
 def _quiet(tx: Tx, message: Incoming, text: str) -> str:
     if text:
-        message.sender.require_owner()
+        message.sender.require(Rank.OWNER)
         days.set_quiet_hours(tx, None if text.lower() == "off" else _hours(text))
     if hours := days.quiet_hours(tx):
         return f"From {hours[0]:%H:%M} to {hours[1]:%H:%M} ({days.zone(tx)}) messages arrive without a sound."
@@ -106,7 +107,7 @@ def _hours(text: str) -> tuple[time, time]:
 @group.command("/timezone [zone]", "Show or change the time zone")
 def _timezone(tx: Tx, message: Incoming, text: str) -> str:
     if text:
-        message.sender.require_owner()
+        message.sender.require(Rank.OWNER)
         known = {name.lower(): name for name in available_timezones()}
         cities = {name.rpartition("/")[2]: known[name] for name in sorted(known, key=len) if "/" in name}
         wanted = text.lower().replace(" ", "_")

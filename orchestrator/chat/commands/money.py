@@ -8,6 +8,7 @@ from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.money import budgets, reports
 from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import BudgetConfig, Config
@@ -38,7 +39,7 @@ def _spend(tx: Tx, message: Incoming, text: str) -> None:
 def _budget(tx: Tx, message: Incoming, text: str) -> Card:
     project, (name, amount) = message.place.project, first_word(text.lower())
     if name:
-        message.sender.require_owner()
+        message.sender.require(Rank.OWNER)
         if name not in BudgetConfig.model_fields or not amount:
             raise CrewlineError(
                 f"Name one of {', '.join(BudgetConfig.model_fields)} and an amount, as in: /budget daily 20"

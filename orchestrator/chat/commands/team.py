@@ -8,6 +8,7 @@ from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.journal import notes
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.team import roster
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.config import model_id
@@ -45,7 +46,7 @@ def _remove(tx: Tx, message: Incoming, text: str) -> None:
 
 
 def _managed(tx: Tx, message: Incoming, text: str) -> tuple[Agent, str]:
-    message.sender.require_owner()
+    message.sender.require(Rank.OWNER)
     name, rest = first_word(text)
     if not name:
         raise CrewlineError("Which agent? Put its name after the command. /agents lists them.")
@@ -59,7 +60,7 @@ def _model(tx: Tx, message: Incoming, text: str) -> Card | str:
     if not wanted:
         agents = [roster.named(tx, project, name)] if name else roster.team(tx, project)
         return Card("Models", "\n".join(f"{one.name}: {team_card.model_of(tx, one)}" for one in agents))
-    message.sender.require_owner()
+    message.sender.require(Rank.OWNER)
     agent = roster.named(tx, project, name)
     try:
         if len(wanted.split()) > 1:
@@ -81,5 +82,5 @@ def _notes(tx: Tx, message: Incoming, _: str) -> None:
 
 @group.command("/forget number", "Delete a note or a decision")
 def _forget(tx: Tx, message: Incoming, text: str) -> str:
-    message.sender.require_owner()
+    message.sender.require(Rank.OWNER)
     return f"Deleted: {one_line(notes.forget(tx, message.place, text).text)}"

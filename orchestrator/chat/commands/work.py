@@ -7,6 +7,7 @@ from orchestrator.chat.cards import listings, pages, task_details
 from orchestrator.chat.commands.base import Group, first_word, read_new_task, read_task, replied_task
 from orchestrator.chat.incoming import Incoming, give
 from orchestrator.ledger.team import roster
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import blocks, checks, debates, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options
@@ -58,7 +59,7 @@ def _give(tx: Tx, message: Incoming, text: str) -> None:
 
 @group.command("/accept task", "Take a result that has not passed its check")
 def _accept(tx: Tx, message: Incoming, text: str) -> None:
-    message.sender.require_owner()
+    message.sender.require(Rank.OWNER)
     checks.accept(tx, read_task(tx, message, text)[0], message.sender.name)
 
 

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from orchestrator.agents.providers.base import Reply, Request, Said, ToolCall, ToolResult, Usage
-from orchestrator.chat.incoming import Sender
 from orchestrator.cli.terminal import Terminal
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.service import home, loops
 from orchestrator.settings.load import Settings, load
 from orchestrator.store.writer import Store
@@ -70,7 +70,7 @@ class ScriptedAgent:
 
 class ScriptedOwner:
     def __init__(self, settings: Settings, store: Store) -> None:
-        self._terminal, self._home = Terminal(settings, store, Sender("the demo's owner", is_owner=True)), settings.home
+        self._terminal, self._home = Terminal(settings, store, Sender("the demo's owner", Rank.OWNER)), settings.home
 
     async def run(self) -> None:
         terminal = self._terminal

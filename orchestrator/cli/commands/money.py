@@ -15,6 +15,7 @@ from orchestrator.cli.output import AsJson, print_table, to_json
 from orchestrator.ledger.money import reports
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import tokens
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import decisions
 from orchestrator.protocol.amounts import cost_decimal, cost_text, decimal_text, dollars
 from orchestrator.protocol.errors import CrewlineError
@@ -68,7 +69,7 @@ def _decide(key: str, *, yes: bool, answer: str) -> None:
 
     with home.opened() as (_, database):
         owner = home.sender(database)
-        owner.require_owner()
+        owner.require(Rank.OWNER)
         outcome, decided = database.write(decide)
     if not decided:
         raise CrewlineError(f"Already settled. {outcome}")

@@ -14,6 +14,7 @@ from orchestrator.gateways import dropped_files, network
 from orchestrator.gateways.folder import boards
 from orchestrator.gateways.network import registry, sites
 from orchestrator.gateways.network.git import GitFault, Repository
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION
 from orchestrator.protocol.text import one_line
@@ -134,7 +135,7 @@ def _change(kind: str, fields: dict[str, str], *, owner: bool = False) -> regist
     with home.opened() as (settings, database):
         Repository(settings)
         if owner:
-            home.sender(database).require_owner()
+            home.sender(database).require(Rank.OWNER)
         database.write(home.enrol, settings)
         database.write(network.queue, kind, {key: one_line(settings.redact(text)) for key, text in fields.items()})
         try:

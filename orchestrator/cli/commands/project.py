@@ -6,6 +6,7 @@ import typer
 
 from orchestrator.cli.output import AsJson, Reason, print_rows
 from orchestrator.ledger.team import places, projects, roster
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.names import checked, lower, place_name
 from orchestrator.service import home
@@ -24,7 +25,7 @@ Which = Annotated[str, typer.Argument(help="By default, everything.")]
 def add(name: str) -> None:
     """Make a project. Give it agents in crewline.toml or by invitation, and a topic with /project."""
     with home.opened() as (settings, database):
-        home.sender(database).require_owner()  # it has limits of its own to spend
+        home.sender(database).require(Rank.OWNER)  # it has limits of its own to spend
         database.write(home.enrol, settings)
         database.write(switches.add_project, name := checked(place_name, name))
     typer.echo(f"The project {name} is there. To give it a topic, send /project {name} in that topic.")
@@ -75,7 +76,7 @@ def _switch(written: str, mode: Mode, reason: str) -> None:
         sender, name = home.sender_in(tx), lower(written or settings.env.get("CREWLINE_PROJECT", "all"))
         project = None if name == "all" else projects.known(tx, name)
         if switches.is_looser(tx, project, mode):
-            sender.require_owner()
+            sender.require(Rank.OWNER)
         return switches.command(tx, project, mode, sender.name, settings.redact(reason))
 
     with home.opened() as (settings, database):

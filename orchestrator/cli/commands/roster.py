@@ -15,6 +15,7 @@ from orchestrator.gateways.operations import PROTOCOL
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import roster
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.protocol.names import agent_name, checked
 from orchestrator.protocol.times import parse_duration
 from orchestrator.service import home
@@ -108,6 +109,6 @@ def remove(name: Name, reason: Reason = "") -> None:
 
 def _manage(name: str, change: Callable[[Tx, Agent, str], None], news: str) -> None:
     with home.opened() as (settings, database):
-        (owner := home.sender(database)).require_owner()
+        (owner := home.sender(database)).require(Rank.OWNER)
         database.write(lambda tx: change(tx, roster.named(tx, home.place(tx, settings).project, name), owner.name))
     typer.echo(f"{name} {news}.")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.output import AsJson, print_rows, to_json
+from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.amounts import cost_decimal, decimal_text
 from orchestrator.protocol.text import visible
@@ -35,7 +36,7 @@ def add(
 
     with home.opened() as (settings, database):
         if check:
-            home.sender(database).require_owner()
+            home.sender(database).require(Rank.OWNER)
         task = database.write(give)
     typer.echo(f"Task {task.id}, {task.name}, is with {task.assignee}.")
 

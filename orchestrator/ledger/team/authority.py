@@ -1,6 +1,45 @@
-"""Who is asking, and what that allows."""
+"""Who is asking. Authority comes from the channel that they came through, never from a name."""
 
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+from orchestrator.protocol.errors import CrewlineError
+
+# Names in the logs that no agent may take.
 OWNER = "owner"
 MEMBER = "member"
 CREWLINE = "crewline"
 SCHEDULE = "schedule"
+
+
+class Rank(IntEnum):
+    """Each rank may do all that those before it may."""
+
+    STRANGER = auto()
+    AGENT = auto()  # it has its own tools and routes, and none of the owner's
+    MEMBER = auto()  # another person in the chat
+    SCRIPT = auto()  # acts for the owner but decides nothing: a local script without the token, or a caption
+    OWNER = auto()
+
+
+class Forbidden(CrewlineError):
+    """The sender's rank is too low."""
+
+
+@dataclass(frozen=True)
+class Sender:
+    name: str  # for cards and the audit trail
+    rank: Rank
+    refusal: str = "Only an owner can decide that: in the chat, at a terminal or with the owner token."
+
+    @property
+    def role(self) -> str:
+        """The name under which the logs keep this sender's words."""
+        return MEMBER if self.rank is Rank.MEMBER else OWNER
+
+    def require(self, least: Rank) -> None:
+        if self.rank >= least:
+            return
+        if self.rank is Rank.MEMBER and least is Rank.SCRIPT:
+            raise Forbidden("Only an owner can do that. Members can give tasks, talk and look.")
+        raise Forbidden(self.refusal)

@@ -1,7 +1,7 @@
 """The slash commands."""
 
 from orchestrator.chat.commands import COMMANDS
-from orchestrator.chat.incoming import Sender
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.store import schema as db
 
 
@@ -93,7 +93,7 @@ def test_nothing_starts_or_times_out_in_a_pause_and_only_an_owner_ends_it(desk):
     desk.say("/pause")
     assert desk.start() is None
     desk.advance("1d")
-    assert "Only an owner" in desk.say("/resume", sender=Sender("a script", is_owner=False))
+    assert "Only an owner" in desk.say("/resume", sender=Sender("a script", Rank.SCRIPT))
     assert "Paused" in desk.say("/status")
     desk.say("/resume")
     assert desk.claim("jim") and desk.task().blocks == 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.chat.incoming import Sender
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.store import schema as db
 from tests.support.till import till_fixture  # noqa: F401
 
@@ -35,7 +35,7 @@ def test_a_tag_that_is_unclear_or_stale_or_not_an_owners_settles_nothing(till):
         (TAG.replace("2026", "2027"), "grants nothing"),
     ]:
         assert answer in till.say(tag)
-    assert "Only an owner" in till.say(TAG, sender=Sender("Owner (1)", is_owner=False))
+    assert "Only an owner" in till.say(TAG, sender=Sender("Owner (1)", Rank.SCRIPT))
     till.spend(till.start("second"), "100", payee="Other")
     assert "Which one?" in till.say(TAG)
     assert [one.state for one in till.rows(db.approvals)] == ["pending", "pending"]

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestrator.chat import buttons
-from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.money import gate
 from orchestrator.ledger.runs import outcomes, runs
 from orchestrator.ledger.team import places
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.work import decisions, questions
 from orchestrator.protocol.times import parse_duration
 from orchestrator.store import schema as db
@@ -41,7 +41,7 @@ def test_the_button_outlives_a_restart_and_works_once(till, kind, label):
     ask(till, till.start(), kind)
     card = till.message("Request ")
     till.configure()
-    assert "Only an owner" in till.tap(card, label, Sender("Owner (1)", is_owner=False))
+    assert "Only an owner" in till.tap(card, label, Sender("Owner (1)", Rank.SCRIPT))
     assert "by Owner (1), Tue 01 Dec 09:00" in till.tap(card, label)
     assert "Already settled" in till.tap(card, label)
     assert not till.message("by Owner (1), Tue 01 Dec 09:00").buttons

@@ -2,18 +2,18 @@
 
 import pytest
 
-from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.money import budgets
 from orchestrator.ledger.money.budgets import Booked, Charge
 from orchestrator.ledger.runs import outcomes, runs
 from orchestrator.ledger.team import places, projects
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind
 from tests.support.desk import TEAM
 
-SCRIPT = Sender("a script", is_owner=False)
+SCRIPT = Sender("a script", Rank.SCRIPT)
 AGENTS = {**TEAM, "coder": {"command": ["coder"]}, "remote": {"external": True}}
 SHOP = {**AGENTS, "clerk": {**TEAM["jim"], "project": "shop"}}
 

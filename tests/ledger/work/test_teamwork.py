@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator.chat.incoming import Sender
 from orchestrator.ledger.runs import runs
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.work import checks, claims, questions
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind
@@ -148,7 +148,7 @@ def test_a_result_that_cannot_be_checked_goes_to_the_owner(desk, failure):
 
 
 def test_only_an_owner_or_the_delegate_tool_names_a_check_command(desk):
-    assert "Only an owner" in desk.say('/task jim check="rm x" Do it.', sender=Sender("a script", is_owner=False))
+    assert "Only an owner" in desk.say('/task jim check="rm x" Do it.', sender=Sender("a script", Rank.SCRIPT))
     desk.reply(claim := desk.start(), '@clawdy [TASK:sub] check="rm x" Do it.')
     assert "only through the delegate tool" in desk.news(claim)
 
