@@ -38,6 +38,42 @@ def add_card(
     db.outbox.add(tx, card)
 
 
+def note(
+    tx: Tx,
+    place: Place,
+    *,
+    title: str = "",
+    text: str = "",
+    prose: str = "",
+    buttons: list[list[list[str]]] | None = None,
+    task_id: int | None = None,
+) -> None:
+    """Answer with a message that never changes. `buttons` holds rows of `[label, data]`."""
+    row = Outgoing(
+        place_id=place.id,
+        view=View.NOTE,
+        priority=Priority.ANSWER,
+        task_id=task_id,
+        title=title,
+        text=text,
+        prose=prose,
+        buttons=buttons or [],
+    )
+    db.outbox.add(tx, row)
+
+
+def add_view(tx: Tx, place: Place, view: View, subject: int, title: str = "") -> None:
+    """Answer with a list or a chart, which is drawn when it is delivered."""
+    db.outbox.add(tx, Outgoing(place_id=place.id, view=view, priority=Priority.ANSWER, subject=subject, title=title))
+
+
+def turn_page(tx: Tx, project: str, row_id: int, page: int) -> None:
+    """Have one of this project's lists edited to show another page."""
+    row = db.outbox.first(tx, db.outbox.c.id == row_id, db.outbox.c.view == View.LIST)
+    if row and db.places.get(tx, row.place_id).project == project:
+        db.outbox.update(tx, row, subject=page, version=row.version + 1, pending=True)
+
+
 def redraw(tx: Tx, view: View, subject: Subject) -> None:
     """Have every card of this subject edited. Changes that come faster than delivery merge into one edit."""
     c = db.outbox.c
@@ -136,7 +172,7 @@ def failed(tx: Tx, row: Outgoing, error: str, *, strike: bool = False) -> None:
 def _tell_given_up(tx: Tx, row: Outgoing, error: str) -> None:
     """It may have been a result, or the only card of a task that waits. A reply to this note reaches the task."""
     about = f" about {db.tasks.get(tx, row.task_id).name}" if row.task_id else ""
-    note = Outgoing(
+    alert = Outgoing(
         place_id=row.place_id,
         view=View.NOTE,
         priority=Priority.URGENT,
@@ -145,7 +181,7 @@ def _tell_given_up(tx: Tx, row: Outgoing, error: str) -> None:
         text=f"It failed {MAX_STRIKES} times ({error}). /tasks and /approvals show what waits for you.",
         merge_key=GIVEN_UP,
     )
-    db.outbox.add(tx, note)
+    db.outbox.add(tx, alert)
 
 
 def troubled(tx: Tx) -> list[Outgoing]:
