@@ -153,7 +153,7 @@ def _review(tx: Tx, run: Run, task: Task) -> list[str]:
     return [
         f"{task.assignee} says that a task is done. Review the result: check it, and change nothing.",
         _context(tx, run),
-        section("What was asked for since", map(recap.said, recap.instructions(tx, task))),
+        section("What was asked for since", map(recap.said, messages.instructions(tx, task, recap.INSTRUCTIONS))),
         recap.answers(tx, task),
         f"The result:\n{quoted(task.draft or '', recap.RESULT_LENGTH)}",
         recap.tool_calls(tx, task, "How it was made"),

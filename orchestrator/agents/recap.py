@@ -2,18 +2,14 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import or_
-
 from orchestrator.agents import transcript
 from orchestrator.ledger.journal import messages
 from orchestrator.ledger.runs import approvals
-from orchestrator.ledger.team import authority
 from orchestrator.ledger.work import dependencies, questions
 from orchestrator.protocol.text import clip, one_line, quoted
 from orchestrator.store import schema as db
-from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Message, Run, Task
-from orchestrator.store.states import ApprovalKind, ApprovalState, RunKind
+from orchestrator.store.states import ApprovalKind, ApprovalState, MessageKind, RunKind
 from orchestrator.store.tx import Tx
 
 MESSAGES = 40
@@ -49,7 +45,7 @@ def background(tx: Tx, task: Task) -> list[str]:
 
 def progress(tx: Tx, task: Task) -> list[str]:
     """The history and every open commitment. The last checkpoint stays however long the history grows."""
-    checkpoint = db.messages.last(tx, *_in_room(task), db.messages.c.text.startswith("[STATUS:"))
+    checkpoint = messages.checkpoint(tx, task)
     return [
         section("The last checkpoint", [said(checkpoint, RESULT_LENGTH)] if checkpoint else []),
         answers(tx, task),
@@ -61,25 +57,17 @@ def progress(tx: Tx, task: Task) -> list[str]:
 
 def history(tx: Tx, task: Task, title: str = "What has happened so far", run: Run | None = None) -> str:
     """Without what the run has yet to be told, which reaches it whole."""
-    known = ("[TASK:", "[ACK:") if task.speakers and task.is_open else ("[TASK:", "[ACK:", "[DONE:")
-    latest = messages.history(tx, task.project, messages.task_room(task.id), MESSAGES)
-    if len(latest) < MESSAGES and all(message.text.startswith(known) for message in latest):
+    known = messages.OPENING if task.speakers and task.is_open else (*messages.OPENING, MessageKind.RESULT)
+    latest = messages.of_task(tx, task, MESSAGES)
+    if len(latest) < MESSAGES and all(message.kind in known for message in latest):
         return ""
-    kept = instructions(tx, task)
+    kept = messages.instructions(tx, task, INSTRUCTIONS)  # no other talk pushes them out
     lines = (
         said(message, RESULT_LENGTH if message in kept else MESSAGE_LENGTH)
         for message in sorted({*kept, *latest}, key=lambda message: message.id)
-        if not message.text.startswith(known)
-        and not (run and message.id > run.cursor and message.recipient == run.agent)
+        if message.kind not in known and not (run and message.id > run.cursor and message.recipient == run.agent)
     )
     return section(title, lines)
-
-
-def instructions(tx: Tx, task: Task) -> list[Message]:
-    """The owner's words, handoffs and hints. They are part of the goal, so no other talk pushes them out."""
-    c = db.messages.c
-    asks = or_(c.sender == authority.OWNER, c.text.startswith("[HANDOFF:"), c.text.startswith("[RETRY:"))
-    return db.messages.latest(tx, INSTRUCTIONS, *_in_room(task), asks, ~c.text.startswith("[TASK:"))
 
 
 def answers(tx: Tx, task: Task) -> str:
@@ -99,10 +87,6 @@ def tool_calls(tx: Tx, task: Task, title: str) -> str:
         for call, result in transcript.calls_made(tx, run)
     ]
     return section(title, lines[-CALLS:])
-
-
-def _in_room(task: Task) -> tuple[Condition, ...]:
-    return db.messages.c.project == task.project, db.messages.c.room == messages.task_room(task.id)
 
 
 def _outcome(task: Task) -> str:

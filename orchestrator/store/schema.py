@@ -12,6 +12,7 @@ from orchestrator.store.states import (
     ApprovalKind,
     ApprovalState,
     EventKind,
+    MessageKind,
     Mode,
     Payer,
     PaymentState,
@@ -182,7 +183,8 @@ class Message(Record):
     sender: str
     recipient: str | None = None
     text: str
-    type: str = ""
+    kind: MessageKind = MessageKind.PLAIN
+    type: str = ""  # what outside agents see, and may set as they like
     reply_to: int | None = None
     task_id: int | None = None
     via: Via | None = None  # None for what Crewline, its agents and the owner say
@@ -227,12 +229,14 @@ class Approval(Record):
     root_id: TaskId | None = None
     run_id: RunId | None = None
     call: str | None = None  # which request of that run; asking again finds this row
+    by_tag: bool = False  # asked for with no such key, so the verdict goes back as a message
     asker: str
     peer: str | None = None  # the agent that decides; None means an owner
     text: str  # the purpose or the question
     action: str = ""  # exactly what a yes allows
     subject: str = ""  # the budget or the payment in question
     amount: int | None = None
+    in_tokens: bool = False  # for a budget that counts tokens rather than money
     payee: str = ""
     payer: Payer | None = None
     tier: int | None = None

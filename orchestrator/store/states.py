@@ -47,6 +47,19 @@ class News(StrEnum):
     WITHDRAWN = auto()  # another agent has the task now
 
 
+class MessageKind(StrEnum):
+    """What a message is to its task. Only the ledger sets it, so no text and no sender can claim one."""
+
+    PLAIN = auto()
+    TASK = auto()  # the task's own text
+    ACK = auto()
+    CHECKPOINT = auto()
+    HINT = auto()
+    HANDOFF = auto()
+    RESULT = auto()
+    YES = auto()  # leave to pay
+
+
 class EventKind(StrEnum):
     """What an event reports."""
 

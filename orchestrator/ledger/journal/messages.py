@@ -6,12 +6,14 @@ from orchestrator.ledger.team import preferences
 from orchestrator.ledger.team.authority import CREWLINE, MEMBER, OWNER, SCHEDULE
 from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.store import schema as db
+from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Message, Outgoing, Task
-from orchestrator.store.states import EventKind, Priority, View
+from orchestrator.store.states import EventKind, MessageKind, Priority, View
 from orchestrator.store.tx import Tx
 
 DIRECT = "direct"  # the room for what is said in no room; with no recipient, a message there is for the whole team
 IMPORTED = "imported"  # the room for history from before Crewline
+OPENING = (MessageKind.TASK, MessageKind.ACK)  # what a task's history need not repeat to its holder
 
 
 def task_room(task_id: int) -> str:
@@ -54,3 +56,20 @@ def show_exchange(tx: Tx, task: Task, sender: str, text: str, to: str | None) ->
 
 def history(tx: Tx, project: str, room: str, count: int) -> list[Message]:
     return db.messages.latest(tx, count, db.messages.c.project == project, db.messages.c.room == room)
+
+
+def of_task(tx: Tx, task: Task, count: int, *only: Condition) -> list[Message]:
+    """The end of a task's history, oldest first."""
+    c = db.messages.c
+    return db.messages.latest(tx, count, c.project == task.project, c.room == task_room(task.id), *only)
+
+
+def checkpoint(tx: Tx, task: Task) -> Message | None:
+    return next(iter(of_task(tx, task, 1, db.messages.c.kind == MessageKind.CHECKPOINT)), None)
+
+
+def instructions(tx: Tx, task: Task, count: int) -> list[Message]:
+    """What has been added to a task's goal: the owner's words, handoffs and hints."""
+    c = db.messages.c
+    asks = (c.sender == OWNER) | c.kind.in_((MessageKind.HANDOFF, MessageKind.HINT))
+    return of_task(tx, task, count, asks, c.kind != MessageKind.TASK)

@@ -21,7 +21,6 @@ from orchestrator.store.tx import Tx
 WARN_AT = 0.8
 RATE_WINDOW = timedelta(minutes=1)
 ROUND_TO = 10_000  # a raise is whole cents, or a round number of tokens
-TOKENS = "tokens:"  # starts the key of a budget that counts tokens
 
 
 @dataclass(frozen=True)
@@ -46,19 +45,20 @@ class Budget:
     key: str
     label: str
     base: int
+    in_tokens: bool
     calls: tuple[Condition, ...]
     until: datetime | None = None
 
     @property
     def column(self) -> ColumnElement[int]:
-        return db.calls.c.unpriced if self.key.startswith(TOKENS) else db.calls.c.cost
+        return db.calls.c.unpriced if self.in_tokens else db.calls.c.cost
 
     def text(self, amount: int) -> str:
-        return amount_text(self.key, amount)
+        return amount_text(amount, self.in_tokens)
 
 
-def amount_text(key: str, amount: int) -> str:
-    return f"{amount:,} tokens" if key.startswith(TOKENS) else cost_text(amount)
+def amount_text(amount: int, in_tokens: bool) -> str:
+    return f"{amount:,} tokens" if in_tokens else cost_text(amount)
 
 
 def reserve(tx: Tx, claim: Claim, worst: Charge) -> Booked | Later | outcomes.Waiting:
@@ -113,7 +113,7 @@ def reconsider(tx: Tx, project: str) -> None:
     priced = {name for name, agent in tx.config.agents.items() if agent.price}
     for request in approvals.pending(tx, project):
         waiting = runs.waiting_for(tx, request) if request.kind is ApprovalKind.BUDGET else []
-        in_tokens = request.subject.startswith(TOKENS) and not any(run.agent in priced for run in waiting)
+        in_tokens = request.in_tokens and not any(run.agent in priced for run in waiting)
         charge = Charge(unpriced=1) if in_tokens else Charge(cost=1)
         if waiting and (request.subject, request.action) not in [
             (budget.key, budget.text(budget.base)) for budget in _budgets(tx, waiting[0], charge)
@@ -127,18 +127,18 @@ def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
     """The budgets that a charge counts against. A model that is priced at nothing has none."""
     if not (charge.cost or charge.unpriced):
         return []
-    c, midnight = db.calls.c, days.day_start(tx, 1)
-    unit, suffix = (TOKENS, "_tokens") if charge.unpriced else ("", "")
+    c, midnight, in_tokens = db.calls.c, days.day_start(tx, 1), charge.unpriced > 0
+    unit, suffix = ("tokens:", "_tokens") if in_tokens else ("", "")
     daily, per_task = (preferences.budget(tx, run.project, name + suffix) for name in ("daily", "task"))
     day, today = days.day_start(tx).date(), (c.project == run.project, c.starts_at >= days.day_start(tx))
-    budgets = [Budget(f"{unit}day:{day}", "today's model budget", daily, today, midnight)]
+    budgets = [Budget(f"{unit}day:{day}", "today's model budget", daily, in_tokens, today, midnight)]
     agent = tx.config.agents.get(run.agent)
-    if agent and (own := agent.daily_tokens if charge.unpriced else agent.daily_budget) is not None:
-        label = f"{run.agent}'s model budget for today"
-        budgets.append(Budget(f"{unit}agent:{run.agent}:{day}", label, own, (*today, c.agent == run.agent), midnight))
+    if agent and (own := agent.daily_tokens if in_tokens else agent.daily_budget) is not None:
+        label, its = f"{run.agent}'s model budget for today", (*today, c.agent == run.agent)
+        budgets.append(Budget(f"{unit}agent:{run.agent}:{day}", label, own, in_tokens, its, midnight))
     if run.root_id:
         label = f"the model budget of {db.tasks.get(tx, run.root_id).name}"
-        budgets.append(Budget(f"{unit}task:{run.root_id}", label, per_task, (c.root_id == run.root_id,)))
+        budgets.append(Budget(f"{unit}task:{run.root_id}", label, per_task, in_tokens, (c.root_id == run.root_id,)))
     return budgets
 
 
@@ -173,6 +173,7 @@ def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> outcomes.W
             subject=budget.key,
             action=budget.text(budget.base),
             amount=max(budget.base, math.ceil((spent + need - limit) / ROUND_TO) * ROUND_TO),
+            in_tokens=budget.in_tokens,
             expires_at=budget.until,
         )
         why = f"{budget.text(spent)} of {budget.text(limit)} is used, and the next call may take {budget.text(need)}."

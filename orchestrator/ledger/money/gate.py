@@ -33,7 +33,6 @@ from orchestrator.store.tx import Tx
 MAX_PURPOSE = 1000
 ALLOW_FOR_TASK = "Allow for this task"
 NO_COMMAND = "no payment command"  # the `subject` of a spend that was asked for when nothing would pay it
-YES = "APPROVED: "  # starts what a payer is told
 IN_WORDS = "order"  # the `call` of a task that orders spending in words
 
 
@@ -78,16 +77,17 @@ def permit(tx: Tx, claim: Claim, request_key: str, wanted: Action, *, repeatable
     return Go()
 
 
-def request(tx: Tx, run: Run, request_key: str, wanted: Spend, asker: str | None = None) -> Approval:
+def request(tx: Tx, run: Run, request_key: str | None, wanted: Spend, asker: str | None = None) -> Approval:
     """Record a new request, and take it to whoever must decide. Below tier 3 its amount is reserved at once."""
     if request_key != IN_WORDS:
         projects.require_writable(tx, run.project, "nothing is paid")
     _check_size("payee", wanted.payee, approvals.MAX_PAYEE)
     _check_size("purpose", wanted.purpose, MAX_PURPOSE)
     _check_size("tool call", wanted.action, MAX_ACTION)
+    asked_as: dict[str, Any] = {"call": request_key, "by_tag": request_key is None}
     if unused := _left_by_earlier_attempt(tx, run, wanted):
-        return db.approvals.update(tx, unused, run_id=run.id, call=request_key)
-    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.SPEND, call=request_key, **_terms(tx, wanted)))
+        return db.approvals.update(tx, unused, run_id=run.id, **asked_as)
+    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.SPEND, **asked_as, **_terms(tx, wanted)))
     ruling = tiers.rule(tx, approval)
     if wanted.always_ask and ruling.tier < 3:
         ruling = tiers.Ruling(3, "This tool always needs your approval.")
@@ -182,7 +182,7 @@ def _after_start(tx: Tx, run: Run, approval: Approval, payment: Payment) -> Told
     what = approvals.summary(approval)
     if approval.payer is Payer.CREWLINE:
         return Told(f"{what}: approved, not paid. The owner has set no payment command, so no money has moved.")
-    return Told(f"{YES}{what}, by {approval.decided_by}. You are the payer: Crewline records it and pays nothing.")
+    return Told(f"APPROVED: {what}, by {approval.decided_by}. You are the payer: Crewline records it and pays nothing.")
 
 
 def _peer(tx: Tx, run: Run, approval: Approval) -> str | None:

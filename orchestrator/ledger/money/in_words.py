@@ -11,24 +11,24 @@ from orchestrator.protocol.amounts import read_amount, read_order
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Agent, Approval, Message, Run, Task
-from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, News, Payer, Wait
+from orchestrator.store.schema import Agent, Approval, Run, Task
+from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, MessageKind, News, Payer, Wait
 from orchestrator.store.tx import Tx
 
 
-def propose(tx: Tx, run: Run, request_key: str, text: str) -> None:
+def propose(tx: Tx, run: Run, text: str) -> None:
     reading = read_amount(text)
     if reading is None:
         raise CrewlineError("PROPOSE needs an amount in dollars, as in: PROPOSE: buy $35 of X")
     wanted = gate.Spend(reading.cents, "", clip(text, gate.MAX_PURPOSE), Payer.ASKER)
-    pass_verdict(tx, run, gate.request(tx, run, request_key, wanted))
+    pass_verdict(tx, run, gate.request(tx, run, None, wanted))
 
 
 def pass_verdict(tx: Tx, run: Run, approval: Approval) -> bool:
     """Give the proposer its verdict as a message. False if the run has to wait for one."""
     verdict = gate.redeem(tx, run, approval)
     if isinstance(verdict, outcomes.Told):
-        runs.tell(tx, run, verdict.text)
+        runs.tell(tx, run, verdict.text, MessageKind.PLAIN if verdict.failed else MessageKind.YES)
     return isinstance(verdict, outcomes.Told)
 
 
@@ -59,13 +59,9 @@ def deliver(tx: Tx, run: Run) -> bool:
         # A yes that has lapsed is left to the sweep, which takes the task to the owner.
         return not approvals.has_lapsed(tx, order) and pass_verdict(tx, run, order)
     awaited = db.approvals.get(tx, run.approval_id) if run.approval_id else None
-    if awaited and awaited.kind is ApprovalKind.SPEND and approvals.by_tag(awaited):
+    if awaited and awaited.kind is ApprovalKind.SPEND and awaited.by_tag:
         return pass_verdict(tx, db.runs.update(tx, run, approval_id=None), awaited)
     return True
-
-
-def is_a_yes(message: Message) -> bool:
-    return message.sender == authority.CREWLINE and message.text.startswith(gate.YES)
 
 
 def withdraw(tx: Tx, task: Task) -> None:
@@ -74,7 +70,7 @@ def withdraw(tx: Tx, task: Task) -> None:
     readable = (c.project == task.project, c.task_id == task.id, c.recipient == task.assignee, ~c.internal)
     if not roster.is_outside(tx, task.project, task.assignee):
         return
-    if yeses := list(filter(is_a_yes, db.messages.all(tx, *readable, c.room == messages.task_room(task.id)))):
+    if yeses := db.messages.all(tx, *readable, c.room == messages.task_room(task.id), c.kind == MessageKind.YES):
         db.messages.update_all(tx, c.id.in_([one.id for one in yeses]), internal=True)
         db.messages.update_all(tx, *readable, c.type == News.TASK, internal=True)
         news = f"That attempt at {task.name} has ended, and so has its leave to spend. If you have not paid, do not."

@@ -3,7 +3,6 @@
 The caller's name is all that it has in place of a claim, so each operation first finds the attempt that it holds.
 """
 
-import uuid
 from dataclasses import dataclass, replace
 
 from orchestrator.ledger.money import gate
@@ -160,13 +159,13 @@ def hint(tx: Tx, caller: Caller, name: str, text: str) -> Task:
 
 def ask(tx: Tx, caller: Caller, name: str, text: str, to: str | None = None) -> None:
     """The answer comes as mail."""
-    questions.ask(tx, holding(tx, caller, name), new_request_key(), text, to)
+    questions.ask(tx, holding(tx, caller, name), None, text, to)
 
 
 def spend(tx: Tx, caller: Caller, name: str, wanted: gate.Spend, fence: int | None = None) -> SpendStatus:
     """The asker pays: Crewline reserves and records, and runs no command."""
     run = holding(tx, caller, name, fence)
-    request = gate.request(tx, run, new_request_key(), replace(wanted, payer=Payer.ASKER))
+    request = gate.request(tx, run, None, replace(wanted, payer=Payer.ASKER))
     gate.redeem(tx, run, request)
     return standing(tx, caller, request.key)
 
@@ -199,10 +198,6 @@ def standing(tx: Tx, caller: Caller, key: str) -> SpendStatus:
 def holding(tx: Tx, caller: Caller, name: str = "", fence: int | None = None) -> Run:
     """The attempt, taken up if need be, so that something can start in it."""
     return _held(tx, attempt(tx, arrive(tx, caller), name, fence))
-
-
-def new_request_key() -> str:
-    return f"{approvals.BY_TAG}{uuid.uuid4()}"
 
 
 def _held(tx: Tx, run: Run) -> Run:

@@ -140,7 +140,7 @@ def _act(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag, mad
     elif tag.kind is Kind.QUESTION and held:
         attempts.ask(tx, caller, named, tag.text, to)
     elif tag.kind is Kind.PROPOSE:
-        in_words.propose(tx, attempts.holding(tx, caller), attempts.new_request_key(), tag.text)
+        in_words.propose(tx, attempts.holding(tx, caller), tag.text)
     elif tag.kind in (Kind.APPROVED, Kind.REFUSED):
         _judge(tx, caller, parsed, tag)
     elif tag.kind is Kind.AUTHORIZED:

@@ -1,17 +1,15 @@
 """Passing tasks to outside agents. An offer is mail that is sent only once the gate has let the task through."""
 
 from orchestrator.ledger.journal import messages
-from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.work import claims, dependencies
 from orchestrator.protocol.amounts import read_order
 from orchestrator.protocol.text import quoted
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Message, Run, Task
-from orchestrator.store.states import AgentKind, Mode, News, RunKind, RunState, TaskState
+from orchestrator.store.states import AgentKind, MessageKind, Mode, News, RunKind, RunState, TaskState
 from orchestrator.store.tx import Tx
 
-HINT = "[RETRY:"
 HISTORY = 20
 HISTORY_LENGTH = 3000
 RESULT_LENGTH = 20_000
@@ -68,16 +66,13 @@ def brief(tx: Tx, task: Task) -> str:
         f"It comes after {one.name}, which is {one.state}:\n{quoted(one.result or '', RESULT_LENGTH)}"
         for one in earlier
     ]
-    said = messages.history(tx, task.project, messages.task_room(task.id), HISTORY)
-    c = db.messages.c
-    in_room = (c.project == task.project, c.room == messages.task_room(task.id))
-    checkpoint = db.messages.last(tx, *in_room, c.text.startswith("[STATUS:"))
+    said, checkpoint = messages.of_task(tx, task, HISTORY), messages.checkpoint(tx, task)
     said = [checkpoint, *said] if checkpoint and checkpoint not in said else said
-    hint = next((one for one in said[::-1] if one.text.startswith(HINT)), None)
+    hint = next((one for one in said[::-1] if one.kind is MessageKind.HINT), None)
     if lines := [
         quoted(f"{one.sender}: {_retold(one, hint)}", RESULT_LENGTH if one == checkpoint else HISTORY_LENGTH)
         for one in said
-        if task.attempt and not one.text.startswith((f"[TASK:{task.name}]", "[ACK:"))
+        if task.attempt and one.kind not in messages.OPENING
     ]:
         parts.append("\n".join(["What has happened so far:", *lines]))
     return "\n\n".join(parts)
@@ -85,8 +80,8 @@ def brief(tx: Tx, task: Task) -> str:
 
 def _retold(message: Message, latest_hint: Message | None) -> str:
     """Only the latest hint has been through the gate for this attempt."""
-    if in_words.is_a_yes(message) and message.internal:
+    if message.kind is MessageKind.YES and message.internal:
         return "An earlier attempt was allowed to spend, and may have paid. Ask again before you pay anything."
-    if message != latest_hint and message.text.startswith(HINT) and read_order(message.text):
+    if message != latest_hint and message.kind is MessageKind.HINT and read_order(message.text):
         return "(An earlier hint about spending, which no longer holds.)"
     return message.text

@@ -32,7 +32,6 @@ PENDING = db.approvals.c.state == ApprovalState.PENDING
 UNUSED = db.approvals.c.state.in_((ApprovalState.PENDING, ApprovalState.APPROVED))
 MAX_PAYEE = 200
 TIER_3_TAG = "[BLOCKED:financial-gate:tier3]"
-BY_TAG = "tag:"  # the start of `call` when the request was written as a tag, so that the verdict goes back as a message
 
 
 def add(tx: Tx, approval: Approval) -> Approval:
@@ -165,10 +164,6 @@ def is_unused(approval: Approval) -> bool:
 
 def has_lapsed(tx: Tx, approval: Approval) -> bool:
     return is_unused(approval) and approval.expires_at is not None and approval.expires_at <= tx.now
-
-
-def by_tag(approval: Approval) -> bool:
-    return (approval.call or "").startswith(BY_TAG)
 
 
 def void(tx: Tx, reason: str, *where: Condition) -> None:

@@ -10,7 +10,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Approval, Message, Run, Step, Task
-from orchestrator.store.states import RunKind, RunState, View, Wait
+from orchestrator.store.states import MessageKind, RunKind, RunState, View, Wait
 from orchestrator.store.tx import Tx
 
 LIVE = db.runs.c.state.in_((RunState.READY, RunState.RUNNING, RunState.WAITING))
@@ -144,9 +144,9 @@ def _room(run: Run) -> str:
     return messages.task_room(run.task_id) if run.kind is RunKind.TASK and run.task_id else f"run:{run.id}"
 
 
-def tell(tx: Tx, run: Run, text: str, sender: str = authority.CREWLINE) -> None:
+def tell(tx: Tx, run: Run, text: str, kind: MessageKind = MessageKind.PLAIN) -> None:
     """Leave a message that the agent reads before its next model call."""
-    messages.say(tx, run.project, _room(run), sender, text, to=run.agent, task_id=run.task_id)
+    messages.say(tx, run.project, _room(run), authority.CREWLINE, text, to=run.agent, task_id=run.task_id, kind=kind)
 
 
 def unread(tx: Tx, run: Run) -> list[Message]:

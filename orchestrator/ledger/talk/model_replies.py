@@ -1,12 +1,11 @@
 """What an agent's words do: its tags become ledger operations, and no reply leaves a run hanging."""
 
 import re
-import uuid
 from contextlib import suppress
 
 from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.money import in_words
-from orchestrator.ledger.runs import approvals, runs
+from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.talk import with_outside
 from orchestrator.ledger.team import authority
@@ -70,7 +69,6 @@ def _act_on_tags(tx: Tx, claim: Claim, parsed: Parsed, final: bool) -> None:
 
 
 def _act(tx: Tx, run: Run, tag: Tag) -> None:
-    request_key = f"{approvals.BY_TAG}{uuid.uuid4()}"
     if tag.kind is Kind.TASK or (tag.kind is Kind.HANDOFF and run.kind is RunKind.CHAT):
         new = tasks.NewTask.read(tag.text, tag.to, tag.name)
         if new.check:
@@ -83,9 +81,9 @@ def _act(tx: Tx, run: Run, tag: Tag) -> None:
     elif tag.kind is Kind.STATUS and tag.text:
         tasks.report_progress(tx, run, tag.text)
     elif tag.kind is Kind.QUESTION:
-        questions.ask(tx, run, request_key, tag.text, tag.to)
+        questions.ask(tx, run, None, tag.text, tag.to)
     elif tag.kind is Kind.PROPOSE:
-        in_words.propose(tx, run, request_key, tag.text)
+        in_words.propose(tx, run, tag.text)
     elif tag.kind is Kind.HANDOFF:
         if not _is_about(tx, runs.task_of(tx, run), tag):
             raise CrewlineError(f"You do not hold {tag.name}.")

@@ -9,7 +9,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Task
-from orchestrator.store.states import AgentKind, EventKind, News, Priority, RunKind, TaskState, View, Wait
+from orchestrator.store.states import AgentKind, EventKind, MessageKind, News, Priority, RunKind, TaskState, View, Wait
 from orchestrator.store.tx import Tx
 
 BLOCKS_BEFORE_TAKEOVER = 2
@@ -34,7 +34,7 @@ def retry(tx: Tx, task: Task, hint: str = "", by: str = authority.CREWLINE) -> N
     events.record(
         tx, task, EventKind.RETRY, headline, hint and f"Hint from {by}: {clip(hint, 500)}", tell=Priority.ROUTINE
     )
-    tasks.reassign(tx, task, agent, by, f"[RETRY:{task.name}] {hint or 'Try again.'}", hint)
+    tasks.reassign(tx, task, agent, by, MessageKind.HINT, f"[RETRY:{task.name}] {hint or 'Try again.'}", hint)
 
 
 def go_without_hint(tx: Tx, task: Task) -> None:
@@ -128,4 +128,5 @@ def _transfer(tx: Tx, task: Task, agent: Agent, said: str) -> None:
             task_id=task.id,
             type=News.WITHDRAWN,
         )
-    tasks.reassign(tx, task, agent, authority.CREWLINE, said, taken_over=True, blocks_by_assignee=0)
+    task = db.tasks.update(tx, task, taken_over=True, blocks_by_assignee=0)
+    tasks.reassign(tx, task, agent, authority.CREWLINE, MessageKind.PLAIN, said)

@@ -12,7 +12,18 @@ from orchestrator.ledger.work import blocks, checks
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Run
-from orchestrator.store.states import AgentKind, EventKind, Mode, News, Priority, RunKind, RunState, TaskState, View
+from orchestrator.store.states import (
+    AgentKind,
+    EventKind,
+    MessageKind,
+    Mode,
+    News,
+    Priority,
+    RunKind,
+    RunState,
+    TaskState,
+    View,
+)
 from orchestrator.store.tx import Tx
 
 DEATHS_BEFORE_BLOCK = 3
@@ -158,13 +169,7 @@ def take(tx: Tx, run: Run, leased: bool, worker: str = "") -> Run:
     runs.sign_of_life(tx, run)
     if run.holds_task and (task := runs.task_of(tx, run)).state is TaskState.TASK:
         outbox.redraw(tx, View.TASK, db.tasks.update(tx, task, state=TaskState.ACK, note=""))
-        messages.say_on(
-            tx,
-            task,
-            run.agent,
-            f"[ACK:{task.name}]",
-            to=task.requester if task.requester != run.agent else None,
-            type=News.ACK,
-        )
+        to = task.requester if task.requester != run.agent else None
+        messages.say_on(tx, task, run.agent, f"[ACK:{task.name}]", to, type=News.ACK, kind=MessageKind.ACK)
         events.record(tx, task, EventKind.ACK, f"{run.agent} starts {task.name}")
     return run

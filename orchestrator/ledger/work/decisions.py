@@ -123,7 +123,7 @@ def _follow_up(tx: Tx, approval: Approval, *, by_owner: bool) -> Approval:
             if approval.call == gate.IN_WORDS and approval.state is not ApprovalState.APPROVED:
                 _withhold(tx, approval, cancel=by_owner)
         case ApprovalKind.QUESTION:
-            if approval.task_id and not approvals.by_tag(approval):  # kept for whoever tries next
+            if approval.task_id and not approval.by_tag:  # kept for whoever tries next
                 messages.say_on(
                     tx, db.tasks.get(tx, approval.task_id), authority.CREWLINE, questions.answer_text(approval)
                 )
@@ -133,7 +133,7 @@ def _follow_up(tx: Tx, approval: Approval, *, by_owner: bool) -> Approval:
             assert_never(approval.kind)
     for run in runs.waiting_for(tx, approval):
         # A tool call collects its verdict by being repeated, and a PROPOSE when its run is claimed.
-        if approvals.by_tag(approval) and approval.kind is ApprovalKind.QUESTION:
+        if approval.by_tag and approval.kind is ApprovalKind.QUESTION:
             runs.tell(tx, run, questions.answer_text(approval))
         runs.requeue(tx, run)
     return db.approvals.get(tx, approval.id)

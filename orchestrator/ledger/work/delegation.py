@@ -12,7 +12,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Run, Task
-from orchestrator.store.states import EventKind, Priority, RunKind
+from orchestrator.store.states import EventKind, MessageKind, Priority, RunKind
 from orchestrator.store.tx import Tx
 
 MAX_HANDOFFS = 3
@@ -53,12 +53,12 @@ def hand_off(tx: Tx, run: Run, to: str | None, text: str) -> Task:
     task, receiver = _own_task(tx, run), _receiver(tx, run, to)
     if receiver.name == run.agent:
         raise CrewlineError("A handoff needs another agent to receive the task.")
-    if task.handoffs >= MAX_HANDOFFS:
+    if (number := task.handoffs + 1) > MAX_HANDOFFS:
         raise Runaway(f"This task has been handed off {MAX_HANDOFFS} times, and cannot be handed off again.")
     headline = f"{run.agent} hands {task.name} to {receiver.name}"
     events.record(tx, task, EventKind.HANDOFF, headline, clip(text, 500), tell=Priority.ROUTINE)
-    changes = {"handoffs": task.handoffs + 1, "handed_by": run.agent, "handoff": text, "blocks_by_assignee": 0}
-    return tasks.reassign(tx, task, receiver, run.agent, f"[HANDOFF:{task.name}] {text}", "", **changes)
+    task = db.tasks.update(tx, task, handoffs=number, handed_by=run.agent, handoff=text, blocks_by_assignee=0)
+    return tasks.reassign(tx, task, receiver, run.agent, MessageKind.HANDOFF, f"[HANDOFF:{task.name}] {text}")
 
 
 def _receiver(tx: Tx, run: Run, name: str | None) -> Agent:

@@ -17,10 +17,11 @@ MAX_CHOICE = 100
 
 
 def ask(
-    tx: Tx, run: Run, request_key: str, text: str, to: str | None = None, choices: Sequence[str] = ()
+    tx: Tx, run: Run, request_key: str | None, text: str, to: str | None = None, choices: Sequence[str] = ()
 ) -> outcomes.Told | outcomes.Waiting:
     """Ask, or on a later call collect the answer. With nobody named, whoever asked for the task is asked."""
-    question = approvals.of_request(tx, run, request_key) or _open(tx, run, request_key, text, to, choices)
+    asked = approvals.of_request(tx, run, request_key) if request_key else None  # a tag has no key
+    question = asked or _open(tx, run, request_key, text, to, choices)
     if question.state is not ApprovalState.PENDING:
         return outcomes.Told(answer_text(question))
     runs.wait(tx, run, Wait.ANSWER, question)
@@ -33,7 +34,7 @@ def answer_text(question: Approval) -> str:
     return "No answer came. Use your own judgement, or report the task blocked."
 
 
-def _open(tx: Tx, run: Run, request_key: str, text: str, to: str | None, choices: Sequence[str]) -> Approval:
+def _open(tx: Tx, run: Run, request_key: str | None, text: str, to: str | None, choices: Sequence[str]) -> Approval:
     if not 0 < len(text.strip()) <= MAX_QUESTION:
         raise CrewlineError(f"A question has 1 to {MAX_QUESTION:,} characters.")
     if len(choices) > MAX_CHOICES or not all(0 < len(choice.strip()) <= MAX_CHOICE for choice in choices):
@@ -48,10 +49,8 @@ def _open(tx: Tx, run: Run, request_key: str, text: str, to: str | None, choices
     else:
         peer = None if to else roster.find(tx, run.project, task.requester)
     peer_name = peer.name if peer and peer.name != run.agent else None
-    messages.say_on(
-        tx, task, run.agent, f"[QUESTION:{task.name}] {text}", to=peer_name or authority.OWNER, type=News.QUESTION
-    )
-    question = approvals.add(
-        tx, approvals.draft(run, ApprovalKind.QUESTION, text, call=request_key, choices=list(choices))
-    )
+    said = f"[QUESTION:{task.name}] {text}"
+    messages.say_on(tx, task, run.agent, said, to=peer_name or authority.OWNER, type=News.QUESTION)
+    details = {"call": request_key, "by_tag": request_key is None, "choices": list(choices)}
+    question = approvals.add(tx, approvals.draft(run, ApprovalKind.QUESTION, text, **details))
     return approvals.ask_peer(tx, question, peer_name) if peer_name else approvals.ask_owner(tx, question)

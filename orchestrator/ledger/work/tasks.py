@@ -22,6 +22,7 @@ from orchestrator.store.states import (
     AgentKind,
     ApprovalKind,
     EventKind,
+    MessageKind,
     News,
     Priority,
     RunKind,
@@ -80,23 +81,23 @@ def create(tx: Tx, place: Place, new: NewTask, requester: str = authority.OWNER,
     quiet = db.tasks.get(tx, task.root).quiet
     if not quiet and not (task.parent_id and preferences.verbosity(tx, task.project) is Verbosity.LOW):
         outbox.add_card(tx, View.TASK, task, Priority.ROUTINE, remark=remark)
-    return _queue(tx, task, agent, requester, f"[TASK:{name}] {text}")
+    return _queue(tx, task, agent, requester, MessageKind.TASK, f"[TASK:{name}] {text}")
 
 
-def reassign(tx: Tx, task: Task, agent: Agent, sender: str, said: str, hint: str = "", **changes: Any) -> Task:
+def reassign(tx: Tx, task: Task, agent: Agent, sender: str, kind: MessageKind, said: str, hint: str = "") -> Task:
     """Start a new attempt. In another agent's hands a task keeps no unused approval."""
     _let_go(tx, task)
     in_words.withdraw(tx, task)
     if agent.name != task.assignee:
         approvals.void(tx, f"The task went to {agent.name}.", db.approvals.c.task_id == task.id)
-    task = db.tasks.update(tx, task, attempt=task.attempt + 1, deaths=0, draft=None, activity="", **changes)
-    return _queue(tx, task, agent, sender, said, hint)
+    task = db.tasks.update(tx, task, attempt=task.attempt + 1, deaths=0, draft=None, activity="")
+    return _queue(tx, task, agent, sender, kind, said, hint)
 
 
 def report_progress(tx: Tx, run: Run, text: str) -> None:
     """Shown on the card, and kept as a checkpoint for whoever tries next."""
     task = db.tasks.update(tx, runs.task_of(tx, run), note=text)
-    messages.say_on(tx, task, run.agent, f"[STATUS:{task.name}] {text}")
+    messages.say_on(tx, task, run.agent, f"[STATUS:{task.name}] {text}", kind=MessageKind.CHECKPOINT)
     outbox.redraw(tx, View.TASK, task)
 
 
@@ -172,7 +173,7 @@ def start_run(tx: Tx, task: Task, hint: str = "") -> None:
     agent = speaker or roster.named(tx, task.project, task.assignee)
     kind = RunKind.DEBATE if task.speakers and agent.kind is not AgentKind.EXTERNAL else RunKind.TASK
     task = db.tasks.update(tx, task, waiting_on=None, deadline=tx.now + roster.timeout(tx, agent.name))
-    (last_said,) = messages.history(tx, task.project, messages.task_room(task.id), 1)
+    (last_said,) = messages.of_task(tx, task, 1)
     run = runs.start(tx, task, agent.name, kind, hint, cursor=last_said.id)
     if kind is RunKind.TASK:
         in_words.screen(tx, task, run, agent)
@@ -193,9 +194,9 @@ def _let_go(tx: Tx, task: Task) -> None:
         outbox.redraw(tx, View.STUCK, task)
 
 
-def _queue(tx: Tx, task: Task, agent: Agent, sender: str, said: str, hint: str = "") -> Task:
+def _queue(tx: Tx, task: Task, agent: Agent, sender: str, kind: MessageKind, said: str, hint: str = "") -> Task:
     # An outside agent gets an offer instead, once the gate has let the task through.
-    messages.say_on(tx, task, sender, said, to=agent.name, internal=agent.kind is AgentKind.EXTERNAL)
+    messages.say_on(tx, task, sender, said, to=agent.name, kind=kind, internal=agent.kind is AgentKind.EXTERNAL)
     start_run(tx, db.tasks.update(tx, task, assignee=agent.name, state=TaskState.TASK), hint)
     return db.tasks.get(tx, task.id)
 
@@ -211,7 +212,8 @@ def _close(tx: Tx, task: Task, state: TaskState, **changes: Any) -> Task:
 def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
     """Tell whoever asked how a task ended: its parent, or else the conversation that it came from."""
     told = task.handed_by or (None if task.parent_id else task.requester)
-    messages.say_on(tx, task, sender, text, to=told, internal=told is None, type=_ending(task))
+    kind = MessageKind.RESULT if task.state is TaskState.DONE else MessageKind.PLAIN
+    messages.say_on(tx, task, sender, text, to=told, internal=told is None, type=_ending(task), kind=kind)
     _tell_outsiders(tx, task, sender, text, besides={sender, told})
     for waiting in dependencies.needing(tx, task):
         if waiting.state is TaskState.TASK and waiting.waiting_on is Wait.TASKS:
@@ -221,7 +223,7 @@ def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
             messages.say(tx, task.project, messages.chat_room(task.place_id), sender, clip(text, 2000), internal=True)
         return
     parent = db.tasks.get(tx, task.parent_id)
-    messages.say_on(tx, parent, sender, text, to=parent.assignee, type=_ending(task), task_id=task.id)
+    messages.say_on(tx, parent, sender, text, to=parent.assignee, type=_ending(task), kind=kind, task_id=task.id)
     if parent.waiting_on is Wait.TASKS and not open_subtasks(tx, parent) and (run := runs.attempt_at(tx, parent)):
         runs.requeue(tx, run)
 

@@ -7,7 +7,7 @@ from orchestrator.ledger.runs import outcomes
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind
 from tests.support.desk import TEAM
-from tests.support.till import EVERYONE
+from tests.support.till import EVERYONE, till_fixture  # noqa: F401
 
 READINGS = {
     "buy $1,000 of X": (1000_00, 3),
