@@ -26,7 +26,7 @@ from orchestrator.store.writer import Store
 
 START = re.compile(r"/start(?:@(\w+))?(?:\s+([\w-]+))?\s*", re.IGNORECASE)
 HOME = "home"  # after /start, from an owner: make this group the home
-CHECKED = f"privacy:{FRONTEND}"
+CHECKED = state.text("privacy").of(FRONTEND)
 NO_CODE = "This bot has no owner yet. If it is yours, open the link that Crewline printed when it started."
 WRONG_CODE = "That link is wrong, used or expired. If this bot is yours, `crewline pair` prints a new one."
 EXPOSED = (
@@ -171,7 +171,7 @@ class Usher:
         """Check each new home group once, and post the cure there."""
         backoff = Backoff()
         while True:
-            group, checked = await self._store.read(lambda tx: (self._chats.group(tx), state.get(tx, CHECKED)))
+            group, checked = await self._store.read(lambda tx: (self._chats.group(tx), CHECKED.get(tx)))
             if group is None or checked == (subject := f"{self._bot.id} {group}"):
                 await self._watch.wait()
                 continue
@@ -182,7 +182,7 @@ class Usher:
 
 
 def _note_privacy(tx: Tx, subject: str, hears: bool) -> None:
-    state.put(tx, CHECKED, subject)
+    CHECKED.put(tx, subject)
     if not hears:
         events.record(
             tx, places.place(tx), EventKind.PRIVACY, "⚠️ The bot cannot hear everything", PRIVACY, tell=Priority.ANSWER

@@ -8,7 +8,7 @@ from orchestrator.agents.recap import section
 from orchestrator.ledger.journal import messages, notes
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.talk import with_outside
-from orchestrator.ledger.team import authority, days, roster, state
+from orchestrator.ledger.team import authority, days, projects, roster
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.text import one_line, quoted
 from orchestrator.store import schema as db
@@ -39,7 +39,7 @@ def system(tx: Tx, run: Run, constitution: str, *, has_tools: bool) -> str:
     team = roster.team(tx, run.project)
     role = next((agent.role for agent in team if agent.name == run.agent), "")
     others = (f"- {agent.name}{agent.role and f': {agent.role}'}" for agent in team if agent.name != run.agent)
-    shared = (state.get(tx, f"constitution:{run.project}") or "") if tx.config.network.repo_url else ""
+    shared = projects.CONSTITUTION.of(run.project).get(tx) if tx.config.network.repo_url else ""
     parts = [
         f"You are {run.agent}, one of a team of AI agents that work for one owner through Crewline.",
         role and f"Your role: {role}",

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from orchestrator.settings.load import Settings
 
 NEED_NO_NAME = ("room_members", "room_log", "list_rooms", "clean_rooms")
+ENROLLED = state.text("enrolled")
 
 
 class Client(Protocol):
@@ -83,7 +84,7 @@ class Local:
         words = "\n".join(value for value in given.values() if isinstance(value, str))
         redact = self.settings.redact if self._sources.may_hold_secret(self._env, words) else Redactor(())
         identify = holder_of(self._env["CREWLINE_TOKEN"]) if "CREWLINE_TOKEN" in self._env else self._identify
-        if self.database.read(state.get, "enrolled") != self._team_mark:
+        if self.database.read(ENROLLED.get) != self._team_mark:
             self.database.write(self._enrol, self.settings)
         return Invocation(identify, OPERATIONS[name], given, key).checked(redact)
 
@@ -95,7 +96,7 @@ class Local:
         from orchestrator.service import home
 
         home.enrol(tx, settings)
-        state.put(tx, "enrolled", self._team_mark)
+        ENROLLED.put(tx, self._team_mark)
 
     def _identify(self, tx: Tx) -> Caller:
         """An agent on a roster is in its own project, whatever the shell says."""

@@ -25,7 +25,7 @@ from orchestrator.store.database import Database
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
-WORKSPACE = "service:workspace"  # where the latest service keeps its files
+WORKSPACE = state.text("service:workspace")  # where the latest service keeps its files
 
 log = logging.getLogger("crewline")
 
@@ -88,7 +88,7 @@ async def work(settings: Settings, database: Database, only: Collection[str], *,
         raise CrewlineError("A worker needs the service's Postgres in CREWLINE_DATABASE_URL. See: crewline db copy")
     async with Store(database) as store:
         await store.read(shared_rules.require_same_rules, shared_rules.digests(settings.config))
-        here = await store.read(state.get, WORKSPACE) == _workspace(settings)
+        here = await store.read(WORKSPACE.get) == _workspace(settings)
         if not (here or same_folder or settings.config.workspace.sync):
             raise CrewlineError(
                 "This worker would not see the agents' files. Set workspace.sync = true for it and the service, or, "
@@ -109,7 +109,7 @@ def _workspace(settings: Settings) -> str:
 
 def _take_over(tx: Tx, settings: Settings, *, first: bool, has_chat: bool) -> None:
     shared_rules.publish(tx)
-    state.put(tx, WORKSPACE, _workspace(settings))
+    WORKSPACE.put(tx, _workspace(settings))
     if first:
         health.forget(tx)
     if has_chat:

@@ -15,7 +15,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from bot import delivery, pacing, polling
 from orchestrator.chat import watchdog
-from orchestrator.ledger.team import state
 from orchestrator.ledger.upkeep import downtime, health
 from orchestrator.service import heartbeat, home
 from orchestrator.settings.load import load
@@ -142,7 +141,7 @@ def test_systemd_hears_of_life_and_a_hung_process_ends_itself(crew, tmp_path):
 
 def test_a_start_after_downtime_says_so(crew):
     crew.save()
-    write(crew, lambda tx: state.put(tx, downtime.ALIVE, (tx.now - timedelta(hours=30)).isoformat()))
+    write(crew, lambda tx: downtime.ALIVE.put(tx, (tx.now - timedelta(hours=30)).isoformat()))
     crew.serve()
     crew.tg.wait_for("Crewline was away for 1d 6h", "No work was open", "Send any older ones again")
 

@@ -21,7 +21,7 @@ from sqlalchemy import select
 from orchestrator.agents.host import workspace
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import tiers
-from orchestrator.ledger.team import places, state
+from orchestrator.ledger.team import places
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
@@ -70,7 +70,7 @@ def _sync(database: Database, settings: Settings) -> None:
     root, project = settings.workspace, settings.project
     with (settings.home / f"mirror-{project}.lock").open("a") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        era = str(database.read(state.recall, tiers.RESTORED, {}).get("at", ""))
+        era = str(database.read(tiers.RESTORED.get).get("at", ""))
         before, faults = _recall(root, era), []
         agreed, theirs, ours = dict(before), database.read(_digests, project), _look(root)
         if len(ours) > MAX_FILES:

@@ -95,7 +95,7 @@ def _settings(settings: Settings) -> Result:
 
 
 def _database(settings: Settings, database: Database) -> Result:
-    database.write(state.put, "doctor", None)  # changes nothing, but needs the right to write
+    database.write(state.text("doctor").put, None)  # changes nothing, but needs the right to write
     if stuck := database.read(outbox.troubled):
         return Grade.WARN, f"Undelivered messages: {len(stuck)} ({stuck[-1].error}). Check that the bot may write."
     url = make_url(settings.database_url)

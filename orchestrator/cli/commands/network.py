@@ -106,7 +106,7 @@ def register(
 def heartbeat(agent_id: AgentId = "", status: Status = Status.ONLINE) -> None:
     """Say that an agent of this site is alive; by default, each of them."""
     with home.opened() as (_, database):
-        ours = database.read(sites.our_ids)
+        ours = database.read(sites.OURS.get)
     if not ours or agent_id not in ("", *ours):
         raise CrewlineError("A site sends heartbeats only for the agents that it has registered.")
     for one in [agent_id] if agent_id else ours:

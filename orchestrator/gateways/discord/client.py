@@ -33,6 +33,7 @@ LOOK_SECONDS = 60  # in case an event is lost
 PULL_SECONDS = 2  # between two pulls that messages prompt, so that a stranger cannot flood the remote
 REFUSED_SECONDS = 30  # before a channel that refused a post is tried again
 RECONNECT_SECONDS = (1, 5, 15, 60)
+READ = state.Key("discord:read", 0)  # by channel: the last message that was taken in
 CURES = {
     discord.LoginFailure: "Discord refuses DISCORD_BOT_TOKEN.",
     discord.PrivilegedIntentsRequired: "Turn on the bot's Message Content Intent in Discord's developer portal.",
@@ -175,15 +176,15 @@ class _Site:
 
 def _cursors(tx: Tx) -> dict[str, int]:
     """Reading starts from when this site first registered an agent."""
-    since = datetime.fromtimestamp(state.recall(tx, sites.SINCE, tx.now.timestamp()), UTC)
+    since = datetime.fromtimestamp(sites.SINCE.get(tx) or tx.now.timestamp(), UTC)
     start, records = discord.utils.time_snowflake(since), sites.records(tx)
     channels = [one.channel for one in records if one.channel] if any(one.ours for one in records) else []
-    return {channel: state.recall(tx, f"discord:read:{channel}", start) for channel in channels}
+    return {channel: READ.of(channel).get(tx) or start for channel in channels}
 
 
 def _receive(tx: Tx, channel: str, number: int, bot: str, author: str, content: str) -> None:
-    if number > state.recall(tx, f"discord:read:{channel}", 0):
-        state.keep(tx, f"discord:read:{channel}", number)
+    if number > READ.of(channel).get(tx):
+        READ.of(channel).put(tx, number)
         if author != bot:
             faults.contained(
                 tx, f"Taking in Discord message {number}", partial(incoming.receive, tx, bot, author, content)

@@ -22,6 +22,7 @@ from orchestrator.store.states import News, Via
 from orchestrator.store.tx import Tx
 
 TYPES = {Words.QUERY: "MESSAGE", Words.REPLY: "REPLY", Words.NOTICE: "NOTICE", Words.BROADCAST: "NOTICE"}
+SENT = state.Key("discord:mail", 0)  # by agent: the cursor in its mail
 HANDED_BACK = "the site that asked, which takes it back"
 
 
@@ -42,7 +43,7 @@ def due(tx: Tx) -> list[Post]:
     posts = [_announcement(one, records, home) for one in updates.unhandled(tx, ANNOUNCEMENTS)[:1] if home]
     for record in records if ours else ():
         if not record.ours and (agent := sites.agent_of(tx, record)):
-            before = state.recall(tx, f"discord:mail:{agent.id}", 0)
+            before = SENT.of(agent.id).get(tx)
             envelope, cursor = envelopes.next_for(tx, agent, before)
             if cursor != before:
                 posts.append(_mail(tx, record, agent, envelope, cursor, record.channel or home))
@@ -68,7 +69,7 @@ def _mail(tx: Tx, record: Record, agent: Agent, envelope: Envelope | None, curso
     kind, task_id, effect = _form(tx, agent, envelope) if envelope else ("", "", None)
 
     def commit(tx: Tx) -> None:
-        state.keep(tx, f"discord:mail:{agent.id}", cursor)
+        SENT.of(agent.id).put(tx, cursor)
         if effect:
             effect(tx)
 

@@ -21,16 +21,16 @@ from orchestrator.store.states import Via
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
-JOINED = "folder:projects"
+# The projects that have been laid out. One whose folder then goes missing is off, and is not made anew.
+JOINED = state.Key[list[str]]("folder:projects", [])
 
 
 def joined(tx: Tx) -> list[str]:
-    """The projects that have been laid out. One whose folder then goes missing is off, and is not made anew."""
-    return list(state.recall(tx, JOINED, []))
+    return JOINED.get(tx)
 
 
 def join(tx: Tx, project: str) -> None:
-    state.keep(tx, JOINED, sorted({*joined(tx), project}))
+    JOINED.put(tx, sorted({*joined(tx), project}))
 
 
 def switches_of(tx: Tx, project: str) -> tuple[boards.Switch, boards.Switch]:

@@ -9,6 +9,7 @@ import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from orchestrator.gateways import dropped_files, envelopes
 from orchestrator.gateways.envelopes import Envelope, Words
@@ -47,9 +48,8 @@ class Due:
     sent: threads.Sent | None
 
 
-def last_id(tx: Tx, project: str) -> int | None:
-    last: int | None = state.recall(tx, f"folder:last-id:{project}", None)
-    return last
+LAST_ID = state.Key[int | None]("folder:last-id", None)  # by project
+PROGRESS = state.Key[dict[str, Any]]("folder:mail", {})  # by agent
 
 
 def next_id(layout: Layout, last: int | None) -> int:
@@ -67,8 +67,7 @@ def next_id(layout: Layout, last: int | None) -> int:
 
 
 async def deliver(settings: Settings, store: Store, layout: Layout, agent: Agent) -> None:
-    key = f"folder:mail:{agent.id}"
-    progress = Progress(**await store.read(state.recall, key, {}))
+    progress = Progress(**await store.read(PROGRESS.of(agent.id).get))
     inbox = await asyncio.to_thread(layout.inbox, agent.name)
     while True:
         await asyncio.to_thread(_release, inbox, progress)
@@ -79,12 +78,12 @@ async def deliver(settings: Settings, store: Store, layout: Layout, agent: Agent
         if due:
             letter = due.letter
             if letter.type != "ack" or letter.reply_to is None:
-                number = await asyncio.to_thread(next_id, layout, await store.read(last_id, agent.project))
+                number = await asyncio.to_thread(next_id, layout, await store.read(LAST_ID.of(agent.project).get))
                 due = replace(due, letter=(letter := replace(letter, id=number)))
             progress = Progress(cursor, f".crewline-{cursor}.tmp", letter.file_name)
             text = settings.redact(letters.written(letter, due.time))
             await asyncio.to_thread(dropped_files.write, inbox / progress.draft, text)
-        await store.write(_commit, key, progress, agent, due)
+        await store.write(_commit, progress, agent, due)
 
 
 def _release(inbox: Path, progress: Progress) -> None:
@@ -92,10 +91,10 @@ def _release(inbox: Path, progress: Progress) -> None:
         dropped_files.move(draft, inbox, progress.name)
 
 
-def _commit(tx: Tx, key: str, progress: Progress, agent: Agent, due: Due | None) -> None:
-    state.keep(tx, key, asdict(progress))
+def _commit(tx: Tx, progress: Progress, agent: Agent, due: Due | None) -> None:
+    PROGRESS.of(agent.id).put(tx, asdict(progress))
     if due and due.sent:
-        state.keep(tx, f"folder:last-id:{agent.project}", due.letter.id)
+        LAST_ID.of(agent.project).put(tx, due.letter.id)
         threads.note_sent(tx, agent, due.letter, due.sent)
 
 

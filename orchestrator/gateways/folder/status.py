@@ -43,7 +43,7 @@ def gather(tx: Tx, project: str) -> Status:
         for task in db.tasks.latest(tx, LISTED, t.project == project)
         if task.closed_at
     ]
-    first = (outgoing.last_id(tx, project) or 0) // outgoing.BLOCK * outgoing.BLOCK
+    first = (outgoing.LAST_ID.of(project).get(tx) or 0) // outgoing.BLOCK * outgoing.BLOCK
     ids = f"They send with the ids {first}-{first + outgoing.BLOCK - 1}." if first else "They have not sent yet."
     agents = [
         f"- {one.name}{' (controller)' * one.lead}: {one.status}. {one_line(one.role)}".rstrip()

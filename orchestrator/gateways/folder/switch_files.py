@@ -18,11 +18,14 @@ WRITTEN = {Mode.NORMAL: "normal", Mode.READONLY: "readonly", Mode.PAUSED: "stopp
 MEANT = {written: mode for mode, written in WRITTEN.items()}
 UNREADABLE = "an unreadable SWITCH.md"
 SECOND_LOOK_SECONDS = 0.5  # an editor or a sync program may be in the middle of saving it
+SYNCED = state.Key[list[list[str]]](
+    "folder:switch", [[], []]
+)  # by project: the file and the ledger, when last alike
 
 
 def of_ledger(tx: Tx, project: str | None) -> boards.Switch:
-    state = switches.current(tx, project)
-    return boards.Switch(WRITTEN[state.mode], state.by, state.at, state.reason)
+    ours = switches.current(tx, project)
+    return boards.Switch(WRITTEN[ours.mode], ours.by, ours.at, ours.reason)
 
 
 def read(path: Path) -> boards.Switch:
@@ -38,13 +41,12 @@ async def sync(settings: Settings, store: Store, path: Path, project: str | None
     if (found := await asyncio.to_thread(read, path)).by == UNREADABLE:
         await asyncio.sleep(SECOND_LOOK_SECONDS)
         found = await asyncio.to_thread(read, path)
-    key = f"folder:switch:{project or ''}"
-    if await store.read(_is_synced, key, project, found):
+    if await store.read(_is_synced, project, found):
         return
-    if wanted := await store.write(_reconcile, key, project, found, settings):
+    if wanted := await store.write(_reconcile, project, found, settings):
         await asyncio.to_thread(_write, path, wanted)
         if (found := await asyncio.to_thread(read, path)).mode == wanted.mode:
-            await store.write(_note, key, found, wanted)
+            await store.write(_note, project, found, wanted)
 
 
 def _write(path: Path, wanted: boards.Switch) -> None:
@@ -55,17 +57,17 @@ def _write(path: Path, wanted: boards.Switch) -> None:
         dropped_files.write(path, boards.with_switch("", wanted))
 
 
-def _is_synced(tx: Tx, key: str, project: str | None, found: boards.Switch) -> bool:
-    return bool(state.recall(tx, key, None) == [[*astuple(found)], [*astuple(of_ledger(tx, project))]])
+def _is_synced(tx: Tx, project: str | None, found: boards.Switch) -> bool:
+    return SYNCED.of(project or "").get(tx) == [[*astuple(found)], [*astuple(of_ledger(tx, project))]]
 
 
-def _note(tx: Tx, key: str, found: boards.Switch, ours: boards.Switch) -> None:
-    state.keep(tx, key, [astuple(found), astuple(ours)])
+def _note(tx: Tx, project: str | None, found: boards.Switch, ours: boards.Switch) -> None:
+    SYNCED.of(project or "").put(tx, [[*astuple(found)], [*astuple(ours)]])
 
 
-def _reconcile(tx: Tx, key: str, project: str | None, found: boards.Switch, settings: Settings) -> boards.Switch | None:
+def _reconcile(tx: Tx, project: str | None, found: boards.Switch, settings: Settings) -> boards.Switch | None:
     """Returns what is to be written to the file, if anything."""
-    ours, (was_found, was_ours) = of_ledger(tx, project), state.recall(tx, key, (None, None))
+    ours, (was_found, was_ours) = of_ledger(tx, project), SYNCED.of(project or "").get(tx)
     file_changed, ledger_changed = was_found != [*astuple(found)], was_ours != [*astuple(ours)]
     stricter = boards.MODES.index(found.mode) > boards.MODES.index(ours.mode)
     unreadable = found.by == UNREADABLE
@@ -76,5 +78,5 @@ def _reconcile(tx: Tx, key: str, project: str | None, found: boards.Switch, sett
         switches.turn(tx, project, MEANT[found.mode], settings.redact(by), settings.redact(found.reason))
     elif found.mode != ours.mode:
         return ours
-    _note(tx, key, found, of_ledger(tx, project))
+    _note(tx, project, found, of_ledger(tx, project))
     return None

@@ -47,9 +47,8 @@ def sync(settings: Settings, database: Database) -> Outcome:
         repository.fetch()
         for waiting in database.read(updates.unhandled, CHANGES):
             try:
-                database.write(
-                    _pushed, waiting, _push(repository, Change(**waiting.body), database.read(sites.our_ids))
-                )
+                pushed = _push(repository, Change(**waiting.body), database.read(sites.OURS.get))
+                database.write(_pushed, waiting, pushed)
             except GitFault:
                 raise
             except CrewlineError as error:

@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.gateways.network.registry import Registry
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import roster, state
+from orchestrator.ledger.team import projects, roster, state
 from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, lower
@@ -17,7 +17,9 @@ from orchestrator.store.schema import Agent
 from orchestrator.store.states import Presence, Via
 from orchestrator.store.tx import Tx
 
-RECORDS, OURS, SINCE = "network:records", "network:ours", "network:since"
+RECORDS = state.Key[dict[str, dict[str, Any]]]("network:records", {})
+OURS = state.Key[list[str]]("network:ours", [])  # the ids of this site's agents
+SINCE = state.Key[float]("network:since", 0)  # when it first registered one
 
 
 @dataclass(frozen=True)
@@ -29,20 +31,16 @@ class Record:
     ours: bool
 
 
-def our_ids(tx: Tx) -> list[str]:
-    return list(state.recall(tx, OURS, []))
-
-
 def claim(tx: Tx, agent_id: str) -> None:
-    state.keep(tx, OURS, list(dict.fromkeys([*our_ids(tx), agent_id])))
-    state.keep(tx, SINCE, state.recall(tx, SINCE, tx.now.timestamp()))
+    OURS.put(tx, list(dict.fromkeys([*OURS.get(tx), agent_id])))
+    SINCE.put(tx, SINCE.get(tx) or tx.now.timestamp())
 
 
 def records(tx: Tx) -> list[Record]:
-    ours = our_ids(tx)
+    ours = OURS.get(tx)
     return [
         Record(key, str(one.get("name") or key), _snowflake(one, "user"), _snowflake(one, "channel"), key in ours)
-        for key, one in state.recall(tx, RECORDS, {}).items()
+        for key, one in RECORDS.get(tx).items()
     ]
 
 
@@ -61,10 +59,10 @@ def agent_of(tx: Tx, record: Record) -> Agent | None:
 
 
 def reconcile(tx: Tx, registry: Registry, constitution: str) -> None:
-    project, before, faults = tx.config.network.project, state.recall(tx, RECORDS, {}), []
-    state.keep(tx, RECORDS, registry["agents"])
-    state.keep(tx, OURS, [key for key in our_ids(tx) if key in registry["agents"]])
-    state.put(tx, f"constitution:{project}", constitution or None)
+    project, before, faults = tx.config.network.project, RECORDS.get(tx), []
+    RECORDS.put(tx, registry["agents"])
+    OURS.put(tx, [key for key in OURS.get(tx) if key in registry["agents"]])
+    projects.CONSTITUTION.of(project).put(tx, constitution or None)
     theirs = {one.id: one for one in records(tx) if not one.ours and one.user}
     for agent in roster.team(tx, project):
         if agent.via is Via.DISCORD and agent.address not in theirs:

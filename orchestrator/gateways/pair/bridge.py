@@ -5,7 +5,7 @@ A message gets its stamp when the bridge first sees it. Stamps are milliseconds 
 """
 
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -19,7 +19,7 @@ from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
-from orchestrator.store.schema import Agent, Message
+from orchestrator.store.schema import Agent
 from orchestrator.store.states import AgentKind, Via
 from orchestrator.store.tx import Tx
 
@@ -28,6 +28,9 @@ PAGE = 1000
 AN_ID_FROM = 10**11  # as seconds that is the year 5138, and as milliseconds 1973
 CLOCK_SKEW = timedelta(seconds=5)
 ROUNDING = Decimal("0.01")  # of a millisecond, which a float may have lost on its way through a client
+GIVEN = state.Key("bridge:given", 0)  # by reader: the newest stamp that it has had
+CLEARED = state.Key("bridge:cleared", 0)  # the stamp up to which the queues are empty
+SCANNED = state.Key("bridge:scanned", 0)  # the id up to which mail is stamped
 
 
 def send(tx: Tx, side: int, text: str, label: str) -> dict[str, Any]:
@@ -35,7 +38,7 @@ def send(tx: Tx, side: int, text: str, label: str) -> dict[str, Any]:
     said = incoming.Speech(text, agents[1 - side].name, label=one_line(label, 100) or "unknown")
     heard = incoming.hear(tx, Caller(agents[side].project, agents[side].name, Via.BRIDGE), said)
     _stamp_mail(tx, agents)
-    answer = {"ok": True, "id": _stamp(tx, db.messages.get(tx, heard.message.id))}
+    answer = {"ok": True, "id": mail.stamp(tx, db.messages.get(tx, heard.message.id))}
     return answer | ({"warning": " ".join(heard.problems)} if heard.problems else {})
 
 
@@ -44,15 +47,15 @@ def read(tx: Tx, side: int, after: str) -> dict[str, Any]:
     reader, c = agents[side], db.messages.c
     look_in(tx, Caller(reader.project, reader.name, Via.BRIDGE))
     _stamp_mail(tx, agents)
-    cursor, given, warning = _milliseconds(after), _number(tx, f"given:{reader.name}"), None
-    if cursor > max(_stamp_at(tx.now + CLOCK_SKEW), _number(tx, "stamp")):  # it would hear nothing until then
+    cursor, given, warning = _milliseconds(after), GIVEN.of(reader.name).get(tx), None
+    if cursor > max(mail.stamp_at(tx.now + CLOCK_SKEW), mail.LAST_STAMP.get(tx)):  # it would hear nothing until then
         cursor = given
         warning = (
             f"{reader.name} polls the bridge with a cursor in the future, so it gets each new message only once. "
             "Its cursor must be the ts of the last message that it read."
         )
     health.report(tx, f"bridge:{reader.name}", warning)
-    new = (c.stamp > max(cursor, _number(tx, "cleared")), c.project == reader.project, ~c.internal)
+    new = (c.stamp > max(cursor, CLEARED.get(tx)), c.project == reader.project, ~c.internal)
     addressed = mail.reaching(reader)
     found = db.messages.all(tx, *new, addressed, *_only(tx, agents, side), order=(c.stamp,), limit=PAGE + 1)
     records = [
@@ -60,14 +63,14 @@ def read(tx: Tx, side: int, after: str) -> dict[str, Any]:
         for one in found[:PAGE]
     ]
     if records and (newest := found[len(records) - 1].stamp or 0) > given:
-        state.put(tx, f"bridge:given:{reader.name}", str(newest))
+        GIVEN.of(reader.name).put(tx, newest)
     answer = {"messages": records, "count": len(records)} | ({"more": True} if len(found) > PAGE else {})
     return answer | ({"warning": warning} if warning else {})
 
 
 def clear(tx: Tx) -> dict[str, Any]:
     _stamp_mail(tx, pair(tx))
-    state.put(tx, "bridge:cleared", str(_number(tx, "stamp")))
+    CLEARED.put(tx, mail.LAST_STAMP.get(tx))
     return {"ok": True, "cleared": True}
 
 
@@ -81,7 +84,7 @@ def _only(tx: Tx, agents: tuple[Agent, Agent], side: int) -> list[Condition]:
 
 
 def _stamp_mail(tx: Tx, agents: tuple[Agent, Agent]) -> None:
-    newest, scanned = db.messages.last(tx), _number(tx, "scanned")
+    newest, scanned = db.messages.last(tx), SCANNED.get(tx)
     if newest is None or newest.id == scanned:
         return
     for side, agent in enumerate(agents):
@@ -89,25 +92,8 @@ def _stamp_mail(tx: Tx, agents: tuple[Agent, Agent]) -> None:
         while found := mail.after(tx, agent, cursor, *_only(tx, agents, side)):
             cursor = found[-1].id
             for message in found:
-                _stamp(tx, message)
-    state.put(tx, "bridge:scanned", str(newest.id))
-
-
-def _stamp(tx: Tx, message: Message) -> int:
-    if message.stamp is not None:
-        return message.stamp
-    stamp = max(_stamp_at(tx.now) + 1, _number(tx, "stamp") + 1)
-    state.put(tx, "bridge:stamp", str(stamp))
-    db.messages.update(tx, message, stamp=stamp)
-    return stamp
-
-
-def _stamp_at(moment: datetime) -> int:
-    return int(moment.timestamp() * 1000)
-
-
-def _number(tx: Tx, name: str) -> int:
-    return int(state.get(tx, f"bridge:{name}") or 0)
+                mail.stamp(tx, message)
+    SCANNED.put(tx, newest.id)
 
 
 def _milliseconds(after: str) -> int:

@@ -17,7 +17,8 @@ from orchestrator.gateways.pair.logfile import Chunk, Position
 from orchestrator.ledger.journal import messages, receipts
 from orchestrator.ledger.outside import incoming
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import authority, roster, state
+from orchestrator.ledger.team import authority, roster
+from orchestrator.ledger.upkeep import restoring
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
@@ -127,8 +128,9 @@ def _our_key(entry: Entry) -> str:
 
 def _open(tx: Tx, path: str, tail: Chunk) -> State:
     """What a file holds when Crewline first sees it is history, and none of it runs."""
-    if saved := state.recall(tx, f"{SOURCE}:{path}", None):
-        return State(**saved | {"position": Position(**saved["position"]), "cursor": logview.Cursor(**saved["cursor"])})
+    if saved := restoring.CHAT_LOG.of(path).get(tx):
+        saved["position"], saved["cursor"] = Position(**saved["position"]), logview.Cursor(**saved["cursor"])
+        return State(**saved)
     entries = [entry for _, entry in log_format.split(tail.data, tail.encoding) if entry.at]
     until = min(max((str(entry.at) for entry in entries[-BATCH:]), default=""), str(logview.local(tx.now)))
     for entry in entries:
@@ -144,7 +146,7 @@ def _open(tx: Tx, path: str, tail: Chunk) -> State:
 
 
 def _save(tx: Tx, path: str, progress: State) -> State:
-    state.keep(tx, f"{SOURCE}:{path}", asdict(progress))
+    restoring.CHAT_LOG.of(path).put(tx, asdict(progress))
     return progress
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from sqlalchemy import or_
 
@@ -15,8 +16,8 @@ from orchestrator.store.states import ApprovalKind, ApprovalState, PaymentState,
 from orchestrator.store.tx import Tx
 
 PAYEE_REFUSAL = timedelta(hours=24)
-LIMITS = "money:limits"
-RESTORED = "restored"
+LIMITS = state.Key[dict[str, list[int]]]("money:limits", {})
+RESTORED = state.Key[dict[str, Any]]("restored", {})  # why, at and started
 AFTER_A_RESTORE = timedelta(hours=24)  # in which old files and messages may come in once more
 MAY_HAVE_LEFT = (PaymentState.STARTED, PaymentState.PAID, PaymentState.RECORDED, PaymentState.UNKNOWN)
 UNATTENDED = (db.payments.c.state.in_((PaymentState.RESERVED, *MAY_HAVE_LEFT)), ~db.payments.c.attended)
@@ -30,7 +31,7 @@ class Ruling:
 
 def publish_limits(tx: Tx) -> None:
     """For processes that rule on a request with older settings than the service's, or with another home's."""
-    state.keep(tx, LIMITS, {name: _configured(tx, name) for name in ("", *tx.config.projects)})
+    LIMITS.put(tx, {name: _configured(tx, name) for name in ("", *tx.config.projects)})
 
 
 def _configured(tx: Tx, project: str) -> list[int]:
@@ -39,7 +40,7 @@ def _configured(tx: Tx, project: str) -> list[int]:
 
 def _limits(tx: Tx, project: str) -> list[int]:
     """The stricter of this process's and the service's."""
-    own, published = _configured(tx, project), state.recall(tx, LIMITS, {})
+    own, published = _configured(tx, project), LIMITS.get(tx)
     return list(map(min, own, published.get(project) or published.get("") or own))
 
 
@@ -101,7 +102,7 @@ def _same_payee(one: Approval, other: Approval) -> bool:
 
 def restored(tx: Tx, request: Approval) -> str | None:
     """After a restore, any job that may already have run once."""
-    if (restore := state.recall(tx, RESTORED, None)) is None or request.root_id is None:
+    if not (restore := RESTORED.get(tx)) or request.root_id is None:
         return None
     job, c = db.tasks.get(tx, request.root_id), db.firings.c
     firing = db.firings.last(tx, c.schedule_id == job.schedule_id, c.task_id == job.id) if job.schedule_id else None

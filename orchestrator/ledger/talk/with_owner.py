@@ -17,6 +17,7 @@ from orchestrator.store.states import AgentKind, EventKind, Priority, RunKind, R
 from orchestrator.store.tx import Tx
 
 JUST_SENT = timedelta(minutes=5)
+VOICE_NOTES = state.text("voice")  # by project: a day, and how many came on it
 VOICE_NOTES_A_DAY = 100
 
 
@@ -69,11 +70,11 @@ def admit_voice(tx: Tx, place: Place) -> None:
     """Transcription is a model call that no budget counts, so the calls themselves are counted."""
     if projects.is_paused(tx, place.project):
         raise CrewlineError("Crewline is paused, so that voice note was not transcribed. Send /resume, then the note.")
-    name, today = f"voice:{place.project}", f"{tx.now.astimezone(days.zone(tx)):%F}"
-    day, _, count = (state.get(tx, name) or "").partition(" ")
+    heard, today = VOICE_NOTES.of(place.project), f"{tx.now.astimezone(days.zone(tx)):%F}"
+    day, _, count = heard.get(tx).partition(" ")
     if (used := int(count) if day == today else 0) >= VOICE_NOTES_A_DAY:
         raise CrewlineError(f"Today's {VOICE_NOTES_A_DAY} voice notes are used up. Type it instead.")
-    state.put(tx, name, f"{today} {used + 1}")
+    heard.put(tx, f"{today} {used + 1}")
 
 
 def start_afresh(tx: Tx, place: Place) -> None:

@@ -6,6 +6,8 @@ from zoneinfo import ZoneInfo
 from orchestrator.ledger.team import preferences, state
 from orchestrator.store.tx import Tx
 
+QUIET_HOURS = state.text("quiet")
+
 
 def zone(tx: Tx) -> ZoneInfo:
     return ZoneInfo(preferences.setting(tx, "timezone", tx.config.timezone))
@@ -22,12 +24,12 @@ def day_start(tx: Tx, days_ahead: int = 0) -> datetime:
 
 
 def quiet_hours(tx: Tx) -> tuple[time, time] | None:
-    start, _, end = (state.get(tx, "quiet") or "").partition("-")
+    start, _, end = QUIET_HOURS.get(tx).partition("-")
     return (time.fromisoformat(start), time.fromisoformat(end)) if end else None
 
 
 def set_quiet_hours(tx: Tx, hours: tuple[time, time] | None) -> None:
-    state.put(tx, "quiet", hours and f"{hours[0]:%H:%M}-{hours[1]:%H:%M}")
+    QUIET_HOURS.put(tx, hours and f"{hours[0]:%H:%M}-{hours[1]:%H:%M}")
 
 
 def is_quiet(tx: Tx) -> bool:

@@ -7,6 +7,8 @@ from orchestrator.store import schema as db
 from orchestrator.store.schema import Place
 from orchestrator.store.tx import Tx
 
+MOVED_TO = state.text("moved")  # by front end and old chat
+
 
 def home(tx: Tx, name: str) -> Place:
     """Where a project's news goes when it was asked for in no chat."""
@@ -64,8 +66,8 @@ def move_chat(tx: Tx, frontend: str, old: str, new: str) -> None:
     # A place that already exists under the new id stays as it is, and the old one is reached through `current_chat`.
     taken = [place.topic for place in db.places.all(tx, c.frontend == frontend, c.chat == new)]
     db.places.update_all(tx, c.frontend == frontend, c.chat == old, c.topic.not_in(taken), chat=new)
-    state.put(tx, f"moved:{frontend}:{old}", new)
+    MOVED_TO.of(frontend, old).put(tx, new)
 
 
 def current_chat(tx: Tx, frontend: str, chat: str) -> str:
-    return state.get(tx, f"moved:{frontend}:{chat}") or chat
+    return MOVED_TO.of(frontend, chat).get(tx) or chat

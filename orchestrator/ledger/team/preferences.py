@@ -12,24 +12,27 @@ class Verbosity(StrEnum):
     ALL = auto()  # also everything that agents say to each other
 
 
+VERBOSITY = state.Key("verbosity", Verbosity.NORMAL, Verbosity, str)
+
+
 def setting(tx: Tx, name: str, configured: str) -> str:
     """A setting that chat can override. The later word wins: an override lapses when the configured value changes."""
-    was, _, chosen = (state.get(tx, name) or "").partition("\n")
+    was, _, chosen = state.text(name).get(tx).partition("\n")
     return chosen if chosen and was == configured else configured
 
 
 def override(tx: Tx, name: str, configured: str, chosen: str | None) -> None:
-    state.put(tx, name, chosen and f"{configured}\n{chosen}")
+    state.text(name).put(tx, chosen and f"{configured}\n{chosen}")
 
 
 def drop_lapsed(tx: Tx, project: str) -> None:
-    """Or an old override would hold again once the configured value is changed back."""
+    """Delete the overrides that have lapsed, or one would hold again once the configured value is changed back."""
     configured = {"timezone": tx.config.timezone}
     configured |= {f"budget:{project}:{name}": str(tx.config.budget_of(project, name)) for name, _ in tx.config.budget}
     configured |= {f"model:{project}:{name}": agent.model or "" for name, agent in tx.config.agents.items()}
     for name, value in configured.items():
-        if (stored := state.get(tx, name)) and stored.partition("\n")[0] != value:
-            state.put(tx, name, None)
+        if (stored := state.text(name).get(tx)) and stored.partition("\n")[0] != value:
+            state.text(name).put(tx, None)
 
 
 def budget(tx: Tx, project: str, name: str) -> int:
@@ -41,8 +44,8 @@ def set_budget(tx: Tx, project: str, name: str, amount: int) -> None:
 
 
 def verbosity(tx: Tx, project: str) -> Verbosity:
-    return Verbosity(state.get(tx, f"verbosity:{project}") or Verbosity.NORMAL)
+    return VERBOSITY.of(project).get(tx)
 
 
 def set_verbosity(tx: Tx, project: str, level: Verbosity) -> None:
-    state.put(tx, f"verbosity:{project}", level)
+    VERBOSITY.of(project).put(tx, level)

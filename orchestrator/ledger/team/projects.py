@@ -1,5 +1,6 @@
 """Projects, and the mode that each is in."""
 
+from orchestrator.ledger.team import state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT as DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
@@ -7,6 +8,8 @@ from orchestrator.store import schema as db
 from orchestrator.store.schema import Project
 from orchestrator.store.states import Mode
 from orchestrator.store.tx import Tx
+
+CONSTITUTION = state.text("constitution")  # by project: the rules that all sites of its network share
 
 
 def project(tx: Tx, name: str = DEFAULT_PROJECT) -> Project:

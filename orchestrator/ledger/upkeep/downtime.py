@@ -12,19 +12,19 @@ from orchestrator.store import schema as db
 from orchestrator.store.states import ApprovalState, EventKind, Priority
 from orchestrator.store.tx import Tx
 
-ALIVE = "alive"
+ALIVE = state.text("alive")
 NOTICED = timedelta(minutes=2)  # also about as long as Telegram keeps a tap
 MESSAGES_KEPT = timedelta(hours=24)
 LISTED = 5
 
 
 def last_alive(tx: Tx) -> datetime | None:
-    return datetime.fromisoformat(at) if (at := state.get(tx, ALIVE)) else None
+    return datetime.fromisoformat(at) if (at := ALIVE.get(tx)) else None
 
 
 def note_life(tx: Tx) -> None:
     since = last_alive(tx)
-    state.put(tx, ALIVE, tx.now.isoformat())
+    ALIVE.put(tx, tx.now.isoformat())
     if since is None or tx.now - since < NOTICED:
         return
     away = duration_text(timedelta(minutes=(tx.now - since) // timedelta(minutes=1)))

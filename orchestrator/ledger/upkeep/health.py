@@ -9,26 +9,25 @@ from orchestrator.store import schema as db
 from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 
-PREFIX = "unhealthy:"
+FAULT = state.text("unhealthy")  # by part
 OVERDUE = timedelta(minutes=2)
 FAILURES = 5  # of one message
 
 
 def report(tx: Tx, part: str, fault: str | None) -> bool:
     """Say what is wrong with a part and how to cure it, or None once it works. True if that is news."""
-    if news := state.get(tx, PREFIX + part) != fault:
-        state.put(tx, PREFIX + part, fault)
+    if news := FAULT.of(part).get(tx) != (fault or ""):
+        FAULT.of(part).put(tx, fault)
     return news
 
 
 def faults(tx: Tx) -> dict[str, str]:
-    rows = db.preferences.all(tx, db.preferences.c.name.startswith(PREFIX))
-    return {row.name.removeprefix(PREFIX): row.value for row in rows}
+    return FAULT.get_all(tx)
 
 
 def forget(tx: Tx) -> None:
     """At a start. A part that is still set up reports its fault anew."""
-    db.preferences.delete(tx, db.preferences.c.name.startswith(PREFIX))
+    FAULT.clear_all(tx)
 
 
 def failing(tx: Tx) -> list[str]:

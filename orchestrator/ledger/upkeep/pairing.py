@@ -20,6 +20,8 @@ WINDOW = timedelta(minutes=10)
 GUESSES_EACH = 5  # in one window. There is no limit on all together, with which strangers could shut the owner out
 ANSWERED_GUESSES = 20  # in one window, so that strangers cannot use up the bot's rate of messages
 REMEMBERED_GUESSES = 1000
+GUESSES = state.Key[list[tuple[str, float]]]("guesses", [])  # who and when. Like those below, by front end
+OWNER, HOME, BOT = state.text("owner"), state.text("home"), state.text("bot")
 
 
 class Guess(Enum):
@@ -33,7 +35,7 @@ def issue(tx: Tx, frontend: str) -> str:
     code = secrets.token_hex(16)
     db.tokens.delete(tx, db.tokens.c.holder == f"pairing:{frontend}")
     db.tokens.add(tx, Token(holder=f"pairing:{frontend}", digest=tokens.digest(code)))
-    state.put(tx, f"guesses:{frontend}", None)
+    GUESSES.of(frontend).put(tx, None)
     return code
 
 
@@ -55,36 +57,36 @@ def spend(tx: Tx, frontend: str, hashed: str) -> bool:
 def redeem(tx: Tx, frontend: str, user: str, hashed: str) -> Guess:
     """The right code makes this user the owner, in place of any who paired before."""
     since = (tx.now - WINDOW).timestamp()
-    guesses = [guess for guess in state.recall(tx, f"guesses:{frontend}", []) if guess[1] > since]
+    guesses = [guess for guess in GUESSES.of(frontend).get(tx) if guess[1] > since]
     if sum(who == user for who, _ in guesses) >= GUESSES_EACH:
         return Guess.IGNORED
     if spend(tx, frontend, hashed):
-        state.put(tx, f"owner:{frontend}", user)
+        OWNER.of(frontend).put(tx, user)
         return Guess.RIGHT
-    guesses.append([user, tx.now.timestamp()])
-    state.keep(tx, f"guesses:{frontend}", guesses[-REMEMBERED_GUESSES:])
+    guesses.append((user, tx.now.timestamp()))
+    GUESSES.of(frontend).put(tx, guesses[-REMEMBERED_GUESSES:])
     return Guess.WRONG if len(guesses) <= ANSWERED_GUESSES else Guess.IGNORED
 
 
 def owner(tx: Tx, frontend: str) -> str | None:
-    return state.get(tx, f"owner:{frontend}")
+    return OWNER.of(frontend).get(tx) or None
 
 
 def choose_home(tx: Tx, frontend: str, chat: str, by: str) -> None:
-    state.put(tx, f"home:{frontend}", f"{chat} {by}")
+    HOME.of(frontend).put(tx, f"{chat} {by}")
 
 
 def home(tx: Tx, frontend: str, owners: list[str]) -> str | None:
     """The chosen chat, for as long as whoever chose it is an owner."""
-    chat, _, by = (state.get(tx, f"home:{frontend}") or "").partition(" ")
+    chat, _, by = HOME.of(frontend).get(tx).partition(" ")
     return chat if by in owners else None
 
 
 def change_bot(tx: Tx, frontend: str, bot: str) -> bool:
     """True if another bot spoke before. Its buttons are dead and its message ids mean nothing, so cards start anew."""
-    before = state.get(tx, f"bot:{frontend}")
-    state.put(tx, f"bot:{frontend}", bot)
-    if changed := before not in (None, bot):
+    before = BOT.of(frontend).get(tx)
+    BOT.of(frontend).put(tx, bot)
+    if changed := before not in ("", bot):
         db.posts.delete(tx, db.posts.c.frontend == frontend)
     return changed
 

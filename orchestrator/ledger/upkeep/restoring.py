@@ -1,6 +1,7 @@
 """What follows a restore. The ledger no longer knows what was paid after the backup, so the owner is asked."""
 
 from datetime import datetime
+from typing import Any
 
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import tiers
@@ -11,15 +12,16 @@ from orchestrator.store import schema as db
 from orchestrator.store.states import ApprovalKind, ApprovalState, EventKind, Payer, Priority
 from orchestrator.store.tx import Tx
 
+CHAT_LOG = state.Key[dict[str, Any]]("chatlog", {})  # by path: how far its gateway has read and written
+
 
 def take_precautions(tx: Tx, backup_at: datetime) -> None:
     stamp = days.local_time(tx, backup_at)
     why = f"Crewline was restored from a backup of {stamp}, so this may have been done since. Check first."
-    state.keep(tx, tiers.RESTORED, {"why": why, "at": tx.now.timestamp(), "started": None})
+    tiers.RESTORED.put(tx, {"why": why, "at": tx.now.timestamp(), "started": None})
     a = db.approvals.c
     db.files.delete(tx)  # or their older versions would replace what the machines have
-    # Or chat.log would be read again from where the backup stood, Crewline's own entries as another's.
-    db.preferences.delete(tx, db.preferences.c.name.startswith("chatlog:"))
+    CHAT_LOG.clear_all(tx)  # or it would be read again from where the backup stood, our own entries as another's
     for waiting in db.updates.all(tx, ~db.updates.c.handled):
         if "authorized" in str(waiting.body).lower():
             db.updates.update(tx, waiting, handled=True)
@@ -40,5 +42,5 @@ def take_precautions(tx: Tx, backup_at: datetime) -> None:
 
 
 def note_start(tx: Tx) -> None:
-    if (restored := state.recall(tx, tiers.RESTORED, None)) and not restored["started"]:
-        state.keep(tx, tiers.RESTORED, restored | {"started": tx.now.timestamp()})
+    if (restored := tiers.RESTORED.get(tx)) and not restored["started"]:
+        tiers.RESTORED.put(tx, restored | {"started": tx.now.timestamp()})

@@ -12,18 +12,18 @@ from orchestrator.store.tx import Tx
 if TYPE_CHECKING:
     from orchestrator.settings.config import Config
 
-RULES = "rules"
+RULES = state.Key[dict[str, str] | None]("rules", None)
 SHARED = ("timezone", "agents", "projects", "tasks", "money", "approvals", "budget", "tools", "schedules", "workspace")
 A_MACHINES_OWN = ("command", "base_url", "api_key_env", "env")  # of an agent, and of [money]
 
 
 def publish(tx: Tx) -> None:
-    state.keep(tx, RULES, digests(tx.config))
+    RULES.put(tx, digests(tx.config))
     tiers.publish_limits(tx)
 
 
 def require_same_rules(tx: Tx, ours: dict[str, str]) -> None:
-    if (theirs := state.recall(tx, RULES, None)) is None:
+    if (theirs := RULES.get(tx)) is None:
         raise CrewlineError("No service has run on this database yet. Start `crewline run` first.")
     if differing := [name for name, digest in ours.items() if theirs.get(name) != digest]:
         raise CrewlineError(

@@ -1,6 +1,5 @@
 """Pausing and resuming a project, or all of them."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
@@ -14,6 +13,7 @@ from orchestrator.store import schema as db
 from orchestrator.store.states import EventKind, Mode, Priority, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
+SWITCH = state.Key[list[str]]("switch", [])  # the fields of a Switch, by project
 STRICTNESS = (Mode.NORMAL, Mode.READONLY, Mode.PAUSED)
 VERBS = {Mode.NORMAL: "resumes", Mode.READONLY: "allows only reading in", Mode.PAUSED: "pauses"}
 
@@ -35,9 +35,8 @@ class Switch:
 
 def current(tx: Tx, project: str | None) -> Switch:
     """A project's own switch or, with None, the one for everything."""
-    if stored := state.get(tx, f"switch:{project or ''}"):
-        mode, *rest = json.loads(stored)
-        return Switch(Mode(mode), *rest)
+    if stored := SWITCH.of(project or "").get(tx):
+        return Switch(Mode(stored[0]), *stored[1:])
     return Switch(projects.project(tx, project).mode if project else Mode.NORMAL)
 
 
@@ -121,7 +120,7 @@ def add_configured(tx: Tx) -> None:
 
 
 def _save(tx: Tx, project: str | None, switch: Switch) -> None:
-    state.put(tx, f"switch:{project or ''}", json.dumps(astuple(switch)))
+    SWITCH.of(project or "").put(tx, list(astuple(switch)))
 
 
 def _apply(tx: Tx) -> None:
