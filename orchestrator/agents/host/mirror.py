@@ -16,12 +16,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from sqlalchemy import select
-
 from orchestrator.agents.host import workspace
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import tiers
-from orchestrator.ledger.team import places
+from orchestrator.ledger.team import places, shared_files
+from orchestrator.ledger.team.shared_files import GONE
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
@@ -38,7 +37,6 @@ MAX_FILES = 10_000
 MEMORY = ".crewline/mirror.json"  # in the workspace, so that one which is wiped is filled anew rather than copied
 LEFT_OUT = ("node_modules", "__pycache__")
 EVERY_SECONDS = 5.0
-GONE = ""  # the digest of a file that is not there
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +70,7 @@ def _sync(database: Database, settings: Settings) -> None:
         fcntl.flock(turn, fcntl.LOCK_EX)
         era = str(database.read(tiers.RESTORED.get).get("at", ""))
         before, faults = _recall(root, era), []
-        agreed, theirs, ours = dict(before), database.read(_digests, project), _look(root)
+        agreed, theirs, ours = dict(before), database.read(shared_files.digests, project), _look(root)
         if len(ours) > MAX_FILES:
             faults.append(f"It has more than {MAX_FILES:,} files.")
         new = [path for path in ours if path not in agreed and path not in theirs][: max(0, MAX_FILES - len(agreed))]
@@ -114,9 +112,9 @@ def _settle(
         return Version(digest, stamp)
     if digest != base.digest or theirs is None:
         file = File(project=project, path=path, digest=digest, content=content, executable=executable)
-        if database.write(_offer, file, base.digest):
+        if database.write(shared_files.offer, file, base.digest):
             return Version(digest, stamp)
-    file = database.read(_fetch, project, path)
+    file = database.read(shared_files.fetch, project, path)
     if _stamp(_stat(root, path)) != stamp:  # something wrote to it meanwhile, which the next sync sees
         return base
     if file.digest:
@@ -154,28 +152,3 @@ def _recall(root: Path, era: str) -> dict[str, Version]:
         if (memory := json.loads(workspace.read_bytes(root, MEMORY)))["era"] == era:
             return {path: Version(*one) for path, one in memory["files"].items()}
     return {}
-
-
-def _digests(tx: Tx, project: str) -> dict[str, str]:
-    c = db.files.c
-    return {row.path: row.digest for row in tx.execute(select(c.path, c.digest).where(c.project == project))}
-
-
-def _fetch(tx: Tx, project: str, path: str) -> File:
-    (file,) = db.files.all(tx, db.files.c.project == project, db.files.c.path == path)
-    return file
-
-
-def _offer(tx: Tx, file: File, base: str) -> bool:
-    """False for the deletion of a file that another machine has changed."""
-    c = db.files.c
-    other = db.files.first(tx, c.project == file.project, c.path == file.path)
-    if other and other.digest not in (base, file.digest, GONE):
-        if file.digest == GONE:
-            return False
-        beside = f"{file.path}.conflict-{other.digest[:8]}"
-        db.files.delete(tx, c.project == file.project, c.path == beside)
-        db.files.update(tx, other, path=beside)
-    db.files.delete(tx, c.project == file.project, c.path == file.path)
-    db.files.add(tx, file)
-    return True

@@ -104,8 +104,7 @@ def linked(tx: Tx, key: str) -> tuple[Task | None, dict[str, Any]]:
 
 
 def link(tx: Tx, key: str, body: dict[str, Any]) -> None:
-    db.receipts.delete(tx, db.receipts.c.source == SOURCE, db.receipts.c.key == key)
-    receipts.keep(tx, SOURCE, key, body)
+    receipts.replace(tx, SOURCE, key, body)
 
 
 def _act(tx: Tx, caller: Caller, to: str | None, said: Said, text: str) -> None:

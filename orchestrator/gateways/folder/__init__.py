@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.gateways import dropped_files
 from orchestrator.gateways.folder import boards, incoming, outgoing, people, status, switch_files
 from orchestrator.gateways.folder.layout import SWITCH, Layout
-from orchestrator.ledger.outside import attempts
+from orchestrator.ledger.outside import attempts, presence
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import preferences as preferences
 from orchestrator.ledger.team import projects, roster, state
@@ -84,8 +84,8 @@ class _Scan:
                 await store.write(people.note, project, inbox)
         self._inboxes[project] = set(inboxes)
         agents = await store.read(people.everyone, project)
-        if buried := await asyncio.to_thread(people.keep_inboxes, layout, agents, datetime.now(UTC)):
-            await store.write(people.forget_addresses, buried)
+        for buried in await asyncio.to_thread(people.keep_inboxes, layout, agents, datetime.now(UTC)):
+            await store.write(presence.forget_address, buried)  # from now on, deleting EXITED.md brings it back
         leases = await asyncio.to_thread(status.leases_of_others, layout)
         if renewed := {lower(one.holder) for one in leases - self._leases.get(project, leases)}:
             await store.write(_renew, project, renewed)

@@ -81,8 +81,8 @@ def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
     key = dropped_files.digest(
         "" if to_all else inbox, letter.id, letter.sender, letter.type, letter.reply_to, letter.text
     )
-    name, c = checked(agent_name, letter.sender), db.agents.c
-    if db.agents.count(tx, c.project == project, c.name == name, ~c.active):
+    name = checked(agent_name, letter.sender)
+    if (known := roster.entry(tx, project, name)) and not known.active:
         raise CrewlineError(f"{name} has left the team. Deleting its {EXITED} brings it back.")
     caller = Caller(project, people.admit(tx, project, name).name, Via.FOLDER)
     if not (receipts.is_new(tx, f"folder:{project}", key) or letter.type == "ack"):  # each ack is a sign of life

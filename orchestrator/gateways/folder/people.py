@@ -11,13 +11,13 @@ from orchestrator.gateways.folder.layout import ALIVE, EXITED, OURS, Layout
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import authority, places, tokens
+from orchestrator.ledger.team import authority, places, roster, tokens
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import RESERVED_NAMES
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent
-from orchestrator.store.states import AgentKind, EventKind, Presence, Priority, Via
+from orchestrator.store.states import AgentKind, EventKind, Priority, Via
 from orchestrator.store.tx import Tx
 
 ALWAYS_OURS = (authority.OWNER, authority.CREWLINE)
@@ -68,19 +68,19 @@ def is_relayed(agent: Agent) -> bool:
 
 
 def admit(tx: Tx, project: str, name: str) -> Agent:
-    known = db.agents.first(tx, db.agents.c.project == project, db.agents.c.name == name, db.agents.c.active)
-    if known and (is_relayed(known) or tokens.has_token(tx, known)):
+    known = roster.entry(tx, project, name)
+    if known and known.active and (is_relayed(known) or tokens.has_token(tx, known)):
         raise CrewlineError(f"{name} does not work through this folder, so no file can speak for it.")
     return presence.register(tx, Caller(project, name, Via.FOLDER), address=name, timeout=tx.config.folder.timeout)
 
 
 def note(tx: Tx, project: str, inbox: Inbox) -> None:
-    known = db.agents.first(tx, db.agents.c.project == project, db.agents.c.name == inbox.name)
+    known = roster.entry(tx, project, inbox.name)
     if known and (is_relayed(known) if known.active else known.address):
         return  # it is ours, or an owner has removed it and its tombstone is yet to be written
     if inbox.exited is not None:
         if known and known.active:
-            presence.leave(tx, db.agents.update(tx, known, address=""), inbox.exited)
+            presence.leave(tx, presence.forget_address(tx, known), inbox.exited)
         return
     try:
         with tx.savepoint():
@@ -91,12 +91,8 @@ def note(tx: Tx, project: str, inbox: Inbox) -> None:
             tx, places.home(tx, project), EventKind.FOLDER, headline, str(error), tell=Priority.ANSWER, once=once
         )
         return
-    if inbox.alive and (at := min(inbox.alive, tx.now)) + presence.SILENCE > tx.now:
-        if agent.deadline is None or at + presence.SILENCE > agent.deadline:
-            agent = presence.seen(tx, agent, Presence.ONLINE)
-            db.agents.update(tx, agent, last_seen=at, deadline=agent.deadline and at + presence.SILENCE)
-    elif inbox.alive and agent.deadline is None and agent.presence is not Presence.OFFLINE:
-        presence.on_silence(tx, db.agents.update(tx, agent, last_seen=inbox.alive))
+    if inbox.alive:
+        presence.seen_at(tx, agent, inbox.alive)
 
 
 def keep_inboxes(layout: Layout, agents: list[Agent], now: datetime) -> list[Agent]:
@@ -120,12 +116,6 @@ def keep_inboxes(layout: Layout, agents: list[Agent], now: datetime) -> list[Age
                 )
             buried += [agent] if uses_files(agent) else []
     return buried
-
-
-def forget_addresses(tx: Tx, buried: list[Agent]) -> None:
-    """From now on, deleting EXITED.md brings the agent back."""
-    for agent in buried:
-        db.agents.update(tx, agent, address="")
 
 
 def _claim(layout: Layout, inboxes: dict[str, Path], name: str) -> Path:

@@ -18,9 +18,7 @@ WRITTEN = {Mode.NORMAL: "normal", Mode.READONLY: "readonly", Mode.PAUSED: "stopp
 MEANT = {written: mode for mode, written in WRITTEN.items()}
 UNREADABLE = "an unreadable SWITCH.md"
 SECOND_LOOK_SECONDS = 0.5  # an editor or a sync program may be in the middle of saving it
-SYNCED = state.Key[list[list[str]]](
-    "folder:switch", [[], []]
-)  # by project: the file and the ledger, when last alike
+SYNCED = state.Key[list[list[str]]]("folder:switch", [[], []])  # by project: the file and the ledger, when last alike
 
 
 def of_ledger(tx: Tx, project: str | None) -> boards.Switch:

@@ -93,8 +93,8 @@ def _note(tx: Tx, record: Record, now: dict[str, Any], before: dict[str, Any] | 
             presence.take_offline(tx, agent, "The registry", str(now.get("offline_reason") or "as the registry says"))
         elif status != "offline" == was and agent.held_offline:
             presence.bring_online(tx, agent)
-        elif status in ("online", "degraded") and not agent.held_offline:
-            db.agents.update(tx, agent, presence=Presence(status), last_seen=tx.now)
+        elif status in ("online", "degraded"):
+            presence.vouch_for(tx, agent, Presence(status))
 
 
 def _name(record: Record) -> str:

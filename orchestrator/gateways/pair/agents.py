@@ -1,19 +1,15 @@
 """Agents A and B, whom the bridge, the inbox and chat.log speak for."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from orchestrator.ledger.journal import messages
+from orchestrator.ledger.journal import mail
 from orchestrator.ledger.outside import incoming, presence
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import roster
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent
 from orchestrator.store.states import Via
 from orchestrator.store.tx import Tx
-
-TWINS_WITHIN = timedelta(minutes=1)
-LOOK_BACK = 10_000  # messages
 
 
 def pair(tx: Tx) -> tuple[Agent, Agent]:
@@ -32,10 +28,6 @@ def pair(tx: Tx) -> tuple[Agent, Agent]:
 
 
 def hear_once(tx: Tx, caller: Caller, said: incoming.Speech, written: datetime) -> None:
-    """The scripts that drop a message in the inbox also append it to chat.log. That is one message, not two."""
-    c, newest, words = db.messages.c, db.messages.last(tx), said.text.split()
-    recent = (c.id > (newest.id if newest else 0) - LOOK_BACK, c.created_at > min(written, tx.now) - TWINS_WITHIN)
-    theirs = (c.project == caller.project, c.room == messages.DIRECT, c.sender == caller.name, c.via != caller.via)
-    alike = c.text.contains(max(words, key=len, default="")[:100], autoescape=True)
-    if not any(one.text.split() == words for one in db.messages.all(tx, *recent, *theirs, alike)):
+    """Take in a message, unless it came already: the scripts that drop one in the inbox also append it to chat.log."""
+    if not mail.has_twin(tx, caller.project, caller.name, caller.via, said.text, written):
         incoming.hear(tx, caller, said)

@@ -11,16 +11,15 @@ from typing import Any
 
 from orchestrator.gateways.operations.base import look_in
 from orchestrator.gateways.pair.agents import pair
-from orchestrator.ledger.journal import mail, messages
+from orchestrator.ledger.journal import mail
 from orchestrator.ledger.outside import incoming
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import authority, state, tokens
+from orchestrator.ledger.team import state
 from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
-from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Agent
-from orchestrator.store.states import AgentKind, Via
+from orchestrator.store.states import Via
 from orchestrator.store.tx import Tx
 
 A, B = 0, 1
@@ -56,8 +55,8 @@ def read(tx: Tx, side: int, after: str) -> dict[str, Any]:
         )
     health.report(tx, f"bridge:{reader.name}", warning)
     new = (c.stamp > max(cursor, CLEARED.get(tx)), c.project == reader.project, ~c.internal)
-    addressed = mail.reaching(reader)
-    found = db.messages.all(tx, *new, addressed, *_only(tx, agents, side), order=(c.stamp,), limit=PAGE + 1)
+    addressed = (mail.reaching(reader), *mail.open_to_bridge(tx, reader, agents[1 - side]))
+    found = db.messages.all(tx, *new, *addressed, order=(c.stamp,), limit=PAGE + 1)
     records = [
         {"id": one.stamp, "ts": (one.stamp or 0) / 1000, "from": one.label or one.sender, "text": one.text}
         for one in found[:PAGE]
@@ -74,26 +73,17 @@ def clear(tx: Tx) -> dict[str, Any]:
     return {"ok": True, "cleared": True}
 
 
-def _only(tx: Tx, agents: tuple[Agent, Agent], side: int) -> list[Condition]:
-    """If Crewline runs the agent, or it has a token of its own, the shared token reads only the other side's words."""
-    if agents[side].kind is AgentKind.EXTERNAL and not tokens.has_token(tx, agents[side]):
-        return []
-    c = db.messages.c
-    from_other = (c.sender == agents[1 - side].name) & ((c.room == messages.DIRECT) | c.task_id.is_not(None))
-    return [from_other | ((c.sender == authority.CREWLINE) & (c.room == messages.DIRECT)), ~c.private]
-
-
 def _stamp_mail(tx: Tx, agents: tuple[Agent, Agent]) -> None:
-    newest, scanned = db.messages.last(tx), SCANNED.get(tx)
-    if newest is None or newest.id == scanned:
+    newest, scanned = mail.newest_id(tx), SCANNED.get(tx)
+    if newest in (0, scanned):
         return
     for side, agent in enumerate(agents):
         cursor = scanned
-        while found := mail.after(tx, agent, cursor, *_only(tx, agents, side)):
+        while found := mail.after(tx, agent, cursor, *mail.open_to_bridge(tx, agent, agents[1 - side])):
             cursor = found[-1].id
             for message in found:
                 mail.stamp(tx, message)
-    SCANNED.put(tx, newest.id)
+    SCANNED.put(tx, newest)
 
 
 def _milliseconds(after: str) -> int:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from orchestrator.gateways.pair.log_format import SYSTEM, TEAM, Entry
-from orchestrator.ledger.journal import messages
+from orchestrator.ledger.journal import mail
 from orchestrator.ledger.outside import rooms
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Event, Message
-from orchestrator.store.states import EventKind, Via
+from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 
 PAGE = 500
@@ -38,13 +38,12 @@ class Cursor:
 
 
 def end(tx: Tx) -> Cursor:
-    message, event = db.messages.last(tx), db.events.last(tx)
-    return Cursor(message.id if message else 0, event.id if event else 0)
+    return Cursor(mail.newest_id(tx), event.id if (event := db.events.last(tx)) else 0)
 
 
 def after(tx: Tx, project: str, cursor: Cursor, *, echo: bool) -> tuple[list[Entry], Cursor]:
     """The next page, and the cursor behind it. With `echo`, it includes what came from chat.log itself."""
-    said = db.messages.all(tx, db.messages.c.id > cursor.message, *_said(project, echo), limit=PAGE)
+    said = db.messages.all(tx, db.messages.c.id > cursor.message, *mail.open_to_log(project, echo), limit=PAGE)
     news = db.events.all(tx, db.events.c.id > cursor.event, *_news(project), limit=PAGE)
     last = end(tx)
     behind = Cursor(
@@ -54,21 +53,14 @@ def after(tx: Tx, project: str, cursor: Cursor, *, echo: bool) -> tuple[list[Ent
 
 
 def latest(tx: Tx, project: str, count: int) -> tuple[list[Entry], Cursor]:
-    said, news = db.messages.latest(tx, count, *_said(project, echo=True)), db.events.latest(tx, count, *_news(project))
+    said = db.messages.latest(tx, count, *mail.open_to_log(project, echo=True))
+    news = db.events.latest(tx, count, *_news(project))
     return _entries(said, news)[-count:] if count else [], end(tx)
 
 
 def spelt(entry: Entry, names: Mapping[str, str]) -> Entry:
     """Pollers look for a name as their owner wrote it, capitals included."""
     return Entry(entry.at, names.get(entry.sender, entry.sender), names.get(entry.receiver, entry.receiver), entry.text)
-
-
-def _said(project: str, echo: bool) -> list[Condition]:
-    c = db.messages.c
-    open_rooms = (~c.room.startswith("run:"), ~c.room.startswith("overheard:"))
-    if echo:
-        return [c.project == project, ~c.private, *open_rooms, ~c.internal | (c.room == messages.IMPORTED)]
-    return [c.project == project, ~c.private, *open_rooms, ~c.internal, c.via.is_(None) | (c.via != Via.LOG)]
 
 
 def _news(project: str) -> list[Condition]:

@@ -19,6 +19,11 @@ def keep(tx: Tx, source: str, key: str, body: dict[str, Any], at_least: timedelt
     db.receipts.add(tx, Receipt(source=source, key=key, body=body, deadline=tx.now + at_least if at_least else None))
 
 
+def replace(tx: Tx, source: str, key: str, body: dict[str, Any]) -> None:
+    db.receipts.delete(tx, db.receipts.c.source == source, db.receipts.c.key == key)
+    keep(tx, source, key, body)
+
+
 def is_new(tx: Tx, source: str, key: str) -> bool:
     """True only the first time. Call this in the transaction that acts."""
     if new := find(tx, source, key) is None:

@@ -1,7 +1,7 @@
 """Outside agents come, show that they are alive, fall silent and leave."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.runs import runs
@@ -32,7 +32,7 @@ class Caller:
 def register(tx: Tx, caller: Caller, *, role: str = "", address: str = "", timeout: timedelta | None = None) -> Agent:
     """Put an outside agent on the roster, or bring its entry up to date. A name is unique across all projects."""
     name, c = checked(agent_name, caller.name), db.agents.c
-    known = db.agents.first(tx, c.project == caller.project, c.name == name)
+    known = roster.entry(tx, caller.project, name)
     if db.agents.count(tx, c.name == name, c.active, (c.project != caller.project) | (c.kind != AgentKind.EXTERNAL)):
         raise CrewlineError(f'The name "{name}" is taken. Choose another.')
     seconds = timeout and int(timeout.total_seconds())
@@ -80,6 +80,26 @@ def seen(tx: Tx, agent: Agent, status: Presence | None = None) -> Agent:
     deadline = tx.now + SILENCE if status or returned or agent.deadline else None
     status = status or (Presence.ONLINE if returned else agent.presence)
     return db.agents.update(tx, agent, last_seen=tx.now, presence=status, reason="", deadline=deadline)
+
+
+def seen_at(tx: Tx, agent: Agent, moment: datetime) -> None:
+    """Count a heartbeat that was left at an earlier moment. If the first one is too old, the agent is offline."""
+    if (deadline := min(moment, tx.now) + SILENCE) <= tx.now:
+        if agent.deadline is None and agent.presence is not Presence.OFFLINE:
+            on_silence(tx, db.agents.update(tx, agent, last_seen=moment))
+    elif agent.deadline is None or deadline > agent.deadline:
+        agent = seen(tx, agent, Presence.ONLINE)
+        db.agents.update(tx, agent, last_seen=min(moment, tx.now), deadline=agent.deadline and deadline)
+
+
+def vouch_for(tx: Tx, agent: Agent, status: Presence) -> None:
+    """Take a registry's word on an agent's status. It is no heartbeat, so no further one is expected."""
+    if not agent.held_offline:
+        db.agents.update(tx, agent, presence=status, last_seen=tx.now)
+
+
+def forget_address(tx: Tx, agent: Agent) -> Agent:
+    return db.agents.update(tx, agent, address="")
 
 
 def on_silence(tx: Tx, agent: Agent) -> None:

@@ -44,8 +44,7 @@ def unread(tx: Tx, caller: Caller, wanted: Wanted, limit: int = mail.PAGE) -> li
 
 def mark(tx: Tx, caller: Caller, wanted: Wanted, through: int) -> None:
     """Ids commit in order, so nothing below the last one that was read can still arrive."""
-    newest = db.messages.last(tx)
-    through = min(through, newest.id if newest else 0)
+    through = min(through, mail.newest_id(tx))
     for room in {wanted.room, messages.DIRECT}:
         member = rooms.seat(tx, caller.project, room, caller.name, history=True)
         cursor, taken = member.cursor, dict(member.taken or {})

@@ -28,36 +28,24 @@ def enrol(tx: Tx, project: str) -> None:
     """Give each configured agent its row."""
     for position, (name, config) in enumerate(configured(tx, project).items()):
         kind = AgentKind.EXTERNAL if config.external else AgentKind.COMMAND if config.command else AgentKind.MODEL
-        model, role, backup = config.model or "", config.role, config.backup
-        if known := db.agents.first(tx, db.agents.c.project == project, db.agents.c.name == name):
-            db.agents.update(
-                tx,
-                known,
-                kind=kind,
-                model=model,
-                role=role,
-                backup=backup,
-                position=APPOINTED if known.position == APPOINTED else position,
-                active=known.active or not (known.configured and config.external and known.reason),  # or it has left
-                configured=True,
-            )
+        details = config.model_dump(include={"role", "backup"})
+        details |= {"kind": kind, "model": config.model or ""}
+        if known := entry(tx, project, name):
+            has_left = known.configured and config.external and known.reason
+            details["position"] = APPOINTED if known.position == APPOINTED else position
+            db.agents.update(tx, known, active=known.active or not has_left, configured=True, **details)
         else:
-            agent = Agent(
-                project=project,
-                name=name,
-                kind=kind,
-                model=model,
-                role=role,
-                backup=backup,
-                position=position,
-                free_since=tx.now,
-            )
-            db.agents.add(tx, agent)
+            db.agents.add(tx, Agent(project=project, name=name, position=position, free_since=tx.now, **details))
 
 
 def team(tx: Tx, project: str) -> list[Agent]:
     """The active agents, lead first."""
     return db.agents.all(tx, db.agents.c.project == project, db.agents.c.active, order=(db.agents.c.position,))
+
+
+def entry(tx: Tx, project: str, name: str) -> Agent | None:
+    """The agent of exactly this name, even if it has left."""
+    return db.agents.first(tx, db.agents.c.project == project, db.agents.c.name == name)
 
 
 def find(tx: Tx, project: str, name: str) -> Agent | None:

@@ -1,0 +1,34 @@
+"""The files of a project's workspace, as the machines that sync it have handed them in."""
+
+from sqlalchemy import select
+
+from orchestrator.store import schema as db
+from orchestrator.store.schema import File
+from orchestrator.store.tx import Tx
+
+GONE = ""  # the digest of a file that is not there
+
+
+def digests(tx: Tx, project: str) -> dict[str, str]:
+    c = db.files.c
+    return {row.path: row.digest for row in tx.execute(select(c.path, c.digest).where(c.project == project))}
+
+
+def fetch(tx: Tx, project: str, path: str) -> File:
+    (file,) = db.files.all(tx, db.files.c.project == project, db.files.c.path == path)
+    return file
+
+
+def offer(tx: Tx, file: File, base: str) -> bool:
+    """Store a file. Another machine's change since `base` is kept beside it, or refuses a deletion with False."""
+    c = db.files.c
+    other = db.files.first(tx, c.project == file.project, c.path == file.path)
+    if other and other.digest not in (base, file.digest, GONE):
+        if file.digest == GONE:
+            return False
+        beside = f"{file.path}.conflict-{other.digest[:8]}"
+        db.files.delete(tx, c.project == file.project, c.path == beside)
+        db.files.update(tx, other, path=beside)
+    db.files.delete(tx, c.project == file.project, c.path == file.path)
+    db.files.add(tx, file)
+    return True
