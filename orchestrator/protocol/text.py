@@ -1,4 +1,4 @@
-"""Making other people's text safe to show, compare and log."""
+"""Reading other people's text, and making it safe to show, compare and log."""
 
 import json
 import re
@@ -14,6 +14,9 @@ HALF_WIDTH_MARKS = "\uff9e\uff9f"  # letters until normalised, which is slow on 
 MAX_MARKS = 4  # enough for any script; a taller stack draws over the line above
 MIN_SECRET = 6  # shorter values turn up in ordinary text
 OWN_TOKEN = re.compile(r"crew_[A-Za-z0-9_-]{43}")  # only its hash is stored, so it is known by its shape
+BOM = "\ufeff"
+WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+NOT_IN_TEXT = re.compile(r"[\x00-\x06\x0e-\x19]")
 
 
 def decode(data: bytes) -> str | None:
@@ -21,8 +24,25 @@ def decode(data: bytes) -> str | None:
     for encoding in (json.detect_encoding(data), "cp1252"):  # the first tells UTF-8, 16 and 32, with or without a BOM
         with suppress(UnicodeError):
             if "\0" not in (text := data.decode(encoding)):
-                return re.sub(r"\r\n?", "\n", text).lstrip("\ufeff")
+                return plain(text.lstrip(BOM))
     return None
+
+
+def decode_exactly(data: bytes) -> tuple[str, str] | None:
+    """The text, with any BOM, and the encoding that gives the same bytes back. None for binary data."""
+    marked = [encoding for encoding in WIDE if data.startswith(BOM.encode(encoding))]
+    guessed = [encoding for encoding in WIDE if encoding == json.detect_encoding(data)]
+    for encoding in (*marked, "utf-8", *guessed, "cp1252", "latin-1"):
+        with suppress(UnicodeError):
+            text = data.decode(encoding)
+            if not ("\0" in text if encoding == "utf-8" else NOT_IN_TEXT.search(text)):
+                return text, encoding
+    return None
+
+
+def plain(text: str) -> str:
+    """Text without its BOM, and with plain line ends."""
+    return re.sub(r"\r\n?", "\n", text.removeprefix(BOM))
 
 
 def clip(text: str, limit: int) -> str:
@@ -65,8 +85,8 @@ def as_name(word: str) -> str:
 
 def fold(text: str) -> str:
     """A payee's identity: "ACME, Inc." and "acme inc" are the same."""
-    plain = unicodedata.normalize("NFKC", one_line(text, len(text))).casefold()
-    return "".join(filter(str.isalnum, plain)) or text.strip()
+    normal = unicodedata.normalize("NFKC", one_line(text, len(text))).casefold()
+    return "".join(filter(str.isalnum, normal)) or text.strip()
 
 
 class Redactor:

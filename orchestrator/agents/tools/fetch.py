@@ -12,7 +12,7 @@ import httpx2
 from orchestrator.agents.tools import html, output
 from orchestrator.agents.tools.base import Use, tool
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import one_line
+from orchestrator.protocol.text import decode_exactly, one_line, plain
 from orchestrator.protocol.times import duration_text
 from orchestrator.settings.load import Settings
 from orchestrator.settings.tools import PORTS, origin
@@ -128,13 +128,13 @@ def _checked(url: httpx2.URL) -> httpx2.URL:
 
 
 def _text(page: Page, media_type: str) -> str | None:
-    found, text = html.decode(page.body), None
+    found, text = decode_exactly(page.body), None
     if found is None or media_type == "application/pdf":
         return None
     if charset := page.response.charset_encoding or ("utf-8" if page.cut else None):
         with suppress(LookupError, ValueError):
             text = page.body.decode(charset, errors="replace")
-    text = html.plain(text or found[0])
+    text = plain(text or found[0])
     return html.page_text(text, str(page.url)) if "html" in media_type else text
 
 

@@ -17,7 +17,7 @@ from orchestrator.ledger.journal import events
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import clip, one_line
+from orchestrator.protocol.text import clip, decode_exactly, one_line, plain
 from orchestrator.settings.load import Settings
 from orchestrator.store.tx import Tx
 
@@ -75,8 +75,8 @@ async def edit_file(use: Use, path: str, old: str, new: str, everywhere: bool = 
         with _changing:
             text, encoding = _text(path, workspace.read_bytes(use.held.settings.workspace, path))
             before, after = old, new
-            if "\r\n" in text and (windows := html.plain(old).replace("\n", "\r\n")) in text:
-                before, after = windows, html.plain(new).replace("\n", "\r\n")
+            if "\r\n" in text and (windows := plain(old).replace("\n", "\r\n")) in text:
+                before, after = windows, plain(new).replace("\n", "\r\n")
             if not (count := text.count(before) if before else 0):
                 raise CrewlineError("`old` is not in the file. Read it, and copy the text exactly.")
             if count > 1 and not everywhere:
@@ -151,7 +151,7 @@ send_file = replace(send_file, prepare=_load)
 
 
 def _text(path: str, data: bytes) -> tuple[str, str]:
-    if found := html.decode(data):
+    if found := decode_exactly(data):
         return found
     raise CrewlineError(
         f'"{one_line(path)}" is a binary file of {len(data):,} bytes, not text. A shell command may be able to read it.'
@@ -161,7 +161,7 @@ def _text(path: str, data: bytes) -> tuple[str, str]:
 def _readable(settings: Settings, path: str, data: bytes | None = None) -> str:
     """Redacted as a whole, or pages and searches would give a secret away piece by piece."""
     data = workspace.read_bytes(settings.workspace, path) if data is None else data
-    return settings.redact(html.plain(_text(path, data)[0]))
+    return settings.redact(plain(_text(path, data)[0]))
 
 
 class _TooMuch(Exception):

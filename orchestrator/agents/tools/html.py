@@ -1,6 +1,5 @@
 """Bytes and web pages as text that a model can read."""
 
-import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,34 +7,16 @@ from html.parser import HTMLParser
 from urllib.parse import urljoin
 
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import decode_exactly
 
-BOM = "\ufeff"
-WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-NOT_IN_TEXT = re.compile(r"[\x00-\x06\x0e-\x19]")
 UNREAD = frozenset({"script", "style", "template", "svg", "noscript"})
 BLOCKS = re.compile(r"p|div|br|hr|h[1-6]|li|tr|d[dlt]|[ou]l|table|pre|title|section|article|blockquote|option|nav")
 MAX_LINK = 500
 
 
-def decode(data: bytes) -> tuple[str, str] | None:
-    """The text, with any BOM, and the encoding that gives the same bytes back. None for binary data."""
-    marked = [encoding for encoding in WIDE if data.startswith(BOM.encode(encoding))]
-    guessed = [encoding for encoding in WIDE if encoding == json.detect_encoding(data)]
-    for encoding in (*marked, "utf-8", *guessed, "cp1252", "latin-1"):
-        with suppress(UnicodeError):
-            text = data.decode(encoding)
-            if not ("\0" in text if encoding == "utf-8" else NOT_IN_TEXT.search(text)):
-                return text, encoding
-    return None
-
-
-def plain(text: str) -> str:
-    return text.removeprefix(BOM).replace("\r\n", "\n").replace("\r", "\n")
-
-
 def without_secrets(data: bytes, redact: Callable[[str], str]) -> bytes:
     """Text is redacted. Other data would break if it were, so it is refused."""
-    if found := decode(data):
+    if found := decode_exactly(data):
         data = redact(found[0]).encode(found[1])
     if (not found or found[1] != "utf-8") and redact(raw := data.decode(errors="replace")) != raw:
         raise CrewlineError("The file holds a secret that cannot be taken out of it, so it is not passed on.")
