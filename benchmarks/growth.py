@@ -17,6 +17,8 @@ from orchestrator.chat.cards import listings
 from orchestrator.ledger.journal import messages
 from orchestrator.ledger.outside import rooms, unread
 from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.owner.control import show_status
+from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.talk import model_replies
 from orchestrator.ledger.team import places
 from orchestrator.ledger.upkeep import startup
@@ -62,7 +64,7 @@ def _sample(database: Database) -> Iterator[tuple[str, float]]:
     database.write(_give)
     ((claim, _),), seconds = timed(database.write, claims.claim, ["jim"])
     yield "Claim", seconds
-    card, seconds = timed(database.read, listings.status, "default")
+    card, seconds = timed(database.read, lambda tx: listings.status(show_status(tx, Asker.crewline("default"))))
     assert "Open tasks: 1" in card.text
     yield "/status", seconds
     database.write(model_replies.hear, claim, "[DONE] It is 42.")

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from orchestrator.agents import transcript
 from orchestrator.ledger.journal import messages
-from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.work import dependencies, questions
 from orchestrator.protocol.text import clip, one_line, quoted
 from orchestrator.store import schema as db
@@ -82,9 +81,9 @@ def answers(tx: Tx, task: Task) -> str:
 
 def tool_calls(tx: Tx, task: Task, title: str) -> str:
     lines = [
-        f"{run.agent}: {call.name} {one_line(call.arguments, 200)} -> {one_line(result.text, 300) if result else '?'}"
+        f"{use.agent}: {use.tool} {one_line(use.arguments, 200)} -> {one_line(use.result or '?', 300)}"
         for run in db.runs.latest(tx, 3, db.runs.c.task_id == task.id, db.runs.c.kind == RunKind.TASK)
-        for call, result in transcript.calls_made(tx, run)
+        for use in runs.tool_uses(tx, run)
     ]
     return section(title, lines[-CALLS:])
 

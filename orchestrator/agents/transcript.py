@@ -130,8 +130,3 @@ def save_opening(tx: Tx, run: Run, system: str, tools: Iterable[ToolSpec]) -> St
 def save(tx: Tx, run: Run, turn: Turn) -> Step:
     kind = Kind.SAID if isinstance(turn, Said) else Kind.REPLY if isinstance(turn, Reply) else Kind.RESULT
     return runs.save_step(tx, run, kind, asdict(turn))
-
-
-def calls_made(tx: Tx, run: Run) -> list[tuple[ToolCall, ToolResult | None]]:
-    story = Transcript().caught_up(tx, run)
-    return [*story.finished, *((pending.call, None) for pending in story.pending[:1])]

@@ -4,18 +4,19 @@ import re
 from dataclasses import replace
 
 from orchestrator.chat import commands
-from orchestrator.chat.cards import approval_card
 from orchestrator.chat.incoming import Incoming, give, reply
+from orchestrator.ledger.owner import money, work
+from orchestrator.ledger.owner.task_views import TaskView
 from orchestrator.ledger.talk import with_owner
-from orchestrator.ledger.team import days, projects, roster
+from orchestrator.ledger.team import projects, roster
 from orchestrator.ledger.team.authority import Rank
-from orchestrator.ledger.work import blocks, decisions, tasks
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Kind, Tag
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Task
-from orchestrator.store.states import ApprovalKind, ApprovalState, View, Wait
+from orchestrator.store.states import ApprovalKind, ApprovalState, View
 from orchestrator.store.tx import Tx
 
 ADDRESSED = re.compile(r"@([\w-]+)[,:]?\s*|([\w-]+)[,:]\s+")
@@ -56,7 +57,7 @@ def _as_caption(tx: Tx, message: Incoming) -> Incoming:
         _keep_files(tx, message)
     text = message.with_files(message.text) if command in PASS_TEXT_ON else message.text
     return replace(
-        message, text=text, sender=replace(message.sender, rank=min(message.sender.rank, Rank.SCRIPT), refusal=CAPTION)
+        message, text=text, sender=replace(message.sender, rank=min(message.sender.rank, Rank.CAPTION), refusal=CAPTION)
     )
 
 
@@ -89,13 +90,11 @@ def _is_listening(about: Task | Approval | None) -> bool:
 
 def _worded(message: Incoming, text: str) -> str:
     """What an agent is told."""
-    if message.sender.rank is Rank.MEMBER:
-        text = f"(From {message.sender.name}, a member of the chat who is not the owner.) {text}"
     return f"(A voice note, transcribed. It may be misheard.) {text}" if message.spoken else message.with_files(text)
 
 
 def _talk(tx: Tx, message: Incoming, text: str, to: str | None = None) -> None:
-    with_owner.talk(tx, message.place, _worded(message, text), to, drafts=message.drafts)
+    work.talk(tx, message.asker, _worded(message, text), to)
     if projects.is_paused(tx, message.place.project):
         reply(tx, message.place, "⏸ Crewline is paused, so the answer comes after /resume.")
 
@@ -110,7 +109,7 @@ def _subject(tx: Tx, message: Incoming) -> Task | Approval | None:
 
 def _obey(tx: Tx, message: Incoming, found: tuple[Tag, ...]) -> None:
     """Tasks first, so that a tag above a new task is a grant for it."""
-    project, about = message.place.project, _subject(tx, message)
+    about: TaskView | Task | Approval | None = _subject(tx, message)
     made = [
         give(tx, message, tasks.NewTask.read(tag.text, tag.to, tag.name))
         for tag in found
@@ -120,12 +119,11 @@ def _obey(tx: Tx, message: Incoming, found: tuple[Tag, ...]) -> None:
         about = made[0] if len(made) == 1 else None
     for tag in found:
         if tag.kind is Kind.AUTHORIZED:
-            message.sender.require(Rank.OWNER)
-            authorization = tags.read_authorization(tag, days.zone(tx))
-            reply(tx, message.place, decisions.authorize(tx, project, authorization, message.sender.name, about))
+            request = about.key if isinstance(about, Approval) else ""
+            task = f"#{about.id}" if about and not request else ""
+            reply(tx, message.place, money.authorize(tx, message.asker, tag.name, task, request))
         elif tag.kind is Kind.RETRY:
-            message.sender.require(Rank.SCRIPT)
-            blocks.owner_retries(tx, tasks.find(tx, project, tag.name), message.with_files(tag.text))
+            work.retry_task(tx, message.asker, tag.name, message.with_files(tag.text))
         elif tag.kind in (Kind.ACK, Kind.DONE, Kind.BLOCKED):
             raise CrewlineError(f"Only the agent that holds a task can say {tag.kind}. To end a task, use /cancel.")
     if not made and not any(tag.kind in (Kind.AUTHORIZED, Kind.RETRY) for tag in found):
@@ -135,21 +133,16 @@ def _obey(tx: Tx, message: Incoming, found: tuple[Tag, ...]) -> None:
 def _converse(tx: Tx, message: Incoming, text: str) -> None:
     about = _subject(tx, message)
     if isinstance(about, Approval) and about.state is ApprovalState.PENDING:
-        if about.kind is not ApprovalKind.QUESTION:
-            raise CrewlineError("Words decide nothing here. Use the buttons on that card.")
         if message.spoken:
-            raise CrewlineError("A voice note can be misheard, so it answers no card. Type the answer.")
-        message.sender.require(Rank.OWNER)
-        answer = message.with_files(text)
-        question, decided = decisions.decide(tx, about.key, message.sender.name, yes=True, answer=answer)
-        if not decided:
-            reply(tx, message.place, approval_card.outcome(tx, question))
+            raise CrewlineError(
+                "A voice note can be misheard, so it answers no card. Type the answer, or tap a button."
+            )
+        if not (decision := money.answer_request(tx, message.asker, about.key, message.with_files(text))).decided:
+            reply(tx, message.place, decision.request.outcome)
         return
     task = db.tasks.get(tx, about.task_id) if isinstance(about, Approval) and about.task_id else about
     if isinstance(task, Task) and task.is_open:
-        if task.waiting_on is Wait.OWNER:  # a reply would be a retry
-            message.sender.require(Rank.SCRIPT)
-        with_owner.steer(tx, task, _worded(message, text))
+        work.message_task(tx, message.asker, f"#{task.id}", _worded(message, text))
         reply(tx, message.place, f"Passed on to {task.assignee}.", task.id)
         return
     named = ADDRESSED.match(text)
@@ -157,7 +150,7 @@ def _converse(tx: Tx, message: Incoming, text: str) -> None:
         if message.spoken:
             _talk(tx, message, f"About the closed task {task.name}: {text}")
         else:
-            with_owner.follow_up(tx, message.place, task, message.with_files(text), message.sender.role)
+            work.follow_up(tx, message.asker, f"#{task.id}", message.with_files(text))
         return
     if named and text[named.end() :] and (named[1] or roster.find(tx, message.place.project, named[2])):
         _talk(tx, message, text[named.end() :], named[1] or named[2])

@@ -1,4 +1,4 @@
-"""An agent's calls to a Crewline on another machine."""
+"""Calls to a Crewline on another machine."""
 
 import json
 import time
@@ -10,6 +10,7 @@ from urllib.parse import urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 from orchestrator.gateways.operations import OPERATIONS
+from orchestrator.gateways.operations.base import Operation
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 
@@ -33,8 +34,11 @@ class Remote:
         self._opener = build_opener(_NoRedirects, ProxyHandler({} if direct else None))
 
     def call(self, name: str, key: str = "", /, **given: Any) -> Any:
-        """Every change carries an idempotency key, so a call whose answer was lost is simply made again."""
-        operation, headers = OPERATIONS[name], {"Authorization": f"Bearer {self._token}"}
+        return self.send(OPERATIONS[name], key, given)
+
+    def send(self, operation: Operation, key: str, given: dict[str, Any]) -> Any:
+        """Make a call. Every change carries an idempotency key, so one whose answer was lost is made again."""
+        headers = {"Authorization": f"Bearer {self._token}"}
         url, body = self._url + operation.path, None
         if operation.method == "GET":
             url += "?" + urlencode(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from orchestrator.ledger.team import places, projects, roster, tokens
-from orchestrator.ledger.team.authority import Rank, Sender
+from orchestrator.ledger.team.authority import TOKEN_HOLDER, Rank, Sender
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT
@@ -65,7 +65,7 @@ def sender_in(tx: Tx) -> Sender:
     if token := os.environ.get(OWNER_TOKEN, "").strip():
         if not tokens.is_owner_token(tx, token):
             raise CrewlineError(f"{OWNER_TOKEN} is not the current owner token. `crewline token` makes a new one.")
-        return Sender("the owner token", Rank.OWNER)
+        return TOKEN_HOLDER
     if not at_terminal():
         return Sender("a script", Rank.SCRIPT)
     with suppress(KeyError, OSError):

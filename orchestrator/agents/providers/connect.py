@@ -1,17 +1,16 @@
 """From an agent's settings to its provider."""
 
-from orchestrator.agents.providers import search
 from orchestrator.agents.providers.base import Provider
 from orchestrator.agents.providers.claude_code import ClaudeCode
 from orchestrator.agents.providers.codex import Codex
 from orchestrator.agents.providers.command import Command
 from orchestrator.agents.providers.endpoint import find_endpoint
 from orchestrator.agents.providers.preset import Preset, Start
-from orchestrator.agents.providers.pricing import Pricing
 from orchestrator.agents.providers.program import Program
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
+from orchestrator.settings.prices import search_fault
 
 PRESETS: dict[str | None, type[Start]] = {start.label: start for start in (ClaudeCode, Codex)}
 
@@ -44,16 +43,6 @@ def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
     from orchestrator.agents.providers.openai_chat import Completions
 
     return Completions(endpoint)
-
-
-def search_fault(agent: AgentConfig) -> str | None:
-    if search.NAME not in (agent.tools or ()):
-        return None
-    if not search.granted(agent):
-        return 'tools has web_search, which is not offered here: remove it, or use an "anthropic:" or "openai:" model.'
-    if not Pricing(agent).known:
-        return "tools has web_search, which is paid in dollars, but the model has no known price: give it a price."
-    return None
 
 
 def _program_fault(agent: AgentConfig) -> str | None:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from orchestrator.agents.providers import search
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings import prices
 from orchestrator.settings.config import AgentConfig, http_url
 from orchestrator.settings.load import Settings
 
@@ -73,7 +73,7 @@ def find_endpoint(name: str, agent: AgentConfig, settings: Settings, who: str = 
         agent.max_tokens,
         timeout,
         settings.redact,
-        search.granted(agent),
+        prices.can_search(agent),
     )
 
 

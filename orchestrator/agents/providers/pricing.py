@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -12,6 +11,7 @@ from orchestrator.agents.providers import search
 from orchestrator.agents.providers.base import PICTURE_TOKENS, Reply, Request, ToolResult, Turn, Usage
 from orchestrator.agents.providers.command import render, tokens_in
 from orchestrator.protocol.signatures import ToolSpec
+from orchestrator.settings import prices
 from orchestrator.settings.config import AgentConfig, Price
 
 # Tokens that a server adds to what it was sent: a preamble on tool use, and marks around each turn, call and tool.
@@ -47,7 +47,7 @@ class Pricing:
         tokens += sum(map(self._tool_bound, request.tools))
         each = MINI_PICTURE_TOKENS if "gpt-4o-mini" in (self._agent.model or "") else PICTURE_TOKENS
         tokens += sum(each for turn in request.turns if isinstance(turn, ToolResult) and turn.picture)
-        searches = search.MAX_USES if request.tools and search.granted(self._agent) else 0
+        searches = search.MAX_USES if request.tools and prices.can_search(self._agent) else 0
         # After each search the model reads everything again, from the cache.
         again = sum(tokens + done * search.RESULT_TOKENS for done in range(searches))
         tokens += searches * search.RESULT_TOKENS
@@ -79,31 +79,21 @@ def _configured(price: Price, usage: Usage) -> Decimal:
 
 
 def _listed(agent: AgentConfig) -> Tariff | None:
-    """The published price at the agent's server, or else at the model's maker, which a proxy passes on."""
-    if agent.model is None:
+    if (seller := prices.seller(agent)) is None:
         return None
     import genai_prices
 
-    dialect, _, model = agent.model.partition(":")
-
-    def tariff(seller: dict[str, str], usage: Usage) -> Decimal:
+    def tariff(usage: Usage) -> Decimal:
         tokens = genai_prices.Usage(
             input_tokens=usage.input,
             output_tokens=usage.output,
             cache_read_tokens=usage.cache_read,
             cache_write_tokens=usage.cache_write,
         )
-        price: Decimal = genai_prices.calc_price(tokens, model, **seller).total_price  # type: ignore[call-overload]
+        price: Decimal = genai_prices.calc_price(tokens, (agent.model or "").partition(":")[2], **seller).total_price
         return price * 1_000_000
 
-    sellers = [{"provider_api_url": agent.base_url}] if agent.base_url else []
-    if dialect != "openai-chat" or not agent.base_url:  # a compatible server may give any name to any model
-        sellers.append({"provider_id": dialect.removesuffix("-chat")})
-    for seller in sellers:
-        with suppress(LookupError):
-            if tariff(seller, Usage(1, 1)) > 0:  # the list has entries with no price, and those are not free
-                return partial(tariff, seller)
-    return None
+    return tariff
 
 
 def _turn_bound(turn: Turn) -> int:

@@ -4,18 +4,11 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from orchestrator.settings.config import AgentConfig
-
 NAME = "web_search"
 MAX_USES = 5  # in one call
 RESULT_TOKENS = 10_000  # allowed for what one search finds; neither provider states a bound
 PRICE = 10_000  # micro-dollars a search, at both providers
 ENDING = re.compile(r"[\s*_]*(?:\[[^\[\]\n]+\][\s*_.]*)?\Z")
-
-
-def granted(agent: AgentConfig) -> bool:
-    """Whether the agent has the tool, and a provider that offers it."""
-    return NAME in (agent.tools or ()) and (agent.model or "").startswith(("anthropic:", "openai:"))
 
 
 def cited(text: str, citations: Iterable[dict[str, str]] | None) -> str:

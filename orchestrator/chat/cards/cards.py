@@ -4,9 +4,12 @@ from dataclasses import replace
 from typing import assert_never
 
 from orchestrator.chat.card import Button, Card, File
-from orchestrator.chat.cards import approval_card, digest, listings, pages, schedule_card
+from orchestrator.chat.cards import digest, listings, pages, schedule_card
 from orchestrator.ledger.journal import outbox
+from orchestrator.ledger.owner import control, requests, scheduling
+from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.team import days, places, projects
+from orchestrator.ledger.work import questions
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Task
@@ -24,7 +27,7 @@ def draw(tx: Tx, row: Outgoing) -> Card:
 
 
 def _content(tx: Tx, row: Outgoing, project: str) -> Card:
-    subject = row.subject or 0
+    subject, asker = row.subject or 0, Asker.crewline(project)
     match row.view:
         case View.NOTE:
             buttons = tuple(tuple(Button(label, data) for label, data in line) for line in row.buttons or ())
@@ -37,24 +40,36 @@ def _content(tx: Tx, row: Outgoing, project: str) -> Card:
                 task, current=task.waiting_on is Wait.OWNER and row.merge_key == outbox.merge_key(row.view, task)
             )
         case View.APPROVAL:
-            return approval_card.draw(tx, db.approvals.get(tx, subject), row.text)
+            return _request(requests.view(tx, db.approvals.get(tx, subject)), row.text)
         case View.SPENDING:
-            return listings.spending(tx, project, days=subject)
+            return listings.spending(tx, asker, days=subject)
         case View.FILE:
             file = db.attachments.get(tx, subject)
             return Card(row.title, row.text, file=File(file.name, file.content))
         case View.SCHEDULE:
-            return schedule_card.draw(tx, db.schedules.get(tx, subject), row.text)
+            return schedule_card.draw(scheduling.view(tx, db.schedules.get(tx, subject)), row.text)
         case View.DIGEST:
-            return digest.draw(tx, project)
+            return digest.draw(control.show_digest(tx, asker))
         case View.LIST:
-            return pages.draw(tx, row, project)
+            return pages.draw(tx, row, asker)
         case _:
             assert_never(row.view)
 
 
 def task_button(task: Task, label: str, action: str) -> Button:
     return Button(label, f"task:{task.id}:{task.attempt}:{action}")
+
+
+def _request(request: requests.RequestView, remark: str) -> Card:
+    if request.outcome:
+        return Card(request.title, request.text)
+    data = f"approval:{request.id}"
+    rows: list[tuple[Button, ...]] = [
+        (Button(one_line(choice, questions.MAX_CHOICE), f"{data}:{at}"),) for at, choice in enumerate(request.choices)
+    ]
+    if request.yes:
+        rows.append((Button(request.yes, f"{data}:yes", "success"), Button(request.no, f"{data}:no", "danger")))
+    return Card(request.title, f"{request.text}\n{remark}".strip(), buttons=tuple(rows))
 
 
 def _task(task: Task, remark: str) -> Card:

@@ -1,33 +1,23 @@
 """The daily digest, made from the ledger without a model call."""
 
 from collections import Counter
-from datetime import timedelta
 
 from orchestrator.chat.card import Card
 from orchestrator.chat.cards import listings
-from orchestrator.ledger.money import reports
-from orchestrator.ledger.runs import approvals
-from orchestrator.ledger.work import tasks
-from orchestrator.store import schema as db
-from orchestrator.store.states import TaskState, Wait
-from orchestrator.store.tx import Tx
+from orchestrator.ledger.owner.control import Digest
 
 NAMED = 8
 
 
-def draw(tx: Tx, project: str) -> Card:
-    t, since = db.tasks.c, tx.now - timedelta(days=1)
-    done = db.tasks.all(tx, t.project == project, t.state == TaskState.DONE, t.closed_at > since, t.parent_id.is_(None))
-    still_open = db.tasks.all(tx, t.project == project, tasks.OPEN)
+def draw(digest: Digest) -> Card:
     groups = {
-        "Done": [task.name for task in done],
-        "Stuck": [task.name for task in still_open if task.waiting_on is Wait.OWNER],
-        "Waiting for you": [approvals.summary(one) for one in approvals.pending(tx, project) if not one.peer],
-        "Under way or waiting": [task.name for task in still_open if task.waiting_on is not Wait.OWNER],
+        "Done": digest.done,
+        "Stuck": digest.stuck,
+        "Waiting for you": digest.waiting,
+        "Under way or waiting": digest.under_way,
     }
     lines = [f"{title}: {len(names)}{_named(names)}" for title, names in groups.items()]
-    lines.append(f"Spent: {listings.sum_text(reports.spent_since(tx, project, since))}")
-    return Card("📰 The last 24 hours", "\n".join(lines))
+    return Card("📰 The last 24 hours", "\n".join([*lines, f"Spent: {listings.sum_text(digest.spent)}"]))
 
 
 def _named(names: list[str]) -> str:

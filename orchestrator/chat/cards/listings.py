@@ -2,15 +2,12 @@
 
 from orchestrator.chat.card import Card
 from orchestrator.chat.cards.chart import spend_chart
-from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import reports, tiers
-from orchestrator.ledger.runs import approvals
-from orchestrator.ledger.team import projects, roster
-from orchestrator.ledger.upkeep import health
-from orchestrator.ledger.work import tasks
+from orchestrator.ledger.owner import control, money
+from orchestrator.ledger.owner.table import Asker
+from orchestrator.ledger.owner.task_views import TaskView
 from orchestrator.protocol.amounts import cost_text, dollars
 from orchestrator.protocol.text import one_line
-from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
 from orchestrator.store.states import Mode, TaskState, Wait
 from orchestrator.store.tx import Tx
@@ -30,42 +27,32 @@ WAITS = {
     Wait.OWNER: "you",
 }
 MODES = {Mode.PAUSED: ["⏸ Paused. /resume goes on."], Mode.READONLY: ["👁 Read-only. /resume ends that."]}
-SHOWN = 5
 
 
-def waits_on(task: Task) -> str:
+def waits_on(task: Task | TaskView) -> str:
     if task.state is TaskState.BLOCKED and task.waiting_on is Wait.ANSWER:
         return f"a hint from {task.requester}"
     return WAITS[task.waiting_on] if task.waiting_on else ""
 
 
-def task_line(task: Task) -> str:
+def task_line(task: Task | TaskView) -> str:
     waiting = f", waiting on {waits_on(task)}" if task.waiting_on else ""
     return f"{ICONS[task.state]} {task.name} · {task.state} · {task.assignee}{waiting}"
 
 
-def status(tx: Tx, project: str) -> Card:
-    ours = (db.tasks.c.project == project, tasks.OPEN)
-    needs = [f"• {approvals.summary(one)} ({one.asker})" for one in approvals.pending(tx, project) if not one.peer]
-    needs += [f"• {task.name} is stuck" for task in db.tasks.all(tx, *ours, db.tasks.c.waiting_on == Wait.OWNER)]
-    lines = list(MODES.get(projects.project(tx, project).mode, ()))
-    lines += [f"⚠️ {fault}" for fault in health.faults(tx).values()]
+def status(now: control.Status) -> Card:
+    needs = [f"• {one}" for one in now.needs_you]
+    lines = [*MODES.get(now.mode, ()), *(f"⚠️ {fault}" for fault in now.faults)]
     lines += ["Needs you (/approvals):", *_first(needs, len(needs))] if needs else ["Nothing needs you."]
-    count = db.tasks.count(tx, *ours)
-    lines += [
-        "",
-        f"Open tasks: {count}",
-        *_first([task_line(task) for task in db.tasks.all(tx, *ours, limit=SHOWN)], count),
-    ]
-    today = reports.today(tx, project)
-    lines += ["", f"Agents: {', '.join(agent.name for agent in roster.team(tx, project))}", f"Today: {sum_text(today)}"]
-    if troubled := outbox.troubled(tx):
-        lines.append(f"Messages that may not have arrived: {len(troubled)} ({one_line(troubled[-1].error, 80)})")
+    lines += ["", f"Open tasks: {now.open_tasks}", *_first([*map(task_line, now.oldest)], now.open_tasks)]
+    lines += ["", f"Agents: {', '.join(now.agents)}", f"Today: {sum_text(now.today)}"]
+    if errors := now.undelivered:
+        lines.append(f"Messages that may not have arrived: {len(errors)} ({one_line(errors[-1], 80)})")
     return Card("Status", "\n".join(lines))
 
 
-def spending(tx: Tx, project: str, days: int) -> Card:
-    report = reports.spending(tx, project, days)
+def spending(tx: Tx, asker: Asker, days: int) -> Card:
+    report, project = money.show_spending(tx, asker, days), asker.project
     unattended = f"{dollars(tiers.unattended_today(tx, project))} of {dollars(tx.config.daily_unattended(project))}"
     lines = [f"Total: {sum_text(report.total)}", f"Approved without you today: {unattended}"]
     groups = {
@@ -89,5 +76,5 @@ def sum_text(total: reports.Sum) -> str:
     return f"payments {dollars(total.payments)}, models {cost_text(total.cost)}{unpriced}"
 
 
-def _first(lines: list[str], count: int, shown: int = SHOWN) -> list[str]:
+def _first(lines: list[str], count: int, shown: int = control.SHOWN) -> list[str]:
     return lines[:shown] + ([f"… and {count - shown} more"] if count > shown else [])

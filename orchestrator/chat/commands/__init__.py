@@ -7,13 +7,12 @@ from orchestrator.chat.card import Card
 from orchestrator.chat.commands import control, money, scheduling, team, work
 from orchestrator.chat.incoming import Incoming, reply
 from orchestrator.ledger.team import roster
-from orchestrator.ledger.team.authority import Rank
+from orchestrator.ledger.team.authority import Rank as Rank
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store.tx import Tx
 
 GROUPS = (work.group, money.group, scheduling.group, team.group, control.group)
-FOR_MEMBERS = ("task", "status", "tasks", "schedules", "agents", "help")
 
 
 @control.group.command("/help", "This list")
@@ -40,8 +39,6 @@ def run(tx: Tx, message: Incoming) -> bool:
     if name not in COMMANDS:
         guess = "".join(f" Did you mean /{guess}?" for guess in get_close_matches(name, COMMANDS, n=1))
         raise CrewlineError(f"There is no command /{one_line(name, 32)}.{guess} /help lists them.")
-    if name not in FOR_MEMBERS:
-        message.sender.require(Rank.SCRIPT)
     if answer := COMMANDS[name].handler(tx, message, found[2] or ""):
         reply(tx, message.place, answer)
     return True

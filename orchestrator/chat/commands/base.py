@@ -12,8 +12,6 @@ from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import as_name, one_line
-from orchestrator.store import schema as db
-from orchestrator.store.schema import Task
 from orchestrator.store.tx import Tx
 
 Handler = Callable[[Tx, Incoming, str], Card | str | None]
@@ -68,17 +66,17 @@ def read_new_task(tx: Tx, project: str, text: str) -> tasks.NewTask:
     return tasks.NewTask.read(text, to)
 
 
-def replied_task(tx: Tx, message: Incoming) -> Task | None:
+def replied_task(message: Incoming) -> str:
     row = message.replying_to
-    return db.tasks.get(tx, row.task_id) if row and row.task_id else None
+    return f"#{row.task_id}" if row and row.task_id else ""
 
 
-def read_task(tx: Tx, message: Incoming, text: str) -> tuple[Task, str]:
+def read_task(tx: Tx, message: Incoming, text: str) -> tuple[str, str]:
     """The task whose card this replies to, or else the one that the first word names; and the rest of the text."""
     name, rest = first_word(text)
     is_named = text.removeprefix("#").isdecimal() or tasks.by_name(tx, message.place.project, name)
-    if (replied := replied_task(tx, message)) and not is_named:
+    if (replied := replied_task(message)) and not is_named:
         return replied, text
     if not name:
         raise CrewlineError("Which task? Put its name after the command, or reply to its card. /tasks lists them.")
-    return tasks.find(tx, message.place.project, name), rest
+    return name, rest

@@ -6,9 +6,9 @@ from orchestrator.chat.card import Card
 from orchestrator.chat.cards import listings, pages, task_details
 from orchestrator.chat.commands.base import Group, first_word, read_new_task, read_task, replied_task
 from orchestrator.chat.incoming import Incoming, give
+from orchestrator.ledger.owner import control, work
 from orchestrator.ledger.team import roster
-from orchestrator.ledger.team.authority import Rank
-from orchestrator.ledger.work import blocks, checks, debates, tasks
+from orchestrator.ledger.work import debates, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options
 from orchestrator.store.tx import Tx
@@ -19,8 +19,8 @@ group = Group("Work")
 @group.command("/task [agent] text", "Give a task; with only a task's name, show its details")
 def _task(tx: Tx, message: Incoming, text: str) -> Card | None:
     project = message.place.project
-    if known := tasks.by_name(tx, project, text) if text else replied_task(tx, message):
-        return task_details.card(tx, known)
+    if tasks.by_name(tx, project, text) if text else replied_task(message):
+        return task_details.card(work.show_task(tx, message.asker, text or replied_task(message)))
     if not text:
         raise CrewlineError("Say what to do, as in: /task fetch the price list")
     give(tx, message, read_new_task(tx, project, text))
@@ -29,38 +29,39 @@ def _task(tx: Tx, message: Incoming, text: str) -> Card | None:
 
 @group.command("/status", "What needs you, and what is under way")
 def _status(tx: Tx, message: Incoming, _: str) -> Card:
-    return listings.status(tx, message.place.project)
+    return listings.status(control.show_status(tx, message.asker))
 
 
 @group.command("/tasks", "Open and recent tasks")
 def _tasks(tx: Tx, message: Incoming, _: str) -> None:
-    pages.show(tx, message.place, "Tasks")
+    pages.show(tx, message.asker, "Tasks")
 
 
 @group.command("/cancel task", "Cancel a task and its subtasks")
 def _cancel(tx: Tx, message: Incoming, text: str) -> str:
     # Words after the command always name the task, so that a misspelt name cannot cancel the card replied to.
     task, _ = read_task(tx, replace(message, replying_to=None) if text else message, text)
-    return f"🚫 {tasks.cancel(tx, task, message.sender.name).name} is CANCELLED."
+    return f"🚫 {work.cancel_task(tx, message.asker, task).name} is CANCELLED."
 
 
 @group.command("/retry task [hint]", "Retry a blocked task")
 def _retry(tx: Tx, message: Incoming, text: str) -> None:
-    blocks.owner_retries(tx, *read_task(tx, message, text))
+    work.retry_task(tx, message.asker, *read_task(tx, message, text))
 
 
 @group.command("/give task agent", "Move a task to another agent")
 def _give(tx: Tx, message: Incoming, text: str) -> None:
     task, agent = read_task(tx, message, text)
     if not agent:
-        raise CrewlineError(f"To whom? Send /give {task.name} and an agent's name.")
-    blocks.owner_gives(tx, task, agent.removeprefix("to "))
+        raise CrewlineError(
+            f"To whom? Send /give {tasks.find(tx, message.place.project, task).name} and an agent's name."
+        )
+    work.give_task(tx, message.asker, task, agent.removeprefix("to "))
 
 
 @group.command("/accept task", "Take a result that has not passed its check")
 def _accept(tx: Tx, message: Incoming, text: str) -> None:
-    message.sender.require(Rank.OWNER)
-    checks.accept(tx, read_task(tx, message, text)[0], message.sender.name)
+    work.accept_result(tx, message.asker, read_task(tx, message, text)[0])
 
 
 @group.command("/debate [agent agent] [rounds=2] topic", "Have two agents debate; as a reply, review that result")
@@ -71,8 +72,8 @@ def _debate(tx: Tx, message: Incoming, text: str) -> None:
             break
         names, text = [*names, first], first_word(text)[1]
     options, topic = split_options(text, ("rounds",))
-    about, rounds = replied_task(tx, message), options.get("rounds", str(debates.DEFAULT_ROUNDS))
+    about, rounds = replied_task(message), options.get("rounds", str(debates.DEFAULT_ROUNDS))
     if not (topic or about):
         raise CrewlineError("Say what about, as in: /debate should we move to Postgres?")
     topic = topic or "Is this result right and complete?"
-    debates.start(tx, message.place, topic, names, int(rounds) if rounds in set("123456789") else 0, about)
+    work.start_debate(tx, message.asker, topic, tuple(names), int(rounds) if rounds in set("123456789") else 0, about)

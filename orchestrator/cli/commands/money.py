@@ -10,19 +10,15 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.chat.cards import approval_card
 from orchestrator.cli.output import AsJson, print_table, to_json
+from orchestrator.cli.owner import ask
 from orchestrator.ledger.money import reports
-from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.owner import money
 from orchestrator.ledger.team import tokens
-from orchestrator.ledger.team.authority import Rank
-from orchestrator.ledger.work import decisions
 from orchestrator.protocol.amounts import cost_decimal, cost_text, decimal_text, dollars
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import visible
-from orchestrator.protocol.times import parse_duration
 from orchestrator.service import home
-from orchestrator.store.tx import Tx
 
 app = typer.Typer()
 Request = Annotated[str, typer.Argument(help="The request's id, from `crewline approvals`.")]
@@ -36,42 +32,27 @@ class Format(StrEnum):
 @app.command("approvals")
 def list_approvals(as_json: AsJson = False) -> None:
     """List the requests that wait for a decision."""
-    with home.opened() as (settings, database):
-        if as_json:
-            waiting = database.read(reports.audit, settings.project, pending_only=True)
-            typer.echo(to_json([asdict(entry) for entry in waiting], indent=2))
-        else:
-            typer.echo(database.read(_waiting_cards, settings.project) or "Nothing waits.")
-
-
-def _waiting_cards(tx: Tx, project: str) -> str:
-    """Whole cards, since a table would cut the very payee or command that is to be approved."""
-    cards = (approval_card.draw(tx, approval) for approval in approvals.pending(tx, project))
-    return "\n\n".join(f"{card.title}\n{card.text}" for card in cards)
+    if as_json:
+        typer.echo(to_json([asdict(entry) for entry in ask(money.audit, pending=True)], indent=2))
+    else:  # whole cards, since a table would cut the very payee or command that is to be approved
+        typer.echo("\n\n".join(f"{one.title}\n{one.text}" for one in ask(money.list_approvals)) or "Nothing waits.")
 
 
 @app.command()
 def approve(request: Request, answer: Annotated[str, typer.Option(help="The answer, for a question.")] = "") -> None:
     """Say yes to a request. Needs a terminal, or CREWLINE_OWNER_TOKEN."""
-    _decide(request, yes=True, answer=answer)
+    _report(ask(money.approve, request, answer))
 
 
 @app.command()
 def deny(request: Request, reason: Annotated[str, typer.Option(help="Passed on to the agent.")] = "") -> None:
     """Say no to a request. Needs a terminal, or CREWLINE_OWNER_TOKEN."""
-    _decide(request, yes=False, answer=reason)
+    _report(ask(money.deny, request, reason))
 
 
-def _decide(key: str, *, yes: bool, answer: str) -> None:
-    def decide(tx: Tx) -> tuple[str, bool]:
-        approval, decided = decisions.decide(tx, key, owner.name, yes=yes, answer=answer)
-        return f"{approvals.summary(approval)}: {approval_card.outcome(tx, approval)}", decided
-
-    with home.opened() as (_, database):
-        owner = home.sender(database)
-        owner.require(Rank.OWNER)
-        outcome, decided = database.write(decide)
-    if not decided:
+def _report(decision: money.Decision) -> None:
+    outcome = f"{decision.request.summary}: {decision.request.outcome}"
+    if not decision.decided:
         raise CrewlineError(f"Already settled. {outcome}")
     typer.echo(outcome)
 
@@ -89,8 +70,7 @@ def token() -> None:
 @app.command()
 def spend(days: Annotated[int, typer.Option(min=1, max=reports.MAX_DAYS)] = 7, as_json: AsJson = False) -> None:
     """Show payments and model cost by day, agent and task."""
-    with home.opened() as (settings, database):
-        report = database.read(reports.spending, settings.project, days)
+    report = ask(money.show_spending, days)
     groups = {
         "day": {str(day): one for day, one in report.by_day.items()},
         "agent": report.by_agent,
@@ -119,8 +99,7 @@ def audit(
     since: Annotated[str | None, typer.Option(help="How far back, such as 7d; by default everything.")] = None,
 ) -> None:
     """Export who asked, who decided and what ran."""
-    with home.opened() as (settings, database):
-        entries = database.read(reports.audit, settings.project, parse_duration(since) if since else None)
+    entries = ask(money.audit, since or "")
     if form is Format.JSONL:
         sys.stdout.writelines(to_json(asdict(entry)) + "\n" for entry in entries)
         return

@@ -8,15 +8,11 @@ import typer
 
 from orchestrator.chat.cards import schedule_card
 from orchestrator.cli.output import AsJson, print_rows
-from orchestrator.ledger.schedules import schedules
-from orchestrator.ledger.team import days, places
-from orchestrator.ledger.work import tasks
+from orchestrator.cli.owner import ask
+from orchestrator.ledger.owner import control, scheduling
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import parse_when
-from orchestrator.service import home
 from orchestrator.settings.config import Config
-from orchestrator.store import schema as db
-from orchestrator.store.tx import Tx
 
 app = typer.Typer(help="Work with schedules.", no_args_is_help=True)
 When = Annotated[str, typer.Argument(help='Cron, an interval or a time, such as "every weekday at 9am".')]
@@ -30,69 +26,44 @@ def add(
     to: Annotated[str | None, typer.Option(help="The agent; by default the lead.")] = None,
 ) -> None:
     """Give a task on a schedule."""
-
-    def keep(tx: Tx) -> str:
-        timing, new = parse_when(when, days.zone(tx), tx.now), tasks.NewTask(settings.redact(" ".join(text)), to)
-        card = schedule_card.draw(tx, schedules.add(tx, home.place(tx, settings), timing, new), "added")
-        return f"{card.title}\n{card.text}"
-
-    with home.opened() as (settings, database):
-        typer.echo(database.write(keep))
+    card = schedule_card.draw(ask(scheduling.add_schedule, when, " ".join(text), to), "added")
+    typer.echo(f"{card.title}\n{card.text}")
 
 
 @app.command("list")
 def list_schedules(as_json: AsJson = False) -> None:
     """List the schedules."""
-
-    def rows(tx: Tx) -> list[dict[str, object]]:
-        zone, c = days.zone(tx), db.firings.c
-        return [
-            {
-                "id": one.id,
-                "when": one.spec,
-                "agent": one.agent,
-                "paused": one.paused,
-                "next": one.deadline and one.deadline.astimezone(zone).replace(microsecond=0),
-                "misses": db.firings.count(tx, c.schedule_id == one.id, c.missed),
-                "text": one.text,
-            }
-            for one in schedules.active(tx, settings.project)
-        ]
-
-    with home.opened() as (settings, database):
-        print_rows(database.read(rows), "No schedules yet.", as_json=as_json)
+    rows = [
+        {"id": one.id, "when": one.when, "agent": one.agent, "paused": one.paused}
+        | {"next": next(iter(one.upcoming), None), "misses": one.misses, "text": one.text}
+        for one in ask(scheduling.list_schedules)
+    ]
+    print_rows(rows, "No schedules yet.", as_json=as_json)
 
 
 @app.command()
 def pause(number: Number) -> None:
     """Stop a schedule for now."""
-    _act(number, "pause")
+    typer.echo(f"Schedule {ask(scheduling.pause_schedule, number).id} is paused.")
 
 
 @app.command()
 def resume(number: Number) -> None:
     """Let a paused schedule run again."""
-    _act(number, "resume")
+    typer.echo(f"Schedule {ask(scheduling.resume_schedule, number).id} is resumed.")
 
 
 @app.command()
 def run(number: Number) -> None:
     """Run a schedule now, once."""
-    _act(number, "run")
+    task = ask(scheduling.run_schedule, number)
+    typer.echo(f"{task.assignee} has {task.name}.")
 
 
 @app.command()
 def delete(number: Number) -> None:
     """Delete a schedule."""
-    _act(number, "delete")
-
-
-def _act(number: str, action: str) -> None:
-    with home.opened() as (settings, database):
-        sender = home.sender(database)
-        typer.echo(
-            database.write(lambda tx: schedule_card.act(tx, places.home(tx, settings.project), sender, number, action))
-        )
+    typer.echo(f"Schedule {ask(scheduling.delete_schedule, number).id} is deleted.")
 
 
 @app.command()
@@ -103,11 +74,7 @@ def preview(
     count: Annotated[int, typer.Option(min=1, max=1000)] = 3,
 ) -> None:
     """Print when a schedule would fire."""
-    if tz:
-        zone = ZoneInfo(Config.model_validate({"timezone": tz}).timezone)
-    else:
-        with home.opened() as (_, database):
-            zone = database.read(days.zone)
+    zone = ZoneInfo(Config.model_validate({"timezone": tz}).timezone if tz else ask(control.show_preferences).timezone)
     try:
         start = datetime.fromisoformat(after) if after else datetime.now(UTC).replace(microsecond=0)
         moment: datetime | None = (start if start.tzinfo else start.replace(tzinfo=zone)).astimezone(UTC)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from orchestrator.chat.cards import listings, team_card
+from orchestrator.chat.cards import listings
 from orchestrator.gateways import dropped_files
 from orchestrator.gateways.folder import boards, outgoing, people
 from orchestrator.gateways.folder.layout import CONTROLLER, Layout
+from orchestrator.ledger.owner.table import Asker
+from orchestrator.ledger.owner.team import list_agents
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import days, roster
 from orchestrator.ledger.upkeep import switches
@@ -47,7 +49,7 @@ def gather(tx: Tx, project: str) -> Status:
     ids = f"They send with the ids {first}-{first + outgoing.BLOCK - 1}." if first else "They have not sent yet."
     agents = [
         f"- {one.name}{' (controller)' * one.lead}: {one.status}. {one_line(one.role)}".rstrip()
-        for one in team_card.entries(tx, project)
+        for one in list_agents(tx, Asker.crewline(project))
         if one.name in ours
     ]
     leases = []

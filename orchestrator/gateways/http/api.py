@@ -9,10 +9,11 @@ from fastapi.security import HTTPBearer
 from starlette.types import Receive, Scope, Send
 from typing_extensions import TypedDict
 
-from orchestrator.gateways.http.guard import MAX_BODY, Guard, json_body, json_response
-from orchestrator.gateways.operations import OPERATIONS
-from orchestrator.gateways.operations.base import MAX_KEY, Arguments, Invocation, Operation
+from orchestrator.gateways.http.guard import MAX_BODY, ByToken, Guard, json_body, json_response
+from orchestrator.gateways.operations import OPERATIONS, owner
+from orchestrator.gateways.operations.base import MAX_KEY, Arguments, Invocation, Operation, holder_of
 from orchestrator.gateways.operations.waiting import perform
+from orchestrator.ledger.owner import table
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.signatures import describe
 
@@ -20,6 +21,7 @@ KEY = "Idempotency-Key"
 REFUSALS = {
     400: "The request cannot be read, or a rule refuses it",
     401: "The token is missing, wrong or revoked",
+    403: "An agent's token was sent to an owner's route",
     409: "The task is not yours, or the idempotency key was used for another request",
     413: "The body is too large",
     429: "Too many requests",
@@ -33,25 +35,26 @@ class Refusal(TypedDict):
 
 def add_routes(app: FastAPI, guard: Guard) -> None:
     for operation in OPERATIONS.values():
-        _add_route(app, guard, operation)
+        _add_route(app, guard, operation, holder_of)
+    for entry in table.operations().values():
+        _add_route(app, guard, owner.route(entry), owner.owner_with, f"Owner: {entry.effect}")
     app.router.add_route("/mcp", _Mcp(guard), methods=["POST"], include_in_schema=False)  # type: ignore[arg-type]
 
 
-def _add_route(app: FastAPI, guard: Guard, operation: Operation) -> None:
+def _add_route(app: FastAPI, guard: Guard, operation: Operation, by_token: ByToken, tag: str = "Agents") -> None:
     """Arguments are checked by the code that checks a tool call, so that HTTP and MCP accept the same."""
     spec, check = describe(operation.function, skip=2)
 
     async def answer(request: Request) -> Response:
-        identify, name = await guard.identify(request)
+        identify, name = await guard.identify(request, by_token)
         with guard.admitted(name):
             posted = operation.method == "POST"
             given = await json_body(request) if posted else dict(request.query_params)
             if posted and request.query_params:
                 raise CrewlineError("A POST takes its arguments in a JSON body, not in the address.")
             call = Invocation(identify, operation, check(given), request.headers.get(KEY, "") if posted else "")
-            return json_response(
-                await guard.while_wanted(request, perform(guard.store, call.checked(guard.settings.redact)))
-            )
+            work = perform(guard.store, call.checked(guard.settings.redact))
+            return json_response(await guard.while_wanted(request, work))
 
     app.add_api_route(
         operation.path,
@@ -59,6 +62,7 @@ def _add_route(app: FastAPI, guard: Guard, operation: Operation) -> None:
         methods=[operation.method],
         name=operation.name,
         operation_id=operation.name,
+        tags=[tag],
         description=spec.description,
         response_model=get_type_hints(operation.function)["return"],
         responses={status: {"model": Refusal, "description": text} for status, text in REFUSALS.items()},
@@ -87,7 +91,7 @@ class _Mcp:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         guard = self._guard
-        identify, name = await guard.identify(Request(scope))
+        identify, name = await guard.identify(Request(scope), holder_of)
 
         async def run(operation: Operation, arguments: Arguments, key: str) -> Any:
             return await perform(

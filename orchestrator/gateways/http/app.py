@@ -14,14 +14,15 @@ from orchestrator.gateways.http import api, bridge_routes, monitoring
 from orchestrator.gateways.http.guard import Guard
 from orchestrator.gateways.operations.base import KeyReused, Unauthorized
 from orchestrator.ledger.outside.attempts import NotYours
+from orchestrator.ledger.team.authority import Forbidden
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
 from orchestrator.store.backends import is_outage
 from orchestrator.store.writer import Store
 
-STATUS = {Unauthorized: 401, NotYours: 409, KeyReused: 409}
+STATUS = {Unauthorized: 401, Forbidden: 403, NotYours: 409, KeyReused: 409}
 ABOUT = (
-    "For agents that work outside Crewline. Send the token from `crewline agent invite NAME` as a bearer token. "
+    "Send a bearer token: the one from `crewline agent invite NAME` or, for /v1/owner, from `crewline token`. "
     "A POST with an `Idempotency-Key` header acts once, however often it is sent within a day."
 )
 

@@ -6,13 +6,14 @@ import math
 import secrets
 import time
 from collections import Counter
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request, Response
 
-from orchestrator.gateways.operations.base import Identify, Unauthorized, holder_of
+from orchestrator.gateways.operations.base import Identify, Unauthorized
+from orchestrator.ledger.team.authority import Forbidden
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import decode
 from orchestrator.settings.load import Settings
@@ -24,6 +25,7 @@ MAX_AT_ONCE = 150  # requests of one token
 STRANGERS = "(no valid token)"  # they share one rate, so that guesses cannot use up an agent's
 
 T = TypeVar("T")
+ByToken = Callable[[str], Identify]
 
 
 class Guard:
@@ -32,11 +34,11 @@ class Guard:
         self._buckets: dict[str, tuple[float, float]] = {}  # requests left, and when that was so
         self._open: Counter[str] = Counter()
 
-    async def identify(self, request: Request) -> tuple[Identify, str]:
-        identify = holder_of(bearer(request))
+    async def identify(self, request: Request, by_token: ByToken) -> tuple[Identify, str]:
+        identify = by_token(bearer(request))
         try:
             return identify, (await self.store.read(identify)).name
-        except Unauthorized:
+        except (Unauthorized, Forbidden):
             self.count(STRANGERS)
             raise
 

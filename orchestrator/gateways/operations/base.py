@@ -48,6 +48,8 @@ class Operation:
     path: str
     function: Callable[..., Any]  # takes a transaction, the caller and named arguments, and returns JSON
     waiting: LongPoll | None = None
+    only_reads: bool = False
+    secret: bool = False  # its answer is never stored, and so cannot be given again
 
     @property
     def name(self) -> str:
@@ -96,13 +98,16 @@ def act(tx: Tx, call: Invocation, *, last: bool = True) -> Any:
     if receipt := receipts.find(tx, source, call.key):
         if receipt["request"] != digest:
             raise KeyReused("That idempotency key was used for another request. Use a new key for each.")
+        if call.operation.secret:
+            raise KeyReused("That was done, and its answer was shown only once. Use a new key to do it again.")
         if waiting and waiting.through:  # a yes that has ended since must not be given again
             follow_up, arguments = waiting.through(receipt["answer"])
             return follow_up.function(tx, caller, **arguments)
         return receipt["answer"]
     answer = call.operation.function(tx, caller, **call.arguments)
     if last or waiting is None or waiting.through or waiting.is_over(answer):
-        receipts.keep(tx, source, call.key, {"request": digest, "answer": answer}, REMEMBER)
+        kept = None if call.operation.secret else answer
+        receipts.keep(tx, source, call.key, {"request": digest, "answer": kept}, REMEMBER)
     return answer
 
 

@@ -14,6 +14,8 @@ AFTER_A_FALSE_ALARM = 0.2  # seconds; a try writes, and so may wake this very lo
 
 
 async def perform(store: Store, call: Invocation) -> Any:
+    if call.operation.only_reads:
+        return await store.read(act, call)
     waiting, seconds = call.operation.waiting, call.arguments.get("wait", 0)
     end = time.monotonic() + seconds
     watch = store.watch(db.messages, db.runs, db.tasks, db.approvals, db.projects, db.tokens)

@@ -10,6 +10,7 @@ from orchestrator.ledger.money import payments, tiers
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import days
 from orchestrator.protocol.amounts import decimal_text
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval
 from orchestrator.store.states import ApprovalKind, ApprovalState
@@ -56,6 +57,11 @@ class AuditEntry:
     ran: str | None
     ran_at: datetime | None
     output: str | None
+
+
+def check_days(count: int) -> None:
+    if not 1 <= count <= MAX_DAYS:
+        raise CrewlineError(f"Give a number of days from 1 to {MAX_DAYS}, as in: /spend 7")
 
 
 def spending(tx: Tx, project: str, count: int) -> Spending:

@@ -1,6 +1,6 @@
 """A run's life: it is queued, held under a fence, waits without a worker, and ends."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -23,6 +23,15 @@ class Claim:
 
     run_id: int
     fence: int
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    agent: str
+    tool: str
+    arguments: str
+    result: str | None = None
+    failed: bool = False
 
 
 class StaleClaim(Exception):
@@ -138,6 +147,18 @@ def save_step(tx: Tx, run: Run, kind: str, body: dict[str, Any]) -> Step:
 
 def steps_of(tx: Tx, run_id: int, after: int = 0) -> list[Step]:
     return db.steps.all(tx, db.steps.c.run_id == run_id, db.steps.c.id > after)
+
+
+def tool_uses(tx: Tx, run: Run) -> list[ToolUse]:
+    """The calls in a run's transcript that have ended, and the one under way. Results come in the order of calls."""
+    ended: list[ToolUse] = []
+    asked: list[ToolUse] = []
+    for step in db.steps.all(tx, db.steps.c.run_id == run.id, db.steps.c.kind.in_(("reply", "result"))):
+        if step.kind == "reply":
+            asked = [ToolUse(run.agent, call["name"], call["arguments"]) for call in step.body["calls"]]
+        else:
+            ended.append(replace(asked.pop(0), result=step.body["text"], failed=step.body["failed"]))
+    return ended + asked[:1]
 
 
 def _room(run: Run) -> str:

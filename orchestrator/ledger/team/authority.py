@@ -18,7 +18,8 @@ class Rank(IntEnum):
     STRANGER = auto()
     AGENT = auto()  # it has its own tools and routes, and none of the owner's
     MEMBER = auto()  # another person in the chat
-    SCRIPT = auto()  # acts for the owner but decides nothing: a local script without the token, or a caption
+    CAPTION = auto()  # an owner's words under a file, which can have travelled with it from anywhere
+    SCRIPT = auto()  # a program on this machine, without the owner token
     OWNER = auto()
 
 
@@ -40,6 +41,9 @@ class Sender:
     def require(self, least: Rank) -> None:
         if self.rank >= least:
             return
-        if self.rank is Rank.MEMBER and least is Rank.SCRIPT:
+        if self.rank is Rank.MEMBER and least < Rank.OWNER:
             raise Forbidden("Only an owner can do that. Members can give tasks, talk and look.")
         raise Forbidden(self.refusal)
+
+
+TOKEN_HOLDER = Sender("the owner token", Rank.OWNER)

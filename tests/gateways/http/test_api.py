@@ -12,6 +12,7 @@ import httpx
 import pytest
 
 from orchestrator.gateways.operations import OPERATIONS
+from orchestrator.ledger.owner import table
 from orchestrator.store import schema as db
 from tests.support.crew import eventually
 
@@ -130,25 +131,28 @@ def test_the_manual_lists_every_route():
     assert [name for name, one in OPERATIONS.items() if f"`{one.method} {one.path}` | `{name}`" not in manual] == []
 
 
-def test_schemathesis_finds_no_server_error(crew, tmp_path):
+@pytest.mark.parametrize("as_owner", [False, True], ids=["agent", "owner"])
+def test_schemathesis_finds_no_server_error(crew, tmp_path, as_owner):
     crew.config["http"] = {"requests_per_minute": 1_000_000}
     crew.script("jim", lambda seen: "[DONE] Fine.")
     ann = crew.invite("ann")
+    token = crew.owner_token() if as_owner else ann.token
     crew.start()
     ann.do("/v1/rooms/join", room="0")
     ann.do("/v1/tasks", text="Something to hold.", name="0", to="ann")
     schema = ann.ask("/openapi.json")
     del schema["paths"]["/v1/leave"]  # it would end the token
+    schema["paths"] = {path: one for path, one in schema["paths"].items() if path.startswith("/v1/owner") == as_owner}
     for route in (route for path in schema["paths"].values() for route in path.values()):
         route["parameters"] = [one for one in route.get("parameters", ()) if one["name"] != "wait"]
         body = route.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema", {})
         body.get("properties", {}).pop("wait", None)  # waits would only make the run slow
     (tmp_path / "openapi.json").write_text(json.dumps(schema))
     command = [Path(sys.executable).with_name("schemathesis"), "run", "openapi.json", "--url", ann.url, "--seed", "1"]
-    command += ["-H", f"Authorization: Bearer {ann.token}", "--phases", "fuzzing", "--generation-database", "none"]
+    command += ["-H", f"Authorization: Bearer {token}", "--phases", "fuzzing", "--generation-database", "none"]
     command += ["--checks", "not_a_server_error,response_schema_conformance,status_code_conformance"]
-    command += ["--max-examples", os.environ.get("SCHEMATHESIS_EXAMPLES", "15")]
+    command += ["--max-examples", os.environ.get("SCHEMATHESIS_EXAMPLES", "4" if as_owner else "15")]
     done = subprocess.run(command, cwd=tmp_path, env={"HOME": str(tmp_path)}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:]
-    assert f"Tested: {len(OPERATIONS) - 1}" in done.stdout
+    assert f"Tested: {len(table.operations()) if as_owner else len(OPERATIONS) - 1}" in done.stdout
     assert "Traceback" not in crew.log

@@ -1,17 +1,16 @@
-"""The card for each kind of approval.
+"""The words in which each kind of request is put to the owner, wherever it is shown.
 
 An agent's words appear only on one line, inside quotation marks that they cannot close, below the figures that
 Crewline writes. The amount is on the button too. So no text can make a card seem to ask for something else.
 """
 
 import re
+from dataclasses import dataclass
 from typing import assert_never
 
-from orchestrator.chat.card import Button, Card
 from orchestrator.ledger.money import budgets, gate, payments
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import days
-from orchestrator.ledger.work import questions
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.text import one_line, visible
 from orchestrator.store import schema as db
@@ -28,26 +27,33 @@ PAYMENT_NEWS = {
 }
 
 
-def draw(tx: Tx, approval: Approval, remark: str = "") -> Card:
+@dataclass(frozen=True)
+class RequestView:
+    id: str
+    summary: str
+    title: str
+    text: str
+    choices: list[str]
+    yes: str  # the label of its button; empty if it takes an answer instead
+    no: str
+    outcome: str  # empty while it waits
+
+
+def view(tx: Tx, approval: Approval) -> RequestView:
     title, lines, yes, no = _content(tx, approval)
-    if approval.state is not ApprovalState.PENDING:
-        return Card(title, "\n".join([*filter(None, lines), "", outcome(tx, approval)]))
-    if approval.peer:
+    outcome = "" if approval.state is ApprovalState.PENDING else _outcome(tx, approval)
+    if outcome:
+        lines.append(f"\n{outcome}")
+    elif approval.peer:
         lines.append(f"With {approval.peer} for now.")
     elif approval.expires_at:
         verb = "Renews by itself" if approval.kind is ApprovalKind.BUDGET else "Expires"
         lines.append(f"{verb}: {days.local_time(tx, approval.expires_at)}")
-    data = f"approval:{approval.key}"
-    rows: list[tuple[Button, ...]] = [
-        (Button(one_line(choice, questions.MAX_CHOICE), f"{data}:{at}"),)
-        for at, choice in enumerate(approval.choices or ())
-    ]
-    if yes:
-        rows.append((Button(yes, f"{data}:yes", "success"), Button(no, f"{data}:no", "danger")))
-    return Card(title, "\n".join(filter(None, [*lines, f"Request {approval.key}", remark])), buttons=tuple(rows))
+    text = "\n".join(filter(None, [*lines, "" if outcome else f"Request {approval.key}"]))
+    return RequestView(approval.key, approvals.summary(approval), title, text, approval.choices or [], yes, no, outcome)
 
 
-def outcome(tx: Tx, approval: Approval) -> str:
+def _outcome(tx: Tx, approval: Approval) -> str:
     """Who decided what, and when."""
     stamp = f"by {approval.decided_by}, {days.local_time(tx, approval.decided_at or tx.now)}"
     denied = approval.state is ApprovalState.DENIED

@@ -1,0 +1,98 @@
+"""Deciding requests, and seeing and limiting what is spent. A `request` is the id on its card."""
+
+from dataclasses import dataclass
+
+from orchestrator.ledger.journal import events
+from orchestrator.ledger.money import budgets, reports
+from orchestrator.ledger.owner import requests
+from orchestrator.ledger.owner.requests import RequestView
+from orchestrator.ledger.owner.table import Asker, Effect, operation
+from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.team import days, preferences
+from orchestrator.ledger.team.authority import Rank
+from orchestrator.ledger.work import decisions, tasks
+from orchestrator.protocol import tags
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.times import parse_duration
+from orchestrator.settings.config import BudgetConfig, Config
+from orchestrator.store.states import ApprovalKind, EventKind
+from orchestrator.store.tx import Tx
+
+
+@dataclass(frozen=True)
+class Decision:
+    request: RequestView
+    decided: bool  # by this call; only the first decision counts
+
+
+@operation(Effect.LOOK, "/approvals", Rank.CAPTION)
+def list_approvals(tx: Tx, asker: Asker) -> list[RequestView]:
+    """List the requests that wait for a decision, in the words of their cards."""
+    return [requests.view(tx, one) for one in approvals.pending(tx, asker.project)]
+
+
+@operation(Effect.WIDEN, "/approvals/approve")
+def approve(tx: Tx, asker: Asker, request: str, answer: str = "") -> Decision:
+    """Say yes to a request. `answer` is one of its choices, if it has any."""
+    return _decide(tx, asker, request, True, answer)
+
+
+@operation(Effect.STEER, "/approvals/deny")
+def deny(tx: Tx, asker: Asker, request: str, reason: str = "") -> Decision:
+    """Say no to a request. The reason is passed on to the agent."""
+    return _decide(tx, asker, request, False, reason)
+
+
+@operation(Effect.STEER, "/approvals/answer")
+def answer_request(tx: Tx, asker: Asker, request: str, text: str) -> Decision:
+    """Answer an agent's question. This approves nothing."""
+    if approvals.by_key(tx, request).kind is not ApprovalKind.QUESTION:
+        raise CrewlineError("Words decide nothing here. Use the buttons on that card.")
+    return _decide(tx, asker, request, True, text)
+
+
+@operation(Effect.WIDEN, "/approvals/authorize")
+def authorize(tx: Tx, asker: Asker, tag: str, task: str = "", request: str = "") -> str:
+    """Act on an AUTHORIZED tag, of which `tag` is the part after the first colon, for a task or a request."""
+    about = approvals.by_key(tx, request) if request else tasks.find(tx, asker.project, task) if task else None
+    authorization = tags.read_authorization(tags.Tag(tags.Kind.AUTHORIZED, tag), days.zone(tx))
+    return decisions.authorize(tx, asker.project, authorization, asker.name, about)
+
+
+@operation(Effect.LOOK, "/spending", Rank.CAPTION)
+def show_spending(tx: Tx, asker: Asker, days: int = 7) -> reports.Spending:
+    """Sum up payments, in cents, and model cost, in millionths of a dollar, by day, agent and task."""
+    reports.check_days(days)
+    return reports.spending(tx, asker.project, days)
+
+
+@operation(Effect.LOOK, "/audit", Rank.SCRIPT)
+def audit(tx: Tx, asker: Asker, since: str = "", pending: bool = False) -> list[reports.AuditEntry]:
+    """List who asked, who decided and what ran. `since` is how far back to go, such as "7d"."""
+    return reports.audit(tx, asker.project, parse_duration(since) if since else None, pending_only=pending)
+
+
+@operation(Effect.LOOK, "/budgets", Rank.CAPTION)
+def show_budgets(tx: Tx, asker: Asker) -> dict[str, int]:
+    """Show the model budgets, in millionths of a dollar or in tokens."""
+    return {name: preferences.budget(tx, asker.project, name) for name in BudgetConfig.model_fields}
+
+
+@operation(Effect.WIDEN, "/budgets")
+def set_budget(tx: Tx, asker: Asker, name: str, amount: str) -> dict[str, int]:
+    """Change a model budget. The amount is dollars or, for a budget of tokens, tokens."""
+    if name not in BudgetConfig.model_fields or not amount:
+        raise CrewlineError(
+            f"Name one of {', '.join(BudgetConfig.model_fields)} and an amount, as in: /budget daily 20"
+        )
+    value = amount.replace(",", "") if name.endswith("tokens") else amount
+    checked = Config.model_validate({"budget": {name: value}}).budget
+    preferences.set_budget(tx, asker.project, name, getattr(checked, name))
+    events.record(tx, asker.place(tx), EventKind.BUDGET, f"{asker.name} sets the budget {name} to {amount}")
+    budgets.reconsider(tx, asker.project)
+    return show_budgets(tx, asker)
+
+
+def _decide(tx: Tx, asker: Asker, key: str, yes: bool, answer: str) -> Decision:
+    approval, decided = decisions.decide(tx, key, asker.name, yes=yes, answer=answer)
+    return Decision(requests.view(tx, approval), decided)

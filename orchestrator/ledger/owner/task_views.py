@@ -1,0 +1,76 @@
+"""What is shown of a task. Times are in the owner's zone."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime
+
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs.runs import ToolUse
+from orchestrator.ledger.team import days
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Task
+from orchestrator.store.states import EventKind, PaymentState, TaskState, Wait
+from orchestrator.store.tx import Tx
+
+TROUBLE = (EventKind.BLOCKED, EventKind.STUCK, EventKind.FAILED, EventKind.DEATH)
+
+
+@dataclass(frozen=True)
+class TaskView:
+    id: int
+    name: str
+    state: TaskState
+    requester: str
+    assignee: str
+    blocks: int
+    waiting_on: Wait | None
+    result: str | None
+
+
+@dataclass(frozen=True)
+class Moment:
+    at: datetime
+    kind: EventKind
+    headline: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Details(TaskView):
+    text: str
+    subtasks: list[TaskView]
+    timeline: list[Moment]
+    tool_calls: list[ToolUse]
+    model_calls: int
+    tokens: int
+    model_cost: int  # millionths of a dollar
+    unpriced_tokens: int
+    paid: int  # cents
+    last_error: str | None
+
+
+def view(task: Task) -> TaskView:
+    return TaskView(*(getattr(task, field.name) for field in fields(TaskView)))
+
+
+def details(tx: Tx, task: Task) -> Details:
+    happened, zone = db.events.all(tx, db.events.c.task_id == task.id), days.zone(tx)
+    uses = [use for run in db.runs.all(tx, db.runs.c.task_id == task.id) for use in runs.tool_uses(tx, run)]
+    errors = [event.detail or event.headline for event in happened if event.kind in TROUBLE]
+    errors = errors or [f"{use.tool}: {use.result}" for use in uses if use.failed]
+    c, p = db.calls.c, db.payments.c
+    calls = db.calls.all(tx, c.root_id == task.root, c.task_id == task.id, c.settled)
+    return Details(
+        **vars(view(task)),
+        text=task.text,
+        subtasks=[view(child) for child in db.tasks.all(tx, db.tasks.c.parent_id == task.id)],
+        timeline=[Moment(one.created_at.astimezone(zone), one.kind, one.headline, one.detail) for one in happened],
+        tool_calls=uses,
+        model_calls=len(calls),
+        tokens=sum(call.tokens for call in calls),
+        model_cost=sum(call.cost for call in calls),
+        unpriced_tokens=sum(call.unpriced for call in calls),
+        paid=db.payments.total(
+            tx, p.amount, p.root_id == task.root, p.task_id == task.id, p.state == PaymentState.PAID
+        ),
+        last_error=errors[-1] if errors else None,
+    )

@@ -1,0 +1,141 @@
+"""Giving tasks, following them and steering them. A `name` is a task's name, or "#" and its number."""
+
+from dataclasses import dataclass
+
+from orchestrator.ledger.owner import task_views
+from orchestrator.ledger.owner.table import Asker, Effect, operation
+from orchestrator.ledger.owner.task_views import Details, TaskView, view
+from orchestrator.ledger.talk import with_owner
+from orchestrator.ledger.team.authority import Rank
+from orchestrator.ledger.work import blocks, checks, debates, tasks
+from orchestrator.protocol import tags
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Task
+from orchestrator.store.states import Wait
+from orchestrator.store.tx import Tx
+
+
+@dataclass(frozen=True)
+class TaskList:
+    tasks: list[TaskView]
+    total: int
+
+
+@operation(Effect.LOOK, "/tasks", Rank.MEMBER)
+def list_tasks(tx: Tx, asker: Asker, offset: int = 0, limit: int = 200) -> TaskList:
+    """List the open tasks and then the closed ones, each newest first. A limit of 0 lists them all."""
+    ours, newest = db.tasks.c.project == asker.project, (db.tasks.c.id.desc(),)
+    total = db.tasks.count(tx, ours)
+    end = min(offset + limit, total) if limit else total
+    found = db.tasks.all(tx, ours, tasks.OPEN, order=newest, limit=end)
+    found += db.tasks.all(tx, ours, ~tasks.OPEN, order=newest, limit=end - len(found))
+    return TaskList([view(task) for task in found[offset:]], total)
+
+
+@operation(Effect.LOOK, "/tasks/show", Rank.MEMBER)
+def show_task(tx: Tx, asker: Asker, name: str) -> Details:
+    """Show a task's result, timeline, tool calls, cost and last error."""
+    return task_views.details(tx, tasks.find(tx, asker.project, name))
+
+
+@operation(Effect.STEER, "/tasks", Rank.MEMBER)
+def add_task(
+    tx: Tx,
+    asker: Asker,
+    text: str,
+    to: str | None = None,
+    name: str | None = None,
+    after: tuple[str, ...] = (),
+    reviewer: str | None = None,
+    check: str | None = None,
+    context: str = "",
+) -> TaskView:
+    """Give a task, by default to the lead. `context` is added to the text, but not used to make a name."""
+    if check:  # it runs with no approval
+        asker.sender.require(Rank.OWNER)
+    whole = f"{text}\n\n{context}" if text.strip() else ""
+    new = tasks.NewTask(whole, to, name, after, reviewer, check, stem=tags.slug(text))
+    return view(tasks.create(tx, asker.place(tx), new, asker.sender.role))
+
+
+@operation(Effect.STEER, "/tasks/cancel", Rank.CAPTION)
+def cancel_task(tx: Tx, asker: Asker, name: str) -> TaskView:
+    """Cancel a task and its subtasks."""
+    return view(tasks.cancel(tx, tasks.find(tx, asker.project, name), asker.name))
+
+
+@operation(Effect.STEER, "/tasks/retry", Rank.CAPTION)
+def retry_task(tx: Tx, asker: Asker, name: str, text: str = "") -> TaskView:
+    """Have a blocked task tried again, with the text as a hint."""
+    blocks.owner_retries(tx, task := tasks.find(tx, asker.project, name), text)
+    return _now(tx, task)
+
+
+@operation(Effect.STEER, "/tasks/give", Rank.CAPTION)
+def give_task(tx: Tx, asker: Asker, name: str, agent: str) -> TaskView:
+    """Move a task to another agent."""
+    blocks.owner_gives(tx, task := tasks.find(tx, asker.project, name), agent)
+    return _now(tx, task)
+
+
+@operation(Effect.STEER, "/tasks/message", Rank.MEMBER)
+def message_task(tx: Tx, asker: Asker, name: str, text: str) -> TaskView:
+    """Tell the agent that holds an open task something. For a blocked task, that is a retry with this hint."""
+    if (task := tasks.find(tx, asker.project, name)).waiting_on is Wait.OWNER:
+        retry_task.check(asker)
+    with_owner.steer(tx, task, _signed(asker, text))
+    return _now(tx, task)
+
+
+@operation(Effect.STEER, "/tasks/follow-up", Rank.MEMBER)
+def follow_up(tx: Tx, asker: Asker, name: str, text: str) -> TaskView:
+    """Give a new task that goes on from a closed one."""
+    earlier = tasks.find(tx, asker.project, name)
+    return view(with_owner.follow_up(tx, asker.place(tx), earlier, text, asker.sender.role))
+
+
+@operation(Effect.WIDEN, "/tasks/accept")
+def accept_result(tx: Tx, asker: Asker, name: str) -> TaskView:
+    """Take a result that has not passed its check."""
+    checks.accept(tx, task := tasks.find(tx, asker.project, name), asker.name)
+    return _now(tx, task)
+
+
+@operation(Effect.STEER, "/debates", Rank.CAPTION)
+def start_debate(
+    tx: Tx,
+    asker: Asker,
+    topic: str,
+    agents: tuple[str, ...] = (),
+    rounds: int = debates.DEFAULT_ROUNDS,
+    about: str = "",
+) -> TaskView:
+    """Have two agents debate. `about` names a task whose result they are to review."""
+    reviewed = tasks.find(tx, asker.project, about) if about else None
+    return view(debates.start(tx, asker.place(tx), topic, list(agents), rounds, reviewed))
+
+
+@operation(Effect.STEER, "/conversation", Rank.MEMBER)
+def talk(tx: Tx, asker: Asker, text: str, to: str | None = None) -> None:
+    """Say something to the lead, or to the agent named. The answer comes in the chat."""
+    with_owner.talk(tx, asker.place(tx), _signed(asker, text), to, drafts=asker.drafts)
+
+
+@operation(Effect.STEER, "/conversation/new", Rank.CAPTION)
+def new_conversation(tx: Tx, asker: Asker) -> None:
+    """Start the conversation afresh. Tasks and notes are kept."""
+    with_owner.start_afresh(tx, asker.place(tx))
+
+
+def _now(tx: Tx, task: Task) -> TaskView:
+    return view(db.tasks.get(tx, task.id))
+
+
+def _signed(asker: Asker, text: str) -> str:
+    """The words as an agent gets them, which must not take a member's for the owner's."""
+    if not 0 < len(text.strip()) <= 2 * tasks.MAX_TEXT:  # the chat adds its own words to what was typed
+        raise CrewlineError(f"A message has 1 to {tasks.MAX_TEXT:,} characters. Put the rest in a workspace file.")
+    if asker.sender.rank is Rank.MEMBER:
+        return f"(From {asker.name}, a member of the chat who is not the owner.) {text}"
+    return text

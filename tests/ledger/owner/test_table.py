@@ -1,0 +1,136 @@
+"""Every owner operation, tried by every kind of sender. A new operation fails here until it has a row."""
+
+from contextlib import suppress
+from typing import get_type_hints
+
+import pytest
+from pydantic import TypeAdapter
+
+from orchestrator.ledger.journal import notes
+from orchestrator.ledger.owner import scheduling, table, team
+from orchestrator.ledger.owner.table import Asker, Effect
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.team import places
+from orchestrator.ledger.team.authority import Forbidden, Rank, Sender
+from orchestrator.store import schema as db
+from orchestrator.store.states import RunKind
+from tests.support.desk import OWNER, TEAM
+
+OWNERS = {Rank.OWNER}
+SCRIPTS = {Rank.OWNER, Rank.SCRIPT}
+CAPTIONS = {Rank.OWNER, Rank.SCRIPT, Rank.CAPTION}
+MEMBERS = {Rank.OWNER, Rank.SCRIPT, Rank.CAPTION, Rank.MEMBER}
+SPEND, QUESTION = object(), object()  # stand for the ids of the two requests that wait
+# Who may, and arguments that work. An agent and a stranger may do nothing.
+RIGHTS = [
+    ("list_tasks", MEMBERS, ()),
+    ("show_task", MEMBERS, ("stuck",)),
+    ("add_task", MEMBERS, ("Count.",)),
+    ("add_task", OWNERS, ("Count.", None, None, (), None, "make test")),
+    ("cancel_task", CAPTIONS, ("buying",)),
+    ("retry_task", CAPTIONS, ("stuck",)),
+    ("give_task", CAPTIONS, ("buying", "clawdy")),
+    ("message_task", MEMBERS, ("buying", "Hurry.")),
+    ("message_task", CAPTIONS, ("stuck", "Hurry.")),
+    ("follow_up", MEMBERS, ("closed", "And more.")),
+    ("accept_result", OWNERS, ("stuck",)),
+    ("start_debate", CAPTIONS, ("Tabs or spaces?",)),
+    ("talk", MEMBERS, ("Hello.",)),
+    ("new_conversation", CAPTIONS, ()),
+    ("list_approvals", CAPTIONS, ()),
+    ("approve", OWNERS, (SPEND,)),
+    ("deny", OWNERS, (SPEND,)),
+    ("answer_request", OWNERS, (QUESTION, "Large.")),
+    ("authorize", OWNERS, ("financial:$100:2026-12-01:me",)),
+    ("show_spending", CAPTIONS, ()),
+    ("audit", SCRIPTS, ()),
+    ("show_budgets", CAPTIONS, ()),
+    ("set_budget", OWNERS, ("daily", "20")),
+    ("list_schedules", MEMBERS, ()),
+    ("add_schedule", CAPTIONS, ("every 1h", "Look.")),
+    ("pause_schedule", CAPTIONS, ("1",)),
+    ("resume_schedule", CAPTIONS, ("1",)),
+    ("delete_schedule", CAPTIONS, ("1",)),
+    ("run_schedule", CAPTIONS, ("1",)),
+    ("set_digest", CAPTIONS, ("8:00",)),
+    ("list_agents", MEMBERS, ()),
+    ("invite_agent", SCRIPTS, ("scout",)),
+    ("revoke_token", SCRIPTS, ("ann",)),
+    ("appoint_lead", OWNERS, ("clawdy",)),
+    ("take_offline", OWNERS, ("clawdy",)),
+    ("bring_online", OWNERS, ("ann",)),
+    ("remove_agent", OWNERS, ("ann",)),
+    ("set_model", OWNERS, ("jim", "gpt-6-sol")),
+    ("list_notes", CAPTIONS, ()),
+    ("delete_note", SCRIPTS, ("1",)),
+    ("show_status", MEMBERS, ()),
+    ("show_digest", CAPTIONS, ()),
+    ("pause", CAPTIONS, ()),
+    ("read_only", CAPTIONS, ("default",)),
+    ("read_only", OWNERS, ("shop",)),  # which is paused
+    ("resume", OWNERS, ()),
+    ("list_projects", CAPTIONS, ()),
+    ("add_project", OWNERS, ("farm",)),
+    ("bind_project", OWNERS, ("shop",)),
+    ("show_preferences", CAPTIONS, ()),
+    ("set_verbosity", OWNERS, ("low",)),
+    ("set_quiet_hours", OWNERS, ("22:00-07:00",)),
+    ("set_timezone", OWNERS, ("Tokyo",)),
+]
+
+
+class Undo(Exception):
+    pass
+
+
+@pytest.fixture
+def busy(desk):
+    desk.configure(agents=TEAM, projects={"shop": {}})
+    owner = Asker(OWNER, "default")
+    desk.reply(desk.start("closed"), "[DONE] Counted.")
+    desk.reply(desk.start("stuck", text="reviewer=clawdy Count."), "[DONE] Seven.")
+    review = desk.claim("clawdy", RunKind.REVIEW)
+    for _ in range(2):  # with no verdict, the result goes to the owner unchecked
+        desk.reply(review, "Hm.")
+    desk.reply(desk.start("asking"), "[QUESTION:size] How big?")
+    claim = desk.start("buying")
+    desk.write(lambda tx: notes.remember(tx, runs.held(tx, claim), "Bolts are cheap.", decision=False))
+    desk.spend(claim, "100")
+    desk.write(scheduling.add_schedule, owner, "every 1d", "Look.")
+    desk.write(team.invite_agent, owner, "ann")
+    desk.write(team.take_offline, owner, "ann")
+    desk.say("/pause shop")
+    return desk
+
+
+def test_every_operation_has_a_row():
+    assert {name for name, *_ in RIGHTS} == set(table.operations())
+
+
+def test_each_operation_lets_in_exactly_those_who_may(busy):
+    keys = {one.kind: one.key for one in busy.rows(db.approvals)}
+    here = busy.write(places.place, "desk", "1")
+
+    def works(tx, operation, rank, arguments):
+        tx.touched.clear()
+        with suppress(Undo), tx.savepoint():
+            try:
+                result = operation(tx, Asker(Sender("someone", rank), "default", here), *arguments)
+            except Forbidden:
+                assert not tx.touched, f"{operation.name} wrote before it refused"
+                return False
+            assert operation.effect is not Effect.LOOK or not tx.touched, f"{operation.name} is no mere look"
+            shape = TypeAdapter(get_type_hints(operation.function)["return"])
+            assert shape.validate_json(shape.dump_json(result, warnings="error")) == result
+            raise Undo
+        return True
+
+    for name, allowed, given in RIGHTS:
+        arguments = [keys["spend"] if one is SPEND else keys["question"] if one is QUESTION else one for one in given]
+        operation = table.operations()[name]
+        assert {rank for rank in Rank if busy.write(works, operation, rank, arguments)} == allowed, name
+
+
+def test_only_an_owner_widens_but_for_an_invitation():
+    widening = [one for one in table.operations().values() if one.effect is Effect.WIDEN]
+    assert [one.name for one in widening if one.least is not Rank.OWNER] == ["invite_agent"]
