@@ -2,16 +2,18 @@
 PYTHON ?= python3
 UV ?= uv
 LOCAL_MODEL ?= .local-model
+RULES := tests/protocol tests/ledger tests/chat
 BIN := .venv/bin
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help run demo test lint lock chaos bench local-model install install-dev python
+.PHONY: help run demo test test-fast lint lock chaos bench local-model install install-dev python
 .NOTPARALLEL:
 
 help:
 	@echo "make run          start Crewline: on Telegram if there is a token, else in this terminal"
 	@echo "make demo         watch scripted agents; needs no key"
 	@echo "make test         run the tests; ARGS=... goes to pytest"
+	@echo "make test-fast    run only the rules, on SQLite"
 	@echo "make lint         check style, types and imports"
 	@echo "make lock         rewrite the lock files; needs uv"
 	@echo "make chaos        kill, freeze and cut off real processes, and check that nothing is lost"
@@ -27,6 +29,9 @@ demo: install
 
 test: install-dev
 	exec $(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+test-fast: install-dev
+	exec $(BIN)/python -m pytest -n auto --maxprocesses 8 -k "not postgres" $(RULES) $(ARGS)
 
 lint: install-dev
 	$(BIN)/python -m ruff check .

@@ -19,7 +19,7 @@ class File:
 
 @dataclass(frozen=True)
 class Card:
-    """`title` and `text` are shown letter for letter. Only `prose`, a model's own writing, is read as Markdown."""
+    """One message for the owner. Only `prose`, a model's own writing, is read as Markdown; the rest stays as it is."""
 
     title: str = ""
     text: str = ""

@@ -45,14 +45,14 @@ def _command(text: str) -> str | None:
 
 
 def _keep_files(tx: Tx, message: Incoming) -> None:
-    """For files that no agent is given now."""
+    """Note files that no agent is given now, and say where they are."""
     if message.files:
         with_owner.mention(tx, message.place, message.with_files(""))
         reply(tx, message.place, f"📎 Saved in the workspace: {', '.join(message.files)}")
 
 
 def _as_caption(tx: Tx, message: Incoming) -> Incoming:
-    """A caption can travel with a file from anywhere, so it lacks an owner's rights, whoever sends it."""
+    """Lower a caption's rank, since it can travel with a file from anywhere."""
     if (command := _command(message.text)) not in (None, "task"):
         _keep_files(tx, message)
     text = message.with_files(message.text) if command in PASS_TEXT_ON else message.text
@@ -108,7 +108,7 @@ def _subject(tx: Tx, message: Incoming) -> Task | Approval | None:
 
 
 def _obey(tx: Tx, message: Incoming, found: tuple[Tag, ...]) -> None:
-    """Tasks first, so that a tag above a new task is a grant for it."""
+    """Act on a message's tags. Tasks come first, so that a tag above a new task is a grant for it."""
     about: TaskView | Task | Approval | None = _subject(tx, message)
     made = [
         give(tx, message, tasks.NewTask.read(tag.text, tag.to, tag.name))

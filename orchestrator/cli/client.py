@@ -99,7 +99,7 @@ class Local:
         ENROLLED.put(tx, self._team_mark)
 
     def _identify(self, tx: Tx) -> Caller:
-        """An agent on a roster is in its own project, whatever the shell says."""
+        """Work out who is calling. An agent on a roster is in its own project, whatever the shell says."""
         asked = lower(self._env.get("CREWLINE_PROJECT", ""))
         if "AGENT_CHAT_NAME" not in self._env:
             from orchestrator.service import home

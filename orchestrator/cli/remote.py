@@ -20,7 +20,7 @@ RETRY_SECONDS = (0.2, 1, 3)
 
 class _NoRedirects(HTTPRedirectHandler):
     def redirect_request(self, *_: Any, **__: Any) -> None:
-        """The token would go along."""
+        """Follow no redirect, since the token would go along."""
 
 
 class Remote:

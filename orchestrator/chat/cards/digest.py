@@ -21,6 +21,6 @@ def draw(digest: Digest) -> Card:
 
 
 def _named(names: list[str]) -> str:
-    """A schedule's many runs take one place."""
+    """List the first names. A schedule's many runs take one place."""
     each = [name if times == 1 else f"{name} ×{times}" for name, times in Counter(names).items()]
     return f" ({', '.join(each[:NAMED])}{', …' if len(each) > NAMED else ''})" if each else ""

@@ -45,7 +45,7 @@ NOT_YET, REFUSED = 3, 4  # exit codes; Typer takes 2 for a usage error
 
 
 def _add(name: str, operation: Operation) -> None:
-    """What an operation needs are the command's arguments, and the rest are its options."""
+    """Make an operation a command. What it needs are the arguments, and the rest are options."""
 
     def command(idempotency_key: str = "", **given: Any) -> None:
         answer = client.connect().call(operation.name, idempotency_key, **given)
@@ -61,7 +61,7 @@ def _add(name: str, operation: Operation) -> None:
 
 
 def _exit_code(operation: Operation, answer: Any) -> int:
-    """So that `crewline agent spend … && pay` is safe."""
+    """Choose the exit code, so that `crewline agent spend … && pay` is safe."""
     if "request" in answer:
         return {"approved": 0, "pending": NOT_YET}.get(answer["state"], REFUSED)
     return NOT_YET if operation.name == "claim_task" and answer["task"] is None else 0

@@ -39,7 +39,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _attached(arguments: list[str]) -> list[str]:
-    """A message may start with a dash, which argparse would take for an option."""
+    """Join -m to its message, whose first dash argparse would take for an option."""
     for at, word in enumerate(arguments[:-1]):
         if word in ("-m", "--message"):
             return [*arguments[:at], f"--message={arguments[at + 1]}", *arguments[at + 2 :]]
@@ -129,7 +129,7 @@ def _wait(client: Client, given: Namespace) -> int:
 
 
 def _deliver(client: Client, given: Namespace, wanted: dict[str, Any], *, mark: bool, page: Any = None) -> None:
-    """Messages count as read only once they are printed, so a reader that is killed loses none."""
+    """Print messages and only then mark them as read, so that a reader that is killed loses none."""
     page = page or client.call("read_messages", room=given.room, peek=True, **wanted)
     found = page["messages"]
     while page["more"] and (wanted.get("after") is not None or not mark):  # else the rest comes with the next call
@@ -197,11 +197,10 @@ def _print_messages(messages: list[Message], given: Namespace) -> None:
 
 
 def _line(message: Message) -> str:
-    """Further lines are indented, so that no text passes for another's message."""
+    """Write a message out. Further lines are indented, so that no text passes for another's message."""
     moment = datetime.fromtimestamp(message["ts"], UTC).astimezone()
-    marks = [message["type"]] * (message["type"] != "message") + [f"re #{message['reply_to']}"] * bool(
-        message["reply_to"]
-    )
+    marks = [] if message["type"] == "message" else [message["type"]]
+    marks += [f"re #{message['reply_to']}"] if message["reply_to"] else []
     head = f"#{message['id']} {moment:%H:%M:%S} {message['from']}" + (f" -> {message['to']}" if message["to"] else "")
     text = "\n  ".join("\t".join(map(visible, line.split("\t"))) for line in message["text"].splitlines())
     return head + (f" ({', '.join(marks)})" if marks else "") + f": {text}"

@@ -70,7 +70,8 @@ def install(
     except OSError as error:
         raise CrewlineError(f"{path} cannot be written ({error.strerror}). Use --print, and put it there.") from None
     control = "systemctl" if system else "systemctl --user"
-    steps = [f"{control} daemon-reload", f"{control} enable --now {name}", *["loginctl enable-linger"] * (not system)]
+    steps = [f"{control} daemon-reload", f"{control} enable --now {name}"]
+    steps += [] if system else ["loginctl enable-linger"]
     typer.echo("\n  ".join([f"{path} is written. To start it now and at every boot, run:\n", *steps]))
     saved = sources.saved()
     if unsaved := [one for one in VARIABLES if one in sources.given and sources.given[one] != saved.get(one)]:

@@ -109,6 +109,6 @@ def audit(
 
 
 def _cell(value: object) -> str:
-    """A spreadsheet runs a cell that starts like a formula, also where it splits lines at semicolons."""
+    """Write a value so that no spreadsheet runs it as a formula, also where it splits lines at semicolons."""
     text = "" if value is None else value.isoformat() if isinstance(value, datetime) else visible(str(value))
     return re.sub(r"(^|[;\n])(?=[\s\"]*[-=+@＝＋－＠])", r"\1'", text)

@@ -104,7 +104,7 @@ def copy(url: Annotated[str, typer.Argument(help="An empty database, such as pos
         rows = source.write(move)
     typer.echo(f"{rows:,} rows are copied, and each table reads back the same. The old database is retired.")
     save.save_variable(settings.home, URL, url)
-    also = " It is also set in your environment, which wins: change it there too." * (URL in os.environ)
+    also = " It is also set in your environment, which wins: change it there too." if URL in os.environ else ""
     typer.echo(f"{URL} in .env now names the new one.{also}")
 
 
