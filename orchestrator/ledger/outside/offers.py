@@ -1,5 +1,7 @@
 """Passing tasks to outside agents. An offer is mail that is sent only once the gate has let the task through."""
 
+from itertools import islice
+
 from orchestrator.ledger.journal import messages
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.work import claims, dependencies
@@ -23,11 +25,11 @@ def due(tx: Tx, only: Agent | None = None) -> list[Run]:
     for agent in db.agents.all(tx, *able, a.project.not_in(paused)):
         its = (c.project == agent.project, c.agent == agent.name, c.kind == RunKind.TASK)
         known = db.runs.all(tx, *its, c.state.in_((RunState.READY, RunState.RUNNING)), c.offered)
+        known = [run for run in known if run.state is RunState.RUNNING or not claims.is_held_back(tx, run)]
         found += [run for run in known if run.state is RunState.READY and runs.task_of(tx, run).state is TaskState.ACK]
-        queued = db.runs.first(tx, *its, c.state == RunState.READY, ~c.offered)
-        if queued and (room := claims.task_slots(tx, agent.name) - len(known)) > 0:
-            found += db.runs.all(tx, *its, c.state == RunState.READY, ~c.offered, limit=room)
-    return [run for run in found if not claims.is_held_back(tx, run)]
+        if (room := claims.task_slots(tx, agent.name) - len(known)) > 0:
+            found += islice(claims.queued(tx, agent.project, agent.name, room, ~c.offered), room)
+    return found
 
 
 def dispatch(tx: Tx, only: Agent | None = None) -> None:

@@ -1,7 +1,8 @@
 """Claiming runs, keeping them, and what happens when their holder fails or dies."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import islice
 
 from orchestrator.ledger.journal import events, faults, messages, outbox
 from orchestrator.ledger.money import in_words, payments
@@ -11,6 +12,7 @@ from orchestrator.ledger.team import projects, roster
 from orchestrator.ledger.work import blocks, checks
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
+from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Run
 from orchestrator.store.states import (
     AgentKind,
@@ -46,8 +48,7 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True, worker: str =
         able = [name for name in agents if name not in [agent.name for agent in barred]]
         ours = (c.project == project.name, c.agent.in_(able))
         running = db.runs.all(tx, c.state == RunState.RUNNING, *ours)
-        ready = (c.state == RunState.READY, *ours)
-        for run in db.runs.all(tx, *ready, c.kind != RunKind.TASK):
+        for run in db.runs.all(tx, c.state == RunState.READY, *ours, c.kind != RunKind.TASK):
             short = [other for other in running if other.kind is not RunKind.TASK]
             free = len(short) < MAX_SHORT_RUNS and not any(_same_conversation(run, other) for other in short)
             if free and not is_held_back(tx, run):
@@ -57,9 +58,19 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True, worker: str =
         answering = {run.agent for run in running if run.kind is RunKind.ANSWER}  # open questions come first
         for agent in able:
             if agent not in answering and (room := task_slots(tx, agent) - held[agent]) > 0:
-                queued = db.runs.all(tx, *ready, c.agent == agent, c.kind == RunKind.TASK, limit=room)
-                claimed += [take(tx, run, leased, worker) for run in queued if may_start(tx, run)]
+                startable = (run for run in queued(tx, project.name, agent, room) if may_start(tx, run))
+                claimed += [take(tx, run, leased, worker) for run in islice(startable, room)]
     return [(Claim(run.id, run.fence), run) for run in claimed]
+
+
+def queued(tx: Tx, project: str, agent: str, wanted: int, *only: Condition) -> Iterator[Run]:
+    """An agent's queued attempts, oldest first. It reads on past `wanted`, so one that is stuck holds up no other."""
+    c = db.runs.c
+    its = (c.state == RunState.READY, c.project == project, c.agent == agent, c.kind == RunKind.TASK, *only)
+    page = db.runs.all(tx, *its, limit=wanted)
+    yield from (run for run in page if not is_held_back(tx, run))
+    if len(page) == wanted:
+        yield from queued(tx, project, agent, wanted * 2, c.id > page[-1].id, *only)
 
 
 def may_start(tx: Tx, run: Run) -> bool:

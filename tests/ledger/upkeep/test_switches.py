@@ -133,3 +133,27 @@ def test_a_pause_from_the_days_of_one_project_covers_a_second(desk):
     assert desk.read(projects.is_paused, "shop") and desk.read(projects.is_paused, "default")
     desk.say("/resume all")
     assert in_the_shop(desk, "sale") and desk.start()
+
+
+def test_a_yes_that_read_only_holds_back_does_not_hold_up_the_queue(desk):
+    assert isinstance(desk.spend(desk.start("first"), "100"), outcomes.Waiting)
+    desk.say("@jim [TASK:second] Read the notes.")
+    desk.say("/readonly")
+    desk.tap(desk.message("Spend $100.00"), "Approve")
+    desk.reply(desk.claim("jim"), "[DONE] They are short.")
+    assert desk.task("second").result == "They are short." and desk.claim("jim") is None
+    desk.say("/resume")
+    assert isinstance(desk.spend(desk.claim("jim"), "100"), outcomes.Go)
+
+
+@pytest.mark.parametrize("first", ["Buy $100 of bolts.", "Get bolts."], ids=["before its offer", "in its attempt"])
+def test_nor_does_it_hold_up_an_outside_agents_next_offer(desk, first):
+    desk.configure(agents={**TEAM, "remote": {"external": True}})
+    desk.say(f"@remote [TASK:first] {first}")
+    if first == "Get bolts.":
+        desk.call("remote", "request_spend", amount="100", payee="Acme", purpose="bolts")
+    desk.say("@remote [TASK:second] Read the notes.")
+    desk.say("/readonly")
+    desk.tap(desk.message("Spend $100.00"), "Approve")
+    mail = desk.mail("remote")
+    assert "[TASK:second] Read the notes." in mail and not any("APPROVED" in text for text in mail)
