@@ -10,13 +10,11 @@ from orchestrator.agents.host import mirror
 from orchestrator.agents.providers.base import ToolResult
 from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Shown, Tool, Use
 from orchestrator.agents.tools.output import MAX_RESULT, fitted
-from orchestrator.agents.tools.permission import permission
 from orchestrator.agents.transcript import Pending
 from orchestrator.ledger.money import gate, payments
 from orchestrator.ledger.money.gate import Action, Spend
 from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.runs.outcomes import Go, Told, Waiting
-from orchestrator.ledger.team import projects
 from orchestrator.protocol.amounts import parse_amount
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
@@ -24,8 +22,6 @@ from orchestrator.settings.config import ToolConfig
 from orchestrator.settings.tools import server_of, stand_in_name
 from orchestrator.store.states import Payer, PaymentState
 from orchestrator.store.tx import Tx
-
-CHANGING = ("write_file", permission.spec.name)  # safe to repeat, yet not mere reading
 
 log = logging.getLogger(__name__)
 
@@ -94,9 +90,8 @@ def _action(held: HeldRun, tool: Tool, arguments: Arguments) -> Action | None:
 def _admit(tx: Tx, use: Use, pending: Pending, tool: Tool, arguments: Arguments, spend: Spend | None) -> Use | None:
     """Everything that comes before a tool runs. None if there is nothing left to run."""
     held = use.held
-    run = runs.proceed(tx, held.claim)
-    if not (pending.started or spend) and (not tool.repeatable or tool.spec.name in CHANGING):
-        projects.require_writable(tx, run.project, "no file is written and no command runs")
+    writes = tool.writes or not tool.repeatable
+    run = gate.admit(tx, held.claim, writes=writes and not (pending.started or spend))  # a spend has its own check
     verdict: Go | Told | Waiting = Go()
     if spend:
         verdict = gate.spend(tx, held.claim, pending.key, spend)

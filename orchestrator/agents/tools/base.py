@@ -61,19 +61,18 @@ class Tool:
     run: Callable[[Use, Arguments], Awaitable[str | Shown]] | None = None
     act: Callable[[Tx, Use, Arguments], Told | Waiting] | None = None
     repeatable: bool = True  # safe to run again when a crash has left its outcome unknown
+    writes: bool = False  # it changes something, which is also assumed of any tool that is not repeatable
     spends: Callable[[Arguments], Spend] | None = None
     asks: Callable[[HeldRun, Arguments], Action | None] | None = None  # what the owner must allow first, if anything
     prepare: Callable[[HeldRun, Arguments], Awaitable[Any]] | None = None  # slow work with no effect, before the gate
 
 
-def tool(
-    *, repeatable: bool, spends: Callable[[Arguments], Spend] | None = None
-) -> Callable[[Callable[..., Awaitable[str | Shown]]], Tool]:
+def tool(*, repeatable: bool, **traits: Any) -> Callable[[Callable[..., Awaitable[str | Shown]]], Tool]:
     """For `async def name(use, …) -> str`. The docstring and the other parameters are what the model sees."""
 
     def build(function: Callable[..., Awaitable[str | Shown]]) -> Tool:
         spec, check = describe(function, skip=1)
-        return Tool(spec, check, run=lambda use, given: function(use, **given), repeatable=repeatable, spends=spends)
+        return Tool(spec, check, run=lambda use, given: function(use, **given), repeatable=repeatable, **traits)
 
     return build
 

@@ -55,7 +55,7 @@ async def read_file(use: Use, path: str, line: int = 1, offset: int = 0) -> str 
     return await asyncio.to_thread(read)
 
 
-@tool(repeatable=True)
+@tool(repeatable=True, writes=True)
 async def write_file(use: Use, path: str, content: str) -> str:
     """Write a text file in the team's workspace, replacing any file of that name. Folders are made as needed."""
 

@@ -1,7 +1,5 @@
 """Turns a permission prompt of a command agent's program into an approval card."""
 
-from dataclasses import replace
-
 from orchestrator.agents.tools.base import Arguments, HeldRun, Use, tool
 from orchestrator.ledger.money.gate import Action
 
@@ -10,10 +8,7 @@ def _asks(held: HeldRun, arguments: Arguments) -> Action:
     return Action(f"Let {held.run.agent} use one of its own tools", f"{arguments['name']} {arguments['input']}")
 
 
-@tool(repeatable=True)
+@tool(repeatable=True, writes=True, asks=_asks)
 async def permission(use: Use, name: str, input: str) -> str:
     """Ask the owner whether the program may use this tool with this input."""
     return f"The owner allows it, once. It has not run yet: use {name} again now, with exactly this input:\n{input}"
-
-
-permission = replace(permission, asks=_asks)

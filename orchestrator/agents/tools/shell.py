@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.agents.host import sandbox
@@ -28,7 +27,7 @@ def _asks(held: HeldRun, arguments: Arguments) -> Action | None:
     return Action("Run a command with no sandbox", arguments["command"], family="shell")
 
 
-@tool(repeatable=False)
+@tool(repeatable=False, asks=_asks)
 async def shell(use: Use, command: str) -> str:
     """Run a shell command in the team's workspace, and get its output. Each call starts afresh: only files in the
     workspace last, and background processes end with it. There may be no network."""
@@ -60,6 +59,3 @@ async def shell(use: Use, command: str) -> str:
         ending = f"exited with {done.code}" if done.code > 0 else f"was ended by signal {-done.code}"
         raise CrewlineError(f"The command {ending}.\n{note}{output}".strip())
     return note + output or "The command succeeded, with no output."
-
-
-shell = replace(shell, asks=_asks)

@@ -53,6 +53,14 @@ class Action:
     family: str = ""  # if set, the owner may allow all actions of this family for the rest of the task
 
 
+def admit(tx: Tx, claim: Claim, *, writes: bool) -> Run:
+    """The check before a tool runs. In read-only mode, one that writes is refused."""
+    run = runs.proceed(tx, claim)
+    if writes:
+        projects.require_writable(tx, run.project, "no file is written and no command runs")
+    return run
+
+
 def spend(tx: Tx, claim: Claim, request_key: str, wanted: Spend) -> Go | Told | Waiting:
     run = runs.proceed(tx, claim)
     if run.kind is not RunKind.TASK:
