@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -88,6 +89,15 @@ def cost_decimal(micros: int) -> str:
 def cost_text(micros: int) -> str:
     amount = Decimal(micros) / 1_000_000
     return f"${amount:,.2f}" if round(amount, 4) >= 1 else f"${amount:.4f}"
+
+
+def dollar_figures(text: str) -> set[int]:
+    """Every plain amount that follows a dollar sign, in cents."""
+    found = set()
+    for figure in re.findall(r"\$\s?([\d,.]{0,20}\d)", text):
+        with suppress(CrewlineError):
+            found.add(parse_amount(figure))
+    return found
 
 
 def read_amount(text: str) -> Reading | None:

@@ -33,6 +33,21 @@ class Via(StrEnum):
     DISCORD = auto()
     IMPORT = auto()
 
+    @property
+    def anyone_writes(self) -> bool:
+        """Anyone can write there under any name."""
+        return self in (Via.LOG, Via.FOLDER)
+
+    @property
+    def has_envelopes(self) -> bool:
+        """Its gateway has forms of its own for tasks and results, and fills them from the ledger's copy."""
+        return self in (Via.FOLDER, Via.DISCORD)
+
+    @property
+    def reports_once(self) -> bool:
+        """A DONE that is refused would never be sent again."""
+        return self is Via.DISCORD
+
 
 class News(StrEnum):
     """The type of a message that the ledger wrote about a task. On a message with a `via`, it is only a claim."""

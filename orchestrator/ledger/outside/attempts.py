@@ -16,7 +16,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Approval, Run, Task
-from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, Payer, RunKind, RunState, Via, Wait
+from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, Payer, RunKind, RunState, Wait
 from orchestrator.store.tx import Tx
 
 MAX_OPEN_TASKS = 100  # that one outside agent has asked for
@@ -131,7 +131,7 @@ def checkpoint(tx: Tx, caller: Caller, name: str, text: str, fence: int | None =
 
 def finish(tx: Tx, caller: Caller, name: str, result: str, fence: int | None = None) -> Task:
     task = runs.task_of(tx, attempt(tx, arrive(tx, caller), name, fence))
-    if caller.via is Via.DISCORD:  # a site says DONE once, and what it asked for meanwhile may be about anything
+    if caller.via.reports_once:  # and what it asked for meanwhile may be about anything
         tasks.release_subtasks(tx, task)
     if subtasks := tasks.open_subtasks(tx, task):
         raise CrewlineError(f"Its subtask {subtasks[0].name} is still open. Wait for that, and then send DONE again.")

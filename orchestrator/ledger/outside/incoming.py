@@ -12,7 +12,7 @@ from orchestrator.ledger.talk import model_replies, with_outside
 from orchestrator.ledger.team import authority, places, projects, roster, tokens
 from orchestrator.ledger.work import decisions, tasks
 from orchestrator.protocol import tags
-from orchestrator.protocol.amounts import read_order
+from orchestrator.protocol.amounts import dollar_figures, read_order
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, checked
 from orchestrator.protocol.tags import Kind, Parsed, Tag
@@ -24,7 +24,6 @@ from orchestrator.store.tx import Tx
 
 MAX_MESSAGE = 100_000
 MAX_TAGS = 20
-ANYONE_WRITES = (Via.LOG, Via.FOLDER)  # under any name
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
     if not speech.text.strip() or len(speech.text) > MAX_MESSAGE:
         raise CrewlineError(f"A message has 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file.")
     if roster.is_outside(tx, caller.project, caller.name):
-        if caller.via in ANYONE_WRITES and tokens.has_token(tx, attempts.agent_of(tx, caller)):
+        if caller.via.anyone_writes and tokens.has_token(tx, attempts.agent_of(tx, caller)):
             raise CrewlineError(f"{caller.name} has a token, so words in its name count only with that.")
         attempts.arrive(tx, caller)
     message = _log(tx, caller, speech)
@@ -175,7 +174,7 @@ def _judge(tx: Tx, caller: Caller, parsed: Parsed, tag: Tag) -> None:
         for one in approvals.pending(tx, caller.project)
         if (one.peer, one.kind) == (caller.name, ApprovalKind.SPEND)
     ]
-    keys, amounts = re.findall(r"\b[0-9a-f]{10}\b", tag.text.lower()), model_replies.amounts(tag.text)
+    keys, amounts = re.findall(r"\b[0-9a-f]{10}\b", tag.text.lower()), dollar_figures(tag.text)
     fitting = [one for one in asked if (not keys or one.key in keys) and (not amounts or one.amount in amounts)]
     if tag.kind is Kind.APPROVED and not keys:  # the word may be about something else
         raise CrewlineError("A yes to spending must name the request's key.")
@@ -205,9 +204,8 @@ def _after_tags(tx: Tx, message: Message, made: list[Task]) -> Message:
 
 
 def _gets_envelopes(tx: Tx, project: str, name: str) -> bool:
-    """Its gateway has forms of its own for tasks and results, and fills them from the ledger's copy."""
     agent = roster.find(tx, project, name)
-    return agent is not None and agent.via in (Via.FOLDER, Via.DISCORD)
+    return bool(agent and agent.via and agent.via.has_envelopes)
 
 
 def _refuse(tx: Tx, caller: Caller, message: Message, problems: list[str]) -> None:

@@ -1,8 +1,5 @@
 """What an agent's words do: its tags become ledger operations, and no reply leaves a run hanging."""
 
-import re
-from contextlib import suppress
-
 from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import runs
@@ -11,7 +8,7 @@ from orchestrator.ledger.talk import with_outside
 from orchestrator.ledger.team import authority
 from orchestrator.ledger.work import blocks, checks, claims, debates, decisions, delegation, questions, tasks
 from orchestrator.protocol import tags
-from orchestrator.protocol.amounts import parse_amount
+from orchestrator.protocol.amounts import dollar_figures
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Kind, Parsed, Tag
 from orchestrator.protocol.text import clip, one_line
@@ -144,7 +141,7 @@ def _conclude_verdict(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     if (verdict := _verdict(parsed)) is None:
         return claims.fail(tx, run, f"Neither a plain APPROVED nor a plain REFUSED: {one_line(text)}")
     yes, reason = verdict.kind is Kind.APPROVED, verdict.text or parsed.prose
-    if yes and (named := amounts(verdict.text)) and approval.amount not in named:
+    if yes and (named := dollar_figures(verdict.text)) and approval.amount not in named:
         return claims.fail(tx, run, f"It approved another amount: {one_line(text)}")
     return decisions.peer_decides(tx, approval, run.agent, yes=yes, answer=clip(reason, 1000))
 
@@ -170,14 +167,6 @@ def _conclude_turn(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
         debates.take_turn(tx, run, text)
     else:
         remind(tx, run, "Your reply said nothing. Say your piece.", f"{run.agent} said nothing, even after a reminder.")
-
-
-def amounts(text: str) -> set[int]:
-    found = set()
-    for figure in re.findall(r"\$\s?([\d,.]{0,20}\d)", text):
-        with suppress(CrewlineError):
-            found.add(parse_amount(figure))
-    return found
 
 
 def _conclude_answer(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
