@@ -28,9 +28,9 @@ class Model:
     pricing: Pricing
 
     def charge(self, usage: Usage) -> Charge:
-        return (
-            Charge(cost=self.pricing.cost(usage)) if self.pricing.known else Charge(unpriced=usage.input + usage.output)
-        )
+        if self.pricing.known:
+            return Charge(cost=self.pricing.cost(usage))
+        return Charge(unpriced=usage.input + usage.output)
 
 
 @dataclass(frozen=True)

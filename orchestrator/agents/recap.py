@@ -20,7 +20,7 @@ INSTRUCTIONS = 20
 
 def section(title: str, lines: Iterable[str]) -> str:
     body = "\n".join(lines)
-    return body and f"{title}:\n{body}"
+    return f"{title}:\n{body}" if body else ""
 
 
 def said(message: Message, limit: int = MESSAGE_LENGTH) -> str:

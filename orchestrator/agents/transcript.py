@@ -73,8 +73,8 @@ class Transcript:
 
     def repeats(self) -> int:
         """How many times in a row the next call has been made, itself included."""
-        same = _signature(self.pending[0].call).__eq__
-        return 1 + len(list(takewhile(same, (_signature(call) for call, _ in reversed(self.finished)))))
+        this = _signature(self.pending[0].call)
+        return 1 + len(list(takewhile(lambda made: _signature(made[0]) == this, reversed(self.finished))))
 
     @property
     def can_shrink(self) -> bool:

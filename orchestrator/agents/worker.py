@@ -95,10 +95,8 @@ class Worker:
         try:
             await self._attempt(held, agent)
         except Exception as error:
-            about = {"task": held.run.task_id}
-            log.error(
-                "Run %d was cut off (%s). It resumes when its lease ends.", held.run.id, cause(error), extra=about
-            )
+            news = "Run %d was cut off (%s). It resumes when its lease ends."
+            log.error(news, held.run.id, cause(error), extra={"task": held.run.task_id})
         finally:
             self._held.pop(held.claim, None)
 

@@ -17,15 +17,14 @@ from orchestrator.store.tx import Tx
 def propose_schedule(tx: Tx, use: Use, when: str, agent: str, text: str) -> Told | Waiting:
     """Ask the owner to have an agent given a task on a schedule. `when` is five-field cron or words such as
     "every weekday at 9am", "every 2h" or "tomorrow 18:30", in the owner's time zone."""
-    run, zone, call = runs.held(tx, use.held.claim), days.zone(tx), f"schedule:{use.key}"
-    asked = approvals.of_request(tx, run, call)
+    run, zone, request_key = runs.held(tx, use.held.claim), days.zone(tx), f"schedule:{use.key}"
+    asked = approvals.of_request(tx, run, request_key)
     # "Tomorrow" means what it meant when the card was made.
     timing, new = parse_when(when, zone, asked.created_at if asked else tx.now), tasks.NewTask(text, agent)
     place = db.places.get(tx, run.place_id)
     draft = schedules.draft(tx, place, timing, new)
-    verdict = gate.permit(
-        tx, use.held.claim, call, Action("Add a schedule", f"{timing.describe(zone)}, for {draft.agent}: {text}")
-    )
+    action = Action("Add a schedule", f"{timing.describe(zone)}, for {draft.agent}: {text}")
+    verdict = gate.permit(tx, use.held.claim, request_key, action)
     if not isinstance(verdict, Go):
         return verdict
     if draft.deadline is None:

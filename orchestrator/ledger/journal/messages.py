@@ -28,6 +28,11 @@ def say(tx: Tx, project: str, room: str, sender: str, text: str, to: str | None 
     return db.messages.add(tx, Message(project=project, room=room, sender=sender, recipient=to, text=text, **details))
 
 
+def notify(tx: Tx, project: str, to: str, text: str, **details: Any) -> Message:
+    """Send an outside agent mail from Crewline itself."""
+    return say(tx, project, DIRECT, CREWLINE, text, to, **details)
+
+
 def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None, **details: Any) -> Message:
     """Add to a task's history. What is addressed to its holder reaches it at its next step."""
     show_exchange(tx, task, sender, text, to)
@@ -37,11 +42,8 @@ def say_on(tx: Tx, task: Task, sender: str, text: str, to: str | None = None, **
 def show_exchange(tx: Tx, task: Task, sender: str, text: str, to: str | None) -> None:
     """With /verbose all, the owner sees what one agent says to another."""
     by_agent = sender not in (OWNER, MEMBER, CREWLINE, SCHEDULE)
-    if (
-        by_agent
-        and to not in (None, OWNER, MEMBER, SCHEDULE)
-        and preferences.verbosity(tx, task.project) is Verbosity.ALL
-    ):
+    to_agent = to not in (None, OWNER, MEMBER, SCHEDULE)
+    if by_agent and to_agent and preferences.verbosity(tx, task.project) is Verbosity.ALL:
         note = Outgoing(
             place_id=task.place_id,
             view=View.NOTE,

@@ -14,7 +14,7 @@ from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
-from orchestrator.store.schema import Approval, ModelCall, Run
+from orchestrator.store.schema import ModelCall, Run
 from orchestrator.store.states import ApprovalKind, ApprovalState, EventKind, Priority, RunKind, Wait
 from orchestrator.store.tx import Tx
 
@@ -74,10 +74,8 @@ def reserve(tx: Tx, claim: Claim, worst: Charge) -> Booked | Later | outcomes.Wa
         return Later()
     if worst.unpriced:
         detail = "Its use is limited by tokens instead. Give it a price in crewline.toml to count it in dollars."
-        headline = f"{run.agent} has no known price"
-        events.record(
-            tx, run, EventKind.UNPRICED, headline, detail, tell=Priority.ROUTINE, once=f"unpriced:{run.agent}"
-        )
+        headline, once = f"{run.agent} has no known price", f"unpriced:{run.agent}"
+        events.record(tx, run, EventKind.UNPRICED, headline, detail, tell=Priority.ROUTINE, once=once)
     starts_at = _next_slot(tx, run)
     runs.sign_of_life(tx, run, starts_at)
     call = ModelCall(
@@ -101,11 +99,9 @@ def settle(tx: Tx, claim: Claim, booked: Booked, charge: Charge, tokens: int = 0
     for budget in _budgets(tx, run, charge):
         limit, spent = _limit(tx, run, budget), _spent(tx, budget)
         if spent >= limit * WARN_AT:
-            headline = f"{WARN_AT:.0%} of {budget.label} is used"
+            headline, once = f"{WARN_AT:.0%} of {budget.label} is used", f"{budget.key}:{limit}"
             detail = f"{budget.text(spent)} of {budget.text(limit)}."
-            events.record(
-                tx, run, EventKind.BUDGET, headline, detail, tell=Priority.ANSWER, once=f"{budget.key}:{limit}"
-            )
+            events.record(tx, run, EventKind.BUDGET, headline, detail, tell=Priority.ANSWER, once=once)
 
 
 def reconsider(tx: Tx, project: str) -> None:
@@ -163,21 +159,12 @@ def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> outcomes.W
     request = db.approvals.first(tx, *_requests(run, budget, ApprovalState.PENDING))
     if request is None:
         limit = _limit(tx, run, budget)
-        request = Approval(
-            key="",
-            kind=ApprovalKind.BUDGET,
-            project=run.project,
-            place_id=run.place_id,
-            asker=run.agent,
-            text=f"Work waits on {budget.label}",
-            subject=budget.key,
-            action=budget.text(budget.base),
-            amount=max(budget.base, math.ceil((spent + need - limit) / ROUND_TO) * ROUND_TO),
-            in_tokens=budget.in_tokens,
-            expires_at=budget.until,
-        )
+        terms = {"subject": budget.key, "action": budget.text(budget.base), "in_tokens": budget.in_tokens}
+        terms["amount"] = max(budget.base, math.ceil((spent + need - limit) / ROUND_TO) * ROUND_TO)
+        shared = {"run_id": None, "task_id": None, "root_id": None, "expires_at": budget.until}
+        request = approvals.add(tx, run, ApprovalKind.BUDGET, f"Work waits on {budget.label}", **terms, **shared)
         why = f"{budget.text(spent)} of {budget.text(limit)} is used, and the next call may take {budget.text(need)}."
-        request = approvals.ask_owner(tx, approvals.add(tx, request), why)
+        request = approvals.ask_owner(tx, request, why)
     runs.wait(tx, run, Wait.BUDGET, request)
     return outcomes.Waiting()
 
@@ -188,6 +175,5 @@ def _next_slot(tx: Tx, run: Run) -> datetime:
     window = (c.project == run.project, c.agent == run.agent, c.starts_at > tx.now - RATE_WINDOW)
     if db.calls.count(tx, *window) < agent.calls_per_minute:
         return tx.now
-    return (
-        db.calls.all(tx, *window, order=(c.starts_at.desc(),), limit=agent.calls_per_minute)[-1].starts_at + RATE_WINDOW
-    )
+    newest = db.calls.all(tx, *window, order=(c.starts_at.desc(),), limit=agent.calls_per_minute)
+    return newest[-1].starts_at + RATE_WINDOW

@@ -95,7 +95,7 @@ def request(tx: Tx, run: Run, request_key: str | None, wanted: Spend, asker: str
     asked_as: dict[str, Any] = {"call": request_key, "by_tag": request_key is None}
     if unused := _left_by_earlier_attempt(tx, run, wanted):
         return db.approvals.update(tx, unused, run_id=run.id, **asked_as)
-    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.SPEND, **asked_as, **_terms(tx, wanted)))
+    approval = approvals.add(tx, run, ApprovalKind.SPEND, **asked_as, **_terms(tx, wanted))
     ruling = tiers.rule(tx, approval)
     if wanted.always_ask and ruling.tier < 3:
         ruling = tiers.Ruling(3, "This tool always needs your approval.")
@@ -155,7 +155,7 @@ def _request_action(tx: Tx, run: Run, request_key: str, wanted: Action) -> Appro
     _check_size("tool call", wanted.exactly, MAX_ACTION)
     choices = [ALLOW_FOR_TASK] if wanted.family and run.task_id else None
     details = {"call": request_key, "action": wanted.exactly, "subject": wanted.family, "choices": choices}
-    approval = approvals.add(tx, approvals.draft(run, ApprovalKind.ACTION, wanted.title, **details))
+    approval = approvals.add(tx, run, ApprovalKind.ACTION, wanted.title, **details)
     if choices and (earlier := _allowed_for_task(tx, run, wanted.family)):
         approval = db.approvals.update(tx, approval, why=f"Allowed for this task ({earlier.key}).")
         return approvals.close(tx, approval, ApprovalState.APPROVED, earlier.decided_by or authority.OWNER)

@@ -28,19 +28,9 @@ def covers(cents: int | None, action: Iterable[str], request: Approval) -> bool:
 
 def add(tx: Tx, task: Task, tag: Authorization, by: str) -> Approval:
     action = " ".join(tag.action)
-    grant = Approval(
-        key="",
-        kind=ApprovalKind.GRANT,
-        project=task.project,
-        place_id=task.place_id,
-        task_id=task.id,
-        root_id=task.root,
-        asker=by,
-        text=f"one payment of {dollars(tag.cents)}" + (f" to {action}" if action else ""),
-        action=action,
-        amount=tag.cents,
-    )
-    return approvals.close(tx, approvals.add(tx, grant), ApprovalState.APPROVED, by)
+    text = f"one payment of {dollars(tag.cents)}" + (f" to {action}" if action else "")
+    grant = approvals.add(tx, task, ApprovalKind.GRANT, text, asker=by, action=action, amount=tag.cents)
+    return approvals.close(tx, grant, ApprovalState.APPROVED, by)
 
 
 def unused(tx: Tx, task_ids: Iterable[int]) -> list[Approval]:

@@ -84,6 +84,5 @@ def was_delivered(tx: Tx, run: Run) -> bool:
 
 def awaits_payment(tx: Tx, run: Run) -> bool:
     c = db.approvals.c
-    return (
-        db.approvals.count(tx, c.run_id == run.id, c.kind == ApprovalKind.SPEND, c.state == ApprovalState.APPROVED) > 0
-    )
+    unused_yes = (c.kind == ApprovalKind.SPEND, c.state == ApprovalState.APPROVED)
+    return db.approvals.count(tx, c.run_id == run.id, *unused_yes) > 0

@@ -71,9 +71,8 @@ def finish(tx: Tx, payment_id: int, outcome: PaymentState, output: str) -> None:
     outbox.redraw(tx, View.APPROVAL, approval)
     if outcome is PaymentState.PAID:
         urgency = Priority.URGENT if payment.state is PaymentState.FAILED else Priority.ROUTINE
-        events.record(
-            tx, approval, EventKind.PAYMENT, f"Paid {approvals.summary(approval)}", _story(approval), tell=urgency
-        )
+        headline = f"Paid {approvals.summary(approval)}"
+        events.record(tx, approval, EventKind.PAYMENT, headline, _story(approval), tell=urgency)
     else:
         headline = f"Payment failed: {approvals.summary(approval)}"
         events.record(tx, approval, EventKind.PAYMENT, headline, clip(output, 500), tell=Priority.URGENT)
@@ -110,18 +109,8 @@ def _story(approval: Approval) -> str:
 def _ask_outcome(tx: Tx, payment: Payment, cause: str) -> None:
     """The reservation stays, and nothing runs again until the owner has said what happened."""
     approval = db.approvals.get(tx, payment.approval_id)
-    question = Approval(
-        key="",
-        kind=ApprovalKind.OUTCOME,
-        project=approval.project,
-        place_id=approval.place_id,
-        task_id=approval.task_id,
-        root_id=approval.root_id,
-        asker=authority.CREWLINE,
-        text=f"Did the payment of {dollars(payment.amount)} go through?",
-        subject=payment.key,
-        amount=payment.amount,
-        payee=approval.payee,
-    )
-    approvals.ask_owner(tx, approvals.add(tx, question), one_line(cause, 300))
+    text = f"Did the payment of {dollars(payment.amount)} go through?"
+    details = {"subject": payment.key, "amount": payment.amount, "payee": approval.payee}
+    question = approvals.add(tx, approval, ApprovalKind.OUTCOME, text, asker=authority.CREWLINE, **details)
+    approvals.ask_owner(tx, question, one_line(cause, 300))
     outbox.redraw(tx, View.APPROVAL, approval)

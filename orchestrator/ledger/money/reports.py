@@ -17,6 +17,7 @@ from orchestrator.store.states import ApprovalKind, ApprovalState
 from orchestrator.store.tx import Tx
 
 MAX_DAYS = 31
+LEFT = db.payments.c.state.in_(tiers.MAY_HAVE_LEFT)
 
 
 @dataclass
@@ -71,13 +72,10 @@ def spending(tx: Tx, project: str, count: int) -> Spending:
         start, end = days.day_start(tx, -back), days.day_start(tx, 1 - back)
         day = report.by_day[start.date()] = Sum()
         paid = select(p.agent, p.root_id, func.sum(p.amount), literal(0), literal(0)).group_by(p.agent, p.root_id)
-        paid = paid.where(
-            p.project == project, p.started_at >= start, p.started_at < end, p.state.in_(tiers.MAY_HAVE_LEFT)
-        )
-        used = select(c.agent, c.root_id, literal(0), func.sum(c.cost), func.sum(c.unpriced)).group_by(
-            c.agent, c.root_id
-        )
+        paid = paid.where(p.project == project, p.started_at >= start, p.started_at < end, LEFT)
+        used = select(c.agent, c.root_id, literal(0), func.sum(c.cost), func.sum(c.unpriced))
         used = used.where(c.project == project, c.starts_at >= start, c.starts_at < end, c.settled)
+        used = used.group_by(c.agent, c.root_id)
         for agent, root_id, cents, cost, unpriced in [*tx.execute(paid), *tx.execute(used)]:
             task = db.tasks.get(tx, root_id).name if root_id else "(conversation)"
             for total in (report.total, day, report.by_agent[agent], report.by_task[task]):
@@ -93,11 +91,9 @@ def today(tx: Tx, project: str) -> Sum:
 
 def spent_since(tx: Tx, project: str, start: datetime) -> Sum:
     p, c = db.payments.c, db.calls.c
-    paid = (p.project == project, p.started_at >= start, p.state.in_(tiers.MAY_HAVE_LEFT))
+    paid = db.payments.total(tx, p.amount, p.project == project, p.started_at >= start, LEFT)
     used = (c.project == project, c.starts_at >= start, c.settled)
-    return Sum(
-        db.payments.total(tx, p.amount, *paid), *(db.calls.total(tx, one, *used) for one in (c.cost, c.unpriced))
-    )
+    return Sum(paid, db.calls.total(tx, c.cost, *used), db.calls.total(tx, c.unpriced, *used))
 
 
 def audit(tx: Tx, project: str, since: timedelta | None = None, *, pending_only: bool = False) -> list[AuditEntry]:

@@ -53,16 +53,14 @@ def arrive(tx: Tx, caller: Caller, *, renews: bool = True) -> Agent:
 def attempts(tx: Tx, agent: Agent) -> list[Run]:
     """Those that the agent knows of, oldest first."""
     c = db.runs.c
-    return db.runs.all(
-        tx, runs.LIVE, c.agent == agent.name, c.project == agent.project, c.kind == RunKind.TASK, c.offered
-    )
+    its = (c.agent == agent.name, c.project == agent.project, c.kind == RunKind.TASK)
+    return db.runs.all(tx, runs.LIVE, *its, c.offered)
 
 
 def current(tx: Tx, agent: Agent) -> Run | None:
     """The attempt that it is at work on or, failing that, waits in or was offered."""
-    return max(
-        attempts(tx, agent), key=lambda run: (run.state is RunState.RUNNING, run.fence > 0, run.id), default=None
-    )
+    known = attempts(tx, agent)
+    return max(known, key=lambda run: (run.state is RunState.RUNNING, run.fence > 0, run.id), default=None)
 
 
 def attempt(tx: Tx, agent: Agent, name: str = "", fence: int | None = None) -> Run:
@@ -190,9 +188,8 @@ def standing(tx: Tx, caller: Caller, key: str) -> SpendStatus:
         return SpendStatus(request, "void", f"{what} was approved for an attempt that has ended. Do not pay it now.")
     if request.state is ApprovalState.APPROVED or not projects.is_normal(tx, request.project):
         return SpendStatus(request, "pending", f"{what} is approved, but no payment may start now. Do not pay yet.")
-    return SpendStatus(
-        request, "approved", f"APPROVED: {what}, by {request.decided_by}. You are the payer: pay it once."
-    )
+    yes = f"APPROVED: {what}, by {request.decided_by}. You are the payer: pay it once."
+    return SpendStatus(request, "approved", yes)
 
 
 def holding(tx: Tx, caller: Caller, name: str = "", fence: int | None = None) -> Run:

@@ -169,11 +169,8 @@ def _judge(tx: Tx, caller: Caller, parsed: Parsed, tag: Tag) -> None:
         raise CrewlineError("A verdict on spending counts only when it comes with the agent's own token.")
     if len({one.kind for one in parsed.tags} & {Kind.APPROVED, Kind.REFUSED}) > 1:
         raise CrewlineError("The message says both APPROVED and REFUSED.")
-    asked = [
-        one
-        for one in approvals.pending(tx, caller.project)
-        if (one.peer, one.kind) == (caller.name, ApprovalKind.SPEND)
-    ]
+    pending = approvals.pending(tx, caller.project)
+    asked = [one for one in pending if one.peer == caller.name and one.kind is ApprovalKind.SPEND]
     keys, amounts = re.findall(r"\b[0-9a-f]{10}\b", tag.text.lower()), dollar_figures(tag.text)
     fitting = [one for one in asked if (not keys or one.key in keys) and (not amounts or one.amount in amounts)]
     if tag.kind is Kind.APPROVED and not keys:  # the word may be about something else
@@ -209,17 +206,7 @@ def _gets_envelopes(tx: Tx, project: str, name: str) -> bool:
 
 
 def _refuse(tx: Tx, caller: Caller, message: Message, problems: list[str]) -> None:
-    text = "\n".join(problems)
-    events.record(
-        tx, places.home(tx, caller.project), EventKind.LATE, f"A tag from {caller.name} changes nothing", text
-    )
-    messages.say(
-        tx,
-        caller.project,
-        message.room,
-        authority.CREWLINE,
-        text,
-        caller.name,
-        reply_to=message.id,
-        private=message.private or message.room != messages.DIRECT,
-    )
+    text, home = "\n".join(problems), places.home(tx, caller.project)
+    events.record(tx, home, EventKind.LATE, f"A tag from {caller.name} changes nothing", text)
+    details = {"reply_to": message.id, "private": message.private or message.room != messages.DIRECT}
+    messages.say(tx, caller.project, message.room, authority.CREWLINE, text, caller.name, **details)

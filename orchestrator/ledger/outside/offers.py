@@ -1,6 +1,7 @@
 """Passing tasks to outside agents. An offer is mail that is sent only once the gate has let the task through."""
 
 from itertools import islice
+from typing import Any
 
 from orchestrator.ledger.journal import messages
 from orchestrator.ledger.runs import runs
@@ -46,11 +47,9 @@ def offer(tx: Tx, run: Run, *, said: bool = False) -> bool:
     """False if the gate holds the task. With `said`, the agent has the very message that gave the task."""
     task = runs.task_of(tx, run)
     sender = task.handed_by or task.requester
-    details = {"type": News.TASK, "task_id": task.id, "internal": True}
+    details: dict[str, Any] = {"to": run.agent, "type": News.TASK, "task_id": task.id, "internal": True}
     # Written first, so that it comes before the news of an allowance.
-    mail = (
-        None if said else messages.say(tx, run.project, messages.DIRECT, sender, brief(tx, task), run.agent, **details)
-    )
+    mail = None if said else messages.say(tx, run.project, messages.DIRECT, sender, brief(tx, task), **details)
     if not claims.may_start(tx, run):
         db.messages.delete(tx, db.messages.c.id == (mail.id if mail else 0))
         return False

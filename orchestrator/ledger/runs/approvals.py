@@ -4,7 +4,6 @@ This module keeps the row and its cards. What follows from a decision is in `dec
 """
 
 import secrets
-from dataclasses import replace
 from typing import Any
 
 from orchestrator.ledger.journal import events, messages, outbox
@@ -15,7 +14,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
-from orchestrator.store.schema import Approval, Place, Run
+from orchestrator.store.schema import Approval, Place, Run, Task
 from orchestrator.store.states import (
     AgentKind,
     ApprovalKind,
@@ -34,8 +33,10 @@ MAX_PAYEE = 200
 TIER_3_TAG = "[BLOCKED:financial-gate:tier3]"
 
 
-def add(tx: Tx, approval: Approval) -> Approval:
-    return db.approvals.add(tx, replace(approval, key=new_key(tx)))
+def add(tx: Tx, about: Run | Task | Approval, kind: ApprovalKind, text: str, **details: Any) -> Approval:
+    """Record a request. One that a run makes is its agent's; any other needs an `asker`."""
+    own: dict[str, Any] = {"run_id": about.id, "asker": about.agent} if isinstance(about, Run) else {}
+    return db.approvals.add(tx, Approval(key=new_key(tx), kind=kind, text=text, **(runs.scope(about) | own | details)))
 
 
 def new_key(tx: Tx) -> str:
@@ -43,12 +44,6 @@ def new_key(tx: Tx) -> str:
     while db.approvals.first(tx, db.approvals.c.key == key):
         key = secrets.token_hex(5)
     return key
-
-
-def draft(run: Run, kind: ApprovalKind, text: str, **details: Any) -> Approval:
-    """A request of this run's agent."""
-    where = {"project": run.project, "place_id": run.place_id, "task_id": run.task_id, "root_id": run.root_id}
-    return Approval(key="", kind=kind, run_id=run.id, asker=run.agent, text=text, **{**where, **details})
 
 
 def of_request(tx: Tx, run: Run, request_key: str) -> Approval | None:
@@ -120,9 +115,7 @@ def ask_peer(tx: Tx, approval: Approval, peer: str) -> Approval:
             f"{approval.asker} asks for your verdict on {summary(approval)}, for: {one_line(approval.text, 1000)}\n"
             f'Judge it; do not carry it out. Answer "APPROVED: {approval.key}" or "REFUSED: {approval.key}", and why.'
         )
-        messages.say(
-            tx, approval.project, messages.DIRECT, authority.CREWLINE, asked, to=peer, task_id=approval.task_id
-        )
+        messages.notify(tx, approval.project, peer, asked, task_id=approval.task_id)
     return approval
 
 

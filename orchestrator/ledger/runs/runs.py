@@ -70,6 +70,11 @@ def task_of(tx: Tx, run: Run) -> Task:
     return db.tasks.get(tx, run.task_id)
 
 
+def approval_of(tx: Tx, run: Run) -> Approval:
+    assert run.approval_id is not None
+    return db.approvals.get(tx, run.approval_id)
+
+
 def lineage(tx: Tx, task_id: int | None) -> list[int]:
     """A task, its parent, and so on upwards."""
     return [task_id, *lineage(tx, db.tasks.get(tx, task_id).parent_id)] if task_id else []
@@ -80,18 +85,15 @@ def attempt_at(tx: Tx, task: Task) -> Run | None:
     return db.runs.first(tx, db.runs.c.task_id == task.id, db.runs.c.kind.in_(db.HOLDING), LIVE)
 
 
+def scope(about: Task | Run | Approval) -> dict[str, Any]:
+    """The columns that put a new row in the same project, place, task and job."""
+    task_id, root_id = (about.id, about.root) if isinstance(about, Task) else (about.task_id, about.root_id)
+    return {"project": about.project, "place_id": about.place_id, "task_id": task_id, "root_id": root_id}
+
+
 def start(tx: Tx, about: Task | Approval, agent: str, kind: RunKind, prompt: str = "", cursor: int = 0) -> Run:
-    run = Run(
-        project=about.project,
-        place_id=about.place_id,
-        agent=agent,
-        kind=kind,
-        prompt=prompt,
-        task_id=about.id if isinstance(about, Task) else about.task_id,
-        root_id=about.root if isinstance(about, Task) else about.root_id,
-        approval_id=None if isinstance(about, Task) else about.id,
-        cursor=cursor,
-    )
+    decides = about.id if isinstance(about, Approval) else None
+    run = Run(agent=agent, kind=kind, prompt=prompt, approval_id=decides, cursor=cursor, **scope(about))
     return db.runs.add(tx, run)
 
 
@@ -172,9 +174,8 @@ def tell(tx: Tx, run: Run, text: str, kind: MessageKind = MessageKind.PLAIN) -> 
 
 def unread(tx: Tx, run: Run) -> list[Message]:
     c = db.messages.c
-    return db.messages.all(
-        tx, c.project == run.project, c.room == _room(run), c.id > run.cursor, c.recipient == run.agent
-    )
+    new = (c.id > run.cursor, c.recipient == run.agent)
+    return db.messages.all(tx, c.project == run.project, c.room == _room(run), *new)
 
 
 def take_unread(tx: Tx, run: Run) -> list[Message]:

@@ -136,8 +136,7 @@ def _conclude_hint(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
 
 
 def _conclude_verdict(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
-    assert run.approval_id is not None
-    approval = db.approvals.get(tx, run.approval_id)
+    approval = runs.approval_of(tx, run)
     if (verdict := _verdict(parsed)) is None:
         return claims.fail(tx, run, f"Neither a plain APPROVED nor a plain REFUSED: {one_line(text)}")
     yes, reason = verdict.kind is Kind.APPROVED, verdict.text or parsed.prose
@@ -170,10 +169,9 @@ def _conclude_turn(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
 
 
 def _conclude_answer(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
-    assert run.approval_id is not None
     if not text:
         return claims.fail(tx, run, "Its reply was empty.")
-    question = db.approvals.get(tx, run.approval_id)
+    question = runs.approval_of(tx, run)
     messages.show_exchange(tx, runs.task_of(tx, run), run.agent, text, question.asker)
     return decisions.peer_decides(tx, question, run.agent, yes=True, answer=text)
 

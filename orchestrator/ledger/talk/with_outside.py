@@ -56,28 +56,20 @@ def show(tx: Tx, message: Message) -> None:
     unsent = db.outbox.count(tx, c.pending, c.kind == kind)
     if unsent > MAX_UNSENT:
         return
-    room = message.room.removeprefix(mail.ROOM) if message.room != messages.DIRECT else ""
-    headline = (
-        f"💬 {message.sender}" + ("" if for_owner else f" → {message.recipient or 'all'}") + (room and f" in {room}")
-    )
-    more = "\n\nMore is being said than this chat can carry. `crewline log` has it all." * (unsent == MAX_UNSENT)
-    text = message.text if for_owner else clip(message.text, 1000)
-    tell = Priority.ANSWER if for_owner else Priority.ROUTINE
-    events.record(tx, _place(tx, message), kind, headline, text + more, tell=tell, prose=True)
+    headline = f"💬 {message.sender}" if for_owner else f"💬 {message.sender} → {message.recipient or 'all'}"
+    if message.room != messages.DIRECT:
+        headline += f" in {message.room.removeprefix(mail.ROOM)}"
+    text, tell = (message.text, Priority.ANSWER) if for_owner else (clip(message.text, 1000), Priority.ROUTINE)
+    if unsent == MAX_UNSENT:
+        text += "\n\nMore is being said than this chat can carry. `crewline log` has it all."
+    events.record(tx, _place(tx, message), kind, headline, text, tell=tell, prose=True)
 
 
 def _place(tx: Tx, message: Message) -> Place:
     """An answer to the owner goes to where the owner last spoke to that agent."""
     c = db.messages.c
-    if message.recipient == authority.OWNER and (
-        asked := db.messages.last(
-            tx,
-            c.recipient == message.sender,
-            c.project == message.project,
-            c.sender == authority.OWNER,
-            c.room.startswith("chat:"),
-        )
-    ):
+    owners = (c.recipient == message.sender, c.project == message.project, c.sender == authority.OWNER)
+    if message.recipient == authority.OWNER and (asked := db.messages.last(tx, *owners, c.room.startswith("chat:"))):
         return db.places.get(tx, int(asked.room.removeprefix("chat:")))
     return places.home(tx, message.project)
 
@@ -85,13 +77,8 @@ def _place(tx: Tx, message: Message) -> Place:
 def _answers_question(tx: Tx, message: Message) -> bool:
     """The next words from an outside agent to whoever asked it something are the answer."""
     c = db.approvals.c
-    waiting = (
-        approvals.PENDING,
-        c.kind == ApprovalKind.QUESTION,
-        c.project == message.project,
-        c.peer == message.sender,
-    )
-    for question in db.approvals.all(tx, *waiting):
+    asked = (c.kind == ApprovalKind.QUESTION, c.project == message.project, c.peer == message.sender)
+    for question in db.approvals.all(tx, approvals.PENDING, *asked):
         meant = message.recipient == question.asker or (not message.recipient and message.type == "answer")
         if meant and roster.is_outside(tx, message.project, message.sender) and not _is_noise(tx, message):
             decisions.peer_decides(tx, question, message.sender, yes=True, answer=message.text.strip())
@@ -102,9 +89,8 @@ def _answers_question(tx: Tx, message: Message) -> bool:
 def _addressed(tx: Tx, message: Message) -> list[Agent]:
     names = [message.recipient] if message.recipient else MENTION.findall(message.text.lower())
     team = [one for one in roster.team(tx, message.project) if not one.held_offline] if names else []
-    return [
-        one for one in team if one.name in names and one.name != message.sender and one.kind is not AgentKind.EXTERNAL
-    ]
+    own = [one for one in team if one.kind is not AgentKind.EXTERNAL]
+    return [one for one in own if one.name in names and one.name != message.sender]
 
 
 def _is_noise(tx: Tx, message: Message) -> bool:

@@ -21,7 +21,7 @@ def block(tx: Tx, task: Task, reason: str, *, hint: str = "", hint_by: str = aut
     task = _record_block(tx, task, reason)
     assignee = roster.find(tx, task.project, task.assignee)
     if task.blocks_by_assignee < BLOCKS_BEFORE_TAKEOVER and assignee and not assignee.held_offline:
-        retry(tx, task, hint, hint_by) if hint else _request_retry(tx, task)
+        _request_retry(tx, task, hint, hint_by)
     elif taker := _next_taker(tx, task):
         _take_over(tx, task, taker)
     else:
@@ -31,9 +31,8 @@ def block(tx: Tx, task: Task, reason: str, *, hint: str = "", hint_by: str = aut
 def retry(tx: Tx, task: Task, hint: str = "", by: str = authority.CREWLINE) -> None:
     agent = roster.named(tx, task.project, task.assignee)
     headline = f"🔁 Retry: {tasks.holder(task)} tries {task.name} again"
-    events.record(
-        tx, task, EventKind.RETRY, headline, hint and f"Hint from {by}: {clip(hint, 500)}", tell=Priority.ROUTINE
-    )
+    detail = f"Hint from {by}: {clip(hint, 500)}" if hint else ""
+    events.record(tx, task, EventKind.RETRY, headline, detail, tell=Priority.ROUTINE)
     tasks.reassign(tx, task, agent, by, MessageKind.HINT, f"[RETRY:{task.name}] {hint or 'Try again.'}", hint)
 
 
@@ -73,10 +72,8 @@ def _record_block(tx: Tx, task: Task, reason: str) -> Task:
     in_words.withdraw(tx, task)
     counts = {"blocks": task.blocks + 1, "blocks_by_assignee": task.blocks_by_assignee + 1}
     task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=None, note=clip(reason, MAX_REASON), **counts)
-    holder = tasks.holder(task)
-    messages.say_on(
-        tx, task, holder, f"[BLOCKED:{task.name}] {reason}", to=task.handed_by or task.requester, type=News.BLOCKED
-    )
+    holder, asker = tasks.holder(task), task.handed_by or task.requester
+    messages.say_on(tx, task, holder, f"[BLOCKED:{task.name}] {reason}", to=asker, type=News.BLOCKED)
     headline = f"⚠️ {task.name} is BLOCKED ({holder}, block {task.blocks})"
     events.record(tx, task, EventKind.BLOCKED, headline, task.note, tell=Priority.URGENT)
     return task
@@ -89,9 +86,10 @@ def _asking_agent(tx: Tx, task: Task) -> Agent | None:
     return None if asker and asker.held_offline else asker
 
 
-def _request_retry(tx: Tx, task: Task) -> None:
-    asker = _asking_agent(tx, task)
-    if asker is None:
+def _request_retry(tx: Tx, task: Task, hint: str, hint_by: str) -> None:
+    if hint:
+        return retry(tx, task, hint, hint_by)
+    if (asker := _asking_agent(tx, task)) is None:
         return go_without_hint(tx, task)
     task = db.tasks.update(tx, task, waiting_on=Wait.ANSWER, deadline=tx.now + roster.timeout(tx, asker.name))
     outbox.redraw(tx, View.TASK, task)
@@ -118,15 +116,6 @@ def _take_over(tx: Tx, task: Task, taker: Agent) -> None:
 def _transfer(tx: Tx, task: Task, agent: Agent, said: str) -> None:
     if task.assignee != agent.name and roster.is_outside(tx, task.project, task.assignee):
         news = f"{task.name} is no longer yours: {agent.name} has it now. Stop any work on it."
-        messages.say(
-            tx,
-            task.project,
-            messages.DIRECT,
-            authority.CREWLINE,
-            news,
-            to=task.assignee,
-            task_id=task.id,
-            type=News.WITHDRAWN,
-        )
+        messages.notify(tx, task.project, task.assignee, news, task_id=task.id, type=News.WITHDRAWN)
     task = db.tasks.update(tx, task, taken_over=True, blocks_by_assignee=0)
     tasks.reassign(tx, task, agent, authority.CREWLINE, MessageKind.PLAIN, said)

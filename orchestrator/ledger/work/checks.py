@@ -62,9 +62,7 @@ def _plan(tx: Tx, task: Task) -> list[tuple[RunKind, str, str]]:
     reviewer = task.reviewer or own_reviewer
     if not (task.check or own_check or reviewer):
         return []
-    others = [
-        agent for agent in roster.stand_ins(tx, task.project, task.assignee) if agent.kind is not AgentKind.EXTERNAL
-    ]
+    others = [one for one in roster.stand_ins(tx, task.project, task.assignee) if one.kind is not AgentKind.EXTERNAL]
     host = others[0].name if config and config.external and others else task.assignee
     plan = [(RunKind.CHECK, task.check_by or host, task.check)] if task.check else []
     plan += [(RunKind.CHECK, host, own_check)] if own_check else []

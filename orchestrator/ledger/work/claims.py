@@ -37,11 +37,10 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True, worker: str =
 
     The services share each agent's `max_tasks`, and each worker has as many again.
     """
-    c, claimed = db.runs.c, []
+    c, a, claimed = db.runs.c, db.agents.c, []
     if not db.runs.count(tx, c.state == RunState.READY, c.agent.in_(list(agents))):
         return []
     for project in db.projects.all(tx, db.projects.c.mode != Mode.PAUSED):
-        a = db.agents.c
         barred = db.agents.all(tx, a.project == project.name, a.held_offline)
         if project.mode is Mode.READONLY:
             barred += db.agents.all(tx, a.project == project.name, a.kind == AgentKind.COMMAND)
@@ -85,9 +84,8 @@ def is_held_back(tx: Tx, run: Run) -> bool:
     if not projects.is_read_only(tx, run.project):
         return False
     agent = roster.find(tx, run.project, run.agent)
-    return (
-        run.kind is RunKind.CHECK or bool(agent and agent.kind is AgentKind.COMMAND) or in_words.awaits_payment(tx, run)
-    )
+    is_program = agent is not None and agent.kind is AgentKind.COMMAND
+    return run.kind is RunKind.CHECK or is_program or in_words.awaits_payment(tx, run)
 
 
 def task_slots(tx: Tx, agent: str) -> int:
@@ -126,15 +124,13 @@ def fail(tx: Tx, run: Run, reason: str) -> None:
     elif run.kind in (RunKind.CHECK, RunKind.REVIEW):
         checks.unchecked(tx, run, reason)
     elif run.kind is RunKind.CHAT:
-        events.record(
-            tx, run, EventKind.FAILED, f"⚠️ {run.agent} could not answer", clip(reason, 1000), tell=Priority.URGENT
-        )
+        headline = f"⚠️ {run.agent} could not answer"
+        events.record(tx, run, EventKind.FAILED, headline, clip(reason, 1000), tell=Priority.URGENT)
     elif run.kind is RunKind.HINT:
         events.record(tx, run, EventKind.FAILED, f"{run.agent} gave no hint", reason)
         blocks.go_without_hint(tx, runs.task_of(tx, run))
     else:
-        assert run.approval_id is not None
-        approval = db.approvals.get(tx, run.approval_id)
+        approval = runs.approval_of(tx, run)
         events.record(tx, run, EventKind.FAILED, f"{run.agent} gave no clear answer", reason)
         approvals.ask_owner(tx, approval, f"{approval.why} {run.agent} gave no clear answer.".strip())
 
@@ -156,9 +152,8 @@ def on_death(tx: Tx, run: Run) -> None:
 
 def log_late(tx: Tx, claim: Claim, text: str) -> None:
     run = db.runs.get(tx, claim.run_id)
-    events.record(
-        tx, run, EventKind.LATE, f"{run.agent} reported after losing its hold, which changes nothing", one_line(text)
-    )
+    headline = f"{run.agent} reported after losing its hold, which changes nothing"
+    events.record(tx, run, EventKind.LATE, headline, one_line(text))
 
 
 def _resume_later(tx: Tx, run: Run) -> None:

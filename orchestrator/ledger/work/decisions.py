@@ -78,9 +78,8 @@ def authorize(tx: Tx, project: str, tag: Authorization, by: str, about: Task | A
         raise CrewlineError(
             f"No request for {dollars(tag.cents)} is waiting. Which task is it for? Reply to its card with the tag."
         )
-    if any(
-        (grant.amount, grant.action) == (tag.cents, " ".join(tag.action)) for grant in grants.unused(tx, [about.id])
-    ):
+    granted = [(grant.amount, grant.action) for grant in grants.unused(tx, [about.id])]
+    if (tag.cents, " ".join(tag.action)) in granted:
         return f"{about.name} already has that grant, unused. Nothing was added."
     grant = grants.add(tx, about, tag, by)
     return f"Granted: {grant.text}, for the task {about.name}. It can be used once, within {duration_text(expiry)}."
@@ -104,7 +103,8 @@ def _expire(tx: Tx, approval: Approval) -> Approval:
 
 def _settle(tx: Tx, approval: Approval, by: str, yes: bool, answer: str, *, by_owner: bool) -> Approval:
     used_later = approval.kind in (ApprovalKind.SPEND, ApprovalKind.ACTION)
-    state = ApprovalState.DENIED if not yes else ApprovalState.APPROVED if used_later else ApprovalState.USED
+    agreed = ApprovalState.APPROVED if used_later else ApprovalState.USED
+    state = agreed if yes else ApprovalState.DENIED
     return _follow_up(tx, approvals.close(tx, approval, state, by, answer), by_owner=by_owner)
 
 
@@ -124,9 +124,8 @@ def _follow_up(tx: Tx, approval: Approval, *, by_owner: bool) -> Approval:
                 _withhold(tx, approval, cancel=by_owner)
         case ApprovalKind.QUESTION:
             if approval.task_id and not approval.by_tag:  # kept for whoever tries next
-                messages.say_on(
-                    tx, db.tasks.get(tx, approval.task_id), authority.CREWLINE, questions.answer_text(approval)
-                )
+                task = db.tasks.get(tx, approval.task_id)
+                messages.say_on(tx, task, authority.CREWLINE, questions.answer_text(approval))
         case ApprovalKind.ACTION | ApprovalKind.GRANT:
             pass
         case _:

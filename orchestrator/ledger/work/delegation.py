@@ -24,18 +24,15 @@ def delegate(tx: Tx, run: Run, new: NewTask, *, outright: bool = False) -> Task:
     new = replace(new, to=_receiver(tx, run, new.to).name)
     check_by = run.agent if new.check else None
     if run.kind is RunKind.CHAT:
-        if (
-            run.root_id
-            and db.tasks.count(tx, db.tasks.c.root_id == run.root_id, db.tasks.c.depth == 0) + 1 >= limits.max_subtasks
-        ):
+        siblings = (db.tasks.c.root_id == run.root_id, db.tasks.c.depth == 0)
+        if run.root_id and db.tasks.count(tx, *siblings) + 1 >= limits.max_subtasks:
             raise Runaway(f"{run.agent} tried to make more than {limits.max_subtasks} tasks in one turn.")
         requester, handed_by = (authority.OWNER, run.agent) if outright and not run.message_id else (run.agent, None)
         task = tasks.create(tx, place, new, requester, root_id=run.root_id, handed_by=handed_by, check_by=check_by)
         db.runs.update(tx, run, root_id=task.root)
         if not run.message_id:
-            messages.say(
-                tx, run.project, messages.chat_room(place.id), run.agent, f"(gave {task.name} to {task.assignee})"
-            )
+            said = f"(gave {task.name} to {task.assignee})"
+            messages.say(tx, run.project, messages.chat_room(place.id), run.agent, said)
         return task
     parent = _own_task(tx, run)
     if parent.depth >= limits.max_depth:

@@ -52,5 +52,5 @@ def _open(tx: Tx, run: Run, request_key: str | None, text: str, to: str | None, 
     said = f"[QUESTION:{task.name}] {text}"
     messages.say_on(tx, task, run.agent, said, to=peer_name or authority.OWNER, type=News.QUESTION)
     details = {"call": request_key, "by_tag": request_key is None, "choices": list(choices)}
-    question = approvals.add(tx, approvals.draft(run, ApprovalKind.QUESTION, text, **details))
+    question = approvals.add(tx, run, ApprovalKind.QUESTION, text, **details)
     return approvals.ask_peer(tx, question, peer_name) if peer_name else approvals.ask_owner(tx, question)

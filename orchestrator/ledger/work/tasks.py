@@ -1,6 +1,6 @@
 """Tasks: making, assigning, finishing and cancelling them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -68,16 +68,13 @@ def create(tx: Tx, place: Place, new: NewTask, requester: str = authority.OWNER,
     agent = roster.able(tx, place.project, new.to)
     name = _free_name(tx, place.project, new)
     needs = [find(tx, place.project, needed) for needed in new.after]
-    links |= _checks(tx, agent, new)
-    task = Task(
-        project=place.project, place_id=place.id, name=name, text=text, requester=requester, assignee=agent.name
-    )
-    task = db.tasks.add(tx, replace(task, **links))
+    links |= _checks(tx, agent, new) | {"project": place.project, "place_id": place.id}
+    task = db.tasks.add(tx, Task(name=name, text=text, requester=requester, assignee=agent.name, **links))
     dependencies.add(tx, task, needs)
     events.record(tx, task, EventKind.CREATED, f"{requester} gives {name} to {agent.name}", clip(text, 500))
     others = "" if new.to else ", ".join(other.name for other in roster.stand_ins(tx, place.project, agent.name))
     whom = "the lead, " if others and roster.lead(tx, place.project) == agent else ""
-    remark = others and f"No agent was named, so it went to {whom}{agent.name}. The others are: {others}."
+    remark = f"No agent was named, so it went to {whom}{agent.name}. The others are: {others}." if others else ""
     quiet = db.tasks.get(tx, task.root).quiet
     if not quiet and not (task.parent_id and preferences.verbosity(tx, task.project) is Verbosity.LOW):
         outbox.add_card(tx, View.TASK, task, Priority.ROUTINE, remark=remark)
@@ -108,7 +105,7 @@ def report_activity(tx: Tx, run: Run, activity: str) -> None:
 def finish(tx: Tx, task: Task, result: str, checked: str = "") -> None:
     task = _close(tx, task, TaskState.DONE, result=result)
     tell = None if task.parent_id or _is_silent(task) else Priority.ANSWER
-    headline = f"✅ {task.name} is DONE ({task.assignee}{checked and f', {checked}'})"
+    headline = f"✅ {task.name} is DONE ({task.assignee}{f', {checked}' if checked else ''})"
     events.record(tx, task, EventKind.DONE, headline, result, tell=tell, prose=True)
     _report(tx, task, task.assignee, f"[DONE:{task.name}] {result}")
 
