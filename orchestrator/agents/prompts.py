@@ -38,14 +38,14 @@ SUMMARISE = (
 def system(tx: Tx, run: Run, constitution: str, *, has_tools: bool) -> str:
     team = roster.team(tx, run.project)
     role = next((agent.role for agent in team if agent.name == run.agent), "")
-    others = (f"- {agent.name}{agent.role and f': {agent.role}'}" for agent in team if agent.name != run.agent)
+    others = (f"- {one.name}: {one.role}" if one.role else f"- {one.name}" for one in team if one.name != run.agent)
     shared = projects.CONSTITUTION.of(run.project).get(tx) if tx.config.network.repo_url else ""
     parts = [
         f"You are {run.agent}, one of a team of AI agents that work for one owner through Crewline.",
-        role and f"Your role: {role}",
+        f"Your role: {role}" if role else "",
         section("The other agents", others),
-        constitution and f"The owner's rules for the whole team:\n{constitution}",
-        shared and f"The rules that this team shares with other sites. The owner's own come first:\n{shared}",
+        section("The owner's rules for the whole team", [constitution]),
+        section("The rules that this team shares with other sites. The owner's own come first", [shared]),
         section("Your notes", map(notes.line, notes.notes_of(tx, run.project, run.agent))),
         section("The team's latest decisions", map(notes.line, notes.recent_decisions(tx, run.project))),
     ]
@@ -80,9 +80,9 @@ def opening(tx: Tx, run: Run, summary: str | None = None) -> str:
         case RunKind.HINT:
             parts = _hint(runs.task_of(tx, run))
         case RunKind.VERDICT:
-            parts = _verdict(tx, run, _approval(tx, run))
+            parts = _verdict(tx, run, runs.approval_of(tx, run))
         case RunKind.ANSWER:
-            parts = _answer(tx, run, _approval(tx, run))
+            parts = _answer(tx, run, runs.approval_of(tx, run))
         case RunKind.REVIEW | RunKind.CHECK:
             parts = _review(tx, run, runs.task_of(tx, run))
         case RunKind.DEBATE:
@@ -90,7 +90,7 @@ def opening(tx: Tx, run: Run, summary: str | None = None) -> str:
         case _:
             assert_never(run.kind)
     if summary is not None:
-        parts += [summary and f"Your own summary of your work so far:\n{summary}", "Go on from there."]
+        parts += [section("Your own summary of your work so far", [summary]), "Go on from there."]
     return _joined(parts)
 
 
@@ -118,8 +118,10 @@ def _how_to_close(task: Task) -> str:
 
 def _task(tx: Tx, run: Run, task: Task, *, resumed: bool) -> list[str]:
     parts = [f"[TASK:{task.name}] {task.text}", f"Asked by: {task.requester}. {_now(tx)}"]
-    parts += [f"Your result counts only once this command passes:\n{quoted(task.check)}"] if task.check else []
-    parts += [f"If there is nothing that the owner needs to know, make your whole result: {NOTHING}"] * task.quiet
+    if task.check:
+        parts.append(f"Your result counts only once this command passes:\n{quoted(task.check)}")
+    if task.quiet:
+        parts.append(f"If there is nothing that the owner needs to know, make your whole result: {NOTHING}")
     parts += [*recap.background(tx, task), recap.history(tx, task, run=run)]
     return parts + (recap.progress(tx, task) if task.attempt or resumed else [])
 
@@ -137,7 +139,7 @@ def _verdict(tx: Tx, run: Run, request: Approval) -> list[str]:
         f"{request.asker} wants to spend money, and needs your verdict. Judge it; do not carry it out.",
         _context(tx, run),
         f"PROPOSE: {approvals.summary(request)}, for: {one_line(request.text, 1000)}",
-        request.action and f"It would run:\n{quoted(request.action)}",
+        f"It would run:\n{quoted(request.action)}" if request.action else "",
         request.why,
         f"Is this needed for the task, and is the price fair? {VERDICT_FORM}",
     ]
@@ -170,11 +172,6 @@ def _debate(tx: Tx, run: Run, task: Task) -> list[str]:
         part = "You open. State your position and your reasons."
     topic = f"The owner wants a debate on this:\n{quoted(task.text, tasks.MAX_TEXT)}"
     return [topic, *recap.background(tx, task), recap.history(tx, task, "So far"), f"{part} Be brief, and use no tags."]
-
-
-def _approval(tx: Tx, run: Run) -> Approval:
-    assert run.approval_id is not None
-    return db.approvals.get(tx, run.approval_id)
 
 
 def _context(tx: Tx, run: Run) -> str:

@@ -1,6 +1,6 @@
 """The run loop: one step at a time, each saved before the next begins."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orchestrator.agents import check_run, drafts, model_call, prompts, tool_call, transcript
 from orchestrator.agents.host import mirror
@@ -25,23 +25,14 @@ from orchestrator.store.tx import Tx
 MAX_SUMMARY = 20_000
 
 
-@dataclass(frozen=True)
-class Setting:
-    """What holds for as long as a worker has the run."""
-
-    held: HeldRun
-    agent: AgentConfig
-    constitution: str
-
-
 async def work(held: HeldRun, agent: AgentConfig, model: Model) -> None:
     """Go on until the ledger says that the claim is over, or the worker stops."""
     if held.run.kind is RunKind.CHECK:
         return await check_run.work(held)
     limits, story, name = held.settings.config.tasks, Transcript(), held.run.agent
-    setting = Setting(held, agent, _constitution(held))
+    constitution = _constitution(held)
     while not held.stopping:
-        story = await held.store.write(_catch_up, setting, story)
+        story = await held.store.write(_catch_up, held, agent, constitution, story)
         if story.pending:
             if (repeats := story.repeats()) >= limits.max_repeats:
                 tool = one_line(story.pending[0].call.name, 64)
@@ -78,9 +69,8 @@ def _constitution(held: HeldRun) -> str:
     return text
 
 
-def _catch_up(tx: Tx, setting: Setting, story: Transcript) -> Transcript:
+def _catch_up(tx: Tx, held: HeldRun, agent: AgentConfig, constitution: str, story: Transcript) -> Transcript:
     """Read what is saved. Before a model call, add the opening or whatever has been said to the agent since."""
-    held, agent = setting.held, setting.agent
     run, redact = runs.proceed(tx, held.claim), held.settings.redact
     story = story.caught_up(tx, run)
     if story.pending or story.summarising:
@@ -92,7 +82,7 @@ def _catch_up(tx: Tx, setting: Setting, story: Transcript) -> Transcript:
         return story.caught_up(tx, run)
     said = []
     if not story.turns:
-        system = prompts.system(tx, run, setting.constitution, has_tools=agent.model is not None)
+        system = prompts.system(tx, run, constitution, has_tools=agent.model is not None)
         specs = (tool.spec for tool in held.tools.values())
         story = story.extended([transcript.save_opening(tx, run, redact(system), specs)])
         said.append(prompts.opening(tx, run))

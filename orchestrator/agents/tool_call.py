@@ -92,16 +92,15 @@ def _admit(tx: Tx, use: Use, pending: Pending, tool: Tool, arguments: Arguments,
     held = use.held
     writes = tool.writes or not tool.repeatable
     run = gate.admit(tx, held.claim, writes=writes and not (pending.started or spend))  # a spend has its own check
+    permit_key = f"permit:{pending.key}"
     verdict: Go | Told | Waiting = Go()
     if spend:
         verdict = gate.spend(tx, held.claim, pending.key, spend)
     elif pending.started:
         verdict = outcomes.INTERRUPTED
     elif action := _action(held, tool, arguments):
-        verdict = gate.permit(tx, held.claim, f"permit:{pending.key}", action, repeatable=tool.repeatable)
-    elif approvals.of_request(tx, run, f"permit:{pending.key}") or (
-        tool.run and approvals.of_request(tx, run, pending.key)
-    ):
+        verdict = gate.permit(tx, held.claim, permit_key, action, repeatable=tool.repeatable)
+    elif approvals.of_request(tx, run, permit_key) or (tool.run and approvals.of_request(tx, run, pending.key)):
         # The rule that made it ask is gone, but the answer may have been no.
         verdict = Told("The settings changed since this was asked, so nothing was done.", failed=True)
     if isinstance(verdict, Go) and tool.act:

@@ -18,6 +18,7 @@ from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.settings.tools import SEPARATOR, stand_in_name
 from orchestrator.store.states import EventKind, Priority
+from orchestrator.store.tx import Tx
 
 if TYPE_CHECKING:
     from mcp import types
@@ -89,17 +90,12 @@ async def _ready(server: Connection, held: HeldRun) -> None:
         headline = f"The tools of the MCP server {server.name} are off until the settings match them"
     else:
         return
-    await held.store.write(
-        lambda tx: events.record(
-            tx,
-            held.run,
-            EventKind.MCP,
-            headline,
-            detail,
-            tell=Priority.URGENT,
-            once=f"mcp:{server.name}:{tx.now.date() if server.fault else _digest(detail)}",
-        )
-    )
+
+    def report(tx: Tx) -> None:
+        once = f"mcp:{server.name}:{tx.now.date() if server.fault else _digest(detail)}"
+        events.record(tx, held.run, EventKind.MCP, headline, detail, tell=Priority.URGENT, once=once)
+
+    await held.store.write(report)
     raise CrewlineError(f"{headline}, and the owner has been told. {detail}")
 
 

@@ -111,9 +111,8 @@ def reconsider(tx: Tx, project: str) -> None:
         waiting = runs.waiting_for(tx, request) if request.kind is ApprovalKind.BUDGET else []
         in_tokens = request.in_tokens and not any(run.agent in priced for run in waiting)
         charge = Charge(unpriced=1) if in_tokens else Charge(cost=1)
-        if waiting and (request.subject, request.action) not in [
-            (budget.key, budget.text(budget.base)) for budget in _budgets(tx, waiting[0], charge)
-        ]:
+        budgets = _budgets(tx, waiting[0], charge) if waiting else []
+        if waiting and (request.subject, request.action) not in [(one.key, one.text(one.base)) for one in budgets]:
             approvals.close(tx, request, ApprovalState.VOID, authority.CREWLINE, "The budget has changed.")
             for run in waiting:
                 runs.requeue(tx, run)

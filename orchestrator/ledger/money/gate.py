@@ -6,25 +6,22 @@ can go, so a run that was killed or put to sleep simply repeats the tool call wh
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 from orchestrator.ledger.money import grants, payments, tiers
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.runs.outcomes import INTERRUPTED, Go, Told, Waiting
 from orchestrator.ledger.runs.runs import Claim
-from orchestrator.ledger.team import authority, projects, roster, tokens
+from orchestrator.ledger.team import authority, projects
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import MAX_ACTION
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Payment, Run
 from orchestrator.store.states import (
-    AgentKind,
     ApprovalKind,
     ApprovalState,
     Payer,
     PaymentState,
-    Presence,
     RunKind,
     Wait,
 )
@@ -107,7 +104,7 @@ def request(tx: Tx, run: Run, request_key: str | None, wanted: Spend, asker: str
     payments.reserve(tx, approval, attended=False)
     if ruling.tier == 1:
         return approvals.close(tx, approval, ApprovalState.APPROVED, approval.asker)
-    if peer := _peer(tx, run, approval):
+    if peer := approvals.choose_peer(tx, run, approval):
         return approvals.ask_peer(tx, approval, peer)
     return approvals.ask_owner(tx, approval, f"{ruling.why} There is no other agent to ask.")
 
@@ -191,15 +188,6 @@ def _after_start(tx: Tx, run: Run, approval: Approval, payment: Payment) -> Told
     if approval.payer is Payer.CREWLINE:
         return Told(f"{what}: approved, not paid. The owner has set no payment command, so no money has moved.")
     return Told(f"APPROVED: {what}, by {approval.decided_by}. You are the payer: Crewline records it and pays nothing.")
-
-
-def _peer(tx: Tx, run: Run, approval: Approval) -> str | None:
-    """A model before a command agent, which might carry out a proposal instead of judging it. An outside
-    agent comes last, and only if it has a token to show that the verdict is its own."""
-    others = [agent for agent in roster.stand_ins(tx, run.project, run.agent) if agent.name != approval.asker]
-    ranked = [agent for kind in (AgentKind.MODEL, AgentKind.COMMAND) for agent in others if agent.kind is kind]
-    outside = (agent for agent in others if agent.presence is not Presence.OFFLINE and tokens.has_token(tx, agent))
-    return next((agent.name for agent in chain(ranked, outside)), None)
 
 
 def _left_by_earlier_attempt(tx: Tx, run: Run, wanted: Spend) -> Approval | None:

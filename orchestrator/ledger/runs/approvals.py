@@ -4,11 +4,12 @@ This module keeps the row and its cards. What follows from a decision is in `dec
 """
 
 import secrets
+from itertools import chain
 from typing import Any
 
 from orchestrator.ledger.journal import events, messages, outbox
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.team import authority, roster
+from orchestrator.ledger.team import authority, roster, tokens
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -21,6 +22,7 @@ from orchestrator.store.states import (
     ApprovalState,
     EventKind,
     PaymentState,
+    Presence,
     Priority,
     RunKind,
     View,
@@ -75,17 +77,9 @@ def ask_owner(tx: Tx, approval: Approval, why: str = "") -> Approval:
     lasting = approval.kind in (ApprovalKind.BUDGET, ApprovalKind.OUTCOME)
     expires_at = approval.expires_at if lasting else tx.now + rules.expiry
     remind_at = tx.now + min(rules.reminder, rules.expiry / 2)
-    approval = db.approvals.update(
-        tx,
-        approval,
-        state=ApprovalState.PENDING,
-        peer=None,
-        why=why or approval.why,
-        decided_by=None,
-        decided_at=None,
-        expires_at=expires_at,
-        deadline=min(remind_at, expires_at or remind_at),
-    )
+    undecided = {"state": ApprovalState.PENDING, "peer": None, "decided_by": None, "decided_at": None}
+    timing = {"expires_at": expires_at, "deadline": min(remind_at, expires_at or remind_at)}
+    approval = db.approvals.update(tx, approval, why=why or approval.why, **undecided, **timing)
     headline = f"{approval.asker} asks the owner: {summary(approval)}"
     if approval.kind is ApprovalKind.SPEND and approval.tier == 3 and approval.task_id:
         headline = f"{TIER_3_TAG} {headline}"
@@ -102,6 +96,15 @@ def adopt_card(tx: Tx, key: str, place: Place, frontend: str, chat: str, message
         outbox.add_card(tx, View.APPROVAL, approval, Priority.ANSWER, place_id=place.id)
         (card,) = db.outbox.latest(tx, 1)
         outbox.posted(tx, card, frontend, chat, message)
+
+
+def choose_peer(tx: Tx, run: Run, approval: Approval) -> str | None:
+    """Who judges a spend: a model before a command agent, which might carry it out instead. An outside
+    agent comes last, and only if it has a token to show that the verdict is its own."""
+    others = [agent for agent in roster.stand_ins(tx, run.project, run.agent) if agent.name != approval.asker]
+    ranked = [agent for kind in (AgentKind.MODEL, AgentKind.COMMAND) for agent in others if agent.kind is kind]
+    outside = (agent for agent in others if agent.presence is not Presence.OFFLINE and tokens.has_token(tx, agent))
+    return next((agent.name for agent in chain(ranked, outside)), None)
 
 
 def ask_peer(tx: Tx, approval: Approval, peer: str) -> Approval:
@@ -124,17 +127,10 @@ def close(tx: Tx, approval: Approval, state: ApprovalState, by: str, answer: str
     runs.end_all(tx, _deciding(approval))
     usable = state is ApprovalState.APPROVED
     expires_at = tx.now + tx.config.approvals.expiry if usable else approval.expires_at
-    approval = db.approvals.update(
-        tx,
-        approval,
-        state=state,
-        answer=answer,
-        expires_at=expires_at,
-        deadline=expires_at if usable else None,
-        # A yes that lapses unused still shows who gave it.
-        decided_by=approval.decided_by or by,
-        decided_at=approval.decided_at or tx.now,
-    )
+    timing = {"expires_at": expires_at, "deadline": expires_at if usable else None}
+    # A yes that lapses unused still shows who gave it.
+    decided = {"decided_by": approval.decided_by or by, "decided_at": approval.decided_at or tx.now}
+    approval = db.approvals.update(tx, approval, state=state, answer=answer, **timing, **decided)
     if not usable:
         reserved = (db.payments.c.approval_id == approval.id, db.payments.c.state == PaymentState.RESERVED)
         db.payments.update_all(tx, *reserved, state=PaymentState.RELEASED)

@@ -9,7 +9,7 @@ from orchestrator.ledger.team import authority, projects, roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
-from orchestrator.store.schema import Approval, Message, Run, Step, Task
+from orchestrator.store.schema import Approval, Message, Place, Run, Step, Task
 from orchestrator.store.states import MessageKind, RunKind, RunState, View, Wait
 from orchestrator.store.tx import Tx
 
@@ -94,6 +94,12 @@ def scope(about: Task | Run | Approval) -> dict[str, Any]:
 def start(tx: Tx, about: Task | Approval, agent: str, kind: RunKind, prompt: str = "", cursor: int = 0) -> Run:
     decides = about.id if isinstance(about, Approval) else None
     run = Run(agent=agent, kind=kind, prompt=prompt, approval_id=decides, cursor=cursor, **scope(about))
+    return db.runs.add(tx, run)
+
+
+def start_turn(tx: Tx, place: Place, agent: str, prompt: str, **details: Any) -> Run:
+    """Queue a turn of conversation."""
+    run = Run(project=place.project, place_id=place.id, agent=agent, kind=RunKind.CHAT, prompt=prompt, **details)
     return db.runs.add(tx, run)
 
 

@@ -11,7 +11,7 @@ from orchestrator.protocol import tags
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Message, Place, Run
-from orchestrator.store.states import AgentKind, ApprovalKind, EventKind, Priority, RunKind, RunState
+from orchestrator.store.states import AgentKind, ApprovalKind, EventKind, Priority, RunState
 from orchestrator.store.tx import Tx
 
 NOTICE = "notice"  # a type of message that needs no answer
@@ -113,13 +113,5 @@ def _start_turn(tx: Tx, message: Message, agent: Agent) -> None:
             db.runs.update(tx, run, prompt=prompt)
             return
     held = db.runs.last(tx, runs.LIVE, c.agent == message.sender, c.project == agent.project, c.offered)
-    run = Run(
-        project=agent.project,
-        place_id=places.home(tx, agent.project).id,
-        agent=agent.name,
-        kind=RunKind.CHAT,
-        prompt=message.text,
-        root_id=held.root_id if held else None,
-        message_id=message.id,
-    )
-    db.runs.add(tx, run)
+    home, job = places.home(tx, agent.project), held.root_id if held else None
+    runs.start_turn(tx, home, agent.name, message.text, root_id=job, message_id=message.id)

@@ -1,6 +1,5 @@
 """What an owner says to agents in plain words."""
 
-from dataclasses import replace
 from datetime import timedelta
 from itertools import takewhile
 
@@ -29,10 +28,7 @@ def talk(tx: Tx, place: Place, text: str, to: str | None = None, *, drafts: bool
         headline = f"Passed on to {agent.name}, which works outside Crewline and answers when it next looks."
         events.record(tx, place, EventKind.PASSED, headline, tell=Priority.ROUTINE)
         return None
-    run = Run(
-        project=place.project, place_id=place.id, agent=agent.name, kind=RunKind.CHAT, prompt=text, cursor=said.id
-    )
-    return db.runs.add(tx, replace(run, draft="") if drafts else run)
+    return runs.start_turn(tx, place, agent.name, text, cursor=said.id, draft="" if drafts else None)
 
 
 def show_draft(tx: Tx, claim: runs.Claim, text: str) -> None:

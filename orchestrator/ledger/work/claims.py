@@ -74,9 +74,9 @@ def queued(tx: Tx, project: str, agent: str, wanted: int, *only: Condition) -> I
 
 def may_start(tx: Tx, run: Run) -> bool:
     """A run that cannot be delivered stays queued, until its task's timeout makes that a block."""
-    return not is_held_back(tx, run) and faults.contained(
-        tx, f"Starting run {run.id}", lambda: in_words.deliver(tx, run)
-    )
+    if is_held_back(tx, run):
+        return False
+    return faults.contained(tx, f"Starting run {run.id}", lambda: in_words.deliver(tx, run))
 
 
 def is_held_back(tx: Tx, run: Run) -> bool:
