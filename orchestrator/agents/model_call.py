@@ -66,7 +66,7 @@ class _Caller:
 
 
 async def call(store: Store, claim: Claim, model: Model, request: Request) -> Answer:
-    """Raises CrewlineError when the provider refuses the request or stays down."""
+    """Get a model's reply. Raises CrewlineError when the provider refuses the request or stays down."""
     worst_usage = model.pricing.worst_case(request)
     worst, pauses = model.charge(worst_usage), iter(RETRY_SECONDS)
     while True:

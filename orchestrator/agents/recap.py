@@ -43,7 +43,7 @@ def background(tx: Tx, task: Task) -> list[str]:
 
 
 def progress(tx: Tx, task: Task) -> list[str]:
-    """The history and every open commitment. The last checkpoint stays however long the history grows."""
+    """The last checkpoint, however old, and every open commitment."""
     checkpoint = messages.checkpoint(tx, task)
     return [
         section("The last checkpoint", [said(checkpoint, RESULT_LENGTH)] if checkpoint else []),
@@ -55,7 +55,7 @@ def progress(tx: Tx, task: Task) -> list[str]:
 
 
 def history(tx: Tx, task: Task, title: str = "What has happened so far", run: Run | None = None) -> str:
-    """Without what the run has yet to be told, which reaches it whole."""
+    """A task's history, without what the run has yet to be told, which reaches it whole."""
     known = messages.OPENING if task.speakers and task.is_open else (*messages.OPENING, MessageKind.RESULT)
     latest = messages.of_task(tx, task, MESSAGES)
     if len(latest) < MESSAGES and all(message.kind in known for message in latest):

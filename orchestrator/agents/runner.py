@@ -26,7 +26,7 @@ MAX_SUMMARY = 20_000
 
 
 async def work(held: HeldRun, agent: AgentConfig, model: Model) -> None:
-    """Go on until the ledger says that the claim is over, or the worker stops."""
+    """Take a run's steps until the ledger says that the claim is over, or the worker stops."""
     if held.run.kind is RunKind.CHECK:
         return await check_run.work(held)
     limits, story, name = held.settings.config.tasks, Transcript(), held.run.agent
@@ -55,7 +55,7 @@ async def _call(held: HeldRun, model: Model, story: Transcript) -> Answer:
 
 
 async def _call_program(held: HeldRun, model: Model, story: Transcript) -> Answer:
-    """It uses the workspace without any tool of ours."""
+    """Call a command agent, and sync the workspace, which it uses without any tool of ours."""
     await mirror.sync(held.store, held.settings)
     answer = await _call(held, model, story)
     await mirror.sync(held.store, held.settings)
@@ -125,7 +125,7 @@ def _take_answer(tx: Tx, held: HeldRun, story: Transcript, answer: Answer) -> bo
 
 
 def _compact(tx: Tx, held: HeldRun, run: Run, summary: str) -> None:
-    """The goal and the open commitments come from the ledger, so a poor summary cannot lose them."""
+    """Shorten the history. The goal and open commitments come from the ledger, so no summary can lose them."""
     opening = held.settings.redact(prompts.opening(tx, run, summary))
     runs.save_step(tx, run, Kind.COMPACTED, {"text": opening, "summary": summary})
     runs.sign_of_life(tx, run)

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 async def perform(held: HeldRun, pending: Pending) -> None:
-    """Afterwards the call has a saved result, or is to be repeated: to wait, or to learn how a payment ended."""
+    """Make a tool call. It gets a saved result, or is to be repeated: to wait, or to learn how a payment ended."""
     try:
         tool, arguments = _read(held, pending)
         spend = _spend(held, tool, arguments)

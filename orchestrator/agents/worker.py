@@ -41,7 +41,7 @@ class Worker:
     def __init__(
         self, store: Store, settings: Settings, connect: Connect = connect, name: str = "", only: Collection[str] = ()
     ) -> None:
-        """One that has a `name` runs outside a service."""
+        """Set up a worker. One that has a `name` runs outside a service."""
         self._store, self._settings, self._connect, self._name = store, settings, connect, name
         self._agents = list(only) or settings.config.own_agents
         self._rules = shared_rules.digests(settings.config) if name else {}
@@ -84,7 +84,7 @@ class Worker:
                 await self._store.write(claims.renew, list(self._held))
 
     def _interrupt(self, claim: Claim) -> None:
-        """A payment is left to finish, since stopping it would only make its outcome unknown."""
+        """Stop a run. A payment is left to finish, since stopping it would only make its outcome unknown."""
         held, task = self._held[claim]
         if not held.stopping and not held.paying:
             task.cancel()

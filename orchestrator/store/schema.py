@@ -86,7 +86,7 @@ class Task(Record):
     text: str
     requester: str
     assignee: str
-    root_id: TaskId | None = None  # None for a root itself
+    root_id: TaskId | None = None  # the first task of its job; None for that task itself
     parent_id: TaskId | None = None
     schedule_id: ScheduleId | None = None
     follows_id: TaskId | None = None  # the closed task that this one goes on from
@@ -259,7 +259,7 @@ class Payment(Record):
     agent: str
     amount: int  # cents
     payee: str  # folded, for comparing
-    attempt: int  # the attempts made in the whole tree when it was asked for
+    attempt: int  # the attempts made in the whole job when it was asked for
     state: PaymentState = PaymentState.RESERVED
     attended: bool = False  # an owner approved it
     started_at: datetime | None = None

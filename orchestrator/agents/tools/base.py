@@ -54,7 +54,7 @@ class Shown:
 
 @dataclass(frozen=True)
 class Tool:
-    """A tool either runs outside the ledger, or acts in the very transaction that saves its result."""
+    """What a model can call. It runs outside the ledger, or acts in the very transaction that saves its result."""
 
     spec: ToolSpec
     check: Callable[[Arguments], Arguments]
@@ -68,7 +68,7 @@ class Tool:
 
 
 def tool(*, repeatable: bool, **traits: Any) -> Callable[[Callable[..., Awaitable[str | Shown]]], Tool]:
-    """For `async def name(use, …) -> str`. The docstring and the other parameters are what the model sees."""
+    """Make a tool of `async def name(use, …)`. The model sees the docstring and the other parameters."""
 
     def build(function: Callable[..., Awaitable[str | Shown]]) -> Tool:
         spec, check = describe(function, skip=1)
@@ -78,6 +78,6 @@ def tool(*, repeatable: bool, **traits: Any) -> Callable[[Callable[..., Awaitabl
 
 
 def ledger_tool(function: Callable[..., Told | Waiting]) -> Tool:
-    """For `def name(tx, use, …)`, which happens exactly once."""
+    """Make a tool of `def name(tx, use, …)`, which happens exactly once."""
     spec, check = describe(function, skip=2)
     return Tool(spec, check, act=lambda tx, use, given: function(tx, use, **given))

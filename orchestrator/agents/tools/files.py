@@ -159,7 +159,7 @@ def _text(path: str, data: bytes) -> tuple[str, str]:
 
 
 def _readable(settings: Settings, path: str, data: bytes | None = None) -> str:
-    """Redacted as a whole, or pages and searches would give a secret away piece by piece."""
+    """A file's text, redacted as a whole, or pages and searches would give a secret away piece by piece."""
     data = workspace.read_bytes(settings.workspace, path) if data is None else data
     return settings.redact(plain(_text(path, data)[0]))
 

@@ -29,7 +29,7 @@ NOT_AT_THE_TOP = ("$schema", "anyOf", "oneOf", "allOf", "not", "enum")  # provid
 
 
 def tools_of(server: Connection, settings: Settings) -> dict[str, Tool]:
-    """Each is SERVER__TOOL. Two that would share a name both lose it, so a rule never passes to the wrong one."""
+    """A server's tools, as SERVER__TOOL. Two that would share a name both lose it, so no rule hits the wrong one."""
     plain = {
         listed.name: server.name + SEPARATOR + re.sub(r"[^A-Za-z0-9_-]", "_", listed.name) for listed in server.tools
     }
@@ -42,7 +42,7 @@ def tools_of(server: Connection, settings: Settings) -> dict[str, Tool]:
 
 
 def stand_in(server: Connection) -> Tool:
-    """For a server whose tools are not known, so that the agent can learn why, and say so."""
+    """A tool for a server whose tools are not known, so that the agent can learn why, and say so."""
 
     async def run(use: Use, arguments: Arguments) -> str:
         raise CrewlineError(
@@ -82,7 +82,7 @@ def _tool(server: Connection, name: str, listed: "types.Tool", redact: Callable[
 
 
 async def _ready(server: Connection, held: HeldRun) -> None:
-    """Before the gate, so that no money is reserved and no card is shown for a call that cannot be made."""
+    """Check the server before the gate, so that nothing is reserved or asked for a call that cannot be made."""
     await server.check()
     if server.fault:
         headline, detail = f"The MCP server {server.name} is not available", server.fault
@@ -100,7 +100,7 @@ async def _ready(server: Connection, held: HeldRun) -> None:
 
 
 async def _content(use: Use, block: Any, number: int) -> str:
-    """This never raises CrewlineError, which would say that the call had no effect."""
+    """A part of a result as text. It never raises CrewlineError, which would say that the call had no effect."""
     part = getattr(block, "resource", block)
     if text := getattr(part, "text", None):
         return str(text)

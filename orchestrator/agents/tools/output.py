@@ -13,7 +13,7 @@ HEAD, TAIL = 8_000, 2_000  # the end of a long output is where a program says wh
 
 
 async def fitted(use: Use, output: str) -> str:
-    """Redacted before it is cut, since half a secret would no longer be recognised."""
+    """Cut an output to size. It is redacted first, since half a secret would no longer be recognised."""
     if len(output) <= MAX_RESULT:
         return use.held.settings.redact(output)
     output, path = await asyncio.to_thread(use.held.settings.redact, output), _path(use, ".txt")

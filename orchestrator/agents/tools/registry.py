@@ -50,7 +50,7 @@ def mcp_fault(config: Config, server: str, tools: Mapping[str, Tool]) -> str:
 
 
 def _faults(config: Config, server: str | None, tools: Mapping[str, Tool], groups: list[str]) -> Iterator[str]:
-    """Among the names that belong to this server or, with None, to no server."""
+    """The mistakes among the names that belong to this server or, with None, to no server."""
 
     def belongs(name: str) -> bool:
         return (server_of(name) if server_of(name) in config.mcp else None) == server

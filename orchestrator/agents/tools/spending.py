@@ -16,7 +16,7 @@ SHELL_SIGNAL_BASE = 128  # a shell script exits with 128 + N when its child is k
 
 
 def _request(arguments: Arguments) -> Spend:
-    """The card and the payment command get the same single line, so that what is approved is what is paid."""
+    """The spend that a call asks for. Card and command get the same single line, so what is approved is paid."""
     payee, purpose = (one_line(arguments[name], len(arguments[name]) + 1) for name in ("payee", "purpose"))
     if not payee or not purpose:
         raise CrewlineError("A spend needs a payee and a purpose.")

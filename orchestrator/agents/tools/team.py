@@ -14,7 +14,7 @@ from orchestrator.store.tx import Tx
 
 
 def _bounded(tool: Tool) -> Tool:
-    """Hitting a limit ends the run, where any other refusal is only a failed result."""
+    """Make a tool end its run when it hits a limit. Any other refusal is only a failed result."""
 
     def act(tx: Tx, use: Use, arguments: Arguments) -> Told | Waiting:
         assert tool.act is not None

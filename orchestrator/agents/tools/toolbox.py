@@ -22,14 +22,14 @@ log = logging.getLogger(__name__)
 
 
 class Toolbox:
-    """One for each worker."""
+    """One worker's tools, with its connections to MCP servers."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._config = settings, settings.config
         self._servers = {name: Connection(name, settings) for name in settings.config.mcp}
 
     async def tools_for(self, run: Run) -> dict[str, Tool]:
-        """A hint, a verdict or an answer is granted none, and a command agent brings its own."""
+        """A run's tools by name. A hint, a verdict or an answer gets none, and a command agent brings its own."""
         agent = self._config.agents[run.agent]
         if not agent.model:
             return {permission.spec.name: permission} if agent.preset else {}
@@ -61,7 +61,7 @@ class Toolbox:
 
 
 def check_rules(settings: Settings) -> None:
-    """A misspelt name under [tools] would leave the real tool ungated, so it stops the start."""
+    """Stop the start at a misspelt name under [tools], which would leave the real tool ungated."""
     config = settings.config
     if fault := registry.start_fault(config, (tool for tools in team.BY_RUN_KIND.values() for tool in tools)):
         raise CrewlineError(fault)

@@ -105,7 +105,7 @@ def settle(tx: Tx, claim: Claim, booked: Booked, charge: Charge, tokens: int = 0
 
 
 def reconsider(tx: Tx, project: str) -> None:
-    """At a start: work that waits on a budget goes on if its amount has changed, or its model now has a price."""
+    """Wake, at a start, the work that waits on a budget whose amount has changed or whose model has a price now."""
     priced = {name for name, agent in tx.config.agents.items() if agent.price}
     for request in approvals.pending(tx, project):
         waiting = runs.waiting_for(tx, request) if request.kind is ApprovalKind.BUDGET else []
@@ -152,7 +152,7 @@ def _spent(tx: Tx, budget: Budget) -> int:
 
 
 def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> outcomes.Waiting:
-    """All work behind one budget shares one card. A hint, verdict or answer does not wait: it has a fallback."""
+    """Make a run wait on the budget's one card. A hint, verdict or answer fails instead: it has a fallback."""
     if run.kind in (RunKind.HINT, RunKind.VERDICT, RunKind.ANSWER):
         raise CrewlineError(f"The call does not fit {budget.label}.")
     request = db.approvals.first(tx, *_requests(run, budget, ApprovalState.PENDING))
@@ -169,7 +169,7 @@ def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> outcomes.W
 
 
 def _next_slot(tx: Tx, run: Run) -> datetime:
-    """Calls take their turn in the order that they ask, so none is dropped and none starves."""
+    """When a call may start. Calls take their turn in the order that they ask, so none starves."""
     c, agent = db.calls.c, tx.config.agents[run.agent]
     window = (c.project == run.project, c.agent == run.agent, c.starts_at > tx.now - RATE_WINDOW)
     if db.calls.count(tx, *window) < agent.calls_per_minute:

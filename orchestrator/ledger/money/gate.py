@@ -160,7 +160,7 @@ def _request_action(tx: Tx, run: Run, request_key: str, wanted: Action) -> Appro
 
 
 def _allowed_for_task(tx: Tx, run: Run, family: str) -> Approval | None:
-    """It expires like any yes, and ends when another agent gets the task, even if the task comes back."""
+    """The owner's standing yes to this family of actions. It expires, and ends if another agent gets the task."""
     c, r = db.approvals.c, db.runs.c
     other = db.runs.last(tx, r.task_id == run.task_id, r.kind == RunKind.TASK, r.agent != run.agent)
     same = (c.root_id == run.root_id, c.task_id == run.task_id, c.asker == run.agent, c.subject == family)
@@ -191,7 +191,7 @@ def _after_start(tx: Tx, run: Run, approval: Approval, payment: Payment) -> Told
 
 
 def _left_by_earlier_attempt(tx: Tx, run: Run, wanted: Spend) -> Approval | None:
-    """A retry keeps an unused yes to the very same request, so that nobody is asked twice."""
+    """An earlier attempt's unused yes to the very same request, so that nobody is asked twice."""
     c = db.approvals.c
     unused = (c.state == ApprovalState.APPROVED, c.kind == ApprovalKind.SPEND, c.task_id == run.task_id)
     left = db.approvals.all(tx, *unused, c.run_id != run.id, c.expires_at > tx.now)
@@ -199,7 +199,7 @@ def _left_by_earlier_attempt(tx: Tx, run: Run, wanted: Spend) -> Approval | None
 
 
 def _from_allowance(tx: Tx, run: Run, approval: Approval) -> Approval | None:
-    """Take the amount out of what was approved when the task was delivered, so that it counts only once."""
+    """Approve a request out of what was approved when the task was delivered, so that it counts only once."""
     order = approvals.of_request(tx, run, IN_WORDS)
     allowance = payments.of(tx, order) if order and order.state is ApprovalState.USED else None
     if not (order and allowance and approval.amount and approval.amount <= allowance.amount):

@@ -21,7 +21,7 @@ def _words(texts: Iterable[str]) -> set[str]:
 
 
 def covers(cents: int | None, action: Iterable[str], request: Approval) -> bool:
-    """The amount is the same, and the request names whatever the tag names."""
+    """Whether a grant fits: the amount is the same, and the request names whatever the tag names."""
     named = _words(action) - PLAIN_VERBS
     return request.amount == cents and named <= _words((request.payee, request.text, request.action))
 

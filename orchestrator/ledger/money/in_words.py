@@ -51,7 +51,7 @@ def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> Approval | None:
 
 
 def deliver(tx: Tx, run: Run) -> bool:
-    """At a claim, so never in a pause: use the yes to an order or a PROPOSE. False if the run may not start."""
+    """Use the yes to spending in words as a run is claimed, so never in a pause. False if it may not start."""
     order = approvals.of_request(tx, run, gate.IN_WORDS)
     # The agent may have been a model when the task was queued.
     order = order or screen(tx, runs.task_of(tx, run), run, roster.named(tx, run.project, run.agent))
@@ -65,7 +65,7 @@ def deliver(tx: Tx, run: Run) -> bool:
 
 
 def withdraw(tx: Tx, task: Task) -> None:
-    """An attempt is over. An outside agent that slept through it must not wake to its order and its yes."""
+    """Take back an ended attempt's offer and yes, so that an outside agent does not wake to them."""
     c = db.messages.c
     readable = (c.project == task.project, c.task_id == task.id, c.recipient == task.assignee, ~c.internal)
     if not roster.is_outside(tx, task.project, task.assignee):

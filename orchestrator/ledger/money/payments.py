@@ -43,7 +43,7 @@ def reserve(tx: Tx, approval: Approval, *, attended: bool) -> Payment:
 
 
 def start(tx: Tx, approval: Approval, payment: Payment, ran: str) -> Payment:
-    """Use up the approval. With nothing for Crewline to run, the payment is only recorded."""
+    """Use up the approval and record the start. With nothing for Crewline to run, the payment is only recorded."""
     approvals.use(tx, approval)
     started = {"started_at": tx.now, "attempt": tiers.attempts(tx, payment.root_id)}
     if not ran:
@@ -79,7 +79,7 @@ def finish(tx: Tx, payment_id: int, outcome: PaymentState, output: str) -> None:
 
 
 def abandon(tx: Tx, run: Run) -> None:
-    """The run will never come back to say how its payment ended."""
+    """Ask the owner about the started payments of a run that will never come back to report them."""
     if not run.root_id:
         return
     c = db.payments.c
@@ -107,7 +107,7 @@ def _story(approval: Approval) -> str:
 
 
 def _ask_outcome(tx: Tx, payment: Payment, cause: str) -> None:
-    """The reservation stays, and nothing runs again until the owner has said what happened."""
+    """Ask the owner whether a payment went through. Until then the reservation stays, and nothing runs again."""
     approval = db.approvals.get(tx, payment.approval_id)
     text = f"Did the payment of {dollars(payment.amount)} go through?"
     details = {"subject": payment.key, "amount": payment.amount, "payee": approval.payee}

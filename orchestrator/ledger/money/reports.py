@@ -66,7 +66,7 @@ def check_days(count: int) -> None:
 
 
 def spending(tx: Tx, project: str, count: int) -> Spending:
-    """The last days in the owner's time zone, today included. Subtasks count under their root."""
+    """What was spent in the last days of the owner's time zone, today included. Subtasks count under their job."""
     report, p, c = Spending(), db.payments.c, db.calls.c
     for back in range(count - 1, -1, -1):
         start, end = days.day_start(tx, -back), days.day_start(tx, 1 - back)

@@ -30,7 +30,7 @@ class Ruling:
 
 
 def publish_limits(tx: Tx) -> None:
-    """For processes that rule on a request with older settings than the service's, or with another home's."""
+    """Store the service's limits, for processes that rule with older settings or with another home's."""
     LIMITS.put(tx, {name: _configured(tx, name) for name in ("", *tx.config.projects)})
 
 
@@ -39,13 +39,13 @@ def _configured(tx: Tx, project: str) -> list[int]:
 
 
 def _limits(tx: Tx, project: str) -> list[int]:
-    """The stricter of this process's and the service's."""
+    """The limits in force: the stricter of this process's and the service's."""
     own, published = _configured(tx, project), LIMITS.get(tx)
     return list(map(min, own, published.get(project) or published.get("") or own))
 
 
 def rule(tx: Tx, request: Approval) -> Ruling:
-    """A request's own reservation is left out, so that it can be ruled on again just before it is paid."""
+    """Find a request's tier. Its own reservation is left out, so that it can be ruled on again before payment."""
     (peer_from, owner_above, daily), c = _limits(tx, request.project), db.payments.c
     if request.amount is None:
         return Ruling(3, "The amount is unclear or not in dollars.")
@@ -64,14 +64,14 @@ def rule(tx: Tx, request: Approval) -> Ruling:
 
 
 def unattended_today(tx: Tx, project: str, *only: Condition) -> int:
-    """A reservation from before midnight counts too, since it may yet be paid today."""
+    """Today's spending without the owner. An older reservation counts too, since it may yet be paid today."""
     c = db.payments.c
     today = or_(c.started_at.is_(None), c.started_at >= days.day_start(tx))
     return db.payments.total(tx, c.amount, c.project == project, today, *only, *UNATTENDED)
 
 
 def refusals(tx: Tx, request: Approval) -> list[Approval]:
-    """Those in the same tree, however old, and the recent ones of the same payee."""
+    """The refusals that bear on a request: all in its job, and the recent ones of the same payee."""
     c = db.approvals.c
     denied = (c.state == ApprovalState.DENIED, c.kind == ApprovalKind.SPEND, c.project == request.project)
     near = or_(c.root_id == request.root_id, c.decided_at > tx.now - PAYEE_REFUSAL)
@@ -88,20 +88,20 @@ def refusal(tx: Tx, request: Approval) -> str | None:
 
 
 def overrules(yes: Approval, refused: Approval) -> bool:
-    """Only a yes that came after a refusal can set it aside."""
+    """Whether a yes sets a refusal aside, which only a later one does."""
     assert yes.decided_at and refused.decided_at
     return yes.decided_at > refused.decided_at
 
 
 def _same_payee(one: Approval, other: Approval) -> bool:
-    """A request in words has no payee field, so its words are searched."""
+    """Whether two requests pay the same payee. One in words has no payee field, so its words are searched."""
     if one.payee and other.payee:
         return fold(one.payee) == fold(other.payee)
     return any(a.payee and fold(a.payee) in fold(b.text) for a, b in ((one, other), (other, one)))
 
 
 def restored(tx: Tx, request: Approval) -> str | None:
-    """After a restore, any job that may already have run once."""
+    """The objection to a job that may already have run once before a restore."""
     if not (restore := RESTORED.get(tx)) or request.root_id is None:
         return None
     job, c = db.tasks.get(tx, request.root_id), db.firings.c
@@ -112,14 +112,14 @@ def restored(tx: Tx, request: Approval) -> str | None:
 
 
 def attempts(tx: Tx, root_id: int) -> int:
-    """A number that rises with every retry, takeover, handoff and cancellation anywhere in a tree."""
+    """A number that rises with every retry, takeover, handoff and cancellation anywhere in a job."""
     c = db.tasks.c
     tree = or_(c.id == root_id, c.root_id == root_id)
     return db.tasks.total(tx, c.attempt, tree) + db.tasks.count(tx, tree, c.state == TaskState.CANCELLED)
 
 
 def duplicate(tx: Tx, request: Approval) -> str | None:
-    """Words name no payee, so where either request is in words the amount alone is a match."""
+    """The objection to what an earlier attempt may have paid. Words name no payee, so there the amount decides."""
     assert request.root_id is not None
     p, a = db.payments.c, db.approvals.c
     same = [p.root_id == request.root_id, p.approval_id == a.id, a.amount == request.amount]

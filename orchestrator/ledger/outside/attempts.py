@@ -41,7 +41,7 @@ def agent_of(tx: Tx, caller: Caller) -> Agent:
 
 
 def arrive(tx: Tx, caller: Caller, *, renews: bool = True) -> Agent:
-    """The start of every call. A message renews what the agent holds; a mere look or a heartbeat does not."""
+    """Begin any call of an agent's. A message renews what it holds; a mere look or a heartbeat does not."""
     agent = presence.seen(tx, agent_of(tx, caller))
     offers.dispatch(tx, agent)
     for run in attempts(tx, agent) if renews else ():
@@ -51,7 +51,7 @@ def arrive(tx: Tx, caller: Caller, *, renews: bool = True) -> Agent:
 
 
 def attempts(tx: Tx, agent: Agent) -> list[Run]:
-    """Those that the agent knows of, oldest first."""
+    """The attempts that the agent knows of, oldest first."""
     c = db.runs.c
     its = (c.agent == agent.name, c.project == agent.project, c.kind == RunKind.TASK)
     return db.runs.all(tx, runs.LIVE, *its, c.offered)
@@ -64,7 +64,7 @@ def current(tx: Tx, agent: Agent) -> Run | None:
 
 
 def attempt(tx: Tx, agent: Agent, name: str = "", fence: int | None = None) -> Run:
-    """With no name, the current one. A fence is an attempt's id, and keeps a report from counting for a later one."""
+    """The attempt named, or the current one. The fence here is its run's id, so a report counts for no later one."""
     if name:
         task = tasks.find(tx, agent.project, name)
         run = next((run for run in attempts(tx, agent) if run.task_id == task.id), None)
@@ -77,7 +77,7 @@ def attempt(tx: Tx, agent: Agent, name: str = "", fence: int | None = None) -> R
 
 
 def own_task(tx: Tx, caller: Caller, name: str) -> Task:
-    """Another's task may have been given in private."""
+    """Find a task that the caller is part of. Another's may have been given in private."""
     task = tasks.find(tx, caller.project, name)
     if caller.name not in (task.requester, task.assignee, task.handed_by):
         raise NotYours(f"{task.name} is not yours, and you did not ask for it.")
@@ -85,7 +85,7 @@ def own_task(tx: Tx, caller: Caller, name: str) -> Task:
 
 
 def create(tx: Tx, caller: Caller, new: tasks.NewTask, *, parent: str = "", job: int | None = None) -> Task:
-    """A task that is made during another is its subtask, so that both count towards one running total."""
+    """Make a task. One made during another is its subtask, so that both count towards one running total."""
     if new.check:
         raise CrewlineError("Only an owner, or an agent with a shell in Crewline, can name a check command.")
     c = db.tasks.c
@@ -156,12 +156,12 @@ def hint(tx: Tx, caller: Caller, name: str, text: str) -> Task:
 
 
 def ask(tx: Tx, caller: Caller, name: str, text: str, to: str | None = None) -> None:
-    """The answer comes as mail."""
+    """Ask a question. The answer comes as mail."""
     questions.ask(tx, holding(tx, caller, name), None, text, to)
 
 
 def spend(tx: Tx, caller: Caller, name: str, wanted: gate.Spend, fence: int | None = None) -> SpendStatus:
-    """The asker pays: Crewline reserves and records, and runs no command."""
+    """Ask for leave to pay. Crewline reserves and records, and runs no command."""
     run = holding(tx, caller, name, fence)
     request = gate.request(tx, run, None, replace(wanted, payer=Payer.ASKER))
     gate.redeem(tx, run, request)
@@ -174,7 +174,7 @@ def verdict(tx: Tx, caller: Caller, key: str) -> SpendStatus:
 
 
 def standing(tx: Tx, caller: Caller, key: str) -> SpendStatus:
-    """This only reads. A yes counts as one once it is recorded, and only while the attempt that asked goes on."""
+    """Read how a request stands. A yes counts once it is recorded, and only while the attempt that asked goes on."""
     c = db.approvals.c
     mine = (c.project == caller.project, c.asker == caller.name, c.kind == ApprovalKind.SPEND)
     if (request := db.approvals.first(tx, c.key == key.lower(), *mine)) is None or request.run_id is None:

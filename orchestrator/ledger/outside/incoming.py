@@ -45,7 +45,7 @@ class Heard:
 
 
 def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
-    """The gateway has removed secrets. A tag that is refused changes nothing, and the message is kept all the same."""
+    """Log a message, already free of secrets, and act on its tags. A refused tag changes nothing."""
     caller = replace(caller, name=checked(agent_name, caller.name))
     if not speech.text.strip() or len(speech.text) > MAX_MESSAGE:
         raise CrewlineError(f"A message has 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file.")
@@ -108,7 +108,7 @@ def _answered(tx: Tx, caller: Caller, speech: Speech) -> Message:
 
 
 def _act(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag, made: list[Task]) -> bool:
-    """False for a tag that is only words here."""
+    """Act on one tag. False if it is only words here."""
     ours = roster.find(tx, caller.project, caller.name)
     held = attempts.attempts(tx, ours) if ours else []
     named = tag.name if any(runs.task_of(tx, run).name == tag.name for run in held) else ""
@@ -150,14 +150,14 @@ def _act(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag, mad
 
 
 def report_authorization(tx: Tx, project: str, name: str, tag: Tag) -> None:
-    """Anyone can write the tag, so all it does is ask the owner, at most once an hour for each name."""
+    """Tell the owner of an AUTHORIZED tag, which anyone can write, at most once an hour for each name."""
     headline, once = f"⚠️ An AUTHORIZED tag came in the name of {name}", f"forged:{name}:{tx.now:%F %H}"
     detail = f"It has no effect. If you mean it, tap Approve under /approvals.\n[AUTHORIZED:{one_line(tag.name)}]"
     events.record(tx, places.home(tx, project), EventKind.FORGED, headline, detail, tell=Priority.URGENT, once=once)
 
 
 def _only_other(tx: Tx, message: Message) -> str | None:
-    """In a room of two, a task needs no address."""
+    """The other member of a room of two, where a task needs no address."""
     if message.room == messages.DIRECT:
         return None
     names = [one.name for one in rooms.members(tx, message.project, message.room) if one.name != message.sender]
@@ -181,7 +181,7 @@ def _judge(tx: Tx, caller: Caller, parsed: Parsed, tag: Tag) -> None:
 
 
 def _after_tags(tx: Tx, message: Message, made: list[Task]) -> Message:
-    """Nobody gets the same news twice, and no outside agent reads an order before the gate has let it through."""
+    """Hide what must not be read: the same news twice, or an order that the gate has not let through."""
     project, c = message.project, db.messages.c
     present = [one.name for one in rooms.members(tx, project, message.room)] if message.room != messages.DIRECT else []
     everyone = [one.name for one in roster.team(tx, project)] if message.room == messages.DIRECT else present

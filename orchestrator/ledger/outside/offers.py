@@ -34,7 +34,7 @@ def due(tx: Tx, only: Agent | None = None) -> list[Run]:
 
 
 def dispatch(tx: Tx, only: Agent | None = None) -> None:
-    """The service does this by itself. So does each call by an agent, so that none needs a service."""
+    """Send what is due. The service does this, and so does each call by an agent, so that none needs a service."""
     for run in due(tx, only):
         if run.offered:
             if claims.may_start(tx, run):
@@ -44,7 +44,7 @@ def dispatch(tx: Tx, only: Agent | None = None) -> None:
 
 
 def offer(tx: Tx, run: Run, *, said: bool = False) -> bool:
-    """False if the gate holds the task. With `said`, the agent has the very message that gave the task."""
+    """Offer a task, or return False if the gate holds it. With `said`, the agent has the message that gave it."""
     task = runs.task_of(tx, run)
     sender = task.handed_by or task.requester
     details: dict[str, Any] = {"to": run.agent, "type": News.TASK, "task_id": task.id, "internal": True}
@@ -80,7 +80,7 @@ def brief(tx: Tx, task: Task) -> str:
 
 
 def _retold(message: Message, latest_hint: Message | None) -> str:
-    """Only the latest hint has been through the gate for this attempt."""
+    """A message's text for a new attempt, without leave to spend that the gate gave only to an earlier one."""
     if message.kind is MessageKind.YES and message.internal:
         return "An earlier attempt was allowed to spend, and may have paid. Ask again before you pay anything."
     if message != latest_hint and message.kind is MessageKind.HINT and read_order(message.text):

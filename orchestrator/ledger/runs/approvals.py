@@ -90,7 +90,7 @@ def ask_owner(tx: Tx, approval: Approval, why: str = "") -> Approval:
 
 
 def adopt_card(tx: Tx, key: str, place: Place, frontend: str, chat: str, message: str) -> None:
-    """A card that was sent just as Crewline died is unknown to the outbox. Once tapped, it is kept up to date too."""
+    """Keep a tapped card up to date that the outbox does not know, since it was sent just as Crewline died."""
     approval = db.approvals.first(tx, db.approvals.c.key == key, db.approvals.c.project == place.project)
     if approval and outbox.behind(tx, frontend, chat, message) is None:
         outbox.add_card(tx, View.APPROVAL, approval, Priority.ANSWER, place_id=place.id)

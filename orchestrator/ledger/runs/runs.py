@@ -58,7 +58,7 @@ def held(tx: Tx, claim: Claim) -> Run:
 
 
 def proceed(tx: Tx, claim: Claim) -> Run:
-    """The check before anything starts: a model call, a tool or a payment."""
+    """Check the claim and the pause before anything starts: a model call, a tool or a payment."""
     run = held(tx, claim)
     if projects.is_paused(tx, run.project):
         raise Paused
@@ -122,7 +122,7 @@ def end_all(tx: Tx, *where: Condition) -> None:
 
 
 def wait(tx: Tx, run: Run, why: Wait, approval: Approval | None = None) -> None:
-    """Free the worker and the agent, and stop the task's clock."""
+    """Put a run to sleep, which frees the worker and the agent and stops the task's clock."""
     move(tx, run, RunState.WAITING, approval_id=approval.id if approval else None)
     if run.holds_task:
         outbox.redraw(tx, View.TASK, db.tasks.update(tx, task_of(tx, run), waiting_on=why, deadline=None))

@@ -40,7 +40,7 @@ def hear(tx: Tx, claim: Claim, text: str, *, final: bool = True) -> None:
 
 
 def remind(tx: Tx, run: Run, reminder: str, reason: str) -> None:
-    """A reply that cannot be used gets one reminder. The next one counts as a block."""
+    """Remind an agent once of a reply that cannot be used. The next such reply counts as a block."""
     if run.reminded:
         claims.fail(tx, run, reason)
     else:
@@ -88,7 +88,7 @@ def _act(tx: Tx, run: Run, tag: Tag) -> None:
 
 
 def _is_about(tx: Tx, task: Task, tag: Tag) -> bool:
-    """Models misspell names, so a tag means the holder's own task unless it names another that exists."""
+    """Whether a tag means the holder's task. Models misspell names, so it does unless it names another."""
     return tag.name in ("", task.name) or tasks.by_name(tx, task.project, tag.name) is None
 
 

@@ -32,7 +32,7 @@ def pass_on(tx: Tx, message: Message, *, answer: bool = True) -> None:
 
 
 def reply(tx: Tx, run: Run, text: str) -> None:
-    """The answer goes where the question was. It starts no turn, so Crewline's agents never talk in a circle."""
+    """Answer where the question was. That starts no turn, so Crewline's agents never talk in a circle."""
     assert run.message_id is not None
     asked = db.messages.get(tx, run.message_id)
     details = {"reply_to": asked.id, "private": asked.private, "type": "answer"}
@@ -50,7 +50,7 @@ def earlier(tx: Tx, run: Run, count: int) -> list[Message]:
 
 
 def show(tx: Tx, message: Message) -> None:
-    """The owner sees agents' talk, without a sound, unless it is for the owner."""
+    """Show the owner agents' talk, without a sound unless it is for the owner."""
     for_owner = message.recipient == authority.OWNER
     kind, c = EventKind.ANSWER if for_owner else EventKind.SAID, db.outbox.c
     unsent = db.outbox.count(tx, c.pending, c.kind == kind)
@@ -66,7 +66,7 @@ def show(tx: Tx, message: Message) -> None:
 
 
 def _place(tx: Tx, message: Message) -> Place:
-    """An answer to the owner goes to where the owner last spoke to that agent."""
+    """Where to show a message: at home or, if it is for the owner, where the owner last spoke to that agent."""
     c = db.messages.c
     owners = (c.recipient == message.sender, c.project == message.project, c.sender == authority.OWNER)
     if message.recipient == authority.OWNER and (asked := db.messages.last(tx, *owners, c.room.startswith("chat:"))):
@@ -75,7 +75,7 @@ def _place(tx: Tx, message: Message) -> Place:
 
 
 def _answers_question(tx: Tx, message: Message) -> bool:
-    """The next words from an outside agent to whoever asked it something are the answer."""
+    """Take an outside agent's next words to whoever asked it something as the answer."""
     c = db.approvals.c
     asked = (c.kind == ApprovalKind.QUESTION, c.project == message.project, c.peer == message.sender)
     for question in db.approvals.all(tx, approvals.PENDING, *asked):
@@ -94,7 +94,7 @@ def _addressed(tx: Tx, message: Message) -> list[Agent]:
 
 
 def _is_noise(tx: Tx, message: Message) -> bool:
-    """Filler, a repeat, or an automatic follow-up to something already said. None is worth a model call."""
+    """Whether a message is not worth a model call: filler, a repeat, or an automatic follow-up."""
     c = db.messages.c
     recent = db.messages.latest(tx, LOOK_BACK, c.project == message.project, c.room == message.room, c.id < message.id)
     own = [one for one in recent if (one.sender, one.recipient) == (message.sender, message.recipient)]
@@ -103,7 +103,7 @@ def _is_noise(tx: Tx, message: Message) -> bool:
 
 
 def _start_turn(tx: Tx, message: Message, agent: Agent) -> None:
-    """Messages that come faster than answers share one turn. Tasks made in it share a root with the speaker's own."""
+    """Have an agent answer. Quick messages share one turn, and tasks made in it join the speaker's own job."""
     c = db.runs.c
     queued = (c.state == RunState.READY, c.agent == agent.name, c.project == agent.project, c.fence == 0)
     for run in db.runs.all(tx, *queued, c.message_id.is_not(None)):

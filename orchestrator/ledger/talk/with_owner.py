@@ -63,7 +63,7 @@ def just_mentioned(tx: Tx, place: Place) -> list[str]:
 
 
 def admit_voice(tx: Tx, place: Place) -> None:
-    """Transcription is a model call that no budget counts, so the calls themselves are counted."""
+    """Count a voice note against the day's limit, since no budget counts transcription."""
     if projects.is_paused(tx, place.project):
         raise CrewlineError("Crewline is paused, so that voice note was not transcribed. Send /resume, then the note.")
     heard, today = VOICE_NOTES.of(place.project), f"{tx.now.astimezone(days.zone(tx)):%F}"
@@ -74,7 +74,7 @@ def admit_voice(tx: Tx, place: Place) -> None:
 
 
 def start_afresh(tx: Tx, place: Place) -> None:
-    """The log keeps what was said, but the lead is no longer shown it."""
+    """Stop showing the lead what was said so far. The log keeps it."""
     said = messages.history(tx, place.project, messages.chat_room(place.id), 1)
     db.places.update(tx, place, remembers_after=said[0].id if said else 0)
 

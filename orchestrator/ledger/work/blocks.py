@@ -59,7 +59,7 @@ def owner_retries(tx: Tx, task: Task, hint: str = "") -> None:
 
 
 def owner_gives(tx: Tx, task: Task, to: str) -> None:
-    """The owner's choice stands: if this agent fails too, the task comes back to the owner."""
+    """Move a task to the owner's choice of agent. If that one fails too, the task comes back to the owner."""
     if not task.is_open:
         raise CrewlineError(f"{task.name} is already {task.state}.")
     agent = roster.able(tx, task.project, to)

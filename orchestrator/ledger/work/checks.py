@@ -13,7 +13,7 @@ from orchestrator.store.tx import Tx
 
 
 def submit(tx: Tx, task: Task, result: str) -> None:
-    """The holder says DONE."""
+    """Take the holder's DONE, and start its checks if it has any."""
     if _plan(tx, task):
         messages.say_on(tx, task, task.assignee, f"(to be checked) {result}")
         task = db.tasks.update(tx, task, draft=result, checks_passed=0)
@@ -38,12 +38,12 @@ def conclude(tx: Tx, run: Run, *, passed: bool, findings: str) -> None:
 
 
 def unchecked(tx: Tx, run: Run, reason: str) -> None:
-    """A check that cannot be made is not the holder's fault, and is no pass either."""
+    """Ask the owner about a check that cannot be made. It is not the holder's fault, and is no pass either."""
     blocks.wait_for_owner(tx, runs.task_of(tx, run), f"The result could not be checked. {reason}")
 
 
 def accept(tx: Tx, task: Task, by: str) -> None:
-    """The owner takes the last result as it is."""
+    """Finish a task with its last result as it is, on the owner's word."""
     if task.state is not TaskState.BLOCKED or task.draft is None:
         raise CrewlineError(f"{task.name} has no result that waits to be accepted.")
     tasks.finish(tx, task, task.draft, f"accepted by {by} without passing its checks")

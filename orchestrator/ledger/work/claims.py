@@ -73,14 +73,14 @@ def queued(tx: Tx, project: str, agent: str, wanted: int, *only: Condition) -> I
 
 
 def may_start(tx: Tx, run: Run) -> bool:
-    """A run that cannot be delivered stays queued, until its task's timeout makes that a block."""
+    """Whether a run can be delivered now. If not it stays queued, until its task's timeout makes that a block."""
     if is_held_back(tx, run):
         return False
     return faults.contained(tx, f"Starting run {run.id}", lambda: in_words.deliver(tx, run))
 
 
 def is_held_back(tx: Tx, run: Run) -> bool:
-    """In read-only mode no program or command starts, and no yes to a payment is handed over."""
+    """Whether read-only mode holds a run: no program or command starts, and no yes to a payment is handed over."""
     if not projects.is_read_only(tx, run.project):
         return False
     agent = roster.find(tx, run.project, run.agent)
@@ -100,7 +100,7 @@ def lost(tx: Tx, claims: Collection[Claim]) -> set[Claim]:
 
 
 def renew(tx: Tx, claims: Collection[Claim]) -> None:
-    """A worker does this by itself, so it is no sign of life from the agent."""
+    """Extend the leases. A worker does this by itself, so it is no sign of life from the agent."""
     kept = [claim.run_id for claim in set(claims) - lost(tx, claims)]
     db.runs.update_all(tx, db.runs.c.id.in_(kept), lease_until=tx.now + tx.config.tasks.lease)
 
@@ -117,7 +117,7 @@ def give_up(tx: Tx, claim: Claim, reason: str) -> None:
 
 
 def fail(tx: Tx, run: Run, reason: str) -> None:
-    """A run cannot go on. Each kind has somewhere else for its work to go."""
+    """End a run that cannot go on. Each kind has somewhere else for its work to go."""
     runs.move(tx, run, RunState.ENDED)
     if run.kind in (RunKind.TASK, RunKind.DEBATE):
         blocks.block(tx, runs.task_of(tx, run), reason)
@@ -136,7 +136,7 @@ def fail(tx: Tx, run: Run, reason: str) -> None:
 
 
 def on_death(tx: Tx, run: Run) -> None:
-    """A lease ran out. That is not the agent's fault, unless it keeps happening."""
+    """Requeue a run whose lease ran out. That is not the agent's fault, unless it keeps happening."""
     if run.holds_task:
         task = runs.task_of(tx, run)
         deaths = db.tasks.update(tx, task, deaths=task.deaths + 1).deaths

@@ -17,7 +17,7 @@ MAX_ROUNDS = 5
 
 
 def start(tx: Tx, place: Place, topic: str, names: list[str], rounds: int, about: Task | None = None) -> Task:
-    """With fewer than two names, the team's order fills in. `about` is a task whose result is under review."""
+    """Start a debate. The team's order fills in missing names, and `about` is a task whose result is reviewed."""
     if not 1 <= rounds <= MAX_ROUNDS:
         raise CrewlineError(f"A debate has 1 to {MAX_ROUNDS} rounds.")
     named = [roster.named(tx, place.project, name) for name in names]

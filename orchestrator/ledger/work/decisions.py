@@ -24,7 +24,7 @@ CLOCK_SKEW = timedelta(days=1)  # a tag may carry the date of another time zone
 
 
 def decide(tx: Tx, key: str, by: str, *, yes: bool, answer: str = "") -> tuple[Approval, bool]:
-    """An owner's decision. Returns the row, and whether it was this call that decided: only the first one counts."""
+    """Take an owner's decision. Returns the row, and whether this call decided: only the first one counts."""
     approval = approvals.by_key(tx, key)
     if approvals.has_lapsed(tx, approval):
         approval = _expire(tx, approval)
@@ -35,13 +35,13 @@ def decide(tx: Tx, key: str, by: str, *, yes: bool, answer: str = "") -> tuple[A
     if approval.kind is ApprovalKind.SPEND and yes:
         payments.reserve(tx, approval, attended=True)
     elif approval.kind is ApprovalKind.SPEND:
-        in_tree = (db.approvals.c.root_id == approval.root_id, db.approvals.c.kind == ApprovalKind.GRANT)
-        approvals.void(tx, f"{by} refused a request in this job.", *in_tree)
+        in_job = (db.approvals.c.root_id == approval.root_id, db.approvals.c.kind == ApprovalKind.GRANT)
+        approvals.void(tx, f"{by} refused a request in this job.", *in_job)
     return _settle(tx, approval, by, yes, answer, by_owner=True), True
 
 
 def peer_decides(tx: Tx, approval: Approval, agent: str, *, yes: bool, answer: str) -> None:
-    """Only the agent that was asked can decide, and only while the request is still with it."""
+    """Take an agent's decision. Only the one that was asked can decide, and only while the request is with it."""
     if approval.state is not ApprovalState.PENDING or approval.peer != agent or approval.asker == agent:
         raise CrewlineError("That request is not yours to decide.")
     if approval.kind is ApprovalKind.SPEND:
@@ -51,7 +51,7 @@ def peer_decides(tx: Tx, approval: Approval, agent: str, *, yes: bool, answer: s
 
 
 def authorize(tx: Tx, project: str, tag: Authorization, by: str, about: Task | Approval | None) -> str:
-    """An owner's AUTHORIZED tag settles the one request that it fits, or is a grant for the task it replies to."""
+    """Act on an owner's AUTHORIZED tag: approve the one request that it fits, or grant it to the task."""
     expiry = tx.config.approvals.expiry
     if tag.latest < tx.now - expiry or tag.earliest > tx.now + CLOCK_SKEW:
         today = tx.now.astimezone(days.zone(tx)).date()
@@ -86,7 +86,7 @@ def authorize(tx: Tx, project: str, tag: Authorization, by: str, about: Task | A
 
 
 def on_deadline(tx: Tx, approval: Approval) -> None:
-    """A peer's silence goes to the owner. The owner gets one reminder, and then the request expires."""
+    """Move a silent request on: from a peer to the owner, who gets one reminder before it expires."""
     if approvals.has_lapsed(tx, approval):
         _expire(tx, approval)
     elif approval.peer:
@@ -139,7 +139,7 @@ def _follow_up(tx: Tx, approval: Approval, *, by_owner: bool) -> Approval:
 
 
 def _withhold(tx: Tx, order: Approval, *, cancel: bool) -> None:
-    """A task whose spending is not approved is never delivered."""
+    """Cancel or block a task whose spending in words was not approved, so that it is never delivered."""
     assert order.run_id is not None
     run = db.runs.get(tx, order.run_id)
     if run.state is RunState.ENDED:

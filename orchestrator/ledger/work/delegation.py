@@ -19,7 +19,7 @@ MAX_HANDOFFS = 3
 
 
 def delegate(tx: Tx, run: Run, new: NewTask, *, outright: bool = False) -> Task:
-    """An agent gives a task. All tasks made during one task, or in one turn of conversation, share a root."""
+    """Make a task that an agent gives. All made during one task, or in one turn of conversation, are one job."""
     limits, place = tx.config.tasks, db.places.get(tx, run.place_id)
     new = replace(new, to=_receiver(tx, run, new.to).name)
     check_by = run.agent if new.check else None
@@ -46,7 +46,7 @@ def delegate(tx: Tx, run: Run, new: NewTask, *, outright: bool = False) -> Task:
 
 
 def hand_off(tx: Tx, run: Run, to: str | None, text: str) -> Task:
-    """The receiver owns the task outright, and the sender hears only how it ends."""
+    """Give a task to another agent outright. The sender hears only how it ends."""
     task, receiver = _own_task(tx, run), _receiver(tx, run, to)
     if receiver.name == run.agent:
         raise CrewlineError("A handoff needs another agent to receive the task.")

@@ -92,7 +92,7 @@ def reassign(tx: Tx, task: Task, agent: Agent, sender: str, kind: MessageKind, s
 
 
 def report_progress(tx: Tx, run: Run, text: str) -> None:
-    """Shown on the card, and kept as a checkpoint for whoever tries next."""
+    """Show progress on the card, and keep it as a checkpoint for whoever tries next."""
     task = db.tasks.update(tx, runs.task_of(tx, run), note=text)
     messages.say_on(tx, task, run.agent, f"[STATUS:{task.name}] {text}", kind=MessageKind.CHECKPOINT)
     outbox.redraw(tx, View.TASK, task)
@@ -125,7 +125,7 @@ def cancel(tx: Tx, task: Task, by: str) -> Task:
 
 
 def find(tx: Tx, project: str, name: str) -> Task:
-    """By name, the open one first, or by number. With a "#" before it, the number comes first."""
+    """Find a task by its latest name or by number. With a "#" before it, the number comes first."""
     c, numbered, name = db.tasks.c, name.strip().startswith("#"), name.strip().removeprefix("#")
     task = by_name(tx, project, name)
     if (task is None or numbered) and name.isascii() and name.isdecimal() and len(name) < 19:
@@ -146,7 +146,7 @@ def open_subtasks(tx: Tx, task: Task) -> list[Task]:
 
 
 def release_subtasks(tx: Tx, task: Task) -> None:
-    """The open ones go on by themselves, and still count towards the job's limits."""
+    """Let the open subtasks go on by themselves. They still count towards the job's limits."""
     db.tasks.update_all(tx, db.tasks.c.parent_id == task.id, OPEN, parent_id=None)
 
 
@@ -156,7 +156,7 @@ def turns_left(task: Task) -> list[str]:
 
 
 def holder(task: Task) -> str:
-    """The assignee or, in a debate, whoever's turn it is."""
+    """Who has the task now: the assignee or, in a debate, whoever's turn it is."""
     return next(iter(turns_left(task)), task.assignee)
 
 
@@ -226,7 +226,7 @@ def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
 
 
 def _tell_outsiders(tx: Tx, task: Task, sender: str, text: str, besides: set[str | None]) -> None:
-    """An outside agent has no run to wake or stop, so it is told if it asked for the task or is still at work on it."""
+    """Mail the ending to an outside agent that asked for the task or is at work on it, since it has no run to wake."""
     names = {task.requester} if task.parent_id is None else set()
     if task.state is TaskState.CANCELLED and db.runs.count(tx, db.runs.c.task_id == task.id, db.runs.c.offered):
         names.add(task.assignee)
@@ -240,7 +240,7 @@ def _ending(task: Task) -> News:
 
 
 def _is_silent(task: Task) -> bool:
-    """Only those very words count, so that "Nothing to report, except…" still reaches the owner."""
+    """Whether a quiet task has no news. Only the very words count, not "Nothing to report, except…"."""
     return task.quiet and fold(task.result or "") == "nothingtoreport"
 
 
