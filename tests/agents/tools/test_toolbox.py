@@ -8,7 +8,8 @@ import pytest
 from orchestrator.agents.tools import registry, toolbox
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import load
-from orchestrator.store.states import RunKind
+from orchestrator.store import schema as db
+from orchestrator.store.states import Mode, RunKind
 from tests.servers.models import call
 from tests.support.bench import need_sandbox
 from tests.support.crew import eventually
@@ -97,3 +98,13 @@ def test_the_owner_gets_a_file_that_a_sandboxed_command_made(crew):
     assert crew.tg.wait_for("jim sends sum.txt", "The sum")
     assert eventually(lambda: [sent.document for sent in crew.tg.messages if sent.document]) == [b"42\n"]
     assert crew.tg.wait_for("I sent the sum.") and crew.models.refusals == []
+
+
+async def test_in_read_only_mode_only_tools_that_read_run(bench):
+    await bench.start()
+    await bench.ok("write_file", path="a.txt", content="old")
+    await bench.held.store.write(lambda tx: db.projects.update_all(tx, mode=Mode.READONLY))
+    assert "read-only" in await bench.error("write_file", path="a.txt", content="new")
+    assert "read-only" in await bench.error("edit_file", path="a.txt", old="old", new="new")
+    assert "read-only" in await bench.error("shell", command="echo new > a.txt")
+    assert await bench.ok("read_file", path="a.txt") == "old"
