@@ -100,7 +100,7 @@ def test_the_second_schema_is_upgraded_whole_and_its_work_goes_on(second):
 
     desk.advance("1m")
     resumed = desk.claim("clawdy")
-    ((call, result),) = desk.read(lambda tx: transcript.calls_made(tx, runs.held(tx, resumed)))
+    ((call, result),) = desk.read(lambda tx: transcript.Transcript().caught_up(tx, runs.held(tx, resumed))).finished
     assert (call.name, result.text) == ("write_file", "Wrote 20 bytes.")
     assert "how far are you?" in desk.news(resumed)
     desk.reply(resumed, "[DONE] It went on.")
