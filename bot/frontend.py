@@ -9,13 +9,14 @@ from telegram.error import InvalidToken, TelegramError
 
 from bot.chats import FRONTEND, Chats
 from bot.client import UNREACHABLE, WRONG_TOKEN, connected
-from bot.delivery import Courier
+from bot.delivery import TelegramOutlet
 from bot.handling import Handler
 from bot.pacing import Backoff
 from bot.pairing import Usher, bring_cards
 from bot.polling import RECEIVING, Poller
 from bot.typing_status import Presence
 from orchestrator.chat.commands import COMMANDS
+from orchestrator.chat.courier import Courier
 from orchestrator.chat.watchdog import watched
 from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.errors import CrewlineError
@@ -41,7 +42,8 @@ class Telegram:
                 loops.create_task(self._set_menu(bot))
                 await usher.wait_for_owner()
                 await self._store.write(bring_cards, self._chats)
-                courier = Courier(bot, self._store, self._chats, self._settings)
+                outlet = TelegramOutlet(bot, self._store, self._chats, self._settings)
+                courier = Courier(self._store, outlet, self._settings.redact)
                 loops.create_task(watched(self._store, "Sending to Telegram", courier.run))
                 loops.create_task(Presence(bot, self._store, self._chats).run())
                 loops.create_task(usher.watch_privacy())

@@ -22,13 +22,13 @@ class ConsoleFrontEnd:
     async def run(self) -> None:
         self._terminal.print(GREETING, "dim")
         async with asyncio.TaskGroup() as loops:
-            delivery = loops.create_task(self._terminal.deliver())
+            delivery = loops.create_task(self._terminal.courier.run())
             while (line := await self._lines.get()) is not None and line.strip() not in ("/quit", "/exit"):
                 await self._terminal.type(line)
-                await self._terminal.flush()  # the next line may be the number of a button in the answer
+                await self._terminal.courier.flush()  # the next line may be the number of a button in the answer
             if line is None:  # the end of piped input: finish what it asked for
                 await self._terminal.settle()
-            await self._terminal.flush()
+            await self._terminal.courier.flush()
             delivery.cancel()
 
     def _read(self, loop: asyncio.AbstractEventLoop) -> None:

@@ -1,6 +1,7 @@
 """The chat in a terminal: the same cards, with numbered buttons."""
 
 import asyncio
+import secrets
 from dataclasses import replace
 from itertools import count
 
@@ -9,9 +10,8 @@ from rich.text import Text
 
 from orchestrator.chat import buttons, intake
 from orchestrator.chat.card import Card
-from orchestrator.chat.cards import cards
+from orchestrator.chat.courier import Courier, Outlet, Parcel
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import places
 from orchestrator.ledger.team.authority import Sender
@@ -19,24 +19,25 @@ from orchestrator.ledger.work import claims
 from orchestrator.protocol.text import visible
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Outgoing
+from orchestrator.store.schema import Place, Post
 from orchestrator.store.states import Mode, RunState, TaskState, View
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
-FRONTEND = "console"
 SETTLE_SECONDS = 0.05
 
 
-class Terminal:
+class Terminal(Outlet[Card]):
     """It speaks in the home chat, so whatever it leaves undelivered goes to Telegram when that runs next."""
+
+    name = "console"
 
     def __init__(self, settings: Settings, store: Store, sender: Sender) -> None:
         self._store, self._sender, self._redact, self._project = store, sender, settings.redact, settings.project
         self._screen = Console(soft_wrap=True, highlight=False)
-        self._watch = store.watch(db.outbox)
-        self._started: dict[int, bool] = {}  # for each card shown: whether it has said ACK
-        self._turn = asyncio.Lock()
+        self.courier = Courier(store, self, settings.redact)
+        self._chat = secrets.token_hex(4)  # each console is a new chat, which shows nothing of an earlier one
+        self._started: set[int] = set()  # the cards that have said ACK
         # A number is never used again, so a card that arrives while one is typed cannot take the tap.
         self._numbers = count(1)
         self.buttons: dict[str, tuple[str, str, int]] = {}  # number: label, data, place
@@ -56,32 +57,35 @@ class Terminal:
                 lambda tx: intake.receive(tx, Incoming(places.home(tx, self._project), self._sender, text))
             )
 
-    async def deliver(self) -> None:
-        while True:
-            await self.flush()
-            await self._watch.wait()
+    def address(self, tx: Tx, place: Place) -> tuple[str, str]:
+        return self._chat, ""
 
-    async def flush(self) -> None:
-        async with self._turn:
-            while found := await self._store.read(_next):
-                row, card = found
-                # A terminal cannot edit. A task's start gets a line; every other change has a message of its own.
-                started = card.title.endswith(TaskState.ACK)
-                if row.id not in self._started:
-                    # A task's Stop and Details would only use up numbers here: /cancel and /task do the same.
-                    self._show(replace(card, buttons=()) if row.view is View.TASK else card, row.place_id)
-                elif started and not self._started[row.id]:
-                    self.print(card.title, "dim")
-                if row.merge_key:
-                    self._started[row.id] = started or self._started.get(row.id, False)
-                await self._store.write(outbox.delivered, row)
+    def split(self, parcel: Parcel, card: Card) -> list[tuple[Card, str]]:
+        # A task's Stop and Details would only use up numbers here: /cancel and /task do the same.
+        return [(replace(card, buttons=()) if parcel.row.view is View.TASK else card, str(parcel.row.version))]
+
+    async def put(self, parcel: Parcel, piece: Card, post: Post | None) -> str:
+        """Print a card. In place of an edit, a task's start gets a line; other changes have their own messages."""
+        row, started = parcel.row, piece.title.endswith(TaskState.ACK)
+        if post is None or row.view is View.LIST:
+            self._show(piece, row.place_id)
+        elif started and row.id not in self._started:
+            self.print(piece.title, "dim")
+        if started:
+            self._started.add(row.id)
+        return str(row.id)
+
+    async def recover(self, parcel: Parcel, error: Exception) -> bool:
+        if isinstance(error, OSError):  # the terminal is gone, which is not the message's fault
+            raise error
+        return False
 
     async def settle(self) -> None:
         """Show everything, until all that is left waits for a person."""
         while await self._store.read(_under_way):
-            await self.flush()
+            await self.courier.flush()
             await asyncio.sleep(SETTLE_SECONDS)
-        await self.flush()
+        await self.courier.flush()
 
     def _show(self, card: Card, place_id: int) -> None:
         if card.title:
@@ -96,11 +100,6 @@ class Terminal:
             labels.append(f"[{number}] {button.label}")
         if labels:
             self.print("   " + "  ".join(labels), "bold cyan")
-
-
-def _next(tx: Tx) -> tuple[Outgoing, Card] | None:
-    found = outbox.next_for(tx, FRONTEND, by_priority=False)
-    return found and (found[0], cards.draw(tx, found[0]))
 
 
 def _under_way(tx: Tx) -> bool:

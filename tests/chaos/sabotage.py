@@ -58,12 +58,12 @@ gate._after_start = lambda tx, run, approval, payment: gate.Go(payment)
         """
 from orchestrator.ledger.journal import outbox
 from bot import delivery
-async def give_up(self, parcel):
-    try:
-        await advance(self, parcel)
-    except delivery.RetryAfter:
-        await self._store.write(outbox.delivered, parcel.row)
-advance, delivery.Courier._advance = delivery.Courier._advance, give_up
+async def give_up(self, parcel, error):
+    if not isinstance(error, delivery.RetryAfter):
+        return await recover(self, parcel, error)
+    await self._store.write(outbox.delivered, parcel.row)
+    return True
+recover, delivery.TelegramOutlet.recover = delivery.TelegramOutlet.recover, give_up
 """,
         faults=("telegram_429",),
     ),

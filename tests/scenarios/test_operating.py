@@ -13,8 +13,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from bot import delivery, pacing, polling
-from orchestrator.chat import watchdog
+from bot import pacing, polling
+from orchestrator.chat import courier, watchdog
 from orchestrator.ledger.upkeep import downtime, health
 from orchestrator.service import heartbeat, home
 from orchestrator.settings.load import load
@@ -93,7 +93,7 @@ def test_json_logs_have_task_ids_and_no_secrets_and_are_rotated(crew):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step", "part"), [(polling, "fetch", "Receiving from"), (delivery.Courier, "_advance", "Sending to")]
+    ("owner", "step", "part"), [(polling, "fetch", "Receiving from"), (courier.Courier, "_advance", "Sending to")]
 )
 def test_a_loop_that_hangs_is_restarted_and_the_owner_told_once(crew, monkeypatch, owner, step, part):
     async def hang_twice(*arguments, **options):
@@ -104,7 +104,7 @@ def test_a_loop_that_hangs_is_restarted_and_the_owner_told_once(crew, monkeypatc
     real, hangs = getattr(owner, step), [asyncio.Event(), asyncio.Event()]
     monkeypatch.setattr(owner, step, hang_twice)
     monkeypatch.setattr(watchdog, "PATIENCE_SECONDS", 1)
-    monkeypatch.setattr(delivery, "STOP_GRACE_SECONDS", 0)
+    monkeypatch.setattr(courier, "STOP_GRACE_SECONDS", 0)
     crew.serve().owner.say("/status")
     crew.tg.wait_for("Open tasks")
     crew.owner.say("/help")

@@ -81,16 +81,11 @@ def redraw(tx: Tx, view: View, subject: Subject) -> None:
 
 
 def next_for(
-    tx: Tx,
-    frontend: str,
-    *,
-    skip_places: Collection[int] = (),
-    skip_routine: Collection[int] = (),
-    by_priority: bool = True,
+    tx: Tx, frontend: str, *, skip: Collection[int] = (), skip_routine: Collection[int] = (), by_priority: bool = True
 ) -> tuple[Outgoing, Place] | None:
     """The most urgent row for this front end. Unsent news of the same task goes first, to keep its story in order."""
     c = db.outbox.c
-    ours = select(db.places.c.id).where(db.places.c.frontend.in_((frontend, "")), db.places.c.id.not_in(skip_places))
+    ours = select(db.places.c.id).where(db.places.c.frontend.in_((frontend, "")), db.places.c.id.not_in(skip))
     due = (c.pending, c.place_id.in_(ours), or_(c.not_before.is_(None), c.not_before <= tx.now))
     allowed = or_(c.priority < int(Priority.ROUTINE), c.place_id.not_in(skip_routine))
     row = db.outbox.first(tx, *due, allowed, order=(c.priority,) if by_priority else ())
@@ -147,9 +142,9 @@ def edited(tx: Tx, post: Post, digest: str) -> None:
     db.posts.update(tx, post, digest=digest)
 
 
-def forget_posts(tx: Tx, row: Outgoing) -> None:
-    """The messages are gone from the chat, so the row is sent anew."""
-    db.posts.delete(tx, db.posts.c.outgoing_id == row.id)
+def forget_posts(tx: Tx, row: Outgoing, frontend: str) -> None:
+    """Have a row sent anew, since its messages are gone from the chat."""
+    db.posts.delete(tx, db.posts.c.outgoing_id == row.id, db.posts.c.frontend == frontend)
 
 
 def delivered(tx: Tx, row: Outgoing) -> None:
