@@ -52,7 +52,8 @@ class Arrival:
     def hand_over(self, tx: Tx, message: Incoming, text_of: Callable[[Message], str | None]) -> None:
         caption = "\n".join(filter(None, map(text_of, self.messages)))
         if self.problems:  # work on a part of what was sent would only have to be done again
-            reply(tx, message.place, "\n".join([*self.problems, *["The caption was not acted on."] * bool(caption)]))
+            unused = "\nThe caption was not acted on." if caption else ""
+            reply(tx, message.place, "\n".join(self.problems) + unused)
             caption, message = "", replace(message, replying_to=None)
         if self.heard:
             reply(tx, message.place, f"🎤 Heard: {self.heard}")
@@ -76,7 +77,7 @@ class Porter:
         return [stored.id for line in self._lines.values() for stored, _ in line]
 
     async def takes(self, stored: db.Update, tasks: asyncio.TaskGroup) -> bool:
-        """True if the update is now the porter's to handle."""
+        """Take on an update that brings a file or must wait for one. False leaves it to the handler."""
         try:
             message = Message.de_json(stored.body["message"], self._bot)
         except Exception:  # no new message, or one that the handler will report as unreadable

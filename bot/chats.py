@@ -21,7 +21,7 @@ class Chats:
         self.settings, self._members = settings, members
 
     def owners(self, tx: Tx) -> frozenset[int]:
-        """Empty until someone has paired."""
+        """The owners' ids: none until someone has paired."""
         if self.settings.owner_ids:
             return self.settings.owner_ids
         paired = pairing.owner(tx, FRONTEND)
@@ -34,32 +34,29 @@ class Chats:
 
     def groups(self, tx: Tx) -> set[int | None]:
         """The home group, and those that projects are bound to."""
-        return {
-            self.group(tx),
-            *(_current(tx, chat) for chat, _ in places.bindings(tx).values() if chat.startswith("-")),
-        }
+        bound = [chat for chat, _ in places.bindings(tx).values() if chat.startswith("-")]
+        return {self.group(tx), *(_current(tx, chat) for chat in bound)}
 
     def home(self, tx: Tx) -> int:
         """The group, or with none the private chat of an owner. There must be an owner."""
         return self.group(tx) or min(self.owners(tx))
 
     def is_ours(self, tx: Tx, chat: Chat | int) -> bool:
-        """A private chat has its user's id. A member's is not ours, since no owner would see its cards."""
+        """Whether Crewline listens here. A member's private chat is not ours, since no owner would see its cards."""
         chat = chat.id if isinstance(chat, Chat) else chat
         owners = self.owners(tx)
-        return chat in owners or (bool(owners) and _current(tx, chat) in self.groups(tx))
+        return chat in owners or (bool(owners) and _current(tx, chat) in self.groups(tx))  # a user's chat has their id
 
     def sender(self, user: User | None, tx: Tx) -> Sender | None:
-        """None for anyone who may not give work. Only the numeric id counts; the name is for display."""
+        """Who is speaking, or None if they may not give work. Only the numeric id counts; the name is for display."""
         owners = self.owners(tx)
         if user is None or user.id not in (*owners, *self._members):
             return None
-        is_owner = user.id in owners
-        return Sender(f"{one_line(user.full_name, 40)} ({user.id})", Rank.OWNER if is_owner else Rank.MEMBER)
+        return Sender(f"{one_line(user.full_name, 40)} ({user.id})", Rank.OWNER if user.id in owners else Rank.MEMBER)
 
     def project(self, tx: Tx, chat: Chat, message: Message | None) -> str:
-        """A card, and a reply to one, belong to the card's project. Anything else goes by its topic or chat."""
-        for one in filter(None, (message, message and message.reply_to_message)):
+        """A message's project: that of the card which it is or answers, or else that of its topic or chat."""
+        for one in filter(None, (message, message.reply_to_message if message else None)):
             if row := outbox.behind(tx, FRONTEND, str(chat.id), str(one.message_id)):
                 return db.places.get(tx, row.place_id).project
         here, bound = _current(tx, chat.id), {address: name for name, address in self._bound(tx).items()}
@@ -84,7 +81,7 @@ class Chats:
 
 
 def _topic(message: Message | None) -> int | None:
-    """Ordinary reply chains carry a thread id too."""
+    """A message's forum topic. Ordinary reply chains carry a thread id too."""
     return _addressable(message.message_thread_id) if message and message.is_topic_message else None
 
 

@@ -60,7 +60,8 @@ async def _examine(telegram: TelegramSettings, database: Database | None) -> lis
             found.append(Finding("owner", Grade.FAIL, "Nobody has paired. Run crewline, and open the link it prints."))
         if group:
             found.append(joined := await _graded("group", _group(bot, group)))
-            found += [await _graded("privacy mode", _privacy(bot, group))] if joined.grade is Grade.OK else []
+            if joined.grade is Grade.OK:
+                found.append(await _graded("privacy mode", _privacy(bot, group)))
         elif owners and database:
             found.append(await _graded("group", _private_chat(bot, min(owners))))
         return [*found, await _graded("polling", _polling(bot, line, database))]
@@ -94,10 +95,8 @@ async def _private_chat(bot: Bot, owner: int) -> Result:
         await bot.get_chat(owner)
     except (BadRequest, Forbidden):
         return Grade.FAIL, f"There is none, and the owner has no chat with the bot. Send /start to @{bot.username}."
-    return (
-        Grade.OK,
-        f"None, so news goes to the owner's private chat. To choose one: {pairing.group_link(bot.username)}",
-    )
+    link = pairing.group_link(bot.username)
+    return Grade.OK, f"None, so news goes to the owner's private chat. To choose one: {link}"
 
 
 async def _privacy(bot: Bot, group: int) -> Result:

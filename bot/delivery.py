@@ -44,7 +44,7 @@ class Piece:
 
     @property
     def digest(self) -> str:
-        shown = f"{self.part.text}{self.markup and self.markup.to_json()}"
+        shown = f"{self.part.text}{self.markup.to_json() if self.markup else None}"
         return UPLOAD if self.photo or self.file else hashlib.sha256(shown.encode(errors="replace")).hexdigest()[:16]
 
 

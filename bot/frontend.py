@@ -14,7 +14,7 @@ from bot.handling import Handler
 from bot.pacing import Backoff
 from bot.pairing import Usher, bring_cards
 from bot.polling import RECEIVING, Poller
-from bot.typing_status import Presence
+from bot.typing_status import TypingStatus
 from orchestrator.chat.commands import COMMANDS
 from orchestrator.chat.courier import Courier
 from orchestrator.chat.watchdog import watched
@@ -45,13 +45,13 @@ class Telegram:
                 outlet = TelegramOutlet(bot, self._store, self._chats, self._settings)
                 courier = Courier(self._store, outlet, self._settings.redact)
                 loops.create_task(watched(self._store, "Sending to Telegram", courier.run))
-                loops.create_task(Presence(bot, self._store, self._chats).run())
+                loops.create_task(TypingStatus(bot, self._store, self._chats).run())
                 loops.create_task(usher.watch_privacy())
         except* InvalidToken:
             raise CrewlineError(f"{WRONG_TOKEN} `crewline setup` saves it.") from None
 
     async def _greet(self, bot: Bot) -> None:
-        """Agents work on while Telegram cannot be reached, and their news waits in the outbox."""
+        """Wait until Telegram answers. Agents work on meanwhile, and their news waits in the outbox."""
         backoff = Backoff()
         while True:
             try:

@@ -51,7 +51,7 @@ class Handler:
                     await watch.wait()
 
     async def _answer(self, stored: db.Update, text: str) -> None:
-        """Best effort. A press is already committed, and its card will show it; an outsider is owed nothing."""
+        """Answer a tap or a stranger, if possible. A tap is already committed, and its card will show it."""
         with suppress(TelegramError):
             if query := stored.body.get("callback_query"):
                 await self._bot.answer_callback_query(query["id"], clip(text, MAX_TOAST))
@@ -147,8 +147,6 @@ def _marked(entity: MessageEntity, text: str) -> str | None:
     if entity.type not in (MessageEntity.CODE, MessageEntity.PRE):
         return None
     ticks = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return (
-        f"\n``{ticks}\n{text}\n``{ticks}\n"
-        if entity.type == MessageEntity.PRE or "\n" in text
-        else f"{ticks}{text}{ticks}"
-    )
+    if entity.type == MessageEntity.PRE or "\n" in text:
+        return f"\n``{ticks}\n{text}\n``{ticks}\n"
+    return f"{ticks}{text}{ticks}"

@@ -33,7 +33,7 @@ class Backoff:
 
 
 class Pacer:
-    """Each chat has its own turn, so a wait in one does not hold up another."""
+    """Spaces out messages. Each chat has its own turn, so a wait in one does not hold up another."""
 
     def __init__(self, config: TelegramConfig) -> None:
         self._config = config
@@ -41,7 +41,7 @@ class Pacer:
         self._recent: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=config.group_per_minute))
 
     def delay(self, chat: int, *, routine: bool = False) -> float:
-        """Routine traffic leaves a part of a group's minute unused, so that an approval need not wait for the next."""
+        """The seconds to wait. Routine traffic leaves a part of a group's minute free for approvals."""
         free_at, recent, most = self._free_at[chat], self._recent[chat], self._config.group_per_minute
         allowed = max(1, int(most * ROUTINE_SHARE)) if routine else most
         if chat < 0 and len(recent) >= allowed:  # groups have negative ids

@@ -25,7 +25,7 @@ from orchestrator.store.writer import Store
 RECEIVING = "Receiving from Telegram"
 POLL_SECONDS = 25
 STALL_SECONDS = POLL_SECONDS + 10
-WANTED = ("message", "edited_message", "callback_query")
+WANTED = json.dumps(["message", "edited_message", "callback_query"])
 FAILURES_BEFORE_ALERT = 4  # a brief conflict is normal after a restart
 STALLS_BEFORE_EXIT = 4
 RIVAL = "Another program is polling with this bot's token. Stop it, or give Crewline a bot of its own."
@@ -42,12 +42,12 @@ log = logging.getLogger(__name__)
 
 
 def source(bot: Bot) -> str:
-    """Update ids are counted per bot."""
+    """The name under which a bot's updates are stored, since their ids are counted per bot."""
     return f"telegram:{bot.id}"
 
 
 async def fetch(bot: Bot, line: BaseRequest, **query: object) -> list[dict[str, Any]]:
-    """Updates are parsed only once they are stored. One that the library cannot read would else fail every poll."""
+    """Poll for updates, and leave them unparsed: one that the library cannot read would fail every poll."""
     try:
         async with asyncio.timeout(STALL_SECONDS):
             batch = await line.post(f"{bot.base_url}/getUpdates?{urlencode(query)}", read_timeout=None)
@@ -69,9 +69,7 @@ class Poller:
             seconds = 0 if self._stalls else POLL_SECONDS
             pulse(0)
             try:
-                batch = await fetch(
-                    self._bot, self._line, timeout=seconds, allowed_updates=json.dumps(WANTED), **offset
-                )
+                batch = await fetch(self._bot, self._line, timeout=seconds, allowed_updates=WANTED, **offset)
             except InvalidToken:
                 raise
             except TelegramError as error:
@@ -88,11 +86,12 @@ class Poller:
             offset = {"offset": batch[-1]["update_id"] + 1} if batch else {}
 
     async def _failed(self, error: TelegramError) -> None:
-        conflict = isinstance(error, Conflict)
-        cause = (WEBHOOK if "webhook" in error.message else RIVAL) if conflict else ""
+        cause = ""
+        if isinstance(error, Conflict):
+            cause = WEBHOOK if "webhook" in error.message else RIVAL
+            self._conflicts += 1
         log.warning("Telegram gave no updates: %s", cause or error)
-        self._conflicts += conflict
-        if conflict and self._conflicts >= FAILURES_BEFORE_ALERT:
+        if cause and self._conflicts >= FAILURES_BEFORE_ALERT:
             if await self._store.write(_report_deafness, cause):
                 log.error("Telegram is unhealthy. %s", cause)
         elif self._conflicts < FAILURES_BEFORE_ALERT <= self._backoff.failures + 1:
@@ -101,7 +100,7 @@ class Poller:
             await self._rebuild()
 
     async def _rebuild(self) -> None:
-        """The line's one connection may be stuck. An outage is no stall: a restart would only interrupt the agents."""
+        """Replace a connection that may be stuck. An outage is no stall: a restart would only interrupt the agents."""
         try:
             await self._bot.get_me()
             self._stalls += 1

@@ -39,7 +39,7 @@ class Sign:
     draft: str  # blank for "typing…"
 
 
-class Presence:
+class TypingStatus:
     def __init__(self, bot: Bot, store: Store, chats: Chats) -> None:
         self._bot, self._store, self._chats, self._pacer = bot, store, chats, Pacer(PACE)
         self._shown_until: dict[Sign, float] = {}

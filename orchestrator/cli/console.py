@@ -32,7 +32,7 @@ class ConsoleFrontEnd:
             delivery.cancel()
 
     def _read(self, loop: asyncio.AbstractEventLoop) -> None:
-        """Unbuffered, because Python cannot exit while a thread holds the lock of sys.stdin's buffer."""
+        """Pass on the lines typed. Unbuffered, since Python cannot exit while a thread holds sys.stdin's lock."""
         with suppress(RuntimeError):  # the loop has closed
             with suppress(OSError), os.fdopen(0, "rb", buffering=0, closefd=False) as lines:
                 for line in lines:

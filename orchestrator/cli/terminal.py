@@ -28,7 +28,7 @@ SETTLE_SECONDS = 0.05
 
 
 class Terminal(Outlet[Card]):
-    """It speaks in the home chat, so whatever it leaves undelivered goes to Telegram when that runs next."""
+    """Types and prints in the home chat, so whatever it leaves undelivered goes to Telegram when that runs next."""
 
     name = "console"
 

@@ -37,7 +37,7 @@ class Backup:
 
 
 def write(settings: Settings, database: Database, path: Path) -> list[str]:
-    """The database is read as one snapshot, which holds up no writer. Returns what had to be left out."""
+    """Make a backup, from one snapshot that holds up no writer. Returns what had to be left out."""
     if os.path.lexists(path):
         raise CrewlineError(f"{path} exists already. Name another file.")
     with _explained(path, "written"), tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as folder:
@@ -80,7 +80,7 @@ def _add_workspace(archive: zipfile.ZipFile, settings: Settings) -> Iterator[str
 
 @contextmanager
 def opened(settings: Settings, path: Path) -> Iterator[Backup]:
-    """One from an earlier release is migrated, in a copy."""
+    """Open and check a backup. One from an earlier release is migrated, in a copy."""
     with _explained(path, "read"), zipfile.ZipFile(path) as archive:
         try:
             manifest = json.loads(archive.read(MANIFEST))
@@ -100,7 +100,7 @@ def opened(settings: Settings, path: Path) -> Iterator[Backup]:
 
 
 def restore_files(backup: Backup, into: Path) -> tuple[int, list[str]]:
-    """Only those that are missing, since any other may be newer. Returns how many, and what had to be left out."""
+    """Bring back the missing files; any other may be newer. Returns how many, and what had to be left out."""
     count, left_out = 0, []
     for entry in backup.archive.infolist():
         if entry.filename in SETTINGS:

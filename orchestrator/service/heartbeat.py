@@ -18,7 +18,7 @@ log = logging.getLogger("crewline")
 
 
 async def keep_watch(store: Store, *, has_chat: bool, may_exit: bool) -> None:
-    """Each beat has been through the event loop and the writer's thread, so it stops if either hangs."""
+    """Show the supervisor signs of life. Each passes the event loop and the writer, so they stop if either hangs."""
     try:
         while True:
             if may_exit:

@@ -26,7 +26,7 @@ log = logging.getLogger("crewline")
 
 
 class Redacting(logging.Formatter):
-    """Works on the finished text, since a secret can also sit in a traceback or in another library's message."""
+    """Removes secrets from the finished text, since one can also sit in a traceback or another library's message."""
 
     def __init__(self, redact: Callable[[str], str], *, as_json: bool = False) -> None:
         super().__init__()
@@ -65,7 +65,7 @@ async def follow_events(store: Store, after: int, redact: Callable[[str], str]) 
         for event in events:
             after, detail = event.id, one_line(redact(event.detail)[:1000])
             about = {"task": event.task_id, "project": event.project, "event": event.kind}
-            log.info("%s%s", event.headline, detail and f": {detail}", extra=about)
+            log.info("%s", f"{event.headline}: {detail}" if detail else event.headline, extra=about)
         if not events:
             await watch.wait()
             await asyncio.sleep(SETTLE_SECONDS)

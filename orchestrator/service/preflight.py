@@ -13,7 +13,7 @@ from orchestrator.settings.load import Settings
 
 
 def check_settings(settings: Settings, only: Collection[str] = ()) -> None:
-    """Everything that can be known to be wrong without calling anyone."""
+    """Raise for anything that can be known to be wrong without calling anyone."""
     if not settings.config.agents:
         raise CrewlineError(f"{roster.NO_AGENTS} To look around without a key, run: crewline demo")
     ours = settings.config.own_agents

@@ -54,7 +54,7 @@ def _explain(loop: str, error: BaseException) -> CrewlineError:
 
 
 async def alone(database: Database, role: str, starts: Sequence[Start], *, wait: bool) -> None:
-    """One process at a time has the role, or messages would be sent twice. The others stand by."""
+    """Run loops in only one process at a time, or messages would be sent twice. The others stand by."""
     while True:
         try:
             with database.role(role) as lock:

@@ -48,10 +48,10 @@ class Backend(Protocol):
         """Whether a Crewline elsewhere is connected, on a database where they need no role for that."""
 
     def allow_pauses(self, connection: sa.Connection) -> None:
-        """This transaction is not frozen, however long it is silent."""
+        """Keep this transaction from being taken for frozen, however long it is silent."""
 
     def set_aside_if_damaged(self, mark: str) -> Path | None:
-        """Where the database's files are now, if they had to make way."""
+        """Move a damaged database's files out of the way, and return where they are now."""
 
     def counter(self, connection: sa.Connection, table: str) -> int:
         """The highest id that a table has ever given."""

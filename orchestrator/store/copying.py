@@ -17,7 +17,7 @@ USUALLY_AT_ONCE = 1000
 
 
 def is_empty(tx: Tx) -> bool:
-    """Rows that merely opening a database makes do not count."""
+    """Whether the database is unused. Rows that merely opening it makes do not count."""
     return not any(table.count(tx) for table in (db.tasks, db.messages, db.schedules, db.tokens, db.notes))
 
 
@@ -30,12 +30,11 @@ def replace(source: Tx, source_backend: Backend, target: Tx, target_backend: Bac
         target.execute(table.delete())
     total = 0
     for table in TABLES:
-        written = hashlib.sha256()
+        written, read = hashlib.sha256(), hashlib.sha256()
         for rows in _pages(source, table):
             target.connection.execute(table.insert(), [row._asdict() for row in rows])
             written.update(repr(rows).encode(errors="backslashreplace"))
             total += len(rows)
-        read = hashlib.sha256()
         for rows in _pages(target, table):
             read.update(repr(rows).encode(errors="backslashreplace"))
         if read.digest() != written.digest():

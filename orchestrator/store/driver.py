@@ -49,7 +49,7 @@ class Prepared:
 
 
 class Driver:
-    """One for each connection to the database."""
+    """One connection's cursor, and what its transaction has read."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self.dialect, self._cursor = connection.dialect, connection.connection.cursor()
@@ -88,6 +88,6 @@ class Driver:
 
 
 def notice(connection: sa.Connection, cursor: Any, sql: str, *_: Any) -> None:
-    """Hears every statement that goes through SQLAlchemy instead."""
+    """Forget what was read when a statement that goes through SQLAlchemy may have changed it."""
     if not sql.startswith(CHANGE_NOTHING) and (driver := connection.info.get("driver")):
         driver.forget()

@@ -34,7 +34,7 @@ class Tx:
         return [statement.row(row) for row in rows]
 
     def insert(self, statement: Prepared, values: tuple[Any, ...]) -> int:
-        """Returns the new id."""
+        """Add a row, and return its id."""
         if statement.returns:
             return int(self.fetch(statement, values)[0][0])
         self.change(statement, values)
@@ -45,7 +45,7 @@ class Tx:
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        """If the block raises, what it wrote is undone."""
+        """Undo what the block wrote if it raises."""
         self.driver.run(self.connection, "SAVEPOINT step")
         try:
             yield

@@ -127,7 +127,7 @@ class Store:
                 look_at = time.monotonic() + pause
 
     def _look_elsewhere(self) -> float:
-        """Returns the seconds until the next look."""
+        """Wake the watchers if another process has written. Returns the seconds until the next look."""
         try:
             if self.database.backend.changed_elsewhere(self._connection):
                 self._loop.call_soon_threadsafe(self._ring, None)
@@ -157,13 +157,17 @@ class Store:
 
     def _release(self, batch: list[Write], outcomes: list[Outcome], touched: set[str]) -> None:
         for (_, future), (result, failure) in zip(batch, outcomes, strict=True):
-            if not future.cancelled():
-                future.set_result(result) if failure is None else future.set_exception(failure)
+            if future.cancelled():
+                continue
+            if failure is None:
+                future.set_result(result)
+            else:
+                future.set_exception(failure)
         self._ring(touched)
 
     @staticmethod
     def _attempt(tx: Tx, operation: Callable[[Tx], Any]) -> Outcome:
-        """A savepoint that cannot be ended fails the whole batch: the transaction around it is lost."""
+        """Run one write of a batch. A savepoint that cannot be ended loses the transaction, and fails them all."""
         failure = None
         try:
             with tx.savepoint():
@@ -191,5 +195,5 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
 
 
 def _deliverable(error: Exception) -> Exception:
-    """asyncio refuses to pass on StopIteration, and would leave the caller waiting for ever."""
+    """Replace StopIteration, which asyncio refuses to pass on, leaving the caller waiting for ever."""
     return RuntimeError("An operation raised StopIteration.") if isinstance(error, StopIteration) else error

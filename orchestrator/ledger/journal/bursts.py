@@ -25,7 +25,7 @@ def crowded_places(tx: Tx) -> list[int]:
 
 
 def condense(tx: Tx, place_id: int) -> None:
-    """Whatever else is unsent about those tasks is over too, and is dropped, except for files and news of money."""
+    """Sum up a place's results. What else is unsent about those tasks is dropped, except files and news of money."""
     c = db.outbox.c
     results = db.outbox.all(tx, *_UNSENT, c.place_id == place_id, c.kind == EventKind.DONE, limit=MOST)
     if len(results) < BURST:

@@ -27,7 +27,7 @@ def unhandled(tx: Tx, source: str, besides: Collection[int] = ()) -> list[Update
 
 
 def take(tx: Tx, update: Update) -> bool:
-    """Call this in the transaction that acts on the update. False if it has been acted on already."""
+    """Mark an update as handled, in the transaction that acts on it. False if it has been acted on already."""
     if db.updates.get(tx, update.id).handled:
         return False
     db.updates.update(tx, update, handled=True)

@@ -25,7 +25,7 @@ class AnyText(TypeDecorator[str]):
 
 
 class UtcTime(TypeDecorator[datetime]):
-    """SQLite drops a zone without converting, so times are converted first and stored bare."""
+    """A time, stored bare in UTC, since SQLite drops a zone without converting."""
 
     impl = DateTime
     cache_ok = True

@@ -48,7 +48,7 @@ class Refers:
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """`Records.add` fills in both fields."""
+    """One row. `Records.add` fills in both fields."""
 
     id: int = 0
     created_at: datetime = UNSAVED
@@ -71,7 +71,7 @@ def _column(name: str, hint: Any) -> Field:
 
 
 class Records(Generic[R]):
-    """A statement made of plain comparisons is prepared once. Any other goes through SQLAlchemy each time."""
+    """One table. A statement made of plain comparisons is prepared once; any other goes through SQLAlchemy."""
 
     def __init__(self, kind: type[R], name: str, *constraints: SchemaItem) -> None:
         hints = get_type_hints(kind, include_extras=True)
@@ -177,7 +177,7 @@ class Records(Generic[R]):
         return record
 
     def _is_light(self, record: R) -> bool:
-        """Files are too large to remember, and a caller could change a list or a dictionary."""
+        """Whether a row may be remembered. Files are too large, and a caller could change a list or a dictionary."""
         return not self._bulky or all(getattr(record, name) is None for name in self._bulky)
 
     def _one(self, records: list[R]) -> R:

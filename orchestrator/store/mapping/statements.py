@@ -20,7 +20,7 @@ class Statements:
         self._prepared: dict[Any, Prepared] = {}
 
     def insert(self, tx: Tx) -> Prepared:
-        """It takes every column but the id."""
+        """The INSERT, which takes every column but the id."""
         return self._prepare(tx, self._insert, not tx.driver.knows_last_id)
 
     def select(self, tx: Tx, where: tuple[Any, ...], order: tuple[Any, ...], limit: int | None) -> Bound | None:
@@ -50,7 +50,7 @@ class Statements:
         return self._prepare(tx, self._update, forms, tuple(settings)), values
 
     def summing(self, column: sa.ColumnElement[int] | None) -> sa.Select[Any]:
-        """With no column it counts."""
+        """The query for a column's sum, or with no column for the number of rows."""
         return sa.select(sa.func.count() if column is None else sa.func.sum(column)).select_from(self._table)
 
     def _prepare(self, tx: Tx, build: Callable[..., sa.ClauseElement], *shape: Any) -> Prepared:
