@@ -35,7 +35,7 @@ class Telegram:
         try:
             async with connected(self._telegram) as (bot, line), asyncio.TaskGroup() as loops:
                 await self._greet(bot)
-                usher = Usher(bot, self._store, self._telegram)
+                usher = Usher(bot, self._store, self._chats)
                 await usher.prepare()
                 loops.create_task(watched(self._store, RECEIVING, Poller(bot, line, self._store).run))
                 loops.create_task(Handler(bot, self._store, self._chats, self._settings).run())

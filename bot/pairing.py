@@ -28,6 +28,7 @@ START = re.compile(r"/start(?:@(\w+))?(?:\s+([\w-]+))?\s*", re.IGNORECASE)
 HOME = "home"  # after /start, from an owner: make this group the home
 CHECKED = state.text("privacy").of(FRONTEND)
 NO_CODE = "This bot has no owner yet. If it is yours, open the link that Crewline printed when it started."
+NO_OWNER = "The bot has no owner yet, so nothing is obeyed or sent. A pairing link is on standard output."
 WRONG_CODE = "That link is wrong, used or expired. If this bot is yours, `crewline pair` prints a new one."
 EXPOSED = (
     "That was forwarded or posted anonymously, so it cannot pair. Everyone here has seen the link, so it has ended. "
@@ -74,7 +75,7 @@ def admit(tx: Tx, chats: Chats, bot: Bot, message: Message) -> str | bool:
     start, user = START.fullmatch(message.text or ""), message.from_user
     if start and (start[1] or bot.username).lower() != bot.username.lower():
         return False
-    payload, in_group = start and start[2], message.chat.type != Chat.PRIVATE
+    payload, in_group = start[2] if start else None, message.chat.type != Chat.PRIVATE
     if user is None or message.sender_chat or message.forward_origin or message.via_bot:
         return EXPOSED if payload and in_group and pairing.spend(tx, FRONTEND, payload) else False
     owners = chats.owners(tx)
@@ -137,12 +138,12 @@ async def hears_everything(bot: Bot, group: int) -> bool:
 class Usher:
     """The service's side of pairing."""
 
-    def __init__(self, bot: Bot, store: Store, telegram: TelegramSettings) -> None:
-        self._bot, self._store, self._chats = bot, store, Chats(telegram)
+    def __init__(self, bot: Bot, store: Store, chats: Chats) -> None:
+        self._bot, self._store, self._chats = bot, store, chats
         self._watch = store.watch(db.preferences, db.tokens)
 
     async def prepare(self) -> None:
-        """People's ids are the same for every bot, so a new bot keeps the owner and the home."""
+        """Notice a new bot. People's ids are the same for every bot, so it keeps the owner and the home."""
         if await self._store.write(pairing.change_bot, FRONTEND, str(self._bot.id)):
             name = self._bot.username
             log.warning("The bot is now @%s. Add it to your group (%s), or send it /start.", name, group_link(name))
@@ -156,9 +157,7 @@ class Usher:
             if owners:
                 return
             if expiry is None or not shown:
-                log.info(
-                    "The bot has no owner yet, so nothing is obeyed or sent. A pairing link is on standard output."
-                )
+                log.info(NO_OWNER)
                 # Not through the log, which is kept and passed around.
                 print(await self._store.write(invitation, self._chats.settings, self._bot.username), flush=True)
                 shown = True

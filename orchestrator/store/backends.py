@@ -29,6 +29,8 @@ KEEPALIVES = {"keepalives_idle": 8, "keepalives_interval": 3, "keepalives_count"
 
 
 class Backend(Protocol):
+    """One kind of database. The methods that have a body here are those that only one kind needs."""
+
     engine: sa.Engine
     shared: bool  # whether several services may use it at once
 
@@ -36,7 +38,8 @@ class Backend(Protocol):
         """Start a transaction, and return the time by the clock that all processes share."""
 
     def announce(self, connection: sa.Connection) -> None:
-        """Let other processes know of this transaction once it commits."""
+        """Let other processes know of this transaction once it commits. On SQLite they notice by `data_version`."""
+        return
 
     def changed_elsewhere(self, connection: sa.Connection) -> bool:
         """Whether another connection has committed since this one last asked."""
@@ -46,12 +49,15 @@ class Backend(Protocol):
 
     def has_other_users(self, connection: sa.Connection) -> bool:
         """Whether a Crewline elsewhere is connected, on a database where they need no role for that."""
+        return False
 
     def allow_pauses(self, connection: sa.Connection) -> None:
         """Keep this transaction from being taken for frozen, however long it is silent."""
+        return
 
     def set_aside_if_damaged(self, mark: str) -> Path | None:
         """Move a damaged database's files out of the way, and return where they are now."""
+        return None
 
     def counter(self, connection: sa.Connection, table: str) -> int:
         """The highest id that a table has ever given."""
@@ -72,7 +78,7 @@ class Lock:
             )
 
 
-class Sqlite:
+class Sqlite(Backend):
     shared = False
 
     def __init__(self, url: sa.URL) -> None:
@@ -99,9 +105,6 @@ class Sqlite:
         Driver.of(connection).run(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
         return datetime.now(UTC)
 
-    def announce(self, connection: sa.Connection) -> None:
-        """Others notice by `data_version`."""
-
     def changed_elsewhere(self, connection: sa.Connection) -> bool:
         (version,) = connection.connection.cursor().execute("PRAGMA data_version").fetchone()
         before, connection.info["version"] = connection.info.get("version"), version
@@ -114,12 +117,6 @@ class Sqlite:
         except BlockingIOError:
             return None
         return Lock()
-
-    def has_other_users(self, connection: sa.Connection) -> bool:
-        return False
-
-    def allow_pauses(self, connection: sa.Connection) -> None:
-        """SQLite has no such limit."""
 
     def set_aside_if_damaged(self, mark: str) -> Path | None:
         try:
@@ -142,7 +139,7 @@ class Sqlite:
         connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES (?, ?)", (table, value))
 
 
-class Postgres:
+class Postgres(Backend):
     shared = True
 
     def __init__(self, url: sa.URL) -> None:
@@ -203,9 +200,6 @@ class Postgres:
 
     def allow_pauses(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-
-    def set_aside_if_damaged(self, mark: str) -> Path | None:
-        return None
 
     def counter(self, connection: sa.Connection, table: str) -> int:
         return connection.exec_driver_sql(f"SELECT last_value - (NOT is_called)::int FROM {table}_id_seq").scalar() or 0
