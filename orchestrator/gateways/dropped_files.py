@@ -37,7 +37,7 @@ class Dropped:
 
 
 class Scanner:
-    """A file counts once two scans have found it the same, since not every writer renames a finished file."""
+    """Finds the files that two scans saw unchanged, since not every writer renames a finished file."""
 
     def __init__(self) -> None:
         self._before: dict[Path, set[Dropped]] = {}
@@ -46,12 +46,9 @@ class Scanner:
         found = set()
         with os.scandir(folder) as entries:
             for entry in entries:
+                unfinished = entry.name.startswith(".") or entry.name.endswith(UNFINISHED)
                 with suppress(FileNotFoundError):
-                    if not (
-                        entry.name.startswith(".")
-                        or entry.name.endswith(UNFINISHED)
-                        or entry.is_dir(follow_symlinks=False)
-                    ):
+                    if not (unfinished or entry.is_dir(follow_symlinks=False)):
                         state = entry.stat(follow_symlinks=False)
                         found.add(Dropped(Path(entry.path), state.st_size, state.st_mtime_ns))
         same, self._before[folder] = found & self._before.get(folder, set()), found
@@ -59,12 +56,12 @@ class Scanner:
 
 
 def read(path: Path) -> str:
-    """Raises FileNotFoundError if the file has gone."""
+    """A file's text. Raises FileNotFoundError if it has gone."""
     return _text(_bytes(path))
 
 
 def _bytes(path: Path) -> bytes:
-    """A link is not followed, since it could lead to a secret."""
+    """A file's content. A link is not followed, since it could lead to a secret."""
     try:
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
@@ -73,9 +70,8 @@ def _bytes(path: Path) -> bytes:
     except FileNotFoundError:
         raise
     except OSError as error:
-        raise CrewlineError(
-            "It is a link." if path.is_symlink() else f"It cannot be read ({error.strerror})."
-        ) from None
+        cause = "It is a link." if path.is_symlink() else f"It cannot be read ({error.strerror})."
+        raise CrewlineError(cause) from None
     if len(data) > MAX_BYTES:
         raise CrewlineError(f"It has more than {MAX_BYTES:,} bytes.")
     return data
@@ -88,7 +84,7 @@ def _text(data: bytes) -> str:
 
 
 def write(path: Path, text: str, encoding: str = "utf-8", unless: Callable[[], bool] = lambda: False) -> None:
-    """Readers see all of the file or none of it, and it survives a power cut."""
+    """Write a file so that readers see all of it or none, and so that it survives a power cut."""
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
@@ -105,7 +101,7 @@ def write(path: Path, text: str, encoding: str = "utf-8", unless: Callable[[], b
 
 
 def flush_folder(path: Path) -> None:
-    """A new name is on the disk only once its folder is. Not every file system can do this."""
+    """Put a folder on the disk, and with it any new name. Not every file system can do this."""
     with suppress(OSError):
         folder = os.open(path, os.O_RDONLY)
         try:
@@ -133,7 +129,7 @@ def rewrite(path: Path, change: Callable[[str], str]) -> None:
 
 
 def move(path: Path, folder: Path, name: str = "") -> Path:
-    """Nothing is overwritten: a name that is taken gets a number."""
+    """Move a file into a folder. Nothing is overwritten: a name that is taken gets a number."""
     folder.mkdir(parents=True, exist_ok=True)
     wanted = Path(name or path.name)
     names = (wanted.name if n == 1 else f"{wanted.stem[:100]}.{n}{wanted.suffix[:10]}" for n in count(1))
@@ -150,7 +146,7 @@ def digest(*parts: object) -> str:
 
 
 async def each(steps: Iterable[Callable[[], Awaitable[object]]]) -> None:
-    """A step that fails does not stop the next. The first fault is raised at the end."""
+    """Run every step, even after one fails. The first fault is raised at the end."""
     faults: list[Exception] = []
     for step in steps:
         try:

@@ -5,18 +5,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from orchestrator.ledger.journal import mail, messages
+from orchestrator.ledger.journal import events, mail, messages
 from orchestrator.ledger.outside import attempts, incoming
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import with_outside
-from orchestrator.ledger.team import authority
+from orchestrator.ledger.team import authority, places
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Message, Task
-from orchestrator.store.states import News, Wait
+from orchestrator.store.states import EventKind, News, Wait
 from orchestrator.store.tx import Tx
 
 LEADING_TAG = re.compile(r"\[[A-Z]+:[^\]\n]*\] ?")
@@ -70,12 +70,12 @@ def wants_hint(tx: Tx, task: Task, asker: str) -> bool:
 
 
 def give(tx: Tx, caller: Caller, text: str, to: str | None, stem: str) -> Task:
-    """The name is only a wish, since the sender knows the task by an id of its own."""
+    """Make a task. Its name is only a wish, since the sender knows it by an id of its own."""
     return attempts.create(tx, caller, tasks.NewTask(text, to, stem=tags.slug(stem)))
 
 
 def report(tx: Tx, caller: Caller, kind: News, task: Task, text: str, fence: int | None = None) -> None:
-    """A result counts even if it answers an earlier offer of the task. An earlier offer's failure does not."""
+    """Act on news of a task. A result counts even if it answers an earlier offer, but a failure does not."""
     number = f"#{task.id}"
     if kind is News.DONE:
         attempts.finish(tx, caller, number, text)
@@ -90,13 +90,16 @@ def report(tx: Tx, caller: Caller, kind: News, task: Task, text: str, fence: int
 
 
 def say(tx: Tx, caller: Caller, kind: Words, text: str, to: str | None) -> Message:
-    """Only a query gets an answer, so two programs that answer everything cannot talk in a circle."""
-    return incoming.hear(
-        tx, caller, incoming.Speech(text, to, type="" if kind is Words.QUERY else with_outside.NOTICE)
-    ).message
+    """Pass on words. Only a query gets an answer, so programs that answer everything cannot talk in a circle."""
+    said = incoming.Speech(text, to, type="" if kind is Words.QUERY else with_outside.NOTICE)
+    return incoming.hear(tx, caller, said).message
 
 
 def tell(tx: Tx, caller: Caller, text: str, **details: object) -> Message:
-    return messages.say(
-        tx, caller.project, messages.DIRECT, authority.CREWLINE, text, caller.name, private=True, **details
-    )
+    project, name = caller.project, caller.name
+    return messages.say(tx, project, messages.DIRECT, authority.CREWLINE, text, name, private=True, **details)
+
+
+def note_refusal(tx: Tx, caller: Caller, what: str, error: CrewlineError) -> None:
+    headline = f"A {what} from {caller.name} changes nothing"
+    events.record(tx, places.home(tx, caller.project), EventKind.LATE, headline, str(error))

@@ -21,6 +21,7 @@ from orchestrator.protocol.text import one_line
 Run = Callable[[Operation, Arguments, str], Awaitable[Any]]  # the last argument is an idempotency key
 
 KEY = "idempotency_key"
+KEY_SCHEMA = {"type": "string", "description": "A call with the same key acts only once."}
 LEFT_OUT = ("poll_messages", "mark_read", "clean_rooms")  # for programs; a model has no use for them
 KEYED = ("send_message", "create_task", "request_spend")  # the others are refused, or change nothing, when repeated
 
@@ -33,15 +34,10 @@ def _tools() -> dict[str, tuple[types.Tool, Callable[[Arguments], Arguments]]]:
             spec, check = describe(operation.function, skip=2)
             schema = dict(spec.parameters)
             if name in KEYED:
-                schema["properties"][KEY] = {
-                    "type": "string",
-                    "description": "A call with the same key acts only once.",
-                }
+                schema["properties"][KEY] = KEY_SCHEMA
             hints = types.ToolAnnotations(read_only_hint=operation.method == "GET")
-            tools[name] = (
-                types.Tool(name=name, description=spec.description, input_schema=schema, annotations=hints),
-                check,
-            )
+            tool = types.Tool(name=name, description=spec.description, input_schema=schema, annotations=hints)
+            tools[name] = tool, check
     return tools
 
 
@@ -73,7 +69,7 @@ async def serve_stdio(run: Run) -> None:
 
 
 async def answer_http(run: Run, scope: Scope, receive: Receive, send: Send, max_body: int) -> None:
-    """There are no sessions: each request has its own token, and any Crewline on the database can answer it."""
+    """Answer one MCP request. Each has its own token and no session, so any Crewline on the database can."""
     transport = StreamableHTTPSessionManager(
         _server(run), json_response=True, stateless=True, max_request_body_size=max_body, json_cancel_on_disconnect=True
     )

@@ -22,21 +22,20 @@ def agent_name(text: str) -> str:
     if not re.fullmatch(r"[^\W\d_][\w-]{0,31}", name):
         raise ValueError('is not a usable name: use 1 to 32 letters, digits, "-" and "_", starting with a letter')
     if name in RESERVED_NAMES:
-        raise ValueError(
-            f"is a reserved name: choose any but {', '.join(RESERVED_NAMES[:-1])} and {RESERVED_NAMES[-1]}"
-        )
+        *others, last = RESERVED_NAMES
+        raise ValueError(f"is a reserved name: choose any but {', '.join(others)} and {last}")
     return name
 
 
 def place_name(text: str) -> str:
-    """For a project or a room. It is safe as the name of a folder."""
+    """Check the name of a project or a room. It is safe as the name of a folder."""
     if not re.fullmatch(r"[^\W_](?:[\w.-]{0,62}[\w-])?", name := lower(text)):
         raise ValueError('is not a usable name: use 1 to 64 letters, digits, ".", "-" and "_", starting with no mark')
     return name
 
 
 def checked(kind: Callable[[str], str], text: str) -> str:
-    """For a name that comes from anywhere but the settings."""
+    """Check a name that comes from anywhere but the settings."""
     try:
         return kind(text)
     except ValueError as error:

@@ -203,7 +203,7 @@ def _body(text: str, match: re.Match[str], stop: int) -> str:
 
 
 def _with_text(tag: Tag, body: str) -> Tag:
-    """A tag that is addressed to someone may name them after itself. In a report, "@name" is part of the news."""
+    """Give a tag its text, and any addressee that follows it. In a report, "@name" is part of the news."""
     if tag.kind in (*INSTRUCTING, Kind.QUESTION) and not tag.to and (mention := MENTION.match(body)):
         return replace(tag, text=body[mention.end() :].strip(), to=mention[1].lower())
     return replace(tag, text=body.strip())

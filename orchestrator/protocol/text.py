@@ -107,5 +107,5 @@ class Redactor:
 
 
 def quoted(text: str, limit: int = 3000) -> str:
-    """As a quotation, in which no tag acts."""
+    """Text as a quotation, in which no tag acts."""
     return "\n".join(f"> {line}" for line in clip(text, limit).splitlines())

@@ -161,9 +161,8 @@ def _leading(text: str, zone: ZoneInfo, now: datetime) -> tuple[When, int]:
         duration = parse_duration(span if span[0].isdigit() else f"1 {span.split()[-1]}")
         if duration < timedelta(seconds=1):
             raise _refusal(match[0], "is too short: the least is 1s")
-        when = (
-            _once(now.astimezone(UTC) + duration) if match["word"] == "in" else When(f"every {duration_text(duration)}")
-        )
+        is_once = match["word"] == "in"
+        when = _once(now.astimezone(UTC) + duration) if is_once else When(f"every {duration_text(duration)}")
     else:
         start = one_line(text)
         hint = next((hint for pattern, hint in HINTS if re.match(pattern, start)), None)
@@ -191,7 +190,7 @@ def _clock(match: re.Match[str]) -> time:
         raise _refusal(match["clock"], 'is not a time of day: write one such as "9am" or "18:30"')
     if not half and not match["minute"] and 1 <= hour <= 12:
         raise _refusal(f"at {hour}", f'could be morning or evening: write "{hour}am" or "{hour}pm"')
-    return time(hour % 12 + 12 * (half == "p") if half else hour, minute)
+    return time(hour % 12 + (12 if half == "p" else 0) if half else hour, minute)
 
 
 def _weekdays(days: str) -> str:

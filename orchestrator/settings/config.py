@@ -7,44 +7,16 @@ from decimal import Decimal
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    ModelWrapValidatorHandler,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, ValidationError, field_validator, model_validator
 
 from orchestrator.protocol.amounts import dollars
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT, lower, place_name
 from orchestrator.protocol.names import agent_name as agent_name
 from orchestrator.protocol.text import one_line
-from orchestrator.settings.fields import (
-    Cents,
-    Command,
-    Count,
-    Delay,
-    Duration,
-    Micros,
-    Section,
-    Variable,
-    closest,
-    listed,
-    wrong,
-)
+from orchestrator.settings import fields, sections
+from orchestrator.settings.fields import Cents, Command, Count, Delay, Duration, Micros, Section, Variable, wrong
 from orchestrator.settings.fields import http_url as http_url
-from orchestrator.settings.sections import (
-    BridgeConfig,
-    DiscordConfig,
-    HttpConfig,
-    LogConfig,
-    NetworkConfig,
-    RetentionConfig,
-    WorkspaceConfig,
-)
-from orchestrator.settings.sections import FolderConfig as FolderConfig
 from orchestrator.settings.tools import FetchConfig, McpConfig, ShellConfig, named_servers
 from orchestrator.settings.tools import ToolConfig as ToolConfig
 
@@ -93,7 +65,7 @@ class Price(Section):
 
 
 class AgentConfig(Section):
-    """Exactly one of `model`, `command` and `external` says what stands behind the agent."""
+    """One agent. Exactly one of `model`, `command` and `external` says what stands behind it."""
 
     model: str | None = None  # always "anthropic:…", "openai:…" or "openai-chat:…" once validated
     command: Command | None = None
@@ -135,7 +107,7 @@ class AgentConfig(Section):
     def _one_kind(self) -> Self:
         kinds = [kind for kind in ("model", "command", "external") if getattr(self, kind)]
         if len(kinds) != 1:
-            found = f"has {listed(kinds)}, but " if kinds else ""
+            found = f"has {fields.listed(kinds)}, but " if kinds else ""
             raise ValueError(f"{found}needs exactly one of model, command and external = true")
         return self
 
@@ -220,14 +192,14 @@ class Config(Section):
     schedules: ScheduleConfig = ScheduleConfig()
     telegram: TelegramConfig = TelegramConfig()
     transcription: TranscriptionConfig = TranscriptionConfig()
-    http: HttpConfig = HttpConfig()
-    bridge: BridgeConfig = BridgeConfig()
-    folder: FolderConfig = FolderConfig()
-    network: NetworkConfig = NetworkConfig()
-    discord: DiscordConfig = DiscordConfig()
-    retention: RetentionConfig = RetentionConfig()
-    log: LogConfig = LogConfig()
-    workspace: WorkspaceConfig = WorkspaceConfig()
+    http: sections.HttpConfig = sections.HttpConfig()
+    bridge: sections.BridgeConfig = sections.BridgeConfig()
+    folder: sections.FolderConfig = sections.FolderConfig()
+    network: sections.NetworkConfig = sections.NetworkConfig()
+    discord: sections.DiscordConfig = sections.DiscordConfig()
+    retention: sections.RetentionConfig = sections.RetentionConfig()
+    log: sections.LogConfig = sections.LogConfig()
+    workspace: sections.WorkspaceConfig = sections.WorkspaceConfig()
 
     @property
     def own_agents(self) -> list[str]:
@@ -257,7 +229,7 @@ class Config(Section):
     def _known_zone(cls, name: str) -> str:
         with suppress(KeyError, ValueError, OSError):
             return ZoneInfo(name).key
-        guess = closest(name, available_timezones()) or "Europe/Berlin"
+        guess = fields.closest(name, available_timezones()) or "Europe/Berlin"
         raise wrong(name, f'there is no such time zone: write one such as "{guess}"')
 
     @field_validator("agents")
@@ -277,7 +249,7 @@ class Config(Section):
                 if other == name:
                     raise ValueError(f".{name}.{key} is the agent itself: name another, or leave it out")
                 if other is not None and other not in agents:
-                    known = f"the agents are {listed(agents)}" if len(agents) > 1 else "there is no other agent"
+                    known = f"the agents are {fields.listed(agents)}" if len(agents) > 1 else "there is no other agent"
                     raise ValueError(f".{name}.{key} {wrong(other, known)}")
                 if other is not None and agents[other].project != agent.project:
                     raise ValueError(f".{name}.{key} {wrong(other, 'that agent is in another project')}")

@@ -14,18 +14,11 @@ from zoneinfo import ZoneInfo
 from tzlocal import get_localzone_name
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import DEFAULT_PROJECT, place_name
+from orchestrator.protocol.names import DEFAULT_PROJECT, agent_name, place_name
 from orchestrator.protocol.text import Redactor, one_line
 from orchestrator.settings import secrets
-from orchestrator.settings.config import (
-    PLACEHOLDER_IDS,
-    AgentConfig,
-    Config,
-    MoneyConfig,
-    agent_name,
-    http_url,
-    model_id,
-)
+from orchestrator.settings.config import PLACEHOLDER_IDS, AgentConfig, Config, MoneyConfig, model_id
+from orchestrator.settings.fields import http_url
 from orchestrator.settings.secrets import INHERITED, SECRETS
 from orchestrator.settings.sections import DEFAULT_PORT
 from orchestrator.settings.sources import Sources, expand
@@ -65,7 +58,7 @@ class Settings:
 
     @property
     def workspace(self) -> Path:
-        """Further projects lie beside the first one's workspace, not in it, so that its agents cannot read them."""
+        """The project's workspace. Further ones lie beside the first, so that its agents cannot read them."""
         return self.home / "workspace" if self.project == DEFAULT_PROJECT else self.home / "workspaces" / self.project
 
     def of(self, project: str) -> "Settings":
@@ -115,7 +108,7 @@ def load(environ: Mapping[str, str] | None = None, faults: list[str] | None = No
 
 
 def _config(source: str, env: Mapping[str, str], user_home: str) -> tuple[Config, bool]:
-    """Also whether the file names the agents."""
+    """The configuration, and whether the file names the agents."""
     table = _toml(source)
     agents_from_file = table.get("agents", {}) != {}
     if not agents_from_file:
@@ -129,7 +122,7 @@ def _config(source: str, env: Mapping[str, str], user_home: str) -> tuple[Config
 
 
 def _check_spelling(saved: Iterable[str], env: Mapping[str, str], toml: str) -> None:
-    """.env may hold any variable, so only one that nothing uses and that is nearly an unset one of ours is refused."""
+    """Refuse a variable in .env that nothing uses and that is nearly an unset one of ours. Any other may stay."""
     for name in saved:
         if name not in VARIABLES and name not in toml:
             for meant in get_close_matches(name.upper(), VARIABLES, n=1, cutoff=0.87):
@@ -151,9 +144,8 @@ def _expand_paths(config: Config, user_home: str) -> Config:
         return section.model_copy(update={"command": command})
 
     root = config.folder.root and expand(config.folder.root, user_home)
-    paths = {
-        name: path and expand(path, user_home) for name, path in config.network if name in ("repo_url", "local_path")
-    }
+    located = config.network.model_dump(include={"repo_url", "local_path"})
+    paths = {name: expand(path, user_home) for name, path in located.items() if path}
     folder = config.folder.model_copy(update={"root": root})
     agents = {name: expanded(agent) for name, agent in config.agents.items()}
     shell = config.shell.model_copy(update={"read_only": tuple(expand(p, user_home) for p in config.shell.read_only)})
@@ -196,16 +188,14 @@ def _default_agents(env: Mapping[str, str]) -> dict[str, dict[str, object]]:
 
 
 def _port(env: Mapping[str, str]) -> int:
-    if (
-        not re.fullmatch(r"[0-9]{1,5}", port := env.get("ACP_BRIDGE_PORT", str(DEFAULT_PORT)))
-        or not 0 < int(port) < 2**16
-    ):
+    port = env.get("ACP_BRIDGE_PORT", str(DEFAULT_PORT))
+    if not re.fullmatch(r"[0-9]{1,5}", port) or not 0 < int(port) < 2**16:
         raise CrewlineError("ACP_BRIDGE_PORT is not a port: write a number from 1 to 65535.")
     return int(port)
 
 
 def _telegram(env: Mapping[str, str]) -> TelegramSettings | None:
-    """No value is shown in an error, since a token may have been pasted into any of them."""
+    """Read Telegram's variables. No error shows a value, since a token may have been pasted into any of them."""
     if "TELEGRAM_BOT_TOKEN" not in env:
         return None
     if not re.fullmatch(r"\d+:[\w-]+", token := env["TELEGRAM_BOT_TOKEN"], re.ASCII):
@@ -224,6 +214,5 @@ def _telegram(env: Mapping[str, str]) -> TelegramSettings | None:
             f"TELEGRAM_USER_ID has {min(shared)}, which Telegram uses for anyone who posts anonymously or as a "
             "channel: give your own id."
         )
-    return TelegramSettings(
-        token, int(group) if group else None, owner_ids, _variable(env, "TELEGRAM_API_URL", http_url)
-    )
+    api_url = _variable(env, "TELEGRAM_API_URL", http_url)
+    return TelegramSettings(token, int(group) if group else None, owner_ids, api_url)

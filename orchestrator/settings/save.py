@@ -36,9 +36,8 @@ def add_tables(home: Path, tables: Mapping[str, Mapping[str, object]]) -> None:
     try:
         tomllib.loads(text.replace("\xa0", " "))
     except tomllib.TOMLDecodeError:
-        raise CrewlineError(
-            f"crewline.toml cannot take [{next(iter(tables))}] as it stands. Edit it by hand."
-        ) from None
+        table_name = next(iter(tables))
+        raise CrewlineError(f"crewline.toml cannot take [{table_name}] as it stands. Edit it by hand.") from None
     _write(home / "crewline.toml", text.lstrip("\n"))
 
 
@@ -48,7 +47,7 @@ def _lines(path: Path) -> str:
 
 
 def _write(path: Path, text: str) -> None:
-    """All or nothing, and never readable by others. A link is followed, so that it stays a link."""
+    """Write all of a file or nothing, unreadable by others. A link is followed, so that it stays a link."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         target = path.resolve()

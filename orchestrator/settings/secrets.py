@@ -20,7 +20,7 @@ SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\w[\w+/=.:-]{19,}")
 
 
 def values(config: Config, env: Mapping[str, str], database_url: str) -> list[str]:
-    """All that a tool is granted is secret. What a program of the owner's receives is secret if it looks so."""
+    """The secrets: all that a tool is granted, and what a program of the owner's receives if it looks like one."""
     agents = config.agents.values()
     granted = [name for _, name, _ in _grants(config) if not INHERITED.fullmatch(name)]
     passed = [*granted, *config.money.env, *(name for agent in agents for name in agent.env)]
@@ -32,7 +32,7 @@ def values(config: Config, env: Mapping[str, str], database_url: str) -> list[st
 
 
 def check_grants(config: Config, env: Mapping[str, str]) -> None:
-    """With one of Crewline's own secrets, an agent could speak as the bot, or pay without passing the gate."""
+    """Refuse to grant Crewline's own secrets, with which an agent could speak as the bot or pay past the gate."""
     own = {*_own(config, env), "CREWLINE_DATABASE_URL"}
     for where, name, in_header in _grants(config):
         if name in own:
@@ -67,5 +67,5 @@ def _looks_secret(name: str, env: Mapping[str, str]) -> bool:
 
 
 def _shown(name: str) -> str:
-    """Some tokens have the shape of a name, and may have been pasted in place of one."""
+    """A variable's name, unless it has the shape of a token, which may have been pasted in its place."""
     return name if name.isupper() or not SECRET_VALUE.fullmatch(name) else "it"

@@ -32,7 +32,7 @@ class Sources:
         return env.get("CREWLINE_DATABASE_URL", f"sqlite:///{self.home / 'crewline.db'}").strip()
 
     def may_hold_secret(self, env: Mapping[str, str], text: str) -> bool:
-        """Which values are secret depends on all the settings. A text that holds no value at all is safe."""
+        """Whether a text holds any value at all. Which ones are secret would take all the settings to say."""
         values = [value.strip() for value in env.values()]
         urls = [*values, *re.findall(r"""[^\s"']+""", toml := self.toml())]
         return "\\" in toml or Redactor(spellings(values, urls))(text) != text

@@ -32,7 +32,7 @@ def origin(url: str) -> str:
 
 
 def _headers(headers: dict[str, str]) -> dict[str, str]:
-    """No value is shown, as it may be the secret itself."""
+    """Check a table of headers. No error shows a value, as it may be the secret itself."""
     for name, value in headers.items():
         if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch(r"[ -~]+", value):
             raise ValueError('must hold names and one line of ASCII for each, such as Accept = "text/csv"')

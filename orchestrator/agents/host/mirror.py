@@ -13,13 +13,13 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.agents.host import workspace
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import tiers
-from orchestrator.ledger.team import places, shared_files
+from orchestrator.ledger.team import shared_files
 from orchestrator.ledger.team.shared_files import GONE
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -28,7 +28,7 @@ from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.database import Database
 from orchestrator.store.schema import File
-from orchestrator.store.states import EventKind, Priority
+from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store, patiently
 
@@ -52,7 +52,7 @@ async def sync(store: Store, settings: Settings) -> None:
 
 
 async def run(store: Store, settings: Settings) -> None:
-    """For what people put there or look for. Runs do not wait for this, but sync around each of their steps."""
+    """Sync now and then, for what people put there or look for. Runs sync by themselves, around each step."""
     while True:
         for project in await store.read(db.projects.all):
             try:
@@ -89,7 +89,7 @@ def _sync(database: Database, settings: Settings) -> None:
 def _tell(tx: Tx, project: str, fault: str) -> None:
     headline = f"⚠️ The workspace on {os.uname().nodename} is not wholly synced"
     once = f"sync:{os.uname().nodename}:{tx.now:%F}"
-    events.record(tx, places.home(tx, project), EventKind.SYNC, headline, fault, tell=Priority.ANSWER, once=once)
+    events.announce(tx, project, EventKind.SYNC, headline, fault, once=once)
 
 
 @contextmanager
@@ -107,7 +107,9 @@ def _settle(
     unchanged = stamp == base.stamp and theirs is not None
     content = workspace.read_bytes(root, path, MAX_BYTES) if found and not unchanged else b""
     executable = bool(found and found.st_mode & stat.S_IXUSR)
-    digest = base.digest if unchanged else hashlib.sha256(content).hexdigest() + "x" * executable if found else GONE
+    digest = hashlib.sha256(content).hexdigest() + ("x" if executable else "") if found else GONE
+    if unchanged:
+        digest = base.digest
     if digest == (theirs or GONE):
         return Version(digest, stamp)
     if digest != base.digest or theirs is None:
@@ -126,14 +128,12 @@ def _settle(
 
 
 def _look(root: Path) -> dict[str, os.stat_result]:
-    return {
-        path: found
-        for path, found in workspace.walk(root, ".")
-        if stat.S_ISREG(found.st_mode)
-        and path.isprintable()
-        and not PurePosixPath(path).name.startswith(workspace.DRAFT)
-        if set(LEFT_OUT).isdisjoint(path.split("/"))
-    }
+    return {path: found for path, found in workspace.walk(root, ".") if stat.S_ISREG(found.st_mode) and _syncs(path)}
+
+
+def _syncs(path: str) -> bool:
+    parts = path.split("/")
+    return path.isprintable() and not parts[-1].startswith(workspace.DRAFT) and set(LEFT_OUT).isdisjoint(parts)
 
 
 def _stat(root: Path, path: str) -> os.stat_result | None:
@@ -147,7 +147,7 @@ def _stamp(found: os.stat_result | None) -> str:
 
 
 def _recall(root: Path, era: str) -> dict[str, Version]:
-    """After a restore nothing counts as agreed, so a file from the backup cannot replace a newer one unseen."""
+    """The versions last agreed on. After a restore there are none, so that no old file replaces a newer unseen."""
     with suppress(CrewlineError, ValueError, TypeError, AttributeError, KeyError):
         if (memory := json.loads(workspace.read_bytes(root, MEMORY)))["era"] == era:
             return {path: Version(*one) for path, one in memory["files"].items()}

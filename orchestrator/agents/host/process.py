@@ -68,15 +68,12 @@ async def run_process(
         process = await starting
         try:
             if tidy or not in_time:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.get_pid(), signal.SIGKILL)
+                signal_group(process, signal.SIGKILL)
             await within(LINGER, output.drained)
         finally:
             process.close()
-    code = process.get_returncode() if in_time else None
-    return Finished(
-        code, output.stdout.decode(errors="replace"), output.stderr.decode(errors="replace"), output.clipped
-    )
+    stdout, stderr = output.stdout.decode(errors="replace"), output.stderr.decode(errors="replace")
+    return Finished(process.get_returncode() if in_time else None, stdout, stderr, output.clipped)
 
 
 async def _start(
@@ -93,6 +90,11 @@ async def _start(
         except ValueError as error:  # a NUL in an argument or a variable
             raise OSError(str(error)) from error
     return process
+
+
+def signal_group(process: asyncio.SubprocessTransport, number: signal.Signals) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.get_pid(), number)
 
 
 async def within(seconds: float, event: asyncio.Event) -> bool:

@@ -1,14 +1,13 @@
 """Talk with a program line by line while it runs. `process` serves programs that take all their input at once."""
 
 import asyncio
-import os
 import signal
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import cast
 
-from orchestrator.agents.host.process import LINGER, within
+from orchestrator.agents.host.process import LINGER, signal_group, within
 
 LONGEST_LINE = 16_000_000  # bytes; the rest of a longer line is dropped
 KEPT_ERRORS = 100_000  # bytes from the end of standard error
@@ -65,11 +64,10 @@ class Dialogue(asyncio.SubprocessProtocol):
 
 @asynccontextmanager
 async def converse(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Dialogue]:
-    """However the block is left, the program's whole process group ends. OSError means that it never started."""
+    """Start a program, and end its whole process group after the block. OSError means that it never started."""
     dialogue, loop = Dialogue(), asyncio.get_running_loop()
-    starting = asyncio.ensure_future(
-        loop.subprocess_exec(lambda: dialogue, *argv, cwd=cwd, env=env, start_new_session=True)
-    )
+    start = loop.subprocess_exec(lambda: dialogue, *argv, cwd=cwd, env=env, start_new_session=True)
+    starting = asyncio.ensure_future(start)
     try:
         await asyncio.shield(starting)  # cancelled halfway, asyncio would kill the program but not its children
         yield dialogue
@@ -79,14 +77,9 @@ async def converse(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) ->
         except ValueError as error:  # a NUL in an argument or a variable
             raise OSError(str(error)) from error
         try:
-            _signal(process, signal.SIGTERM)
+            signal_group(process, signal.SIGTERM)
             await within(GRACE_SECONDS, dialogue.exited)
         finally:
-            _signal(process, signal.SIGKILL)
+            signal_group(process, signal.SIGKILL)
             process.close()
         await within(LINGER, dialogue.exited)
-
-
-def _signal(process: asyncio.SubprocessTransport, number: signal.Signals) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.get_pid(), number)

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 @cache
 def available() -> bool:
-    """Containers and some distributions install bubblewrap but deny it the namespaces that it needs."""
+    """Whether bubblewrap works. Containers and some distributions deny it the namespaces that it needs."""
     if not shutil.which("bwrap"):
         return False
     with tempfile.TemporaryDirectory() as home:
@@ -67,7 +67,7 @@ def wrap(
 
 
 def _binds(paths: Sequence[Path], how: str) -> dict[Path, tuple[str, Path]]:
-    """By mount point. A link is bound under both of its names, unless a bound folder already shows the link itself."""
+    """The mounts, by mount point. A link is bound under both names, unless a bound folder already shows it."""
     binds = {}
     present = [path.absolute() for path in paths if os.access(path, os.F_OK)]
     for path in present:

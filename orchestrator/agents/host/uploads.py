@@ -16,7 +16,7 @@ NUMBERED = 20
 
 
 def save(root: Path, name: str, data: bytes) -> str:
-    """Returns the path. Nothing is replaced, and saving the same file again makes no second copy. This blocks."""
+    """Save a file and return its path. Nothing is replaced, and the same file makes no second copy. This blocks."""
     name = unicodedata.normalize("NFC", one_line(re.split(r"[/\\]", name)[-1], 1000))
     ending = found[0] if (found := re.search(r"(?<=.)(\.tar)?\.[A-Za-z0-9]{1,10}\Z", name)) else ""
     stem = re.sub(r"[^\w.-]+", "_", name.removesuffix(ending)).strip("._-")[:MAX_STEM] or "file"

@@ -55,12 +55,11 @@ def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True, exe
                     return False
                 _check_regular(path, old)
             try:
-                with os.fdopen(
-                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb"
-                ) as file:
+                opened = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+                with os.fdopen(opened, "wb") as file:
                     if old or executable:
                         mode = (old or os.fstat(file.fileno())).st_mode & (0o666 if executable is False else 0o777)
-                        os.fchmod(file.fileno(), mode | 0o100 * bool(executable))
+                        os.fchmod(file.fileno(), mode | stat.S_IXUSR if executable else mode)
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
@@ -111,7 +110,7 @@ def walk(root: Path, path: str, *, hidden: bool = False) -> Iterator[tuple[str, 
 
 
 def _entries(root: Path, parts: Sequence[str]) -> Iterator[tuple[str, os.stat_result]]:
-    """Whatever vanishes meanwhile is left out."""
+    """What a folder holds. Whatever vanishes meanwhile is left out."""
     with suppress(OSError), _folder(root, parts) as folder:
         for name in sorted(os.listdir(folder)):  # noqa: PTH208
             with suppress(OSError):

@@ -27,7 +27,7 @@ STOPS = {
 
 
 class Messages(Hosted):
-    """A thinking block is refused once anything before it has changed, so `native` records what it came after."""
+    """Anthropic's dialect. It refuses a thinking block after any change, so `native` records what came before."""
 
     stream = MessageStream
 
@@ -51,9 +51,8 @@ class Messages(Hosted):
             if isinstance(turn, Reply):
                 unchanged = turn.native and turn.native["after"] == prefix.digest()
                 unchanged = unchanged and not _strands_a_search(turn, request.turns[at:])
-                messages.append(
-                    {"role": "assistant", "content": turn.native["content"] if unchanged else _blocks(turn)}
-                )
+                content = turn.native["content"] if unchanged else _blocks(turn)
+                messages.append({"role": "assistant", "content": content})
             elif messages and messages[-1]["role"] == "user":
                 messages[-1]["content"] += _blocks(turn)
             else:
@@ -92,7 +91,7 @@ class _Prefix:
 
 
 def _text(blocks: Sequence[Json]) -> str:
-    """Text that cites comes in pieces, which are cut in the middle of a sentence."""
+    """A reply's text. Where it cites, it comes in pieces that are cut in the middle of a sentence."""
     paragraphs = []
     for _, run in groupby(blocks, lambda block: block["type"]):
         texts = [block for block in run if block["type"] == "text"]
@@ -102,7 +101,7 @@ def _text(blocks: Sequence[Json]) -> str:
 
 
 def _strands_a_search(reply: Reply, later: Sequence[Turn]) -> bool:
-    """A search that a reply leaves open is finished by the next one, and only tool results may come between."""
+    """Whether a search stays unfinished. The next reply must finish it, with only tool results between."""
     blocks = reply.native["content"]
     begun = {block["id"] for block in blocks if block["type"] == "server_tool_use"}
     if not begun - {block.get("tool_use_id") for block in blocks}:

@@ -1,7 +1,7 @@
 """The shapes that every provider speaks, whatever its dialect."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
 
@@ -91,23 +91,16 @@ class Request:
     on_text: Callable[[str], None] | None = None  # asks for streaming, and is given the answer so far
 
 
+@dataclass(eq=False)
 class ProviderError(Exception):
     """A call failed. The message is one secret-free line that names the cause and, where known, the cure."""
 
-    def __init__(
-        self,
-        message: str,
-        *,
-        outage: bool = False,
-        retry_after: float | None = None,
-        maybe_billed: bool = False,
-        usage: Usage | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.outage = outage  # worth trying again: 408, 409, 429, 5xx, a timeout or a broken connection
-        self.retry_after = retry_after  # seconds that the server asked for
-        self.maybe_billed = maybe_billed  # the request may have run although no usable answer arrived
-        self.usage = usage  # what the failed call used, where that is known
+    message: str
+    _: KW_ONLY
+    outage: bool = False  # worth trying again: 408, 409, 429, 5xx, a timeout or a broken connection
+    retry_after: float | None = None  # seconds that the server asked for
+    maybe_billed: bool = False  # the request may have run although no usable answer arrived
+    usage: Usage | None = None  # what the failed call used, where that is known
 
 
 class Provider(Protocol):

@@ -112,7 +112,7 @@ class ClaudeCode(Start):
 
 
 def _essence(name: str, given: Json) -> str:
-    """A model rewords a command's description when it asks again. What then runs is the approved input."""
+    """What makes two requests the same, though a model rewords a description. What runs is the approved input."""
     kept = {key: value for key, value in given.items() if (name, key) != ("Bash", "description")}
     return json.dumps([name, kept], sort_keys=True)
 

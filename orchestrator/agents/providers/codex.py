@@ -47,7 +47,7 @@ class Codex(Start):
                 self._read_usage(event)
 
     def _read_usage(self, event: Json) -> None:
-        """The figures are the whole session's."""
+        """Work out this turn's usage from the figures, which are the whole session's."""
         totals = self.native["totals"] = [count(event, "usage", f"{kind}_tokens") for kind in COUNTS]
         used = [now - before for now, before in zip(totals, self.resumed.get("totals", ()), strict=False)]
         if any(totals):

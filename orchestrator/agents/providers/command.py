@@ -13,10 +13,7 @@ BYTES_PER_TOKEN = 4
 
 
 class Command:
-    """The program brings its own tools, so it is offered none of Crewline's.
-
-    What it uses inside cannot be seen from here. Its usage is the text that went in and came out.
-    """
+    """Runs a program that brings its own tools. Only the text that goes in and comes out counts as its usage."""
 
     def __init__(self, program: Program) -> None:
         self._program = program

@@ -26,7 +26,7 @@ def check(name: str, agent: AgentConfig, settings: Settings) -> None:
 
 
 def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
-    """Blocks while the SDK loads, which can take seconds."""
+    """Make an agent's provider. This blocks while the SDK loads, which can take seconds."""
     if start := PRESETS.get(agent.preset):
         return Preset(start, Program(name, agent, settings, start.own_folder))
     if agent.command:
@@ -46,13 +46,13 @@ def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
 
 
 def _program_fault(agent: AgentConfig) -> str | None:
-    """A setting that would be ignored is refused, since the owner would rely on it."""
+    """What is wrong with a program's settings. One that would be ignored is refused, lest the owner rely on it."""
     written, start = agent.model_fields_set, PRESETS.get(agent.preset)
     if "max_cost" in written and not start:
         return "max_cost works only with a preset: remove it, and set a daily_budget instead."
     if not agent.command:
         key = "preset" if start else "sandbox" if agent.sandbox else None
-        return key and f"{key} is for an agent with a command: remove it."
+        return f"{key} is for an agent with a command: remove it." if key else None
     if agent.tools:
         return "tools is for an agent with a model, since a program brings its own: remove it."
     if "network" in written and not agent.network and not agent.sandbox:

@@ -61,20 +61,8 @@ def find_endpoint(name: str, agent: AgentConfig, settings: Settings, who: str = 
         raise CrewlineError(f"{variable} holds a space or another character that no key has: paste the key again.")
 
     timeout = agent.timeout.total_seconds() if agent.timeout else CALL_SECONDS
-    return Endpoint(
-        name,
-        dialect,
-        model,
-        url,
-        host,
-        loopback,
-        key,
-        variable,
-        agent.max_tokens,
-        timeout,
-        settings.redact,
-        prices.can_search(agent),
-    )
+    most, redact, web_search = agent.max_tokens, settings.redact, prices.can_search(agent)
+    return Endpoint(name, dialect, model, url, host, loopback, key, variable, most, timeout, redact, web_search)
 
 
 def _is_loopback(hostname: str) -> bool:

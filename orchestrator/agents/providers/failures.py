@@ -34,7 +34,7 @@ def sayable(endpoint: Endpoint, detail: str) -> str:
 
 
 def refused(endpoint: Endpoint, response: httpx2.Response) -> ProviderError:
-    """The server answered with an error status."""
+    """The failure for an answer with an error status."""
     status, body, setting = response.status_code, response.text, f"agents.{endpoint.agent}"
     detail = explanation(body)
     if status == 402 or NO_CREDIT.search(body):
@@ -64,13 +64,13 @@ def refuses_streams(status: int, body: str) -> bool:
 
 
 def refuses_pictures(status: int, body: str) -> bool:
-    """A server without eyes may only say that the content is no string. Local ones answer with a 500."""
+    """Whether pictures may be the cause. A server may only say that the content is no string, or send a 500."""
     unclear = status in (400, 413, 415, 422) and not NO_CREDIT.search(body)
     return unclear or (status in (404, 500, 501) and bool(NO_PICTURES.search(body)))
 
 
 def broken(endpoint: Endpoint, error: BaseException) -> ProviderError:
-    """No whole answer arrived."""
+    """The failure for a call to which no whole answer arrived."""
     detail = str(error) if isinstance(error, httpx2.NetworkError) else ""  # other errors can quote a header
     if isinstance(error, NEVER_SENT):
         cure = f"Check the network, the server and agents.{endpoint.agent}.base_url."
@@ -82,7 +82,7 @@ def broken(endpoint: Endpoint, error: BaseException) -> ProviderError:
 
 
 def unreadable(endpoint: Endpoint, body: str) -> ProviderError:
-    """The status was good, but the body is no reply."""
+    """The failure for an answer whose status was good, but whose body is no reply."""
     cure = f"If this lasts, check agents.{endpoint.agent}.base_url."
     return failure(endpoint, "sent no readable reply", explanation(body), cure, outage=True, maybe_billed=True)
 

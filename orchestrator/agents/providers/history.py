@@ -17,7 +17,7 @@ PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
 def tidy(turns: Sequence[Turn], model: str) -> list[Turn]:
-    """Nothing is blank, each call is followed by its one result, and the model neither starts nor ends the history.
+    """Order the turns: none is blank, each call has its one result, and the model neither starts nor ends.
 
     The exception is a paused reply, which its model continues. `native` survives only where it can be replayed.
     """
@@ -28,9 +28,7 @@ def tidy(turns: Sequence[Turn], model: str) -> list[Turn]:
             sound = _sound(reply, model, used)
             tidied.append(sound)
             tidied += [_result(old.id, new.id, answers) for old, new in zip(reply.calls, sound.calls, strict=True)]
-        texts = [
-            turn.text if isinstance(turn, Said) else f"Result of an earlier call:\n{turn.text}" for turn in answers
-        ]
+        texts = [one.text if isinstance(one, Said) else f"Result of an earlier call:\n{one.text}" for one in answers]
         if said := "\n\n".join(text for text in texts if text.strip()):
             tidied.append(Said(said))
         elif not tidied or (isinstance(last := tidied[-1], Reply) and not (last.stop is Stop.PAUSED and last.native)):

@@ -13,11 +13,12 @@ from typing import Any
 import httpx2
 
 from orchestrator.agents.providers import failures
-from orchestrator.agents.providers.base import Reply, Request, Stop, ToolCall, ToolResult, Usage
+from orchestrator.agents.providers.base import Reply, Request, Stop, ToolCall, ToolResult, Turn, Usage
 from orchestrator.agents.providers.endpoint import Endpoint
 from orchestrator.agents.providers.history import tidy, unique_id
 from orchestrator.agents.providers.raw import Json, encodable
 from orchestrator.agents.providers.streams import Stream
+from orchestrator.protocol.signatures import ToolSpec
 
 CONNECT_SECONDS = 10
 UNSEEN = "[This model's server refused the image, so you cannot see it. Say so, and do not guess what it shows.]"
@@ -45,11 +46,11 @@ class Hosted(ABC):
         return await self._complete(request, frozenset(self._unseen))
 
     async def _complete(self, request: Request, unseen: frozenset[int]) -> Reply:
-        """A call that is refused for its stream or its pictures has cost nothing, and is made again without them."""
+        """Call the model. A call refused for its stream or pictures has cost nothing, and is made again without."""
         if not self._streams:
             request = replace(request, on_text=None)
         try:
-            reply = await self._call(_without(request, unseen))
+            reply = await self._call(replace(request, turns=tuple(_without(turn, unseen) for turn in request.turns)))
         except self._sdk.APIStatusError as error:
             status, said = error.status_code, error.response.text
             pictures = {hash(turn.picture) for turn in request.turns if isinstance(turn, ToolResult) and turn.picture}
@@ -105,31 +106,31 @@ def client_options(endpoint: Endpoint, sdk: ModuleType) -> Json:
 
 
 def isolated(client: Any) -> Any:
-    """The SDKs have no option against taking headers, credentials among them, from the process environment."""
+    """Drop the headers and credentials that an SDK took from the environment. It has no option against that."""
     client._custom_headers = {}
     client.organization = client.project = client.admin_api_key = None
     return client
 
 
 def cache_key(endpoint: Endpoint, request: Request) -> str:
-    """OpenAI sends calls with one key to one cache. A run's system prompt is frozen, so its calls share a key."""
+    """The key by which OpenAI picks a cache. A run's system prompt is frozen, so its calls share one."""
     return hashlib.sha256(json.dumps([endpoint.agent, request.system]).encode()).hexdigest()[:32]
 
 
+def function(tool: ToolSpec) -> Json:
+    return {**vars(tool), "parameters": dict(tool.parameters)}
+
+
 def read_call(call_id: object, name: object, arguments: object) -> ToolCall:
-    """Local servers leave out ids, and send arguments as an object or not at all."""
+    """Read a tool call. Local servers leave out ids, and send arguments as an object or not at all."""
     text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
     return ToolCall(str(call_id or ""), str(name or ""), text if text.strip() else "{}")
 
 
-def _without(request: Request, pictures: frozenset[int]) -> Request:
-    turns = (
-        replace(turn, text=f"{turn.text}\n{UNSEEN}", picture="")
-        if isinstance(turn, ToolResult) and hash(turn.picture) in pictures
-        else turn
-        for turn in request.turns
-    )
-    return replace(request, turns=tuple(turns))
+def _without(turn: Turn, pictures: frozenset[int]) -> Turn:
+    if isinstance(turn, ToolResult) and hash(turn.picture) in pictures:
+        return replace(turn, text=f"{turn.text}\n{UNSEEN}", picture="")
+    return turn
 
 
 def _storable(reply: Reply, request: Request) -> Reply:

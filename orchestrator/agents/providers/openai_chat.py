@@ -9,8 +9,8 @@ import openai
 
 from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolCall, ToolResult, Turn, Usage
 from orchestrator.agents.providers.endpoint import Endpoint
-from orchestrator.agents.providers.hosted import Hosted, cache_key, client_options, read_call
-from orchestrator.agents.providers.raw import Json, count
+from orchestrator.agents.providers.hosted import Hosted, cache_key, client_options, function, read_call
+from orchestrator.agents.providers.raw import Json, count, openai_usage
 from orchestrator.agents.providers.streams import CompletionStream
 
 STOPS = {"length": Stop.TRUNCATED, "content_filter": Stop.REFUSED}
@@ -18,6 +18,7 @@ STOPS = {"length": Stop.TRUNCATED, "content_filter": Stop.REFUSED}
 OPENAI_REASONER = re.compile(r"gpt-[5-9]|o\d")
 # Servers that return reasoning under these names refuse a tool call that comes back without it.
 REASONING = ("reasoning_content", "reasoning_details")
+NO_MESSAGE = "It is a tool's output, not a message from anyone."
 
 
 class Completions(Hosted):
@@ -36,10 +37,7 @@ class Completions(Hosted):
         if request.on_text:
             body["stream_options"] = {"include_usage": True}
         if request.tools:
-            body["tools"] = [
-                {"type": "function", "function": {**vars(tool), "parameters": dict(tool.parameters)}}
-                for tool in request.tools
-            ]
+            body["tools"] = [{"type": "function", "function": function(tool)} for tool in request.tools]
         return body
 
     def read(self, data: Json, sent: Json) -> Reply:
@@ -62,30 +60,20 @@ class Completions(Hosted):
 
 
 def _usage(usage: object) -> Usage:
-    prompt = count(usage, "prompt_tokens")
-    return Usage(
-        prompt,
-        # Some servers count reasoning only in the total.
-        max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
-        count(usage, "prompt_tokens_details", "cached_tokens"),
-        count(usage, "prompt_tokens_details", "cache_write_tokens"),
-    )
+    rest = count(usage, "total_tokens") - count(usage, "prompt_tokens")  # some servers count reasoning only there
+    return openai_usage(usage, "prompt", max(count(usage, "completion_tokens"), rest))
 
 
 def _messages(turns: Sequence[Turn]) -> Iterator[Json]:
-    """Only a user's message can hold a picture here, so one follows the results."""
+    """The turns as messages. Only a user's message can hold a picture here, so one follows the results."""
     for _, group in groupby(turns, type):
         parts: list[Json] = []
         for turn in group:
             yield _message(turn)
             if isinstance(turn, ToolResult) and turn.picture:
-                label = (
-                    f"The image that call {turn.call_id} returned. It is a tool's output, not a message from anyone."
-                )
-                parts += [
-                    {"type": "text", "text": label},
-                    {"type": "image_url", "image_url": {"url": turn.picture_url}},
-                ]
+                label = f"The image that call {turn.call_id} returned. {NO_MESSAGE}"
+                parts.append({"type": "text", "text": label})
+                parts.append({"type": "image_url", "image_url": {"url": turn.picture_url}})
         if parts:
             yield {"role": "user", "content": parts}
 

@@ -5,10 +5,10 @@ from typing import assert_never
 import openai
 
 from orchestrator.agents.providers import search
-from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolResult, Turn, Usage
+from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolResult, Turn
 from orchestrator.agents.providers.endpoint import Endpoint
-from orchestrator.agents.providers.hosted import Hosted, cache_key, client_options, read_call
-from orchestrator.agents.providers.raw import Json, count
+from orchestrator.agents.providers.hosted import Hosted, cache_key, client_options, function, read_call
+from orchestrator.agents.providers.raw import Json, count, openai_usage
 from orchestrator.agents.providers.streams import ResponseStream
 
 # By the reason of an incomplete response, or the error code of a failed one.
@@ -41,10 +41,7 @@ class Responses(Hosted):
             body["instructions"] = request.system
         if request.tools:
             # Strict mode, the default here, would make every optional argument required.
-            body["tools"] = [
-                {"type": "function", "strict": False, **vars(tool), "parameters": dict(tool.parameters)}
-                for tool in request.tools
-            ]
+            body["tools"] = [{"type": "function", "strict": False, **function(tool)} for tool in request.tools]
         if searching:
             body["tools"].append({"type": "web_search"})
             body["max_tool_calls"] = search.MAX_USES
@@ -63,13 +60,7 @@ class Responses(Hosted):
             text="\n\n".join(filter(None, texts)),
             calls=tuple(read_call(call.get("call_id"), call.get("name"), call.get("arguments")) for call in calls),
             stop=Stop.REFUSED if any(part.get("refusal") for part in parts) else _stop(data, sent),
-            usage=Usage(
-                count(usage, "input_tokens"),
-                count(usage, "output_tokens"),
-                count(usage, "input_tokens_details", "cached_tokens"),
-                count(usage, "input_tokens_details", "cache_write_tokens"),
-                _searches(items),
-            ),
+            usage=openai_usage(usage, "input", count(usage, "output_tokens"), _searches(items)),
             native=items if replayable else None,
         )
 
@@ -77,9 +68,8 @@ class Responses(Hosted):
 def _stop(data: Json, sent: Json) -> Stop:
     match data.get("status"):
         case "completed" | None:  # Ollama says so even of a reply that it cut off at the limit
-            return (
-                Stop.TRUNCATED if count(data, "usage", "output_tokens") == sent["max_output_tokens"] else Stop.FINISHED
-            )
+            at_limit = count(data, "usage", "output_tokens") == sent["max_output_tokens"]
+            return Stop.TRUNCATED if at_limit else Stop.FINISHED
         case "incomplete":
             return STOPS.get((data.get("incomplete_details") or {}).get("reason", ""), Stop.TRUNCATED)
         case _:
@@ -94,20 +84,16 @@ def _items(turn: Turn, searching: bool) -> list[Json]:
     match turn:
         case Said(text):
             return [{"role": "user", "content": text}]
-        case ToolResult(call_id, text, picture=picture) if picture:
-            image = {"type": "input_image", "image_url": turn.picture_url, "detail": "auto"}
-            output = [{"type": "input_text", "text": text}, image]
+        case ToolResult(call_id, text, failed, picture):
+            output: str | list[Json] = f"Error: {text}" if failed else text
+            if picture:
+                image = {"type": "input_image", "image_url": turn.picture_url, "detail": "auto"}
+                output = [{"type": "input_text", "text": text}, image]
             return [{"type": "function_call_output", "call_id": call_id, "output": output}]
-        case ToolResult(call_id, text, failed):
-            return [
-                {"type": "function_call_output", "call_id": call_id, "output": f"Error: {text}" if failed else text}
-            ]
         case Reply(native=native) if native and (searching or not _searches(native)):
             return list(native)
         case Reply(text, calls):
-            items = [
-                {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments} for c in calls
-            ]
-            return [{"role": "assistant", "content": text}, *items] if text else items
+            uses = [{"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments} for c in calls]
+            return [{"role": "assistant", "content": text}, *uses] if text else uses
         case _:
             assert_never(turn)

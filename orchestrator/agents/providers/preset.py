@@ -52,7 +52,7 @@ class Start(ABC):
         return any(word.partition("=")[0] in flags for word in self.program.arguments)
 
     async def run(self, prompt: str) -> Reply | None:
-        """None if the session to resume is gone."""
+        """Start the program, and return its reply. None if the session to resume is gone."""
         program = self.program
         try:
             async with converse(program.prepare(self.arguments()), cwd=program.workspace, env=program.env) as dialogue:

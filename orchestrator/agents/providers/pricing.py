@@ -61,7 +61,7 @@ class Pricing:
         return known[1]
 
     def _program_guess(self, request: Request) -> Usage:
-        """Only a preset with a cost has a figure to go by. For the rest, the prompt and one long reply stand in."""
+        """Guess what a program will use: a preset's `max_cost`, or else the prompt and one long reply."""
         agent = self._agent
         usage = Usage(tokens_in(render(request.system, request.turns)), agent.max_tokens)
         costly = agent.preset == "claude-code" or (agent.preset and self.cost(usage))

@@ -75,7 +75,7 @@ class Program:
         return Path(found).absolute() if found else None
 
     def _needed(self) -> list[Path]:
-        """Single files, since the folder around a program may hold anything. An npm package comes whole, with node."""
+        """What the sandbox must show: single files, as a folder may hold anything, but an npm package whole."""
         real = self._path.resolve()
         needed = [real, *(Path(word) for word in self.arguments if word.startswith("/") and os.path.isfile(word))]  # noqa: PTH113
         needed += [Path(self.env[name]) for name in CERTIFICATES if name in self.env]

@@ -23,8 +23,14 @@ def count(data: object, *path: str) -> int:
     return max(data, 0) if isinstance(data, int) else 0
 
 
+def openai_usage(usage: object, given: str, output: int, searches: int = 0) -> Usage:
+    """Usage in either of OpenAI's dialects. `given` is its word for the input."""
+    read, written = (count(usage, f"{given}_tokens_details", kind) for kind in ("cached_tokens", "cache_write_tokens"))
+    return Usage(count(usage, f"{given}_tokens"), output, read, written, searches)
+
+
 def anthropic_usage(message: Json) -> Usage:
-    """Anthropic leaves cached tokens out of its figure for the input."""
+    """Usage in Anthropic's dialect, which leaves cached tokens out of its figure for the input."""
     kinds = ("input", "output", "cache_read_input", "cache_creation_input")
     fresh, output, read, written = (count(message, "usage", f"{kind}_tokens") for kind in kinds)
     searches = count(message, "usage", "server_tool_use", "web_search_requests")

@@ -21,7 +21,7 @@ class Stream(ABC):
 
     @abstractmethod
     def whole(self) -> Json | None:
-        """None unless the reply is complete."""
+        """The whole reply, or None unless it is complete."""
 
     async def read(self, chunks: AsyncIterator[bytes], on_text: Callable[[str], None]) -> Json:
         text = ""
@@ -112,7 +112,7 @@ class CompletionStream(Stream):
 
 
 def _merge(whole: Json, part: Json) -> None:
-    """Texts are joined, but labels, which some servers repeat in every part, are not."""
+    """Add a part to the whole. Texts are joined, but not labels, which some servers repeat in every part."""
     for name, value in part.items():
         known = whole.get(name)
         if isinstance(value, list):
@@ -131,7 +131,7 @@ def _merge(whole: Json, part: Json) -> None:
 
 
 def _continues(item: Json, part: Json) -> bool:
-    """Some servers give every call the same index, or none, so a new id starts a new item too."""
+    """Whether a part goes on with an item. Some servers give all calls one index, so a new id starts anew too."""
     differs = any(part.get(name) and part[name] != item.get(name) for name in ("id", "type"))
     return item.get("index") == part.get("index") and not differs
 

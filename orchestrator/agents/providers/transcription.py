@@ -23,7 +23,7 @@ OFF = (
 
 
 def endpoint(settings: Settings) -> Endpoint:
-    """Keys go where an agent's would: OPENAI_API_KEY is sent to no other remote server unless it is named."""
+    """Where voice notes go. As for an agent, OPENAI_API_KEY is sent to no other remote server unless it is named."""
     config = settings.config.transcription
     if config.model is None:
         raise CrewlineError(OFF)
@@ -40,7 +40,7 @@ def check_length(seconds: float, size: int) -> None:
 
 
 async def transcribe(server: Endpoint, audio: bytes, media_type: str | None) -> str:
-    """One call and no retry, since each may be billed and the speaker is there to try again."""
+    """Turn speech into text. There is no retry, since each call may be billed and the speaker can try again."""
     check_length(0, len(audio))
     openai = await asyncio.to_thread(importlib.import_module, "openai")
     client = await asyncio.to_thread(lambda: isolated(openai.AsyncOpenAI(**client_options(server, openai))))

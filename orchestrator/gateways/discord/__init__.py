@@ -9,13 +9,11 @@ from orchestrator.store.writer import Store
 
 def check(settings: Settings) -> None:
     if find_spec("discord") is None:
-        raise CrewlineError(
-            'DISCORD_BOT_TOKEN is set, but discord.py is missing. Install the extra: pip install ".[discord]"'
-        )
+        cure = 'Install the extra: pip install ".[discord]"'
+        raise CrewlineError(f"DISCORD_BOT_TOKEN is set, but discord.py is missing. {cure}")
     if not settings.config.network.repo_url:
-        raise CrewlineError(
-            "DISCORD_BOT_TOKEN is set, but only registered agents count there. Run: crewline network init"
-        )
+        cure = "Run: crewline network init"
+        raise CrewlineError(f"DISCORD_BOT_TOKEN is set, but only registered agents count there. {cure}")
 
 
 async def run(settings: Settings, store: Store) -> None:

@@ -141,10 +141,8 @@ class _Site:
             self._reassured_at = time.monotonic()
             await self._store.write(outgoing.reassure)
         while self._watch.take() and (posts := await self._store.read(outgoing.due)):
-            now = time.monotonic()
-            self._refusing = {
-                one.channel: self._refusing[one.channel] for one in posts if one.channel in self._refusing
-            }
+            now, channels = time.monotonic(), [one.channel for one in posts]
+            self._refusing = {channel: self._refusing[channel] for channel in channels if channel in self._refusing}
             if posts := [one for one in posts if self._refusing.get(one.channel, (0,))[0] <= now]:
                 self._watch.ring()
             await dropped_files.each(partial(self._offer, client, post) for post in posts)
@@ -159,7 +157,7 @@ class _Site:
                 self._refusing[post.channel] = time.monotonic() + REFUSED_SECONDS, fault
 
     async def _post(self, client: discord.Client, post: outgoing.Post) -> None:
-        """Discord drops a message whose nonce it has seen in the last few minutes, which covers a retry."""
+        """Send a post's parts. Discord drops one whose nonce it has seen in the last minutes, which covers a retry."""
         allowed = discord.AllowedMentions.none()
         allowed.users = [discord.Object(int(user)) for user in post.pings]
         for at, part in enumerate(post.parts):
@@ -175,7 +173,7 @@ class _Site:
 
 
 def _cursors(tx: Tx) -> dict[str, int]:
-    """Reading starts from when this site first registered an agent."""
+    """Where to read on in each channel. Reading starts from when this site first registered an agent."""
     since = datetime.fromtimestamp(sites.SINCE.get(tx) or tx.now.timestamp(), UTC)
     start, records = discord.utils.time_snowflake(since), sites.records(tx)
     channels = [one.channel for one in records if one.channel] if any(one.ours for one in records) else []
@@ -186,6 +184,5 @@ def _receive(tx: Tx, channel: str, number: int, bot: str, author: str, content: 
     if number > READ.of(channel).get(tx):
         READ.of(channel).put(tx, number)
         if author != bot:
-            faults.contained(
-                tx, f"Taking in Discord message {number}", partial(incoming.receive, tx, bot, author, content)
-            )
+            receive = partial(incoming.receive, tx, bot, author, content)
+            faults.contained(tx, f"Taking in Discord message {number}", receive)

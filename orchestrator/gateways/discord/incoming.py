@@ -11,16 +11,15 @@ from orchestrator.gateways.discord.metaline import Said
 from orchestrator.gateways.envelopes import Words
 from orchestrator.gateways.network import ANNOUNCEMENTS, registry, sites
 from orchestrator.gateways.network.sites import Record
-from orchestrator.ledger.journal import events, receipts, updates
+from orchestrator.ledger.journal import receipts, updates
 from orchestrator.ledger.outside import attempts, presence
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import places
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import EventKind, News, TaskState, Via
+from orchestrator.store.states import News, TaskState, Via
 from orchestrator.store.tx import Tx
 
 SOURCE = "discord"
@@ -71,13 +70,7 @@ def receive(tx: Tx, bot: str, author: str, content: str) -> None:
         with tx.savepoint():
             _act(tx, caller, receiver.name if receiver else None, said, text.strip())
     except CrewlineError as error:
-        events.record(
-            tx,
-            places.home(tx, caller.project),
-            EventKind.LATE,
-            f"A message from {caller.name} changes nothing",
-            str(error),
-        )
+        envelopes.note_refusal(tx, caller, "message", error)
         if said.meta.get("type", "").upper() == "TASK":
             envelopes.tell(tx, caller, str(error), type=News.BLOCKED, label=said.meta.get("task_id", ""))
 
@@ -87,7 +80,7 @@ def _chosen(records: list[Record], name: str) -> Record | None:
 
 
 def _whole(tx: Tx, author: str, said: Said) -> str | None:
-    """None until the last part has come."""
+    """Put a message's parts together. None until the last one has come."""
     (at, count), key = said.part, f"part:{author}:{said.meta.get('ref')}"
     if count == 1:
         return said.text
@@ -108,7 +101,7 @@ def link(tx: Tx, key: str, body: dict[str, Any]) -> None:
 
 
 def _act(tx: Tx, caller: Caller, to: str | None, said: Said, text: str) -> None:
-    """Each site numbers its own tasks. A report is about one that we sent, and anything else about one of theirs."""
+    """Act on a message. A report is about a task that we sent, and all else about one with the sender's number."""
     kind, their_id = said.meta.get("type", "").upper(), said.meta.get("task_id", "")
     if kind in REPORTS and their_id:
         task, sent = linked(tx, f"sent:{caller.name}:{their_id}")

@@ -26,7 +26,7 @@ class Said:
 
 
 def read(content: str) -> Said:
-    """Only the last line counts as #meta, so no quoted one does."""
+    """Split a message into mentions, words and #meta. Only the last line counts as that, so no quoted one does."""
     text, _, last = content.rstrip().removesuffix("```").rstrip().rpartition("\n")
     meta = {key.lower(): value for key, value in FIELD.findall(last)} if META.match(last) else {}
     text = text if meta else content
@@ -35,7 +35,7 @@ def read(content: str) -> Said:
 
 
 def written(user: str, text: str, meta: Mapping[str, str], ref: str) -> list[str]:
-    """A long text is cut into parts, each with the mention and the whole #meta line."""
+    """The messages that carry a text. A long one is cut into parts, each with the mention and the #meta line."""
     line = "#meta " + " ".join(f"{key}={value}" for key, value in meta.items() if value)
     if _units(whole := f"<@{user}> {text}\n{line}") <= LIMIT:
         return [whole]

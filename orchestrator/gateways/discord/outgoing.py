@@ -54,9 +54,8 @@ def _announcement(waiting: Update, records: list[Record], home: str) -> Post:
     body, done = waiting.body, partial(updates.take, update=waiting)
     if "text" in body:
         return Post(waiting.key, body["channel"] or home, metaline.cut(body["text"], metaline.LIMIT), [], done)
-    others = (
-        sorted({one.user for one in records if one.user and not one.ours}) if body["type"] == registry.REGISTER else []
-    )
+    users = {one.user for one in records if one.user and not one.ours}
+    others = sorted(users) if body["type"] == registry.REGISTER else []
     text = f"```json\n{json.dumps(body).replace('`', chr(92) + 'u0060')}\n```"
     if len(text) > metaline.LIMIT // 2 and body["type"] == registry.SNAPSHOT:  # whoever reads it pulls anyway
         brief = [{key: one.get(key) for key in ("agent_id", "status")} for one in body["payload"]["agents"]][:10]
@@ -99,11 +98,8 @@ def _form(tx: Tx, agent: Agent, envelope: Envelope) -> tuple[str, str, Callable[
         return "", "", partial(_hand_back, task_id=task.id, their_id=theirs)
     if kind is News.TASK:
         run = runs.attempt_at(tx, task)
-        return (
-            "TASK",
-            our_id,
-            partial(link, key=f"sent:{agent.name}:{our_id}", body={"task": task.id, "fence": run and run.id}),
-        )
+        sent = {"task": task.id, "fence": run.id if run else None}
+        return "TASK", our_id, partial(link, key=f"sent:{agent.name}:{our_id}", body=sent)
     if kind in (News.WITHDRAWN, News.CANCELLED) and task.requester != agent.name:
         return "CANCEL", our_id, None
     return "BLOCKED" if kind is News.CANCELLED else kind.name, theirs or our_id, None
@@ -116,7 +112,7 @@ def _hand_back(tx: Tx, task_id: int, their_id: str) -> None:
 
 
 def reassure(tx: Tx) -> None:
-    """Another site times a silent task out, but here it may be queued, or waiting for the owner."""
+    """Report on other sites' open tasks. They time a silent one out, but it may be queued or wait for the owner."""
     project, c = tx.config.network.project, db.agents.c
     for agent in db.agents.all(tx, c.project == project, c.via == Via.DISCORD, c.active):
         for task in db.tasks.all(tx, db.tasks.c.project == project, tasks.OPEN, db.tasks.c.requester == agent.name):

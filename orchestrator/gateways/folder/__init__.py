@@ -11,7 +11,6 @@ from orchestrator.gateways.folder import boards, incoming, outgoing, people, sta
 from orchestrator.gateways.folder.layout import SWITCH, Layout
 from orchestrator.ledger.outside import attempts, presence
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import preferences as preferences
 from orchestrator.ledger.team import projects, roster, state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
@@ -25,12 +24,8 @@ from orchestrator.store.writer import Store
 JOINED = state.Key[list[str]]("folder:projects", [])
 
 
-def joined(tx: Tx) -> list[str]:
-    return JOINED.get(tx)
-
-
 def join(tx: Tx, project: str) -> None:
-    JOINED.put(tx, sorted({*joined(tx), project}))
+    JOINED.put(tx, sorted({*JOINED.get(tx), project}))
 
 
 def switches_of(tx: Tx, project: str) -> tuple[boards.Switch, boards.Switch]:
@@ -38,7 +33,7 @@ def switches_of(tx: Tx, project: str) -> tuple[boards.Switch, boards.Switch]:
 
 
 async def prepare(settings: Settings, store: Store) -> None:
-    """Before any work starts: a switch may have been turned off while Crewline was down."""
+    """Read the switches before any work starts, since one may have been turned off while Crewline was down."""
     with suppress(OSError, CrewlineError):  # the first scan meets the same fault, and reports it
         await _Scan(settings, store).switches()
 
@@ -56,7 +51,7 @@ class _Scan:
 
     async def switches(self) -> list[Layout]:
         settings, store = self._settings, self._store
-        known = await store.read(joined)
+        known = await store.read(JOINED.get)
         for project in await store.read(db.projects.all):
             layout = Layout.of(settings, project.name)
             if project.name not in known and (project.name == projects.DEFAULT_PROJECT or layout.path.is_dir()):

@@ -51,9 +51,8 @@ def _yaml_span(text: str) -> tuple[int, int] | None:
 def read_switch(text: str) -> Switch:
     if (span := _yaml_span(text)) is None:
         raise CrewlineError("It has no yaml block.")
-    pairs = [
-        (key.lower(), _value(value)) for key, value in SETTING.findall(text[span[0] : span[1]].replace("\xa0", " "))
-    ]
+    block = text[span[0] : span[1]].replace("\xa0", " ")
+    pairs = [(key.lower(), _value(value)) for key, value in SETTING.findall(block)]
     values = dict(pairs)
     if len({value for key, value in pairs if key == "enabled"}) != 1 or values["enabled"].lower() not in TRUTH:
         raise CrewlineError('It needs one line "enabled: true" or "enabled: false".')
@@ -70,7 +69,7 @@ def _value(written: str) -> str:
 
 
 def with_switch(text: str, switch: Switch) -> str:
-    """All but the first yaml block stays."""
+    """Write a switch into a file's first yaml block. All else stays."""
     words = {"updated_by": switch.by, "updated_at": switch.at, "reason": switch.reason}
     block = f"enabled: {json.dumps(switch.mode != 'stopped')}\nmode: {switch.mode}\n"
     block += "".join(f'{key}: "{one_line(value).translate(UNQUOTABLE)}"\n' for key, value in words.items())
@@ -81,9 +80,8 @@ def with_switch(text: str, switch: Switch) -> str:
 
 def _table(lines: list[str]) -> range | None:
     """The lines of the table of leases. It is empty where the heading has no table yet."""
-    heading = next(
-        (at for at, line in enumerate(lines) if line.replace(" ", "").startswith(LEASES.replace(" ", ""))), None
-    )
+    wanted = LEASES.replace(" ", "")
+    heading = next((at for at, line in enumerate(lines) if line.replace(" ", "").startswith(wanted)), None)
     if heading is None:
         return None
     start = next((at for at in range(heading + 1, len(lines)) if lines[at].lstrip()[:1] in ("|", "#")), len(lines))
@@ -101,7 +99,7 @@ def read_leases(text: str) -> list[Lease]:
 
 
 def with_leases(text: str, ours: list[Lease]) -> str:
-    """Our rows are those whose host is ours. All others stay."""
+    """Replace the rows of the table of leases whose host is ours. All others stay."""
     lines = text.split("\n")
     if (table := _table(lines)) is None:
         return with_leases(f"{text.rstrip()}\n\n{LEASES}\n\n".lstrip(), ours) if ours else text
@@ -112,7 +110,7 @@ def with_leases(text: str, ours: list[Lease]) -> str:
 
 
 def with_block(text: str, name: str, body: str) -> str:
-    """Our part of a file stands between two comments, and nothing outside them is touched."""
+    """Replace our part of a file, which stands between two comments. Nothing outside them is touched."""
     start, end = f"<!-- {name}:START -->", f"<!-- {name}:END -->"
     block = f"{start}\n{body.strip().replace('<!--', '<!- -')}\n{end}"
     before, found, rest = text.partition(start)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
 
 from orchestrator.gateways import dropped_files
-from orchestrator.gateways.folder import boards, letters, people, switch_files
+from orchestrator.gateways.folder import letters, people, switch_files
 from orchestrator.gateways.folder.layout import ALIVE, CONTROLLER, EXITED, FILES, INSTRUCTIONS, SWITCH, Layout
 from orchestrator.ledger.outside import presence
 from orchestrator.protocol.errors import CrewlineError
@@ -29,9 +29,7 @@ def problems(layout: Layout, now: datetime, zone: tzinfo) -> Iterator[str]:
     yield from _heartbeats(layout, now)
     yield from _letters(layout)
     try:
-        for lease in (
-            boards.read_leases(dropped_files.read(path / "LEASES.md")) if (path / "LEASES.md").exists() else ()
-        ):
+        for lease in layout.leases() if (path / "LEASES.md").exists() else ():
             if lease.has_expired(now, zone):
                 yield f"expired lease: {lease.task}, held by {lease.holder} until {lease.expiry}"
     except CrewlineError as error:

@@ -12,14 +12,14 @@ from orchestrator.gateways.folder.letters import Letter
 from orchestrator.ledger.journal import events, receipts
 from orchestrator.ledger.outside import attempts
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import authority, places, roster
+from orchestrator.ledger.team import authority, roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, checked, lower
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import EventKind, News, Priority, Via
+from orchestrator.store.states import EventKind, News, Via
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
@@ -70,17 +70,13 @@ def _tell_sender(tx: Tx, project: str, name: str, news: str, key: str) -> None:
         envelopes.tell(tx, Caller(project, name, Via.FOLDER), f"{news} Send it again, under a new id.")
     else:
         headline, once = "⚠️ A file in the shared folder was set aside", f"set-aside:folder:{tx.now:%F %H}"
-        events.record(
-            tx, places.home(tx, project), EventKind.SET_ASIDE, headline, news, tell=Priority.ANSWER, once=once
-        )
+        events.announce(tx, project, EventKind.SET_ASIDE, headline, news, once=once)
 
 
 def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
-    """A letter is known by all that it says, so two that share an id are both delivered, and a copy is not."""
-    to_all = letter.type == "broadcast"
-    key = dropped_files.digest(
-        "" if to_all else inbox, letter.id, letter.sender, letter.type, letter.reply_to, letter.text
-    )
+    """Act on a letter once. It is known by all that it says, so two that share an id both count, and a copy not."""
+    to = None if letter.type == "broadcast" else inbox
+    key = dropped_files.digest(to or "", letter.id, letter.sender, letter.type, letter.reply_to, letter.text)
     name = checked(agent_name, letter.sender)
     if (known := roster.entry(tx, project, name)) and not known.active:
         raise CrewlineError(f"{name} has left the team. Deleting its {EXITED} brings it back.")
@@ -89,11 +85,9 @@ def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
         return
     try:
         with tx.savepoint():
-            _act(tx, caller, None if to_all else inbox, letter)
+            _act(tx, caller, to, letter)
     except CrewlineError as error:
-        events.record(
-            tx, places.home(tx, project), EventKind.LATE, f"A {letter.type} from {name} changes nothing", str(error)
-        )
+        envelopes.note_refusal(tx, caller, letter.type, error)
         answer = envelopes.tell(tx, caller, f"Your {letter.type} {letter.id:04} had no effect. {error}")
         threads.note_answer(tx, answer, letter, "result" if letter.type == "task" else "notice")
     else:
@@ -107,7 +101,7 @@ def _act(tx: Tx, caller: Caller, inbox: str | None, letter: Letter) -> None:
     task = db.tasks.first(tx, db.tasks.c.id == sent.task_id) if sent else _only_task(tx, caller, letter)
     if letter.type == "task":
         given = envelopes.give(tx, caller, letter.text, None if to == authority.OWNER else to, letter.text)
-        threads.note_task(tx, given, letter)
+        threads.note_request(tx, given, letter)
     elif letter.type == "ack":
         if task:
             envelopes.report(tx, caller, News.ACK, task, "")
@@ -121,10 +115,10 @@ def _act(tx: Tx, caller: Caller, inbox: str | None, letter: Letter) -> None:
         raise CrewlineError("It answers no task that you were sent. Name the task's id in reply_to.")
     else:
         kind_of_words = Words.QUERY if letter.type == "query" else Words.NOTICE
-        threads.note_words(tx, envelopes.say(tx, caller, kind_of_words, text, to), letter)
+        threads.note_request(tx, envelopes.say(tx, caller, kind_of_words, text, to), letter)
 
 
 def _only_task(tx: Tx, caller: Caller, letter: Letter) -> Task | None:
-    """A result that names nothing is about the one task that its sender holds."""
+    """The task that a result is about if it names none: the one that its sender holds."""
     held = attempts.attempts(tx, attempts.agent_of(tx, caller))
     return db.tasks.get(tx, held[0].task_id or 0) if len(held) == 1 and letter.reply_to is None else None

@@ -105,7 +105,7 @@ class Layout:
 
     @property
     def path(self) -> Path:
-        """Others may have spelt the project's name with capitals."""
+        """The project's folder, whose name others may have spelt with capitals."""
         with suppress(OSError):
             for found in (self.root / "projects").iterdir():
                 if lower(found.name) == self.project:
@@ -118,7 +118,7 @@ class Layout:
         return {lower(path.name[len(INBOX) :]): path for path in found if path.name.lower().startswith(INBOX)}
 
     def inbox(self, name: str) -> Path:
-        """Made if need be."""
+        """An agent's inbox, made if need be."""
         (path := self.inboxes().get(name) or self.path / f"{INBOX}{name}").mkdir(exist_ok=True)
         return path
 
@@ -126,17 +126,17 @@ class Layout:
         return self.path / "archive" / f"{number:04}"
 
     def letters(self) -> list[Path]:
-        """All that wait or were archived, markers included."""
+        """All letters that wait or were archived, markers included."""
         found = [*self.path.glob(f"{INBOX}*/*"), *self.path.glob("archive/*/*")]
         return sorted(path for path in found if letters.FILE_NAME.match(path.name))
 
+    def leases(self) -> list[boards.Lease]:
+        return boards.read_leases(dropped_files.read(self.path / "LEASES.md"))
+
     def used_ids(self) -> set[int]:
-        """The archive is not opened, since each of its folders is named by an id."""
-        names = [
-            path.name
-            for pattern in (f"{INBOX}*/*", "archive/*", f"{dropped_files.SET_ASIDE}/*")
-            for path in self.path.glob(pattern)
-        ]
+        """The ids that are taken. The archive is not opened, since each of its folders is named by an id."""
+        patterns = (f"{INBOX}*/*", "archive/*", f"{dropped_files.SET_ASIDE}/*")
+        names = [path.name for pattern in patterns for path in self.path.glob(pattern)]
         return {int(start) for name in names if (start := name.partition("-")[0]).isascii() and start.isdecimal()}
 
     def lay_out(self, everything: boards.Switch, own: boards.Switch) -> list[Path]:

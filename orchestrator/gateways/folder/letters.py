@@ -88,13 +88,15 @@ def _name(text: str) -> str:
 
 def written(letter: Letter, time: str) -> str:
     meta = {"msg_id": f"{letter.id:04}", "from": letter.sender, "to": letter.to, "type": letter.type, "time": time}
-    meta |= {} if letter.reply_to is None else {"reply_to": f"{letter.reply_to:04}"}
-    meta |= {"status": "failed"} if letter.failed else {}
+    if letter.reply_to is not None:
+        meta["reply_to"] = f"{letter.reply_to:04}"
+    if letter.failed:
+        meta["status"] = "failed"
     parts = [f"# {letter.type.upper()}-{letter.id:04}", "## META\n" + "\n".join(f"- {k}: {v}" for k, v in meta.items())]
     parts += [f"## {name}\n{_as_text(text)}" for name, text in letter.sections.items() if text]
     return "\n\n".join(parts) + "\n"
 
 
 def _as_text(text: str) -> str:
-    """A heading in someone's words must not start a section."""
+    """Escape the headings in someone's words, so that none starts a section."""
     return HEADING.sub(lambda heading: f"\\{heading[0]}", re.sub(r"\r\n?", "\n", text).replace("\xa0", " ").strip())

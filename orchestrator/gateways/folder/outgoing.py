@@ -53,7 +53,7 @@ PROGRESS = state.Key[dict[str, Any]]("folder:mail", {})  # by agent
 
 
 def next_id(layout: Layout, last: int | None) -> int:
-    """Crewline writes for all its agents, so they share a block. An id that anyone has used is skipped."""
+    """The id for our next letter. All of Crewline's agents share a block, and any id that is used is skipped."""
     used, listed = layout.used_ids(), ""
     if last is not None:
         free = (one for one in range(last + 1, last + 1 + len(used) + 1) if one not in used)
@@ -128,9 +128,8 @@ def _form(tx: Tx, agent: Agent, envelope: Envelope, sender: str) -> tuple[str, d
         case News.DONE | News.CANCELLED if asked:
             return "result", {"ANSWER": text}
         case News.BLOCKED if task and envelopes.wants_hint(tx, task, agent.name):
-            return "query", {
-                "BODY": f"Your task is blocked: {text}\n\nSend a reply with a hint, and it is tried again."
-            }
+            wish = "Send a reply with a hint, and it is tried again."
+            return "query", {"BODY": f"Your task is blocked: {text}\n\n{wish}"}
         case News.QUESTION | Words.QUERY:
             return "query", {"BODY": text}
         case Words.REPLY | Words.BROADCAST:

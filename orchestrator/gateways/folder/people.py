@@ -11,13 +11,13 @@ from orchestrator.gateways.folder.layout import ALIVE, EXITED, OURS, Layout
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import authority, places, roster, tokens
+from orchestrator.ledger.team import authority, roster, tokens
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import RESERVED_NAMES
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent
-from orchestrator.store.states import AgentKind, EventKind, Priority, Via
+from orchestrator.store.states import AgentKind, EventKind, Via
 from orchestrator.store.tx import Tx
 
 ALWAYS_OURS = (authority.OWNER, authority.CREWLINE)
@@ -33,11 +33,9 @@ class Inbox:
 
 def look(layout: Layout) -> list[Inbox]:
     """The inboxes that others read."""
-    found = []
-    for name, path in layout.inboxes().items():
-        if name not in RESERVED_NAMES and not (path / OURS).exists():
-            found.append(Inbox(name, modified(path / ALIVE), _farewell(path / EXITED)))
-    return found
+    named = layout.inboxes().items()
+    theirs = [(name, path) for name, path in named if name not in RESERVED_NAMES and not (path / OURS).exists()]
+    return [Inbox(name, modified(path / ALIVE), _farewell(path / EXITED)) for name, path in theirs]
 
 
 def modified(path: Path) -> datetime | None:
@@ -48,9 +46,8 @@ def modified(path: Path) -> datetime | None:
 
 def _farewell(path: Path) -> str | None:
     with suppress(FileNotFoundError, CrewlineError):
-        return one_line(
-            " ".join(line for line in dropped_files.read(path)[:2000].split("\n") if not line.startswith("#"))
-        )
+        lines = dropped_files.read(path)[:2000].split("\n")
+        return one_line(" ".join(line for line in lines if not line.startswith("#")))
     return "" if os.path.lexists(path) else None
 
 
@@ -63,7 +60,7 @@ def uses_files(agent: Agent) -> bool:
 
 
 def is_relayed(agent: Agent) -> bool:
-    """Crewline reads its inbox for it. An outside agent that has not yet shown its way in may still come by files."""
+    """Whether Crewline reads an agent's inbox for it. One that has shown no way in yet may still come by files."""
     return agent.kind is not AgentKind.EXTERNAL or agent.via not in (None, Via.FOLDER)
 
 
@@ -87,16 +84,14 @@ def note(tx: Tx, project: str, inbox: Inbox) -> None:
             agent = admit(tx, project, inbox.name)
     except CrewlineError as error:
         headline, once = f"⚠️ inbox-{one_line(inbox.name, 40)} in the shared folder is left out", f"inbox:{inbox.name}"
-        events.record(
-            tx, places.home(tx, project), EventKind.FOLDER, headline, str(error), tell=Priority.ANSWER, once=once
-        )
+        events.announce(tx, project, EventKind.FOLDER, headline, str(error), once=once)
         return
     if inbox.alive:
         presence.seen_at(tx, agent, inbox.alive)
 
 
 def keep_inboxes(layout: Layout, agents: list[Agent], now: datetime) -> list[Agent]:
-    """Our agents get an inbox and signs of life. Returns the file-only agents that were just given a tombstone."""
+    """Give our agents an inbox and signs of life. Returns the file-only agents that just got a tombstone."""
     inboxes, buried = layout.inboxes(), []
     for name in ALWAYS_OURS:
         _keep_alive(_claim(layout, inboxes, name), now, now)
@@ -105,16 +100,12 @@ def keep_inboxes(layout: Layout, agents: list[Agent], now: datetime) -> list[Age
             (path := _claim(layout, inboxes, agent.name)).joinpath(EXITED).unlink(missing_ok=True)
             seen = agent.last_seen if agent.kind is AgentKind.EXTERNAL else now
             _keep_alive(path, None if agent.held_offline else seen, now)
-        elif (
-            not agent.active
-            and (path := inboxes.get(agent.name, Path())).name
-            and (agent.address or (path / OURS).exists())
-        ):
-            if not (path / EXITED).exists():
-                dropped_files.write(
-                    path / EXITED, f"# Exited\n\n{now:%F %R} UTC. {agent.reason or 'It is no longer on the team.'}\n"
-                )
-            buried += [agent] if uses_files(agent) else []
+        elif not agent.active and (left := inboxes.get(agent.name)) and (agent.address or (left / OURS).exists()):
+            if not (left / EXITED).exists():
+                reason = agent.reason or "It is no longer on the team."
+                dropped_files.write(left / EXITED, f"# Exited\n\n{now:%F %R} UTC. {reason}\n")
+            if uses_files(agent):
+                buried.append(agent)
     return buried
 
 
@@ -125,9 +116,7 @@ def _claim(layout: Layout, inboxes: dict[str, Path], name: str) -> Path:
 
 
 def _keep_alive(inbox: Path, seen: datetime | None, now: datetime) -> None:
-    if (
-        seen
-        and now - seen < presence.SILENCE
-        and ((written := modified(inbox / ALIVE)) is None or seen - written > ALIVE_EVERY)
-    ):
+    if seen is None or now - seen >= presence.SILENCE:
+        return
+    if (written := modified(inbox / ALIVE)) is None or seen - written > ALIVE_EVERY:
         dropped_files.write(inbox / ALIVE, f"{seen.astimezone().isoformat(timespec='seconds')}\n")

@@ -34,12 +34,11 @@ class Status:
 
 
 def gather(tx: Tx, project: str) -> Status:
-    """Names and states only: a task's text and result may be private."""
+    """What the status files show. Names and states only, since a task's text and result may be private."""
     t, r, zone = db.tasks.c, db.runs.c, days.zone(tx)
     ours = {agent.name for agent in roster.team(tx, project) if people.is_relayed(agent)}
-    still_open = [
-        f"- {listings.task_line(task)}" for task in db.tasks.all(tx, t.project == project, tasks.OPEN, limit=LISTED)
-    ]
+    still_open = db.tasks.all(tx, t.project == project, tasks.OPEN, limit=LISTED)
+    open_lines = [f"- {listings.task_line(task)}" for task in still_open]
     closed = [
         f"- {task.closed_at.astimezone(zone):%F %R} {listings.task_line(task)}"
         for task in db.tasks.latest(tx, LISTED, t.project == project)
@@ -48,7 +47,7 @@ def gather(tx: Tx, project: str) -> Status:
     first = (outgoing.LAST_ID.of(project).get(tx) or 0) // outgoing.BLOCK * outgoing.BLOCK
     ids = f"They send with the ids {first}-{first + outgoing.BLOCK - 1}." if first else "They have not sent yet."
     agents = [
-        f"- {one.name}{' (controller)' * one.lead}: {one.status}. {one_line(one.role)}".rstrip()
+        f"- {one.name}{' (controller)' if one.lead else ''}: {one.status}. {one_line(one.role)}".rstrip()
         for one in list_agents(tx, Asker.crewline(project))
         if one.name in ours
     ]
@@ -56,20 +55,17 @@ def gather(tx: Tx, project: str) -> Status:
     for run in db.runs.all(tx, r.state == RunState.RUNNING, r.project == project, r.kind == RunKind.TASK):
         if run.agent in ours:
             renewed = run.created_at + (tx.now - run.created_at) // RENEWAL * RENEWAL
-            times = (at.astimezone(zone).isoformat(timespec="seconds") for at in (run.created_at, renewed + LEASE))
-            leases.append(
-                boards.Lease(
-                    runs.task_of(tx, run).name, run.agent, next(times), next(times), "working", boards.OUR_HOST
-                )
-            )
+            start, end = (at.astimezone(zone).isoformat(timespec="seconds") for at in (run.created_at, renewed + LEASE))
+            leases.append(boards.Lease(runs.task_of(tx, run).name, run.agent, start, end, "working", boards.OUR_HOST))
     blocks = {
-        "STATE.md": [f"Crewline: {switches.describe(tx, project)}", "", *(still_open or ["No task is open."])],
+        "STATE.md": [f"Crewline: {switches.describe(tx, project)}", "", *(open_lines or ["No task is open."])],
         "PROGRESS.md": closed or ["No task has closed yet."],
         "PARTICIPANTS.md": [f"Crewline's agents, with owner and crewline. {ids}", "", *agents],
     }
-    lead = roster.lead(tx, project)
-    controller = f"{project}: {lead.name + ' (has left)' * (not lead.active) if lead else 'nobody'}"
-    return Status({name: "\n".join(lines) for name, lines in blocks.items()}, leases, controller)
+    controller = "nobody"
+    if lead := roster.lead(tx, project):
+        controller = lead.name if lead.active else f"{lead.name} (has left)"
+    return Status({name: "\n".join(lines) for name, lines in blocks.items()}, leases, f"{project}: {controller}")
 
 
 def write(layout: Layout, status: Status) -> None:
@@ -82,9 +78,5 @@ def write(layout: Layout, status: Status) -> None:
 
 def leases_of_others(layout: Layout) -> set[boards.Lease]:
     with suppress(FileNotFoundError, CrewlineError):
-        return {
-            one
-            for one in boards.read_leases(dropped_files.read(layout.path / "LEASES.md"))
-            if one.host != boards.OUR_HOST
-        }
+        return {one for one in layout.leases() if one.host != boards.OUR_HOST}
     return set()

@@ -64,7 +64,7 @@ def _note(tx: Tx, project: str | None, found: boards.Switch, ours: boards.Switch
 
 
 def _reconcile(tx: Tx, project: str | None, found: boards.Switch, settings: Settings) -> boards.Switch | None:
-    """Returns what is to be written to the file, if anything."""
+    """Turn the ledger's switch if the file wins. If the ledger wins, return what is to be written to the file."""
     ours, (was_found, was_ours) = of_ledger(tx, project), SYNCED.of(project or "").get(tx)
     file_changed, ledger_changed = was_found != [*astuple(found)], was_ours != [*astuple(ours)]
     stricter = boards.MODES.index(found.mode) > boards.MODES.index(ours.mode)

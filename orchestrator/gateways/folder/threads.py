@@ -24,18 +24,14 @@ def note_sent(tx: Tx, to: Agent, letter: Letter, sent: Sent) -> None:
 
 
 def answered_by(tx: Tx, caller: Caller, letter: Letter) -> Sent | None:
-    """A reply names the request's id, or reuses it. The sender is in the key, so another's equal id cannot match."""
+    """What a reply answers, by the id that it names or reuses. Only letters sent to the same agent can match."""
     number = letter.id if letter.reply_to is None else letter.reply_to
     found = receipts.find(tx, SOURCE, f"sent:{caller.project}:{caller.name}:{number}")
     return Sent(**found) if found else None
 
 
-def note_task(tx: Tx, task: Task, letter: Letter) -> None:
-    receipts.keep(tx, SOURCE, f"task:{task.id}", {"id": letter.id})
-
-
-def note_words(tx: Tx, message: Message, letter: Letter) -> None:
-    receipts.keep(tx, SOURCE, f"words:{message.id}", {"id": letter.id})
+def note_request(tx: Tx, made: Task | Message, letter: Letter) -> None:
+    receipts.keep(tx, SOURCE, f"{'task' if isinstance(made, Task) else 'words'}:{made.id}", {"id": letter.id})
 
 
 def note_answer(tx: Tx, message: Message, letter: Letter, kind: str) -> None:

@@ -13,14 +13,12 @@ from orchestrator.gateways.network import registry, sites
 from orchestrator.gateways.network.git import GitFault, Repository
 from orchestrator.gateways.network.registry import Change, Registry
 from orchestrator.ledger.journal import events, updates
-from orchestrator.ledger.team import places
-from orchestrator.ledger.team import projects as projects
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION
 from orchestrator.settings.load import Settings
 from orchestrator.store.database import Database
 from orchestrator.store.schema import Update
-from orchestrator.store.states import EventKind, Priority
+from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
@@ -56,9 +54,8 @@ def sync(settings: Settings, database: Database) -> Outcome:
                 database.write(_refused, waiting, str(error))
         found, rules = registry.read(repository.read(registry.FILE)), (repository.read(CONSTITUTION) or "").strip()
         if len(rules) > MAX_CONSTITUTION:  # cutting it short would drop rules unnoticed
-            raise GitFault(
-                f"{CONSTITUTION} in the registry has {len(rules):,} characters. Shorten it to {MAX_CONSTITUTION:,}."
-            )
+            cure = f"Shorten it to {MAX_CONSTITUTION:,}."
+            raise GitFault(f"{CONSTITUTION} in the registry has {len(rules):,} characters. {cure}")
         database.write(sites.reconcile, found, rules)
         repository.update_working_tree()
     return Outcome(found, refusals)
@@ -85,8 +82,7 @@ def _pushed(tx: Tx, waiting: Update, found: Registry) -> None:
 
 def _refused(tx: Tx, waiting: Update, reason: str) -> None:
     updates.take(tx, waiting)
-    place = places.home(tx, tx.config.network.project)
-    events.record(tx, place, EventKind.REGISTRY, "⚠️ The registry refused a change", reason, tell=Priority.ANSWER)
+    events.announce(tx, tx.config.network.project, EventKind.REGISTRY, "⚠️ The registry refused a change", reason)
 
 
 async def run(settings: Settings, store: Store) -> None:

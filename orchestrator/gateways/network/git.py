@@ -24,11 +24,8 @@ PASSED_ON = (
     *("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO", "XDG_CONFIG_HOME"),
     *("https_proxy", "HTTPS_PROXY", "http_proxy", "no_proxy", "NO_PROXY"),
 )
-IDENTITY = {
-    f"GIT_{role}_{key}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for key, value in (("NAME", "Crewline"), ("EMAIL", "crewline@localhost"))
-}
+IDENTITY = dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), "Crewline")
+IDENTITY |= dict.fromkeys(("GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"), "crewline@localhost")
 
 
 class GitFault(CrewlineError):
@@ -46,7 +43,7 @@ class Repository:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """The service and a command may both want it."""
+        """Lock the repository, made if need be, since the service and a command may both want it."""
         if not (self.path / ".git").exists():
             self.path.mkdir(parents=True, exist_ok=True)
             self._git("init", f"--initial-branch={self._branch}")
@@ -57,7 +54,7 @@ class Repository:
             yield
 
     def fetch(self) -> None:
-        """An empty remote has no branch yet, which a pattern allows for."""
+        """Fetch the remote's branches, by a pattern, since an empty remote has none yet."""
         self._git("fetch", "--prune", "--", self._url, "+refs/heads/*:refs/remotes/origin/*")
 
     def read(self, name: str) -> str | None:
@@ -70,15 +67,14 @@ class Repository:
         return text
 
     def change(self, message: str, edit: Callable[[], Mapping[str, str]]) -> None:
-        """`edit` reads what it needs, and returns the files to write. It runs anew on each try."""
+        """Commit and push the files that `edit` returns. It runs anew on each try, and reads what it needs."""
         for left in reversed(range(TRIES)):
             self.fetch()
             if not (files := edit()):
                 return
             try:
-                self._git(
-                    "push", "--", self._url, f"{(commit := self._commit(message, files))}:refs/heads/{self._branch}"
-                )
+                commit = self._commit(message, files)
+                self._git("push", "--", self._url, f"{commit}:refs/heads/{self._branch}")
             except GitFault:
                 if not left:
                     raise
@@ -88,7 +84,7 @@ class Repository:
                 return
 
     def update_working_tree(self) -> None:
-        """For people who look at it. Their own commits are rebased; where that conflicts, all stays as it was."""
+        """Update the files for people who look. Their own commits are rebased, or on a conflict all stays."""
         with suppress(GitFault):
             if self._tip() and self._git("symbolic-ref", "--short", "HEAD") == self._branch:
                 try:
@@ -131,7 +127,6 @@ class Repository:
         except OSError as error:
             raise GitFault(f"git cannot be run ({error.strerror}). Install it.") from None
         if done.returncode:
-            raise GitFault(
-                f"git {arguments[0]} failed: {one_line(self._redact(done.stderr.decode(errors='replace')), 300)}"
-            )
+            said = self._redact(done.stderr.decode(errors="replace"))
+            raise GitFault(f"git {arguments[0]} failed: {one_line(said, 300)}")
         return done.stdout

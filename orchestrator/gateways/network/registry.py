@@ -10,13 +10,8 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 
 FILE = "registry/agent-registry.json"
-REGISTER, HEARTBEAT, SNAPSHOT, OFFLINE, REMOVE = (
-    "REGISTER",
-    "HEARTBEAT",
-    "REGISTRY_SNAPSHOT",
-    "ADMIN_OFFLINE",
-    "ADMIN_REMOVE",
-)
+REGISTER, HEARTBEAT, SNAPSHOT = "REGISTER", "HEARTBEAT", "REGISTRY_SNAPSHOT"
+OFFLINE, REMOVE = "ADMIN_OFFLINE", "ADMIN_REMOVE"
 CHANGES = (REGISTER, HEARTBEAT, SNAPSHOT, OFFLINE, REMOVE)
 
 Registry = dict[str, Any]
@@ -35,17 +30,15 @@ def stamp(moment: datetime) -> str:
 
 
 def read(text: str | None) -> Registry:
-    """A damaged file is never replaced, since that would drop the other sites' agents."""
+    """Parse the registry. A damaged file is never replaced, since that would drop the other sites' agents."""
     try:
         found = json.loads(text or '{"version": 0, "updated_at": "", "agents": {}}')
         if not (isinstance(found["version"], int) and all(isinstance(one, dict) for one in found["agents"].values())):
             raise TypeError
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        cause = (
-            f"line {error.lineno}: {error.msg}"
-            if isinstance(error, json.JSONDecodeError)
-            else "it needs version and agents"
-        )
+        cause = "it needs version and agents"
+        if isinstance(error, json.JSONDecodeError):
+            cause = f"line {error.lineno}: {error.msg}"
         raise GitFault(f"{FILE} cannot be read ({cause}). Mend it in the repository.") from None
     return dict(found)
 
@@ -55,7 +48,7 @@ def written(registry: Registry) -> str:
 
 
 def applied(registry: Registry, change: Change, *, ours: bool) -> Registry:
-    """Making the same change again gives the same registry."""
+    """The registry after a change. Making the same change again gives the same registry."""
     agents, key = dict(registry["agents"]), change.fields["agent_id"]
     known = agents.get(key)
     if change.type == REGISTER:
@@ -64,9 +57,8 @@ def applied(registry: Registry, change: Change, *, ours: bool) -> Registry:
         agents[key] = {**(known or {}), **change.fields, "status": "online", "last_seen": change.at}
         agents[key].pop("offline_reason", None)
     elif known is None:
-        raise CrewlineError(
-            f'There is no agent "{one_line(key, 64)}" in the registry. `crewline network snapshot` lists them.'
-        )
+        cure = "`crewline network snapshot` lists them."
+        raise CrewlineError(f'There is no agent "{one_line(key, 64)}" in the registry. {cure}')
     elif change.type == REMOVE:
         del agents[key]
     elif change.type == OFFLINE:

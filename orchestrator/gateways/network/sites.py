@@ -77,7 +77,7 @@ def reconcile(tx: Tx, registry: Registry, constitution: str) -> None:
 
 
 def _note(tx: Tx, record: Record, now: dict[str, Any], before: dict[str, Any] | None) -> None:
-    """An owner's own word on an agent stands until its record changes."""
+    """Bring an agent in line with its record. An owner's own word on it stands until that record changes."""
     config, c = tx.config.network, db.agents.c
     agent = agent_of(tx, record)
     if agent is None and now == before and db.agents.count(tx, c.via == Via.DISCORD, c.address == record.id):

@@ -73,6 +73,10 @@ def _wanted(given: Arguments) -> unread.Wanted:
     return unread.Wanted(_room(given.get("room", "")), sender, given.get("mine", False), given.get("after"))
 
 
+def _has_messages(page: Page) -> bool:
+    return bool(page["messages"])
+
+
 def _has_news(tx: Tx, caller: Caller, given: Arguments) -> bool:
     return bool(unread.unread(tx, caller, _wanted(given), 1)) or has_offer_due(tx, caller)
 
@@ -94,7 +98,7 @@ def send_message(
     return {"message": _shown(heard.message), "tasks": made, "problems": list(heard.problems)}
 
 
-@operation("POST /messages/read", LongPoll(lambda page: bool(page["messages"]), _has_news))
+@operation("POST /messages/read", LongPoll(_has_messages, _has_news))
 def read_messages(
     tx: Tx,
     caller: Caller,
@@ -109,26 +113,17 @@ def read_messages(
     as read, unless you peek. With `after`, you get those after that id, read or not."""
     wanted = _wanted({"room": room, "sender": sender, "mine": mine, "after": after})
     if room:
-        rooms.seat(
-            tx,
-            caller.project,
-            wanted.room if wait else rooms.existing(tx, caller.project, room),
-            caller.name,
-            history=True,
-        )
+        seat = wanted.room if wait else rooms.existing(tx, caller.project, room)
+        rooms.seat(tx, caller.project, seat, caller.name, history=True)
     look_in(tx, caller)
-    page = _page(unread.unread(tx, caller, wanted, mail.PAGE + 1))
+    found = unread.unread(tx, caller, wanted, mail.PAGE + 1)
+    page: Page = {"messages": [_shown(one) for one in found[: mail.PAGE]], "more": len(found) > mail.PAGE}
     if page["messages"] and not peek:
         unread.mark(tx, caller, wanted, page["messages"][-1]["id"])
     return page
 
 
-@operation(
-    "GET /messages",
-    LongPoll(
-        lambda page: bool(page["messages"]), lambda tx, caller, given: _has_news(tx, caller, {"after": 0, **given})
-    ),
-)
+@operation("GET /messages", LongPoll(_has_messages, lambda tx, who, given: _has_news(tx, who, {"after": 0, **given})))
 def poll_messages(tx: Tx, caller: Caller, after: int = 0, room: str = "", wait: float = 0) -> Page:
     """Get the messages after an id that you keep yourself. Nothing counts as read, so a lost answer loses nothing."""
     return read_messages(tx, caller, room, peek=True, after=after, wait=wait)
@@ -158,17 +153,11 @@ def leave_room(tx: Tx, caller: Caller, room: str, text: str = "") -> Done:
 @operation("GET /rooms/members")
 def room_members(tx: Tx, caller: Caller, room: str) -> Members:
     """List who is in a room."""
-    return {
-        "members": [
-            {
-                "name": one.name,
-                "role": one.role,
-                "last_seen": one.last_seen.timestamp(),
-                "idle_seconds": max(0, int((tx.now - one.last_seen).total_seconds())),
-            }
-            for one in rooms.members(tx, caller.project, rooms.existing(tx, caller.project, room))
-        ]
-    }
+    members: list[Member] = []
+    for one in rooms.members(tx, caller.project, rooms.existing(tx, caller.project, room)):
+        seen, idle = one.last_seen.timestamp(), max(0, int((tx.now - one.last_seen).total_seconds()))
+        members.append({"name": one.name, "role": one.role, "last_seen": seen, "idle_seconds": idle})
+    return {"members": members}
 
 
 @operation("GET /rooms/log")
@@ -185,30 +174,22 @@ def room_log(tx: Tx, caller: Caller, room: str, before: int | None = None, tail:
 @operation("GET /rooms")
 def list_rooms(tx: Tx, caller: Caller) -> Rooms:
     """List the rooms, with their members."""
-    return {
-        "rooms": [
-            {"name": rooms.name_of(room), "members": [one.name for one in rooms.members(tx, caller.project, room)]}
-            for room in rooms.names(tx, caller.project)
-        ]
-    }
+    seated = {rooms.name_of(key): rooms.members(tx, caller.project, key) for key in rooms.names(tx, caller.project)}
+    return {"rooms": [{"name": name, "members": [one.name for one in members]} for name, members in seated.items()]}
 
 
 @operation("POST /rooms/clean")
 def clean_rooms(tx: Tx, caller: Caller, room: str = "") -> Rooms:
     """Remove a room or, with none named, all of yours. Tasks and the audit trail stay."""
-    named = room and rooms.name_of(rooms.existing(tx, caller.project, room))
-    chosen = [
-        one
-        for one in list_rooms(tx, caller)["rooms"]
-        if (one["name"] == named if named else caller.via is not Via.TOKEN or caller.name in one["members"])
-    ]
+    chosen = list_rooms(tx, caller)["rooms"]
+    if room:
+        named = rooms.name_of(rooms.existing(tx, caller.project, room))
+        chosen = [one for one in chosen if one["name"] == named]
+    elif caller.via is Via.TOKEN:
+        chosen = [one for one in chosen if caller.name in one["members"]]
     for one in chosen:
         rooms.clean(tx, caller, rooms.key(one["name"]))
     return {"rooms": chosen}
-
-
-def _page(found: list[db.Message]) -> Page:
-    return {"messages": [_shown(one) for one in found[: mail.PAGE]], "more": len(found) > mail.PAGE}
 
 
 def _shown(message: db.Message) -> Message:

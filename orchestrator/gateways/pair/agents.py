@@ -13,7 +13,7 @@ from orchestrator.store.tx import Tx
 
 
 def pair(tx: Tx) -> tuple[Agent, Agent]:
-    """Those that the settings name, and else the first two. Appointing a lead does not change them."""
+    """Agents A and B: those that the settings name, and else the first two. Appointing a lead changes neither."""
     config = tx.config.bridge
     for name in filter(None, (config.a, config.b)):
         if roster.find(tx, config.project, name) is None:

@@ -68,7 +68,7 @@ class _Follower:
             await self._give_out(self._state)
 
     async def _take_in(self, progress: State) -> bool:
-        """False while another writer is in the middle of a line."""
+        """Take in what others have appended. False while one of them is in the middle of a line."""
         chunk = await asyncio.to_thread(logfile.unread, self._path, progress.position)
         self._state = progress = replace(
             progress, rereading=bool(chunk.data) and (progress.rereading or chunk.start != progress.position.offset)
@@ -122,12 +122,12 @@ def key_of(entry: Entry) -> str:
 
 
 def _our_key(entry: Entry) -> str:
-    """By its first line, since another writer's stray lines may come to stand under it."""
+    """Know an entry of ours again by its first line, since another writer's stray lines may come under it."""
     return "ours:" + key_of(replace(entry, text=entry.text.strip().partition("\n")[0].strip()))
 
 
 def _open(tx: Tx, path: str, tail: Chunk) -> State:
-    """What a file holds when Crewline first sees it is history, and none of it runs."""
+    """Load the progress in a file, or start it. What a new file already holds is history, and none of it runs."""
     if saved := restoring.CHAT_LOG.of(path).get(tx):
         saved["position"], saved["cursor"] = Position(**saved["position"]), logview.Cursor(**saved["cursor"])
         return State(**saved)
@@ -136,11 +136,9 @@ def _open(tx: Tx, path: str, tail: Chunk) -> State:
     for entry in entries:
         if str(entry.at) >= until:
             receipts.is_new(tx, SOURCE, key_of(entry))
-    c = db.tasks.c  # an outside agent may know of its open tasks only through this file
+    c, m = db.tasks.c, db.messages.c  # an outside agent may know of its open tasks only through this file
     oldest = db.tasks.first(tx, c.project == tx.config.bridge.project, c.closed_at.is_(None))
-    first = oldest and db.messages.first(
-        tx, db.messages.c.project == oldest.project, db.messages.c.room == messages.task_room(oldest.id)
-    )
+    first = oldest and db.messages.first(tx, m.project == oldest.project, m.room == messages.task_room(oldest.id))
     cursor = replace(logview.end(tx), message=first.id - 1) if first else logview.end(tx)
     return _save(tx, path, State(tail.position(len(tail.data)), cursor, until))
 
@@ -157,7 +155,7 @@ def _record_as_ours(tx: Tx, path: str, progress: State) -> State:
 
 
 def _hear(tx: Tx, entry: Entry) -> None:
-    """An entry that cannot act, such as one in the owner's name, is kept as history."""
+    """Act on an entry. One that cannot act, such as one in the owner's name, is kept as history."""
     project = tx.config.bridge.project
     try:
         with tx.savepoint():

@@ -29,12 +29,10 @@ def read(path: Path) -> Iterator[tuple[str, Entry] | str]:
         raise CrewlineError(f"{path} cannot be read ({error.strerror}).") from None
     if len(data) > MAX_BYTES:
         raise CrewlineError(f"{path} has more than {MAX_BYTES:,} bytes. Split it, and import the parts.")
-    if path.suffix.lower() in (".jsonl", ".json") or data[:100].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(
-        b"{"
-    ):
-        yield from _records(
-            decode(data) or data.decode(errors="replace"), "a" if "outbox" in path.name.lower() else "b"
-        )
+    start = data[:100].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
+    if path.suffix.lower() in (".jsonl", ".json") or start.startswith(b"{"):
+        receiver = "a" if "outbox" in path.name.lower() else "b"
+        yield from _records(decode(data) or data.decode(errors="replace"), receiver)
         return
     seen: dict[str, int] = {}
     for _, entry in split(data, encoding_of(data)):
@@ -62,7 +60,7 @@ def _records(text: str, receiver: str) -> Iterator[tuple[str, Entry] | str]:
 
 
 def add(tx: Tx, project: str, entries: list[tuple[str, Entry]]) -> int:
-    """Returns how many were new."""
+    """Keep the entries as history, and return how many were new."""
     new = [entry for key, entry in entries if receipts.is_new(tx, f"import:{project}", key)]
     for entry in new:
         assert entry.at is not None

@@ -11,11 +11,10 @@ from orchestrator.gateways.pair import agents
 from orchestrator.ledger.journal import events, receipts
 from orchestrator.ledger.outside import incoming
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.team import places
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
-from orchestrator.store.states import EventKind, Priority, Via
+from orchestrator.store.states import EventKind, Via
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
@@ -56,7 +55,7 @@ async def _take(settings: Settings, store: Store, file: dropped_files.Dropped) -
 
 
 def _is_unchanged(file: dropped_files.Dropped) -> bool:
-    """A writer may rename its next message to the same name."""
+    """Whether this is still the file that was scanned. A writer may rename its next message to the same name."""
     return ((now := file.path.lstat()).st_size, now.st_mtime_ns) == (file.size, file.modified)
 
 
@@ -73,9 +72,7 @@ def _hear(tx: Tx, file: dropped_files.Dropped, text: str) -> None:
 
 
 def _tell(tx: Tx, name: str, reason: str) -> None:
-    """Once an hour, since a broken writer makes such files by the hundred."""
-    place, headline = places.home(tx, tx.config.bridge.project), f"⚠️ {one_line(name, 60)} in the inbox was set aside"
+    """Tell the owner of a file that was set aside. Once an hour, since a broken writer makes hundreds."""
+    headline, once = f"⚠️ {one_line(name, 60)} in the inbox was set aside", f"set-aside:{tx.now:%F %H}"
     detail = f"{reason} It is in the inbox's folder {dropped_files.SET_ASIDE}, as are any others."
-    events.record(
-        tx, place, EventKind.SET_ASIDE, headline, detail, tell=Priority.ANSWER, once=f"set-aside:{tx.now:%F %H}"
-    )
+    events.announce(tx, tx.config.bridge.project, EventKind.SET_ASIDE, headline, detail, once=once)

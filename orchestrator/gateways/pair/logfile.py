@@ -67,7 +67,7 @@ def _rotated_after(path: Path, older: Path) -> Path:
 
 
 def append(path: Path, text: str, unless_after: int | None = None) -> None:
-    """In one write, so that other writers' lines cannot land inside it. After a crash, it may be there already."""
+    """Append text in one write, so that no other line lands inside it. After a crash, it may be there already."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b", buffering=0) as file:
         encoding = log_format.encoding_of(os.pread(file.fileno(), 2, 0))

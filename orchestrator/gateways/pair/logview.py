@@ -17,17 +17,9 @@ from orchestrator.store.tx import Tx
 PAGE = 500
 # Only their headlines are shown. Every other kind of event has a message that says the same, or may be private.
 NEWS = (
-    *(
-        EventKind.TAKEOVER,
-        EventKind.GIVEN,
-        EventKind.STUCK,
-        EventKind.ASKED,
-        EventKind.APPROVED,
-        EventKind.DENIED,
-        EventKind.EXPIRED,
-        EventKind.PAYMENT,
-    ),
-    *(EventKind.SWITCH, EventKind.JOINED, EventKind.LEFT, EventKind.OFFLINE, EventKind.ONLINE, EventKind.LEAD),
+    *(EventKind.TAKEOVER, EventKind.GIVEN, EventKind.STUCK, EventKind.SWITCH),
+    *(EventKind.ASKED, EventKind.APPROVED, EventKind.DENIED, EventKind.EXPIRED, EventKind.PAYMENT),
+    *(EventKind.JOINED, EventKind.LEFT, EventKind.OFFLINE, EventKind.ONLINE, EventKind.LEAD),
 )
 
 
@@ -46,10 +38,8 @@ def after(tx: Tx, project: str, cursor: Cursor, *, echo: bool) -> tuple[list[Ent
     said = db.messages.all(tx, db.messages.c.id > cursor.message, *mail.open_to_log(project, echo), limit=PAGE)
     news = db.events.all(tx, db.events.c.id > cursor.event, *_news(project), limit=PAGE)
     last = end(tx)
-    behind = Cursor(
-        said[-1].id if len(said) == PAGE else last.message, news[-1].id if len(news) == PAGE else last.event
-    )
-    return _entries(said, news), behind
+    message = said[-1].id if len(said) == PAGE else last.message
+    return _entries(said, news), Cursor(message, news[-1].id if len(news) == PAGE else last.event)
 
 
 def latest(tx: Tx, project: str, count: int) -> tuple[list[Entry], Cursor]:
@@ -59,7 +49,7 @@ def latest(tx: Tx, project: str, count: int) -> tuple[list[Entry], Cursor]:
 
 
 def spelt(entry: Entry, names: Mapping[str, str]) -> Entry:
-    """Pollers look for a name as their owner wrote it, capitals included."""
+    """Spell an entry's names as their owner wrote them, since pollers look for the capitals too."""
     return Entry(entry.at, names.get(entry.sender, entry.sender), names.get(entry.receiver, entry.receiver), entry.text)
 
 
@@ -83,5 +73,5 @@ def _entry(message: Message) -> Entry:
 
 
 def local(moment: datetime) -> datetime:
-    """By the machine's clock, which the other writers use."""
+    """A time by the machine's clock, which the other writers use."""
     return moment.astimezone().replace(tzinfo=None, microsecond=0)

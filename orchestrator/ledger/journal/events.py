@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from orchestrator.ledger.team import preferences
+from orchestrator.ledger.team import places, preferences
 from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Attachment, Event, Outgoing, Place, Run, Schedule, Task
@@ -46,6 +46,13 @@ def record(
             prose=detail if prose else "",
         )
         db.outbox.add(tx, note)
+
+
+def announce(
+    tx: Tx, project: str, kind: EventKind, headline: str, detail: str = "", *, once: str | None = None
+) -> None:
+    """Log an event, and tell the owner in the project's home."""
+    record(tx, places.home(tx, project), kind, headline, detail, tell=Priority.ANSWER, once=once)
 
 
 def send_file(tx: Tx, run: Run, name: str, content: bytes, caption: str = "") -> None:

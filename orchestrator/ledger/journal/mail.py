@@ -18,7 +18,7 @@ LAST_STAMP = state.Key("bridge:stamp", 0)
 
 
 def after(tx: Tx, agent: Agent, cursor: int, *only: Condition, limit: int = PAGE) -> list[Message]:
-    """Oldest first. Ids commit in order, so the last one's id is the next cursor. This only reads."""
+    """An agent's mail, oldest first. Ids commit in order, so the last one's is the next cursor. This only reads."""
     c = db.messages.c
     new = (c.project == agent.project, c.id > cursor, ~c.internal, c.sender != agent.name, *only)
     addressed = db.messages.all(tx, *new, c.recipient == agent.name, ~c.room.startswith(ROOM), limit=limit)

@@ -54,7 +54,7 @@ def everything(tx: Tx, project: str) -> list[Note]:
 
 
 def forget(tx: Tx, about: Place | Run, number: str) -> Note:
-    """The owner can delete any entry. An agent can delete its own notes, but not from the decision log."""
+    """Delete an entry. The owner can delete any, and an agent its own notes, but nothing of the decision log."""
     allowed = notes_of(tx, about.project, about.agent) if isinstance(about, Run) else everything(tx, about.project)
     note = next((note for note in allowed if str(note.id) == number.strip()), None)
     if note is None:
@@ -73,27 +73,16 @@ def search(tx: Tx, run: Run, query: str) -> list[Hit]:
         return [or_(*(column.icontains(word, autoescape=True) for column in columns)) for word in words]
 
     t, m, n = db.tasks.c, db.messages.c, db.notes.c
-    hits = [
-        Hit(
-            task.created_at,
-            f"task {task.name} ({task.state})",
-            f"{one_line(task.text, 150)} -> {_around(task.result or '', words)}",
-        )
-        for task in db.tasks.latest(tx, MAX_HITS, t.project == project, *hold(t.name, t.text, t.result))
-    ]
-    readable = or_(
-        m.room.startswith("task:"),
-        m.room == messages.IMPORTED,
-        m.room == ("" if run.message_id else messages.chat_room(run.place_id)),
-    )
-    hits += [
-        Hit(message.created_at, f"message from {message.sender}", _around(message.text, words))
-        for message in db.messages.latest(tx, MAX_HITS, m.project == project, readable, *hold(m.text))
-    ]
-    hits += [
-        Hit(note.created_at, f"decision by {note.agent}", one_line(note.text, MAX_NOTE))
-        for note in db.notes.latest(tx, MAX_HITS, n.project == project, n.is_decision, *hold(n.text))
-    ]
+    hits = []
+    for task in db.tasks.latest(tx, MAX_HITS, t.project == project, *hold(t.name, t.text, t.result)):
+        excerpt = f"{one_line(task.text, 150)} -> {_around(task.result or '', words)}"
+        hits.append(Hit(task.created_at, f"task {task.name} ({task.state})", excerpt))
+    own_chat = "" if run.message_id else messages.chat_room(run.place_id)
+    readable = or_(m.room.startswith("task:"), m.room == messages.IMPORTED, m.room == own_chat)
+    for message in db.messages.latest(tx, MAX_HITS, m.project == project, readable, *hold(m.text)):
+        hits.append(Hit(message.created_at, f"message from {message.sender}", _around(message.text, words)))
+    for note in db.notes.latest(tx, MAX_HITS, n.project == project, n.is_decision, *hold(n.text)):
+        hits.append(Hit(note.created_at, f"decision by {note.agent}", one_line(note.text, MAX_NOTE)))
     return hits
 
 

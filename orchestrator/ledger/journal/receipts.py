@@ -14,7 +14,7 @@ def find(tx: Tx, source: str, key: str) -> dict[str, Any] | None:
 
 
 def keep(tx: Tx, source: str, key: str, body: dict[str, Any], at_least: timedelta | None = None) -> None:
-    """Call this in the transaction that acts. With no time given, it is kept for good."""
+    """Leave a receipt, in the transaction that acts. With no time given, it is kept for good."""
     db.receipts.delete(tx, db.receipts.c.deadline < tx.now)
     db.receipts.add(tx, Receipt(source=source, key=key, body=body, deadline=tx.now + at_least if at_least else None))
 
@@ -25,7 +25,7 @@ def replace(tx: Tx, source: str, key: str, body: dict[str, Any]) -> None:
 
 
 def is_new(tx: Tx, source: str, key: str) -> bool:
-    """True only the first time. Call this in the transaction that acts."""
+    """Whether this comes for the first time. Call it in the transaction that acts, as it leaves a receipt."""
     if new := find(tx, source, key) is None:
         keep(tx, source, key, {})
     return new

@@ -42,20 +42,19 @@ def register(tx: Tx, caller: Caller, *, role: str = "", address: str = "", timeo
         return db.agents.update(tx, known, via=caller.via if address else known.via or caller.via, **details)
     if len(roster.team(tx, caller.project)) >= MAX_AGENTS:
         raise CrewlineError(f"A team has at most {MAX_AGENTS} agents. An owner must remove one first.")
-    place = places.home(tx, caller.project)
+    places.home(tx, caller.project)  # makes the project, if it is new
     last, kind = roster.AFTER_THE_CONFIGURED, AgentKind.EXTERNAL
     new = Agent(project=caller.project, name=name, kind=kind, position=last, free_since=tx.now, configured=False)
     fresh = {"active": True, "kind": kind, "model": "", "presence": Presence.ONLINE, "reason": "", "free_since": tx.now}
     agent = db.agents.update(tx, known or db.agents.add(tx, new), via=caller.via, last_seen=tx.now, **fresh | details)
-    events.record(tx, place, EventKind.JOINED, f"👋 {name} joins the team", agent.role, tell=Priority.ROUTINE)
+    _mention(tx, agent, EventKind.JOINED, f"👋 {name} joins the team", agent.role)
     return agent
 
 
 def invite(tx: Tx, caller: Caller, by: str, role: str = "", timeout: timedelta | None = None) -> str:
-    """Returns the agent's new token. The owner always hears of it, since a token can judge tier 2 requests."""
+    """Register an agent and return its new token. The owner always hears, since a token can judge tier 2 requests."""
     agent = register(tx, caller, role=role, timeout=timeout)
-    headline = f"🔑 {by} makes a token for {agent.name}"
-    events.record(tx, places.home(tx, agent.project), EventKind.TOKEN, headline, tell=Priority.ANSWER)
+    events.announce(tx, agent.project, EventKind.TOKEN, f"🔑 {by} makes a token for {agent.name}")
     return tokens.issue(tx, agent.name, agent.project)
 
 
@@ -63,20 +62,17 @@ def revoke(tx: Tx, agent: Agent, by: str) -> None:
     if not tokens.has_token(tx, agent):
         raise CrewlineError(f"{agent.name} has no token.")
     tokens.revoke(tx, agent.name)
-    events.record(
-        tx, places.home(tx, agent.project), EventKind.TOKEN, f"🔑 {by} ends {agent.name}'s token", tell=Priority.ROUTINE
-    )
+    _mention(tx, agent, EventKind.TOKEN, f"🔑 {by} ends {agent.name}'s token")
 
 
 def seen(tx: Tx, agent: Agent, status: Presence | None = None) -> Agent:
-    """Any sign of life. One with a status is a heartbeat, after which the agent is expected to be present."""
+    """Note a sign of life. One with a status is a heartbeat, after which the agent is expected to be present."""
     if agent.held_offline:
         return db.agents.update(tx, agent, last_seen=tx.now)
     if status is Presence.OFFLINE:
         raise CrewlineError("Only an owner takes an agent offline. A heartbeat says online or degraded.")
     if returned := agent.presence is Presence.OFFLINE:
-        place = places.home(tx, agent.project)
-        events.record(tx, place, EventKind.ONLINE, f"🟢 {agent.name} is back", tell=Priority.ANSWER)
+        events.announce(tx, agent.project, EventKind.ONLINE, f"🟢 {agent.name} is back")
     deadline = tx.now + SILENCE if status or returned or agent.deadline else None
     status = status or (Presence.ONLINE if returned else agent.presence)
     return db.agents.update(tx, agent, last_seen=tx.now, presence=status, reason="", deadline=deadline)
@@ -103,28 +99,18 @@ def forget_address(tx: Tx, agent: Agent) -> Agent:
 
 
 def on_silence(tx: Tx, agent: Agent) -> None:
-    """Its tasks move on by their own timeouts."""
+    """Mark a silent agent offline. Its tasks move on by their own timeouts."""
     db.agents.update(tx, agent, presence=Presence.OFFLINE, reason="silent for 30 minutes", deadline=None)
-    headline, detail = (
-        f"🔴 {agent.name} is offline",
-        "It has given no sign of life for 30 minutes." + _if_lead(tx, agent),
-    )
+    headline = f"🔴 {agent.name} is offline"
+    detail = "It has given no sign of life for 30 minutes." + _if_lead(tx, agent)
     events.record(tx, places.home(tx, agent.project), EventKind.OFFLINE, headline, detail, tell=Priority.URGENT)
 
 
 def take_offline(tx: Tx, agent: Agent, by: str, reason: str = "") -> None:
-    """An owner's decision. The agent's tasks move on, and it is offered none until `bring_online`."""
+    """Hold an agent offline. Its tasks move on, and it is offered none until `bring_online`."""
     reason = one_line(reason) or f"by {by}"
     agent = db.agents.update(tx, agent, presence=Presence.OFFLINE, held_offline=True, reason=reason, deadline=None)
-    headline = f"🔴 {by} takes {agent.name} offline"
-    events.record(
-        tx,
-        places.home(tx, agent.project),
-        EventKind.OFFLINE,
-        headline,
-        reason + _if_lead(tx, agent),
-        tell=Priority.ROUTINE,
-    )
+    _mention(tx, agent, EventKind.OFFLINE, f"🔴 {by} takes {agent.name} offline", reason + _if_lead(tx, agent))
     hand_over(tx, agent, f"{agent.name} was taken offline.")
 
 
@@ -132,26 +118,16 @@ def bring_online(tx: Tx, agent: Agent) -> None:
     if not agent.held_offline:
         raise CrewlineError(f"Nobody took {agent.name} offline.")
     db.agents.update(tx, agent, presence=Presence.ONLINE, held_offline=False, reason="", free_since=tx.now)
-    events.record(
-        tx, places.home(tx, agent.project), EventKind.ONLINE, f"🟢 {agent.name} is back", tell=Priority.ROUTINE
-    )
+    _mention(tx, agent, EventKind.ONLINE, f"🟢 {agent.name} is back")
 
 
 def leave(tx: Tx, agent: Agent, reason: str = "") -> None:
-    """The row stays as a tombstone."""
-    agent = db.agents.update(
-        tx, agent, active=False, reason=one_line(reason) or "left", deadline=None, held_offline=False
-    )
+    """Take an agent off the team, and hand its tasks over. The row stays as a tombstone."""
+    reason = one_line(reason)
+    agent = db.agents.update(tx, agent, active=False, reason=reason or "left", deadline=None, held_offline=False)
     db.members.update_all(tx, db.members.c.project == agent.project, db.members.c.name == agent.name, present=False)
-    headline = f"👋 {agent.name} leaves the team"
-    events.record(
-        tx,
-        places.home(tx, agent.project),
-        EventKind.LEFT,
-        headline,
-        (one_line(reason) + _if_lead(tx, agent)).strip(),
-        tell=Priority.ANSWER,
-    )
+    detail = (reason + _if_lead(tx, agent)).strip()
+    events.announce(tx, agent.project, EventKind.LEFT, f"👋 {agent.name} leaves the team", detail)
     hand_over(tx, agent)
 
 
@@ -163,13 +139,17 @@ def remove(tx: Tx, agent: Agent, by: str, reason: str = "") -> None:
 
 def appoint(tx: Tx, agent: Agent, by: str) -> None:
     roster.appoint(tx, agent)
-    headline = f"⭐ {by} makes {agent.name} the lead"
-    events.record(tx, places.home(tx, agent.project), EventKind.LEAD, headline, tell=Priority.ROUTINE)
+    _mention(tx, agent, EventKind.LEAD, f"⭐ {by} makes {agent.name} the lead")
+
+
+def _mention(tx: Tx, agent: Agent, kind: EventKind, headline: str, detail: str = "") -> None:
+    events.record(tx, places.home(tx, agent.project), kind, headline, detail, tell=Priority.ROUTINE)
 
 
 def _if_lead(tx: Tx, agent: Agent) -> str:
-    is_lead = (lead := roster.lead(tx, agent.project)) is not None and lead.id == agent.id
-    return "\nIt is the lead. Others do the work meanwhile, and nobody is promoted: /lead chooses another." * is_lead
+    if (lead := roster.lead(tx, agent.project)) and lead.id == agent.id:
+        return "\nIt is the lead. Others do the work meanwhile, and nobody is promoted: /lead chooses another."
+    return ""
 
 
 def hand_over(tx: Tx, agent: Agent, reason: str = "") -> None:

@@ -1,4 +1,4 @@
-"""Rooms and who is in them. What is said there goes through `speech`, and is read through `reading`."""
+"""Rooms and who is in them. What is said there goes through `incoming`, and is read through `unread`."""
 
 from orchestrator.ledger.journal import events, mail, messages
 from orchestrator.ledger.outside import presence
@@ -22,7 +22,7 @@ def key(name: str) -> str:
 
 
 def name_of(room: str) -> str:
-    """What an agent calls it. All mail counts as direct."""
+    """What an agent calls a room. All mail counts as direct."""
     return room.removeprefix(mail.ROOM) if room.startswith(mail.ROOM) else messages.DIRECT
 
 
@@ -36,18 +36,12 @@ def seat(tx: Tx, project: str, room: str, name: str, *, history: bool = False) -
     if member := db.members.first(tx, c.project == project, c.room == room, c.name == name):
         return db.members.update(tx, member, last_seen=tx.now, present=True)
     said = [] if history else messages.history(tx, project, room, 1)
-    member = Member(
-        project=projects.project(tx, project).name,
-        room=room,
-        name=name,
-        cursor=said[0].id if said else 0,
-        last_seen=tx.now,
-    )
-    return db.members.add(tx, member)
+    project, cursor = projects.project(tx, project).name, said[0].id if said else 0
+    return db.members.add(tx, Member(project=project, room=room, name=name, cursor=cursor, last_seen=tx.now))
 
 
 def join(tx: Tx, caller: Caller, room: str, role: str = "", *, history: bool = False) -> list[Member]:
-    """Joining a room joins the team. An agent that Crewline runs is on it already, and only takes a seat."""
+    """Join a room, and with it the team. An agent that Crewline runs is on that already, and only takes a seat."""
     if (known := roster.find(tx, caller.project, caller.name)) is None or known.kind is AgentKind.EXTERNAL:
         presence.seen(tx, presence.register(tx, caller, role=role))
     member = seat(tx, caller.project, room, caller.name)
@@ -58,7 +52,7 @@ def join(tx: Tx, caller: Caller, room: str, role: str = "", *, history: bool = F
 
 
 def leave(tx: Tx, caller: Caller, room: str, farewell: str = "") -> None:
-    """Whoever came to the team only through rooms leaves it with the last one."""
+    """Leave a room. Whoever came to the team only through rooms leaves it with the last one."""
     c = db.members.c
     seats = db.members.all(tx, c.project == caller.project, c.name == caller.name, c.room != messages.DIRECT, c.present)
     if (member := next((one for one in seats if one.room == room), None)) is None:
@@ -83,7 +77,7 @@ def existing(tx: Tx, project: str, name: str) -> str:
 
 
 def clean(tx: Tx, caller: Caller, room: str) -> None:
-    """The room is gone, and its name is free. What was said stays in the log, under a name that nobody can join."""
+    """Remove a room, and free its name. What was said stays in the log, under a name that nobody can join."""
     if caller.via is Via.TOKEN and caller.name not in [one.name for one in members(tx, caller.project, room)]:
         raise CrewlineError(f"Only a member of {name_of(room)} can clean it.")
     c, m = db.members.c, db.messages.c
@@ -94,4 +88,4 @@ def clean(tx: Tx, caller: Caller, room: str) -> None:
 
 
 def _announce(tx: Tx, caller: Caller, room: str, kind: str, news: str, more: str) -> None:
-    messages.say(tx, caller.project, room, caller.name, news + (more and f": {more}"), type=kind, via=caller.via)
+    messages.say(tx, caller.project, room, caller.name, f"{news}: {more}" if more else news, type=kind, via=caller.via)

@@ -30,7 +30,7 @@ def visible_to(caller: Caller, room: str) -> tuple[Condition, ...]:
 
 
 def unread(tx: Tx, caller: Caller, wanted: Wanted, limit: int = mail.PAGE) -> list[Message]:
-    """Oldest first. This only reads."""
+    """The messages that are new to a reader, oldest first. This only reads."""
     c, found = db.messages.c, []
     if wanted.room != messages.DIRECT:
         cursor, only = _new(tx, caller, wanted, wanted.room)
@@ -43,7 +43,7 @@ def unread(tx: Tx, caller: Caller, wanted: Wanted, limit: int = mail.PAGE) -> li
 
 
 def mark(tx: Tx, caller: Caller, wanted: Wanted, through: int) -> None:
-    """Ids commit in order, so nothing below the last one that was read can still arrive."""
+    """Mark messages as read. Ids commit in order, so nothing below the last one that was read can still arrive."""
     through = min(through, mail.newest_id(tx))
     for room in {wanted.room, messages.DIRECT}:
         member = rooms.seat(tx, caller.project, room, caller.name, history=True)
@@ -52,9 +52,8 @@ def mark(tx: Tx, caller: Caller, wanted: Wanted, through: int) -> None:
             taken[wanted.sender] = max(taken.get(wanted.sender, 0), through)
         else:
             cursor = max(cursor, through)
-        db.members.update(
-            tx, member, cursor=cursor, taken={who: at for who, at in taken.items() if at > cursor} or None
-        )
+        ahead = {who: at for who, at in taken.items() if at > cursor}
+        db.members.update(tx, member, cursor=cursor, taken=ahead or None)
 
 
 def _new(tx: Tx, caller: Caller, wanted: Wanted, room: str) -> tuple[int, list[Condition]]:

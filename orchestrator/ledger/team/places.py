@@ -12,10 +12,8 @@ MOVED_TO = state.text("moved")  # by front end and old chat
 
 def home(tx: Tx, name: str) -> Place:
     """Where a project's news goes when it was asked for in no chat."""
-    c = db.places.c
-    return db.places.first(tx, c.frontend == "", c.project == name) or db.places.add(
-        tx, Place(project=projects.project(tx, name).name)
-    )
+    known = db.places.first(tx, db.places.c.frontend == "", db.places.c.project == name)
+    return known or db.places.add(tx, Place(project=projects.project(tx, name).name))
 
 
 def place(tx: Tx, frontend: str = "", chat: str = "", topic: str = "", name: str = DEFAULT_PROJECT) -> Place:
@@ -45,11 +43,8 @@ def bind(tx: Tx, name: str, here: Place) -> None:
         raise CrewlineError(
             "Only a chat or a topic can be bound. For the console, use: crewline --project NAME console"
         )
-    if (
-        projects.known(tx, name) != here.project
-        and here.project != DEFAULT_PROJECT
-        and bindings(tx).get(here.project, ("", ""))[1] == here.topic
-    ):
+    leaves_a_project = here.project not in (projects.known(tx, name), DEFAULT_PROJECT)
+    if leaves_a_project and bindings(tx).get(here.project, ("", ""))[1] == here.topic:
         preferences.override(tx, f"bound:{here.project}", _configured_binding(tx, here.project), " ")
     if name != DEFAULT_PROJECT:
         preferences.override(tx, f"bound:{name}", _configured_binding(tx, name), f"{here.chat} {here.topic}")
@@ -61,7 +56,7 @@ def _configured_binding(tx: Tx, name: str) -> str:
 
 
 def move_chat(tx: Tx, frontend: str, old: str, new: str) -> None:
-    """A chat has a new id. Its history, schedules and queued messages follow, since they all point at its places."""
+    """Give a chat its new id. Its history, schedules and queued messages follow, as they point at its places."""
     c = db.places.c
     # A place that already exists under the new id stays as it is, and the old one is reached through `current_chat`.
     taken = [place.topic for place in db.places.all(tx, c.frontend == frontend, c.chat == new)]

@@ -17,7 +17,7 @@ def project(tx: Tx, name: str = DEFAULT_PROJECT) -> Project:
 
 
 def known(tx: Tx, name: str) -> str:
-    """Naming a project never makes one."""
+    """Check that a project exists. Naming one never makes it."""
     if name == DEFAULT_PROJECT or db.projects.first(tx, db.projects.c.name == name):
         return name
     raise CrewlineError(f'There is no project "{one_line(name, 64)}". `crewline project list` and /project show them.')

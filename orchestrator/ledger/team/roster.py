@@ -54,11 +54,8 @@ def find(tx: Tx, project: str, name: str) -> Agent | None:
 
 
 def is_outside(tx: Tx, project: str, name: str) -> bool:
-    return (
-        name not in RESERVED_NAMES
-        and (agent := find(tx, project, name)) is not None
-        and agent.kind is AgentKind.EXTERNAL
-    )
+    agent = None if name in RESERVED_NAMES else find(tx, project, name)
+    return agent is not None and agent.kind is AgentKind.EXTERNAL
 
 
 def named(tx: Tx, project: str, name: str | None) -> Agent:
@@ -71,22 +68,19 @@ def named(tx: Tx, project: str, name: str | None) -> Agent:
     if name:
         names = ", ".join(agent.name for agent in agents)
         raise CrewlineError(f'There is no agent "{one_line(name, 40)}". The agents are: {names}.')
-    if (chosen := agents[0]).presence is Presence.OFFLINE:
-        return next(
-            (one for one in stand_ins(tx, project, chosen.name) if one.presence is not Presence.OFFLINE), chosen
-        )
-    return chosen
+    willing = stand_ins(tx, project, agents[0].name) if agents[0].presence is Presence.OFFLINE else []
+    return next((one for one in willing if one.presence is not Presence.OFFLINE), agents[0])
 
 
 def able(tx: Tx, project: str, name: str | None) -> Agent:
-    """As `named`, for giving it something."""
+    """The agent to give something to: as `named`, but never one that an owner took offline."""
     if (agent := named(tx, project, name)).held_offline:
         raise CrewlineError(f"{agent.name} is offline ({agent.reason}). An owner brings it back with /online.")
     return agent
 
 
 def lead(tx: Tx, project: str) -> Agent | None:
-    """It stays the lead when it is gone, until an owner chooses another."""
+    """The lead. It stays the lead when it is gone, until an owner chooses another."""
     c = db.agents.c
     chosen = (c.position == APPOINTED) | c.configured
     return db.agents.first(tx, c.project == project, chosen, order=(c.position,))
@@ -96,9 +90,8 @@ def appoint(tx: Tx, agent: Agent) -> None:
     c = db.agents.c
     for former in db.agents.all(tx, c.project == agent.project, c.position == APPOINTED):
         names = list(configured(tx, agent.project))
-        db.agents.update(
-            tx, former, position=names.index(former.name) if former.name in names else AFTER_THE_CONFIGURED
-        )
+        position = names.index(former.name) if former.name in names else AFTER_THE_CONFIGURED
+        db.agents.update(tx, former, position=position)
     db.agents.update(tx, agent, position=APPOINTED)
 
 
@@ -125,9 +118,8 @@ def config_of(tx: Tx, project: str, name: str) -> "AgentConfig":
         return agent
     # A price belongs to one model, and an address and a key to one provider.
     elsewhere = model.partition(":")[0] != agent.model.partition(":")[0]
-    return agent.model_copy(
-        update={"model": model, "price": None, **(dict.fromkeys(("base_url", "api_key_env")) if elsewhere else {})}
-    )
+    dropped = ("price", "base_url", "api_key_env") if elsewhere else ("price",)
+    return agent.model_copy(update={"model": model, **dict.fromkeys(dropped)})
 
 
 def model_of(tx: Tx, agent: Agent) -> str:
@@ -135,7 +127,7 @@ def model_of(tx: Tx, agent: Agent) -> str:
 
 
 def choose_model(tx: Tx, agent: Agent, model: str | None) -> None:
-    """None goes back to the configured one, and so does a change of that."""
+    """Put an agent on another model. None goes back to the configured one, and so does a change of that."""
     if agent.kind is not AgentKind.MODEL:
         raise CrewlineError(f"{agent.name} is not run on a model of Crewline's choosing.")
     preferences.override(tx, f"model:{agent.project}:{agent.name}", agent.model, model)
@@ -150,7 +142,7 @@ def timeout(tx: Tx, name: str) -> timedelta:
 
 
 def mark_free(tx: Tx, project: str, name: str | None = None) -> None:
-    """From now on a queued task is this agent's to claim, or with no name everyone's."""
+    """Note that a queued task is from now on this agent's to claim, or with no name everyone's."""
     for agent in team(tx, project):
         if name in (None, agent.name) and agent.free_since != tx.now:
             db.agents.update(tx, agent, free_since=tx.now)

@@ -4,12 +4,12 @@ from datetime import datetime, timedelta
 
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.runs import approvals
-from orchestrator.ledger.team import days, places, projects, state
+from orchestrator.ledger.team import days, projects, state
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import duration_text
 from orchestrator.store import schema as db
-from orchestrator.store.states import ApprovalState, EventKind, Priority
+from orchestrator.store.states import ApprovalState, EventKind
 from orchestrator.store.tx import Tx
 
 ALIVE = state.text("alive")
@@ -35,13 +35,12 @@ def note_life(tx: Tx) -> None:
             lines = lines or ["No work was open, and no schedule fell due."]
             if tx.now - since > MESSAGES_KEPT:
                 lines.append("Telegram keeps messages for a day. Send any older ones again.")
-            place = places.home(tx, project.name)
-            events.record(tx, place, EventKind.DOWNTIME, headline, "\n".join(lines), tell=Priority.ANSWER)
+            events.announce(tx, project.name, EventKind.DOWNTIME, headline, "\n".join(lines))
             outbox.show_again(tx, project.name)
 
 
 def _missed(tx: Tx, project: str, since: datetime) -> list[str]:
-    """Another process may have swept in the meantime, so what is due and what has been dealt with both count."""
+    """What fell due in the gap. Another process may have swept meanwhile, so what it dealt with counts too."""
     s, a, t = db.schedules.c, db.approvals.c, db.tasks.c
     fired = [one.schedule_id for one in db.firings.all(tx, db.firings.c.due > since)]
     due = db.schedules.all(tx, s.project == project, (s.deadline <= tx.now) | s.id.in_(sorted(set(fired))))
@@ -52,10 +51,12 @@ def _missed(tx: Tx, project: str, since: datetime) -> list[str]:
         "Requests that expired": [approvals.summary(one) for one in expired],
         "Tasks still open": [one.name for one in db.tasks.all(tx, t.project == project, tasks.OPEN)],
     }
-    lines = [
-        f"{what}: {'; '.join(names[:LISTED])}" + f" and {len(names) - LISTED} more" * (len(names) > LISTED)
-        for what, names in found.items()
-        if names
-    ]
-    waits = any(not approvals.has_lapsed(tx, one) for one in approvals.pending(tx, project))
-    return lines + ["What waits for you follows. If you tapped meanwhile, tap again."] * waits
+    lines = [f"{what}: {_some(names)}" for what, names in found.items() if names]
+    if any(not approvals.has_lapsed(tx, one) for one in approvals.pending(tx, project)):
+        lines.append("What waits for you follows. If you tapped meanwhile, tap again.")
+    return lines
+
+
+def _some(names: list[str]) -> str:
+    listed = "; ".join(names[:LISTED])
+    return f"{listed} and {len(names) - LISTED} more" if len(names) > LISTED else listed

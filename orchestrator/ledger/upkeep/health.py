@@ -3,10 +3,10 @@
 from datetime import timedelta
 
 from orchestrator.ledger.journal import events
-from orchestrator.ledger.team import places, state
+from orchestrator.ledger.team import projects, state
 from orchestrator.ledger.upkeep import sweep
 from orchestrator.store import schema as db
-from orchestrator.store.states import EventKind, Priority
+from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 
 FAULT = state.text("unhealthy")  # by part
@@ -26,18 +26,19 @@ def faults(tx: Tx) -> dict[str, str]:
 
 
 def forget(tx: Tx) -> None:
-    """At a start. A part that is still set up reports its fault anew."""
+    """Clear all faults, at a start. A part that is still set up reports its fault anew."""
     FAULT.clear_all(tx)
 
 
 def failing(tx: Tx) -> list[str]:
     """The names of all parts that do not work. Having nothing to do is no fault."""
     parts, c = list(faults(tx)), db.outbox.c
-    parts += ["timers"] if (wait := sweep.time_to_next(tx)) is not None and wait < -OVERDUE else []
-    return parts + (["outbox"] if db.outbox.first(tx, c.pending, c.failures >= FAILURES) else [])
+    if (wait := sweep.time_to_next(tx)) is not None and wait < -OVERDUE:
+        parts.append("timers")
+    return [*parts, "outbox"] if db.outbox.first(tx, c.pending, c.failures >= FAILURES) else parts
 
 
 def tell_of_stall(tx: Tx, part: str) -> None:
     headline, once = f"🐕 {part} hung, and was restarted", f"stall:{part}:{tx.now:%F}"
     detail = "Nothing was lost. If it happens again today, only the log says so."
-    events.record(tx, places.place(tx), EventKind.STALL, headline, detail, tell=Priority.ANSWER, once=once)
+    events.announce(tx, projects.DEFAULT_PROJECT, EventKind.STALL, headline, detail, once=once)

@@ -55,7 +55,7 @@ def spend(tx: Tx, frontend: str, hashed: str) -> bool:
 
 
 def redeem(tx: Tx, frontend: str, user: str, hashed: str) -> Guess:
-    """The right code makes this user the owner, in place of any who paired before."""
+    """Try a code. The right one makes this user the owner, in place of any who paired before."""
     since = (tx.now - WINDOW).timestamp()
     guesses = [guess for guess in GUESSES.of(frontend).get(tx) if guess[1] > since]
     if sum(who == user for who, _ in guesses) >= GUESSES_EACH:
@@ -83,7 +83,7 @@ def home(tx: Tx, frontend: str, owners: list[str]) -> str | None:
 
 
 def change_bot(tx: Tx, frontend: str, bot: str) -> bool:
-    """True if another bot spoke before. Its buttons are dead and its message ids mean nothing, so cards start anew."""
+    """Note which bot speaks. True if another did before: its buttons and message ids are dead, so cards start anew."""
     before = BOT.of(frontend).get(tx)
     BOT.of(frontend).put(tx, bot)
     if changed := before not in ("", bot):
@@ -99,5 +99,5 @@ def leave_chats(tx: Tx, frontend: str, keep: Callable[[str], bool]) -> None:
 
 
 def let_in(tx: Tx) -> None:
-    """The bot may write where it could not, so refused messages need not sit out their pause."""
+    """Send refused messages again without their pause, now that the bot may write where it could not."""
     db.outbox.update_all(tx, db.outbox.c.pending, db.outbox.c.not_before.is_not(None), not_before=None)

@@ -20,13 +20,9 @@ Batch = tuple[Records[Any], list[int]]
 
 
 def expired(tx: Tx, message_age: timedelta | None, transcript_age: timedelta | None) -> list[Batch]:
-    """This only reads. A closed task never opens again, so the answer stays true."""
-    return [
-        (table, found[at : at + BATCH])
-        for table, query in _queries(tx, message_age, transcript_age)
-        for found in [list(tx.execute(query).scalars())]
-        for at in range(0, len(found), BATCH)
-    ]
+    """The rows that may go, in batches. This only reads, and stays true, since a closed task never opens again."""
+    found = [(table, list(tx.execute(query).scalars())) for table, query in _queries(tx, message_age, transcript_age)]
+    return [(table, ids[at : at + BATCH]) for table, ids in found for at in range(0, len(ids), BATCH)]
 
 
 def delete(tx: Tx, table: Records[Any], ids: list[int]) -> None:

@@ -31,16 +31,11 @@ def _start_project(tx: Tx, project: str) -> None:
     preferences.drop_lapsed(tx, project)
     roster.enrol(tx, project)
     ours = roster.configured(tx, project)
-    gone = [
-        agent
-        for agent in roster.team(tx, project)
-        if agent.name not in ours and (agent.configured or agent.name in tx.config.agents)
-    ]
-    for agent in gone:
-        db.agents.update(tx, agent, active=False)
-    db.agents.update_all(tx, db.agents.c.project == project, db.agents.c.name.not_in(list(ours)), configured=False)
+    unlisted = [agent for agent in roster.team(tx, project) if agent.name not in ours]
+    gone = [agent for agent in unlisted if agent.configured or agent.name in tx.config.agents]
     for agent in gone:  # taking it out of the settings is the owner's own word on the lead
-        db.agents.update(tx, agent, position=roster.AFTER_THE_CONFIGURED)
+        db.agents.update(tx, agent, active=False, position=roster.AFTER_THE_CONFIGURED)
+    db.agents.update_all(tx, db.agents.c.project == project, db.agents.c.name.not_in(list(ours)), configured=False)
     for agent in gone:
         presence.hand_over(tx, agent)
     outside = [agent.name for agent in roster.team(tx, project) if agent.kind is AgentKind.EXTERNAL]

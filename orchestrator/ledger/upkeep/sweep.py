@@ -67,16 +67,12 @@ def _not_paused(table: Records[Any]) -> Condition:
     return table.c.project.in_(select(db.projects.c.name).where(db.projects.c.mode != Mode.PAUSED))
 
 
+_FOR_OWNER = or_(db.approvals.c.expires_at.is_not(None), db.approvals.c.peer.is_(None))
 # Leases come first: a task whose worker died has not timed out. A request to the owner expires even in a pause.
 TIMERS = (
     Timer(db.runs, db.runs.c.lease_until, claims.on_death, (db.runs.c.state == RunState.RUNNING,)),
     Timer(db.payments, db.payments.c.deadline, _on_silent_payment),
-    Timer(
-        db.approvals,
-        db.approvals.c.deadline,
-        decisions.on_deadline,
-        (or_(db.approvals.c.expires_at.is_not(None), db.approvals.c.peer.is_(None), _not_paused(db.approvals)),),
-    ),
+    Timer(db.approvals, db.approvals.c.deadline, decisions.on_deadline, (or_(_FOR_OWNER, _not_paused(db.approvals)),)),
     Timer(db.tasks, db.tasks.c.deadline, _on_task_deadline, (_not_paused(db.tasks),)),
     Timer(db.runs, db.runs.c.deadline, _on_silent_run, (db.runs.c.state == RunState.RUNNING, _not_paused(db.runs))),
     Timer(db.agents, db.agents.c.deadline, presence.on_silence, (db.agents.c.active, _not_paused(db.agents))),

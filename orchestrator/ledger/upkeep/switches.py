@@ -16,7 +16,6 @@ from orchestrator.store.tx import Tx
 SWITCH = state.Key[list[str]]("switch", [])  # the fields of a Switch, by project
 STRICTNESS = (Mode.NORMAL, Mode.READONLY, Mode.PAUSED)
 VERBS = {Mode.NORMAL: "resumes", Mode.READONLY: "allows only reading in", Mode.PAUSED: "pauses"}
-
 ICONS = {Mode.NORMAL: "▶️", Mode.READONLY: "👁", Mode.PAUSED: "⏸"}
 ANSWERS = {
     Mode.NORMAL: "▶️ Resumed.",
@@ -41,7 +40,7 @@ def current(tx: Tx, project: str | None) -> Switch:
 
 
 def turn(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", *, tell: bool = True) -> None:
-    """While paused nothing starts and no timeout runs. What is in flight ends its step and is then given back."""
+    """Set a switch. In a pause nothing starts and no timeout runs; what is in flight ends its step and goes back."""
     moved, every = current(tx, project).mode is not mode, db.projects.all(tx)
     for one in every:  # from here on a project's mode may no longer be its own
         _save(tx, one.name, current(tx, one.name))
@@ -54,7 +53,7 @@ def turn(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", *, 
 
 
 def command(tx: Tx, project: str | None, mode: Mode, by: str, reason: str = "", *, tell: bool = True) -> str:
-    """Someone's order, and the answer to it. To those who have one project, its switch and the other are one."""
+    """Turn a switch for someone, and answer. With one project, its switch and the one over all are the same."""
     every = [one.name for one in db.projects.all(tx)]
     if len(every) == 1:
         project = project or every[0]
@@ -79,7 +78,7 @@ def _strictness(switch: Switch) -> int:
 
 
 def is_looser(tx: Tx, project: str | None, mode: Mode) -> bool:
-    """Anyone who may give work may stop it, but only an owner lets it go on."""
+    """Whether a mode would let work go on, which only an owner may do. Anyone who may give work may stop it."""
     modes = [current(tx, None).mode, *(one.mode for one in db.projects.all(tx) if project in (None, one.name))]
     return any(STRICTNESS.index(mode) < STRICTNESS.index(now) for now in modes) or mode is Mode.NORMAL
 
@@ -89,12 +88,12 @@ def describe(tx: Tx, project: str) -> str:
     if mode is Mode.NORMAL:
         return f"{ICONS[mode]} on"
     cause = own if own.mode is mode else current(tx, None)
-    details = [cause.by and f"by {cause.by}", cause.reason, "" if cause is own else "with all projects"]
+    details = [f"by {cause.by}" if cause.by else "", cause.reason, "" if cause is own else "with all projects"]
     return ", ".join(filter(None, [f"{ICONS[mode]} {'paused' if mode is Mode.PAUSED else 'read-only'}", *details]))
 
 
 def add_project(tx: Tx, name: str, mode: Mode = Mode.NORMAL) -> None:
-    """One that exists stays as it is."""
+    """Make a project. One that exists stays as it is."""
     if db.projects.first(tx, db.projects.c.name == name) is None:
         others = db.projects.all(tx)
         if len(others) == 1 and _strictness(only := current(tx, others[0].name)):  # it was meant for everything
@@ -107,11 +106,8 @@ def add_project(tx: Tx, name: str, mode: Mode = Mode.NORMAL) -> None:
 
 def configured(tx: Tx) -> list[str]:
     named = [agent.project for agent in tx.config.agents.values()]
-    return list(
-        dict.fromkeys(
-            [projects.DEFAULT_PROJECT, *tx.config.projects, tx.config.bridge.project, tx.config.network.project, *named]
-        )
-    )
+    gateways = (tx.config.bridge.project, tx.config.network.project)
+    return list(dict.fromkeys([projects.DEFAULT_PROJECT, *tx.config.projects, *gateways, *named]))
 
 
 def add_configured(tx: Tx) -> None:
