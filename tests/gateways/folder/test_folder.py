@@ -223,7 +223,7 @@ def test_a_stale_heartbeat_means_offline_until_it_is_touched(crew, ann):
 
 
 def test_the_switch_files_and_the_chat_turn_the_same_switch(crew, ann):
-    own, everything = ann.project / "SWITCH.md", ann.project.parents[2] / "SWITCH.md"
+    own, everything = ann.project / "SWITCH.md", ann.project.parents[1] / "SWITCH.md"
     own.write_text(switch("false"), "utf-16")
     crew.script("jim", ["[DONE] It is 42."])
     started(crew).say("/task add it up")
