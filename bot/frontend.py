@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 
 class Telegram:
+    name = FRONTEND
+
     def __init__(self, settings: Settings, telegram: TelegramSettings, store: Store) -> None:
         self._settings, self._telegram, self._store = settings, telegram, store
         self._chats = Chats(telegram, settings.config.telegram.members)

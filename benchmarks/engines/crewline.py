@@ -67,6 +67,8 @@ def count_done(tx: Tx) -> int:
 class Owner:
     """Learns of a result as a chat does: from its outbox row, once that is committed."""
 
+    name = "benchmark"
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self._reported: dict[int | None, asyncio.Event] = defaultdict(asyncio.Event)

@@ -21,6 +21,8 @@ CHAT_ROLE = "chat"  # held by the one process that runs the front ends
 
 
 class FrontEnd(Protocol):
+    name: str  # that of its places, and of the `Outlet` that it gives to a `Courier`
+
     async def run(self) -> None:
         """Receive and deliver until cancelled. Returning stops the service; raising stops it with an error."""
 
@@ -43,7 +45,7 @@ class Finding:
 
 @runtime_checkable
 class Guide(Protocol):
-    """Each of these blocks, and gives nothing when the front end is not configured."""
+    """A front end's part in setting up. Each method blocks, and gives nothing when it is not configured."""
 
     def identify(self, settings: Settings) -> str | None:
         """The name that the front end's credentials belong to. Raises CrewlineError if they do not work."""

@@ -14,6 +14,8 @@ GREETING = "Crewline console. Type /help, or a button's number to press it. /qui
 
 
 class ConsoleFrontEnd:
+    name = Terminal.name
+
     def __init__(self, sender: Sender, settings: Settings, store: Store) -> None:
         self._terminal = Terminal(settings, store, sender)
         self._lines: asyncio.Queue[str | None] = asyncio.Queue()

@@ -11,7 +11,8 @@ from typing import Any
 from orchestrator.agents.host import mirror
 from orchestrator.agents.providers.connect import connect
 from orchestrator.agents.worker import Connect, Worker
-from orchestrator.chat.frontend import CHAT_ROLE, GROUP, MakeFrontEnd
+from orchestrator.chat.frontend import CHAT_ROLE, GROUP, FrontEnd, MakeFrontEnd
+from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.team import state
 from orchestrator.ledger.upkeep import downtime, health, shared_rules, startup
 from orchestrator.protocol.errors import CrewlineError
@@ -31,7 +32,9 @@ log = logging.getLogger("crewline")
 
 
 def installed_frontends() -> list[MakeFrontEnd]:
-    return [entry.load() for entry in entry_points(group=GROUP)]
+    """The front ends on offer. Telegram is first, so that a new one does not take the home chat's cards from it."""
+    entries = sorted(entry_points(group=GROUP), key=lambda entry: (entry.name != "telegram", entry.name))
+    return [entry.load() for entry in entries]
 
 
 async def serve(
@@ -53,7 +56,7 @@ async def serve(
             raise CrewlineError("Crewline is already running on this database. Stop it first, or use Postgres.")
         async with Store(database) as store:
             chats = [chat for make in frontends if (chat := make(settings, store))]
-            speakers = [chat.run for chat in chats]
+            speakers = [partial(_speak, store, chat, chats) for chat in chats]
             loops: dict[str, Coroutine[Any, Any, None]] = {}
             if first or not interactive:
                 newest, has_chat = await store.read(db.events.last), bool(chats) and not interactive
@@ -101,6 +104,11 @@ async def work(settings: Settings, database: Database, only: Collection[str], *,
             {"signal": a_signal(), "watch": heartbeat.keep_watch(store, has_chat=False, may_exit=True), **loops}
         )
     log.info("The worker has stopped.")
+
+
+async def _speak(store: Store, chat: FrontEnd, chats: Sequence[FrontEnd]) -> None:
+    await store.write(outbox.set_followers, [other.name for other in chats[1:]])
+    await chat.run()
 
 
 def _workspace(settings: Settings) -> str:

@@ -69,6 +69,8 @@ class ScriptedAgent:
 
 
 class ScriptedOwner:
+    name = Terminal.name
+
     def __init__(self, settings: Settings, store: Store) -> None:
         self._terminal, self._home = Terminal(settings, store, Sender("the demo's owner", Rank.OWNER)), settings.home
 

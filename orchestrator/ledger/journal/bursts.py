@@ -1,8 +1,8 @@
 """Keeps a backlog from taking an hour to deliver: many results become one message, with all of them in a file."""
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import func, select
 
-from orchestrator.ledger.journal import events
+from orchestrator.ledger.journal import events, outbox
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Attachment, Outgoing
@@ -13,15 +13,13 @@ BURST = 10  # results that wait for one place
 MOST = 200  # in one summary, which bounds the size of its file
 LISTED = 8
 
-_UNSENT = (db.outbox.c.pending, ~exists().where(db.posts.c.outgoing_id == db.outbox.c.id))
+_UNSENT = (db.outbox.c.pending, outbox.UNSENT)
 
 
 def crowded_places(tx: Tx) -> list[int]:
     c = db.outbox.c
-    query = (
-        select(c.place_id).where(*_UNSENT, c.kind == EventKind.DONE).group_by(c.place_id).having(func.count() >= BURST)
-    )
-    return list(tx.execute(query).scalars())
+    results = select(c.place_id).where(*_UNSENT, c.kind == EventKind.DONE)
+    return list(tx.execute(results.group_by(c.place_id).having(func.count() >= BURST)).scalars())
 
 
 def condense(tx: Tx, place_id: int) -> None:
@@ -43,10 +41,7 @@ def condense(tx: Tx, place_id: int) -> None:
     )
     db.outbox.add(tx, summary)
     done = [row.task_id for row in results]
-    trees = select(db.tasks.c.id).where(
-        db.tasks.c.id.in_(done) | db.tasks.c.root_id.in_(done), db.tasks.c.closed_at.is_not(None)
-    )
-    over = (
-        (c.view == View.TASK) | c.id.in_([row.id for row in results]) | c.kind.in_((EventKind.BLOCKED, *events.CHATTER))
-    )
-    db.outbox.delete(tx, *_UNSENT, c.task_id.in_(trees), over)
+    t = db.tasks.c
+    jobs = select(t.id).where(t.id.in_(done) | t.root_id.in_(done), t.closed_at.is_not(None))
+    summed_up, chatter = c.id.in_([row.id for row in results]), c.kind.in_((EventKind.BLOCKED, *events.CHATTER))
+    db.outbox.delete(tx, *_UNSENT, c.task_id.in_(jobs), (c.view == View.TASK) | summed_up | chatter)

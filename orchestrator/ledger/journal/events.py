@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.team import places, preferences
 from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.store import schema as db
@@ -45,7 +46,7 @@ def record(
             text="" if prose else detail,
             prose=detail if prose else "",
         )
-        db.outbox.add(tx, note)
+        outbox.add(tx, note)
 
 
 def announce(
@@ -68,4 +69,4 @@ def send_file(tx: Tx, run: Run, name: str, content: bytes, caption: str = "") ->
         title=headline,
         text=caption,
     )
-    db.outbox.add(tx, row)
+    outbox.add(tx, row)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.team import preferences
 from orchestrator.ledger.team.authority import CREWLINE, MEMBER, OWNER, SCHEDULE
 from orchestrator.ledger.team.preferences import Verbosity
@@ -53,7 +54,7 @@ def show_exchange(tx: Tx, task: Task, sender: str, text: str, to: str | None) ->
             title=f"{sender} → {to}",
             prose=text,
         )
-        db.outbox.add(tx, note)
+        outbox.add(tx, note)
 
 
 def history(tx: Tx, project: str, room: str, count: int) -> list[Message]:

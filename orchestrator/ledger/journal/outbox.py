@@ -1,10 +1,12 @@
 """Messages on their way to the owner. A row is written with the change it reports, and stays until delivered."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from sqlalchemy import exists, or_, select
 
+from orchestrator.ledger.team import places, state
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Outgoing, Place, Post, Schedule, Task
 from orchestrator.store.states import ApprovalState, EventKind, Priority, View, Wait
@@ -14,11 +16,33 @@ MAX_PAUSE = timedelta(minutes=10)
 MAX_STRIKES = 5
 CARDS_AT_ONCE = 10
 GIVEN_UP = "given-up"  # marks the note about a dropped message, so that dropping that note makes no other
+UNSENT = ~exists().where(db.posts.c.outgoing_id == db.outbox.c.id)
+# The first front end delivers the home chat. Each of these gets copies of its rows, at a place with no chat.
+FOLLOWERS: state.Key[list[str]] = state.Key("frontends:followers", [])
 Subject = Task | Approval | Schedule
 
 
+def add(tx: Tx, row: Outgoing) -> None:
+    """Queue a message. One for the home chat reaches every front end, each at its own pace."""
+    db.outbox.add(tx, row)
+    for frontend in FOLLOWERS.get(tx):
+        if not (place := db.places.get(tx, row.place_id)).frontend:
+            db.outbox.add(tx, replace(row, place_id=places.place(tx, frontend, name=place.project).id))
+
+
+def set_followers(tx: Tx, frontends: list[str]) -> None:
+    """Name the front ends that run beside the first. The copies for one that has left are no longer due."""
+    c, gone = db.outbox.c, set(FOLLOWERS.get(tx)) - set(frontends)
+    for place in db.places.all(tx, db.places.c.frontend.in_(gone), db.places.c.chat == ""):
+        db.outbox.delete(tx, c.place_id == place.id, UNSENT)
+        db.outbox.update_all(tx, c.place_id == place.id, pending=False, failures=0, not_before=None)
+    FOLLOWERS.put(tx, frontends or None)
+    for frontend in frontends:
+        repost_open(tx, frontend)
+
+
 def merge_key(view: View, subject: Subject) -> str:
-    """Each time a task gets stuck it has a card of its own, so that old buttons cannot act on a later attempt."""
+    """What all cards of a subject share. Each stuck attempt has its own, so old buttons cannot act on a later one."""
     attempt = f":{subject.attempt}" if view is View.STUCK and isinstance(subject, Task) else ""
     return f"{view}:{subject.id}{attempt}"
 
@@ -35,7 +59,7 @@ def add_card(
         text=remark,
         merge_key=merge_key(view, subject),
     )
-    db.outbox.add(tx, card)
+    add(tx, card)
 
 
 def note(
@@ -59,12 +83,12 @@ def note(
         prose=prose,
         buttons=buttons or [],
     )
-    db.outbox.add(tx, row)
+    add(tx, row)
 
 
 def add_view(tx: Tx, place: Place, view: View, subject: int, title: str = "") -> None:
     """Answer with a list or a chart, which is drawn when it is delivered."""
-    db.outbox.add(tx, Outgoing(place_id=place.id, view=view, priority=Priority.ANSWER, subject=subject, title=title))
+    add(tx, Outgoing(place_id=place.id, view=view, priority=Priority.ANSWER, subject=subject, title=title))
 
 
 def turn_page(tx: Tx, project: str, row_id: int, page: int) -> None:
@@ -85,15 +109,15 @@ def next_for(
 ) -> tuple[Outgoing, Place] | None:
     """The most urgent row for this front end. Unsent news of the same task goes first, to keep its story in order."""
     c = db.outbox.c
-    ours = select(db.places.c.id).where(db.places.c.frontend.in_((frontend, "")), db.places.c.id.not_in(skip))
+    names = [frontend] if frontend in FOLLOWERS.get(tx) else [frontend, ""]
+    ours = select(db.places.c.id).where(db.places.c.frontend.in_(names), db.places.c.id.not_in(skip))
     due = (c.pending, c.place_id.in_(ours), or_(c.not_before.is_(None), c.not_before <= tx.now))
     allowed = or_(c.priority < int(Priority.ROUTINE), c.place_id.not_in(skip_routine))
     row = db.outbox.first(tx, *due, allowed, order=(c.priority,) if by_priority else ())
     if row is None:
         return None
     if row.task_id is not None:
-        unsent = ~exists().where(db.posts.c.outgoing_id == c.id)
-        earlier = [c.task_id == row.task_id, c.id < row.id, unsent, allowed]
+        earlier = [c.task_id == row.task_id, c.id < row.id, UNSENT, allowed]
         if row.priority == Priority.URGENT:  # agents' exchanges can be many, and an alert is clear without them
             earlier.append(c.kind.not_in((EventKind.SAID, EventKind.DEBATE)))
         row = db.outbox.first(tx, *due, *earlier) or row
@@ -107,26 +131,33 @@ def next_retry(tx: Tx) -> datetime | None:
 
 
 def repost_open(tx: Tx, frontend: str) -> None:
-    """Cards that need the owner, but were shown only somewhere else such as the console, are shown here too."""
-    stuck = db.tasks.all(tx, db.tasks.c.closed_at.is_(None), db.tasks.c.waiting_on == Wait.OWNER)
-    asked = db.approvals.all(tx, db.approvals.c.state == ApprovalState.PENDING)
-    c = db.outbox.c
-    for key in [merge_key(View.STUCK, task) for task in stuck] + [merge_key(View.APPROVAL, one) for one in asked]:
-        card = db.outbox.first(tx, c.merge_key == key)
-        if card and not posts_of(tx, card, frontend):
-            db.outbox.update(tx, card, pending=True, strikes=0)
+    """Show the cards that need the owner here too, if they were shown only elsewhere, such as in the console."""
+    for project in db.projects.all(tx):
+        for view, subject in _waiting(tx, project.name):
+            same = db.outbox.c.merge_key == merge_key(view, subject)
+            card = db.outbox.first(tx, same)
+            if card and frontend in FOLLOWERS.get(tx) and not db.places.get(tx, card.place_id).frontend:
+                own = places.place(tx, frontend, name=project.name).id
+                if not (card := db.outbox.first(tx, same, db.outbox.c.place_id == own)):
+                    add_card(tx, view, subject, Priority.URGENT, place_id=own)
+            if card and not posts_of(tx, card, frontend):
+                db.outbox.update(tx, card, pending=True, strikes=0)
 
 
 def show_again(tx: Tx, project: str, place_id: int | None = None) -> int:
-    """New cards for the oldest of what waits for a decision. Returns how much waits in all."""
-    t, a = db.tasks.c, db.approvals.c
-    asked = db.approvals.all(tx, a.project == project, a.state == ApprovalState.PENDING)
-    waiting: list[Approval | Task] = [one for one in asked if not (one.expires_at and one.expires_at <= tx.now)]
-    waiting += db.tasks.all(tx, t.project == project, t.closed_at.is_(None), t.waiting_on == Wait.OWNER)
-    for subject in waiting[:CARDS_AT_ONCE]:
-        view = View.STUCK if isinstance(subject, Task) else View.APPROVAL
+    """Add new cards for the oldest of what waits for a decision. Returns how much waits in all."""
+    waiting = _waiting(tx, project)
+    for view, subject in waiting[:CARDS_AT_ONCE]:
         add_card(tx, view, subject, Priority.ANSWER, place_id=place_id)
     return len(waiting)
+
+
+def _waiting(tx: Tx, project: str) -> list[tuple[View, Subject]]:
+    t, a = db.tasks.c, db.approvals.c
+    asked = db.approvals.all(tx, a.project == project, a.state == ApprovalState.PENDING)
+    asked = [one for one in asked if not (one.expires_at and one.expires_at <= tx.now)]
+    stuck = db.tasks.all(tx, t.project == project, t.closed_at.is_(None), t.waiting_on == Wait.OWNER)
+    return [*((View.APPROVAL, one) for one in asked), *((View.STUCK, task) for task in stuck)]
 
 
 def posts_of(tx: Tx, row: Outgoing, frontend: str) -> Sequence[Post]:
@@ -134,7 +165,7 @@ def posts_of(tx: Tx, row: Outgoing, frontend: str) -> Sequence[Post]:
 
 
 def posted(tx: Tx, row: Outgoing, frontend: str, chat: str, message: str, digest: str = "") -> None:
-    """One part has arrived. A restart goes on with the next."""
+    """Record that one part has arrived, so that a restart goes on with the next."""
     db.posts.add(tx, Post(outgoing_id=row.id, frontend=frontend, chat=chat, message=message, digest=digest))
 
 
@@ -148,7 +179,7 @@ def forget_posts(tx: Tx, row: Outgoing, frontend: str) -> None:
 
 
 def delivered(tx: Tx, row: Outgoing) -> None:
-    """A card that changed while it was being sent stays pending."""
+    """Record that all of a row has arrived. A card that changed while it was being sent stays pending."""
     c = db.outbox.c
     db.outbox.update_all(
         tx, c.id == row.id, pending=c.version != row.version, failures=0, strikes=0, not_before=None, error=""
@@ -158,14 +189,15 @@ def delivered(tx: Tx, row: Outgoing) -> None:
 def failed(tx: Tx, row: Outgoing, error: str, *, strike: bool = False) -> None:
     """Try again later and let the rest pass. An outage is no strike, so it never costs a message."""
     pause = min(timedelta(seconds=2 ** min(row.failures, 10)), MAX_PAUSE)
-    counts = {"failures": row.failures + 1, "strikes": row.strikes + strike}
-    db.outbox.update(tx, row, not_before=tx.now + pause, error=error, pending=counts["strikes"] < MAX_STRIKES, **counts)
-    if strike and counts["strikes"] == MAX_STRIKES and row.merge_key != GIVEN_UP:
+    strikes = row.strikes + 1 if strike else row.strikes
+    counts = {"failures": row.failures + 1, "strikes": strikes}
+    db.outbox.update(tx, row, not_before=tx.now + pause, error=error, pending=strikes < MAX_STRIKES, **counts)
+    if strike and strikes == MAX_STRIKES and row.merge_key != GIVEN_UP:
         _tell_given_up(tx, row, error)
 
 
 def _tell_given_up(tx: Tx, row: Outgoing, error: str) -> None:
-    """It may have been a result, or the only card of a task that waits. A reply to this note reaches the task."""
+    """Tell of a dropped message, which may have been a result or a task's only card. A reply reaches the task."""
     about = f" about {db.tasks.get(tx, row.task_id).name}" if row.task_id else ""
     alert = Outgoing(
         place_id=row.place_id,

@@ -33,7 +33,7 @@ def fire(tx: Tx, schedule: Schedule) -> None:
         return
     firing = db.firings.add(tx, Firing(schedule_id=schedule.id, due=due, missed=tx.now - due > GRACE))
     if not schedule.agent:
-        db.outbox.add(tx, Outgoing(place_id=schedule.place_id, view=View.DIGEST, priority=Priority.ANSWER))
+        outbox.add(tx, Outgoing(place_id=schedule.place_id, view=View.DIGEST, priority=Priority.ANSWER))
         return
     if firing.missed:
         skips = schedule.skips_missed and not _is_due_again(tx, when, upcoming)
