@@ -66,7 +66,7 @@ def rule(tx: Tx, request: Approval) -> Ruling:
 def unattended_today(tx: Tx, project: str, *only: Condition) -> int:
     """Today's spending without the owner. An older reservation counts too, since it may yet be paid today."""
     c = db.payments.c
-    today = or_(c.started_at.is_(None), c.started_at >= days.day_start(tx))
+    today = or_(c.started_at.is_(None), c.started_at >= days.limit_day(tx).start)
     return db.payments.total(tx, c.amount, c.project == project, today, *only, *UNATTENDED)
 
 

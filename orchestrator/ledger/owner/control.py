@@ -168,6 +168,7 @@ def set_timezone(tx: Tx, asker: Asker, zone: str) -> Preferences:
     wanted = zone.lower().replace(" ", "_")
     name = Config.model_validate({"timezone": known.get(wanted) or cities.get(wanted) or zone}).timezone
     preferences.override(tx, "timezone", tx.config.timezone, name)
+    days.follow_zone(tx)
     schedules.follow_zone(tx)
     return show_preferences(tx, asker)
 

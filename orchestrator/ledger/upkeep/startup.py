@@ -4,7 +4,7 @@ from orchestrator.ledger.money import budgets
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.schedules import schedules
-from orchestrator.ledger.team import preferences, roster
+from orchestrator.ledger.team import days, preferences, roster
 from orchestrator.ledger.upkeep import restoring, switches
 from orchestrator.ledger.work import claims
 from orchestrator.store import schema as db
@@ -21,6 +21,7 @@ def start_up(tx: Tx, *, alone: bool = False) -> None:
         leased = (db.runs.c.state == RunState.RUNNING, db.runs.c.lease_until.is_not(None))
         db.runs.update_all(tx, *leased, lease_until=tx.now)
     switches.add_configured(tx)
+    days.follow_zone(tx)
     for project in db.projects.all(tx):
         _start_project(tx, project.name)
     schedules.follow_zone(tx)
