@@ -109,7 +109,7 @@ def load(environ: Mapping[str, str] | None = None, faults: list[str] | None = No
 
 def _config(source: str, env: Mapping[str, str], user_home: str) -> tuple[Config, bool]:
     """The configuration, and whether the file names the agents."""
-    table = _toml(source)
+    table = parse_toml(source)
     agents_from_file = table.get("agents", {}) != {}
     if not agents_from_file:
         table["agents"] = _default_agents(env)
@@ -130,7 +130,7 @@ def _check_spelling(saved: Iterable[str], env: Mapping[str, str], toml: str) -> 
                     raise CrewlineError(f".env: {one_line(name)} is not a setting: did you mean {meant}?")
 
 
-def _toml(text: str) -> dict[str, Any]:
+def parse_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text.replace("\xa0", " "))  # web pages put no-break spaces in copied examples
     except tomllib.TOMLDecodeError as error:

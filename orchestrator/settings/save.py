@@ -1,44 +1,108 @@
 """Writing to .env and crewline.toml, keeping every line that they hold."""
 
+import fcntl
 import io
-import json
 import os
 import tempfile
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from dotenv.parser import parse_stream
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.sources import read_text
+from orchestrator.settings.config import Config
+from orchestrator.settings.load import parse_toml
+from orchestrator.settings.sources import make_home, read_text
+
+Key = tuple[str, ...]  # ("agents", "jim", "model") is agents.jim.model
 
 
 def save_variable(home: Path, name: str, value: str) -> None:
     quoted = value.replace("\\", "\\\\").replace("'", "\\'")
     line, parts = f"{name}='{quoted}'\n", []
-    entries = list(parse_stream(io.StringIO(_lines(home / ".env"))))
-    for entry in entries:
-        written = entry.original.string
-        parts.append(written[: -len(written.lstrip())] + line if entry.key == name else written)
-    _write(home / ".env", "".join(parts) + ("" if any(entry.key == name for entry in entries) else line))
+    with _alone(home):
+        entries = list(parse_stream(io.StringIO(_lines(home / ".env"))))
+        for entry in entries:
+            written = entry.original.string
+            parts.append(written[: -len(written.lstrip())] + line if entry.key == name else written)
+        _write(home / ".env", "".join(parts) + ("" if any(entry.key == name for entry in entries) else line))
 
 
-def add_agents(home: Path, agents: Mapping[str, Mapping[str, object]]) -> None:
-    add_tables(home, {f"agents.{name}": table for name, table in agents.items()})
+def change_settings(home: Path, changes: Mapping[Key, object]) -> None:
+    """Change crewline.toml, keeping its comments. A dict sets those keys of a table, and None removes a key or table.
+
+    Raises CrewlineError, and changes nothing, unless the whole file is valid afterwards.
+    """
+    with _alone(home):
+        text = _lines(home / "crewline.toml").replace("\xa0", " ")
+        parse_toml(text)
+        try:
+            for key, value in changes.items():
+                text = _changed(text, key, value)
+            Config.model_validate(tomllib.loads(text))
+        except CrewlineError as error:
+            raise CrewlineError(f"crewline.toml was not changed: {error}") from None
+        except (ValueError, TypeError, AttributeError):
+            raise CrewlineError(f"crewline.toml cannot take {'.'.join(key)} as it stands. Edit it by hand.") from None
+        _write(home / "crewline.toml", text.lstrip("\n"))
 
 
-def add_tables(home: Path, tables: Mapping[str, Mapping[str, object]]) -> None:
-    text = _lines(home / "crewline.toml")
-    for name, table in tables.items():
-        text += f"\n[{name}]\n"
-        text += "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items())
+def _changed(text: str, key: Key, value: object) -> str:
+    import tomlkit
+
+    if isinstance(value, Mapping):
+        for name, part in value.items():
+            text = _changed(text, (*key, name), part)
+        return text
+    *path, name = key
+    table: Any = (document := tomlkit.parse(text))
+    while path and path[0] in table:
+        table = table[path.pop(0)]
+    if value is None:
+        gone = None if path else table.pop(name, None)
+        return _put_back(text, document.as_string(), gone)
+    if path and not isinstance(table, tomlkit.items.InlineTable):
+        # At the end, a new table comes between no comment and what that is about.
+        return f"{text}\n[{tomlkit.key(list(key[:-1])).as_string()}]\n{tomlkit.dumps({name: value})}"
+    for part in path:
+        table[part] = tomlkit.inline_table()
+        table = table[part]
+    closing = _take_closing(table)
+    table[name] = value
+    for item in closing:
+        table.add(item)
+    return document.as_string()
+
+
+def _take_closing(table: Any) -> list[Any]:
+    """Take off a table the comments that end it. They are about the next one, though tomlkit counts them to this."""
+    import tomlkit
+
+    closing: list[Any] = []
+    while isinstance(table, tomlkit.items.Table) and table.value.body and table.value.body[-1][0] is None:
+        closing.insert(0, table.value.body.pop()[1])
+    return closing
+
+
+def _put_back(before: str, after: str, gone: Any) -> str:
+    """Put the comments that ended a removed table where that table was."""
+    closing = "".join(item.as_string() for item in _take_closing(gone)).lstrip("\n")
+    at = after.rfind("\n", 0, len(os.path.commonprefix([before, after]))) + 1  # noqa: RUF071
+    return after[:at] + closing + after[at:]
+
+
+@contextmanager
+def _alone(home: Path) -> Iterator[None]:
+    """Writers take turns, so that none undoes another's change."""
+    folder = os.open(make_home(home), os.O_RDONLY)
     try:
-        tomllib.loads(text.replace("\xa0", " "))
-    except tomllib.TOMLDecodeError:
-        table_name = next(iter(tables))
-        raise CrewlineError(f"crewline.toml cannot take [{table_name}] as it stands. Edit it by hand.") from None
-    _write(home / "crewline.toml", text.lstrip("\n"))
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
 
 
 def _lines(path: Path) -> str:
@@ -49,7 +113,6 @@ def _lines(path: Path) -> str:
 def _write(path: Path, text: str) -> None:
     """Write all of a file or nothing, unreadable by others. A link is followed, so that it stays a link."""
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         target = path.resolve()
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             (draft := Path(folder, "draft")).touch(mode=0o600)

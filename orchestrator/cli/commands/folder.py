@@ -78,5 +78,5 @@ def _with_root(root: Path | None) -> Settings:
     if not (known or root):
         raise CrewlineError("There is no shared folder yet. Run: crewline folder init --root ~/collab")
     if root and not known:
-        save.add_tables(settings.home, {"folder": {"root": str(root.expanduser().absolute())}})
+        save.change_settings(settings.home, {("folder", "root"): str(root.expanduser().absolute())})
     return load()

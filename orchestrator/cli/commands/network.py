@@ -20,7 +20,6 @@ from orchestrator.protocol.names import CONSTITUTION
 from orchestrator.protocol.text import one_line
 from orchestrator.service import home
 from orchestrator.settings import save
-from orchestrator.settings.config import Config
 from orchestrator.settings.load import load
 
 app = typer.Typer(help="Meet other sites' agents through a Git registry and Discord.", no_args_is_help=True)
@@ -61,8 +60,7 @@ def init(
     given |= {"branch": branch} if branch else {}
     settings = load()
     if given and not settings.config.network.repo_url:
-        Config.model_validate({"network": given})
-        save.add_tables(settings.home, {"network": given})
+        save.change_settings(settings.home, {("network",): given})
     elif differing := [key for key, text in given.items() if getattr(settings.config.network, key) != text]:
         raise CrewlineError(f"network.{differing[0]} is set already. Change it in crewline.toml.")
     with home.opened() as (settings, database):

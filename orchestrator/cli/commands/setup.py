@@ -143,7 +143,7 @@ def _take_server(address: str) -> None:
     if key:
         _keep(settings, table["api_key_env"], key)
     free = {"price.input": 0, "price.output": 0} if endpoint().loopback and not key else {}
-    save.add_agents(settings.home, {name: {**table, **free} for name in names})
+    save.change_settings(settings.home, {("agents", name): {**table, **free} for name in names})
     typer.echo(f"  Saved in {settings.home / 'crewline.toml'}, as the model of {' and '.join(names)}.")
 
 
