@@ -22,7 +22,7 @@ def _set(table: str, change: str, *conditions: str) -> None:
 def upgrade() -> None:
     op.add_column("messages", sa.Column("kind", sa.Text(), nullable=False, server_default="plain"))
     op.add_column("approvals", sa.Column("by_tag", sa.Boolean(), nullable=False, server_default=sa.false()))
-    op.add_column("approvals", sa.Column("in_tokens", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("approvals", sa.Column("unit", sa.Text(), nullable=False, server_default="dollars"))
     # Anyone could type a tag, so the text counts only from a sender for whom the ledger wrote that kind.
     for kind, prefix, written_by_ledger in (
         ("task", "[TASK:", IS_FIRST),
@@ -36,4 +36,4 @@ def upgrade() -> None:
         in_history = (_starts("room", "task:"), "via IS NULL")
         _set("messages", f"kind = '{kind}'", *in_history, _starts("text", prefix), written_by_ledger)
     _set("approvals", "by_tag = true", _starts('"call"', "tag:"))
-    _set("approvals", "in_tokens = true", "kind = 'budget'", _starts("subject", "tokens:"))
+    _set("approvals", "unit = 'tokens'", "kind = 'budget'", _starts("subject", "tokens:"))

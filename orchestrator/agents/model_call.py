@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from orchestrator.agents.providers.base import Provider, ProviderError, Reply, Request, Usage
+from orchestrator.agents.providers.base import Provider, ProviderError, Reply, Request, Stop, Usage
 from orchestrator.agents.providers.pricing import Pricing
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import budgets
@@ -31,6 +31,18 @@ class Model:
         if self.pricing.known:
             return Charge(cost=self.pricing.cost(usage))
         return Charge(unpriced=usage.input + usage.output)
+
+    def least_charge(self, worst: Usage) -> Charge:
+        """What must be free in a budget for a call to be made at all."""
+        return self.charge(self.pricing.shortened(worst))
+
+    def longest_reply(self, worst: Usage, reserved: Charge) -> int:
+        """The tokens of output that a reservation covers. Each of them costs the same."""
+        least, most = self.least_charge(worst).amount, self.charge(worst).amount
+        if reserved.amount >= most:
+            return worst.output
+        shortest = self.pricing.shortened(worst).output
+        return shortest + (worst.output - shortest) * (reserved.amount - least) // (most - least)
 
 
 @dataclass(frozen=True)
@@ -69,13 +81,17 @@ async def call(store: Store, claim: Claim, model: Model, request: Request) -> An
     """Get a model's reply. Raises CrewlineError when the provider refuses the request or stays down."""
     worst_usage = model.pricing.worst_case(request)
     worst, pauses = model.charge(worst_usage), iter(RETRY_SECONDS)
+    least = model.least_charge(worst_usage)
     while True:
-        booked = await _book(store, claim, worst)
+        booked = await _book(store, claim, worst, least)
+        room = model.longest_reply(worst_usage, booked.reserved)
         try:
-            reply = await model.provider.complete(replace(request, caller=_Caller(store, claim)))
+            reply = await model.provider.complete(replace(request, caller=_Caller(store, claim), max_tokens=room))
         except ProviderError as error:
-            billed = model.charge(error.usage) if error.usage else worst if error.maybe_billed else Charge()
-            await store.write(budgets.settle, claim, booked, billed)
+            if error.maybe_billed and not error.usage:
+                await store.write(budgets.settle_lost, claim, booked)
+            else:
+                await store.write(budgets.settle, claim, booked, model.charge(error.usage or Usage()))
             if request.on_text:  # whatever broke the stream may well break the next one
                 request.on_text("")
                 request = replace(request, on_text=None)
@@ -85,12 +101,17 @@ async def call(store: Store, claim: Claim, model: Model, request: Request) -> An
                 raise CrewlineError(f"The provider stayed down: {error}") from None
             await asyncio.sleep(pause if error.retry_after is None else error.retry_after)
         else:
-            usage = reply.usage or worst_usage  # a call that reports no usage is not free
-            return Answer(reply, booked, model.charge(usage), usage.input + usage.output)
+            usage = reply.usage or replace(worst_usage, output=room)  # a call that reports no usage is not free
+            charge = replace(model.charge(usage), estimated=reply.usage is None)
+            answer = Answer(reply, booked, charge, usage.input + usage.output)
+            if reply.stop is not Stop.TRUNCATED or room == worst_usage.output:
+                return answer
+            await store.write(answer.settle, claim)  # the budget cut it short, so it waits for room for all of it
+            least = worst
 
 
-async def _book(store: Store, claim: Claim, worst: Charge) -> Booked:
-    while isinstance(booking := await store.write(budgets.reserve, claim, worst), Later):
+async def _book(store: Store, claim: Claim, worst: Charge, least: Charge) -> Booked:
+    while isinstance(booking := await store.write(budgets.reserve, claim, worst, least), Later):
         await asyncio.sleep(ASK_AGAIN_SECONDS)
     if not isinstance(booking, Booked):
         raise StaleClaim

@@ -9,6 +9,7 @@ from orchestrator.agents.providers.base import Reply, Said, Stop
 from orchestrator.agents.tools.base import HeldRun
 from orchestrator.agents.transcript import Kind, Transcript
 from orchestrator.ledger.journal import events
+from orchestrator.ledger.money import budgets
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import model_replies
 from orchestrator.ledger.team import roster
@@ -23,6 +24,7 @@ from orchestrator.store.states import EventKind, RunKind
 from orchestrator.store.tx import Tx
 
 MAX_SUMMARY = 20_000
+WORTH_SHORTENING = 30_000  # tokens; a summary of a shorter history would save a budget too little
 
 
 async def work(held: HeldRun, agent: AgentConfig, model: Model) -> None:
@@ -32,7 +34,7 @@ async def work(held: HeldRun, agent: AgentConfig, model: Model) -> None:
     limits, story, name = held.settings.config.tasks, Transcript(), held.run.agent
     constitution = _constitution(held)
     while not held.stopping:
-        story = await held.store.write(_catch_up, held, agent, constitution, story)
+        story = await held.store.write(_catch_up, held, agent, model, constitution, story)
         if story.pending:
             if (repeats := story.repeats()) >= limits.max_repeats:
                 tool = one_line(story.pending[0].call.name, 64)
@@ -69,7 +71,9 @@ def _constitution(held: HeldRun) -> str:
     return text
 
 
-def _catch_up(tx: Tx, held: HeldRun, agent: AgentConfig, constitution: str, story: Transcript) -> Transcript:
+def _catch_up(
+    tx: Tx, held: HeldRun, agent: AgentConfig, model: Model, constitution: str, story: Transcript
+) -> Transcript:
     """Read what is saved. Before a model call, add the opening or whatever has been said to the agent since."""
     run, redact = runs.proceed(tx, held.claim), held.settings.redact
     story = story.caught_up(tx, run)
@@ -77,7 +81,7 @@ def _catch_up(tx: Tx, held: HeldRun, agent: AgentConfig, constitution: str, stor
         return story
     if roster.config_of(tx, run.project, run.agent).model != agent.model:
         raise runs.Paused  # given back, and at once claimed again with the new model
-    if agent.model and story.can_shrink and story.tokens() > agent.context_tokens and not _is_paused(story):
+    if agent.model and story.can_shrink and _is_too_long(tx, run, agent, model, story) and not _is_paused(story):
         runs.save_step(tx, run, Kind.SUMMARISE, {"text": prompts.SUMMARISE})
         return story.caught_up(tx, run)
     said = []
@@ -91,6 +95,15 @@ def _catch_up(tx: Tx, held: HeldRun, agent: AgentConfig, constitution: str, stor
     elif story.turns and isinstance(story.turns[-1], Reply) and not _is_paused(story):
         said.append("Go on.")
     return story.extended([transcript.save(tx, run, Said(redact("\n\n".join(said))))]) if said else story
+
+
+def _is_too_long(tx: Tx, run: Run, agent: AgentConfig, model: Model, story: Transcript) -> bool:
+    """Whether the history has outgrown the agent's context, or what is left of the job's budget."""
+    if (tokens := story.tokens()) > agent.context_tokens:
+        return True
+    if tokens <= WORTH_SHORTENING:
+        return False
+    return budgets.is_tight(tx, run, model.least_charge(model.pricing.worst_case(story.request)))
 
 
 def _is_paused(story: Transcript) -> bool:

@@ -90,7 +90,13 @@ class AgentConfig(Section):
     max_tasks: Count = 1  # held at once
     daily_budget: Micros | None = None
     daily_tokens: Count | None = None
+    daily_starts: Count = 200  # of a program that reports no cost
     timeout: Duration | None = None
+
+    @property
+    def reports_no_cost(self) -> bool:
+        """Whether it is a program whose spending Crewline cannot see, so that its starts are limited instead."""
+        return bool(self.command) and (self.preset is None or (self.preset == "codex" and self.price is None))
 
     @model_validator(mode="before")
     @classmethod
@@ -147,6 +153,7 @@ class ApprovalConfig(Section):
 class BudgetConfig(Section):
     daily: Micros = 10_000_000
     task: Micros = 2_000_000
+    monthly: Micros | None = None  # in any 30 days, for all projects together
     daily_tokens: Count = 5_000_000  # the token limits hold for models with no known price
     task_tokens: Count = 1_000_000
 
@@ -197,6 +204,7 @@ class Config(Section):
     folder: sections.FolderConfig = sections.FolderConfig()
     network: sections.NetworkConfig = sections.NetworkConfig()
     discord: sections.DiscordConfig = sections.DiscordConfig()
+    backup: sections.BackupConfig = sections.BackupConfig()
     retention: sections.RetentionConfig = sections.RetentionConfig()
     log: sections.LogConfig = sections.LogConfig()
     workspace: sections.WorkspaceConfig = sections.WorkspaceConfig()
@@ -207,7 +215,7 @@ class Config(Section):
         return [name for name, agent in self.agents.items() if not agent.external]
 
     def budget_of(self, project: str, name: str) -> int:
-        """One of the settings under [budget], unless the project has its own."""
+        """A daily or task setting under [budget], unless the project has its own."""
         own = getattr(self.projects.get(project), f"{name}_budget", None)
         return int(getattr(self.budget, name) if own is None else own)
 

@@ -1,4 +1,4 @@
-"""The sections of crewline.toml for the gateways, the log, retention and workspaces."""
+"""The sections of crewline.toml for the gateways, the log, backups, retention and workspaces."""
 
 from datetime import timedelta
 from typing import Annotated, Literal
@@ -40,6 +40,12 @@ class NetworkConfig(Section):
 
 class DiscordConfig(Section):
     api_url: Annotated[str, AfterValidator(http_url)] = "https://discord.com/api/v10"
+
+
+class BackupConfig(Section):
+    daily: bool = True
+    keep: Count = 7
+    folder: str = "backups"  # from CREWLINE_HOME
 
 
 class RetentionConfig(Section):

@@ -11,6 +11,7 @@ from orchestrator.store.states import (
     AgentKind,
     ApprovalKind,
     ApprovalState,
+    BudgetUnit,
     EventKind,
     MessageKind,
     Mode,
@@ -236,7 +237,7 @@ class Approval(Record):
     action: str = ""  # exactly what a yes allows
     subject: str = ""  # the budget or the payment in question
     amount: int | None = None
-    in_tokens: bool = False  # for a budget that counts tokens rather than money
+    unit: BudgetUnit = BudgetUnit.DOLLARS  # what a budget counts
     payee: str = ""
     payer: Payer | None = None
     tier: int | None = None
@@ -282,6 +283,7 @@ class ModelCall(Record):
     unpriced: int  # tokens of a model with no known price
     tokens: int = 0
     settled: bool = False
+    estimated: bool = False  # the provider has reported nothing, so the charge is Crewline's guess
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -397,6 +399,14 @@ class File(Record):
     executable: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Commit(Record):
+    """A process's latest batch of writes, by which it learns whether a COMMIT that got no answer has worked."""
+
+    writer: str
+    number: int
+
+
 HAS_DEADLINE = "deadline IS NOT NULL"
 
 projects = Records(Project, "projects", UniqueConstraint("name"))
@@ -491,3 +501,4 @@ receipts = Records(
     partial("receipts_by_deadline", "deadline", where=HAS_DEADLINE),
 )
 files = Records(File, "files", UniqueConstraint("project", "path"))
+commits = Records(Commit, "commits", UniqueConstraint("writer"))

@@ -137,6 +137,12 @@ class EventKind(StrEnum):
     VOID = auto()
 
 
+class BudgetUnit(StrEnum):
+    DOLLARS = auto()  # in millionths
+    TOKENS = auto()  # of a model with no known price
+    STARTS = auto()  # of a program that reports no cost
+
+
 class TaskState(StrEnum):
     TASK = "TASK"
     ACK = "ACK"

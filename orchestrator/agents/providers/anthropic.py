@@ -37,7 +37,11 @@ class Messages(Hosted):
 
     def write(self, request: Request) -> Json:
         messages: list[Json] = []
-        body = {"messages": messages, "max_tokens": self.endpoint.max_tokens, "cache_control": {"type": "ephemeral"}}
+        body = {
+            "messages": messages,
+            "max_tokens": request.max_tokens or self.endpoint.max_tokens,
+            "cache_control": {"type": "ephemeral"},
+        }
         if request.system.strip():
             body["system"] = request.system
         if request.tools:

@@ -89,6 +89,7 @@ class Request:
     turns: tuple[Turn, ...]
     caller: Caller | None = None
     on_text: Callable[[str], None] | None = None  # asks for streaming, and is given the answer so far
+    max_tokens: int | None = None  # for this call, in place of the agent's
 
 
 @dataclass(eq=False)

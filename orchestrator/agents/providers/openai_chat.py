@@ -31,7 +31,10 @@ class Completions(Hosted):
     def write(self, request: Request) -> Json:
         system = [{"role": "system", "content": request.system}] if request.system.strip() else []
         limit = "max_completion_tokens" if OPENAI_REASONER.match(self.endpoint.model) else "max_tokens"
-        body: Json = {"messages": [*system, *_messages(request.turns)], limit: self.endpoint.max_tokens}
+        body: Json = {
+            "messages": [*system, *_messages(request.turns)],
+            limit: request.max_tokens or self.endpoint.max_tokens,
+        }
         if OPENAI_REASONER.match(self.endpoint.model):  # a compatible server may refuse a field that it does not know
             body["prompt_cache_key"] = cache_key(self.endpoint, request)
         if request.on_text:

@@ -32,7 +32,7 @@ class Responses(Hosted):
         searching = self.endpoint.web_search and bool(request.tools)
         body: Json = {
             "input": [item for turn in request.turns for item in _items(turn, searching)],
-            "max_output_tokens": self.endpoint.max_tokens,
+            "max_output_tokens": request.max_tokens or self.endpoint.max_tokens,
             "store": False,
             "include": ["reasoning.encrypted_content"],
             "prompt_cache_key": cache_key(self.endpoint, request),

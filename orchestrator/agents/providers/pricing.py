@@ -17,6 +17,7 @@ from orchestrator.settings.config import AgentConfig, Price
 # Tokens that a server adds to what it was sent: a preamble on tool use, and marks around each turn, call and tool.
 REQUEST_OVERHEAD = 1000
 PART_OVERHEAD = 100
+SHORTEST_REPLY = 1024  # tokens; a call is not worth making with room for less
 MINI_PICTURE_TOKENS = 37_000  # gpt-4o-mini counts a picture at 33 times the tokens of gpt-4o
 
 Tariff = Callable[[Usage], Decimal]  # gives micro-dollars
@@ -40,19 +41,33 @@ class Pricing:
         return math.ceil(self._tariff(replace(usage, input=total))) + usage.searches * search.PRICE
 
     def worst_case(self, request: Request) -> Usage:
-        """An upper bound on a call's tokens and cost: no token is shorter than a byte."""
+        """An upper bound on a call's tokens and cost. It counts on no cache, since any call can miss it."""
         if self._agent.command:
             return self._program_guess(request)
-        tokens = REQUEST_OVERHEAD + _bound(request.system) + sum(map(_turn_bound, request.turns))
-        tokens += sum(map(self._tool_bound, request.tools))
-        each = MINI_PICTURE_TOKENS if "gpt-4o-mini" in (self._agent.model or "") else PICTURE_TOKENS
-        tokens += sum(each for turn in request.turns if isinstance(turn, ToolResult) and turn.picture)
+        tokens = self._input_bound(request)
         searches = search.MAX_USES if request.tools and prices.can_search(self._agent) else 0
         # After each search the model reads everything again, from the cache.
         again = sum(tokens + done * search.RESULT_TOKENS for done in range(searches))
         tokens += searches * search.RESULT_TOKENS
-        plain = partial(Usage, tokens + again, self._agent.max_tokens, cache_read=again, searches=searches)
+        plain = partial(
+            Usage, tokens + again, request.max_tokens or self._agent.max_tokens, cache_read=again, searches=searches
+        )
         return max(plain(), plain(cache_write=tokens), plain(cache_read=tokens + again), key=self.cost)
+
+    def shortened(self, worst: Usage) -> Usage:
+        """The same call with the shortest reply that is of use. A program cannot be held to one."""
+        return worst if self._agent.command else replace(worst, output=min(worst.output, SHORTEST_REPLY))
+
+    def _input_bound(self, request: Request) -> int:
+        """What this model last counted, and a token for each byte that has been added, as none is shorter."""
+        added = 0
+        for turn in reversed(request.turns):
+            if isinstance(turn, Reply) and turn.model == self._agent.model and (counted := _counted(turn)):
+                return counted + added
+            added += _turn_bound(turn)
+            if isinstance(turn, ToolResult) and turn.picture:
+                added += MINI_PICTURE_TOKENS if "gpt-4o-mini" in (self._agent.model or "") else PICTURE_TOKENS
+        return REQUEST_OVERHEAD + _bound(request.system) + sum(map(self._tool_bound, request.tools)) + added
 
     def _tool_bound(self, tool: ToolSpec) -> int:
         if (known := self._tools.get(tool.name)) is None or known[0] != tool:
@@ -94,6 +109,15 @@ def _listed(agent: AgentConfig) -> Tariff | None:
         return price * 1_000_000
 
     return tariff
+
+
+def _counted(reply: Reply) -> int | None:
+    """The tokens of a reply and all before it, by its usage. One that searched has counted its history many times."""
+    if (usage := reply.usage) is None or not usage.input or usage.searches:
+        return None
+    cached = usage.cache_read + usage.cache_write
+    read = usage.input if usage.input >= cached else usage.input + cached
+    return read + usage.output + PART_OVERHEAD * (1 + len(reply.calls))
 
 
 def _turn_bound(turn: Turn) -> int:

@@ -31,12 +31,13 @@ def _spend(tx: Tx, message: Incoming, text: str) -> None:
     outbox.add_view(tx, message.place, View.SPENDING, days)
 
 
-@group.command("/budget [daily|task dollars]", "Show or change the model budgets")
+@group.command("/budget [daily|task|monthly dollars]", "Show or change the model budgets")
 def _budget(tx: Tx, message: Incoming, text: str) -> Card:
     asker = message.asker
     now = money.set_budget(tx, asker, *first_word(text.lower())) if text else money.show_budgets(tx, asker)
+    costs = {name: "no limit" if amount is None else cost_text(amount) for name, amount in now.items()}
     return Card(
         "Model budgets",
-        f"Each day: {cost_text(now['daily'])}\nEach job: {cost_text(now['task'])}\n"
+        f"Each day: {costs['daily']}\nEach job: {costs['task']}\nAny 30 days, all projects: {costs['monthly']}\n"
         f"With no known price: {now['daily_tokens']:,} tokens a day, {now['task_tokens']:,} a job",
     )

@@ -1,38 +1,50 @@
 """Model budgets and the rate governor. A call's worst case is reserved before it is made, and settled after."""
 
 import math
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-
-from sqlalchemy import ColumnElement
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.runs.runs import Claim
-from orchestrator.ledger.team import authority, days, preferences
+from orchestrator.ledger.team import authority, days, places, preferences
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import ModelCall, Run
-from orchestrator.store.states import ApprovalKind, ApprovalState, EventKind, Priority, RunKind, Wait
+from orchestrator.store.states import ApprovalKind, ApprovalState, BudgetUnit, EventKind, Priority, RunKind, Wait
 from orchestrator.store.tx import Tx
 
 WARN_AT = 0.8
+MONTH = timedelta(days=30)
+MONTHLY = "month"  # the key of the one budget that all projects share
 RATE_WINDOW = timedelta(minutes=1)
 ROUND_TO = 10_000  # a raise is whole cents, or a round number of tokens
+BRIEF = timedelta(seconds=30)  # a call that broke off sooner than this was probably not worked on
+BRIEF_CALLS_SHARE = 0.1  # of a budget, which is the most that the guesses for such calls take
+LARGE_CALL_SHARE = 0.2  # of a job's budget; a larger call could stop the job before it has used three quarters
 
 
 @dataclass(frozen=True)
 class Charge:
     cost: int = 0  # millionths of a dollar
     unpriced: int = 0  # tokens of a model with no known price
+    estimated: bool = False  # the provider reported nothing
+
+    @property
+    def amount(self) -> int:
+        return self.cost or self.unpriced
+
+    def at_most(self, amount: int) -> "Charge":
+        return replace(self, cost=min(self.cost, amount), unpriced=min(self.unpriced, amount))
 
 
 @dataclass(frozen=True)
 class Booked:
     call_id: int
     delay: float  # seconds until the rate governor lets it go
+    reserved: Charge  # which the call must keep within
 
 
 @dataclass(frozen=True)
@@ -45,37 +57,51 @@ class Budget:
     key: str
     label: str
     base: int
-    in_tokens: bool
+    unit: BudgetUnit
     calls: tuple[Condition, ...]
     until: datetime | None = None
 
-    @property
-    def column(self) -> ColumnElement[int]:
-        return db.calls.c.unpriced if self.in_tokens else db.calls.c.cost
+    def used(self, tx: Tx, *only: Condition) -> int:
+        if self.unit is BudgetUnit.STARTS:
+            return db.calls.count(tx, *self.calls, *only)
+        column = db.calls.c.unpriced if self.unit is BudgetUnit.TOKENS else db.calls.c.cost
+        return db.calls.total(tx, column, *self.calls, *only)
+
+    def share_of(self, charge: Charge) -> int:
+        return 1 if self.unit is BudgetUnit.STARTS else charge.amount
 
     def text(self, amount: int) -> str:
-        return amount_text(amount, self.in_tokens)
+        return amount_text(amount, self.unit)
 
 
-def amount_text(amount: int, in_tokens: bool) -> str:
-    return f"{amount:,} tokens" if in_tokens else cost_text(amount)
+def amount_text(amount: int, unit: BudgetUnit) -> str:
+    if unit is BudgetUnit.DOLLARS:
+        return cost_text(amount)
+    return f"{amount:,} {unit.removesuffix('s') if amount == 1 else unit}"
 
 
-def reserve(tx: Tx, claim: Claim, worst: Charge) -> Booked | Later | outcomes.Waiting:
-    run = runs.proceed(tx, claim)
-    need, crowded = worst.cost or worst.unpriced, False
+def reserve(tx: Tx, claim: Claim, worst: Charge, least: Charge | None = None) -> Booked | Later | outcomes.Waiting:
+    """Book a call. One that could make do with `least`, by a shorter reply, is given as much as there is room for."""
+    run, granted, crowded = runs.proceed(tx, claim), worst, False
     for budget in _budgets(tx, run, worst):
-        if db.calls.total(tx, budget.column, *budget.calls) + need > (limit := _limit(tx, run, budget)):
-            if (spent := _spent(tx, budget)) + need > limit:
-                return _stop(tx, run, budget, spent, need)
-            crowded = True
+        limit, booked = _limit(tx, run, budget), budget.used(tx)
+        if booked + budget.share_of(granted) <= limit:
+            continue
+        spent = budget.used(tx, db.calls.c.settled)
+        if spent + budget.share_of(least or worst) > limit:
+            return _stop(tx, run, budget, spent, budget.share_of(worst))
+        if budget.unit is not BudgetUnit.STARTS:
+            granted = granted.at_most(limit - spent)
+        crowded = crowded or booked > spent
     if crowded:
         runs.sign_of_life(tx, run)
         return Later()
     if worst.unpriced:
         detail = "Its use is limited by tokens instead. Give it a price in crewline.toml to count it in dollars."
-        headline, once = f"{run.agent} has no known price", f"unpriced:{run.agent}"
-        events.record(tx, run, EventKind.UNPRICED, headline, detail, tell=Priority.ROUTINE, once=once)
+        headline = f"{run.agent} has no known price"
+        events.record(
+            tx, run, EventKind.UNPRICED, headline, detail, tell=Priority.ROUTINE, once=f"unpriced:{run.agent}"
+        )
     starts_at = _next_slot(tx, run)
     runs.sign_of_life(tx, run, starts_at)
     call = ModelCall(
@@ -85,93 +111,180 @@ def reserve(tx: Tx, claim: Claim, worst: Charge) -> Booked | Later | outcomes.Wa
         root_id=run.root_id,
         agent=run.agent,
         starts_at=starts_at,
-        cost=worst.cost,
-        unpriced=worst.unpriced,
+        cost=granted.cost,
+        unpriced=granted.unpriced,
+        estimated=True,
     )
-    return Booked(db.calls.add(tx, call).id, (starts_at - tx.now).total_seconds())
+    return Booked(db.calls.add(tx, call).id, (starts_at - tx.now).total_seconds(), granted)
 
 
 def settle(tx: Tx, claim: Claim, booked: Booked, charge: Charge, tokens: int = 0) -> None:
     """Replace a reservation by what the call cost. That is a fact even when the claim is stale."""
-    settled = {"cost": charge.cost, "unpriced": charge.unpriced, "tokens": tokens, "settled": True}
-    db.calls.update_all(tx, db.calls.c.id == booked.call_id, **settled)
+    db.calls.update_all(tx, db.calls.c.id == booked.call_id, **vars(charge), tokens=tokens, settled=True)
     run = db.runs.get(tx, claim.run_id)
     for budget in _budgets(tx, run, charge):
-        limit, spent = _limit(tx, run, budget), _spent(tx, budget)
+        limit, spent = _limit(tx, run, budget), budget.used(tx, db.calls.c.settled)
         if spent >= limit * WARN_AT:
-            headline, once = f"{WARN_AT:.0%} of {budget.label} is used", f"{budget.key}:{limit}"
-            detail = f"{budget.text(spent)} of {budget.text(limit)}."
-            events.record(tx, run, EventKind.BUDGET, headline, detail, tell=Priority.ANSWER, once=once)
+            _warn(tx, run, budget, spent, limit)
 
 
-def reconsider(tx: Tx, project: str) -> None:
-    """Wake, at a start, the work that waits on a budget whose amount has changed or whose model has a price now."""
+def settle_lost(tx: Tx, claim: Claim, booked: Booked) -> None:
+    """Guess at a call that may have run, though no answer came.
+
+    It keeps its reservation. But a server that drops each call at once must not use up a budget, so such calls count
+    only until a budget's estimates reach a tenth of it.
+    """
+    run, c, guess = db.runs.get(tx, claim.run_id), db.calls.c, replace(booked.reserved, estimated=True)
+    call, agent = db.calls.first(tx, c.id == booked.call_id), tx.config.agents.get(run.agent)
+    if call and agent and not agent.command and tx.now - call.starts_at < BRIEF:
+        for budget in _budgets(tx, run, guess):
+            guessed = budget.used(tx, c.settled, c.estimated, c.id != call.id)
+            guess = guess.at_most(max(int(_limit(tx, run, budget) * BRIEF_CALLS_SHARE) - guessed, 0))
+    settle(tx, claim, booked, guess)
+
+
+def is_tight(tx: Tx, run: Run, least: Charge) -> bool:
+    """Whether calls of this size would stop a job early, while there is still room for one that shortens them."""
+    if not (run.root_id and least.amount):
+        return False
+    budget = _job_budget(tx, run, least)
+    limit = _limit(tx, run, budget)
+    return least.amount > limit * LARGE_CALL_SHARE and least.amount <= limit - budget.used(tx) < 2 * least.amount
+
+
+def reconsider(tx: Tx) -> None:
+    """Let work that waits on a budget go on if its amount has changed, or its model now has a price."""
     priced = {name for name, agent in tx.config.agents.items() if agent.price}
-    for request in approvals.pending(tx, project):
-        waiting = runs.waiting_for(tx, request) if request.kind is ApprovalKind.BUDGET else []
-        in_tokens = request.in_tokens and not any(run.agent in priced for run in waiting)
+    for request in db.approvals.all(tx, approvals.PENDING, db.approvals.c.kind == ApprovalKind.BUDGET):
+        waiting = runs.waiting_for(tx, request)
+        in_tokens = request.unit is BudgetUnit.TOKENS and not any(run.agent in priced for run in waiting)
         charge = Charge(unpriced=1) if in_tokens else Charge(cost=1)
-        budgets = _budgets(tx, waiting[0], charge) if waiting else []
-        if waiting and (request.subject, request.action) not in [(one.key, one.text(one.base)) for one in budgets]:
+        if waiting and (request.subject, request.action) not in [
+            (budget.key, budget.text(budget.base)) for budget in _budgets(tx, waiting[0], charge)
+        ]:
             approvals.close(tx, request, ApprovalState.VOID, authority.CREWLINE, "The budget has changed.")
             for run in waiting:
                 runs.requeue(tx, run)
 
 
 def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
-    """The budgets that a charge counts against. A model that is priced at nothing has none."""
-    if not (charge.cost or charge.unpriced):
-        return []
-    c, midnight, in_tokens = db.calls.c, days.day_start(tx, 1), charge.unpriced > 0
-    unit, suffix = ("tokens:", "_tokens") if in_tokens else ("", "")
-    daily, per_task = (preferences.budget(tx, run.project, name + suffix) for name in ("daily", "task"))
-    day, today = days.day_start(tx).date(), (c.project == run.project, c.starts_at >= days.day_start(tx))
-    budgets = [Budget(f"{unit}day:{day}", "today's model budget", daily, in_tokens, today, midnight)]
-    agent = tx.config.agents.get(run.agent)
-    if agent and (own := agent.daily_tokens if in_tokens else agent.daily_budget) is not None:
-        label, its = f"{run.agent}'s model budget for today", (*today, c.agent == run.agent)
-        budgets.append(Budget(f"{unit}agent:{run.agent}:{day}", label, own, in_tokens, its, midnight))
-    if run.root_id:
-        label = f"the model budget of {db.tasks.get(tx, run.root_id).name}"
-        budgets.append(Budget(f"{unit}task:{run.root_id}", label, per_task, in_tokens, (c.root_id == run.root_id,)))
+    """The budgets that a call counts against. A model that is priced at nothing has none."""
+    budgets = _daily_budgets(tx, run, charge)
+    if charge.amount and run.root_id:
+        budgets.append(_job_budget(tx, run, charge))
+    if charge.cost and (monthly := preferences.monthly_budget(tx)) is not None:
+        c, everywhere = db.calls.c, [project.name for project in db.projects.all(tx)]
+        calls = (c.project.in_(everywhere), c.starts_at > tx.now - MONTH)  # the projects lead to the index
+        budgets.insert(0, Budget(MONTHLY, "the model budget for 30 days", monthly, BudgetUnit.DOLLARS, calls))
     return budgets
+
+
+def _daily_budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
+    c, start, midnight = db.calls.c, days.day_start(tx), days.day_start(tx, 1)
+    day, today = start.date(), (c.project == run.project, c.starts_at >= start)
+    agent, its, budgets = tx.config.agents.get(run.agent), (*today, c.agent == run.agent), []
+    if charge.amount:
+        unit, prefix, suffix = _unit_of(charge)
+        daily = preferences.budget(tx, run.project, f"daily{suffix}")
+        budgets.append(Budget(f"{prefix}day:{day}", "today's model budget", daily, unit, today, midnight))
+        if agent and (own := agent.daily_tokens if charge.unpriced else agent.daily_budget) is not None:
+            label = f"{run.agent}'s model budget for today"
+            budgets.append(Budget(f"{prefix}agent:{run.agent}:{day}", label, own, unit, its, midnight))
+    if agent and agent.reports_no_cost:
+        key, label = f"starts:{run.agent}:{day}", f"{run.agent}'s budget of starts for today"
+        budgets.append(Budget(key, label, agent.daily_starts, BudgetUnit.STARTS, its, midnight))
+    return budgets
+
+
+def _job_budget(tx: Tx, run: Run, charge: Charge) -> Budget:
+    assert run.root_id is not None
+    unit, prefix, suffix = _unit_of(charge)
+    label = f"the model budget of {db.tasks.get(tx, run.root_id).name}"
+    base = preferences.budget(tx, run.project, f"task{suffix}")
+    return Budget(f"{prefix}task:{run.root_id}", label, base, unit, (db.calls.c.root_id == run.root_id,))
+
+
+def _unit_of(charge: Charge) -> tuple[BudgetUnit, str, str]:
+    """A charge's unit, with what that puts before a budget's key and after the name of its setting."""
+    return (BudgetUnit.TOKENS, "tokens:", "_tokens") if charge.unpriced else (BudgetUnit.DOLLARS, "", "")
 
 
 def _requests(run: Run, budget: Budget, state: ApprovalState) -> tuple[Condition, ...]:
     c = db.approvals.c
-    return c.state == state, c.kind == ApprovalKind.BUDGET, c.project == run.project, c.subject == budget.key
+    requests = (c.state == state, c.kind == ApprovalKind.BUDGET, c.subject == budget.key)
+    return requests if budget.key == MONTHLY else (*requests, c.project == run.project)
 
 
 def _limit(tx: Tx, run: Run, budget: Budget) -> int:
-    raises = db.approvals.all(tx, *_requests(run, budget, ApprovalState.USED))
-    return budget.base + sum(one.amount or 0 for one in raises)
+    """A budget with its raises. One of the monthly budget lasts for 30 days."""
+    granted = _requests(run, budget, ApprovalState.USED)
+    if budget.key == MONTHLY:
+        granted += (db.approvals.c.decided_at > tx.now - MONTH,)
+    return budget.base + sum(one.amount or 0 for one in db.approvals.all(tx, *granted))
 
 
-def _spent(tx: Tx, budget: Budget) -> int:
-    return db.calls.total(tx, budget.column, *budget.calls, db.calls.c.settled)
+def _warn(tx: Tx, run: Run, budget: Budget, spent: int, limit: int) -> None:
+    headline, detail = f"{WARN_AT:.0%} of {budget.label} is used", f"{_usage_text(tx, budget, spent, limit)}."
+    once = f"{budget.key}:{limit}"
+    about: events.About = run
+    if budget.key == MONTHLY:
+        about, once = places.place(tx), f"{once}:{tx.now:%Y-%m}"
+    events.record(tx, about, EventKind.BUDGET, headline, detail, tell=Priority.ANSWER, once=once)
+
+
+def _usage_text(tx: Tx, budget: Budget, spent: int, limit: int) -> str:
+    text = f"{budget.text(spent)} of {budget.text(limit)}"
+    if budget.unit is not BudgetUnit.STARTS and (guessed := budget.used(tx, db.calls.c.settled, db.calls.c.estimated)):
+        text += f" ({budget.text(guessed)} of it estimated)"
+    return text
 
 
 def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> outcomes.Waiting:
-    """Make a run wait on the budget's one card. A hint, verdict or answer fails instead: it has a fallback."""
+    """Have a run wait behind its budget's one card. A hint, verdict or answer does not wait: it has a fallback."""
     if run.kind in (RunKind.HINT, RunKind.VERDICT, RunKind.ANSWER):
         raise CrewlineError(f"The call does not fit {budget.label}.")
     request = db.approvals.first(tx, *_requests(run, budget, ApprovalState.PENDING))
     if request is None:
         limit = _limit(tx, run, budget)
-        terms = {"subject": budget.key, "action": budget.text(budget.base), "in_tokens": budget.in_tokens}
-        terms["amount"] = max(budget.base, math.ceil((spent + need - limit) / ROUND_TO) * ROUND_TO)
-        shared = {"run_id": None, "task_id": None, "root_id": None, "expires_at": budget.until}
-        request = approvals.add(tx, run, ApprovalKind.BUDGET, f"Work waits on {budget.label}", **terms, **shared)
-        why = f"{budget.text(spent)} of {budget.text(limit)} is used, and the next call may take {budget.text(need)}."
+        lacking, why = spent + need - limit, f"{_usage_text(tx, budget, spent, limit)} is used"
+        if budget.unit is BudgetUnit.STARTS:
+            why += f". Crewline cannot see what this program spends (agents.{run.agent}.daily_starts)."
+        else:
+            why += f", and the next call may take {budget.text(need)}."
+            lacking = math.ceil(lacking / ROUND_TO) * ROUND_TO
+        request = approvals.add(
+            tx,
+            run,
+            ApprovalKind.BUDGET,
+            f"Work waits on {budget.label}",
+            run_id=None,
+            task_id=None,
+            root_id=None,
+            subject=budget.key,
+            action=budget.text(budget.base),
+            amount=max(budget.base, lacking),
+            unit=budget.unit,
+            expires_at=_room_again(tx, budget, limit - need) if budget.key == MONTHLY else budget.until,
+        )
         request = approvals.ask_owner(tx, request, why)
     runs.wait(tx, run, Wait.BUDGET, request)
     return outcomes.Waiting()
 
 
+def _room_again(tx: Tx, budget: Budget, allowed: int) -> datetime | None:
+    """The first midnight at which the calls of the 30 days before it will have cost no more than `allowed`."""
+    for ahead in range(1, MONTH.days + 2):
+        midnight = days.day_start(tx, ahead)
+        if budget.used(tx, db.calls.c.starts_at > midnight.astimezone(UTC) - MONTH) <= allowed:
+            return midnight
+    return None
+
+
 def _next_slot(tx: Tx, run: Run) -> datetime:
     """When a call may start. Calls take their turn in the order that they ask, so none starves."""
     c, agent = db.calls.c, tx.config.agents[run.agent]
-    window = (c.project == run.project, c.agent == run.agent, c.starts_at > tx.now - RATE_WINDOW)
+    window: tuple[Condition, ...] = (c.project == run.project, c.agent == run.agent, c.starts_at > tx.now - RATE_WINDOW)
+    window += (c.created_at <= tx.now,)  # others are from before the clock went back
     if db.calls.count(tx, *window) < agent.calls_per_minute:
         return tx.now
     newest = db.calls.all(tx, *window, order=(c.starts_at.desc(),), limit=agent.calls_per_minute)

@@ -73,13 +73,14 @@ def audit(tx: Tx, asker: Asker, since: str = "", pending: bool = False) -> list[
 
 
 @operation(Effect.LOOK, "/budgets", Rank.CAPTION)
-def show_budgets(tx: Tx, asker: Asker) -> dict[str, int]:
+def show_budgets(tx: Tx, asker: Asker) -> dict[str, int | None]:
     """Show the model budgets, in millionths of a dollar or in tokens."""
-    return {name: preferences.budget(tx, asker.project, name) for name in BudgetConfig.model_fields}
+    own = {name: preferences.budget(tx, asker.project, name) for name in preferences.PROJECT_BUDGETS}
+    return {**own, "monthly": preferences.monthly_budget(tx)}
 
 
 @operation(Effect.WIDEN, "/budgets")
-def set_budget(tx: Tx, asker: Asker, name: str, amount: str) -> dict[str, int]:
+def set_budget(tx: Tx, asker: Asker, name: str, amount: str) -> dict[str, int | None]:
     """Change a model budget. The amount is dollars or, for a budget of tokens, tokens."""
     if name not in BudgetConfig.model_fields or not amount:
         raise CrewlineError(
@@ -87,9 +88,12 @@ def set_budget(tx: Tx, asker: Asker, name: str, amount: str) -> dict[str, int]:
         )
     value = amount.replace(",", "") if name.endswith("tokens") else amount
     checked = Config.model_validate({"budget": {name: value}}).budget
-    preferences.set_budget(tx, asker.project, name, getattr(checked, name))
+    if name == "monthly":
+        preferences.set_monthly_budget(tx, getattr(checked, name))
+    else:
+        preferences.set_budget(tx, asker.project, name, getattr(checked, name))
     events.record(tx, asker.place(tx), EventKind.BUDGET, f"{asker.name} sets the budget {name} to {amount}")
-    budgets.reconsider(tx, asker.project)
+    budgets.reconsider(tx)
     return show_budgets(tx, asker)
 
 

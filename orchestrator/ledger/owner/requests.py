@@ -103,7 +103,7 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
                 "",
             )
         case ApprovalKind.BUDGET:
-            raise_by = budgets.amount_text(approval.amount or 0, approval.in_tokens)
+            raise_by = budgets.amount_text(approval.amount or 0, approval.unit)
             return f"⛽ {approval.text}", [approval.why], f"Raise by {raise_by}", "Cancel"
         case ApprovalKind.OUTCOME:
             check = f"Check your account for payment id {approval.subject}. It will not run again by itself."

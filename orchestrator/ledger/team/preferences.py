@@ -13,6 +13,8 @@ class Verbosity(StrEnum):
 
 
 VERBOSITY = state.Key("verbosity", Verbosity.NORMAL, Verbosity, str)
+MONTHLY_BUDGET = "budget:monthly"
+PROJECT_BUDGETS = ("daily", "task", "daily_tokens", "task_tokens")
 
 
 def setting(tx: Tx, name: str, configured: str) -> str:
@@ -27,8 +29,8 @@ def override(tx: Tx, name: str, configured: str, chosen: str | None) -> None:
 
 def drop_lapsed(tx: Tx, project: str) -> None:
     """Delete the overrides that have lapsed, or one would hold again once the configured value is changed back."""
-    configured = {"timezone": tx.config.timezone}
-    configured |= {f"budget:{project}:{name}": str(tx.config.budget_of(project, name)) for name, _ in tx.config.budget}
+    configured = {"timezone": tx.config.timezone, MONTHLY_BUDGET: str(tx.config.budget.monthly)}
+    configured |= {f"budget:{project}:{name}": str(tx.config.budget_of(project, name)) for name in PROJECT_BUDGETS}
     configured |= {f"model:{project}:{name}": agent.model or "" for name, agent in tx.config.agents.items()}
     for name, value in configured.items():
         if (stored := state.text(name).get(tx)) and stored.partition("\n")[0] != value:
@@ -41,6 +43,16 @@ def budget(tx: Tx, project: str, name: str) -> int:
 
 def set_budget(tx: Tx, project: str, name: str, amount: int) -> None:
     override(tx, f"budget:{project}:{name}", str(tx.config.budget_of(project, name)), str(amount))
+
+
+def monthly_budget(tx: Tx) -> int | None:
+    """The limit on model cost in any 30 days, for all projects together, if there is one."""
+    amount = setting(tx, MONTHLY_BUDGET, str(tx.config.budget.monthly))
+    return int(amount) if amount.isdigit() else None
+
+
+def set_monthly_budget(tx: Tx, amount: int) -> None:
+    override(tx, MONTHLY_BUDGET, str(tx.config.budget.monthly), str(amount))
 
 
 def verbosity(tx: Tx, project: str) -> Verbosity:

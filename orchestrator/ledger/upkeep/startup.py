@@ -24,6 +24,7 @@ def start_up(tx: Tx, *, alone: bool = False) -> None:
     days.follow_zone(tx)
     for project in db.projects.all(tx):
         _start_project(tx, project.name)
+    budgets.reconsider(tx)
     schedules.follow_zone(tx)
     restoring.note_start(tx)
 
@@ -44,4 +45,3 @@ def _start_project(tx: Tx, project: str) -> None:
     while run := db.runs.first(tx, *stranded):
         claims.fail(tx, run, f"{run.agent} now works outside Crewline.")
     switches.restart_clocks(tx, project)
-    budgets.reconsider(tx, project)
