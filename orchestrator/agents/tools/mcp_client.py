@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
+from orchestrator.agents.host import agent_code
 from orchestrator.agents.tools.base import Arguments, OutcomeUnknown
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -115,6 +116,7 @@ class Connection:
 
         settings, config = self._settings, self._config
         if config.command:
+            agent_code.check_server(settings, self.name)  # a link may have changed since the start
             program, *words = config.command
             env = settings.child_env(config.env)
             return stdio_client(StdioServerParameters(command=program, args=words, env=env, cwd=settings.home), stderr)

@@ -1,14 +1,17 @@
 """Tools for working together. Each reaches the same ledger operation as its tag."""
 
 from dataclasses import replace
+from typing import Literal
 
 from orchestrator.agents.tools import memory, registry
 from orchestrator.agents.tools.base import Arguments, Tool, Use, ledger_tool
 from orchestrator.agents.tools.scheduling import propose_schedule
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told, Waiting
-from orchestrator.ledger.work import claims, delegation, questions, tasks
+from orchestrator.ledger.talk import model_replies
+from orchestrator.ledger.work import claims, decisions, delegation, questions, tasks
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import clip
 from orchestrator.store.states import RunKind
 from orchestrator.store.tx import Tx
 
@@ -75,9 +78,23 @@ def ask(tx: Tx, use: Use, question: str, to: str = "", choices: tuple[str, ...] 
     return questions.ask(tx, runs.held(tx, use.held.claim), use.key, question, to, choices)
 
 
+@ledger_tool
+def give_verdict(tx: Tx, use: Use, verdict: Literal["approve", "refuse", "ask_owner"], reason: str = "") -> Told:
+    """Decide the request to spend. "approve" pays exactly what was asked, with no conditions. If you would set one,
+    or are not sure, choose "ask_owner"."""
+    run = runs.held(tx, use.held.claim)
+    request = runs.approval_of(tx, run)
+    if verdict == "ask_owner":
+        model_replies.leave_to_owner(tx, request, run.agent, reason)
+    else:
+        decisions.peer_decides(tx, request, run.agent, yes=verdict == "approve", answer=clip(reason, 1000))
+    return Told("Noted.")
+
+
 # Every model has these, whatever else it is granted.
 BY_RUN_KIND = {
     RunKind.TASK: (delegate, hand_off, report_status, ask, propose_schedule, *memory.TOOLS),
     RunKind.CHAT: (delegate, propose_schedule, *memory.TOOLS),
+    RunKind.VERDICT: (give_verdict,),
     RunKind.REVIEW: (memory.search_history,),
 }

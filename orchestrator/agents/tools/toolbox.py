@@ -4,6 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
+from orchestrator.agents.host import agent_code
 from orchestrator.agents.tools import mcp_tools, registry, team
 from orchestrator.agents.tools.base import Tool
 from orchestrator.agents.tools.mcp_client import Connection
@@ -66,6 +67,7 @@ def check_rules(settings: Settings) -> None:
     if fault := registry.start_fault(config, (tool for tools in team.BY_RUN_KIND.values() for tool in tools)):
         raise CrewlineError(fault)
     secrets.check_grants(config, settings.env)
+    agent_code.check_all(settings)
     for server in config.mcp:
         if not any(server in registry.servers(config, agent) for agent in config.agents):
             log.warning('No agent can use the MCP server %s. Add "%s" to an agent\'s tools.', server, server)

@@ -10,13 +10,13 @@ from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.talk import model_replies, with_outside
 from orchestrator.ledger.team import authority, places, projects, roster, tokens
-from orchestrator.ledger.work import decisions, tasks
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.amounts import dollar_figures, read_order
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, checked
 from orchestrator.protocol.tags import Kind, Parsed, Tag
-from orchestrator.protocol.text import clip, one_line
+from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Message, Task
 from orchestrator.store.states import ApprovalKind, EventKind, News, Priority, RunState, Via
@@ -141,7 +141,7 @@ def _act(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag, mad
     elif tag.kind is Kind.PROPOSE:
         in_words.propose(tx, attempts.holding(tx, caller), tag.text)
     elif tag.kind in (Kind.APPROVED, Kind.REFUSED):
-        _judge(tx, caller, parsed, tag)
+        _judge(tx, caller, message, parsed, tag)
     elif tag.kind is Kind.AUTHORIZED:
         raise CrewlineError("Only an owner can authorise spending, and only in Crewline's own chat.")
     else:
@@ -164,7 +164,7 @@ def _only_other(tx: Tx, message: Message) -> str | None:
     return names[0] if len(names) == 1 and roster.find(tx, message.project, names[0]) else None
 
 
-def _judge(tx: Tx, caller: Caller, parsed: Parsed, tag: Tag) -> None:
+def _judge(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag) -> None:
     if caller.via is not Via.TOKEN:
         raise CrewlineError("A verdict on spending counts only when it comes with the agent's own token.")
     if len({one.kind for one in parsed.tags} & {Kind.APPROVED, Kind.REFUSED}) > 1:
@@ -177,7 +177,9 @@ def _judge(tx: Tx, caller: Caller, parsed: Parsed, tag: Tag) -> None:
         raise CrewlineError("A yes to spending must name the request's key.")
     if len(fitting) != 1:
         raise CrewlineError(f"It fits {len(fitting)} of the requests that wait for you. Name the request's key.")
-    decisions.peer_decides(tx, fitting[0], caller.name, yes=tag.kind is Kind.APPROVED, answer=clip(tag.text, 1000))
+    # Other tags of the message are other business, and the key is no part of the reason.
+    own = replace(tag, text=re.sub(fitting[0].key, "", tag.text, flags=re.IGNORECASE).lstrip(" ,.:;-"))
+    model_replies.judge_in_words(tx, fitting[0], caller.name, replace(parsed, tags=(own,)), message.text)
 
 
 def _after_tags(tx: Tx, message: Message, made: list[Task]) -> Message:

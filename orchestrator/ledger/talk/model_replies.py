@@ -2,18 +2,18 @@
 
 from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.money import in_words
-from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.talk import with_outside
 from orchestrator.ledger.team import authority
 from orchestrator.ledger.work import blocks, checks, claims, debates, decisions, delegation, questions, tasks
-from orchestrator.protocol import tags
+from orchestrator.protocol import tags, verdicts
 from orchestrator.protocol.amounts import dollar_figures
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Kind, Parsed, Tag
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Run, Task
+from orchestrator.store.schema import Approval, Run, Task
 from orchestrator.store.states import EventKind, Priority, RunKind, RunState, Wait
 from orchestrator.store.tx import Tx
 
@@ -136,22 +136,34 @@ def _conclude_hint(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
 
 
 def _conclude_verdict(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
-    approval = runs.approval_of(tx, run)
-    if (verdict := _verdict(parsed)) is None:
-        return claims.fail(tx, run, f"Neither a plain APPROVED nor a plain REFUSED: {one_line(text)}")
-    yes, reason = verdict.kind is Kind.APPROVED, verdict.text or parsed.prose
-    if yes and (named := dollar_figures(verdict.text)) and approval.amount not in named:
-        return claims.fail(tx, run, f"It approved another amount: {one_line(text)}")
-    return decisions.peer_decides(tx, approval, run.agent, yes=yes, answer=clip(reason, 1000))
+    judge_in_words(tx, runs.approval_of(tx, run), run.agent, parsed, text)
 
 
-def _verdict(parsed: Parsed) -> Tag | None:
-    verdicts = [tag for tag in parsed.tags if tag.kind in (Kind.APPROVED, Kind.REFUSED)]
-    return verdicts[0] if len({tag.kind for tag in verdicts}) == 1 else None
+def judge_in_words(tx: Tx, request: Approval, agent: str, parsed: Parsed, text: str) -> None:
+    """Take any peer's verdict on spending from its words. Whatever can be read in two ways goes to the owner."""
+    verdict = verdicts.read(parsed)
+    if verdict and verdict.yes and (named := dollar_figures(verdict.reason)) and request.amount not in named:
+        verdict = None
+    if verdict is None:
+        leave_to_owner(tx, request, agent, text)
+    else:
+        decisions.peer_decides(tx, request, agent, yes=verdict.yes, answer=clip(verdict.reason, 1000))
+
+
+def leave_to_owner(tx: Tx, request: Approval, agent: str, said: str) -> None:
+    events.record(tx, request, EventKind.FAILED, f"{agent} gave no clear answer", one_line(said))
+    approvals.ask_owner(tx, request, f"{request.why} {agent} gave no clear answer.".strip())
+
+
+def _review_verdict(parsed: Parsed) -> Tag | None:
+    given = [tag for tag in parsed.tags if tag.kind in (Kind.APPROVED, Kind.REFUSED)]
+    if len({tag.kind for tag in given}) != 1:
+        return None
+    return None if given[0].kind is Kind.APPROVED and verdicts.opens_with_no(given[0].text) else given[0]
 
 
 def _conclude_review(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
-    if verdict := _verdict(parsed):
+    if verdict := _review_verdict(parsed):
         findings = f"{parsed.prose}\n{verdict.text}".strip() or "No reason was given."
         task = runs.task_of(tx, run)
         messages.show_exchange(tx, task, run.agent, text, task.assignee)

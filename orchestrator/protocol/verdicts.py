@@ -1,0 +1,82 @@
+"""Reads a verdict on spending that an agent gave in words. It is a yes only when it can mean nothing else."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from orchestrator.protocol.tags import Kind, Parsed
+
+# Negatives that speak for a payment. They are taken out first, and any that is left is a doubt.
+IN_FAVOUR = re.compile(
+    r"\b(?:no|not (?:see|have|find) any|without|nothing) (?:(?:real|major|obvious|further|other|hidden|extra) )?"
+    r"(?:concern|objection|issue|problem|red flag|risk|doubt|duplicate|fee|cheaper|free|better|other|alternative"
+    r"|way around|suspicious|unusual|wrong|odd|reason (?:to (?:refuse|deny|reject|object|doubt|wait)|not to))s?\b"
+    r"|\bno-brainer\b|\bwhy not\b|\beven if\b"
+    r"|\b(?:not|nor) (?:(?:at all|too|that|very|an?|seem|look) )*(?:expensive|excessive|unreasonable|overpriced|dear"
+    r"|much|high|large|risky|duplicate|problem|concern|bad|unusual|suspicious|exceed(?:ing)?|optional|free)\b"
+    r"|\bnot (?:be )?(?:done|finish|finished|complete|completed|work|run|proceed|continue|go on|do)\b"
+    r"(?: \w+){0,3} (?:without (?:it|this|that|them|these|those)|otherwise)\b"
+)
+NO = (
+    r"no|nope|nah|nay|not|never|none|false|negative|n/a|null|nein|nicht|non|não|nee|nie|нет|не|refus\w*|den(?:y|ied|ial)"
+    r"|reject\w*|declin\w*|disapprov\w*|unapprov\w*|veto\w*"
+)
+DENIAL = re.compile(
+    rf"\b(?!non-)(?:{NO}|nothing|neither|hardly|withh[eo]ld\w*|withdr[ae]w\w*|retract\w*"
+    r"|revok\w*|cancel(?:led)?(?: it| th\w+|$)"
+    r"|abort|stop(?![ -]\w)|skip (?:it|th\w+)|scratch that|kidding|disagree\w*|oppos\w*|against (?:it|this|that|paying)"
+    r"|too \w+|overpriced|over (?:the )?budget|excessive|exceeds|unnecessary|unneeded|unjustified|unreasonable|unfair"
+    r"|unacceptable|wast\w+|scam|fraud\w*|suspicious|duplicate|already (?:been )?(?:paid|bought))\b"
+    r"|[❌✗✘✖❎🚫⛔👎🛑☐]|[不否]|いいえ|\[ ?\]|~~"
+)
+CHECKS = r"ask|check|confirm|verify|ensure|make sure|get|use|keep|pay|buy|try|negotiate|reduce|lower|cap|limit|let|only"
+CONDITION = re.compile(
+    r"\b(?:if|iff|unless|until|till|provid(?:ed|ing)(?! by| for| in)|assuming|presuming|supposing|pending|awaiting"
+    r"|condition\w*|contingent|depend(?:s|ing|ent) (?:up)?on (?!it\b|this\b)|subject to|(?:as|so) long as|as soon as"
+    r"|except|caveat|proviso|instead|rather than|up to(?! date)|at most|max(?:imum)?|capped|half|in part|partial\w*"
+    r"|partly|in principle|provisional\w*|tentative\w*|maybe|perhaps|unsure|unclear|uncertain|undecided|tbd|doubt\w*"
+    r"|wait|hold (?:off|on)|on hold|defer\w*|postpon\w*|escalat\w*|make sure|(?:you|it) must|must be|you should"
+    r"|(?:once|when|after|upon) (?:you|we|i|they|he|she|it|its|the|an?|\w+ (?:has|have|is|are|\w+s)\b|confirm\w*"
+    r"|receipt|approval|delivery|verif\w*)|before (?:you|pay\w*|buy\w*|proceed\w*|order\w*|sending)"
+    r"|only (?:when|after|once|for|with|on|upon|from|via|the|one|part)"
+    rf"|(?:but|however|though|just|please),? (?:please |first |do )?(?:{CHECKS})"
+    r"|(?:ask|(?:check|confirm) with|up to) (?:the )?owner|owner(?:'s)? (?:must|should|has to|to|decides?|approval"
+    r"|confirmation|sign-?off|ok)|(?:needs?|requires?) (?:\w+ )?(?:approval|confirmation|sign-?off|review)"
+    r"|wenn|falls|sofern|si|если)\b|\b(?:first|only|later)\W*(?:[.;!\n]|$)|\?"
+)
+OPENS_WITH_NO = re.compile(rf"\W*(?:(?:{NO})[ *_]*(?:[,.;:!(\n–—]|- |$)|not (?:yet|approved)\b)|[ *_]*[❌🚫⛔👎]")
+BARE_NO = re.compile(r"\W*(?:n|f|0)[ *_]*(?:[,;:(\n–—]|\.(?!\d)|- |$)")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    yes: bool
+    reason: str
+
+
+def read(parsed: Parsed) -> Verdict | None:
+    """The verdict in a reply. None if it has none or both, or if anything in it denies its yes or sets a condition."""
+    given = [tag for tag in parsed.tags if tag.kind in (Kind.APPROVED, Kind.REFUSED)]
+    if len({tag.kind for tag in given}) != 1:
+        return None
+    yes = given[0].kind is Kind.APPROVED
+    if yes and any(map(_casts_doubt, (parsed.prose, *(tag.text for tag in parsed.tags)))):
+        return None
+    return Verdict(yes, given[0].text or parsed.prose)
+
+
+def opens_with_no(reason: str) -> bool:
+    """Whether the words after APPROVED answer it like a question, as in "Approved: No, the sum is wrong"."""
+    return OPENS_WITH_NO.match(_plain(reason)) is not None
+
+
+def _casts_doubt(words: str) -> bool:
+    rest = IN_FAVOUR.sub("fine", _plain(words))
+    return bool(DENIAL.search(rest) or CONDITION.search(rest) or BARE_NO.match(rest))
+
+
+def _plain(words: str) -> str:
+    """In lower case, without markup or invisible characters, and with every "n't" spelt out."""
+    shown = "".join(char for char in unicodedata.normalize("NFKC", words) if unicodedata.category(char) != "Cf")
+    text = re.sub(r"[^\S\n]+", " ", re.sub(r"[*_`]", "", shown.casefold().replace("’", "'")))
+    return re.sub(r"n't\b|(?<=\bcan)not\b|(?<=\bdo)nt\b|(?<=\b[cw][ao]n)t\b(?<!want)", " not", text)

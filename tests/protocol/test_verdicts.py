@@ -1,0 +1,62 @@
+"""A verdict in words is a yes only when it can mean nothing else."""
+
+import pytest
+
+from orchestrator.protocol import tags, verdicts
+
+YES = [
+    "",
+    "fine",
+    "the task needs it, and the price is fair.",
+    "no concerns",
+    "No objections, it's a normal price",
+    "there is no cheaper option",
+    "it isn't expensive",
+    "not too expensive, and I don't see any problem",
+    "the task cannot be done without it",
+    "pricey but needed",
+    "it is only $35, from the only supplier",
+    "it does not exceed the usual price, and is needed before Friday",
+    "should be fine; nothing unusual",
+    "the data is provided by a known vendor",
+    "a one-off, paid once.",
+    "we want it, to keep the server up to date",
+    "a non-profit's usual fee",
+    "the site depends on it",
+]
+NOT_YES = [
+    *["No, too expensive", "no.", "Nope", "false", "N", "N/A", "never", "not yet", "❌", "👎 sorry", "Nein, zu teuer"],
+    *["too expensive", "I don't think so", "I can’t approve this", "I cannot", "do NOT pay", "denied", "n\u200bo way"],
+    *["rejected, it's overpriced", "just kidding", "fine.\nActually no.", "it was already paid", "**No** — dear"],
+    *["no concerns, but do not pay", "only if it is under budget", "provided that the owner agrees", "pending review"],
+    *["unless there is a free one", "once the owner confirms", "as long as it is refundable", "subject to an invoice"],
+    *["but ask the owner first", "for half", "up to 20", "at most twenty", "assuming it is real", "after the trial"],
+    *["when the invoice arrives", "yes?", "the monthly plan only", "check the price before paying", "maybe"],
+    *["on condition that it ships", "but use the cheaper plan", "needs the owner's approval", "wait a day"],
+]
+
+
+def read(text):
+    return verdicts.read(tags.parse(text, final=True))
+
+
+@pytest.mark.parametrize("head", ["APPROVED: ", "**Approved:** "])
+def test_a_reason_leaves_a_yes_standing_unless_it_denies_it_or_sets_a_condition(head):
+    assert [reason for reason in YES if read(head + reason) != verdicts.Verdict(True, reason)] == []
+    assert [reason for reason in NOT_YES if read(head + reason)] == []
+
+
+@pytest.mark.parametrize(
+    "text", ["I would never say\nAPPROVED", "APPROVED\nIf it is cheap.", "APPROVED\nREFUSED", "Yes"]
+)
+def test_the_whole_reply_counts(text):
+    assert read(text) is None
+
+
+def test_a_refusal_needs_no_care():
+    assert read("REFUSED: not unless it is cheaper") == verdicts.Verdict(False, "not unless it is cheaper")
+
+
+def test_a_review_is_doubted_only_if_it_opens_with_a_no():
+    reasons = ["No, the sum is wrong", "not yet", "no errors found", "It is not wrong."]
+    assert [verdicts.opens_with_no(reason) for reason in reasons] == [True, True, False, False]
