@@ -105,6 +105,7 @@ class Transcript:
                 calls = tuple(ToolCall(**call) for call in body["calls"])
                 usage = Usage(**body["usage"]) if body["usage"] else None
                 reply = Reply(body["text"], calls, Stop(body["stop"]), usage, body["model"], body["native"])
+                reply = replace(reply, account=body.get("account", ""))
                 pending = tuple(Pending(call, f"{step.id}.{at}", started=False) for at, call in enumerate(calls))
                 return replace(self, turns=(*self.turns, reply), pending=pending, replies=self.replies + 1)
             case Kind.STARTED:

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
 
+from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.signatures import ToolSpec
 
 PICTURE_SIDE = 1280  # pixels at most
@@ -55,6 +56,7 @@ class Reply:
     usage: Usage | None = None  # None when the server reported none
     model: str = ""  # as configured, with its provider prefix
     native: Any = None  # the provider's own JSON, replayed verbatim to the same model and to no other
+    account: str = ""  # the address and the key's variable that it came through
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,15 @@ class ProviderError(Exception):
 
     message: str
     _: KW_ONLY
-    outage: bool = False  # worth trying again: 408, 409, 429, 5xx, a timeout or a broken connection
+    cause: Cause | None = None  # None if the fault lies with this one request
     retry_after: float | None = None  # seconds that the server asked for
     maybe_billed: bool = False  # the request may have run although no usable answer arrived
     usage: Usage | None = None  # what the failed call used, where that is known
+
+    @property
+    def outage(self) -> bool:
+        """Whether it should pass by itself."""
+        return self.cause is not None and self.cause.passes
 
 
 class Provider(Protocol):

@@ -36,6 +36,14 @@ def tidy(turns: Sequence[Turn], model: str) -> list[Turn]:
     return tidied
 
 
+def for_account(turns: Sequence[Turn], account: str) -> tuple[Turn, ...]:
+    """Signed and encrypted thoughts hold only where they were made, even if the model is the same."""
+    return tuple(
+        replace(turn, native=None) if isinstance(turn, Reply) and turn.account not in ("", account) else turn
+        for turn in turns
+    )
+
+
 def _exchanges(turns: Sequence[Turn], model: str) -> Iterator[tuple[Reply | None, list[Said | ToolResult]]]:
     """Each reply that has any content, with what followed it. The first exchange has no reply."""
     reply: Reply | None = None

@@ -1,10 +1,12 @@
 import socket
 import threading
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
 import pytest
 
 from orchestrator.agents.providers.base import ProviderError, Request, Said
+from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.signatures import ToolSpec
 from tests.servers.models import Cut, Fail, Raw
 
@@ -63,6 +65,53 @@ async def test_a_lost_answer_may_have_been_billed(server, dial, model, answer):
     server.script("m", [answer])
     error = await failure(dial(model))
     assert (error.outage, error.maybe_billed) == (True, True)
+
+
+def gemini(status, message, *details):
+    return Raw([{"error": {"code": status, "message": message, "status": "X", "details": details}}], status)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (Fail(400, message="Your credit balance is too low"), Cause.CREDIT),
+        (Fail(400, message="You have reached your specified workspace API usage limits."), Cause.CREDIT),
+        (Fail(400, code="blocked_api_access"), Cause.CREDIT),
+        (Fail(402, message="Insufficient Balance"), Cause.CREDIT),
+        (Fail(403, message="Key limit exceeded"), Cause.CREDIT),
+        (gemini(429, "Your prepayment credits are depleted."), Cause.CREDIT),
+        (Fail(401), Cause.KEY),
+        (gemini(400, "API key not valid. Please pass a valid API key."), Cause.KEY),
+        (Fail(404, code="model_not_found"), Cause.MODEL),
+        (Fail(400, code="model_decommissioned"), Cause.MODEL),
+        (Fail(400, message="Model Not Exist"), Cause.MODEL),
+        (Fail(400, message="a/b is not a valid model ID"), Cause.MODEL),
+        (Raw({"object": "error", "message": "Invalid model: m", "type": "invalid_model"}, 400), Cause.MODEL),
+        (Fail(403), Cause.MODEL),
+        (Fail(402, 5), Cause.BUSY),
+        (Fail(529), Cause.BUSY),
+        (gemini(429, "You exceeded your current quota, please check your plan and billing details."), Cause.BUSY),
+        (Fail(500), Cause.UNCLEAR),
+        (Raw({"error": {"message": '{"error": {"message": "Upstream"}}'}}, 502), Cause.UNCLEAR),
+        (Raw({"error": {"trace": [1]}}, 500), Cause.UNCLEAR),
+        (Fail(403, message="This model requires moderation, and your input was flagged"), None),
+        (Fail(429, message="Request too large for m on tokens per min (TPM): Limit 30000, Requested 40000."), None),
+        (Raw({"error": {"message": "Bad call", "failed_generation": "Your credit balance is 5."}}, 400), None),
+    ],
+)
+async def test_a_failure_is_the_providers_or_the_requests_and_shows_no_json(server, dial, answer, cause):
+    server.script("m", [answer])
+    error = await failure(dial("openai-chat:m"))
+    assert error.cause is cause and "{" not in str(error)
+
+
+async def test_a_wait_is_read_from_geminis_body_or_from_a_date(server, dial):
+    wait = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "43.5s"}
+    date = format_datetime(datetime.now(UTC) + timedelta(hours=1), usegmt=True)
+    server.script("m", [gemini(429, "Slow down.", wait), Fail(429, date)])
+    error = await failure(dial("openai-chat:m"))
+    assert (error.retry_after, str(error)) == (43.5, "openai-chat:m is unavailable: HTTP 429 (Slow down).")
+    assert 3000 < (await failure(dial("openai-chat:m"))).retry_after <= 3600
 
 
 async def test_a_failed_response_gives_its_reason(server, dial):
