@@ -18,6 +18,7 @@ from orchestrator.settings.load import parse_toml
 from orchestrator.settings.sources import make_home, read_text
 
 Key = tuple[str, ...]  # ("agents", "jim", "model") is agents.jim.model
+HEADING_PARTS = 2  # [agents.jim] has a heading. A table below it is one value, written on one line
 
 
 def save_variable(home: Path, name: str, value: str) -> None:
@@ -53,7 +54,7 @@ def change_settings(home: Path, changes: Mapping[Key, object]) -> None:
 def _changed(text: str, key: Key, value: object) -> str:
     import tomlkit
 
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and len(key) <= HEADING_PARTS:
         for name, part in value.items():
             text = _changed(text, (*key, name), part)
         return text
@@ -64,17 +65,29 @@ def _changed(text: str, key: Key, value: object) -> str:
     if value is None:
         gone = None if path else table.pop(name, None)
         return _put_back(text, document.as_string(), gone)
-    if path and not isinstance(table, tomlkit.items.InlineTable):
+    on_one_line = isinstance(table, tomlkit.items.InlineTable) or len(key) - len(path) > HEADING_PARTS
+    if path and not on_one_line:
         # At the end, a new table comes between no comment and what that is about.
-        return f"{text}\n[{tomlkit.key(list(key[:-1])).as_string()}]\n{tomlkit.dumps({name: value})}"
-    for part in path:
-        table[part] = tomlkit.inline_table()
-        table = table[part]
+        return f"{text}\n[{tomlkit.key(list(key[:-1])).as_string()}]\n{tomlkit.dumps({name: _inline(value)})}"
+    for part in reversed(path):
+        name, value = part, {name: value}
     closing = _take_closing(table)
-    table[name] = value
+    table[name] = _inline(value)
     for item in closing:
         table.add(item)
     return document.as_string()
+
+
+def _inline(value: object) -> object:
+    import tomlkit
+
+    if isinstance(value, Mapping):
+        (table := tomlkit.inline_table()).update({name: _inline(part) for name, part in value.items()})
+        return table
+    if isinstance(value, list | tuple):
+        (array := tomlkit.array()).extend(map(_inline, value))
+        return array
+    return value
 
 
 def _take_closing(table: Any) -> list[Any]:

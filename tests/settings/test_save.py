@@ -38,6 +38,7 @@ def change(tmp_path):
         ({("agents", "jim", "model"): "openai:b"}, "anthropic:a", "openai:b"),
         ({("agents", "ann"): {"role": 'Says "hi"'}}, "true\n", 'true\nrole = "Says \\"hi\\""\n'),
         ({("agents", "bo"): {"external": True}}, "10\n", "10\n\n[agents.bo]\nexternal = true\n"),
+        ({("agents", "ann", "price"): {"input": 0, "output": 1}}, "true\n", "true\nprice = {input = 0, output = 1}\n"),
         ({("agents", "ann"): None}, "[agents.ann]\nexternal = true\n\n", ""),
         ({("money", "peer_from"): None, ("budget", "daily"): None}, "peer_from = 10\n", ""),
     ],

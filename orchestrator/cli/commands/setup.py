@@ -142,7 +142,7 @@ def _take_server(address: str) -> None:
     catalog.try_model(names[0], AgentConfig.model_validate(table), settings)
     if key:
         _keep(settings, table["api_key_env"], key)
-    free = {"price.input": 0, "price.output": 0} if endpoint().loopback and not key else {}
+    free = {"price": {"input": 0, "output": 0}} if endpoint().loopback and not key else {}
     save.change_settings(settings.home, {("agents", name): {**table, **free} for name in names})
     typer.echo(f"  Saved in {settings.home / 'crewline.toml'}, as the model of {' and '.join(names)}.")
 
