@@ -15,7 +15,7 @@ from orchestrator.ledger.money import gate, payments
 from orchestrator.ledger.money.gate import Action, Spend
 from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.runs.outcomes import Go, Told, Waiting
-from orchestrator.protocol.amounts import parse_amount
+from orchestrator.protocol.amounts import parse_money
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.config import ToolConfig
@@ -30,7 +30,7 @@ async def perform(held: HeldRun, pending: Pending) -> None:
     """Make a tool call. It gets a saved result, or is to be repeated: to wait, or to learn how a payment ended."""
     try:
         tool, arguments = _read(held, pending)
-        spend = _spend(held, tool, arguments)
+        spend = await _spend(held, pending, tool, arguments)
         if not pending.started:
             await mirror.sync(held.store, held.settings)
         prepared = await tool.prepare(held, arguments) if tool.prepare and not pending.started else None
@@ -68,17 +68,32 @@ def _exactly(tool: Tool, arguments: Arguments) -> str:
     return f"{tool.spec.name} {json.dumps(arguments, ensure_ascii=False)}"
 
 
-def _spend(held: HeldRun, tool: Tool, arguments: Arguments) -> Spend | None:
+async def _spend(held: HeldRun, pending: Pending, tool: Tool, arguments: Arguments) -> Spend | None:
     rule = _rule(held, tool)
-    if tool.spends:
-        return replace(tool.spends(arguments), always_ask=rule.approval)
-    if rule.spending is None:
+    if not tool.spends and rule.spending is None:
         return None
+    own = await held.store.read(payments.currency_asked_in, held.run, pending.key)
+    if tool.spends:
+        return replace(tool.spends(arguments, own), always_ask=rule.approval)
     if rule.spending not in arguments:
         raise CrewlineError(f'This tool spends money, so it needs its amount in "{rule.spending}".')
     payee = str(arguments.get(rule.payee or "") or tool.spec.name)
-    amount, purpose = parse_amount(arguments[rule.spending]), f"a call of the tool {tool.spec.name}"
-    return Spend(amount, payee, purpose, Payer.ASKER, _exactly(tool, arguments), rule.approval)
+    money = parse_money(arguments[rule.spending], own, _currency(rule, tool, arguments))
+    purpose = f"a call of the tool {tool.spec.name}"
+    return Spend(money.cents, payee, purpose, Payer.ASKER, _exactly(tool, arguments), rule.approval, money.currency)
+
+
+def _currency(rule: ToolConfig, tool: Tool, arguments: Arguments) -> str:
+    """The currency that a spending tool will use, or "" if it has no argument for one."""
+    declared = tool.spec.parameters.get("properties") or {}
+    name = rule.currency or next((one for one in (*arguments, *declared) if one.lower() == "currency"), None)
+    if name is None:
+        return ""
+    shape = declared.get(name)
+    given = arguments.get(name) or (shape.get("default") if isinstance(shape, dict) else None)
+    if not given and rule.currency:
+        raise CrewlineError(f'This tool spends money, so it needs its currency in "{name}".')
+    return str(given or "")
 
 
 def _action(held: HeldRun, tool: Tool, arguments: Arguments) -> Action | None:

@@ -8,7 +8,8 @@ from datetime import datetime, time
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
-from orchestrator.protocol.amounts import parse_amount
+from orchestrator.protocol.amounts import parse_money
+from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import as_name, one_line
 
@@ -50,6 +51,7 @@ class Authorization:
     earliest: datetime
     latest: datetime
     signer: str
+    currency: str = USD
 
 
 MAX_NAME = 64
@@ -232,7 +234,7 @@ def _in_word(char: str) -> bool:
     return char.isalnum() or unicodedata.category(char).startswith("M")  # Hindi and Thai write vowels as marks
 
 
-def read_authorization(tag: Tag, zone: ZoneInfo) -> Authorization:
+def read_authorization(tag: Tag, zone: ZoneInfo, own_currency: str = USD) -> Authorization:
     """What an AUTHORIZED tag says. Whether its writer may say so is for the caller to judge."""
     match = AUTHORIZATION.fullmatch(":".join(part.strip() for part in tag.name.split(":")))
     if tag.kind is not Kind.AUTHORIZED or not match:
@@ -248,4 +250,5 @@ def read_authorization(tag: Tag, zone: ZoneInfo) -> Authorization:
     earliest = moment if moment.tzinfo else moment.replace(tzinfo=zone)
     latest = earliest if match["time"] else datetime.combine(moment, time.max.replace(fold=1), zone)
     action = (match["verb"], match["object"]) if match["verb"] else ()
-    return Authorization(parse_amount(match["amount"]), action, earliest, latest, match["signer"])
+    money = parse_money(match["amount"], own_currency, by_owner=True)
+    return Authorization(money.cents, action, earliest, latest, match["signer"], money.currency)

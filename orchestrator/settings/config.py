@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, ValidationError, field_validator, model_validator
 
-from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.amounts import money_text
+from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT, lower, place_name
 from orchestrator.protocol.names import agent_name as agent_name
@@ -130,6 +131,7 @@ class TaskConfig(Section):
 
 
 class MoneyConfig(Section):
+    currency: fields.Currency = USD  # of the tiers and caps
     peer_from: Cents = 20_00
     owner_above: Cents = 50_00
     daily_unattended: Cents = 100_00
@@ -140,7 +142,7 @@ class MoneyConfig(Section):
     @model_validator(mode="after")
     def _tiers_in_order(self) -> Self:
         if self.peer_from > self.owner_above:
-            peer, owner = dollars(self.peer_from), dollars(self.owner_above)
+            peer, owner = money_text(self.peer_from, self.currency), money_text(self.owner_above, self.currency)
             raise ValueError(f".peer_from is {peer}, but it must not be more than owner_above, which is {owner}")
         return self
 
@@ -266,8 +268,10 @@ class Config(Section):
     @model_validator(mode="wrap")
     @classmethod
     def _explained(cls, table: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        money = table.get("money") if isinstance(table, dict) else None
         try:
-            return validate(table)
+            with fields.amounts_in(money.get("currency") if isinstance(money, dict) else None):
+                return validate(table)
         except ValidationError as error:
             raise CrewlineError(_first_fault(error)) from None
 

@@ -2,20 +2,24 @@
 
 import re
 import shlex
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import timedelta
 from decimal import Decimal
 from difflib import get_close_matches
-from typing import Annotated
+from typing import Annotated, TypeGuard
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
 
-from orchestrator.protocol.amounts import MAX_CENTS, PLAIN_NUMBER
+from orchestrator.protocol import currencies
+from orchestrator.protocol.amounts import MAX_CENTS, money_text, typed_money
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import parse_duration
+
+_CURRENCY = ContextVar("currency", default=currencies.USD)  # of the file that is being read
 
 # A validator's ValueError continues a sentence that starts with the setting's name. A leading ".key" extends the name.
 
@@ -48,14 +52,51 @@ def _duration(value: object) -> timedelta:
     raise wrong(value, "it must be longer than zero")
 
 
-def _money(value: object, places: int) -> int:
-    text = str(value).strip().removeprefix("$")
-    if PLAIN_NUMBER.fullmatch(text) or not isinstance(value, str):  # in quotes, "1.000" may be a thousand
-        with suppress(ArithmeticError):
-            amount = Decimal(text.replace(",", ""))
-            if 0 <= amount * 100 <= MAX_CENTS and amount == round(amount, places):
-                return int(amount.scaleb(places))
-    raise wrong(value, f"it must be dollars, zero or more, with at most {places} decimals, such as 19.99")
+def _currency(name: str) -> str:
+    if (code := currencies.named(name, currencies.USD)) in currencies.KNOWN:
+        return code
+    guess = closest(name, currencies.KNOWN) or "EUR"
+    raise wrong(name, f'it must be the code of a currency that Crewline knows, such as "{guess}"')
+
+
+@contextmanager
+def amounts_in(currency: object) -> Iterator[None]:
+    """Read every `Cents` in this currency, in whichever section it stands."""
+    token = _CURRENCY.set(_currency(currency) if _is_currency(currency) else currencies.USD)
+    try:
+        yield
+    finally:
+        _CURRENCY.reset(token)
+
+
+def _is_currency(name: object) -> TypeGuard[str]:
+    return isinstance(name, str) and currencies.named(name, currencies.USD) in currencies.KNOWN
+
+
+def _cents(value: object) -> int:
+    own = _CURRENCY.get()
+    try:
+        money = typed_money(value, own, by_owner=True)
+    except CrewlineError:
+        unit = "dollars" if own == currencies.USD else own
+        fraction = "at most 2 decimals" if currencies.decimals(own) else "no decimals"
+        such_as = f'1500 or "{money_text(1500_00 + 25 * currencies.decimals(own), own)}"'
+        raise wrong(
+            value, f"it must be {unit}, zero or more, with {fraction} and one reading, such as {such_as}"
+        ) from None
+    if money.currency != own:
+        raise wrong(value, f"money.currency is {own}, and nothing is converted: change one of the two")
+    return money.cents
+
+
+def _micros(value: object) -> int:
+    with suppress(CrewlineError, ArithmeticError):
+        if isinstance(value, str):  # in quotes, "1.000" may be a thousand
+            if (money := typed_money(value, currencies.USD)).currency == currencies.USD:
+                return money.cents * 10**4
+        elif 0 <= (amount := Decimal(str(value))) * 100 <= MAX_CENTS and amount == round(amount, 6):
+            return int(amount.scaleb(6))
+    raise wrong(value, "it must be dollars, zero or more, with at most 6 decimals, such as 19.99")
 
 
 def _words(value: object) -> object:
@@ -84,9 +125,10 @@ def http_url(url: str) -> str:
 
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
 Delay = Annotated[timedelta, BeforeValidator(_delay)]
-# Money is read in dollars, so it is dumped in dollars: a dump that is validated again must not multiply the limits.
-Cents = Annotated[int, BeforeValidator(lambda value: _money(value, 2)), PlainSerializer(lambda count: count / 10**2)]
-Micros = Annotated[int, BeforeValidator(lambda value: _money(value, 6)), PlainSerializer(lambda count: count / 10**6)]
+# Money is read in whole units, and so dumped in them: a dump that is validated again must not multiply the limits.
+Cents = Annotated[int, BeforeValidator(_cents), PlainSerializer(lambda count: count / 10**2)]
+Micros = Annotated[int, BeforeValidator(_micros), PlainSerializer(lambda count: count / 10**6)]
+Currency = Annotated[str, AfterValidator(_currency)]
 Command = Annotated[tuple[str, ...], BeforeValidator(_words)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Count = Annotated[int, Field(gt=0)]

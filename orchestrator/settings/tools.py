@@ -55,6 +55,7 @@ Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 class ToolConfig(Section):
     spending: str | None = None  # the argument that holds the amount
     payee: str | None = None  # the argument that holds the payee; without it the tool's name stands in
+    currency: str | None = None  # the argument that holds the currency; without it, one named "currency"
     approval: bool = False
 
 

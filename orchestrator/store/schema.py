@@ -237,6 +237,7 @@ class Approval(Record):
     action: str = ""  # exactly what a yes allows
     subject: str = ""  # the budget or the payment in question
     amount: int | None = None
+    currency: str = "USD"  # of a spend's or a grant's amount
     unit: BudgetUnit = BudgetUnit.DOLLARS  # what a budget counts
     payee: str = ""
     payer: Payer | None = None
@@ -258,7 +259,8 @@ class Payment(Record):
     task_id: TaskId
     root_id: TaskId
     agent: str
-    amount: int  # cents
+    amount: int  # cents; 0 if words left it unclear
+    currency: str = "USD"  # never add up amounts without comparing this
     payee: str  # folded, for comparing
     attempt: int  # the attempts made in the whole job when it was asked for
     state: PaymentState = PaymentState.RESERVED

@@ -206,6 +206,7 @@ class PaymentState(StrEnum):
     STARTED = auto()
     PAID = auto()
     RECORDED = auto()  # approved and counted, but paying is up to someone else
+    TO_PAY = auto()  # approved and counted; with no payment command, the owner has yet to pay it by hand
     UNKNOWN = auto()
     FAILED = auto()
     RELEASED = auto()

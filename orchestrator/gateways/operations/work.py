@@ -13,7 +13,7 @@ from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import projects, roster
 from orchestrator.ledger.work import tasks
-from orchestrator.protocol.amounts import decimal_text, parse_amount
+from orchestrator.protocol.amounts import decimal_text, parse_money
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.states import Presence
@@ -46,6 +46,7 @@ class Verdict(TypedDict):
     request: str
     state: str  # pending, approved, denied, expired or void
     amount: str
+    currency: str
     payee: str
     tier: int | None
     payer: str
@@ -180,12 +181,16 @@ def request_spend(
     task: str = "",
     fence: int | None = None,
     wait: float = 0,
+    currency: str = "",
 ) -> Verdict:
-    """Ask before you spend any money on a task that you hold. The amount is dollars, such as "19.99". You are the
-    payer. While the state is "pending", do not pay and do not ask again: use await_verdict."""
+    """Ask before you spend any money on a task that you hold. Give an amount such as "19.99", and a currency such as
+    "USD"; without one it is the owner's. You are the payer. While the state is "pending", do not pay and do not ask
+    again: use await_verdict."""
     if not (payee.strip() and purpose.strip()):
         raise CrewlineError("A request to spend needs a payee and a purpose.")
-    return _verdict(attempts.spend(tx, caller, task, gate.Spend(parse_amount(amount), payee, purpose), fence))
+    money = parse_money(amount, tx.config.money.currency, currency)
+    wanted = gate.Spend(money.cents, payee, purpose, currency=money.currency)
+    return _verdict(attempts.spend(tx, caller, task, wanted, fence))
 
 
 def _shown(task: db.Task) -> Task:
@@ -212,7 +217,8 @@ def _verdict(verdict: attempts.SpendStatus) -> Verdict:
     return {
         "request": request.key,
         "state": verdict.state,
-        "amount": decimal_text(request.amount or 0),
+        "amount": decimal_text(request.amount or 0, request.currency),
+        "currency": request.currency,
         "payee": request.payee,
         "tier": request.tier,
         "payer": request.asker,

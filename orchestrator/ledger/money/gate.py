@@ -13,6 +13,7 @@ from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.runs.outcomes import INTERRUPTED, Go, Told, Waiting
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.team import authority, projects
+from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import MAX_ACTION
 from orchestrator.store import schema as db
@@ -41,6 +42,7 @@ class Spend:
     payer: Payer = Payer.CREWLINE
     action: str = ""  # the exact tool call, for a spending tool
     always_ask: bool = False
+    currency: str = USD
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,7 @@ def _terms(tx: Tx, wanted: Spend) -> dict[str, Any]:
     """All that a yes is a yes to, by column."""
     unpaid = wanted.payer is Payer.CREWLINE and not tx.config.money.command
     terms = {"amount": wanted.amount, "payee": wanted.payee, "text": wanted.purpose, "action": wanted.action}
-    return terms | {"payer": wanted.payer, "subject": NO_COMMAND if unpaid else ""}
+    return terms | {"currency": wanted.currency, "payer": wanted.payer, "subject": NO_COMMAND if unpaid else ""}
 
 
 def _asks_for(tx: Tx, approval: Approval, wanted: Spend) -> bool:
@@ -203,6 +205,8 @@ def _from_allowance(tx: Tx, run: Run, approval: Approval) -> Approval | None:
     order = approvals.of_request(tx, run, IN_WORDS)
     allowance = payments.of(tx, order) if order and order.state is ApprovalState.USED else None
     if not (order and allowance and approval.amount and approval.amount <= allowance.amount):
+        return None
+    if approval.currency != allowance.currency:
         return None
     # The allowance answers only the objections that the owner had seen. It named no payee.
     seen = [no for no in tiers.refusals(tx, order) if allowance.attended and tiers.overrules(order, no)]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from orchestrator.ledger.money import payments, tiers
 from orchestrator.ledger.runs import approvals, runs
-from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.tags import Authorization
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Task
@@ -20,16 +20,19 @@ def _words(texts: Iterable[str]) -> set[str]:
     return set(re.findall(r"\w+", " ".join(texts).casefold()))
 
 
-def covers(cents: int | None, action: Iterable[str], request: Approval) -> bool:
+def covers(cents: int | None, currency: str, action: Iterable[str], request: Approval) -> bool:
     """Whether a grant fits: the amount is the same, and the request names whatever the tag names."""
     named = _words(action) - PLAIN_VERBS
-    return request.amount == cents and named <= _words((request.payee, request.text, request.action))
+    same_amount = (request.amount, request.currency) == (cents, currency)
+    return same_amount and named <= _words((request.payee, request.text, request.action))
 
 
 def add(tx: Tx, task: Task, tag: Authorization, by: str) -> Approval:
     action = " ".join(tag.action)
-    text = f"one payment of {dollars(tag.cents)}" + (f" to {action}" if action else "")
-    grant = approvals.add(tx, task, ApprovalKind.GRANT, text, asker=by, action=action, amount=tag.cents)
+    text = f"one payment of {money_text(tag.cents, tag.currency)}" + (f" to {action}" if action else "")
+    grant = approvals.add(
+        tx, task, ApprovalKind.GRANT, text, asker=by, action=action, amount=tag.cents, currency=tag.currency
+    )
     return approvals.close(tx, grant, ApprovalState.APPROVED, by)
 
 
@@ -42,7 +45,7 @@ def unused(tx: Tx, task_ids: Iterable[int]) -> list[Approval]:
 def apply(tx: Tx, request: Approval) -> Approval | None:
     """Approve a new request by a grant on its task or on one above it. A possible duplicate is always shown."""
     standing = unused(tx, runs.lineage(tx, request.task_id))
-    fitting = (grant for grant in standing if covers(grant.amount, [grant.action], request))
+    fitting = (grant for grant in standing if covers(grant.amount, grant.currency, [grant.action], request))
     grant = next((one for one in fitting if all(tiers.overrules(one, no) for no in tiers.refusals(tx, request))), None)
     if grant is None or tiers.duplicate(tx, request) or tiers.restored(tx, request):
         return None

@@ -7,7 +7,7 @@ from orchestrator.ledger.journal import messages
 from orchestrator.ledger.money import gate
 from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.team import authority, roster
-from orchestrator.protocol.amounts import read_amount, read_order
+from orchestrator.protocol.amounts import example, read_amount, read_order
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
@@ -17,10 +17,10 @@ from orchestrator.store.tx import Tx
 
 
 def propose(tx: Tx, run: Run, text: str) -> None:
-    reading = read_amount(text)
+    reading = read_amount(text, own := tx.config.money.currency)
     if reading is None:
-        raise CrewlineError("PROPOSE needs an amount in dollars, as in: PROPOSE: buy $35 of X")
-    wanted = gate.Spend(reading.cents, "", clip(text, gate.MAX_PURPOSE), Payer.ASKER)
+        raise CrewlineError(f"PROPOSE needs an amount and its currency, as in: PROPOSE: buy {example(own)} of X")
+    wanted = gate.Spend(reading.cents, "", clip(text, gate.MAX_PURPOSE), Payer.ASKER, currency=reading.currency)
     pass_verdict(tx, run, gate.request(tx, run, None, wanted))
 
 
@@ -36,15 +36,19 @@ def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> Approval | None:
     """Hold a new attempt before delivery if its words order spending that would never come to the gate."""
     if agent.kind is AgentKind.MODEL:
         return None
-    orders = [(reading, text) for text in (task.text, task.handoff, run.prompt) if (reading := read_order(text))]
+    own, texts = tx.config.money.currency, (task.text, task.handoff, run.prompt)
+    orders = [(reading, text) for text in texts if (reading := read_order(text, own))]
     if not orders:
         return None
     # A handoff or a hint usually repeats the order, so the largest reading stands rather than their sum.
-    reading, text = max(orders, key=lambda order: (order[0].cents is None, order[0].cents or 0))
+    reading, text = max(
+        orders, key=lambda order: (order[0].cents is None, order[0].currency != own, order[0].cents or 0)
+    )
     purpose = text if len(text) <= gate.MAX_PURPOSE else clip(f"{reading.quote}, in: {text}", gate.MAX_PURPOSE)
     sender = task.handed_by or task.requester
     asker = sender if roster.find(tx, task.project, sender) else run.agent
-    approval = gate.request(tx, run, gate.IN_WORDS, gate.Spend(reading.cents, "", purpose, Payer.ASKER), asker)
+    wanted = gate.Spend(reading.cents, "", purpose, Payer.ASKER, currency=reading.currency)
+    approval = gate.request(tx, run, gate.IN_WORDS, wanted, asker)
     if approval.state is ApprovalState.PENDING:
         runs.wait(tx, run, Wait.APPROVAL, approval)
     return approval

@@ -7,7 +7,7 @@ from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.money import tiers
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority
-from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.text import clip, fold, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Payment, Run
@@ -23,6 +23,12 @@ def of(tx: Tx, approval: Approval) -> Payment | None:
     return db.payments.first(tx, db.payments.c.approval_id == approval.id)
 
 
+def currency_asked_in(tx: Tx, run: Run, request_key: str) -> str:
+    """What a bare number in this tool call means. A repeated call keeps its currency when the setting has changed."""
+    earlier = approvals.of_request(tx, run, request_key)
+    return earlier.currency if earlier else tx.config.money.currency
+
+
 def reserve(tx: Tx, approval: Approval, *, attended: bool) -> Payment:
     if payment := of(tx, approval):
         return db.payments.update(tx, payment, attended=attended)
@@ -35,6 +41,7 @@ def reserve(tx: Tx, approval: Approval, *, attended: bool) -> Payment:
         root_id=approval.root_id,
         agent=approval.asker,
         amount=approval.amount or 0,
+        currency=approval.currency,
         payee=fold(approval.payee),
         attempt=tiers.attempts(tx, approval.root_id),
         attended=attended,
@@ -109,8 +116,8 @@ def _story(approval: Approval) -> str:
 def _ask_outcome(tx: Tx, payment: Payment, cause: str) -> None:
     """Ask the owner whether a payment went through. Until then the reservation stays, and nothing runs again."""
     approval = db.approvals.get(tx, payment.approval_id)
-    text = f"Did the payment of {dollars(payment.amount)} go through?"
-    details = {"subject": payment.key, "amount": payment.amount, "payee": approval.payee}
+    text = f"Did the payment of {money_text(approval.amount, approval.currency)} go through?"
+    details = {"subject": payment.key, "amount": payment.amount, "currency": payment.currency, "payee": approval.payee}
     question = approvals.add(tx, approval, ApprovalKind.OUTCOME, text, asker=authority.CREWLINE, **details)
     approvals.ask_owner(tx, question, one_line(cause, 300))
     outbox.redraw(tx, View.APPROVAL, approval)

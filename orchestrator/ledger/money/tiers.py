@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import or_
 
 from orchestrator.ledger.team import days, state
-from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.text import fold
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
@@ -19,7 +19,13 @@ PAYEE_REFUSAL = timedelta(hours=24)
 LIMITS = state.Key[dict[str, list[int]]]("money:limits", {})
 RESTORED = state.Key[dict[str, Any]]("restored", {})  # why, at and started
 AFTER_A_RESTORE = timedelta(hours=24)  # in which old files and messages may come in once more
-MAY_HAVE_LEFT = (PaymentState.STARTED, PaymentState.PAID, PaymentState.RECORDED, PaymentState.UNKNOWN)
+MAY_HAVE_LEFT = (
+    PaymentState.STARTED,
+    PaymentState.PAID,
+    PaymentState.RECORDED,
+    PaymentState.TO_PAY,
+    PaymentState.UNKNOWN,
+)
 UNATTENDED = (db.payments.c.state.in_((PaymentState.RESERVED, *MAY_HAVE_LEFT)), ~db.payments.c.attended)
 
 
@@ -48,18 +54,22 @@ def rule(tx: Tx, request: Approval) -> Ruling:
     """Find a request's tier. Its own reservation is left out, so that it can be ruled on again before payment."""
     (peer_from, owner_above, daily), c = _limits(tx, request.project), db.payments.c
     if request.amount is None:
-        return Ruling(3, "The amount is unclear or not in dollars.")
+        return Ruling(3, "The amount is unclear.")
+    if (currency := request.currency) != tx.config.money.currency:
+        return Ruling(3, f"It is in {currency}, and your limits are in {tx.config.money.currency}.")
     if objection := restored(tx, request) or duplicate(tx, request) or refusal(tx, request):
         return Ruling(3, objection)
-    others = c.approval_id != request.id
+    others = (c.approval_id != request.id) & (c.currency == currency)
     total = request.amount + db.payments.total(tx, c.amount, c.root_id == request.root_id, others, *UNATTENDED)
-    running = "It is" if total == request.amount else f"It brings this job's total to {dollars(total)}, which is"
+    running = (
+        "It is" if total == request.amount else f"It brings this job's total to {money_text(total, currency)}, which is"
+    )
     if total > owner_above:
-        return Ruling(3, f"{running} over {dollars(owner_above)}.")
+        return Ruling(3, f"{running} over {money_text(owner_above, currency)}.")
     if unattended_today(tx, request.project, others) + request.amount > daily:
-        return Ruling(3, f"It would take today's spending without you past {dollars(daily)}.")
+        return Ruling(3, f"It would take today's spending without you past {money_text(daily, currency)}.")
     if total >= peer_from:
-        return Ruling(2, f"{running} {dollars(peer_from)} or more.")
+        return Ruling(2, f"{running} {money_text(peer_from, currency)} or more.")
     return Ruling(1)
 
 
@@ -67,7 +77,8 @@ def unattended_today(tx: Tx, project: str, *only: Condition) -> int:
     """Today's spending without the owner. An older reservation counts too, since it may yet be paid today."""
     c = db.payments.c
     today = or_(c.started_at.is_(None), c.started_at >= days.limit_day(tx).start)
-    return db.payments.total(tx, c.amount, c.project == project, today, *only, *UNATTENDED)
+    ours = (c.project == project, c.currency == tx.config.money.currency)
+    return db.payments.total(tx, c.amount, *ours, today, *only, *UNATTENDED)
 
 
 def refusals(tx: Tx, request: Approval) -> list[Approval]:
@@ -123,6 +134,7 @@ def duplicate(tx: Tx, request: Approval) -> str | None:
     assert request.root_id is not None
     p, a = db.payments.c, db.approvals.c
     same = [p.root_id == request.root_id, p.approval_id == a.id, a.amount == request.amount]
+    same.append(a.currency == request.currency)
     same += [p.payee.in_((fold(request.payee), ""))] if request.payee else []
     earlier = (p.attempt < attempts(tx, request.root_id)) & (a.run_id != request.run_id)
     if db.payments.first(tx, *same, p.state.in_(MAY_HAVE_LEFT), earlier | (p.state == PaymentState.UNKNOWN)):

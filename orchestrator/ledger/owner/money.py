@@ -55,7 +55,8 @@ def answer_request(tx: Tx, asker: Asker, request: str, text: str) -> Decision:
 def authorize(tx: Tx, asker: Asker, tag: str, task: str = "", request: str = "") -> str:
     """Act on an AUTHORIZED tag, of which `tag` is the part after the first colon, for a task or a request."""
     about = approvals.by_key(tx, request) if request else tasks.find(tx, asker.project, task) if task else None
-    authorization = tags.read_authorization(tags.Tag(tags.Kind.AUTHORIZED, tag), days.zone(tx))
+    written = tags.Tag(tags.Kind.AUTHORIZED, tag)
+    authorization = tags.read_authorization(written, days.zone(tx), tx.config.money.currency)
     return decisions.authorize(tx, asker.project, authorization, asker.name, about)
 
 

@@ -11,7 +11,7 @@ from typing import assert_never
 from orchestrator.ledger.money import budgets, gate, payments
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import days
-from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.text import one_line, visible
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval
@@ -83,7 +83,7 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
     """The title, the lines, and the labels for yes and no."""
     task = f"Task: {db.tasks.get(tx, approval.task_id).name}" if approval.task_id else ""
     who = [f"Agent: {approval.asker}", task]
-    amount = "an unclear amount" if approval.amount is None else dollars(approval.amount)
+    amount = money_text(approval.amount, approval.currency)
     payee = approval.payee and f"Payee: {_quoted(approval.payee, approvals.MAX_PAYEE)}"
     runs = approval.action and "Runs: " + visible(approval.action).replace("\n", "\n  │ ")
     match approval.kind:

@@ -10,7 +10,7 @@ from typing import Any
 from orchestrator.ledger.journal import events, messages, outbox
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import authority, roster, tokens
-from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
@@ -66,7 +66,7 @@ def summary(approval: Approval) -> str:
     """One line for logs, lists and a peer's verdict. A payee is never cut."""
     if approval.kind is not ApprovalKind.SPEND:
         return one_line(approval.text, 120)
-    amount = "an unclear amount" if approval.amount is None else dollars(approval.amount)
+    amount = money_text(approval.amount, approval.currency)
     return amount + (f" to {one_line(approval.payee, MAX_PAYEE)}" if approval.payee else "")
 
 

@@ -11,7 +11,7 @@ from orchestrator.ledger.money import gate, grants, payments
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, days
 from orchestrator.ledger.work import blocks, questions, tasks
-from orchestrator.protocol.amounts import dollars
+from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Authorization
 from orchestrator.protocol.times import duration_text
@@ -63,7 +63,7 @@ def authorize(tx: Tx, project: str, tag: Authorization, by: str, about: Task | A
         waiting = [request for request in waiting if request.id == about.id]
     elif about:
         waiting = [request for request in waiting if about.id in runs.lineage(tx, request.task_id)]
-    fitting = [request for request in waiting if grants.covers(tag.cents, tag.action, request)]
+    fitting = [request for request in waiting if grants.covers(tag.cents, tag.currency, tag.action, request)]
     if len(fitting) > 1:
         raise CrewlineError(f"{len(fitting)} requests fit that tag. Which one? Reply to its card, or tap Approve.")
     if fitting:
@@ -75,11 +75,12 @@ def authorize(tx: Tx, project: str, tag: Authorization, by: str, about: Task | A
     if isinstance(about, Approval):
         raise CrewlineError("Nothing was approved: that card is not a spend request that still waits.")
     if about is None or not about.is_open:
+        amount = money_text(tag.cents, tag.currency)
         raise CrewlineError(
-            f"No request for {dollars(tag.cents)} is waiting. Which task is it for? Reply to its card with the tag."
+            f"No request for {amount} is waiting. Which task is it for? Reply to its card with the tag."
         )
-    granted = [(grant.amount, grant.action) for grant in grants.unused(tx, [about.id])]
-    if (tag.cents, " ".join(tag.action)) in granted:
+    granted = [(grant.amount, grant.currency, grant.action) for grant in grants.unused(tx, [about.id])]
+    if (tag.cents, tag.currency, " ".join(tag.action)) in granted:
         return f"{about.name} already has that grant, unused. Nothing was added."
     grant = grants.add(tx, about, tag, by)
     return f"Granted: {grant.text}, for the task {about.name}. It can be used once, within {duration_text(expiry)}."
