@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from sqlalchemy import CheckConstraint, Index, UniqueConstraint, text
 
+from orchestrator.protocol.causes import Cause
 from orchestrator.store.mapping.records import Record, Records, Refers
 from orchestrator.store.states import (
     AgentKind,
@@ -162,6 +163,8 @@ class Run(Record):
     deadline: datetime | None = None  # when a turn of conversation counts as hung; other kinds go by their task's
     message_id: int | None = None  # the outside agent's message that a turn of conversation answers
     deaths: int = 0
+    outages: list[int] | None = None  # those that it waits on; the end of any one lets it choose a model again
+    failures: int = 0  # of its next model call, with no clear cause
 
     @property
     def holds_task(self) -> bool:
@@ -286,6 +289,26 @@ class ModelCall(Record):
     tokens: int = 0
     settled: bool = False
     estimated: bool = False  # the provider has reported nothing, so the charge is Crewline's guess
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outage(Record):
+    """A provider that does not serve. Only one that the owner was told of is kept once it is over."""
+
+    address: str
+    key: str  # the variable's name
+    model: str  # empty where it stops every model
+    cause: Cause
+    text: str  # the latest failure
+    since: datetime
+    failed_at: datetime
+    not_before: datetime  # the next probe
+    probes: int = 0  # that have failed
+    probe_run: int | None = None  # with the fence, the claim that is probing
+    probe_fence: int = 0
+    told: bool = False
+    deadline: datetime | None = None  # only while work waits
+    ended_at: datetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -479,6 +502,11 @@ calls = Records(
     Index("calls_by_agent", "project", "agent", "starts_at"),
     Index("calls_by_root", "root_id"),
     Index("calls_by_run", "run_id"),
+)
+outages = Records(
+    Outage,
+    "outages",
+    partial("one_open_outage", "address", "key", "model", "cause", where="ended_at IS NULL", unique=True),
 )
 schedules = Records(Schedule, "schedules", partial("schedules_by_deadline", "deadline", where=HAS_DEADLINE))
 firings = Records(Firing, "firings", UniqueConstraint("schedule_id", "due"))

@@ -93,6 +93,7 @@ class EventKind(StrEnum):
     DEAF = auto()
     DEATH = auto()
     DEBATE = auto()
+    DELAYED = auto()  # by an outage
     DENIED = auto()
     DONE = auto()
     DOWNTIME = auto()
@@ -110,14 +111,17 @@ class EventKind(StrEnum):
     LEFT = auto()
     MCP = auto()
     MISSED = auto()
+    MOVED = auto()  # to a backup, in an outage
     NOTE = auto()
     OFFLINE = auto()
     ONLINE = auto()
+    OUTAGE = auto()
     PAIRED = auto()
     PASSED = auto()
     PAYMENT = auto()
     PERMITTED = auto()
     PRIVACY = auto()
+    RECOVERED = auto()
     REGISTRY = auto()
     REMINDER = auto()
     RESTORED = auto()
@@ -157,6 +161,7 @@ class Wait(StrEnum):
     TASKS = auto()
     BUDGET = auto()
     OWNER = auto()
+    PROVIDER = auto()
 
 
 class RunKind(StrEnum):

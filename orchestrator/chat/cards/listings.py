@@ -25,6 +25,7 @@ WAITS = {
     Wait.TASKS: "other tasks",
     Wait.BUDGET: "the budget",
     Wait.OWNER: "you",
+    Wait.PROVIDER: "the model's provider",
 }
 MODES = {Mode.PAUSED: ["⏸ Paused. /resume goes on."], Mode.READONLY: ["👁 Read-only. /resume ends that."]}
 
