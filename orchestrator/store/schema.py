@@ -112,6 +112,9 @@ class Task(Record):
     handoff: str = ""  # what was said with the latest handoff
     deaths: int = 0
     note: str = ""  # the latest progress, or the reason for a block
+    cause: str = ""  # while it is stuck, a digest of the reason; empty if it shares its card with no other
+    stuck_card: str = ""  # the merge key of that card
+    stuck_event: int = 0  # the event with which it last got stuck
     activity: str = ""  # the step that its holder is at
     quiet: bool = False  # no card, and no message unless it has something to report
     result: str | None = None
@@ -158,6 +161,7 @@ class Run(Record):
     cursor: int = 0  # the last message that the agent has been shown
     reminded: bool = False
     draft: str | None = None  # the answer so far, where the chat can show it while it is written
+    idle_since: datetime | None = None  # from when an outside agent has said nothing new
     offered: bool = False  # an outside agent has been sent the task
     worker: str = ""  # the `crewline worker` that holds it; empty for a service
     deadline: datetime | None = None  # when a turn of conversation counts as hung; other kinds go by their task's
@@ -343,6 +347,7 @@ class Outgoing(Record):
     place_id: PlaceId
     view: View
     priority: int
+    silent: bool = False  # routine news is silent anyway
     kind: str = ""  # of the event that it reports
     subject: int | None = None
     task_id: TaskId | None = None
@@ -386,6 +391,8 @@ class Update(Record):
     key: str
     body: dict[str, Any]
     handled: bool = False
+    read_only: list[str] | None = None  # once a switch has passed it: the projects that were read-only before that
+    moot: bool = False  # a later message has passed it, and cancelled the task that it replies to
 
 
 @dataclass(frozen=True, kw_only=True)

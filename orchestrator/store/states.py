@@ -232,6 +232,7 @@ class View(StrEnum):
 
 
 class Priority(IntEnum):
-    URGENT = 0  # approvals and alerts
+    DECISION = -1  # a request's first card, which waits behind nothing
+    URGENT = 0  # alerts
     ANSWER = 1  # results and replies
     ROUTINE = 2  # sent without a sound
