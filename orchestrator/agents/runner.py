@@ -31,7 +31,7 @@ async def work(held: HeldRun, agent: AgentConfig, model: Model) -> None:
     """Take a run's steps until the ledger says that the claim is over, or the worker stops."""
     if held.run.kind is RunKind.CHECK:
         return await check_run.work(held)
-    limits, story, name = held.settings.config.tasks, Transcript(), held.run.agent
+    limits, story, name = held.settings.config.tasks, Transcript(max_tokens=agent.max_tokens), held.run.agent
     constitution = _constitution(held)
     while not held.stopping:
         story = await held.store.write(_catch_up, held, agent, model, constitution, story)
@@ -129,6 +129,15 @@ def _take_answer(tx: Tx, held: HeldRun, story: Transcript, answer: Answer) -> bo
         claims.fail(tx, run, f"The model refused. {one_line(text, 500)}".strip())
     elif reply.stop is Stop.OVERFLOW:
         claims.fail(tx, run, "The task and its history do not fit the model, even when shortened.")
+    elif reply.stop is Stop.MISWRITTEN:
+        reminder = "You wrote a tool call as text, so none of your reply took effect. Make a real call, or answer."
+        cure = f"Check that its model and server can call tools (agents.{run.agent}.model)."
+        model_replies.remind(tx, run, reminder, f"{run.agent} wrote a tool call as text, even after a reminder. {cure}")
+    elif transcript.lacked_room(reply) and not story.has_more_room:
+        runs.tell(tx, run, "Your reply hit the length limit, so it was dropped. Send it again: you have more room now.")
+    elif transcript.lacked_room(reply):
+        cure = f"Lower agents.{run.agent}.effort, or raise its max_tokens."
+        claims.fail(tx, run, f"The reply hit the length limit before its answer, even with more room. {cure}")
     elif reply.stop is Stop.TRUNCATED:  # its tags do not act, since a result may be cut short
         reminder = "Your reply hit the length limit, so it was dropped. Send it again, shorter."
         model_replies.remind(tx, run, reminder, f"The reply hit the length limit (agents.{run.agent}.max_tokens).")

@@ -17,11 +17,14 @@ from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.runs.outcomes import Go, Told, Waiting
 from orchestrator.protocol.amounts import parse_money
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.model_text import pruned
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.config import ToolConfig
 from orchestrator.settings.tools import server_of, stand_in_name
 from orchestrator.store.states import Payer, PaymentState
 from orchestrator.store.tx import Tx
+
+MAX_NESTING = 50
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +54,8 @@ def _read(held: HeldRun, pending: Pending) -> tuple[Tool, Arguments]:
     if tool is None:
         known = ", ".join(held.tools) or "none"
         raise CrewlineError(f'There is no tool "{one_line(pending.call.name, 64)}" here. The tools are: {known}.')
+    if pruned(pending.call.arguments, MAX_NESTING) != pending.call.arguments:
+        raise CrewlineError(f"The arguments are nested more than {MAX_NESTING} deep. Send something flatter.")
     try:
         arguments = json.loads(pending.call.arguments or "{}")
     except (ValueError, RecursionError):

@@ -12,7 +12,6 @@ from itertools import takewhile
 from typing import Self, assert_never
 
 from orchestrator.agents.providers.base import (
-    PICTURE_TOKENS,
     Reply,
     Request,
     Said,
@@ -28,6 +27,7 @@ from orchestrator.store.schema import Run, Step
 from orchestrator.store.tx import Tx
 
 BYTES_PER_TOKEN = 3  # on the low side, so that compaction comes early rather than late
+MORE_ROOM = 4  # times max_tokens, for the rest of a run in which that was used up before the answer
 
 
 class Kind(StrEnum):
@@ -58,10 +58,13 @@ class Transcript:
     finished: tuple[tuple[ToolCall, ToolResult], ...] = ()  # every call so far, compacted or not
     summary: str = ""  # the latest that the model wrote
     summarising: bool = False
+    max_tokens: int | None = None  # the agent's
+    has_more_room: bool = False
 
     @property
     def request(self) -> Request:
-        return Request(self.system, self.tools, self.turns)
+        room = self.max_tokens * MORE_ROOM if self.max_tokens and self.has_more_room else None
+        return Request(self.system, self.tools, self.turns, max_tokens=room)
 
     def caught_up(self, tx: Tx, run: Run) -> Self:
         return self.extended(runs.steps_of(tx, run.id, self.last_step))
@@ -81,16 +84,8 @@ class Transcript:
         return any(isinstance(turn, Reply) for turn in self.turns)
 
     def tokens(self) -> int:
-        """The size of the next request: what the provider last counted, and an estimate for the rest."""
-        since = 0
-        for turn in reversed(self.turns):
-            if isinstance(turn, Reply) and turn.usage and turn.usage.input:
-                read = turn.usage.input // (1 + turn.usage.searches)  # each search makes it read the history again
-                return read + turn.usage.output + since // BYTES_PER_TOKEN
-            calls = turn.calls if isinstance(turn, Reply) else ()
-            since += len("".join([turn.text, *(call.arguments for call in calls)]).encode(errors="replace"))
-            since += PICTURE_TOKENS * BYTES_PER_TOKEN if isinstance(turn, ToolResult) and turn.picture else 0
-        return (since + len(self.system)) // BYTES_PER_TOKEN
+        """The size of the next request."""
+        return self.request.tokens(BYTES_PER_TOKEN)
 
     def _after(self, step: Step) -> Self:
         body = step.body
@@ -107,6 +102,7 @@ class Transcript:
                 reply = Reply(body["text"], calls, Stop(body["stop"]), usage, body["model"], body["native"])
                 reply = replace(reply, account=body.get("account", ""))
                 pending = tuple(Pending(call, f"{step.id}.{at}", started=False) for at, call in enumerate(calls))
+                self = replace(self, has_more_room=self.has_more_room or lacked_room(reply))
                 return replace(self, turns=(*self.turns, reply), pending=pending, replies=self.replies + 1)
             case Kind.STARTED:
                 return replace(self, pending=(replace(self.pending[0], started=True), *self.pending[1:]))
@@ -116,6 +112,12 @@ class Transcript:
                 return replace(self, turns=(*self.turns, result), pending=self.pending[1:], finished=finished)
             case _:
                 assert_never(kind)
+
+
+def lacked_room(reply: Reply) -> bool:
+    """Whether a reply was cut off after most of it went on thoughts or a call. Asking for less is then no cure."""
+    shown = len(reply.text.encode(errors="replace"))
+    return reply.stop is Stop.TRUNCATED and (not shown or (reply.usage is not None and shown < reply.usage.output))
 
 
 def _signature(call: ToolCall) -> tuple[str, str]:

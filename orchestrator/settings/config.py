@@ -87,6 +87,7 @@ class AgentConfig(Section):
     context_tokens: Count = 100_000  # a longer history is compacted
     price: Price | None = None
     max_tokens: Count = 8192
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None  # how long it thinks
     calls_per_minute: Count = 10
     max_tasks: Count = 1  # held at once
     daily_budget: Micros | None = None

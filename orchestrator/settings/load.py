@@ -21,17 +21,18 @@ from orchestrator.settings.config import PLACEHOLDER_IDS, AgentConfig, Config, M
 from orchestrator.settings.fields import http_url
 from orchestrator.settings.secrets import INHERITED, SECRETS
 from orchestrator.settings.sections import DEFAULT_PORT
+from orchestrator.settings.services import MAKERS
 from orchestrator.settings.sources import Sources, expand
 from orchestrator.settings.tools import REFERENCE, McpConfig
 
-DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5", "OPENAI_API_KEY": "openai:gpt-6.1-terra"}
+DEFAULT_MODELS = {maker.key_variable: f"{maker.dialect}:{maker.model}" for maker in MAKERS.values()}
 PATHS = ("COLLAB_INBOX", "COLLAB_LOG")
 VARIABLES = (
     *SECRETS,
     *PATHS,
     *("TELEGRAM_GROUP_ID", "TELEGRAM_USER_ID", "TELEGRAM_API_URL", "CREWLINE_DATABASE_URL", "ACP_BRIDGE_PORT"),
     *("AGENT_A_NAME", "AGENT_A_MODEL", "AGENT_B_NAME", "AGENT_B_MODEL", "AGENT_CHAT_NAME"),
-    *("CREWLINE_URL", "CREWLINE_PROJECT"),
+    *("CREWLINE_URL", "CREWLINE_PROJECT", "ANTHROPIC_WORKSPACE_ID"),
 )
 
 T = TypeVar("T")

@@ -13,6 +13,10 @@ UNUSABLE = {  # the reply, and what the owner is told when the model keeps sendi
     "empty": (Answer(""), "an empty reply"),
     "refused": (Answer("I will not.", stop="refused"), "The model refused"),
     "truncated": (Answer("[DONE] The first half of", stop="truncated"), "max_tokens"),
+    "thinking": (Answer("", stop="truncated"), "effort"),
+    "thought": (Answer("<think>\nPROPOSE: buy $5 of SOL\n[DONE] Bought."), "an empty reply"),
+    "written": (Answer('[DONE] <tool_call>{"name": "read_file"}</tool_call>'), "tool call as text"),
+    "deep": (Call("read_file", '{"path": ' + "[" * 500 + "]" * 500 + "}"), "same read_file call"),
     "untagged": (Answer("Bolts cost 12 cents."), "no closing tag"),
     "no-result": (Answer("[DONE]"), "a DONE with no result"),
     "arguments": (Call("read_file", '{"file": 7}'), "same read_file call"),
@@ -115,6 +119,9 @@ def test_a_model_that_slips_once_is_told_why_and_finishes(solo):
         solo.tg.wait_for(f"{name} is DONE", "Bolts cost 12 cents.")
     told = {name_in(seen): seen.last for seen in solo.requests("jim")}
     assert "length limit" in told["truncated"] and "[DONE:untagged]" in told["untagged"]
+    assert "as text" in told["written"] and "nested more than" in told["deep"]
+    bodies = [seen.body for seen in solo.requests("jim") if name_in(seen) == "thinking"]
+    assert [body.get("max_tokens") or body["max_output_tokens"] for body in bodies] == [8192, 32768]
     assert "read_file" in told["unknown"] and "path" in told["arguments"]
     assert "BLOCKED" not in solo.tg.transcript()
     assert solo.models.refusals == []

@@ -178,7 +178,25 @@ def tool_names(tools, schema):
     names = [tool["name"] for tool in tools]
     need(all(map(NAME.fullmatch, names)) and len(set(names)) == len(names), "Tool names must be valid and unique")
     need(all(tool[schema].get("type") == "object" for tool in tools), "A tool's schema must be of type object")
+    for tool in tools:
+        need(not {"anyOf", "oneOf", "allOf", "enum", "not"} & set(tool[schema]), "A schema has a choice at the top")
+        sound(tool[schema])
     return names
+
+
+def sound(schema):
+    """What OpenAI, Anthropic or Gemini refuses in a tool's schema."""
+    need(isinstance(schema, dict), "A schema must be an object")
+    need(schema.get("type") != "array" or isinstance(schema.get("items"), dict), "Array schema missing items")
+    need(isinstance(required := schema.get("required", []), list), "'required' is not of type 'array'")
+    need(set(required) <= set(schema.get("properties", ())), "A required property is not defined")
+    inner = [*schema.get("properties", {}).values(), *schema.get("anyOf", ()), *schema.get("$defs", {}).values()]
+    for one in inner + ([schema["items"]] if "items" in schema else []):
+        sound(one)
+
+
+def effort(value, known="none minimal low medium high xhigh max"):
+    need(value is None or value in known.split(), f"Unsupported value for effort: {value}")
 
 
 class Calls:
@@ -219,6 +237,8 @@ class Messages:
         need(headers.get("anthropic-version") == "2026-10-21", "anthropic-version: header is missing or unknown")
         optional = "system tools tool_choice cache_control thinking output_config metadata stop_sequences stream"
         shaped(body, "model max_tokens messages", optional)
+        shaped(body.get("output_config", {}), "", "effort format")
+        effort(body.get("output_config", {}).get("effort"), "low medium high xhigh max")
         need(body.get("tool_choice", {}).get("type") not in ("any", "tool"), "Forced tool_choice is not supported")
         own = [tool for tool in body.get("tools", ()) if "type" not in tool]
         for tool in body.get("tools", ()):
@@ -393,6 +413,7 @@ class Responses(OpenAI):
         optional = "instructions tools tool_choice max_output_tokens store include reasoning text parallel_tool_calls"
         optional += " metadata prompt_cache_key prompt_cache_options safety_identifier max_tool_calls stream"
         shaped(body, "model input", optional)
+        effort(body.get("reasoning", {}).get("effort"))
         need(len(body.get("prompt_cache_key", "")) <= 64, "Invalid 'prompt_cache_key': string too long")
         own = [tool for tool in body.get("tools", ()) if tool["type"] != "web_search"]
         for tool in body.get("tools", ()):
@@ -487,6 +508,7 @@ class Completions(OpenAI):
         optional += " stream stream_options" if body.get("stream") else ""
         shaped(body, "model messages", f"{optional} parallel_tool_calls response_format store prompt_cache_key")
         need("prompt_cache_key" not in body or re.match(r"gpt-|o\d", body["model"]), "Unknown field: prompt_cache_key")
+        effort(body.get("reasoning_effort"))
         need(body.get("tools") != [], "Invalid 'tools': empty array")
         if re.match(r"gpt-[56]", body["model"]):
             need("max_tokens" not in body, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead")
@@ -542,11 +564,12 @@ class Completions(OpenAI):
 
     def events(self, reply, body):
         def chunk(delta, finish=None):
-            return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], "usage": None}
+            choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
+            return {"choices": choices, "usage": None, "system_fingerprint": reply.get("system_fingerprint")}
 
         (choice,) = reply["choices"]
         message = choice["message"]
-        deltas = [{"role": "assistant", "content": ""}]
+        deltas = [{"role": "assistant", "content": "", "reasoning_content": message.get("reasoning_content")}]
         deltas += [{name: part} for name in ("content", "refusal") for part in pieces(message[name])]
         for index, each in enumerate(message.get("tool_calls", ())):
             parts = [each | {"function": each["function"] | {"arguments": ""}}]
@@ -557,11 +580,99 @@ class Completions(OpenAI):
         return [*map(chunk, deltas)], [chunk({}, choice["finish_reason"]), *usage, "[DONE]"]
 
 
+class Compatible:
+    """A service that speaks Chat Completions with rules of its own. Set one as a server's `service`."""
+
+    lists_to_anyone, prefix = False, ""
+
+    def bad_key(self, offered):
+        return Refusal(f"Incorrect API key: {offered}", 401)
+
+    def check(self, body):
+        for message in body["messages"]:
+            need("reasoning_content" not in message, "property 'reasoning_content' is unsupported")
+
+    def amend(self, reply):
+        return reply
+
+
+class OpenRouter(Compatible):
+    lists_to_anyone = True
+
+
+class DeepSeek(Compatible):
+    def check(self, body):
+        for message in body["messages"] if "tools" in body else ():
+            reason = "The `reasoning_content` in the thinking mode must be passed back to the API."
+            need(message["role"] != "assistant" or "reasoning_content" in message, reason)
+
+    def amend(self, reply):
+        reply["choices"][0]["message"]["reasoning_content"] = ""
+        return reply
+
+
+class Mistral(Compatible):
+    def check(self, body):
+        super().check(body)
+        for before, message in itertools.pairwise(body["messages"]):
+            need((before["role"], message["role"]) != ("tool", "user"), "Unexpected role 'user' after role 'tool'")
+            for name in (each["id"] for each in message.get("tool_calls", ())):
+                reason = f"Tool call id was {name} but must be a-z, A-Z, 0-9, with a length of 9."
+                need(re.fullmatch(r"[A-Za-z0-9]{9}", name), reason)
+
+
+class Gemini(Compatible):
+    prefix = "models/"
+
+    def bad_key(self, offered):
+        return Refusal("API key not valid. Please pass a valid API key.", 400)
+
+    def check(self, body):
+        super().check(body)
+        for calls in filter(None, (message.get("tool_calls") for message in body["messages"])):
+            need("extra_content" in calls[0], "Function call is missing a thought_signature in functionCall parts.")
+
+    def amend(self, reply):
+        for each in reply["choices"][0]["message"].get("tool_calls", ())[:1]:
+            each["extra_content"] = {"google": {"thought_signature": digest(each["id"])}}
+        return reply
+
+
+@dataclass
+class Groq(Compatible):
+    tokens_a_minute: int = 8000
+
+    def check(self, body):
+        super().check(body)
+        limit, asked = self.tokens_a_minute, len(json.dumps(body)) // 4 + body["max_tokens"]
+        reason = f"Request too large for model `m` on tokens per minute (TPM): Limit {limit}, Requested {asked}, please"
+        need(asked <= limit, f"{reason} reduce your message size and try again.", 413)
+
+
+@dataclass
+class Ollama(Compatible):
+    context: int = 4096
+    loaded: str = ""
+
+    def check(self, body):
+        need("reasoning_effort" not in body, f'"{body["model"]}" does not support thinking')
+        self.loaded = body["model"]
+
+    def amend(self, reply):
+        return reply | {"system_fingerprint": "fp_ollama"}
+
+    def running(self):
+        name = self.loaded if ":" in self.loaded else f"{self.loaded}:latest"
+        return {"models": [{"name": name, "model": name, "context_length": self.context}] if self.loaded else []}
+
+
 class ModelServer:
     """`requests` holds each valid request. `refusals` holds each one that broke a rule or found no script to answer."""
 
     def __init__(self, key="sk-loopback-0123456789abcdef"):
         self.key = key  # None accepts any, as a local server does
+        self.service: Compatible | None = None
+        self.workspace = None  # the one that Anthropic's callers must name, if their key is not tied to one
         self.requests: list[Seen] = []
         self.refusals: list[Refusal] = []
         self.recordings = []  # the name and content of each file sent to be transcribed
@@ -569,7 +680,7 @@ class ModelServer:
         self._numbers = itertools.count(1)
         self._paths = {"/v1/messages": Messages(), "/v1/responses": Responses(), "/v1/chat/completions": Completions()}
         self._http = _Server(("127.0.0.1", 0), _Handler)
-        self._http.respond = self._respond
+        self._http.respond, self._http.look_up = self._respond, self._look_up
         self.url = f"http://127.0.0.1:{self._http.server_address[1]}"
 
     def __enter__(self):
@@ -588,13 +699,25 @@ class ModelServer:
         """Answer for `model` from a function of the request, or from a list of answers and such functions."""
         self._scripts[model] = answers if callable(answers) else deque(answers)
 
+    def _look_up(self, path, headers):
+        if path == "/api/ps" and isinstance(self.service, Ollama):
+            return 200, self.service.running()
+        return 404, "404 page not found"
+
+    def _admit(self, headers):
+        if self.key is not None and (offered := headers.get("authorization", "")) != f"Bearer {self.key}":
+            raise (self.service or Compatible()).bad_key(offered)
+        if self.workspace and "anthropic-version" in headers:
+            named = headers.get("anthropic-workspace-id")
+            need(named, "anthropic-workspace-id is required when authenticating with an identity-linked API key")
+            need(named == self.workspace, "anthropic-workspace-id header must be a valid workspace ID.")
+
     def _respond(self, path, headers, payload):
         """The status, headers and body to send, or None to drop the connection."""
         api, body = self._paths.get(path), None
         try:
             need(api or path == "/v1/audio/transcriptions", f"No such path: {path}", 404)
-            offered = headers.get("authorization", "")
-            need(self.key is None or offered == f"Bearer {self.key}", f"Incorrect API key: {offered}", 401)
+            self._admit(headers)
             if not api:
                 return self._transcribe(headers, payload)
             try:
@@ -603,6 +726,8 @@ class ModelServer:
                 seen = Seen(api.dialect, body.get("model"), *api.read(body, headers), body, headers)
             except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise Refusal(f"Malformed request: {error!r}") from error
+            if self.service and api.dialect == "openai-chat":
+                self.service.check(body)
             self.requests.append(seen)
             answer = self._answer(seen)
         except Refusal as refusal:
@@ -664,6 +789,8 @@ class ModelServer:
             self.refusals.append(refusal)
             return 400, {}, api.error(Fail(400, message=refusal.reason))
         reply = {"id": f"reply_{number}", "model": body["model"], **reply}
+        if self.service and api.dialect == "openai-chat":
+            reply = self.service.amend(reply)
         if not body.get("stream"):
             return 200, {}, reply
         head, end = api.events(reply, body)
@@ -678,6 +805,10 @@ class _Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        status, body = self.server.look_up(self.path, {name.lower(): value for name, value in self.headers.items()})
+        self.send(status, {}, body)
+
     def do_POST(self):
         with suppress(ConnectionError):  # a test may kill the caller at any moment
             length = int(self.headers.get("Content-Length", 0))

@@ -8,9 +8,9 @@ from typing import get_args, get_origin
 import pytest
 from pydantic import BaseModel, TypeAdapter
 
-from orchestrator.agents.providers.endpoint import MAKERS
 from orchestrator.settings.config import Config
 from orchestrator.settings.load import VARIABLES, load
+from orchestrator.settings.services import SERVICES
 
 ROOT = Path(__file__).parents[2]
 MANUAL = "\n".join(page.read_text() for page in sorted(ROOT.glob("docs/*.md")))
@@ -34,7 +34,7 @@ def fields(section=Config, path=""):
 
 
 def test_every_setting_and_variable_is_listed_and_nothing_else():
-    addresses = [variable for _, variable, _ in MAKERS.values()]
+    addresses = [service.url_variable for service in SERVICES.values()]
     listed = {name for name in DEFAULTS if name.split()[0] != "crewline"}
     assert listed == {*dict(fields()), *VARIABLES, *addresses, "CREWLINE_HOME", "TZ"}
 

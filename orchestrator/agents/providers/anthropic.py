@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from typing import assert_never
 
@@ -33,7 +34,8 @@ class Messages(Hosted):
 
     def __init__(self, endpoint: Endpoint) -> None:
         client = anthropic.AsyncAnthropic(**client_options(endpoint, anthropic))
-        super().__init__(endpoint, anthropic, client, client.messages.with_raw_response.create)
+        create = partial(client.messages.with_raw_response.create, extra_headers=endpoint.headers)
+        super().__init__(endpoint, anthropic, client, create)
 
     def write(self, request: Request) -> Json:
         messages: list[Json] = []
@@ -42,6 +44,8 @@ class Messages(Hosted):
             "max_tokens": request.max_tokens or self.endpoint.max_tokens,
             "cache_control": {"type": "ephemeral"},
         }
+        if effort := self.endpoint.effort:
+            body["output_config"] = {"effort": "low" if effort in ("none", "minimal") else effort}
         if request.system.strip():
             body["system"] = request.system
         if request.tools:

@@ -36,6 +36,7 @@ class Stop(StrEnum):
     PAUSED = "paused"  # the provider wants the same history sent again
     TRUNCATED = "truncated"
     REFUSED = "refused"
+    MISWRITTEN = "miswritten"  # it holds a tool call that the server did not recognise as one
     OVERFLOW = "overflow"  # the history no longer fits the model
 
 
@@ -92,6 +93,19 @@ class Request:
     caller: Caller | None = None
     on_text: Callable[[str], None] | None = None  # asks for streaming, and is given the answer so far
     max_tokens: int | None = None  # for this call, in place of the agent's
+
+    def tokens(self, bytes_per_token: int) -> int:
+        """Its size: what the provider last counted, and an estimate for the rest."""
+        since = 0
+        for turn in reversed(self.turns):
+            if isinstance(turn, Reply) and turn.usage and turn.usage.input:
+                read = turn.usage.input // (1 + turn.usage.searches)  # each search makes it read the history again
+                return read + turn.usage.output + since // bytes_per_token
+            calls = turn.calls if isinstance(turn, Reply) else ()
+            since += len("".join([turn.text, *(call.arguments for call in calls)]).encode(errors="replace"))
+            since += PICTURE_TOKENS * bytes_per_token if isinstance(turn, ToolResult) and turn.picture else 0
+        tools = sum(len(tool.description) + len(str(tool.parameters)) for tool in self.tools)
+        return (since + len(self.system) + tools) // bytes_per_token
 
 
 @dataclass(eq=False)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from orchestrator.agents.host.process import run_process
 from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, Stop, ToolResult, Turn, Usage
 from orchestrator.agents.providers.program import Program
+from orchestrator.protocol.model_text import without_thoughts
 
 HEADINGS = {Said: "Message to you", Reply: "Your reply", ToolResult: "Result of your call"}
 LIMIT = 1_000_000  # bytes of a reply
@@ -36,7 +37,8 @@ class Command:
         if done.code != 0 or not done.stdout.strip():
             raise ProviderError(program.explain(done.code, done.stderr.strip() or done.stdout), usage=usage)
         cut = done.clipped and len(done.stdout.encode()) >= LIMIT  # a long log on stderr clips nothing of the reply
-        return Reply(done.stdout.strip(), stop=Stop.TRUNCATED if cut else Stop.FINISHED, usage=usage, model="command")
+        text = without_thoughts(done.stdout).strip()
+        return Reply(text, stop=Stop.TRUNCATED if cut else Stop.FINISHED, usage=usage, model="command")
 
     async def close(self) -> None:
         """Nothing stays open between calls."""

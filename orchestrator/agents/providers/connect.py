@@ -55,6 +55,8 @@ def _program_fault(agent: AgentConfig) -> str | None:
         return f"{key} is for an agent with a command: remove it." if key else None
     if agent.tools:
         return "tools is for an agent with a model, since a program brings its own: remove it."
+    if agent.effort:
+        return "effort is for an agent with a model: remove it, and give the program its own option."
     if "network" in written and not agent.network and not agent.sandbox:
         return "network is false, but only the sandbox can cut a program off: set sandbox = true."
     if not start:

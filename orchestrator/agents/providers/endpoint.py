@@ -1,21 +1,20 @@
 """Where an agent's model is served, and with which key."""
 
 import ipaddress
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import prices
-from orchestrator.settings.config import AgentConfig, http_url
+from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
+from orchestrator.settings.services import MAKERS
 
-MAKERS = {
-    "anthropic": ("https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
-    "openai": ("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY"),
-}
 # Half of a task's default timeout, which leaves the time to try a hung call again.
 CALL_SECONDS = 300.0
+WORKSPACE_HEADER = "anthropic-workspace-id"
 
 
 @dataclass(frozen=True)
@@ -32,27 +31,37 @@ class Endpoint:
     timeout: float
     redact: Callable[[str], str] = field(repr=False)
     web_search: bool = False
+    effort: str | None = None
+    workspace: str = ""  # at Anthropic, for a key that is not tied to one
 
     @property
     def label(self) -> str:
         return f"{self.dialect}:{self.model}"
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """Those that say who is calling."""
+        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        return headers | ({WORKSPACE_HEADER: self.workspace} if self.workspace else {})
+
+
+def workspace_variable(key_variable: str | None) -> str:
+    """The variable that holds the workspace of a key: ANTHROPIC_WORKSPACE_ID for ANTHROPIC_API_KEY."""
+    return f"{(key_variable or '').removesuffix('_API_KEY')}_WORKSPACE_ID"
 
 
 def find_endpoint(name: str, agent: AgentConfig, settings: Settings, who: str = "") -> Endpoint:
     if agent.model is None:
         raise CrewlineError(f"Agent {name} has no model to call: set agents.{name}.model in crewline.toml.")
     dialect, _, model = agent.model.partition(":")
-    maker_url, url_variable, key_variable = MAKERS[dialect.removesuffix("-chat")]
-    custom_url = agent.base_url or settings.env.get(url_variable, "").strip()
-    try:
-        url = http_url(custom_url or maker_url)
-    except ValueError as error:  # base_url was checked when it was read
-        raise CrewlineError(f"{url_variable} {error}.") from None
+    maker = MAKERS[dialect.removesuffix("-chat")]
+    custom_url = agent.base_url or settings.env.get(maker.url_variable, "").strip()
+    url = agent.base_url or maker.address(settings.env)
     address = urlsplit(url)
     host, loopback = address.netloc.rpartition("@")[2], _is_loopback(address.hostname or "")
 
     third_party = dialect == "openai-chat" and bool(custom_url) and not loopback
-    variable = agent.api_key_env or (None if third_party else key_variable)
+    variable = agent.api_key_env or (None if third_party else maker.key_variable)
     key = settings.env.get(variable, "").strip() if variable else ""
     if variable and not key and not loopback:
         who = who or f"Agent {name}"
@@ -62,7 +71,16 @@ def find_endpoint(name: str, agent: AgentConfig, settings: Settings, who: str = 
 
     timeout = agent.timeout.total_seconds() if agent.timeout else CALL_SECONDS
     most, redact, web_search = agent.max_tokens, settings.redact, prices.can_search(agent)
-    return Endpoint(name, dialect, model, url, host, loopback, key, variable, most, timeout, redact, web_search)
+    endpoint = Endpoint(name, dialect, model, url, host, loopback, key, variable, most, timeout, redact, web_search)
+    return replace(endpoint, effort=agent.effort, workspace=_workspace(endpoint, settings))
+
+
+def _workspace(endpoint: Endpoint, settings: Settings) -> str:
+    variable = workspace_variable(endpoint.key_variable)
+    workspace = settings.env.get(variable, "").strip() if endpoint.dialect == "anthropic" else ""
+    if not re.fullmatch(r"[\w-]*", workspace, re.ASCII):
+        raise CrewlineError(f"{variable} is not a workspace's id: copy it again. It starts with wrkspc_.")
+    return workspace
 
 
 def _is_loopback(hostname: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import httpx2
 
 from orchestrator.agents.providers.base import ProviderError
-from orchestrator.agents.providers.endpoint import Endpoint
+from orchestrator.agents.providers.endpoint import WORKSPACE_HEADER, Endpoint, workspace_variable
 from orchestrator.agents.providers.raw import Json
 from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.text import one_line
@@ -33,6 +33,10 @@ NO_MODEL = re.compile(
 )
 BAD_CONTENT = re.compile(r"moderation|flagged|guardrail|content.(policy|filter)", re.IGNORECASE)
 TOO_LARGE = re.compile(r"request too large", re.IGNORECASE)  # for a whole minute's tokens, so no wait helps
+OVER_THE_RATE = re.compile(r"request too large.*?limit:? (\d{1,9}), requested:? (\d{1,9})", re.IGNORECASE)
+NO_WORKSPACE = re.compile(rf"{WORKSPACE_HEADER}|workspace\b.{{0,60}}not found", re.IGNORECASE)
+NO_EFFORT = re.compile(r"effort|does not support thinking|unsupported parameter: .reasoning", re.IGNORECASE)
+BAD_CALL = re.compile(r'"code":\s*"tool_use_failed"')  # Groq refuses what its own model wrote
 RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]+)s"')  # Gemini's wait, which has no header
 NO_STREAMS = re.compile(r"\bstream", re.IGNORECASE)
 NO_PICTURES = re.compile(r"image|\bvision|multi-?modal", re.IGNORECASE)
@@ -60,6 +64,9 @@ def refused(endpoint: Endpoint, response: httpx2.Response) -> ProviderError:
         return failure(endpoint, f"is unavailable: HTTP {status}", detail, cause=cause, retry_after=wait)
     if cause is Cause.CREDIT:
         cure = "The account is out of credit: add some, or raise its limit."
+    elif cause is Cause.KEY and NO_WORKSPACE.search(detail):
+        variable = workspace_variable(endpoint.key_variable)
+        cure = f"Set {variable} to the workspace's id, from Settings > Workspaces in the Claude Console."
     elif cause is Cause.KEY:
         detail = ""  # servers quote a part of the key here, which redaction would miss
         variable = endpoint.key_variable or f"{setting}.api_key_env to name a variable, and that"
@@ -90,6 +97,8 @@ def cause_of(status: int, body: str, *, asks_to_wait: bool = False) -> Cause | N
         return Cause.BUSY if asks_to_wait else Cause.CREDIT
     if status == 401 or (status in (400, 403) and BAD_KEY.search(said)):
         return Cause.KEY
+    if status in (400, 404) and NO_WORKSPACE.search(said):
+        return Cause.KEY
     if status == 429 and TOO_LARGE.search(said):
         return None
     if status in (409, 429, 498, 503, 529):
@@ -101,6 +110,12 @@ def cause_of(status: int, body: str, *, asks_to_wait: bool = False) -> Cause | N
     if status < 400 or status in (404, 405, 410) or NO_MODEL.search(said):
         return Cause.MODEL
     return None
+
+
+def over_the_rate(endpoint: Endpoint, limit: int) -> ProviderError:
+    """The failure for a request that leaves no room for a reply within the tokens that an account gets a minute."""
+    cure = f"Lowering max_tokens is not enough: raise the account's limit, or shorten agents.{endpoint.agent}.tools."
+    return failure(endpoint, f"allows this account {limit:,} tokens a minute, and the task needs more", "", cure)
 
 
 def refuses_streams(status: int, body: str) -> bool:

@@ -37,6 +37,8 @@ class Responses(Hosted):
             "include": ["reasoning.encrypted_content"],
             "prompt_cache_key": cache_key(self.endpoint, request),
         }
+        if self.endpoint.effort:
+            body["reasoning"] = {"effort": self.endpoint.effort}
         if request.system.strip():
             body["instructions"] = request.system
         if request.tools:

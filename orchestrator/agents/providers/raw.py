@@ -5,9 +5,17 @@ import re
 from typing import Any
 
 from orchestrator.agents.providers.base import Usage
+from orchestrator.protocol.model_text import pruned
 
 Json = dict[str, Any]
+MAX_DEPTH = 100  # well past what a tool accepts, so that arguments which were cut here are refused
 SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def parsed(text: str) -> Json:
+    """Read JSON, without whatever is nested too deep to store."""
+    data: Json = json.loads(pruned(text, MAX_DEPTH))
+    return data
 
 
 def encodable(value: Json) -> Json:

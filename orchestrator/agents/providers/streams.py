@@ -3,11 +3,10 @@
 So a dialect reads both in one way. A stream that reports an error or ends early raises ValueError.
 """
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 
-from orchestrator.agents.providers.raw import Json
+from orchestrator.agents.providers.raw import Json, parsed
 
 
 class Stream(ABC):
@@ -30,7 +29,7 @@ class Stream(ABC):
                 self.done = True
                 break
             self.last = data
-            if (event := json.loads(data)).get("error") or event.get("type") == "error":
+            if (event := parsed(data)).get("error") or event.get("type") == "error":
                 raise ValueError("an error under a good status")
             if more := self.add(event):
                 on_text(text := text + more)
@@ -75,7 +74,7 @@ class MessageStream(Stream):
             return None
         for index, written in self._inputs.items():
             if written and stop in ("tool_use", "end_turn", "pause_turn"):  # else it may be cut short, and is dropped
-                self._blocks[index]["input"] = json.loads(written)
+                self._blocks[index]["input"] = parsed(written)
         return self._message | {"content": list(self._blocks.values())}
 
 
@@ -97,18 +96,23 @@ class CompletionStream(Stream):
         self._message: Json = {}
         self._finish: str | None = None
         self._usage: Json | None = None
+        self._server: str | None = None
 
     def add(self, event: Json) -> str:
         self._usage = event.get("usage") or self._usage
+        self._server = event.get("system_fingerprint") or self._server
         choice = (event.get("choices") or [{}])[0]
         self._finish, delta = choice.get("finish_reason") or self._finish, choice.get("delta") or {}
+        if isinstance(parts := delta.get("content"), list):  # Mistral's thoughts come among its text
+            delta["content"] = "".join(part["text"] for part in parts if part["type"] == "text")
         _merge(self._message, delta)
         return text if isinstance(text := delta.get("content"), str) else ""
 
     def whole(self) -> Json | None:
         if not self._finish or not (self._usage or self.done):  # the usage comes last
             return None
-        return {"choices": [{"message": self._message, "finish_reason": self._finish}], "usage": self._usage}
+        choice = {"message": self._message, "finish_reason": self._finish}
+        return {"choices": [choice], "usage": self._usage, "system_fingerprint": self._server}
 
 
 def _merge(whole: Json, part: Json) -> None:

@@ -18,7 +18,7 @@ CALL_SECONDS = 120
 ENDINGS = {"audio/mpeg": "mp3", "audio/mp4": "m4a", "audio/x-m4a": "m4a"}  # servers tell the format by the name
 OFF = (
     "Voice notes are off, so that one did nothing. Type it instead, or add [transcription] with "
-    'model = "gpt-4o-mini-transcribe" to crewline.toml and restart.'
+    'model = "gpt-transcribe" to crewline.toml and restart.'
 )
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.agents.tools import output, registry
+from orchestrator.agents.tools import output, registry, schemas
 from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Tool, Use
 from orchestrator.agents.tools.mcp_client import Connection
 from orchestrator.ledger.journal import events
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 MAX_NAME = 64
 MAX_DESCRIPTION = 2000
-NOT_AT_THE_TOP = ("$schema", "anyOf", "oneOf", "allOf", "not", "enum")  # providers refuse a schema that has these
 
 
 def tools_of(server: Connection, settings: Settings) -> dict[str, Tool]:
@@ -56,8 +55,7 @@ def stand_in(server: Connection) -> Tool:
 
 
 def _tool(server: Connection, name: str, listed: "types.Tool", redact: Callable[[str], str]) -> Tool:
-    schema = {key: _redacted(part, redact) for key, part in listed.input_schema.items() if key not in NOT_AT_THE_TOP}
-    schema |= {"type": "object", "properties": schema.get("properties") or {}}
+    schema = _redacted(schemas.normalised(listed.input_schema), redact)
 
     def check(given: Arguments) -> Arguments:
         if missing := [str(key) for key in schema.get("required") or () if key not in given]:
