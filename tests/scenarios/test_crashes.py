@@ -27,7 +27,8 @@ DONE = "[DONE:prices] Bolts cost 12 cents."
 SABOTAGED = """
 import os, signal
 from orchestrator.cli.main import main
-from orchestrator.ledger import inbox, sweep
+from orchestrator.ledger.journal import updates
+from orchestrator.ledger.upkeep import sweep
 {} = lambda *_: {}
 main()
 """
@@ -102,7 +103,7 @@ def test_a_kill_during_a_model_call_resumes_from_the_saved_step(crew, new_databa
     assert (only_task(crew).blocks, only_task(crew).deaths, crew.models.refusals) == (0, 1, [])
 
 
-@pytest.mark.parametrize("moment", ["inbox.store", "inbox.take"])
+@pytest.mark.parametrize("moment", ["updates.store", "updates.take"])
 def test_a_kill_between_fetching_and_handling_an_update_loses_nothing(crew, moment):
     crew.script("jim", [DONE])
     crew.owner.say("/task jim fetch the prices")
