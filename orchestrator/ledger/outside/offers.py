@@ -28,7 +28,8 @@ def due(tx: Tx, only: Agent | None = None) -> list[Run]:
         known = db.runs.all(tx, *its, c.state.in_((RunState.READY, RunState.RUNNING)), c.offered)
         known = [run for run in known if run.state is RunState.RUNNING or not claims.is_held_back(tx, run)]
         found += [run for run in known if run.state is RunState.READY and runs.task_of(tx, run).state is TaskState.ACK]
-        if (room := claims.task_slots(tx, agent.name) - len(known)) > 0:
+        waits = db.runs.first(tx, *its, c.state == RunState.READY, ~c.offered)  # else no settings need be loaded
+        if waits and (room := claims.task_slots(tx, agent.name) - len(known)) > 0:
             found += islice(claims.queued(tx, agent.project, agent.name, room, ~c.offered), room)
     return found
 
