@@ -166,6 +166,10 @@ class Run(Record):
     worker: str = ""  # the `crewline worker` that holds it; empty for a service
     deadline: datetime | None = None  # when a turn of conversation counts as hung; other kinds go by their task's
     message_id: int | None = None  # the outside agent's message that a turn of conversation answers
+    speaker: str = ""  # the person who began a turn of conversation
+    rank: int = 0  # theirs; 0 for any other run
+    typed: bool = False  # `prompt` is what an owner typed, and not a forward, a caption or a voice note
+    seen_outside: bool = True  # the turn has been shown words that an owner did not type
     deaths: int = 0
     outages: list[int] | None = None  # those that it waits on; the end of any one lets it choose a model again
     failures: int = 0  # of its next model call, with no clear cause
@@ -200,6 +204,7 @@ class Message(Record):
     private: bool = False  # for its sender, its recipient and the owner only
     internal: bool = False  # kept as history, but not passed to outside agents: it is held, or they have it already
     stamp: int | None = None  # the bridge's time in milliseconds, which always rises
+    outside: bool = True  # False only for what an owner typed, and for an answer made from nothing else
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -251,6 +256,7 @@ class Approval(Record):
     tier: int | None = None
     why: str = ""
     choices: list[str] | None = None
+    change: dict[str, Any] | None = None  # the owner operation that a yes carries out, and the one that undoes it
     answer: str = ""
     decided_by: str | None = None
     decided_at: datetime | None = None
