@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from orchestrator.chat import commands
+from orchestrator.chat.commands.base import read_new_task
 from orchestrator.chat.incoming import Incoming, give, reply
 from orchestrator.ledger.owner import money, work
 from orchestrator.ledger.owner.task_views import TaskView
@@ -22,6 +23,15 @@ from orchestrator.store.tx import Tx
 ADDRESSED = re.compile(r"@([\w-]+)[,:]?\s*|([\w-]+)[,:]\s+")
 COMMAND = re.compile(r"/(\w+)(?:@\w+)?(?!\S)")
 PASS_TEXT_ON = ("retry", "debate", "schedule")  # as /task does, which gets its files from `give`
+ASSENT = re.compile(
+    r"(?:\W*+(?:yes|yep|ok(?:ay)?|sure|fine|good|go(?: ahead| on| for it)?|do it|pay it|proceed|approved?|confirmed"
+    r"|please|thanks|thank you|here(?: you go| it is)?)\b)*+\W*+",
+    re.IGNORECASE,
+)
+WITH_WORDS = (
+    "Nothing was approved or started, as those words may be new work. For new work, put the tag above /task and its "
+    "text. For a request that waits, send the tag alone or as a reply to its card."
+)
 CAPTION = "A caption cannot authorise, approve or set anything, or name a check. Type that as a message of its own."
 
 
@@ -61,6 +71,10 @@ def _as_caption(tx: Tx, message: Incoming) -> Incoming:
     )
 
 
+def _as_anothers(message: Incoming) -> Incoming:
+    return replace(message, sender=replace(message.sender, rank=min(message.sender.rank, Rank.CAPTION)))
+
+
 def _receive(tx: Tx, message: Incoming) -> None:
     text = message.text.strip()
     if len(text) > tasks.MAX_TEXT:
@@ -69,17 +83,20 @@ def _receive(tx: Tx, message: Incoming) -> None:
         _keep_files(tx, message)
     elif message.quoted:
         quote = "\n".join(f"> {line}" for line in text.splitlines())
-        _talk(tx, message, f"(Forwarded. These are someone else's words, not orders.)\n{quote}")
+        _talk(tx, _as_anothers(message), f"(Forwarded. These are someone else's words, not orders.)\n{quote}")
     elif message.spoken:
         _converse(tx, message, text)
-    elif not commands.run(tx, typed := _as_caption(tx, message) if message.files else message):
-        parsed = tags.parse(text)
-        if parsed.problems:
-            raise CrewlineError(parsed.problems[0])
-        if parsed.tags:
-            _obey(tx, typed, parsed.tags)
-        elif text or message.files:
-            _converse(tx, message, text)
+    else:
+        _read_typed(tx, message, text)
+
+
+def _read_typed(tx: Tx, message: Incoming, text: str) -> None:
+    typed = _as_caption(tx, message) if message.files else message
+    authorizations, rest = tags.split_authorizations(text) if _command(text) in (None, "task") else ([], text)
+    if authorizations:
+        _authorize(tx, typed, authorizations, rest)
+    elif not commands.run(tx, typed) and not _obey(tx, typed, text) and (text or message.files):
+        _converse(tx, typed if _tags(text) else message, text)
 
 
 def _is_listening(about: Task | Approval | None) -> bool:
@@ -107,27 +124,59 @@ def _subject(tx: Tx, message: Incoming) -> Task | Approval | None:
     return db.tasks.get(tx, row.task_id) if row and row.task_id else None
 
 
-def _obey(tx: Tx, message: Incoming, found: tuple[Tag, ...]) -> None:
-    """Act on a message's tags. Tasks come first, so that a tag above a new task is a grant for it."""
-    about: TaskView | Task | Approval | None = _subject(tx, message)
-    made = [
-        give(tx, message, tasks.NewTask.read(tag.text, tag.to, tag.name))
-        for tag in found
-        if tag.kind in (Kind.TASK, Kind.HANDOFF)
-    ]
-    if made:
-        about = made[0] if len(made) == 1 else None
+def _tags(text: str) -> tuple[Tag, ...]:
+    parsed = tags.parse(text)
+    if parsed.problems:
+        raise CrewlineError(parsed.problems[0])
+    return parsed.tags
+
+
+def _obey(tx: Tx, message: Incoming, text: str) -> list[TaskView]:
+    """Act on a text's tags. Returns the tasks that they gave or retried."""
+    found, started = _tags(text), []
     for tag in found:
-        if tag.kind is Kind.AUTHORIZED:
-            request = about.key if isinstance(about, Approval) else ""
-            task = f"#{about.id}" if about and not request else ""
-            reply(tx, message.place, money.authorize(tx, message.asker, tag.name, task, request))
+        if tag.kind in tags.ASSIGNING:
+            started.append(give(tx, message, tasks.NewTask.read(tag.text, tag.to, tag.name)))
         elif tag.kind is Kind.RETRY:
-            work.retry_task(tx, message.asker, tag.name, message.with_files(tag.text))
+            started.append(work.retry_task(tx, message.asker, tag.name, message.with_files(tag.text)))
         elif tag.kind in (Kind.ACK, Kind.DONE, Kind.BLOCKED):
             raise CrewlineError(f"Only the agent that holds a task can say {tag.kind}. To end a task, use /cancel.")
-    if not made and not any(tag.kind in (Kind.AUTHORIZED, Kind.RETRY) for tag in found):
-        _converse(tx, message, message.text.strip())
+    return started
+
+
+def _authorize(tx: Tx, message: Incoming, found: list[Tag], rest: str) -> None:
+    """Act on AUTHORIZED tags and the rest of their message. Sent with new work, they are for that work alone."""
+    money.authorize.check(message.asker)
+    about = _subject(tx, message)
+    if len(started := _start_work(tx, message, rest, about)) > 1:
+        raise CrewlineError("Nothing was started: which task is the tag for? Send each in a message with its own tag.")
+    task, request = "", ""
+    if started:
+        task = f"#{started[0].id}"
+    elif isinstance(about, Approval):
+        request = about.key
+    elif about:
+        task = f"#{about.id}"
+    answers = [money.authorize(tx, message.asker, tag.name, task, request, bool(started)) for tag in found]
+    reply(tx, message.place, "\n".join(answers))
+    if task and not started and not ASSENT.fullmatch(rest):
+        work.message_task(tx, message.asker, task, rest)
+
+
+def _start_work(tx: Tx, message: Incoming, text: str, about: Task | Approval | None) -> list[TaskView]:
+    """Start whatever new work the words beside a tag hold."""
+    if command := COMMAND.match(text):
+        words, project = text[command.end() :].strip(), message.place.project
+        if command[1].lower() != "task" or not words or tasks.by_name(tx, project, words):
+            raise CrewlineError(WITH_WORDS)
+        return [give(tx, message, read_new_task(tx, project, words))]
+    if (started := _obey(tx, message, text)) or ASSENT.fullmatch(text):
+        return started
+    if about is None or text.startswith("@") or re.search(r"^\s*/task\b", text, re.MULTILINE | re.IGNORECASE):
+        raise CrewlineError(WITH_WORDS)
+    if isinstance(about, Task) and not about.is_open:
+        return [work.follow_up(tx, message.asker, f"#{about.id}", text)]
+    return []
 
 
 def _converse(tx: Tx, message: Incoming, text: str) -> None:

@@ -123,6 +123,18 @@ def parse(text: str, *, final: bool = False) -> Parsed:
     return Parsed((*tags, replace(closing, text="\n".join(filter(None, result)))), "", problems)
 
 
+def split_authorizations(text: str) -> tuple[list[Tag], str]:
+    """The AUTHORIZED tags that start a line of an owner's message, also below a task, and the text without them."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    found, rest, at = [], "", 0
+    for match in OPENING.finditer(_mask(text)):
+        if (match["kind"] or "").upper() == Kind.AUTHORIZED:
+            found.append(Tag(Kind.AUTHORIZED, _name(Kind.AUTHORIZED, text, match)))
+            trail = TRAIL.match(text[match.end() :].partition("\n")[0])
+            rest, at = rest + text[at : match.start()], match.end() + (trail.end() if trail else 0)
+    return found, (rest + text[at:]).strip()
+
+
 def _mask(text: str) -> str:
     """The text with code and quotations blanked out, so that every position stays the same."""
     lines = []

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
+from orchestrator.protocol.amounts import FIGURE, read_amount
 from orchestrator.protocol.tags import Kind, Parsed
 
 # Negatives that speak for a payment. They are taken out first, and any that is left is a doubt.
@@ -63,6 +64,13 @@ def read(parsed: Parsed) -> Verdict | None:
     if yes and any(map(_casts_doubt, (parsed.prose, *(tag.text for tag in parsed.tags)))):
         return None
     return Verdict(yes, given[0].text or parsed.prose)
+
+
+def names_other_amount(reason: str, cents: int | None, currency: str) -> bool:
+    """Whether a yes names amounts, and the one that was asked for is not among them."""
+    readings = (read_amount(figure[0], currency) for figure in FIGURE.finditer(reason))
+    named = {(one.cents, one.currency) for one in readings if one}
+    return bool(named) and (cents, currency) not in named
 
 
 def opens_with_no(reason: str) -> bool:

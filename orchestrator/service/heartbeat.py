@@ -7,6 +7,7 @@ import os
 import socket
 from contextlib import suppress
 
+from orchestrator.ledger.money import limits
 from orchestrator.ledger.upkeep import downtime, health
 from orchestrator.store.writer import Store
 
@@ -29,6 +30,13 @@ async def keep_watch(store: Store, *, has_chat: bool, may_exit: bool) -> None:
     finally:
         if may_exit:  # stopping can hang too
             faulthandler.dump_traceback_later(HUNG_SECONDS, exit=True)
+
+
+async def keep_limits_published(store: Store, service: str) -> None:
+    """Show the other services on the database that this one's limits still hold."""
+    while True:
+        await asyncio.sleep(BEAT_SECONDS)
+        await store.write(limits.publish, service)
 
 
 def _tell_systemd(news: str) -> None:

@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import uuid
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from functools import partial
 from importlib.metadata import entry_points
@@ -13,6 +14,7 @@ from orchestrator.agents.providers.connect import connect
 from orchestrator.agents.worker import Connect, Worker
 from orchestrator.chat.frontend import CHAT_ROLE, GROUP, FrontEnd, MakeFrontEnd
 from orchestrator.ledger.journal import outbox
+from orchestrator.ledger.money import limits
 from orchestrator.ledger.team import state
 from orchestrator.ledger.upkeep import downtime, health, shared_rules, startup
 from orchestrator.protocol.errors import CrewlineError
@@ -58,8 +60,10 @@ async def serve(
             chats = [chat for make in frontends if (chat := make(settings, store))]
             speakers = [partial(_speak, store, chat, chats) for chat in chats]
             loops: dict[str, Coroutine[Any, Any, None]] = {}
+            name = uuid.uuid4().hex
             if first or not interactive:
                 newest, has_chat = await store.read(db.events.last), bool(chats) and not interactive
+                await store.write(_publish_limits, database, name)
                 await store.write(startup.start_up, alone=not database.backend.shared)
                 await store.write(_take_over, settings, first=bool(first), has_chat=has_chat)
                 await gateway_loops.prepare(settings, store)
@@ -68,6 +72,8 @@ async def serve(
                 loops["watch"] = heartbeat.keep_watch(store, has_chat=has_chat, may_exit=may_exit)
                 if settings.config.retention.messages or settings.config.retention.transcripts:
                     loops["retention"] = prune(store, settings)
+                if database.backend.shared:
+                    loops["limits"] = heartbeat.keep_limits_published(store, name)
                 loops["offer"] = gateway_loops.dispatch_offers(store)
                 if settings.config.http.enabled:
                     loops["HTTP"] = gateway_loops.run("http", settings, store)
@@ -82,6 +88,8 @@ async def serve(
             else:
                 log.info("No chat is set up. Use `crewline console`, or add a bot with `crewline setup`.")
             await supervise({"signal": until(), **loops})
+            if "limits" in loops:
+                await store.write(limits.note_stop, name)
     log.info("Crewline has stopped.")
 
 
@@ -113,6 +121,10 @@ async def _speak(store: Store, chat: FrontEnd, chats: Sequence[FrontEnd]) -> Non
 
 def _workspace(settings: Settings) -> str:
     return f"{socket.gethostname()}:{settings.home.resolve()}"
+
+
+def _publish_limits(tx: Tx, database: Database, service: str) -> None:
+    limits.publish(tx, service, alone=not database.backend.has_other_users(tx.connection))
 
 
 def _take_over(tx: Tx, settings: Settings, *, first: bool, has_chat: bool) -> None:

@@ -136,6 +136,8 @@ class MoneyConfig(Section):
     peer_from: Cents = 20_00
     owner_above: Cents = 50_00
     daily_unattended: Cents = 100_00
+    monthly_unattended: Cents | None = None  # in any 30 days, for all projects together
+    payees: tuple[str, ...] | None = None  # if set, any other payee goes to the owner
     command: Command | None = None
     env: tuple[Variable, ...] = ()  # variables that the payment command receives
     timeout: Duration = timedelta(seconds=60)

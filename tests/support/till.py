@@ -4,11 +4,36 @@ import pytest
 
 from orchestrator.ledger.money import payments
 from orchestrator.ledger.runs import outcomes
+from orchestrator.ledger.upkeep import restoring
+from orchestrator.settings.config import Config
+from orchestrator.store import copying
 from orchestrator.store import schema as db
+from orchestrator.store.database import Database
 from orchestrator.store.states import PaymentState, RunKind
 from tests.support.desk import TEAM, Desk, copy_of_sqlite
 
 EVERYONE = {**TEAM, "coder": {"command": ["coder"]}, "remote": {"external": True}}
+
+
+class Backup:
+    """A second database, which a desk's is saved to and restored from as `crewline restore` does it."""
+
+    def __init__(self, desk, url):
+        self.desk, self.copy, self.made_at = desk, Database(url, Config()), None
+
+    def save(self):
+        self.made_at = self.desk.now
+        self.copy.write(self._fill, self.copy, self.desk.database)
+
+    def restore(self):
+        self.desk.write(restoring.restore, self.made_at, lambda tx: self._fill(tx, self.desk.database, self.copy))
+
+    def close(self):
+        self.copy.close()
+
+    @staticmethod
+    def _fill(tx, target, source):
+        source.read(lambda old: copying.replace(old, source.backend, tx, target.backend))
 
 
 class Till(Desk):

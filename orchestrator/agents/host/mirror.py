@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from orchestrator.agents.host import workspace
 from orchestrator.ledger.journal import events
-from orchestrator.ledger.money import tiers
+from orchestrator.ledger.money import guards
 from orchestrator.ledger.team import shared_files
 from orchestrator.ledger.team.shared_files import GONE
 from orchestrator.protocol.errors import CrewlineError
@@ -68,7 +68,7 @@ def _sync(database: Database, settings: Settings) -> None:
     root, project = settings.workspace, settings.project
     with (settings.home / f"mirror-{project}.lock").open("a") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        era = str(database.read(tiers.RESTORED.get).get("at", ""))
+        era = str(database.read(guards.RESTORED.get).get("at", ""))
         before, faults = _recall(root, era), []
         agreed, theirs, ours = dict(before), database.read(shared_files.digests, project), _look(root)
         if len(ours) > MAX_FILES:

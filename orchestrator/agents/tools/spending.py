@@ -2,6 +2,7 @@
 
 import json
 
+from orchestrator.agents.host import agent_code
 from orchestrator.agents.host.process import run_process
 from orchestrator.agents.tools.base import Arguments, OutcomeUnknown, Use, tool
 from orchestrator.ledger.money.gate import Spend
@@ -42,6 +43,7 @@ async def spend(use: Use, amount: str, payee: str, purpose: str, currency: str =
         "purpose": approved.purpose,
         "task": (await use.held.store.read(runs.task_of, use.held.run)).name,
     }
+    agent_code.check_payment_command(settings)  # a link may have changed since the start
     try:
         finished = await run_process(
             money.command,

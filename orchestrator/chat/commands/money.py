@@ -7,8 +7,9 @@ from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import reports
-from orchestrator.ledger.owner import money
+from orchestrator.ledger.owner import money, payees
 from orchestrator.protocol.amounts import cost_text
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.states import View
 from orchestrator.store.tx import Tx
 
@@ -41,3 +42,16 @@ def _budget(tx: Tx, message: Incoming, text: str) -> Card:
         f"Each day: {costs['daily']}\nEach job: {costs['task']}\nAny 30 days, all projects: {costs['monthly']}\n"
         f"With no known price: {now['daily_tokens']:,} tokens a day, {now['task_tokens']:,} a job",
     )
+
+
+@group.command("/payees [add|remove name]", "Show or change who may be paid without you")
+def _payees(tx: Tx, message: Incoming, text: str) -> Card:
+    verb, name = first_word(text)
+    change = {"add": payees.add_payee, "remove": payees.remove_payee}.get(verb.lower())
+    if text and change is None:
+        raise CrewlineError("Send /payees alone, or with add or remove and a name.")
+    now = change(tx, message.asker, name) if change else payees.list_payees(tx, message.asker)
+    if now.configured is None:
+        return Card("Payees", "Anyone may be paid within the limits. To keep to a list, set money.payees.")
+    lines = [*now.configured, *(f"{one} (added)" for one in now.added)]
+    return Card("Payees", "\n".join([*lines, "A payment to anyone else comes to you."]))

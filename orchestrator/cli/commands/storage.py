@@ -9,20 +9,14 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.ledger.journal import events
-from orchestrator.ledger.money import tiers
-from orchestrator.ledger.runs import approvals
-from orchestrator.ledger.team import places
-from orchestrator.ledger.upkeep import restoring, switches
+from orchestrator.ledger.upkeep import restoring
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.service import home
 from orchestrator.settings import save
 from orchestrator.settings.load import Settings, load
 from orchestrator.store import copying, migrate
-from orchestrator.store import schema as db
 from orchestrator.store.backends import backend_for
 from orchestrator.store.database import Database
-from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 
 app = typer.Typer()
@@ -63,24 +57,17 @@ def restore(
         files, left_out = archive.restore_files(saved, settings.home)
         database.config = load().config  # crewline.toml may have just come back
 
-        def put_back(tx: Tx) -> str:
-            since = "\n".join(_payments_since(tx, saved.made_at))
-            turned = {one: switches.current(tx, one) for one in (None, *(row.name for row in db.projects.all(tx)))}
+        def put_back(tx: Tx) -> None:
             saved.database.read(lambda source: copying.replace(source, saved.database.backend, tx, database.backend))
             for table, gap in ID_GAPS.items():
                 database.backend.set_counter(tx.connection, table, database.backend.counter(tx.connection, table) + gap)
-            switches.tighten(tx, turned)
-            restoring.take_precautions(tx, saved.made_at)
-            if since:
-                events.record(
-                    tx, places.place(tx), EventKind.RESTORED, "Paid since the backup", since, tell=Priority.URGENT
-                )
-            return since
 
-        since = database.write(put_back)
+        since, tokens = database.write(restoring.restore, saved.made_at, put_back)
     typer.echo("".join(f"Left out: {fault}\n" for fault in left_out), nl=False)
     typer.echo(f"The database is as it was at {saved.made_at:%F %R} UTC, and {files} missing files are back.")
     typer.echo(f"Paid since, and no longer in it:\n{since}\n" if since else "", nl=False)
+    if tokens:
+        typer.echo(tokens)
     typer.echo("Every payment needs your approval for its open tasks, and for all that are made in the first day.")
 
 
@@ -143,10 +130,3 @@ def _to_restore(settings: Settings, *, replace: bool) -> Iterator[Database]:
 
 def _dated(folder: Path, name: str) -> Path:
     return folder / f"{name}-{datetime.now(UTC):%Y%m%d-%H%M%S}.zip"
-
-
-def _payments_since(tx: Tx, moment: datetime) -> Iterator[str]:
-    c = db.payments.c
-    for payment in db.payments.all(tx, c.started_at >= moment, c.state.in_(tiers.MAY_HAVE_LEFT)):
-        what, task = approvals.summary(db.approvals.get(tx, payment.approval_id)), db.tasks.get(tx, payment.task_id)
-        yield f"{what}, for {task.name} ({payment.state}, id {payment.key})"

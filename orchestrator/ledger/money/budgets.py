@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from orchestrator.ledger.journal import events
+from orchestrator.ledger.money import limits
 from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.runs.runs import Claim
-from orchestrator.ledger.team import authority, days, places, preferences
+from orchestrator.ledger.team import authority, days, places
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -172,7 +173,7 @@ def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
     budgets = _daily_budgets(tx, run, charge)
     if charge.amount and run.root_id:
         budgets.append(_job_budget(tx, run, charge))
-    if charge.cost and (monthly := preferences.monthly_budget(tx)) is not None:
+    if charge.cost and (monthly := limits.monthly_budget(tx)) is not None:
         c, everywhere = db.calls.c, [project.name for project in db.projects.all(tx)]
         calls = (c.project.in_(everywhere), c.starts_at > tx.now - MONTH)  # the projects lead to the index
         budgets.insert(0, Budget(MONTHLY, "the model budget for 30 days", monthly, BudgetUnit.DOLLARS, calls))
@@ -180,12 +181,13 @@ def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
 
 
 def _daily_budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
-    c, start, midnight = db.calls.c, days.day_start(tx), days.day_start(tx, 1)
+    c, limit_day = db.calls.c, days.limit_day(tx)
+    start, midnight = limit_day.start, limit_day.end
     day, today = start.date(), (c.project == run.project, c.starts_at >= start)
     agent, its, budgets = tx.config.agents.get(run.agent), (*today, c.agent == run.agent), []
     if charge.amount:
         unit, prefix, suffix = _unit_of(charge)
-        daily = preferences.budget(tx, run.project, f"daily{suffix}")
+        daily = limits.budget(tx, run.project, f"daily{suffix}")
         budgets.append(Budget(f"{prefix}day:{day}", "today's model budget", daily, unit, today, midnight))
         if agent and (own := agent.daily_tokens if charge.unpriced else agent.daily_budget) is not None:
             label = f"{run.agent}'s model budget for today"
@@ -200,7 +202,7 @@ def _job_budget(tx: Tx, run: Run, charge: Charge) -> Budget:
     assert run.root_id is not None
     unit, prefix, suffix = _unit_of(charge)
     label = f"the model budget of {db.tasks.get(tx, run.root_id).name}"
-    base = preferences.budget(tx, run.project, f"task{suffix}")
+    base = limits.budget(tx, run.project, f"task{suffix}")
     return Budget(f"{prefix}task:{run.root_id}", label, base, unit, (db.calls.c.root_id == run.root_id,))
 
 

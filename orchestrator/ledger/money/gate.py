@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.ledger.money import grants, payments, tiers
+from orchestrator.ledger.money import allowances, grants, outside_words, payees, payments, tiers
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.runs.outcomes import INTERRUPTED, Go, Told, Waiting
 from orchestrator.ledger.runs.runs import Claim
@@ -31,7 +31,7 @@ from orchestrator.store.tx import Tx
 MAX_PURPOSE = 1000
 ALLOW_FOR_TASK = "Allow for this task"
 NO_COMMAND = "no payment command"  # the `subject` of a spend that was asked for when nothing would pay it
-IN_WORDS = "order"  # the `call` of a task that orders spending in words
+IN_WORDS = allowances.IN_WORDS
 
 
 @dataclass(frozen=True)
@@ -99,10 +99,11 @@ def request(tx: Tx, run: Run, request_key: str | None, wanted: Spend, asker: str
     if wanted.always_ask and ruling.tier < 3:
         ruling = tiers.Ruling(3, "This tool always needs your approval.")
     approval = db.approvals.update(tx, approval, tier=ruling.tier, why=ruling.why, asker=asker or run.agent)
-    if covered := (not wanted.always_ask and _from_allowance(tx, run, approval)) or grants.apply(tx, approval):
-        return covered
+    allowance = None if wanted.always_ask else allowances.find(tx, approval)
+    if given := allowance or grants.find(tx, approval):
+        return _use_earlier_yes(tx, given, approval)
     if ruling.tier == 3:
-        return approvals.ask_owner(tx, approval)
+        return _to_owner(tx, approval, ruling.why)
     payments.reserve(tx, approval, attended=False)
     if ruling.tier == 1:
         return approvals.close(tx, approval, ApprovalState.APPROVED, approval.asker)
@@ -116,10 +117,9 @@ def redeem(tx: Tx, run: Run, approval: Approval) -> Go | Told | Waiting:
     payment = payments.of(tx, approval)
     if approval.state is ApprovalState.USED and payment:
         return _after_start(tx, run, approval, payment)
-    # A refusal, a duplicate or a lower limit may have come between an agent's yes and its use.
-    by_agent = approval.state is ApprovalState.APPROVED and payment and not payment.attended
-    if by_agent and not approvals.has_lapsed(tx, approval) and (ruling := tiers.rule(tx, approval)).tier == 3:
-        approval = approvals.ask_owner(tx, db.approvals.update(tx, approval, tier=3), ruling.why)
+    usable = approval.state is ApprovalState.APPROVED and not approvals.has_lapsed(tx, approval)
+    if usable and payment and (why := _overtaken(tx, approval, payment)):
+        approval = _to_owner(tx, approval, why)
     if stop := _short_of_yes(tx, run, approval):
         return stop
     assert payment is not None
@@ -127,6 +127,29 @@ def redeem(tx: Tx, run: Run, approval: Approval) -> Go | Told | Waiting:
     ran = " ".join(tx.config.money.command or ()) if approval.payer is Payer.CREWLINE else approval.action
     payment = payments.start(tx, approval, payment, ran)
     return Go(payment) if ran else _after_start(tx, run, approval, payment)
+
+
+def _overtaken(tx: Tx, approval: Approval, payment: Payment) -> str | None:
+    """What has come between a yes and its use, such as a refusal, a duplicate, a lower limit or another's words."""
+    if payment.attended:
+        return outside_words.take_objection(tx, approval)
+    ruling = tiers.rule(tx, approval)
+    return ruling.why if ruling.tier == 3 else None
+
+
+def _use_earlier_yes(tx: Tx, given: Approval, request: Approval) -> Approval:
+    """Approve a request by a grant or out of an allowance, unless others have spoken since the owner gave it."""
+    is_grant = given.kind is ApprovalKind.GRANT
+    if (is_grant or allowances.is_owners(tx, given)) and (why := outside_words.objection(tx, given)):
+        if is_grant:
+            approvals.close(tx, given, ApprovalState.VOID, authority.CREWLINE, why)
+        return _to_owner(tx, request, why)
+    return grants.use(tx, given, request) if is_grant else allowances.draw(tx, given, request)
+
+
+def _to_owner(tx: Tx, request: Approval, why: str) -> Approval:
+    choices = [payees.ADD] if request.payee and not payees.allows(tx, request.payee) else None
+    return approvals.ask_owner(tx, db.approvals.update(tx, request, tier=3, choices=choices), why)
 
 
 def _terms(tx: Tx, wanted: Spend) -> dict[str, Any]:
@@ -198,27 +221,6 @@ def _left_by_earlier_attempt(tx: Tx, run: Run, wanted: Spend) -> Approval | None
     unused = (c.state == ApprovalState.APPROVED, c.kind == ApprovalKind.SPEND, c.task_id == run.task_id)
     left = db.approvals.all(tx, *unused, c.run_id != run.id, c.expires_at > tx.now)
     return next((approval for approval in left if _asks_for(tx, approval, wanted)), None)
-
-
-def _from_allowance(tx: Tx, run: Run, approval: Approval) -> Approval | None:
-    """Approve a request out of what was approved when the task was delivered, so that it counts only once."""
-    order = approvals.of_request(tx, run, IN_WORDS)
-    allowance = payments.of(tx, order) if order and order.state is ApprovalState.USED else None
-    if not (order and allowance and approval.amount and approval.amount <= allowance.amount):
-        return None
-    if approval.currency != allowance.currency:
-        return None
-    # The allowance answers only the objections that the owner had seen. It named no payee.
-    seen = [no for no in tiers.refusals(tx, order) if allowance.attended and tiers.overrules(order, no)]
-    refused = any(no not in seen for no in tiers.refusals(tx, approval))
-    expired = order.expires_at is not None and order.expires_at <= tx.now
-    repeated = approval.payee and approval.amount != order.amount and tiers.duplicate(tx, approval)
-    if refused or expired or repeated:
-        return None
-    db.payments.update(tx, allowance, amount=allowance.amount - approval.amount)
-    payments.reserve(tx, approval, attended=allowance.attended)
-    approval = db.approvals.update(tx, approval, tier=order.tier, why=f"Within the allowance {order.key}.")
-    return approvals.close(tx, approval, ApprovalState.APPROVED, order.decided_by or authority.CREWLINE)
 
 
 def _check_size(what: str, text: str, limit: int) -> None:

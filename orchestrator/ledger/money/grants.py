@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from orchestrator.ledger.money import payments, tiers
+from orchestrator.ledger.money import guards, payments
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.tags import Authorization
@@ -42,13 +42,17 @@ def unused(tx: Tx, task_ids: Iterable[int]) -> list[Approval]:
     return db.approvals.all(tx, *standing, c.task_id.in_(list(task_ids)))
 
 
-def apply(tx: Tx, request: Approval) -> Approval | None:
-    """Approve a new request by a grant on its task or on one above it. A possible duplicate is always shown."""
+def find(tx: Tx, request: Approval) -> Approval | None:
+    """A grant that fits, on the request's task or on one above it. What the owner has not seen is always shown."""
     standing = unused(tx, runs.lineage(tx, request.task_id))
-    fitting = (grant for grant in standing if covers(grant.amount, grant.currency, [grant.action], request))
-    grant = next((one for one in fitting if all(tiers.overrules(one, no) for no in tiers.refusals(tx, request))), None)
-    if grant is None or tiers.duplicate(tx, request) or tiers.restored(tx, request):
+    fitting = [grant for grant in standing if covers(grant.amount, grant.currency, [grant.action], request)]
+    if not fitting or guards.warning(tx, request):
         return None
+    refusals = guards.refusals(tx, request)
+    return next((grant for grant in fitting if all(guards.overrules(grant, no) for no in refusals)), None)
+
+
+def use(tx: Tx, grant: Approval, request: Approval) -> Approval:
     approvals.use(tx, grant)
     payments.reserve(tx, request, attended=True)
     request = db.approvals.update(tx, request, why=f"Granted in advance ({grant.key}).")

@@ -15,6 +15,8 @@ from orchestrator.store.schema import Agent, Approval, Run, Task
 from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, MessageKind, News, Payer, Wait
 from orchestrator.store.tx import Tx
 
+FOLLOWED_INSTRUCTIONS = 60  # more than a task's history shows
+
 
 def propose(tx: Tx, run: Run, text: str) -> None:
     reading = read_amount(text, own := tx.config.money.currency)
@@ -36,7 +38,7 @@ def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> Approval | None:
     """Hold a new attempt before delivery if its words order spending that would never come to the gate."""
     if agent.kind is AgentKind.MODEL:
         return None
-    own, texts = tx.config.money.currency, (task.text, task.handoff, run.prompt)
+    own, texts = tx.config.money.currency, (task.text, task.handoff, run.prompt, *_followed(tx, task))
     orders = [(reading, text) for text in texts if (reading := read_order(text, own))]
     if not orders:
         return None
@@ -52,6 +54,15 @@ def screen(tx: Tx, task: Task, run: Run, agent: Agent) -> Approval | None:
     if approval.state is ApprovalState.PENDING:
         runs.wait(tx, run, Wait.APPROVAL, approval)
     return approval
+
+
+def _followed(tx: Tx, task: Task) -> list[str]:
+    """What a follow-up's agent is shown of the orders that it goes on from."""
+    texts = []
+    while task.follows_id:
+        task = db.tasks.get(tx, task.follows_id)
+        texts += [task.text, *(said.text for said in messages.instructions(tx, task, FOLLOWED_INSTRUCTIONS))]
+    return texts
 
 
 def deliver(tx: Tx, run: Run) -> bool:

@@ -4,7 +4,7 @@ import uuid
 from datetime import timedelta
 
 from orchestrator.ledger.journal import events, outbox
-from orchestrator.ledger.money import tiers
+from orchestrator.ledger.money import guards
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority
 from orchestrator.protocol.amounts import money_text
@@ -43,7 +43,7 @@ def reserve(tx: Tx, approval: Approval, *, attended: bool) -> Payment:
         amount=approval.amount or 0,
         currency=approval.currency,
         payee=fold(approval.payee),
-        attempt=tiers.attempts(tx, approval.root_id),
+        attempt=guards.attempts(tx, approval.root_id),
         attended=attended,
     )
     return db.payments.add(tx, payment)
@@ -52,7 +52,7 @@ def reserve(tx: Tx, approval: Approval, *, attended: bool) -> Payment:
 def start(tx: Tx, approval: Approval, payment: Payment, ran: str) -> Payment:
     """Use up the approval and record the start. With nothing for Crewline to run, the payment is only recorded."""
     approvals.use(tx, approval)
-    started = {"started_at": tx.now, "attempt": tiers.attempts(tx, payment.root_id)}
+    started = {"started_at": tx.now, "attempt": guards.attempts(tx, payment.root_id)}
     if not ran:
         headline = f"Approved, not paid by Crewline: {approvals.summary(approval)}"
         events.record(tx, approval, EventKind.PAYMENT, headline, _story(approval), tell=Priority.ROUTINE)

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 
 from sqlalchemy import func, literal, select
 
-from orchestrator.ledger.money import payments, tiers
+from orchestrator.ledger.money import guards, payments
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import days
 from orchestrator.protocol.amounts import decimal_text
@@ -17,7 +17,7 @@ from orchestrator.store.states import ApprovalKind, ApprovalState
 from orchestrator.store.tx import Tx
 
 MAX_DAYS = 31
-LEFT = db.payments.c.state.in_(tiers.MAY_HAVE_LEFT)
+LEFT = db.payments.c.state.in_(guards.MAY_HAVE_LEFT)
 
 
 @dataclass

@@ -52,12 +52,12 @@ def answer_request(tx: Tx, asker: Asker, request: str, text: str) -> Decision:
 
 
 @operation(Effect.WIDEN, "/approvals/authorize")
-def authorize(tx: Tx, asker: Asker, tag: str, task: str = "", request: str = "") -> str:
+def authorize(tx: Tx, asker: Asker, tag: str, task: str = "", request: str = "", unseen: bool = False) -> str:
     """Act on an AUTHORIZED tag, of which `tag` is the part after the first colon, for a task or a request."""
     about = approvals.by_key(tx, request) if request else tasks.find(tx, asker.project, task) if task else None
     written = tags.Tag(tags.Kind.AUTHORIZED, tag)
     authorization = tags.read_authorization(written, days.zone(tx), tx.config.money.currency)
-    return decisions.authorize(tx, asker.project, authorization, asker.name, about)
+    return decisions.authorize(tx, asker.project, authorization, asker.name, about, unseen=unseen)
 
 
 @operation(Effect.LOOK, "/spending", Rank.CAPTION)

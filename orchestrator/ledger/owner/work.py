@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from orchestrator.ledger.money import outside_words
 from orchestrator.ledger.owner import task_views
 from orchestrator.ledger.owner.table import Asker, Effect, operation
 from orchestrator.ledger.owner.task_views import Details, TaskView, view
 from orchestrator.ledger.talk import with_owner
+from orchestrator.ledger.team import roster
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import blocks, checks, debates, tasks
 from orchestrator.protocol import tags
@@ -68,7 +70,10 @@ def cancel_task(tx: Tx, asker: Asker, name: str) -> TaskView:
 @operation(Effect.STEER, "/tasks/retry", Rank.CAPTION)
 def retry_task(tx: Tx, asker: Asker, name: str, text: str = "") -> TaskView:
     """Have a blocked task tried again, with the text as a hint."""
-    blocks.owner_retries(tx, task := tasks.find(tx, asker.project, name), text)
+    task = tasks.find(tx, asker.project, name)
+    if text:
+        _note_speaker(tx, asker, task)
+    blocks.owner_retries(tx, task, text)
     return _now(tx, task)
 
 
@@ -84,6 +89,7 @@ def message_task(tx: Tx, asker: Asker, name: str, text: str) -> TaskView:
     """Tell the agent that holds an open task something. For a blocked task, that is a retry with this hint."""
     if (task := tasks.find(tx, asker.project, name)).waiting_on is Wait.OWNER:
         retry_task.check(asker)
+    _note_speaker(tx, asker, task)
     with_owner.steer(tx, task, _signed(asker, text))
     return _now(tx, task)
 
@@ -119,7 +125,9 @@ def start_debate(
 @operation(Effect.STEER, "/conversation", Rank.MEMBER)
 def talk(tx: Tx, asker: Asker, text: str, to: str | None = None) -> None:
     """Say something to the lead, or to the agent named. The answer comes in the chat."""
-    with_owner.talk(tx, asker.place(tx), _signed(asker, text), to, drafts=asker.drafts)
+    turn = with_owner.talk(tx, asker.place(tx), _signed(asker, text), to, drafts=asker.drafts)
+    if turn is None and asker.sender.rank < Rank.OWNER:  # an outside agent gets it as mail
+        outside_words.reach_agent(tx, asker.project, roster.able(tx, asker.project, to).name, _speaker(asker))
 
 
 @operation(Effect.STEER, "/conversation/new", Rank.CAPTION)
@@ -130,6 +138,15 @@ def new_conversation(tx: Tx, asker: Asker) -> None:
 
 def _now(tx: Tx, task: Task) -> TaskView:
     return view(db.tasks.get(tx, task.id))
+
+
+def _note_speaker(tx: Tx, asker: Asker, task: Task) -> None:
+    if asker.sender.rank < Rank.OWNER:
+        outside_words.reach_job(tx, task.root, _speaker(asker))
+
+
+def _speaker(asker: Asker) -> str:
+    return "a forward or a caption" if asker.sender.rank is Rank.CAPTION else asker.name
 
 
 def _signed(asker: Asker, text: str) -> str:

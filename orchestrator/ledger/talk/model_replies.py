@@ -8,7 +8,6 @@ from orchestrator.ledger.talk import with_outside
 from orchestrator.ledger.team import authority
 from orchestrator.ledger.work import blocks, checks, claims, debates, decisions, delegation, questions, tasks
 from orchestrator.protocol import tags, verdicts
-from orchestrator.protocol.amounts import dollar_figures
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Kind, Parsed, Tag
 from orchestrator.protocol.text import clip, one_line
@@ -142,7 +141,7 @@ def _conclude_verdict(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
 def judge_in_words(tx: Tx, request: Approval, agent: str, parsed: Parsed, text: str) -> None:
     """Take any peer's verdict on spending from its words. Whatever can be read in two ways goes to the owner."""
     verdict = verdicts.read(parsed)
-    if verdict and verdict.yes and (named := dollar_figures(verdict.reason)) and request.amount not in named:
+    if verdict and verdict.yes and verdicts.names_other_amount(verdict.reason, request.amount, request.currency):
         verdict = None
     if verdict is None:
         leave_to_owner(tx, request, agent, text)

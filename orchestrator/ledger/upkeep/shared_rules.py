@@ -4,7 +4,6 @@ import hashlib
 import json
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.ledger.money import tiers
 from orchestrator.ledger.team import state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.tx import Tx
@@ -19,7 +18,6 @@ A_MACHINES_OWN = ("command", "base_url", "api_key_env", "env")  # of an agent, a
 
 def publish(tx: Tx) -> None:
     RULES.put(tx, digests(tx.config))
-    tiers.publish_limits(tx)
 
 
 def require_same_rules(tx: Tx, ours: dict[str, str]) -> None:

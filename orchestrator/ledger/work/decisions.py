@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import assert_never
 
 from orchestrator.ledger.journal import events, messages, outbox
-from orchestrator.ledger.money import gate, grants, payments
+from orchestrator.ledger.money import gate, grants, guards, outside_words, payees, payments
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, days
 from orchestrator.ledger.work import blocks, questions, tasks
@@ -34,6 +34,8 @@ def decide(tx: Tx, key: str, by: str, *, yes: bool, answer: str = "") -> tuple[A
         raise CrewlineError("That is a question, so it needs an answer rather than a yes.")
     if approval.kind is ApprovalKind.SPEND and yes:
         payments.reserve(tx, approval, attended=True)
+        if answer == payees.ADD and approval.payee:
+            payees.add(tx, approval, approval.payee, by)
     elif approval.kind is ApprovalKind.SPEND:
         in_job = (db.approvals.c.root_id == approval.root_id, db.approvals.c.kind == ApprovalKind.GRANT)
         approvals.void(tx, f"{by} refused a request in this job.", *in_job)
@@ -50,8 +52,13 @@ def peer_decides(tx: Tx, approval: Approval, agent: str, *, yes: bool, answer: s
     _settle(tx, approval, agent, yes, answer, by_owner=False)
 
 
-def authorize(tx: Tx, project: str, tag: Authorization, by: str, about: Task | Approval | None) -> str:
-    """Act on an owner's AUTHORIZED tag: approve the one request that it fits, or grant it to the task."""
+def authorize(
+    tx: Tx, project: str, tag: Authorization, by: str, about: Task | Approval | None, *, unseen: bool = False
+) -> str:
+    """Act on an owner's AUTHORIZED tag: approve the one request that it fits, or grant it to the task.
+
+    With `unseen`, the tag came with the task, so the owner has seen no card of it.
+    """
     expiry = tx.config.approvals.expiry
     if tag.latest < tx.now - expiry or tag.earliest > tx.now + CLOCK_SKEW:
         today = tx.now.astimezone(days.zone(tx)).date()
@@ -66,6 +73,8 @@ def authorize(tx: Tx, project: str, tag: Authorization, by: str, about: Task | A
     fitting = [request for request in waiting if grants.covers(tag.cents, tag.currency, tag.action, request)]
     if len(fitting) > 1:
         raise CrewlineError(f"{len(fitting)} requests fit that tag. Which one? Reply to its card, or tap Approve.")
+    if fitting and unseen and (warning := guards.warning(tx, fitting[0])):
+        return f"The tag alone does not approve that, so decide on its card. {warning}"
     if fitting:
         approval, decided = decide(tx, fitting[0].key, by, yes=True)
         return f"Approved: {approvals.summary(approval)}." if decided else "That request has expired."
@@ -79,9 +88,12 @@ def authorize(tx: Tx, project: str, tag: Authorization, by: str, about: Task | A
         raise CrewlineError(
             f"No request for {amount} is waiting. Which task is it for? Reply to its card with the tag."
         )
-    granted = [(grant.amount, grant.currency, grant.action) for grant in grants.unused(tx, [about.id])]
-    if (tag.cents, tag.currency, " ".join(tag.action)) in granted:
-        return f"{about.name} already has that grant, unused. Nothing was added."
+    for earlier in grants.unused(tx, [about.id]):
+        if (earlier.amount, earlier.currency, earlier.action) != (tag.cents, tag.currency, " ".join(tag.action)):
+            continue
+        if not outside_words.objection(tx, earlier):
+            return f"{about.name} already has that grant, unused. Nothing was added."
+        approvals.close(tx, earlier, ApprovalState.VOID, authority.CREWLINE, "It was granted anew.")
     grant = grants.add(tx, about, tag, by)
     return f"Granted: {grant.text}, for the task {about.name}. It can be used once, within {duration_text(expiry)}."
 

@@ -59,7 +59,7 @@ def test_the_daily_cap_holds_across_jobs_until_the_owners_midnight(till):
     till.configure(money={"daily_unattended": 30}, timezone="Asia/Tokyo")  # it is 18:00 there
 
     def pays(name, amount):
-        if paid := till.pay(claim := till.start(name), amount):
+        if paid := till.pay(claim := till.start(name), amount, payee=name):
             till.reply(claim, "[DONE] Paid.")
         return paid
 

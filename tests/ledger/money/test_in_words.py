@@ -110,7 +110,7 @@ def test_yesterdays_allowance_cannot_pass_todays_cap(till):
     till.configure(money={"daily_unattended": 20}, tasks={"timeout": "2d"})
     claim = till.start(agent="remote", text="Buy $15 of supplies.")
     till.advance("16h")
-    assert till.pay(till.start("other"), "15")
+    assert till.pay(till.start("other"), "15", payee="Other", purpose="stamps")
     assert not till.pay(claim, "15")
 
 

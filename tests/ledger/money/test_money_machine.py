@@ -11,9 +11,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
-from sqlalchemy import false
 
-from orchestrator.ledger.money import gate, payments, tiers
+from orchestrator.ledger.money import gate, guards, payments, tiers
 from orchestrator.ledger.runs import approvals, outcomes
 from orchestrator.ledger.talk import model_replies
 from orchestrator.ledger.team import places
@@ -68,7 +67,8 @@ class Rules:
     def unattended(self, ask):
         """The totals of the tree and of the day, with this request."""
         counted = [one for one in self.asks if one is ask or (one.reserved and not one.attended)]
-        today = [one for one in counted if not one.paid_at or one.paid_at.date() == self.clock().date()]
+        failed = [one for one in self.asks if one.state == "failed" and not one.attended]
+        today = [one for one in counted + failed if not one.paid_at or one.paid_at.date() == self.clock().date()]
         return sum(one.amount for one in counted if one.root == ask.root), sum(one.amount for one in today)
 
     def refusals(self, ask):
@@ -79,11 +79,21 @@ class Rules:
         same = [one for one in self.asks if (one.root, one.payee, one.amount) == (ask.root, ask.payee, ask.amount)]
         earlier = [one for one in same if (one.task, one.attempt) != (ask.task, ask.attempt)]
         paid = any(one.state == "paid" and one.epoch < self.epochs[ask.root] for one in earlier)
-        return paid or any(one.state == "unknown" for one in same)
+        recent = [one for one in self.lately(ask, GONE) if one.root != ask.root and one.amount == ask.amount]
+        return paid or recent or any(one.state == "unknown" for one in same)
+
+    def lately(self, ask, states):
+        started = [one for one in self.asks if one.state in states and one.payee == ask.payee]
+        return [one for one in started if self.clock() - one.paid_at < DAY]
+
+    def failing(self, ask):
+        in_job = [one for one in self.asks if one.state == "failed" and one.root == ask.root]
+        return len(in_job) > 1 or len(self.lately(ask, ("failed",))) > 1
 
     def tier(self, ask):
         tree, day = self.unattended(ask)
-        return 3 if tree > 50_00 or day > 100_00 or self.refusals(ask) or self.duplicate(ask) else 1 + (tree >= 20_00)
+        objects = self.refusals(ask) or self.duplicate(ask) or self.failing(ask)
+        return 3 if tree > 50_00 or day > 100_00 or objects else 1 + (tree >= 20_00)
 
     def ask(self, ask, lineage):
         for left in self.asks:
@@ -93,7 +103,8 @@ class Rules:
         self.asks.append(ask)
         for grant in self.grants:
             fits = grant.state == "yes" and grant.task in lineage and grant.amount == ask.amount
-            if fits and not self.duplicate(ask) and all(no.at < grant.at for no in self.refusals(ask)):
+            warned = self.duplicate(ask) or self.failing(ask)
+            if fits and not warned and all(no.at < grant.at for no in self.refusals(ask)):
                 self.move(grant, "used")
                 self.move(ask, "yes", attended=True)
                 return ask
@@ -289,10 +300,10 @@ def test_nothing_is_paid_without_its_approval_twice_or_past_a_cap(new_database):
 
 
 BREAKS = {
-    "no refusals": (tiers, "refusals", lambda *_: []),
-    "no duplicates": (tiers, "duplicate", lambda *_: None),
+    "no refusals": (guards, "refusals", lambda *_: []),
+    "no duplicates": (guards, "duplicate", lambda *_: None),
     "no daily cap": (tiers, "unattended_today", lambda *_: 0),
-    "no running total": (tiers, "UNATTENDED", (false(),)),
+    "no running total": (tiers, "unattended_in_job", lambda *_: 0),
     "a yes is never used up": (approvals, "use", lambda tx, approval: approval),
     "a yes is never withdrawn": (approvals, "void", lambda *_: None),
 }
@@ -302,7 +313,7 @@ BREAKS = {
 def test_the_story_catches_a_broken_gate(till, monkeypatch, fault):
     monkeypatch.setattr(*BREAKS[fault])
     with pytest.raises(AssertionError, match=r"Ask\(|paid twice"):
-        Story(till, SEED).tell(STEPS)
+        Story(till, SEED).tell(3 * STEPS)
 
 
 def test_fifty_agents_in_several_processes_overshoot_nothing(new_database):

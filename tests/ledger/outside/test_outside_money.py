@@ -5,9 +5,10 @@ import pytest
 from orchestrator.gateways.operations import OPERATIONS
 from orchestrator.gateways.operations.base import Invocation, act
 from orchestrator.gateways.pair import bridge
+from orchestrator.ledger.money import limits
 from orchestrator.ledger.outside import offers, presence
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.upkeep import restoring, shared_rules
+from orchestrator.ledger.upkeep import restoring
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind, Via
 from tests.ledger.outside.test_outside import OUTSIDE, spend, start, verdict
@@ -99,7 +100,7 @@ def test_the_tasks_of_one_message_share_a_running_total(desk):
 
 def test_a_process_with_looser_settings_keeps_the_services_limits(desk):
     desk.configure(agents=AGENTS, money={"daily_unattended": 0})
-    desk.write(shared_rules.publish)
+    desk.write(limits.publish, "the service")
     desk.configure(agents=AGENTS)
     start(desk)
     assert spend(desk, "15")["tier"] == 3

@@ -42,6 +42,9 @@ RIGHTS = [
     ("deny", OWNERS, (SPEND,)),
     ("answer_request", OWNERS, (QUESTION, "Large.")),
     ("authorize", OWNERS, ("financial:$100:2026-12-01:me",)),
+    ("list_payees", CAPTIONS, ()),
+    ("add_payee", OWNERS, ("Bolts Ltd",)),
+    ("remove_payee", OWNERS, ("Acme",)),
     ("show_spending", CAPTIONS, ()),
     ("audit", SCRIPTS, ()),
     ("show_budgets", CAPTIONS, ()),
@@ -99,6 +102,7 @@ def busy(desk):
     desk.write(scheduling.add_schedule, owner, "every 1d", "Look.")
     desk.write(team.invite_agent, owner, "ann")
     desk.write(team.take_offline, owner, "ann")
+    desk.say("/payees add Acme")
     desk.say("/pause shop")
     return desk
 

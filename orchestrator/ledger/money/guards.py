@@ -1,0 +1,195 @@
+"""What sends a request to the owner whatever its amount: a refusal, a duplicate, failures, a restore, a new payee."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from orchestrator.ledger.money import payees
+from orchestrator.ledger.team import state
+from orchestrator.protocol import subjects
+from orchestrator.protocol.text import fold
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Approval, Payment, Task
+from orchestrator.store.states import ApprovalKind, ApprovalState, PaymentState, RunKind, TaskState
+from orchestrator.store.tx import Tx
+
+A_DAY = timedelta(hours=24)
+FAILURES_BEFORE_OWNER = 2
+RESTORED = state.Key[dict[str, Any]]("restored", {})  # why, at and started
+AFTER_A_RESTORE = timedelta(hours=24)  # in which old files and messages may come in once more
+MAY_HAVE_LEFT = (
+    PaymentState.STARTED,
+    PaymentState.PAID,
+    PaymentState.RECORDED,
+    PaymentState.TO_PAY,
+    PaymentState.UNKNOWN,
+)
+
+
+def objection(tx: Tx, request: Approval) -> str | None:
+    """Every reason why the owner must decide, so that one does not hide another on the card."""
+    return " ".join(filter(None, (warning(tx, request), refusal(tx, request)))) or None
+
+
+def warning(tx: Tx, request: Approval) -> str | None:
+    """The objections that only a card answers, and no yes given in advance."""
+    found = (restored(tx, request), duplicate(tx, request), failing(tx, request), unlisted(tx, request))
+    return " ".join(filter(None, found)) or None
+
+
+def related_jobs(tx: Tx, root_id: int | None) -> list[int]:
+    """A job and, if it is a follow-up, all that it goes on from and their other follow-ups."""
+    assert root_id is not None
+    first = db.tasks.get(tx, root_id)
+    while first.follows_id:
+        first = db.tasks.get(tx, db.tasks.get(tx, first.follows_id).root)
+    related, c = [first.id], db.tasks.c
+    if first.id != root_id:
+        for task in db.tasks.all(tx, c.id > first.id, c.follows_id > 0):
+            if task.follows_id and db.tasks.get(tx, task.follows_id).root in related:
+                related.append(task.root)
+    return related
+
+
+def refusals(tx: Tx, request: Approval) -> list[Approval]:
+    """Those in the same and related jobs, however old, and the recent ones of the same payee or thing."""
+    c = db.approvals.c
+    denied = (c.state == ApprovalState.DENIED, c.kind == ApprovalKind.SPEND, c.project == request.project)
+    recent = db.approvals.all(tx, *denied, c.decided_at > tx.now - A_DAY)
+    in_jobs = db.approvals.all(tx, c.root_id.in_(related_jobs(tx, request.root_id)), *denied)
+    return [one for one in recent if one not in in_jobs and is_alike(one, request)] + in_jobs
+
+
+def refusal(tx: Tx, request: Approval) -> str | None:
+    if not (found := refusals(tx, request)):
+        return None
+    last = found[-1]
+    if last.root_id == request.root_id:
+        return f"{last.decided_by} refused an earlier request in this job."
+    if last.root_id in related_jobs(tx, request.root_id):
+        return f"{last.decided_by} refused a request in the work that this follows up."
+    if last.payee or request.payee:
+        return f"{last.decided_by} refused a payment to this payee, or for the same thing, in the last 24 hours."
+    return f"{last.decided_by} refused a request in similar words in the last 24 hours."
+
+
+def overrules(yes: Approval, refused: Approval) -> bool:
+    """Only a yes that came after a refusal can set it aside."""
+    assert yes.decided_at and refused.decided_at
+    return yes.decided_at > refused.decided_at
+
+
+def is_alike(one: Approval, other: Approval) -> bool:
+    """Whether two requests have one payee. A request in words has no payee field, so it goes by what it names."""
+    if one.payee and other.payee:
+        return fold(one.payee) == fold(other.payee)
+    if any(a.payee and fold(a.payee) in fold(b.text) for a, b in ((one, other), (other, one))):
+        return True
+    ours, theirs = (subjects.of(each.text) | subjects.of(each.payee) for each in (one, other))
+    return subjects.overlap(ours, theirs) if ours and theirs else not (one.payee or other.payee)
+
+
+def attempts(tx: Tx, root_id: int) -> int:
+    """A number that rises with every retry, takeover, handoff and cancellation anywhere in a tree."""
+    return sum(task.attempt + (task.state is TaskState.CANCELLED) for task in tasks_of(tx, root_id))
+
+
+def tasks_of(tx: Tx, root_id: int) -> list[Task]:
+    return [db.tasks.get(tx, root_id), *db.tasks.all(tx, db.tasks.c.root_id == root_id)]
+
+
+def duplicates(tx: Tx, request: Approval) -> list[Payment]:
+    """The payments that this request may repeat."""
+    return _paid_in_related_jobs(tx, request) + _paid_in_other_jobs(tx, request)
+
+
+def duplicate(tx: Tx, request: Approval) -> str | None:
+    if not (found := duplicates(tx, request)):
+        return None
+    if found[0].root_id == request.root_id:
+        return "Possible duplicate: an earlier attempt at this job may have made this very payment."
+    return f"Possible duplicate: the task {db.tasks.get(tx, found[0].task_id).name} may have made this very payment."
+
+
+def _paid_in_related_jobs(tx: Tx, request: Approval) -> list[Payment]:
+    """Words name no payee, so where either request is in words the amount alone is a match."""
+    c, found = db.payments.c, []
+    for payment in db.payments.all(tx, c.root_id.in_(related_jobs(tx, request.root_id)), c.state.in_(MAY_HAVE_LEFT)):
+        asked = db.approvals.get(tx, payment.approval_id)
+        if not _same_amount(asked, request):
+            continue
+        if request.payee and payment.payee not in (fold(request.payee), ""):
+            continue
+        retried = asked.run_id != request.run_id and payment.attempt < attempts(tx, payment.root_id)
+        if retried or payment.root_id != request.root_id or payment.state is PaymentState.UNKNOWN:
+            found.append(payment)
+    return found
+
+
+def _paid_in_other_jobs(tx: Tx, request: Approval) -> list[Payment]:
+    """Within a day, in any project. The runs of one schedule are meant to repeat each other."""
+    assert request.root_id is not None
+    schedule_id, found = db.tasks.get(tx, request.root_id).schedule_id, []
+    for payment in _of_last_day(tx, MAY_HAVE_LEFT):
+        # What is left of an allowance is less than was asked for.
+        if payment.root_id == request.root_id or (payment.payee and payment.amount != request.amount):
+            continue
+        asked = db.approvals.get(tx, payment.approval_id)
+        if not _same_amount(asked, request) or not is_alike(asked, request):
+            continue
+        if schedule_id is None or db.tasks.get(tx, payment.root_id).schedule_id != schedule_id:
+            found.append(payment)
+    return found
+
+
+def _same_amount(one: Approval, other: Approval) -> bool:
+    return one.amount is not None and (one.amount, one.currency) == (other.amount, other.currency)
+
+
+def _of_last_day(tx: Tx, states: tuple[PaymentState, ...]) -> list[Payment]:
+    c, everywhere = db.payments.c, [project.name for project in db.projects.all(tx)]  # named, for the index's sake
+    return db.payments.all(tx, c.project.in_(everywhere), c.started_at > tx.now - A_DAY, c.state.in_(states))
+
+
+def failing(tx: Tx, request: Approval) -> str | None:
+    """A payment that failed may still have moved money, so an agent may correct one failure and no more."""
+    c = db.payments.c
+    in_job = db.payments.count(tx, c.root_id.in_(related_jobs(tx, request.root_id)), c.state == PaymentState.FAILED)
+    if in_job >= FAILURES_BEFORE_OWNER:
+        return f"{in_job} payments in this job have failed, and each may still have moved money."
+    failed = _of_last_day(tx, (PaymentState.FAILED,))
+    to_payee = sum(is_alike(db.approvals.get(tx, payment.approval_id), request) for payment in failed)
+    if to_payee >= FAILURES_BEFORE_OWNER:
+        return f"{to_payee} payments to this payee have failed in 24 hours, and each may still have moved money."
+    return None
+
+
+def unlisted(tx: Tx, request: Approval) -> str | None:
+    if payees.allows(tx, request.payee):
+        return None
+    return "This payee is not in money.payees." if request.payee else "It names no payee, and money.payees is set."
+
+
+def restored(tx: Tx, request: Approval) -> str | None:
+    """After a restore, any job that may already have run once, and its follow-ups."""
+    if not (restore := RESTORED.get(tx)):
+        return None
+    for root_id in related_jobs(tx, request.root_id):
+        job = db.tasks.get(tx, root_id)
+        if root_id != request.root_id and all(_closed_by(task, restore["at"]) for task in tasks_of(tx, root_id)):
+            continue  # the backup knows all that it paid
+        if not restore["started"] or (_asked_for_at(tx, job) - AFTER_A_RESTORE).timestamp() < restore["started"]:
+            return str(restore["why"])
+    return None
+
+
+def _closed_by(task: Task, moment: float) -> bool:
+    return task.closed_at is not None and task.closed_at.timestamp() < moment
+
+
+def _asked_for_at(tx: Tx, job: Task) -> datetime:
+    """A job can be made long after what caused it: a due time or a message may have waited out a pause."""
+    f, r = db.firings.c, db.runs.c
+    if job.schedule_id and (firing := db.firings.last(tx, f.schedule_id == job.schedule_id, f.task_id == job.id)):
+        return firing.due
+    turn = db.runs.first(tx, r.task_id.is_(None), r.root_id == job.id, r.kind == RunKind.CHAT)
+    return min(turn.created_at, job.created_at) if turn else job.created_at
