@@ -21,6 +21,7 @@ from orchestrator.store.states import (
     Presence,
     RunKind,
     RunState,
+    TaskPriority,
     TaskState,
     Via,
     View,
@@ -100,6 +101,11 @@ class Task(Record):
     draft: str | None = None  # a result that has not passed its checks
     speakers: list[str] | None = None  # for a debate, who has each turn
     turn: int = 0
+    priority: TaskPriority = TaskPriority.NORMAL
+    start: datetime | None = None
+    due: datetime | None = None
+    warn_at: datetime | None = None  # when the owner is to hear that it is nearly due
+    held_by: int | None = None  # the task that was put on hold: this one, or one above it
     state: TaskState = TaskState.TASK
     waiting_on: Wait | None = None
     deadline: datetime | None = None
@@ -128,11 +134,22 @@ class Task(Record):
     def is_open(self) -> bool:
         return self.closed_at is None
 
+    @property
+    def hold(self) -> bool:
+        return self.held_by is not None and self.is_open
+
+    @property
+    def shown_wait(self) -> Wait | None:
+        """What people and agents are told that it waits on. A hold comes before all but being stuck."""
+        return Wait.HOLD if self.hold and self.waiting_on is not Wait.OWNER else self.waiting_on
+
 
 @dataclass(frozen=True, kw_only=True)
 class Dependency(Record):
     task_id: TaskId
     needs_id: TaskId
+    asked: bool = False  # that one was cancelled, and whoever gave the task has been asked
+    waived: bool = False  # and has said to go on without it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,6 +173,8 @@ class Run(Record):
     root_id: TaskId | None = None
     approval_id: int | None = None  # what a short run decides, or what a waiting run waits for
     state: RunState = RunState.READY
+    lane: int = 0  # an agent's queue is taken from the lowest lane first
+    overtaken: int = 0  # by so many later runs
     fence: int = 0
     lease_until: datetime | None = None
     cursor: int = 0  # the last message that the agent has been shown
@@ -328,7 +347,8 @@ class Schedule(Record):
     spec: str
     zone: str  # in which `deadline` was worked out
     deadline: datetime | None  # the next due time
-    agent: str = ""  # none for the daily digest
+    agent: str = ""  # none for a reminder or the daily digest
+    reminder: bool = False
     text: str = ""
     skips_missed: bool = False
     quiet: bool = False
@@ -344,6 +364,8 @@ class Firing(Record):
     task_id: TaskId | None = None
     missed: bool = False
     skipped: str = ""  # why no task was made
+    done: bool = False  # a reminder has been dealt with
+    snoozed_until: datetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -457,6 +479,7 @@ tasks = Records(
     Index("tasks_by_name", "name", "project"),  # with the project first, SQLite would read all its tasks for any query
     partial("open_tasks", "project", "id", where="closed_at IS NULL"),
     partial("tasks_by_deadline", "deadline", where=HAS_DEADLINE),
+    partial("tasks_by_warning", "warn_at", where="warn_at IS NOT NULL"),
     partial("tasks_by_root", "root_id", where="root_id IS NOT NULL"),
     partial("tasks_by_schedule", "schedule_id", "id", where="schedule_id IS NOT NULL"),
     partial("tasks_by_parent", "parent_id", where="parent_id IS NOT NULL"),
@@ -476,6 +499,7 @@ runs = Records(
         unique=True,
     ),
     Index("runs_by_state", "state", "agent"),
+    Index("runs_by_lane", "state", "agent", "lane", "id"),
     Index("runs_by_task", "task_id"),
     partial("runs_by_deadline", "deadline", where=HAS_DEADLINE),
 )

@@ -97,6 +97,7 @@ class EventKind(StrEnum):
     DENIED = auto()
     DONE = auto()
     DOWNTIME = auto()
+    DUE = auto()
     ERROR = auto()
     EXPIRED = auto()
     FAILED = auto()
@@ -137,6 +138,7 @@ class EventKind(StrEnum):
     TAKEOVER = auto()
     TOKEN = auto()
     UNPRICED = auto()
+    UPDATED = auto()  # a task's priority, dates or hold
     VERDICT = auto()
     VOID = auto()
 
@@ -155,6 +157,12 @@ class TaskState(StrEnum):
     CANCELLED = "CANCELLED"
 
 
+class TaskPriority(StrEnum):
+    HIGH = auto()
+    NORMAL = auto()
+    LOW = auto()
+
+
 class Wait(StrEnum):
     APPROVAL = auto()
     ANSWER = auto()
@@ -162,6 +170,8 @@ class Wait(StrEnum):
     BUDGET = auto()
     OWNER = auto()
     PROVIDER = auto()
+    START = auto()
+    HOLD = auto()
 
 
 class RunKind(StrEnum):
