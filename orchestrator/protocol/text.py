@@ -93,7 +93,11 @@ class Redactor:
     """Replaces each secret, as given or as quoted in a URL, by "[secret]"."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        forms: set[str] = set()
+        self._forms: list[str] = []
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
+        forms = set(self._forms)
         for secret in secrets:
             if len(secret) >= MIN_SECRET:
                 raw = secret.encode(errors="replace")

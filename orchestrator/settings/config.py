@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, ValidationError, field_validator, model_validator
@@ -65,10 +65,34 @@ class Price(Section):
     cache_write: Annotated[Decimal, Field(ge=0)] | None = None
 
 
+class Fallback(Section):
+    """A further model for an agent, for when those before it are out."""
+
+    model: str
+    base_url: Annotated[str, AfterValidator(http_url)] | None = None
+    api_key_env: Variable | None = None
+    price: Price | None = None
+
+
+def _fallback_tables(written: object, agent: dict[str, Any]) -> object:
+    """Each entry as a table whose model has its provider in front. What is malformed is left for the field."""
+    if not isinstance(written, list | tuple):
+        return written
+    tables = [{"model": entry} if isinstance(entry, str) else entry for entry in written]
+    inherited = agent.get("base_url") if agent["model"].startswith("openai-chat:") else None
+    return [
+        {**table, "model": model_id(table["model"], table.get("base_url") or inherited)}
+        if isinstance(table, dict) and isinstance(table.get("model"), str) and table.keys() <= {*Fallback.model_fields}
+        else table
+        for table in tables
+    ]
+
+
 class AgentConfig(Section):
     """One agent. Exactly one of `model`, `command` and `external` says what stands behind it."""
 
     model: str | None = None  # always "anthropic:…", "openai:…" or "openai-chat:…" once validated
+    fallback: tuple[Fallback, ...] = ()
     command: Command | None = None
     external: bool = False
     project: Annotated[str, AfterValidator(place_name)] = DEFAULT_PROJECT
@@ -100,15 +124,33 @@ class AgentConfig(Section):
         """Whether it is a program whose spending Crewline cannot see, so that its starts are limited instead."""
         return bool(self.command) and (self.preset is None or (self.preset == "codex" and self.price is None))
 
+    def fallbacks(self) -> list[Self]:
+        """These settings for each fallback. A key is inherited only with the address, so it reaches no other host."""
+        found = []
+        for other in self.fallback:
+            own = dict(other) | {"fallback": ()}
+            same_provider = other.model.partition(":")[0] == (self.model or "").partition(":")[0]
+            if same_provider and other.base_url in (None, self.base_url):
+                own |= {"base_url": self.base_url, "api_key_env": other.api_key_env or self.api_key_env}
+            else:
+                own["effort"] = None  # each provider has levels of its own
+            found.append(self.model_copy(update=own))
+        return found
+
     @model_validator(mode="before")
     @classmethod
     def _prefix_model(cls, table: object) -> object:
         # An unknown key is reported first, since it may be a misspelt base_url.
         if isinstance(table, dict) and isinstance(table.get("model"), str) and table.keys() <= cls.model_fields.keys():
             try:
-                return {**table, "model": model_id(table["model"], table.get("base_url"))}
+                table = {**table, "model": model_id(table["model"], table.get("base_url"))}
             except ValueError as error:
                 raise ValueError(f".model {error}") from None
+            try:
+                if "fallback" in table:
+                    table["fallback"] = _fallback_tables(table["fallback"], table)
+            except ValueError as error:
+                raise ValueError(f".fallback {error}") from None
         return table
 
     @model_validator(mode="after")
@@ -117,6 +159,8 @@ class AgentConfig(Section):
         if len(kinds) != 1:
             found = f"has {fields.listed(kinds)}, but " if kinds else ""
             raise ValueError(f"{found}needs exactly one of model, command and external = true")
+        if self.fallback and not self.model:
+            raise ValueError(".fallback is for an agent with a model: remove it, or name a backup instead")
         return self
 
 

@@ -22,7 +22,7 @@ from orchestrator.settings.fields import http_url
 from orchestrator.settings.secrets import INHERITED, SECRETS
 from orchestrator.settings.sections import DEFAULT_PORT
 from orchestrator.settings.services import MAKERS
-from orchestrator.settings.sources import Sources, expand
+from orchestrator.settings.sources import Sources, expand, read_dotenv, spellings
 from orchestrator.settings.tools import REFERENCE, McpConfig
 
 DEFAULT_MODELS = {maker.key_variable: f"{maker.dialect}:{maker.model}" for maker in MAKERS.values()}
@@ -50,12 +50,13 @@ class TelegramSettings:
 class Settings:
     home: Path
     config: Config
-    env: Mapping[str, str] = field(repr=False)  # .env under the environment, with no empty values
+    env: dict[str, str] = field(repr=False)  # .env under the environment, with no empty values
     database_url: str = field(repr=False)
     agents_from_file: bool = False
     telegram: TelegramSettings | None = None
     port: int = DEFAULT_PORT
     project: str = DEFAULT_PROJECT  # that a command acts on, or that a run belongs to
+    saved: dict[str, str] = field(default_factory=dict, repr=False)  # .env alone, as it was last read
 
     @property
     def workspace(self) -> Path:
@@ -63,7 +64,22 @@ class Settings:
         return self.home / "workspace" if self.project == DEFAULT_PROJECT else self.home / "workspaces" / self.project
 
     def of(self, project: str) -> "Settings":
-        return self if project == self.project else replace(self, project=project)
+        if project == self.project:
+            return self
+        other = replace(self, project=project)
+        vars(other)["redact"] = self.redact  # shared like `env`, so that a renewed key is hidden everywhere
+        return other
+
+    def renew_key(self, variable: str) -> None:
+        """Take up a key that has been changed in .env. A file that is half edited changes nothing.
+
+        It wins over the environment too, which may be no more than a service manager's copy of the old file.
+        """
+        with suppress(CrewlineError):
+            key = read_dotenv(self.home).get(variable, "").strip()
+            if key != self.saved.get(variable, "").strip() and re.fullmatch("[!-~]+", key):
+                self.redact.add(spellings([key], []))
+                self.env[variable] = self.saved[variable] = key
 
     @cached_property
     def redact(self) -> Redactor:
@@ -105,7 +121,9 @@ def load(environ: Mapping[str, str] | None = None, faults: list[str] | None = No
     config, agents_from_file = part(lambda: _config(source, env, user_home), (Config(), False))
     telegram, port = part(lambda: _telegram(env), None), part(lambda: _port(env), DEFAULT_PORT)
     project = part(lambda: _variable(env, "CREWLINE_PROJECT", place_name), None) or DEFAULT_PROJECT
-    return Settings(sources.home, config, env, sources.database_url(env), agents_from_file, telegram, port, project)
+    return Settings(
+        sources.home, config, env, sources.database_url(env), agents_from_file, telegram, port, project, saved
+    )
 
 
 def _config(source: str, env: Mapping[str, str], user_home: str) -> tuple[Config, bool]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.config import Config
+from orchestrator.settings.config import AgentConfig, Config
 from orchestrator.settings.sources import spellings
 from orchestrator.settings.tools import REFERENCE, SECRET_NAME
 
@@ -26,7 +26,7 @@ def values(config: Config, env: Mapping[str, str], database_url: str) -> list[st
     passed = [*granted, *config.money.env, *(name for agent in agents for name in agent.env)]
     names = [*_own(config, env), *granted, *(name for name in passed if _looks_secret(name, env))]
     found = [env.get(name, "").strip() for name in names]
-    urls = [*(agent.base_url for agent in agents), *(server.url for server in config.mcp.values())]
+    urls = [*(model.base_url for model in _models(config)), *(server.url for server in config.mcp.values())]
     urls += [config.transcription.base_url, config.network.repo_url]
     return spellings(found, [url for url in (database_url, *map(env.get, passed), *urls) if url])
 
@@ -46,8 +46,12 @@ def check_grants(config: Config, env: Mapping[str, str]) -> None:
             raise CrewlineError(f"{name} goes into a header ({where}), so it must be one line of ASCII.")
 
 
+def _models(config: Config) -> list[AgentConfig]:
+    return [model for agent in config.agents.values() for model in (agent, *agent.fallbacks())]
+
+
 def _own(config: Config, env: Mapping[str, str]) -> list[str]:
-    keys = filter(None, [config.transcription.api_key_env, *(agent.api_key_env for agent in config.agents.values())])
+    keys = filter(None, [config.transcription.api_key_env, *(model.api_key_env for model in _models(config))])
     return [*SECRETS, *keys, *(name for name in config.money.env if _looks_secret(name, env))]
 
 

@@ -23,7 +23,7 @@ class Sources:
         self.home = Path(expand(self.given.get("CREWLINE_HOME", "~/.crewline").strip(), self.user_home)).absolute()
 
     def saved(self) -> dict[str, str]:
-        return _dotenv(text) if (text := read_text(self.home / ".env")) else {}
+        return read_dotenv(self.home)
 
     def toml(self) -> str:
         return read_text(self.home / "crewline.toml")
@@ -72,6 +72,10 @@ def read_text(path: Path) -> str:
     if (text := decode(data)) is None:
         raise CrewlineError(f"{path.name} is not readable text: save it as UTF-8.")
     return text
+
+
+def read_dotenv(home: Path) -> dict[str, str]:
+    return _dotenv(text) if (text := read_text(home / ".env")) else {}
 
 
 def _dotenv(text: str) -> dict[str, str]:

@@ -44,6 +44,18 @@ def test_a_model_gains_its_provider(model, prefix):
     )
 
 
+def test_a_fallback_inherits_a_key_only_with_its_address():
+    agent = read(
+        '[agents.a]\nmodel = "m"\nbase_url = "http://a"\napi_key_env = "KEY"\nprice = {input = 1, output = 1}\n'
+        'fallback = ["n", "claude-x", {model = "o", base_url = "http://b"}]'
+    ).agents["a"]
+    assert [(one.model, one.base_url, one.api_key_env, one.price) for one in agent.fallbacks()] == [
+        ("openai-chat:n", "http://a", "KEY", None),
+        ("anthropic:claude-x", None, None, None),
+        ("openai-chat:o", "http://b", None, None),
+    ]
+
+
 def test_names_are_lower_case_and_keep_their_order():
     agents = read('agents.Zed = {external = true, backup = "ANN"}\nagents.Ann.command = "claude -p"').agents
     assert (list(agents), agents["zed"].backup, agents["ann"].command) == (["zed", "ann"], "ann", ("claude", "-p"))
@@ -77,6 +89,10 @@ def test_names_are_lower_case_and_keep_their_order():
         ('agents.a = {model = "o3", api_key_env = "sk-1"}', "agents.a.api_key_env must be a variable's name"),
         ('agents.a = {model = "o3", price = {input = 1}}', "agents.a.price.output is missing"),
         ('agents.a = {model = "o3", backup = "A"}', "agents.a.backup is the agent itself"),
+        ('agents.a = {model = "o3", fallback = ["llama3"]}', 'agents.a.fallback is "llama3", but'),
+        ('agents.a = {model = "o3", fallback = "gpt-5"}', "agents.a.fallback must be a list"),
+        ('agents.a = {model = "o3", fallback = [{modle = "o4"}]}', "agents.a.fallback.0.modle is not a setting"),
+        ('agents.a = {command = "x", fallback = [{model = "o3"}]}', "agents.a.fallback is for an agent with a model"),
         ("agents.Owner.external = true", "agents.Owner is a reserved name"),
         ('agents."2\\nb".external = true', "agents.2 b is not a usable name"),
         ("agents.a.external = true\nagents.A.external = true", "agents.A is there twice"),

@@ -26,7 +26,7 @@ EXAMPLES = {
 
 def fields(section=Config, path=""):
     for name, field in section.model_fields.items():
-        kinds = (field.annotation, *get_args(field.annotation))
+        kinds = () if get_origin(field.annotation) is tuple else (field.annotation, *get_args(field.annotation))
         if inner := next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None):
             yield from fields(inner, f"{path}{name}.{'NAME.' if get_origin(field.annotation) is dict else ''}")
         else:

@@ -32,10 +32,16 @@ with open("payments.jsonl", "a") as file:
 """
 
 
+def inline(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {inline(one)}" for key, one in value.items()) + "}"
+    return f"[{', '.join(map(inline, value))}]" if isinstance(value, list | tuple) else json.dumps(value)
+
+
 def toml(table, path=()):
     plain = {key: value for key, value in table.items() if not isinstance(value, dict)}
     lines = [f"[{'.'.join(path)}]"] if path else []
-    lines += [f"{key} = {json.dumps(value)}" for key, value in plain.items() if value is not None]
+    lines += [f"{key} = {inline(value)}" for key, value in plain.items() if value is not None]
     return "\n".join(lines + [toml(value, (*path, key)) for key, value in table.items() if key not in plain]) + "\n"
 
 

@@ -10,7 +10,7 @@ from orchestrator.agents.providers.program import Program
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
-from orchestrator.settings.prices import search_fault
+from orchestrator.settings.prices import can_search, search_fault
 
 PRESETS: dict[str | None, type[Start]] = {start.label: start for start in (ClaudeCode, Codex)}
 
@@ -23,6 +23,10 @@ def check(name: str, agent: AgentConfig, settings: Settings) -> None:
         connect(name, agent, settings)
     elif not agent.external:
         find_endpoint(name, agent, settings)
+    for other in agent.fallbacks():
+        if can_search(other) and (fault := search_fault(other)):  # one that cannot search just does without
+            raise CrewlineError(f"crewline.toml: with the fallback {other.model}, agents.{name}.{fault}")
+        find_endpoint(name, other, settings)
 
 
 def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:

@@ -122,6 +122,11 @@ def config_of(tx: Tx, project: str, name: str) -> "AgentConfig":
     return agent.model_copy(update={"model": model, **dict.fromkeys(dropped)})
 
 
+def models_of(tx: Tx, project: str, name: str) -> list["AgentConfig"]:
+    """An agent's settings for its own model, and then for each fallback."""
+    return [config_of(tx, project, name), *tx.config.agents[name].fallbacks()]
+
+
 def model_of(tx: Tx, agent: Agent) -> str:
     return preferences.setting(tx, f"model:{agent.project}:{agent.name}", agent.model)
 

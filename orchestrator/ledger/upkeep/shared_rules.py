@@ -38,4 +38,6 @@ def digests(config: "Config") -> dict[str, str]:
 
 def _without_paths(section: dict[str, Any]) -> dict[str, Any]:
     kept = {name: value for name, value in section.items() if name not in A_MACHINES_OWN}
+    if "fallback" in kept:
+        kept["fallback"] = [[other["model"], other["price"]] for other in kept["fallback"]]
     return kept | {"command": bool(section["command"])}
