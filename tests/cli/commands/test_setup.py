@@ -1,6 +1,7 @@
 """The first run: on a real terminal, and for the many kinds of answer with the keyboard scripted."""
 
 import getpass
+import io
 import os
 import pty
 import re
@@ -14,6 +15,8 @@ import typer
 
 from orchestrator.cli.commands.setup import interview
 from orchestrator.settings.load import load
+from orchestrator.settings.services import SERVICES
+from tests.servers import models
 from tests.servers.catalog import Catalog
 from tests.support import forks
 
@@ -59,7 +62,7 @@ def crew(crew):
     """Nothing is set up, and every address leads to a loopback server."""
     with Catalog(key=KEY) as crew.models:
         crew.env = {name: value for name, value in crew.env.items() if not name.endswith(("_KEY", "_TOKEN", "_ID"))}
-        crew.env |= {"ANTHROPIC_BASE_URL": crew.models.url, "OPENAI_BASE_URL": f"{crew.models.url}/v1"}
+        crew.env |= {service.url_variable: crew.models.base_url(service.dialect) for service in SERVICES.values()}
         crew.home = crew.home.with_name("new home")
         crew.env |= {"CREWLINE_HOME": str(crew.home), "TZ": "Asia/Tokyo", "NO_COLOR": "1"}
         yield crew
@@ -68,14 +71,16 @@ def crew(crew):
 
 @pytest.fixture
 def set_up(crew, monkeypatch, capsys):
-    """Give these answers to `crewline setup`, and return what it printed."""
+    """Give these answers to `crewline setup`, and return what it printed. After them, the input ends."""
+    prompt = typer.prompt
 
     def run(*answers):
         left = list(answers)
         for name, value in crew.env.items():
             monkeypatch.setenv(name, value)
         monkeypatch.setattr(getpass, "getpass", lambda _: left.pop(0))
-        monkeypatch.setattr(typer, "prompt", lambda *_, **__: left.pop(0))
+        monkeypatch.setattr(typer, "prompt", lambda *a, **k: left.pop(0) if left else prompt(*a, **k))
+        monkeypatch.setattr("sys.stdin", io.StringIO())
         interview(again=True)
         assert left == []
         return capsys.readouterr().out
@@ -84,7 +89,7 @@ def set_up(crew, monkeypatch, capsys):
 
 
 def test_from_an_empty_home_through_set_up_and_pairing_to_a_first_result(crew):
-    crew.models.script("claude-sonnet-5-5", ["[DONE] Bolts cost 12 cents."])
+    crew.models.script("claude-sonnet-5-5", ["OK", "[DONE] Bolts cost 12 cents."])
     with at_a_terminal(crew) as (owner, process):
         owner.answer("Bot token", f"{crew.tg.token}x")
         owner.wait_for("Telegram refused")
@@ -93,6 +98,8 @@ def test_from_an_empty_home_through_set_up_and_pairing_to_a_first_result(crew):
         owner.answer("Model key", f"{KEY}x")
         owner.wait_for("refused that key")
         owner.answer("Model key", KEY)
+        owner.answer("Payments without", "")
+        owner.answer("Cost of the models", "40")
         crew.owner.open_link(owner.wait_for(r"https://t\.me/\S+startgroup=\w+(?=\s)"))
         crew.tg.wait_for("Owner is the owner", "Asia/Tokyo")
         crew.owner.say("/task find the price of bolts")
@@ -103,13 +110,14 @@ def test_from_an_empty_home_through_set_up_and_pairing_to_a_first_result(crew):
     print(owner.screen)  # shown when the test fails
     assert crew.tg.token not in owner.screen and KEY not in owner.screen
     assert [path.stat().st_mode & 0o777 for path in (crew.home, crew.home / ".env")] == [0o700, 0o600]
-    assert (len(crew.models.requests), crew.models.refusals) == (1, [])
+    assert (len(crew.models.requests), crew.models.refusals) == (2, [])
 
 
 def test_skipping_the_token_opens_the_console(crew):
     with at_a_terminal(crew) as (owner, _):
         owner.answer("Bot token", "")
         owner.answer("Model key", KEY)
+        owner.answer("Payments without", "\x04")  # the end of the input, and then Enter
         owner.wait_for("Crewline console")
 
 
@@ -152,6 +160,7 @@ def test_a_key_of_unknown_make_goes_only_where_the_owner_says(crew, set_up):
 
 def test_a_local_server_offers_its_models(crew, set_up):
     crew.models.key, crew.models.offers = None, ["nomic-embed-text", "llama3:latest", "qwen3:8b"]
+    crew.models.script("qwen3:8b", ["OK"])
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         wrong = f"127.0.0.1:{closed.getsockname()[1]}"
@@ -161,7 +170,7 @@ def test_a_local_server_offers_its_models(crew, set_up):
     assert {name: (agent.model, agent.base_url, agent.price.output) for name, agent in team.items()} == dict.fromkeys(
         ("lead", "helper"), ("openai-chat:qwen3:8b", f"{crew.models.url}/v1", 0)
     )
-    assert ((crew.home / "crewline.toml").stat().st_mode & 0o777, crew.models.requests) == (0o600, [])
+    assert ((crew.home / "crewline.toml").stat().st_mode & 0o777, len(crew.models.requests)) == (0o600, 1)
 
 
 def test_a_server_with_a_key_joins_the_team_that_is_there(crew, set_up):
@@ -181,3 +190,81 @@ def test_a_server_with_no_models_or_no_list(crew, set_up):
     crew.models.script("tiny", ["OK"])
     assert "HTTP 404" in set_up("", crew.models.url, "huge", crew.models.url, "tiny")
     assert load(crew.env).config.agents["lead"].model == "openai-chat:tiny"
+
+
+@pytest.mark.parametrize("name", ["OpenRouter", "Gemini", "DeepSeek", "Groq", "Mistral"])
+def test_a_service_is_known_by_name_and_a_wrong_key_is_not_kept(crew, set_up, name):
+    service, server = SERVICES[name.lower()], crew.models
+    server.service, server.offers = getattr(models, name)(), ["another", service.model]
+    server.script(service.model, ["OK"])
+    wrong = (name, "wrong", "") if server.service.lists_to_anyone else (name, "wrong")
+    printed = set_up("", *wrong, name.lower(), KEY, "")
+    assert "refused that key" in printed and printed.count("Saved as") == 1 and "It answers" in printed
+    settings = load(crew.env)
+    assert {(agent.model, agent.api_key_env, agent.price) for agent in settings.config.agents.values()} == {
+        (f"openai-chat:{service.model}", service.key_variable, None)
+    }
+    server.key = "a-new-key"
+    set_up("", name, server.key)
+    settings = load(crew.env)
+    assert (list(settings.config.agents), settings.env[service.key_variable]) == (["lead", "helper"], server.key)
+
+
+@pytest.mark.parametrize(
+    ("key", "more", "variable"),
+    [("sk-or-v1-0123", (), "OPENROUTER"), ("gsk_0123", (), "GROQ"), ("sk-" + "0f" * 16, ("deepseek",), "DEEPSEEK")],
+)
+def test_a_key_tells_its_service_only_where_it_can_be_no_others(crew, set_up, key, more, variable):
+    crew.models.key = key
+    set_up("", key, *more, "")
+    assert load(crew.env).config.agents["lead"].api_key_env == f"{variable}_API_KEY"
+
+
+def test_an_address_whose_list_is_public_still_gets_its_key(crew, set_up):
+    crew.models.service, crew.models.offers = models.OpenRouter(), ["m"]
+    crew.models.script("m", ["OK"])
+    assert "It answers" in set_up("", crew.models.url, "", KEY)
+    assert load(crew.env).env["MODEL_SERVER_KEY"] == KEY
+
+
+def test_a_key_with_no_workspace_is_asked_for_one_and_an_empty_account_is_named(crew, set_up):
+    crew.models.workspace = "wrkspc_01"
+    crew.models.script("claude-sonnet-5-5", [models.Fail(400, message="Your credit balance is too low.")])
+    assert "out of credit" in set_up("", KEY, "wrkspc_99", "wrkspc_01")
+    assert {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_WORKSPACE_ID": "wrkspc_01"}.items() <= load(crew.env).env.items()
+
+
+def test_agents_keep_within_ollamas_real_context(crew, set_up):
+    crew.models.key, crew.models.service, crew.models.offers = None, models.Ollama(), ["qwen3:8b"]
+    crew.models.script("qwen3:8b", lambda _: "OK")
+    for size, advised in (4096, True), (32768, False):
+        crew.models.service.context = size
+        assert ("OLLAMA_CONTEXT_LENGTH" in set_up("", "Ollama", "")) is advised
+        team = load(crew.env).config.agents.values()
+        assert [size / 2 < agent.context_tokens + agent.max_tokens < size for agent in team] == [True, True]
+
+
+def test_the_pair_is_written_down_so_that_a_further_agent_joins_it(crew, set_up):
+    set_up("", KEY)
+    set_up("", "openai", KEY)
+    with (crew.home / "crewline.toml").open("a") as file:
+        file.write('[agents.writer]\nmodel = "openai:m"\n')
+    assert {name: agent.model for name, agent in load(crew.env).config.agents.items()} == {
+        "lead": "anthropic:claude-sonnet-5-5",
+        "helper": "openai:gpt-6.1-terra",
+        "writer": "openai:m",
+    }
+
+
+def test_the_monthly_limits_are_suggested_corrected_kept_and_lifted(crew, set_up):
+    def limits():
+        config = load(crew.env).config
+        return config.money.monthly_unattended, config.budget.monthly
+
+    set_up("", KEY, "", "")
+    assert limits() == (300_00, 100_000_000)
+    assert "✗" in set_up("", "", "lots", "$1,250.50", "40")
+    set_up("", "", "", "")
+    assert limits() == (1250_50, 40_000_000)
+    set_up("", "", "0", "None")
+    assert limits() == (0, None)
