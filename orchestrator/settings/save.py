@@ -18,6 +18,7 @@ from orchestrator.settings.load import parse_toml
 from orchestrator.settings.sources import make_home, read_text
 
 Key = tuple[str, ...]  # ("agents", "jim", "model") is agents.jim.model
+NOT_CHANGED = "crewline.toml was not changed: "
 HEADING_PARTS = 2  # [agents.jim] has a heading. A table below it is one value, written on one line
 
 
@@ -45,7 +46,7 @@ def change_settings(home: Path, changes: Mapping[Key, object]) -> None:
                 text = _changed(text, key, value)
             Config.model_validate(tomllib.loads(text))
         except CrewlineError as error:
-            raise CrewlineError(f"crewline.toml was not changed: {error}") from None
+            raise CrewlineError(f"{NOT_CHANGED}{error}") from None
         except (ValueError, TypeError, AttributeError):
             raise CrewlineError(f"crewline.toml cannot take {'.'.join(key)} as it stands. Edit it by hand.") from None
         _write(home / "crewline.toml", text.lstrip("\n"))

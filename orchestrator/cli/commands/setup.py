@@ -79,4 +79,4 @@ def _ask_limit(settings: Settings, key: save.Key, question: str, suggested: int,
         except CrewlineError as error:
             if not answer:  # no answer would do better
                 raise
-            typer.echo(f"✗ {error}")
+            typer.echo(f"✗ {str(error).removeprefix(save.NOT_CHANGED)}")

@@ -124,7 +124,7 @@ def _take_key(candidate: Candidate) -> None:
 def _find_work_for(model: str, settings: Settings) -> None:
     """Move the helper of a pair that set-up wrote to a second maker, so that one outage does not stop both."""
     agents = list(settings.config.agents.items())
-    plain = [agent.model for _, agent in agents if agent.model_fields_set == {"model"}]
+    plain = [agent.model for _, agent in agents if list(agent.model_dump(exclude_defaults=True)) == ["model"]]
     if len(agents) == len(plain) == 2 and plain[0] == plain[1] and plain[0] in DEFAULT_MODELS.values():
         _save(settings, {agents[1][0]: {"model": model}})
     else:
@@ -144,7 +144,7 @@ def _take_server(names: list[str], table: dict[str, str], variables: dict[str, s
     models, host = _until_admitted(candidate, lambda: catalog.offered(candidate.endpoint)), candidate.endpoint.host
     if models == []:
         raise CrewlineError(f"{host} has no models yet. Load one, as with `ollama pull`, and try again.")
-    typer.echo(f"✓ {host} answers." if models else f"{host} does not list its models.")
+    typer.echo(f"{host} offers these models:" if models else f"{host} does not list its models.")
     candidate.table["model"] = f"openai-chat:{_choose(models or [], suggested)}"
     _try(candidate, is_listed=bool(models))
     if candidate.endpoint.loopback and not candidate.variables:
