@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 REQUIRE_POSTGRES = os.environ.get("CREWLINE_TEST_POSTGRES") == "required"
 OURS_OR_A_MODELS = re.compile(
     r"CREWLINE_|TELEGRAM_|ANTHROPIC_|OPENAI_|CLAUDE|CODEX|AGENT_|ACP_|COLLAB_|PG[A-Z]|(?i:.*_proxy$)"
+    r"|.*_(API_KEY|BASE_URL)$"
 )
 
 

@@ -86,7 +86,8 @@ class Completions(Hosted):
         size = await self._context_size()
         reply = None if size and request.tokens(BYTES_PER_TOKEN) > size else await super().complete(request)
         size = size or await self._context_size()
-        if reply and not (size and request.tokens(BYTES_PER_TOKEN) > size):
+        counted = reply.usage.input + 1 if reply and reply.usage else 0  # a request that was cut to fit fills it
+        if reply and not (size and max(request.tokens(BYTES_PER_TOKEN), counted) > size):
             return reply
         what = f"has a context of {size:,} tokens, which the task does not fit"
         return self.too_long(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, Stop, ToolCall, ToolResult
+from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, Stop, ToolCall, ToolResult, Usage
 from orchestrator.agents.tools.schemas import normalised
 from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.signatures import ToolSpec
@@ -119,6 +119,8 @@ async def test_no_answer_is_taken_from_ollama_to_a_task_that_it_cut(server, dial
     assert len(server.requests) == 1
     server.service.context = 32768
     assert (await provider.complete(after(long))).text == "Hi."
+    server.script("m", [Answer("Hi.", usage=Usage(32768, 5))])  # the estimate was too low
+    assert (await provider.complete(after(*ANOTHERS))).stop is Stop.OVERFLOW
 
 
 async def test_a_reply_too_deep_for_the_parser_is_still_a_reply(server, dial):
