@@ -16,7 +16,7 @@ from orchestrator.chat.card import Card, File
 from orchestrator.chat.courier import LONGEST_PROSE, UPLOAD_SECONDS, Outlet, Parcel
 from orchestrator.chat.watchdog import Pulse
 from orchestrator.ledger.journal import outbox
-from orchestrator.ledger.team import places
+from orchestrator.ledger.team import places, state
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.store.schema import Place, Post
@@ -28,6 +28,7 @@ UPLOAD = "upload"  # the digest of a post that is a picture or a file, which is 
 PREVIEW = 1000
 # A link preview would fetch an address that an agent wrote, and could dress up an approval card.
 NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
+WAITS = state.Key[list[float]]("telegram-wait", [])  # by chat: when its last 429 came, and the seconds asked for
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,10 @@ def pieces(card: Card, at_least: int) -> list[Piece]:
     return made + [Piece(Part("…"))] * (at_least - len(made))
 
 
+def _keep_wait(tx: Tx, chat: str, seconds: float) -> None:
+    WAITS.of(chat).put(tx, [tx.now.timestamp(), seconds])
+
+
 class TelegramOutlet(Outlet[Piece]):
     name, paced = FRONTEND, True
 
@@ -68,6 +73,11 @@ class TelegramOutlet(Outlet[Piece]):
         self._pacer, self._backoff = Pacer(settings.config.telegram), Backoff()
         self._outage: TelegramError | None = None
 
+    def recall_waits(self, tx: Tx) -> None:
+        """Sit out what is left of a 429 from before a restart. A clock that went back does not lengthen it."""
+        for chat, (since, seconds) in WAITS.get_all(tx).items():
+            self._pacer.hold(int(chat), seconds - max(0.0, tx.now.timestamp() - since))
+
     def address(self, tx: Tx, place: Place) -> tuple[str, str]:
         chat, thread = self._chats.address(tx, place)
         return str(chat), str(thread or "")
@@ -75,8 +85,8 @@ class TelegramOutlet(Outlet[Piece]):
     def split(self, parcel: Parcel, card: Card) -> list[tuple[Piece, str]]:
         return [(piece, piece.digest) for piece in pieces(card, len(parcel.posts))]
 
-    def delay(self, chat: str, *, routine: bool) -> float:
-        return self._pacer.delay(int(chat), routine=routine)
+    def delay(self, chat: str, priority: int) -> float:
+        return self._pacer.delay(int(chat), priority)
 
     async def put(self, parcel: Parcel, piece: Piece, post: Post | None) -> str | None:
         try:
@@ -93,6 +103,7 @@ class TelegramOutlet(Outlet[Piece]):
                 raise error
             case RetryAfter():
                 self._pacer.hold(int(parcel.chat), retry_seconds(error))
+                await write(_keep_wait, parcel.chat, retry_seconds(error))
             case ChatMigrated():
                 await write(places.move_chat, FRONTEND, parcel.chat, str(error.new_chat_id))
             case BadRequest() | Forbidden():

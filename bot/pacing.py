@@ -10,9 +10,11 @@ from telegram.error import RetryAfter
 
 from orchestrator.chat.watchdog import Pulse
 from orchestrator.settings.config import TelegramConfig
+from orchestrator.store.states import Priority
 
 LONGEST_BACKOFF_SECONDS = 30.0
-ROUTINE_SHARE = 0.7
+# How much of a group's minute may be used up before a message of each priority has to wait.
+SHARES: dict[int, float] = {Priority.DECISION: 1, Priority.URGENT: 0.8, Priority.ANSWER: 0.8, Priority.ROUTINE: 0.7}
 
 
 def retry_seconds(error: RetryAfter) -> float:
@@ -40,10 +42,10 @@ class Pacer:
         self._free_at: dict[int, float] = defaultdict(float)
         self._recent: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=config.group_per_minute))
 
-    def delay(self, chat: int, *, routine: bool = False) -> float:
-        """The seconds to wait. Routine traffic leaves a part of a group's minute free for approvals."""
+    def delay(self, chat: int, priority: int = Priority.DECISION) -> float:
+        """The seconds to wait. Other messages leave a part of a group's minute free for approvals."""
         free_at, recent, most = self._free_at[chat], self._recent[chat], self._config.group_per_minute
-        allowed = max(1, int(most * ROUTINE_SHARE)) if routine else most
+        allowed = max(1, int(most * SHARES[priority]))
         if chat < 0 and len(recent) >= allowed:  # groups have negative ids
             free_at = max(free_at, recent[-allowed] + 60)
         return max(0.0, free_at - time.monotonic())

@@ -3,10 +3,10 @@
 import re
 
 from orchestrator.chat.card import Card
-from orchestrator.chat.cards import cards, schedule_card, task_details
+from orchestrator.chat.cards import schedule_card, stuck_card, task_details
 from orchestrator.chat.incoming import reply
-from orchestrator.ledger.journal import outbox
-from orchestrator.ledger.owner import money, work
+from orchestrator.ledger.journal import outbox, stuck
+from orchestrator.ledger.owner import money, requests, work
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import roster
@@ -14,7 +14,7 @@ from orchestrator.ledger.team.authority import Sender
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Task
-from orchestrator.store.states import Wait
+from orchestrator.store.states import Priority, View, Wait
 from orchestrator.store.tx import Tx
 
 UNKNOWN = "That button is not one that Crewline knows."
@@ -34,6 +34,10 @@ def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
                 r"schedule:(\d+):(pause|resume|run|delete|show|replace(\d{1,18}))", data, re.ASCII
             ):
                 return schedule_card.act(tx, asker, found[1], found[2], int(found[3] or 0)) or "Here it is."
+            if found := re.fullmatch(r"(stuck:\d+:\d+):(\d{1,18}):(retry|cancel)", data, re.ASCII):
+                return _on_all(tx, asker, found[1], int(found[2]), found[3])
+            if found := re.fullmatch(r"show:(\w+)", data, re.ASCII):
+                return _show(tx, asker, found[1])
             if found := re.fullmatch(r"page:(\d{1,18}):(\d{1,6})", data, re.ASCII):
                 outbox.turn_page(tx, place.project, int(found[1]), int(found[2]))
                 return f"Page {int(found[2]) + 1}"
@@ -50,6 +54,34 @@ def _decide(tx: Tx, asker: Asker, key: str, choice: str) -> str:
     return ("" if decision.decided else "Already settled. ") + decision.request.outcome
 
 
+def _show(tx: Tx, asker: Asker, key: str) -> str:
+    """Bring a request's card, or those of all that waits."""
+    money.list_approvals.check(asker)
+    here = asker.place(tx).id
+    if key == "all":
+        return "Here they are." if outbox.show_again(tx, asker.project, here) else "Nothing waits for you."
+    if (request := approvals.by_key(tx, key)).project != asker.project:
+        return UNKNOWN
+    if request not in outbox.undecided(tx, asker.project):
+        return f"Already settled. {requests.view(tx, request).outcome}".strip()
+    outbox.add_card(tx, View.APPROVAL, request, Priority.ANSWER, place_id=here)
+    return "Here it is."
+
+
+def _on_all(tx: Tx, asker: Asker, card: str, last_shown: int, action: str) -> str:
+    """Act on the tasks that a shared card showed, and that have been stuck ever since."""
+    ours = (task for task in stuck.on_card(tx, card) if task.project == asker.project)
+    if not (shown := [task for task in ours if task.stuck_event <= last_shown]):
+        return "Those tasks have moved on."
+    if action == "retry":
+        work.retry_all(tx, asker, names=tuple(f"#{task.id}" for task in shown))
+        return f"Tried again: {', '.join(task.name for task in shown)}."
+    for task in shown:
+        if db.tasks.get(tx, task.id).is_open:  # it may have gone with its parent
+            work.cancel_task(tx, asker, f"#{task.id}")
+    return f"Cancelled: {', '.join(task.name for task in shown)}."
+
+
 def _on_task(tx: Tx, asker: Asker, task: Task, attempt: int, action: str) -> str:
     name, team = f"#{task.id}", {f"to{agent.id}": agent.name for agent in roster.team(tx, task.project)}
     if action == "details":
@@ -63,7 +95,7 @@ def _on_task(tx: Tx, asker: Asker, task: Task, attempt: int, action: str) -> str
         return f"{work.retry_task(tx, asker, name).assignee} tries again."
     if action == "give":
         work.give_task.check(asker)
-        choices = tuple((cards.task_button(task, agent, to),) for to, agent in team.items())
+        choices = tuple((stuck_card.button(agent, task.id, attempt, to),) for to, agent in team.items())
         reply(tx, asker.place(tx), Card(text=f"Who should take {task.name}?", buttons=choices), task.id)
         return "Choose an agent."
     if action not in team:

@@ -27,4 +27,5 @@ class Card:
     buttons: tuple[tuple[Button, ...], ...] = ()
     photo: bytes | None = None  # a PNG
     file: File | None = None
+    story: tuple[str, ...] = ()  # all that has befallen a task, for a front end that cannot edit; `text` has its end
     silent: bool = False  # arrives without a sound

@@ -1,4 +1,4 @@
-"""Delivers the outbox to one front end, one request at a time.
+"""Delivers the outbox to one front end, one request at a time, except that a decision passes a slow one.
 
 A chat has no idempotency key. A send whose answer is lost is repeated, so a message can arrive twice but is not
 dropped; after `outbox.MAX_STRIKES` such sends it is given up, and the owner is told so.
@@ -24,6 +24,7 @@ from orchestrator.store.writer import FALLBACK_POLL_SECONDS, Store
 
 STOP_GRACE_SECONDS = 5
 UPLOAD_SECONDS = 300
+SLOW_SECONDS = 1.0  # a request that takes longer holds up no decision
 LONGEST_PROSE = 12_000  # a front end may upload more than this as a file
 
 P = TypeVar("P")  # one message of a card, in the front end's own form
@@ -57,8 +58,8 @@ class Outlet(Protocol[P]):
     async def put(self, parcel: Parcel, piece: P, post: Post | None) -> str | None:
         """Send a piece, or edit `post` to show it. Returns the message's id, or None if `post` is gone."""
 
-    def delay(self, chat: str, *, routine: bool) -> float:
-        """The seconds until this chat may get another message."""
+    def delay(self, chat: str, priority: int) -> float:
+        """The seconds until this chat may get a message of this priority. A more urgent one never waits longer."""
         return 0
 
     async def recover(self, parcel: Parcel, error: Exception) -> bool:
@@ -104,34 +105,46 @@ class Courier(Generic[P]):
                 return parcel
             if parcel.row.view is View.FILE or len(parcel.row.prose) > LONGEST_PROSE:
                 pulse(UPLOAD_SECONDS)
+            attempt = asyncio.create_task(self._attempt(parcel))
             try:
-                await self._advance(parcel)
-            except Exception as error:  # one message that cannot be drawn must not stop those behind it
-                if is_outage(error):
-                    raise
-                if not await self._outlet.recover(parcel, error):
-                    log.exception("Message %d could not be delivered.", parcel.row.id)
-                    await self._store.write(outbox.failed, parcel.row, type(error).__name__, strike=True)
+                while not (await asyncio.wait([attempt], timeout=SLOW_SECONDS))[0]:
+                    await self._let_decision_pass(parcel)
+                attempt.result()
+            finally:
+                attempt.cancel()
             return 0
+
+    async def _let_decision_pass(self, slow: Parcel) -> None:
+        parcel = await self._store.read(self._next)
+        if isinstance(parcel, Parcel) and parcel.row.priority == Priority.DECISION != slow.row.priority:
+            await self._attempt(parcel)
+
+    async def _attempt(self, parcel: Parcel) -> None:
+        try:
+            await self._advance(parcel)
+        except Exception as error:  # one message that cannot be drawn must not stop those behind it
+            if is_outage(error):
+                raise
+            if not await self._outlet.recover(parcel, error):
+                log.exception("Message %d could not be delivered.", parcel.row.id)
+                await self._store.write(outbox.failed, parcel.row, type(error).__name__, strike=True)
 
     def _next(self, tx: Tx) -> Parcel | float:
         """What to send now, or else how many seconds to wait."""
         outlet = self._outlet
-        held: dict[int, float] = {}
-        slowed: dict[int, float] = {}
-        while found := outbox.next_for(tx, outlet.name, skip=held, skip_routine=slowed, by_priority=outlet.paced):
+        waiting: dict[int, int] = {}
+        delays: list[float] = []
+        while found := outbox.next_for(tx, outlet.name, waiting=waiting, by_priority=outlet.paced):
             row, place = found
             chat, topic = outlet.address(tx, place)
-            if delay := outlet.delay(chat, routine=False):
-                held[place.id] = delay
-            elif row.priority == Priority.ROUTINE and (delay := outlet.delay(chat, routine=True)):
-                slowed[place.id] = delay
+            if delay := outlet.delay(chat, row.priority):
+                waiting[place.id] = row.priority
+                delays.append(delay)
             else:
-                crowded = outlet.paced and place.id in bursts.crowded_places(tx)
+                crowded = outlet.paced and row.priority != Priority.DECISION and place.id in bursts.crowded_places(tx)
                 return Parcel(row, chat, topic, outbox.posts_of(tx, row, outlet.name), crowded)
         retry = outbox.next_retry(tx)
-        otherwise = (retry - tx.now).total_seconds() if retry else FALLBACK_POLL_SECONDS
-        return min([*held.values(), *slowed.values(), otherwise])
+        return min([*delays, (retry - tx.now).total_seconds() if retry else FALLBACK_POLL_SECONDS])
 
     async def _advance(self, parcel: Parcel) -> None:
         if any(post.chat != parcel.chat for post in parcel.posts):  # they were left behind in another chat

@@ -4,8 +4,9 @@ import re
 from dataclasses import replace
 
 from orchestrator.chat import commands
-from orchestrator.chat.commands.base import read_new_task
+from orchestrator.chat.commands.base import first_word, read_new_task
 from orchestrator.chat.incoming import Incoming, give, reply
+from orchestrator.ledger.journal import stuck
 from orchestrator.ledger.owner import money, work
 from orchestrator.ledger.owner.task_views import TaskView
 from orchestrator.ledger.talk import with_owner
@@ -15,6 +16,7 @@ from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Kind, Tag
+from orchestrator.protocol.text import as_name
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Task
 from orchestrator.store.states import ApprovalKind, ApprovalState, View
@@ -179,8 +181,22 @@ def _start_work(tx: Tx, message: Incoming, text: str, about: Task | Approval | N
     return []
 
 
+def _one_of(sharing: list[Task], text: str) -> tuple[Task, str]:
+    """The task that a reply to a shared card begins with, and the hint for it."""
+    word, hint = first_word(text)
+    for task in sharing:
+        if task.name == as_name(word.rstrip(",:")):
+            return task, hint or "Try again."
+    raise CrewlineError(
+        f'That card is about several tasks. Begin with the name of one, as in "{sharing[0].name} use the mirror", '
+        "or send /retry all and your hint."
+    )
+
+
 def _converse(tx: Tx, message: Incoming, text: str) -> None:
-    about = _subject(tx, message)
+    about, row = _subject(tx, message), message.replying_to
+    if row and row.view is View.STUCK and about is None and (sharing := stuck.on_card(tx, row.merge_key)):
+        about, text = _one_of(sharing, text)
     if isinstance(about, Approval) and about.state is ApprovalState.PENDING:
         if message.spoken:
             raise CrewlineError(

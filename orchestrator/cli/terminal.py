@@ -38,6 +38,7 @@ class Terminal(Outlet[Card]):
         self.courier = Courier(store, self, settings.redact)
         self._chat = secrets.token_hex(4)  # each console is a new chat, which shows nothing of an earlier one
         self._started: set[int] = set()  # the cards that have said ACK
+        self._told: dict[int, int] = {}  # by card, the lines of its story that have been printed
         # A number is never used again, so a card that arrives while one is typed cannot take the tap.
         self._numbers = count(1)
         self.buttons: dict[str, tuple[str, str, int]] = {}  # number: label, data, place
@@ -65,12 +66,17 @@ class Terminal(Outlet[Card]):
         return [(replace(card, buttons=()) if parcel.row.view is View.TASK else card, str(parcel.row.version))]
 
     async def put(self, parcel: Parcel, piece: Card, post: Post | None) -> str:
-        """Print a card. In place of an edit, a task's start gets a line; other changes have their own messages."""
+        """Print a card. In place of an edit, a task's start gets a line, and so does each turn of its story."""
         row, started = parcel.row, piece.title.endswith(TaskState.ACK)
-        if post is None or row.view is View.LIST:
+        if post is None or row.view is View.LIST or (row.view is View.STUCK and piece.buttons):
             self._show(piece, row.place_id)
-        elif started and row.id not in self._started:
-            self.print(piece.title, "dim")
+        else:
+            if started and row.id not in self._started:
+                self.print(piece.title, "dim")
+            for line in piece.story[self._told.get(row.id, 0) :]:
+                self.print(line)
+        if piece.story:
+            self._told[row.id] = len(piece.story)
         if started:
             self._started.add(row.id)
         return str(row.id)

@@ -1,10 +1,15 @@
 """Whatever is sent arrives whole, in a sensible order, and within Telegram's limits."""
 
+import asyncio
 import time
+from datetime import timedelta
 
 import pytest
+from telegram.error import RetryAfter
 
+from bot.delivery import TelegramOutlet
 from bot.pacing import Pacer
+from orchestrator.chat.courier import Parcel
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.team import places
 from orchestrator.ledger.work import tasks
@@ -13,6 +18,8 @@ from orchestrator.settings.config import TelegramConfig
 from orchestrator.settings.load import load
 from orchestrator.store import schema as db
 from orchestrator.store.states import Priority, View
+from orchestrator.store.writer import Store
+from tests.bot.room import SPEND
 from tests.support.crew import eventually
 
 
@@ -81,6 +88,42 @@ def test_a_429_holds_that_chat_alone_for_the_full_wait(monkeypatch):
     pacer.hold(-1, 33)
     pacer.sent(-1)
     assert (pacer.delay(-1), pacer.delay(5)) == (33, 0)
+
+
+def test_a_restart_keeps_the_wait_of_a_429(desk, crew):
+    def outlet(store):
+        return TelegramOutlet(None, store, None, load(crew.env))
+
+    async def refused():
+        async with Store(desk.database) as store:
+            await outlet(store).recover(Parcel(None, "-1", "", (), False), RetryAfter(timedelta(seconds=600)))
+
+    asyncio.run(refused())
+    for passed, left in (100, 500), (-3600, 600), (5000, 0):
+        desk.now += timedelta(seconds=passed)
+        desk.read((restarted := outlet(None)).recall_waits)
+        assert (left - 60 < restarted.delay("-1", Priority.DECISION) <= left, restarted.delay("5", 0)) == (True, 0)
+
+
+def test_an_approval_passes_a_used_up_minute_and_a_slow_upload(crew):
+    crew.config["telegram"]["group_per_minute"] = 10
+    crew.script("jim", [SPEND])
+    for number in range(6):
+        note(crew, f"Result {number}.")
+    note(crew, "Long. " * 3000)
+    for number in range(6):
+        note(crew, f"Later {number}.")
+    upload = crew.tg.hold("sendDocument")
+    crew.serve()
+    assert upload.reached.wait(60)
+    crew.owner.say("/task jim buy bolts")
+    assert not crew.tg.wait_for("$100.00", button="Approve").silent
+    upload.release()
+    crew.tg.wait_until(lambda: any(message.document for message in crew.tg.messages))
+    crew.script("clawdy", [SPEND])
+    crew.owner.say("/task clawdy buy nuts")
+    crew.tg.wait_for("Agent: clawdy", button="Approve")
+    assert not [message for message in crew.tg.messages if "Later" in message.text]
 
 
 def test_routine_traffic_leaves_room_for_an_alert(crew):

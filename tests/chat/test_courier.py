@@ -29,7 +29,7 @@ class Memory(Outlet):
     def split(self, parcel, card):
         return [(card, str(hash(card)))]
 
-    def delay(self, chat, *, routine):
+    def delay(self, chat, priority):
         return self.wait
 
     async def put(self, parcel, piece, post):

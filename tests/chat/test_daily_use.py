@@ -20,15 +20,17 @@ from tests.support.till import till_fixture  # noqa: F401
 def test_routine_news_is_silent_and_alerts_are_not_except_in_quiet_hours(desk):
     assert "22:00 to 07:00" in desk.say("/quiet 10pm – 7am")
     desk.reply(desk.start("day"), "[BLOCKED] No.")
-    assert [desk.message(words).card.silent for words in ("day · BLOCKED", "day is BLOCKED")] == [True, False]
-    desk.say("/cancel day")
+    assert all(shown.card.silent for shown in desk.chat)
+    desk.advance("5s")
+    desk.reply(desk.claim("jim"), "[DONE] Yes.")
+    assert not desk.message("day is DONE").card.silent
     desk.advance("14h")
     desk.spend(desk.start("night"), "100")
     assert desk.message("Spend $100.00?").card.silent
 
 
 @pytest.mark.parametrize(
-    ("level", "subtask_card", "retry", "exchange"), [("low", 0, 0, 0), ("normal", 1, 1, 0), ("all", 1, 1, 1)]
+    ("level", "subtask_card", "retry", "exchange"), [("low", 0, 0, 0), ("normal", 1, 1, 0), ("all", 1, 2, 1)]
 )
 def test_verbose_sets_how_much_is_shown(desk, level, subtask_card, retry, exchange):
     desk.say(f"/verbose {level}")
@@ -38,8 +40,8 @@ def test_verbose_sets_how_much_is_shown(desk, level, subtask_card, retry, exchan
     counts = [
         len(desk.messages(*words)) for words in [["sub · TASK"], ["Retry: clawdy"], ["jim → clawdy", "[RETRY:sub]"]]
     ]
-    assert counts == [subtask_card, retry, exchange]
-    desk.message("sub is BLOCKED")
+    assert counts == [subtask_card, retry, exchange]  # a retry is on the card, and at the most also a message
+    assert all(shown.card.silent for shown in desk.chat)
 
 
 def test_long_lists_have_pages_in_one_message(desk):

@@ -53,9 +53,9 @@ def test_two_blocks_a_takeover_and_then_the_owners_buttons(crew):
     crew.script("clawdy", ["[BLOCKED:prices] No mirror.", "[BLOCKED:prices] No cache."])
     crew.start().owner.say("@jim [TASK:prices] Fetch the price list.")
     stuck = crew.tg.wait_for("needs you", "No cache.", button="Retry")
-    story = ["BLOCKED (jim, block 1)", "Retry: jim", "BLOCKED (jim, block 2)", "clawdy takes over", "needs you"]
-    assert sorted(story, key=lambda words: crew.tg.wait_for(words).id) == story
-    assert not crew.tg.wait_for("BLOCKED (jim, block 1)", "The site is down.").silent
+    story = ["BLOCKED (jim, block 1)", "Retry: jim", "BLOCKED (jim, block 2)", "clawdy takes over", "block 4"]
+    assert sorted(story, key=crew.tg.wait_for("prices · BLOCKED", "The site is down.", *story).text.index) == story
+    assert [message.silent for message in crew.tg.messages] == [True, False]
     assert all(words in crew.requests("clawdy")[0].first for words in ("Page 1 is saved.", "Still down."))
     crew.owner.tap(stuck, "Give to")
     crew.owner.tap(crew.tg.wait_for("Who should take"), "jim")

@@ -1,26 +1,48 @@
-"""The daily digest, made from the ledger without a model call."""
+"""The morning's page, made from the ledger without a model call."""
 
-from collections import Counter
+from orchestrator.chat.card import Button, Card
+from orchestrator.chat.cards import listings, stuck_card
+from orchestrator.ledger.owner.control import Digest, Finished, Need
+from orchestrator.protocol.text import one_line
 
-from orchestrator.chat.card import Card
-from orchestrator.chat.cards import listings
-from orchestrator.ledger.owner.control import Digest
-
+RESULTS = 40
 NAMED = 8
 
 
 def draw(digest: Digest) -> Card:
-    groups = {
-        "Done": digest.done,
-        "Stuck": digest.stuck,
-        "Waiting for you": digest.waiting,
-        "Under way or waiting": digest.under_way,
-    }
-    lines = [f"{title}: {len(names)}{_named(names)}" for title, names in groups.items()]
-    return Card("📰 The last 24 hours", "\n".join([*lines, f"Spent: {listings.sum_text(digest.spent)}"]))
+    now = digest.status
+    needs = [f"• {need.text}" for need in now.needs_you]
+    sections = [
+        listings.warnings(now),
+        _section("Done", digest.done, RESULTS),
+        [f"Needs you: {len(needs)}", *listings.first(needs, len(needs), NAMED)],
+        _section("Mended itself", digest.mended, NAMED) if digest.mended else [],
+        [f"Open tasks: {now.open_tasks}", f"Spent: {listings.sum_text(digest.spent)}"],
+    ]
+    buttons = [_buttons(need) for need in now.needs_you[:NAMED]]
+    if len(needs) > NAMED:
+        buttons.append((Button("Show what waits", "show:all"),))
+    text = "\n\n".join("\n".join(lines) for lines in sections if lines)
+    return Card("📰 The last 24 hours", text, buttons=tuple(buttons))
 
 
-def _named(names: list[str]) -> str:
-    """List the first names. A schedule's many runs take one place."""
-    each = [name if times == 1 else f"{name} ×{times}" for name, times in Counter(names).items()]
-    return f" ({', '.join(each[:NAMED])}{', …' if len(each) > NAMED else ''})" if each else ""
+def _section(title: str, entries: list[Finished], most: int) -> list[str]:
+    """A heading and its lines. A schedule's many runs take one line, which shows the latest."""
+    by_name: dict[str, list[str]] = {}
+    for entry in entries:
+        by_name.setdefault(entry.name, []).append(entry.text)
+    lines = [
+        f"• {name}{f' ×{len(texts)}' if len(texts) > 1 else ''}: {one_line(texts[-1], 100)}"
+        for name, texts in by_name.items()
+    ]
+    return [f"{title}: {len(entries)}", *listings.first(lines, len(lines), most)]
+
+
+def _buttons(need: Need) -> tuple[Button, ...]:
+    """A request's button brings its card, since a yes is bound to what the owner saw."""
+    if need.task is None:
+        return (Button(f"Decide: {one_line(need.text, 40)}", f"show:{need.request}"),)
+    name = one_line(need.task.name, 24)
+    return tuple(
+        stuck_card.button(f"{label} {name}", need.task.id, need.attempt, label.lower()) for label in ("Retry", "Cancel")
+    )

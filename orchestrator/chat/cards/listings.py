@@ -41,11 +41,15 @@ def task_line(task: Task | TaskView) -> str:
     return f"{ICONS[task.state]} {task.name} · {task.state} · {task.assignee}{waiting}"
 
 
+def warnings(now: control.Status) -> list[str]:
+    return [*MODES.get(now.mode, ()), *(f"⚠️ {fault}" for fault in now.faults)]
+
+
 def status(now: control.Status) -> Card:
-    needs = [f"• {one}" for one in now.needs_you]
-    lines = [*MODES.get(now.mode, ()), *(f"⚠️ {fault}" for fault in now.faults)]
-    lines += ["Needs you (/approvals):", *_first(needs, len(needs))] if needs else ["Nothing needs you."]
-    lines += ["", f"Open tasks: {now.open_tasks}", *_first([*map(task_line, now.oldest)], now.open_tasks)]
+    needs = [f"• {one.text}" for one in now.needs_you]
+    lines = warnings(now)
+    lines += [f"Needs you: {len(needs)} (/approvals)", *first(needs, len(needs))] if needs else ["Nothing needs you."]
+    lines += ["", f"Open tasks: {now.open_tasks}", *first([*map(task_line, now.oldest)], now.open_tasks)]
     lines += ["", f"Agents: {', '.join(now.agents)}", f"Today: {sum_text(now.today)}"]
     if errors := now.undelivered:
         lines.append(f"Messages that may not have arrived: {len(errors)} ({one_line(errors[-1], 80)})")
@@ -63,7 +67,7 @@ def spending(tx: Tx, asker: Asker, days: int) -> Card:
     }
     for heading, entries in groups.items():
         if listed := [f"{name}: {sum_text(total)}" for name, total in entries if total != reports.Sum()]:
-            lines += ["", heading, *_first(listed, len(listed), 7)]
+            lines += ["", heading, *first(listed, len(listed), 7)]
     chart = spend_chart([(day, total.payments, total.cost) for day, total in report.by_day.items()])
     return Card("Spending today" if days == 1 else f"Spending, last {days} days", "\n".join(lines), photo=chart)
 
@@ -77,5 +81,5 @@ def sum_text(total: reports.Sum) -> str:
     return f"payments {dollars(total.payments)}, models {cost_text(total.cost)}{unpriced}"
 
 
-def _first(lines: list[str], count: int, shown: int = control.SHOWN) -> list[str]:
+def first(lines: list[str], count: int, shown: int = control.SHOWN) -> list[str]:
     return lines[:shown] + ([f"… and {count - shown} more"] if count > shown else [])

@@ -11,6 +11,8 @@ from orchestrator.ledger.team import roster
 from orchestrator.ledger.work import debates, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options
+from orchestrator.protocol.text import one_line
+from orchestrator.store.states import TaskState
 from orchestrator.store.tx import Tx
 
 group = Group("Work")
@@ -44,9 +46,16 @@ def _cancel(tx: Tx, message: Incoming, text: str) -> str:
     return f"🚫 {work.cancel_task(tx, message.asker, task).name} is CANCELLED."
 
 
-@group.command("/retry task [hint]", "Retry a blocked task")
-def _retry(tx: Tx, message: Incoming, text: str) -> None:
-    work.retry_task(tx, message.asker, *read_task(tx, message, text))
+@group.command("/retry task|all [hint]", "Retry a blocked task, or all that are stuck")
+def _retry(tx: Tx, message: Incoming, text: str) -> str | None:
+    word, hint = first_word(text)
+    namesake = tasks.by_name(tx, message.place.project, "all")
+    is_one = (namesake and namesake.state is TaskState.BLOCKED) or (hint and replied_task(message))
+    if word.lower() != "all" or is_one:
+        work.retry_task(tx, message.asker, *read_task(tx, message, text))
+        return None
+    names = ", ".join(task.name for task in work.retry_all(tx, message.asker, hint))
+    return f"🔁 Tried again: {one_line(names, 1000)}." if names else "No task is stuck."
 
 
 @group.command("/give task agent", "Move a task to another agent")

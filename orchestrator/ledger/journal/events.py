@@ -1,6 +1,7 @@
 """The log of what happened. An event can be told to the owner too."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.team import places, preferences
@@ -12,6 +13,18 @@ from orchestrator.store.tx import Tx
 
 # The news that /verbose low leaves out.
 CHATTER = (EventKind.RETRY, EventKind.HANDOFF, EventKind.GIVEN, EventKind.DEBATE, EventKind.SAID)
+# The news that asks nothing of the owner, so that it makes no sound unless it is urgent.
+HUSHED = (
+    EventKind.BUDGET,
+    EventKind.DOWNTIME,
+    EventKind.LEFT,
+    EventKind.ONLINE,
+    EventKind.REGISTRY,
+    EventKind.SET_ASIDE,
+    EventKind.SKIPPED,
+    EventKind.STALL,
+)
+SAME_CAUSE = timedelta(days=2)  # an alert that is repeated hourly or daily rings again only after such a gap
 
 About = Task | Run | Approval | Schedule | Place
 
@@ -33,12 +46,13 @@ def record(
         return
     task_id = about.id if isinstance(about, Task) else about.task_id if isinstance(about, Run | Approval) else None
     event = Event(project=about.project, kind=kind, task_id=task_id, headline=headline, detail=detail, once=once)
-    db.events.add(tx, event)
+    event = db.events.add(tx, event)
     if tell is not None and not (kind in CHATTER and preferences.verbosity(tx, about.project) is Verbosity.LOW):
         note = Outgoing(
             place_id=about.id if isinstance(about, Place) else about.place_id,
             view=View.NOTE,
             priority=tell,
+            silent=(kind in HUSHED and tell is not Priority.URGENT) or _is_repeat(tx, event),
             kind=kind,
             buttons=[[list(button) for button in buttons]] if buttons else None,
             task_id=task_id,
@@ -47,6 +61,14 @@ def record(
             prose=detail if prose else "",
         )
         outbox.add(tx, note)
+
+
+def _is_repeat(tx: Tx, event: Event) -> bool:
+    if event.once is None:
+        return False
+    c = db.events.c
+    same = (c.project == event.project, c.once.is_not(None), c.kind == event.kind, c.headline == event.headline)
+    return db.events.count(tx, *same, c.created_at > tx.now - SAME_CAUSE) > 1
 
 
 def announce(
@@ -64,6 +86,7 @@ def send_file(tx: Tx, run: Run, name: str, content: bytes, caption: str = "") ->
         place_id=run.place_id,
         view=View.FILE,
         priority=Priority.ANSWER,
+        silent=True,  # the result or the answer follows, and rings
         subject=file.id,
         task_id=run.task_id,
         title=headline,

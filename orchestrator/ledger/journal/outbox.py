@@ -1,6 +1,6 @@
 """Messages on their way to the owner. A row is written with the change it reports, and stays until delivered."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -42,23 +42,28 @@ def set_followers(tx: Tx, frontends: list[str]) -> None:
 
 
 def merge_key(view: View, subject: Subject) -> str:
-    """What all cards of a subject share. Each stuck attempt has its own, so old buttons cannot act on a later one."""
-    attempt = f":{subject.attempt}" if view is View.STUCK and isinstance(subject, Task) else ""
-    return f"{view}:{subject.id}{attempt}"
+    """What all cards of a subject share."""
+    return subject.stuck_card if view is View.STUCK and isinstance(subject, Task) else f"{view}:{subject.id}"
 
 
 def add_card(
     tx: Tx, view: View, subject: Subject, priority: Priority, *, remark: str = "", place_id: int | None = None
 ) -> None:
+    """Queue a card. Only an urgent one rings: any other is routine, a repeat or something that the owner asked for."""
+    urgent = priority is Priority.URGENT
     card = Outgoing(
         place_id=place_id or subject.place_id,
         view=view,
-        priority=priority,
+        priority=Priority.DECISION if urgent and view is View.APPROVAL else priority,
+        silent=not urgent,
         subject=subject.id,
         task_id=subject.id if isinstance(subject, Task) else getattr(subject, "task_id", None),
         text=remark,
         merge_key=merge_key(view, subject),
     )
+    if view is View.STUCK and (earlier := db.outbox.last(tx, db.outbox.c.merge_key == card.merge_key)):
+        card = replace(card, subject=earlier.subject, task_id=earlier.task_id)
+        redraw(tx, view, subject)  # so that the earlier ones lose their buttons
     add(tx, card)
 
 
@@ -72,11 +77,12 @@ def note(
     buttons: list[list[list[str]]] | None = None,
     task_id: int | None = None,
 ) -> None:
-    """Answer with a message that never changes. `buttons` holds rows of `[label, data]`."""
+    """Answer the owner, who is looking at the chat, without a sound. `buttons` holds rows of `[label, data]`."""
     row = Outgoing(
         place_id=place.id,
         view=View.NOTE,
         priority=Priority.ANSWER,
+        silent=True,
         task_id=task_id,
         title=title,
         text=text,
@@ -88,7 +94,7 @@ def note(
 
 def add_view(tx: Tx, place: Place, view: View, subject: int, title: str = "") -> None:
     """Answer with a list or a chart, which is drawn when it is delivered."""
-    add(tx, Outgoing(place_id=place.id, view=view, priority=Priority.ANSWER, subject=subject, title=title))
+    add(tx, Outgoing(place_id=place.id, view=view, priority=Priority.ANSWER, silent=True, subject=subject, title=title))
 
 
 def turn_page(tx: Tx, project: str, row_id: int, page: int) -> None:
@@ -105,19 +111,22 @@ def redraw(tx: Tx, view: View, subject: Subject) -> None:
 
 
 def next_for(
-    tx: Tx, frontend: str, *, skip: Collection[int] = (), skip_routine: Collection[int] = (), by_priority: bool = True
+    tx: Tx, frontend: str, *, waiting: Mapping[int, int] | None = None, by_priority: bool = True
 ) -> tuple[Outgoing, Place] | None:
-    """The most urgent row for this front end. Unsent news of the same task goes first, to keep its story in order."""
+    """The most urgent row for this front end. Unsent news of the same task goes first, but not before a decision.
+
+    `waiting` gives, by place, the priority from which on rows must wait.
+    """
     c = db.outbox.c
     names = [frontend] if frontend in FOLLOWERS.get(tx) else [frontend, ""]
-    ours = select(db.places.c.id).where(db.places.c.frontend.in_(names), db.places.c.id.not_in(skip))
-    due = (c.pending, c.place_id.in_(ours), or_(c.not_before.is_(None), c.not_before <= tx.now))
-    allowed = or_(c.priority < int(Priority.ROUTINE), c.place_id.not_in(skip_routine))
-    row = db.outbox.first(tx, *due, allowed, order=(c.priority,) if by_priority else ())
+    ours = select(db.places.c.id).where(db.places.c.frontend.in_(names))
+    due = [c.pending, c.place_id.in_(ours), or_(c.not_before.is_(None), c.not_before <= tx.now)]
+    due += [or_(c.place_id != place_id, c.priority < priority) for place_id, priority in (waiting or {}).items()]
+    row = db.outbox.first(tx, *due, order=(c.priority,) if by_priority else ())
     if row is None:
         return None
-    if row.task_id is not None:
-        earlier = [c.task_id == row.task_id, c.id < row.id, UNSENT, allowed]
+    if row.task_id is not None and row.priority != Priority.DECISION:
+        earlier = [c.task_id == row.task_id, c.id < row.id, UNSENT]
         if row.priority == Priority.URGENT:  # agents' exchanges can be many, and an alert is clear without them
             earlier.append(c.kind.not_in((EventKind.SAID, EventKind.DEBATE)))
         row = db.outbox.first(tx, *due, *earlier) or row
@@ -132,32 +141,38 @@ def next_retry(tx: Tx) -> datetime | None:
 
 def repost_open(tx: Tx, frontend: str) -> None:
     """Show the cards that need the owner here too, if they were shown only elsewhere, such as in the console."""
+    followers, c = FOLLOWERS.get(tx), db.outbox.c
     for project in db.projects.all(tx):
-        for view, subject in _waiting(tx, project.name):
-            same = db.outbox.c.merge_key == merge_key(view, subject)
-            card = db.outbox.first(tx, same)
-            if card and frontend in FOLLOWERS.get(tx) and not db.places.get(tx, card.place_id).frontend:
+        for view, subject in _cards_that_wait(tx, project.name):
+            same = c.merge_key == merge_key(view, subject)
+            copies = [(one, db.places.get(tx, one.place_id).frontend) for one in db.outbox.all(tx, same)]
+            ours = [one for one, at in copies if at == frontend or not (at or frontend in followers)]
+            if not ours and any(not at for _, at in copies):
                 own = places.place(tx, frontend, name=project.name).id
-                if not (card := db.outbox.first(tx, same, db.outbox.c.place_id == own)):
-                    add_card(tx, view, subject, Priority.URGENT, place_id=own)
-            if card and not posts_of(tx, card, frontend):
+                add_card(tx, view, subject, Priority.URGENT, place_id=own)
+            elif ours and not posts_of(tx, card := ours[-1 if view is View.STUCK else 0], frontend):
                 db.outbox.update(tx, card, pending=True, strikes=0)
 
 
 def show_again(tx: Tx, project: str, place_id: int | None = None) -> int:
-    """Add new cards for the oldest of what waits for a decision. Returns how much waits in all."""
-    waiting = _waiting(tx, project)
-    for view, subject in waiting[:CARDS_AT_ONCE]:
+    """Add new cards for the oldest of what waits for a decision. Returns how many cards wait in all."""
+    cards = _cards_that_wait(tx, project)
+    for view, subject in cards[:CARDS_AT_ONCE]:
         add_card(tx, view, subject, Priority.ANSWER, place_id=place_id)
-    return len(waiting)
+    return len(cards)
 
 
-def _waiting(tx: Tx, project: str) -> list[tuple[View, Subject]]:
+def undecided(tx: Tx, project: str) -> list[Approval | Task]:
+    """The requests that can still be decided, and then the stuck tasks."""
     t, a = db.tasks.c, db.approvals.c
     asked = db.approvals.all(tx, a.project == project, a.state == ApprovalState.PENDING)
-    asked = [one for one in asked if not (one.expires_at and one.expires_at <= tx.now)]
     stuck = db.tasks.all(tx, t.project == project, t.closed_at.is_(None), t.waiting_on == Wait.OWNER)
-    return [*((View.APPROVAL, one) for one in asked), *((View.STUCK, task) for task in stuck)]
+    return [*(one for one in asked if not (one.expires_at and one.expires_at <= tx.now)), *stuck]
+
+
+def _cards_that_wait(tx: Tx, project: str) -> list[tuple[View, Subject]]:
+    cards = [(View.STUCK if isinstance(one, Task) else View.APPROVAL, one) for one in undecided(tx, project)]
+    return list({merge_key(*card): card for card in cards}.values())
 
 
 def posts_of(tx: Tx, row: Outgoing, frontend: str) -> Sequence[Post]:
@@ -181,9 +196,9 @@ def forget_posts(tx: Tx, row: Outgoing, frontend: str) -> None:
 def delivered(tx: Tx, row: Outgoing) -> None:
     """Record that all of a row has arrived. A card that changed while it was being sent stays pending."""
     c = db.outbox.c
-    db.outbox.update_all(
-        tx, c.id == row.id, pending=c.version != row.version, failures=0, strikes=0, not_before=None, error=""
-    )
+    cleared = {"failures": 0, "strikes": 0, "not_before": None, "error": ""}
+    priority = max(row.priority, int(Priority.URGENT))  # an edit is no new decision
+    db.outbox.update_all(tx, c.id == row.id, pending=c.version != row.version, priority=priority, **cleared)
 
 
 def failed(tx: Tx, row: Outgoing, error: str, *, strike: bool = False) -> None:

@@ -127,7 +127,10 @@ def leave(tx: Tx, agent: Agent, reason: str = "") -> None:
     agent = db.agents.update(tx, agent, active=False, reason=reason or "left", deadline=None, held_offline=False)
     db.members.update_all(tx, db.members.c.project == agent.project, db.members.c.name == agent.name, present=False)
     detail = (reason + _if_lead(tx, agent)).strip()
-    events.announce(tx, agent.project, EventKind.LEFT, f"👋 {agent.name} leaves the team", detail)
+    tell = Priority.URGENT if _if_lead(tx, agent) else Priority.ANSWER
+    events.record(
+        tx, places.home(tx, agent.project), EventKind.LEFT, f"👋 {agent.name} leaves the team", detail, tell=tell
+    )
     hand_over(tx, agent)
 
 

@@ -18,20 +18,33 @@ from orchestrator.ledger.upkeep import health, switches
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import checked, lower, place_name
+from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import parse_clock
 from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
-from orchestrator.store.states import Mode, TaskState, Wait
+from orchestrator.store.schema import Task
+from orchestrator.store.states import EventKind, Mode, TaskState
 from orchestrator.store.tx import Tx
 
 SHOWN = 5  # open tasks in the status
+START = 200  # characters of a result in the digest
+
+
+@dataclass(frozen=True)
+class Need:
+    """A request, or else a stuck task."""
+
+    text: str
+    request: str = ""
+    task: TaskView | None = None
+    attempt: int = 0
 
 
 @dataclass(frozen=True)
 class Status:
     mode: Mode
     faults: list[str]
-    needs_you: list[str]
+    needs_you: list[Need]
     open_tasks: int
     oldest: list[TaskView]
     agents: list[str]
@@ -40,11 +53,16 @@ class Status:
 
 
 @dataclass(frozen=True)
+class Finished:
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Digest:
-    done: list[str]
-    stuck: list[str]
-    waiting: list[str]
-    under_way: list[str]
+    status: Status
+    done: list[Finished]  # each with the start of its result
+    mended: list[Finished]  # done without the owner in spite of a block, each with its last trouble
     spent: reports.Sum
 
 
@@ -68,12 +86,10 @@ class Preferences:
 def show_status(tx: Tx, asker: Asker) -> Status:
     """Show what needs the owner, and what is under way."""
     project, ours = asker.project, (db.tasks.c.project == asker.project, tasks.OPEN)
-    needs = [f"{approvals.summary(one)} ({one.asker})" for one in approvals.pending(tx, project) if not one.peer]
-    needs += [f"{task.name} is stuck" for task in db.tasks.all(tx, *ours, db.tasks.c.waiting_on == Wait.OWNER)]
     return Status(
         mode=projects.project(tx, project).mode,
         faults=list(health.faults(tx).values()),
-        needs_you=needs,
+        needs_you=_needs(tx, project),
         open_tasks=db.tasks.count(tx, *ours),
         oldest=[view(task) for task in db.tasks.all(tx, *ours, limit=SHOWN)],
         agents=[agent.name for agent in roster.team(tx, project)],
@@ -86,13 +102,11 @@ def show_status(tx: Tx, asker: Asker) -> Status:
 def show_digest(tx: Tx, asker: Asker) -> Digest:
     """Sum up the last 24 hours."""
     t, project, since = db.tasks.c, asker.project, tx.now - timedelta(days=1)
-    done = db.tasks.all(tx, t.project == project, t.state == TaskState.DONE, t.closed_at > since, t.parent_id.is_(None))
-    still_open = db.tasks.all(tx, t.project == project, tasks.OPEN)
+    done = db.tasks.all(tx, t.project == project, t.state == TaskState.DONE, t.closed_at > since)
     return Digest(
-        done=[task.name for task in done],
-        stuck=[task.name for task in still_open if task.waiting_on is Wait.OWNER],
-        waiting=[approvals.summary(one) for one in approvals.pending(tx, project) if not one.peer],
-        under_way=[task.name for task in still_open if task.waiting_on is not Wait.OWNER],
+        status=show_status(tx, asker),
+        done=[Finished(task.name, one_line(task.result or "", START)) for task in done if task.parent_id is None],
+        mended=[Finished(task.name, how) for task in done if task.blocks and (how := _how_it_mended(tx, task))],
         spent=reports.spent_since(tx, project, since),
     )
 
@@ -171,6 +185,26 @@ def set_timezone(tx: Tx, asker: Asker, zone: str) -> Preferences:
     days.follow_zone(tx)
     schedules.follow_zone(tx)
     return show_preferences(tx, asker)
+
+
+def _needs(tx: Tx, project: str) -> list[Need]:
+    needs = []
+    for one in outbox.undecided(tx, project):
+        if isinstance(one, Task):
+            needs.append(Need(f"{one.name} is stuck: {one_line(one.note, 60)}", task=view(one), attempt=one.attempt))
+        elif not one.peer:
+            needs.append(Need(f"{approvals.summary(one)} ({one.asker})", request=one.key))
+    return needs
+
+
+def _how_it_mended(tx: Tx, task: Task) -> str:
+    """Empty if the task came to the owner after all."""
+    c = db.events.c
+    latest = {event.kind: event for event in db.events.all(tx, c.task_id == task.id)}
+    if EventKind.BLOCKED not in latest or EventKind.STUCK in latest or EventKind.GIVEN in latest:
+        return ""
+    cure = f"{task.assignee} took over" if task.taken_over else "retried"
+    return f"{cure} after “{one_line(latest[EventKind.BLOCKED].detail, 60)}”"
 
 
 def _switch(tx: Tx, asker: Asker, which: str, mode: Mode, reason: str) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from orchestrator.ledger.journal import stuck
 from orchestrator.ledger.money import outside_words
 from orchestrator.ledger.owner import task_views
 from orchestrator.ledger.owner.table import Asker, Effect, operation
@@ -75,6 +76,17 @@ def retry_task(tx: Tx, asker: Asker, name: str, text: str = "") -> TaskView:
         _note_speaker(tx, asker, task)
     blocks.owner_retries(tx, task, text)
     return _now(tx, task)
+
+
+@operation(Effect.STEER, "/tasks/retry-all", Rank.CAPTION)
+def retry_all(tx: Tx, asker: Asker, text: str = "", names: tuple[str, ...] = ()) -> list[TaskView]:
+    """Have every stuck task tried again, or those of them that are named, with the text as a hint."""
+    named = {tasks.find(tx, asker.project, name).id for name in names}
+    waiting = db.tasks.all(tx, db.tasks.c.project == asker.project, *stuck.STUCK)
+    chosen = [task for task in waiting if task.id in named or not names]
+    for task in chosen:
+        blocks.owner_retries(tx, task, text, confirm=False)
+    return [_now(tx, task) for task in chosen]
 
 
 @operation(Effect.STEER, "/tasks/give", Rank.CAPTION)

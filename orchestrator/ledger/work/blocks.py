@@ -1,15 +1,28 @@
-"""What follows a block: a retry, then a takeover, then the owner."""
+"""What follows a block: a retry, then a takeover, then the owner. Until then only the task's card tells of it."""
 
-from orchestrator.ledger.journal import events, messages, outbox
+from orchestrator.ledger.journal import events, messages, outbox, stuck
 from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.team import authority, roster
+from orchestrator.ledger.team import authority, preferences, roster
+from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Task
-from orchestrator.store.states import AgentKind, EventKind, MessageKind, News, Priority, RunKind, TaskState, View, Wait
+from orchestrator.store.states import (
+    AgentKind,
+    EventKind,
+    MessageKind,
+    News,
+    Priority,
+    RunKind,
+    RunState,
+    TaskState,
+    Via,
+    View,
+    Wait,
+)
 from orchestrator.store.tx import Tx
 
 BLOCKS_BEFORE_TAKEOVER = 2
@@ -28,11 +41,13 @@ def block(tx: Tx, task: Task, reason: str, *, hint: str = "", hint_by: str = aut
         wait_for_owner(tx, task, task.note)
 
 
-def retry(tx: Tx, task: Task, hint: str = "", by: str = authority.CREWLINE) -> None:
+def retry(tx: Tx, task: Task, hint: str = "", by: str = authority.CREWLINE, *, confirm: bool = False) -> None:
     agent = roster.named(tx, task.project, task.assignee)
     headline = f"🔁 Retry: {tasks.holder(task)} tries {task.name} again"
     detail = f"Hint from {by}: {clip(hint, 500)}" if hint else ""
-    events.record(tx, task, EventKind.RETRY, headline, detail, tell=Priority.ROUTINE)
+    events.record(
+        tx, task, EventKind.RETRY, headline, detail, tell=Priority.ROUTINE if confirm else _if_verbose(tx, task)
+    )
     tasks.reassign(tx, task, agent, by, MessageKind.HINT, f"[RETRY:{task.name}] {hint or 'Try again.'}", hint)
 
 
@@ -45,17 +60,16 @@ def wait_for_owner(tx: Tx, task: Task, reason: str) -> None:
     tasks.stop_attempt(tx, task)
     in_words.withdraw(tx, task)
     task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=Wait.OWNER, deadline=None, note=reason)
-    events.record(tx, task, EventKind.STUCK, f"{task.name} waits for the owner", reason)
     outbox.redraw(tx, View.TASK, task)
-    outbox.add_card(tx, View.STUCK, task, Priority.URGENT)
+    stuck.enter(tx, task)
 
 
-def owner_retries(tx: Tx, task: Task, hint: str = "") -> None:
+def owner_retries(tx: Tx, task: Task, hint: str = "", *, confirm: bool = True) -> None:
     if task.state is not TaskState.BLOCKED:
         raise CrewlineError(f"{task.name} is {task.state}, and only a BLOCKED task can be retried.")
     if task.waiting_on is Wait.OWNER:
         task = db.tasks.update(tx, task, blocks_by_assignee=0)
-    retry(tx, task, hint, authority.OWNER)
+    retry(tx, task, hint, authority.OWNER, confirm=confirm)
 
 
 def owner_gives(tx: Tx, task: Task, to: str) -> None:
@@ -75,15 +89,28 @@ def _record_block(tx: Tx, task: Task, reason: str) -> Task:
     holder, asker = tasks.holder(task), task.handed_by or task.requester
     messages.say_on(tx, task, holder, f"[BLOCKED:{task.name}] {reason}", to=asker, type=News.BLOCKED)
     headline = f"⚠️ {task.name} is BLOCKED ({holder}, block {task.blocks})"
-    events.record(tx, task, EventKind.BLOCKED, headline, task.note, tell=Priority.URGENT)
+    events.record(tx, task, EventKind.BLOCKED, headline, task.note, tell=_if_verbose(tx, task))
     return task
+
+
+def _if_verbose(tx: Tx, task: Task) -> Priority | None:
+    return Priority.ROUTINE if preferences.verbosity(tx, task.project) is Verbosity.ALL else None
 
 
 def _asking_agent(tx: Tx, task: Task) -> Agent | None:
     """The agent that asked for the task, unless it has it itself or has handed it off."""
     involved = task.requester in (task.assignee, task.handed_by)
     asker = None if involved else roster.find(tx, task.project, task.requester)
-    return None if asker and asker.held_offline else asker
+    return asker if asker and not asker.held_offline and _takes_work(tx, asker) else None
+
+
+def _takes_work(tx: Tx, agent: Agent) -> bool:
+    """False for one that was invited and has since shown no more than a script would: no heartbeat, no task taken."""
+    if agent.configured or agent.via is not Via.TOKEN or agent.deadline:
+        return True
+    c = db.runs.c
+    its = (c.agent == agent.name, c.project == agent.project, c.fence > 0)
+    return db.runs.first(tx, c.state.in_(tuple(RunState)), *its) is not None
 
 
 def _request_retry(tx: Tx, task: Task, hint: str, hint_by: str) -> None:
@@ -101,15 +128,16 @@ def _request_retry(tx: Tx, task: Task, hint: str, hint_by: str) -> None:
 def _next_taker(tx: Tx, task: Task) -> Agent | None:
     if task.taken_over:
         return None
-    if speakers := tasks.turns_left(task):  # in a debate, whoever can still speak sums up
-        return next(iter(roster.stand_ins(tx, task.project, speakers[0])), None)
-    return _asking_agent(tx, task) or next(iter(roster.stand_ins(tx, task.project, task.assignee)), None)
+    # In a debate, whoever can still speak sums up.
+    if not tasks.turns_left(task) and (asker := _asking_agent(tx, task)):
+        return asker
+    return next((one for one in roster.stand_ins(tx, task.project, tasks.holder(task)) if _takes_work(tx, one)), None)
 
 
 def _take_over(tx: Tx, task: Task, taker: Agent) -> None:
     former = tasks.holder(task)
     headline = f"🤝 Takeover: {taker.name} takes over {task.name} from {former}"
-    events.record(tx, task, EventKind.TAKEOVER, headline, tell=Priority.ROUTINE)
+    events.record(tx, task, EventKind.TAKEOVER, headline, tell=_if_verbose(tx, task))
     _transfer(tx, task, taker, f"{former} could not finish this task, so you take it over.")
 
 

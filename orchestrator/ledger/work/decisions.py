@@ -107,7 +107,7 @@ def on_deadline(tx: Tx, approval: Approval) -> None:
     else:
         db.approvals.update(tx, approval, deadline=approval.expires_at)
         events.record(tx, approval, EventKind.REMINDER, f"Still waiting: {approvals.summary(approval)}")
-        outbox.add_card(tx, View.APPROVAL, approval, Priority.URGENT, remark="Reminder: this still waits for you.")
+        outbox.add_card(tx, View.APPROVAL, approval, Priority.ANSWER, remark="Reminder: this still waits for you.")
 
 
 def _expire(tx: Tx, approval: Approval) -> Approval:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import exists
 
-from orchestrator.ledger.journal import events, messages, outbox
+from orchestrator.ledger.journal import events, messages, outbox, stuck
 from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, preferences, projects, roster
@@ -188,7 +188,7 @@ def stop_attempt(tx: Tx, task: Task) -> None:
 def _let_go(tx: Tx, task: Task) -> None:
     stop_attempt(tx, task)
     if task.waiting_on is Wait.OWNER:
-        outbox.redraw(tx, View.STUCK, task)
+        stuck.leave(tx, task)
 
 
 def _queue(tx: Tx, task: Task, agent: Agent, sender: str, kind: MessageKind, said: str, hint: str = "") -> Task:

@@ -29,6 +29,7 @@ RIGHTS = [
     ("add_task", OWNERS, ("Count.", None, None, (), None, "make test")),
     ("cancel_task", CAPTIONS, ("buying",)),
     ("retry_task", CAPTIONS, ("stuck",)),
+    ("retry_all", CAPTIONS, ()),
     ("give_task", CAPTIONS, ("buying", "clawdy")),
     ("message_task", MEMBERS, ("buying", "Hurry.")),
     ("message_task", CAPTIONS, ("stuck", "Hurry.")),

@@ -163,7 +163,7 @@ def test_the_digest_needs_no_model(desk):
     desk.say("/digest 6pm")
     runs = len(desk.rows(db.runs))
     desk.advance("9h")
-    desk.message("Done: 1 (prices)", "Stuck: 0", "Waiting for you: 1 ($100.00 to Acme)", "payments $5.00")
+    desk.message("Done: 1\n• prices: 12 cents.", "Needs you: 1\n• $100.00 to Acme", "payments $5.00")
     assert len(desk.rows(db.runs)) == runs
     desk.say("/digest off")
     desk.advance("1d")
@@ -206,4 +206,4 @@ def test_a_monitor_does_not_crowd_other_work_out_of_the_digest(till):
     till.say("/schedule every 1h quiet=yes watch")
     work_through(till, timedelta(hours=9), result="Nothing to report.")
     till.reply(till.start("prices"), "[DONE] 12 cents.")
-    assert "Done: 10 (watch ×9, prices)" in till.say("/digest")
+    assert "Done: 10\n• watch ×9: Nothing to report.\n• prices: 12 cents." in till.say("/digest")

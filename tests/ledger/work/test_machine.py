@@ -88,7 +88,7 @@ def check(desk):
         attempt = next((run for run in live if run.task_id == task.id and run.holds_task), None)
         match task.waiting_on, attempt and attempt.state:
             case "owner", None:
-                return (View.STUCK, task.id) in offered
+                return any(shown.buttons for shown in desk.chat if shown.row.merge_key == task.stuck_card)
             case None | "answer", None:
                 return task.state is TaskState.BLOCKED and task.deadline
             case None, RunState.READY | RunState.RUNNING:
