@@ -5,6 +5,7 @@ The caller's name is all that it has in place of a claim, so each operation firs
 
 from dataclasses import dataclass, replace
 
+from orchestrator.ledger.journal import messages
 from orchestrator.ledger.money import gate
 from orchestrator.ledger.outside import offers, presence
 from orchestrator.ledger.outside.presence import Caller
@@ -14,12 +15,14 @@ from orchestrator.ledger.work import blocks, checks, claims, delegation, questio
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
+from orchestrator.protocol.times import duration_text
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Approval, Run, Task
-from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, Payer, RunKind, RunState, Wait
+from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState, News, Payer, RunKind, RunState, Wait
 from orchestrator.store.tx import Tx
 
 MAX_OPEN_TASKS = 100  # that one outside agent has asked for
+IDLE_TIMEOUTS = 3  # for so many of its timeouts an agent keeps a task by words that say nothing new
 
 
 class NotYours(CrewlineError):
@@ -48,6 +51,20 @@ def arrive(tx: Tx, caller: Caller, *, renews: bool = True) -> Agent:
         if run.state is RunState.RUNNING:
             runs.sign_of_life(tx, run)
     return agent
+
+
+def note_words(tx: Tx, caller: Caller, text: str, *, repeated: bool = False) -> None:
+    """Bring a task to the owner if for too long only filler or the same words have kept it from timing out."""
+    idle = (repeated or tags.is_filler(text)) and not projects.is_paused(tx, caller.project)
+    for run in attempts(tx, agent_of(tx, caller)):
+        if run.state is RunState.RUNNING:
+            since = run.idle_since or tx.now
+            db.runs.update(tx, run, idle_since=since if idle else None)
+            if idle and tx.now - since >= (limit := IDLE_TIMEOUTS * roster.timeout(tx, run.agent)):
+                task, why = runs.task_of(tx, run), f"has said nothing new for {duration_text(limit)}"
+                news = f"{task.name} is no longer yours: it waits for the owner. Stop any work on it."
+                messages.notify(tx, run.project, run.agent, news, task_id=task.id, type=News.WITHDRAWN)
+                blocks.wait_for_owner(tx, task, f"{run.agent} {why}, only “{one_line(text, 80)}”")
 
 
 def attempts(tx: Tx, agent: Agent) -> list[Run]:
@@ -116,7 +133,7 @@ def claim(tx: Tx, caller: Caller, name: str = "") -> Run | None:
 
 
 def renew(tx: Tx, caller: Caller, name: str = "", fence: int | None = None) -> Run:
-    return attempt(tx, arrive(tx, caller), name, fence)
+    return db.runs.update(tx, attempt(tx, arrive(tx, caller), name, fence), idle_since=None)
 
 
 def checkpoint(tx: Tx, caller: Caller, name: str, text: str, fence: int | None = None) -> Run:
@@ -124,6 +141,7 @@ def checkpoint(tx: Tx, caller: Caller, name: str, text: str, fence: int | None =
     if not run.fence and not projects.is_paused(tx, run.project):
         run = _held(tx, run)
     tasks.report_progress(tx, run, _required(text, "A checkpoint needs a text"))
+    note_words(tx, caller, text)
     return run
 
 

@@ -77,7 +77,16 @@ def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
         _refuse(tx, caller, message, problems)
     if not acted:
         with_outside.pass_on(tx, message, answer=not problems)
+    if roster.is_outside(tx, caller.project, caller.name):
+        attempts.note_words(tx, caller, message.text, repeated=_is_repeat(tx, message))
     return Heard(message, tuple(db.tasks.get(tx, task.id) for task in made), tuple(problems))
+
+
+def _is_repeat(tx: Tx, message: Message) -> bool:
+    c = db.messages.c
+    before = (c.project == message.project, c.room == message.room, c.id < message.id)
+    recent = db.messages.latest(tx, with_outside.LOOK_BACK, *before)
+    return any((one.sender, one.text) == (message.sender, message.text) for one in recent)
 
 
 def _log(tx: Tx, caller: Caller, speech: Speech) -> Message:

@@ -1,6 +1,7 @@
 """Pausing and resuming a project, or all of them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 
 from orchestrator.ledger.journal import events
@@ -73,6 +74,26 @@ def tighten(tx: Tx, wanted: Mapping[str | None, Switch]) -> None:
     _apply(tx)
 
 
+def read_only_projects(tx: Tx) -> list[str]:
+    return [one.name for one in db.projects.all(tx, db.projects.c.mode == Mode.READONLY)]
+
+
+@contextmanager
+def as_it_was(tx: Tx, read_only: Collection[str] | None) -> Iterator[None]:
+    """For a message that a switch has passed: it is taken or refused as when just these projects were read-only.
+
+    Nothing starts meanwhile, since no other transaction sees it. The block must turn no switch.
+    """
+    every = [] if read_only is None else db.projects.all(tx)
+    changed = [one for one in every if (one.mode is Mode.READONLY) != (one.name in (read_only or ()))]
+    with tx.savepoint():
+        for one in changed:
+            db.projects.update(tx, one, mode=Mode.NORMAL if one.mode is Mode.READONLY else Mode.READONLY)
+        yield
+        for one in changed:
+            db.projects.update(tx, one, mode=one.mode)
+
+
 def _strictness(switch: Switch) -> int:
     return STRICTNESS.index(switch.mode)
 
@@ -133,6 +154,7 @@ def restart_clocks(tx: Tx, project: str) -> None:
     expected = (db.agents.c.project == project, db.agents.c.deadline.is_not(None))
     db.agents.update_all(tx, *expected, deadline=tx.now + presence.SILENCE)
     for run in db.runs.all(tx, db.runs.c.project == project, db.runs.c.state == RunState.RUNNING):
+        db.runs.update(tx, run, idle_since=None)
         deadline = runs.task_of(tx, run).deadline if run.holds_task else run.deadline
         if deadline and deadline < tx.now + roster.timeout(tx, run.agent):
             runs.sign_of_life(tx, run)

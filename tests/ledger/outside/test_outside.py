@@ -156,3 +156,16 @@ def test_filler_repeats_and_nags_start_no_turn(desk):
     assert [run.prompt for run in desk.rows(db.runs)] == ["What is the plan?"]
     desk.reply(desk.claim("jim", RunKind.CHAT), "Ship it.")
     assert desk.mail("remote") == ["Ship it."]
+
+
+@pytest.mark.parametrize(
+    ("words", "kept"),
+    [("Standing by.", False), ("Still here.", False), ("[STATUS:job] Standing by.", False), ("Page {} is done.", True)],
+)
+def test_words_that_say_nothing_new_do_not_keep_a_task_for_ever(desk, words, kept):
+    start(desk)
+    for page in range(10):
+        desk.advance("9m")
+        desk.call("remote", "send_message", text=words.format(page))
+    assert desk.task().state == ("ACK" if kept else "BLOCKED")
+    assert len(desk.messages("needs you", "remote has said nothing new for 30m")) == (0 if kept else 1)
