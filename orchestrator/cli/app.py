@@ -80,8 +80,8 @@ def run(debug: Annotated[bool, typer.Option("--debug", help="Log every request."
     """Run the service, with or without Telegram."""
     from orchestrator.service import loops
 
-    with home.opened(_checked(logging.DEBUG if debug else logging.INFO)) as (settings, database):
-        asyncio.run(loops.serve(settings, database, loops.installed_frontends(), may_exit=True))
+    settings, frontends = _checked(logging.DEBUG if debug else logging.INFO), loops.installed_frontends()
+    loops.keep_running(settings, lambda database, guard: loops.serve(settings, database, frontends, guard=guard))
 
 
 @app.command()
@@ -93,8 +93,8 @@ def worker(
     from orchestrator.service import loops
 
     only = [lower(name) for name in agent or ()]
-    with home.opened(_checked(logging.INFO, only)) as (settings, database):
-        asyncio.run(loops.work(settings, database, only, same_folder=same_folder))
+    settings = _checked(logging.INFO, only)
+    loops.keep_running(settings, partial(loops.work, settings, only=only, same_folder=same_folder))
 
 
 @app.command()

@@ -26,6 +26,7 @@ from orchestrator.store.tx import Tx
 
 MANIFEST, DATABASE, FORMAT = "backup.json", "crewline.db", 1
 SETTINGS = ("crewline.toml", CONSTITUTION)
+DRAFTS = ".backup-"  # the start of the name of a folder in which one is being made
 WORKSPACES = ("workspace/", "workspaces/")
 
 
@@ -37,13 +38,30 @@ class Backup:
 
 
 def write(settings: Settings, database: Database, path: Path) -> list[str]:
-    """Make a backup, from one snapshot that holds up no writer. Returns what had to be left out."""
+    """Write a whole backup, and return what had to be left out."""
+    with _begun(settings.home, database, path) as archive:
+        projects = database.read(db.projects.all)
+        return [fault for one in projects for fault in _add_workspace(archive, settings.of(one.name))]
+
+
+def write_database(home: Path, database: Database, path: Path) -> None:
+    """Write a backup without the workspaces."""
+    with _begun(home, database, path):
+        pass
+
+
+@contextmanager
+def _begun(home: Path, database: Database, path: Path) -> Iterator[zipfile.ZipFile]:
+    """A zip file with the settings and one snapshot of the database, which holds up no writer.
+
+    It gets its name only when it is whole.
+    """
     if os.path.lexists(path):
         raise CrewlineError(f"{path} exists already. Name another file.")
-    with _explained(path, "written"), tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as folder:
+    with _explained(path, "written"), tempfile.TemporaryDirectory(dir=path.parent, prefix=DRAFTS) as folder:
 
         def copy(source: Tx) -> datetime:
-            with closing(Database(f"sqlite:///{Path(folder, DATABASE).absolute()}", settings.config)) as target:
+            with closing(Database(f"sqlite:///{Path(folder, DATABASE).absolute()}", database.config)) as target:
                 target.write(lambda tx: copying.replace(source, database.backend, tx, target.backend))
             return source.now
 
@@ -54,15 +72,13 @@ def write(settings: Settings, database: Database, path: Path) -> list[str]:
                 archive.writestr(MANIFEST, json.dumps(manifest))
                 archive.write(Path(folder, DATABASE), DATABASE)
                 for name in SETTINGS:
-                    if (settings.home / name).is_file():
-                        archive.write(settings.home / name, name)
-                projects = database.read(db.projects.all)
-                left_out = [fault for one in projects for fault in _add_workspace(archive, settings.of(one.name))]
+                    if (home / name).is_file():
+                        archive.write(home / name, name)
+                yield archive
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
         dropped_files.flush_folder(path.parent)
-    return left_out
 
 
 def _add_workspace(archive: zipfile.ZipFile, settings: Settings) -> Iterator[str]:

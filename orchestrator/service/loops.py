@@ -1,13 +1,18 @@
 """Which loops a service and a worker run."""
 
+import asyncio
 import logging
 import os
 import socket
+import time
 import uuid
 from collections.abc import Callable, Collection, Coroutine, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import entry_points
 from typing import Any
+
+from sqlalchemy.exc import DBAPIError
 
 from orchestrator.agents.host import mirror
 from orchestrator.agents.providers.connect import connect
@@ -16,19 +21,23 @@ from orchestrator.chat.frontend import CHAT_ROLE, GROUP, FrontEnd, MakeFrontEnd
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import limits
 from orchestrator.ledger.team import state
-from orchestrator.ledger.upkeep import downtime, health, shared_rules, startup
+from orchestrator.ledger.upkeep import clock, downtime, health, shared_rules, startup
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.service import gateway_loops, heartbeat, logs
+from orchestrator.service import backups, gateway_loops, heartbeat, home, logs
+from orchestrator.service.heartbeat import HangGuard
 from orchestrator.service.home import SERVICE
 from orchestrator.service.supervision import Loops, a_signal, alone, supervise
 from orchestrator.service.timers import prune, run_timers
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
-from orchestrator.store.database import Database
+from orchestrator.store.backends import is_outage
+from orchestrator.store.database import Away, Database, cause
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
 WORKSPACE = state.text("service:workspace")  # where the latest service keeps its files
+REOPEN_SECONDS = 2.0
+STOP_PATIENCE_SECONDS = 25.0  # with a database that is away; a payment in flight gets 20
 
 log = logging.getLogger("crewline")
 
@@ -39,24 +48,41 @@ def installed_frontends() -> list[MakeFrontEnd]:
     return [entry.load() for entry in entries]
 
 
+def keep_running(settings: Settings, main: Callable[[Database, HangGuard], Coroutine[Any, Any, None]]) -> None:
+    """Run a service or a worker as the whole of this process, and wait for its database whenever that is away."""
+    guard, reported = HangGuard(), None
+    while True:
+        try:
+            with home.opened(settings) as (_, database):
+                reported = None
+                return asyncio.run(main(database, guard))
+        except Away as error:
+            fault = str(error)
+        except DBAPIError as error:
+            if not is_outage(error):
+                raise
+            fault = f"The database did not answer ({cause(error)})."
+        if fault != reported:
+            log.warning("%s Crewline waits for it.", reported := fault)
+        heartbeat.beat(guard)
+        time.sleep(REOPEN_SECONDS)
+
+
 async def serve(
     settings: Settings,
     database: Database,
     frontends: Sequence[MakeFrontEnd],
     *,
     interactive: bool = False,
-    may_exit: bool = False,
+    guard: HangGuard | None = None,
     connect: Connect = connect,
     until: Callable[[], Coroutine[Any, Any, None]] = a_signal,
 ) -> None:
-    """Run until a signal, or until a front end ends. An interactive one may attach to a service that is up.
-
-    With `may_exit`, a hang ends the whole process.
-    """
+    """Run until a signal, or until a front end ends. An interactive one may attach to a service that is up."""
     with database.role(SERVICE) as first:
         if not (first or interactive or database.backend.shared):
             raise CrewlineError("Crewline is already running on this database. Stop it first, or use Postgres.")
-        async with Store(database) as store:
+        async with Store(database, clock.make_up) as store:
             chats = [chat for make in frontends if (chat := make(settings, store))]
             speakers = [partial(_speak, store, chat, chats) for chat in chats]
             loops: dict[str, Coroutine[Any, Any, None]] = {}
@@ -69,11 +95,13 @@ async def serve(
                 await gateway_loops.prepare(settings, store)
                 loops |= _working(store, settings, Worker(store, settings, connect))
                 loops["timer"] = run_timers(store)  # not in a worker: while no service listens, nobody is late
-                loops["watch"] = heartbeat.keep_watch(store, has_chat=has_chat, may_exit=may_exit)
+                loops["watch"] = heartbeat.keep_watch(store, guard, has_chat=has_chat)
                 if settings.config.retention.messages or settings.config.retention.transcripts:
                     loops["retention"] = prune(store, settings)
                 if database.backend.shared:
                     loops["limits"] = heartbeat.keep_limits_published(store, name)
+                if settings.config.backup.daily:
+                    loops["backup"] = backups.run(store, settings)
                 loops["offer"] = gateway_loops.dispatch_offers(store)
                 if settings.config.http.enabled:
                     loops["HTTP"] = gateway_loops.run("http", settings, store)
@@ -87,17 +115,20 @@ async def serve(
                 loops["chat"] = alone(database, CHAT_ROLE, speakers, wait=not interactive)
             else:
                 log.info("No chat is set up. Use `crewline console`, or add a bot with `crewline setup`.")
-            await supervise({"signal": until(), **loops})
+            await supervise({"signal": _until(store, until), **loops})
             if "limits" in loops:
-                await store.write(limits.note_stop, name)
+                with suppress(DBAPIError):  # then its limits lapse by themselves
+                    await store.write(limits.note_stop, name)
     log.info("Crewline has stopped.")
 
 
-async def work(settings: Settings, database: Database, only: Collection[str], *, same_folder: bool) -> None:
+async def work(
+    settings: Settings, database: Database, guard: HangGuard, only: Collection[str], *, same_folder: bool
+) -> None:
     """Only run agents, beside a service elsewhere."""
     if not database.backend.shared:
         raise CrewlineError("A worker needs the service's Postgres in CREWLINE_DATABASE_URL. See: crewline db copy")
-    async with Store(database) as store:
+    async with Store(database, clock.make_up) as store:
         await store.read(shared_rules.require_same_rules, shared_rules.digests(settings.config))
         here = await store.read(WORKSPACE.get) == _workspace(settings)
         if not (here or same_folder or settings.config.workspace.sync):
@@ -109,7 +140,7 @@ async def work(settings: Settings, database: Database, only: Collection[str], *,
         loops = _working(store, settings, Worker(store, settings, name=name, only=only))
         log.info("The worker %s is running.", name)
         await supervise(
-            {"signal": a_signal(), "watch": heartbeat.keep_watch(store, has_chat=False, may_exit=True), **loops}
+            {"signal": _until(store, a_signal), "watch": heartbeat.keep_watch(store, guard, has_chat=False), **loops}
         )
     log.info("The worker has stopped.")
 
@@ -117,6 +148,13 @@ async def work(settings: Settings, database: Database, only: Collection[str], *,
 async def _speak(store: Store, chat: FrontEnd, chats: Sequence[FrontEnd]) -> None:
     await store.write(outbox.set_followers, [other.name for other in chats[1:]])
     await chat.run()
+
+
+async def _until(store: Store, stop: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    try:
+        await stop()
+    finally:  # also when another loop has ended first
+        store.give_up_in(STOP_PATIENCE_SECONDS)
 
 
 def _workspace(settings: Settings) -> str:

@@ -4,13 +4,14 @@ import asyncio
 import logging
 import signal
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.store.backends import Lock
-from orchestrator.store.database import Database, cause
+from orchestrator.store.backends import Lock, is_outage
+from orchestrator.store.database import Away, Database, cause
 
 Loops = Mapping[str, Coroutine[Any, Any, None]]
 Start = Callable[[], Coroutine[Any, Any, None]]
@@ -39,7 +40,9 @@ async def supervise(loops: Loops) -> None:
         if task.cancelled() and task in ended:
             raise CrewlineError(f"The {task.get_name()} loop was cancelled, so Crewline has stopped. Start it again.")
         if not task.cancelled() and (error := task.exception()):
-            raise _explain(task.get_name(), error)
+            explained = _explain(task.get_name(), error)
+            if task in ended or not isinstance(explained, Away):  # or a stop would be taken for an outage to wait out
+                raise explained
 
 
 def _explain(loop: str, error: BaseException) -> CrewlineError:
@@ -47,6 +50,8 @@ def _explain(loop: str, error: BaseException) -> CrewlineError:
         error = error.exceptions[0]
     if isinstance(error, CrewlineError):
         return error
+    if is_outage(error):
+        return Away(f"The {loop} loop lost the database ({cause(error)}).")
     if isinstance(error, DBAPIError):
         return CrewlineError(f"The {loop} loop lost the database ({cause(error)}), so Crewline has stopped.")
     log.error("The %s loop died.", loop, exc_info=error)
@@ -55,13 +60,16 @@ def _explain(loop: str, error: BaseException) -> CrewlineError:
 
 async def alone(database: Database, role: str, starts: Sequence[Start], *, wait: bool) -> None:
     """Run loops in only one process at a time, or messages would be sent twice. The others stand by."""
+    reported = None
     while True:
         try:
-            with database.role(role) as lock:
-                if lock:
+            with ExitStack() as held:
+                if lock := await asyncio.to_thread(database.backend.lock, role, held):
+                    reported = None
                     return await _while_held(lock, starts)
         except DBAPIError as error:
-            log.warning("The %s loop waits for the database (%s).", role, cause(error))
+            if reported != cause(error):
+                log.warning("The %s loop waits for the database (%s).", role, reported := cause(error))
         else:
             if not wait:
                 raise CrewlineError("Crewline is already talking in another chat or console. Use that, or stop it.")

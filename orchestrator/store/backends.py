@@ -6,6 +6,7 @@ followed by a write (a cap, a claim, a decision) atomic in plain ledger code, an
 
 import fcntl
 import os
+import re
 import sqlite3
 import zlib
 from contextlib import ExitStack, closing, suppress
@@ -24,6 +25,11 @@ STATEMENTS = 500  # kept parsed on each connection
 URL_FORMS = "Use postgresql://user:password@host/name or sqlite:///path, or unset it."
 SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_NOMEM")
 POSTGRES_OUTAGES = ("08", "40", "53", "55", "57", "58")  # connection, deadlock, resources, lock, shutdown, system
+# A connection that fails has no SQLSTATE, so only the words tell a wrong name or password from a server that is away.
+POSTGRES_REFUSAL = re.compile(
+    r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied for|no such database"
+)
+POOLER_ROUNDS = 5
 # Without these, each end takes hours to notice that the other's machine has gone, and keeps waiting or keeps its locks.
 KEEPALIVES = {"keepalives_idle": 8, "keepalives_interval": 3, "keepalives_count": 4}
 
@@ -36,6 +42,10 @@ class Backend(Protocol):
 
     def begin(self, connection: sa.Connection, *, write: bool) -> datetime:
         """Start a transaction, and return the time by the clock that all processes share."""
+
+    def check(self) -> None:
+        """Refuse a way of connecting that Crewline cannot work with."""
+        return
 
     def announce(self, connection: sa.Connection) -> None:
         """Let other processes know of this transaction once it commits. On SQLite they notice by `data_version`."""
@@ -173,6 +183,20 @@ class Postgres(Backend):
         now: datetime = driver.run(connection, f"SELECT clock_timestamp(){turn}", fetch=True)[0][0]
         return now.astimezone(UTC)
 
+    def check(self) -> None:
+        """A pooler in transaction mode passes a session from one client to the next, with its locks and statements."""
+        with self.engine.connect() as one:
+            driver: Any = one.connection.driver_connection
+            if _session_of(one) == driver.info.backend_pid:  # a pooler makes up the id that it greets a client with
+                return
+            with self.engine.connect() as other:
+                pairs = {(client, _session_of(client)) for client in (one, one, other) * POOLER_ROUNDS}
+        if len(pairs) != 2 or len({session for _, session in pairs}) != 2:
+            raise CrewlineError(
+                "CREWLINE_DATABASE_URL leads to a pooler in transaction mode, which cannot keep Crewline's locks. "
+                "Use the address of Postgres itself, or of a pool in session mode (PgBouncer: pool_mode = session)."
+            )
+
     def announce(self, connection: sa.Connection) -> None:
         Driver.of(connection).run(connection, "NOTIFY crewline")
 
@@ -206,6 +230,20 @@ class Postgres(Backend):
 
     def set_counter(self, connection: sa.Connection, table: str, value: int) -> None:
         connection.exec_driver_sql(f"ALTER SEQUENCE {table}_id_seq RESTART WITH {value + 1}")
+
+
+def _session_of(connection: sa.Connection) -> int:
+    """The server process that runs a connection's next transaction."""
+    with connection.begin():  # a new text each time, or the driver would come to prepare it in one session only
+        return int(connection.exec_driver_sql(f"SELECT pg_backend_pid() -- {os.urandom(4).hex()}").scalar_one())
+
+
+def is_misconfigured(error: BaseException) -> bool:
+    """Whether a database that cannot be opened needs other settings, so that waiting for it is of no use."""
+    orig = getattr(error, "orig", error)
+    if name := getattr(orig, "sqlite_errorname", None):
+        return bool(name.startswith("SQLITE_CANTOPEN")) or not is_outage(error)
+    return not is_outage(error) or bool(POSTGRES_REFUSAL.search(str(orig)))
 
 
 def is_outage(error: BaseException) -> bool:

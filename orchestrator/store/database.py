@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store import driver, migrate
-from orchestrator.store.backends import Lock, backend_for
+from orchestrator.store.backends import Lock, backend_for, is_misconfigured
 from orchestrator.store.tx import Tx
 
 if TYPE_CHECKING:
@@ -20,19 +20,25 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+class Away(CrewlineError):
+    """The database does not answer, but may later. A service waits for it, and any other command says so."""
+
+
 class Database:
     def __init__(self, url: str, config: "Config", clock: Callable[[], datetime] | None = None) -> None:
         """Connect and bring the schema up to date. A `clock` replaces the database's own."""
         self.backend, self.config, self._clock = backend_for(url), config, clock
         sa.event.listen(self.backend.engine, "before_cursor_execute", driver.notice)
         try:
+            self.backend.check()
             with self.backend.engine.connect() as connection:
                 if not migrate.is_current(connection):
                     with self.transaction(connection, write=True):
                         migrate.upgrade(connection)
         except (sa.exc.DBAPIError, OSError) as error:
             self.close()
-            raise CrewlineError(
+            kind = CrewlineError if is_misconfigured(error) else Away
+            raise kind(
                 f"The database cannot be opened ({cause(error)}). Check CREWLINE_DATABASE_URL and CREWLINE_HOME."
             ) from None
         except CrewlineError:

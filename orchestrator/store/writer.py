@@ -2,15 +2,21 @@
 
 import asyncio
 import logging
+import math
 import queue
+import secrets
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import chain, repeat
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from weakref import WeakSet
 
+from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.database import Database, cause
 from orchestrator.store.mapping.records import Records
@@ -28,7 +34,10 @@ AT_REST_AFTER_SECONDS = 3.0  # with no change for this long, it looks less often
 LOOK_AT_REST_SECONDS = 0.25
 RECONNECT_SECONDS = 1.0
 FALLBACK_POLL_SECONDS = 5.0  # in case a notification is lost, as behind a connection pooler
-RETRY_SECONDS = (0.05, 0.25, 1, 2, 4, 8, 15, 30)  # about a minute: enough for a Postgres restart
+RETRY_SECONDS = (0.05, 0.25, 1, 2, 4, 5)  # the last is repeated for as long as the database is away
+LONGEST_ROUND_SECONDS = 1.0  # of the writer's loop; in a longer one it was asleep, frozen or kept waiting
+NOTICED_GAP = timedelta(seconds=5)  # well within a lease
+COMMITS_KEPT = timedelta(days=90)  # after a process's last one
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +65,25 @@ class Watch:
         self._event.clear()
 
 
+@dataclass(frozen=True)
+class _Performed:
+    """A batch that has come as far as its COMMIT."""
+
+    outcomes: list[Outcome]
+    touched: set[str]
+    at: datetime
+
+
 class Store:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    """Runs operations for the event loop. While the database is away they wait, however long that is."""
+
+    def __init__(self, database: Database, on_gap: Callable[[Tx, timedelta], None] | None = None) -> None:
+        """`on_gap` is told how far the database's clock has moved beyond `working_seconds`, before any other write."""
+        self.database, self._on_gap = database, on_gap
+        self.working_seconds = 0.0  # a clock that stands still in a sleep, a freeze or an outage, and never jumps
+        self._last_commit: tuple[datetime, float] | None = None  # by both clocks
+        self._name, self._batches = secrets.token_hex(8), 0
+        self._operating, self._give_up_at = False, math.inf
         self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._watches: WeakSet[Watch] = WeakSet()
         self._readers = ThreadPoolExecutor(READERS, "reader")
@@ -78,6 +103,15 @@ class Store:
         await asyncio.to_thread(self._thread.join)
         await asyncio.to_thread(self._readers.shutdown, cancel_futures=True)
         self._connection.close()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether it is the writer itself, and not the database, that a write is waiting for."""
+        return self._operating or not self._thread.is_alive()
+
+    def give_up_in(self, seconds: float) -> None:
+        """Let writes fail from then on if the database is away, so that a stop comes to an end."""
+        self._give_up_at = time.monotonic() + seconds
 
     async def write(self, operation: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run an operation atomically. Its result or error is released only once it is durable.
@@ -111,7 +145,7 @@ class Store:
                 watch.ring()
 
     def _serve(self) -> None:
-        look_at = 0.0
+        look_at, began = 0.0, time.monotonic()
         while True:
             taken: list[Write | None] = []
             with suppress(queue.Empty):
@@ -125,6 +159,8 @@ class Store:
             if time.monotonic() >= look_at and not self._closing.is_set():
                 pause = self._look_elsewhere()
                 look_at = time.monotonic() + pause
+            self.working_seconds += min(time.monotonic() - began, LONGEST_ROUND_SECONDS)
+            began = time.monotonic()
 
     def _look_elsewhere(self) -> float:
         """Wake the watchers if another process has written. Returns the seconds until the next look."""
@@ -138,22 +174,60 @@ class Store:
         return LOOK_AT_REST_SECONDS if at_rest else LOOK_ELSEWHERE_SECONDS
 
     def _commit(self, batch: list[Write]) -> None:
-        """Run a batch, again after a deadlock or a lost connection, but never after a COMMIT that may have worked."""
-        for pause in (*RETRY_SECONDS, None):
-            committing = False
+        """Run a batch exactly once. After a COMMIT that got no answer, the database is asked whether it worked."""
+        self._batches += 1
+        performed: _Performed | None = None
+        for tries, pause in enumerate(_pauses()):
             try:
                 with self.database.transaction(self._connection, write=True) as tx:
-                    outcomes = [self._attempt(tx, operation) for operation, _ in batch]
-                    committing = True
-                break
+                    if not (performed and self._has_committed(tx)):
+                        performed = self._perform(tx, batch)
             except Exception as error:
                 self._connection.invalidate()
-                if committing or pause is None or not is_outage(error) or self._closing.wait(pause):
+                if not is_outage(error) or time.monotonic() >= self._give_up_at or self._closing.wait(pause):
                     failures: list[Outcome] = [(None, error)] * len(batch)
                     self._loop.call_soon_threadsafe(self._release, batch, failures, set[str]())
                     return
-                log.warning("The database did not answer (%s). Trying again.", cause(error))
-        self._loop.call_soon_threadsafe(self._release, batch, outcomes, tx.touched)
+                if not tries:
+                    log.warning("The database did not answer (%s). Crewline waits for it.", cause(error))
+            else:
+                if tries:
+                    log.warning("The database answers again.")
+                self._last_commit = performed.at, self.working_seconds
+                self._loop.call_soon_threadsafe(self._release, batch, performed.outcomes, performed.touched)
+                return
+
+    def _perform(self, tx: Tx, batch: list[Write]) -> _Performed:
+        self._operating = True
+        try:
+            self._notice_gap(tx)
+            outcomes = [(None, None) if future.cancelled() else self._attempt(tx, act) for act, future in batch]
+        finally:
+            self._operating = False
+        performed = _Performed(outcomes, set(tx.touched), tx.now)
+        if tx.touched:
+            self._sign(tx)
+        return performed
+
+    def _notice_gap(self, tx: Tx) -> None:
+        if (on_gap := self._on_gap) and self._last_commit:
+            then, worked = self._last_commit
+            gap = tx.now - then - timedelta(seconds=self.working_seconds - worked)
+            if abs(gap) > NOTICED_GAP and (error := self._attempt(tx, lambda _: on_gap(tx, gap))[1]):
+                log.error("The deadlines could not be moved by %s.", gap, exc_info=error)
+
+    def _sign(self, tx: Tx) -> None:
+        """Write the batch's number with the batch."""
+        c = db.commits.c
+        if ours := db.commits.first(tx, c.writer == self._name):
+            db.commits.update(tx, ours, number=self._batches, created_at=tx.now)
+        else:
+            db.commits.delete(tx, c.created_at < tx.now - COMMITS_KEPT)
+            db.commits.add(tx, db.Commit(writer=self._name, number=self._batches))
+
+    def _has_committed(self, tx: Tx) -> bool:
+        """Whether the batch is in the database. Writers take turns, so its transaction has ended one way or another."""
+        return bool(db.commits.count(tx, db.commits.c.writer == self._name, db.commits.c.number == self._batches))
 
     def _release(self, batch: list[Write], outcomes: list[Outcome], touched: set[str]) -> None:
         for (_, future), (result, failure) in zip(batch, outcomes, strict=True):
@@ -184,14 +258,18 @@ class Store:
 
 async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
     """Repeat what is safe to repeat while the database is away."""
-    pauses = iter(RETRY_SECONDS)
+    pauses = _pauses()
     while True:
         try:
             return await attempt()
         except Exception as error:
-            if not is_outage(error) or (pause := next(pauses, None)) is None:
+            if not is_outage(error):
                 raise
-        await asyncio.sleep(pause)
+        await asyncio.sleep(next(pauses))
+
+
+def _pauses() -> Iterator[float]:
+    return chain(RETRY_SECONDS, repeat(RETRY_SECONDS[-1]))
 
 
 def _deliverable(error: Exception) -> Exception:

@@ -3,10 +3,13 @@
 import asyncio
 import json
 import shutil
+import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -15,9 +18,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from bot import pacing, polling
 from orchestrator.chat import courier, watchdog
+from orchestrator.gateways.http import monitoring
 from orchestrator.ledger.upkeep import downtime, health
 from orchestrator.service import heartbeat, home
 from orchestrator.settings.load import load
+from orchestrator.store import schema as db
 from tests.servers.models import call
 from tests.support.crew import eventually
 
@@ -121,22 +126,89 @@ def test_a_poll_that_telegram_never_answers_is_told_once(crew, monkeypatch):
     assert len(shown(crew, "Receiving from Telegram hung")) == 1
 
 
-def test_systemd_hears_of_life_and_a_hung_process_ends_itself(crew, tmp_path):
-    hang = "lambda *_: time.sleep(600)"
+def impatient(crew, more=""):
+    """Have the process count three seconds without a beat as a hang."""
     crew.program = [
         sys.executable,
         "-c",
-        "import time; from orchestrator.cli import main; from orchestrator.service import heartbeat\n"
-        "from orchestrator.chat import intake\n"
-        f"heartbeat.BEAT_SECONDS, heartbeat.HUNG_SECONDS, intake.receive = 0.1, 3, {hang}; main.main()",
+        "import re, time; from orchestrator.cli import main; from orchestrator.service import heartbeat, loops\n"
+        "from orchestrator.chat import intake, watchdog\n"
+        "heartbeat.BEAT_SECONDS = heartbeat.TICK_SECONDS = loops.REOPEN_SECONDS = 0.1; heartbeat.HUNG_SECONDS = 3\n"
+        f"{more}\nmain.main()",
     ]
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-        systemd.bind(crew.env.setdefault("NOTIFY_SOCKET", str(tmp_path / "n")))
-        systemd.settimeout(30)
-        crew.start()
-        assert [systemd.recv(100) for _ in range(2)] == [b"READY=1\nWATCHDOG=1"] * 2
+
+
+@pytest.fixture
+def systemd(crew, tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind(crew.env.setdefault("NOTIFY_SOCKET", str(tmp_path / "n")))
+        listener.settimeout(30)
+        yield listener
+
+
+def hear(systemd, beats):
+    assert [systemd.recv(100) for _ in range(beats)] == [b"READY=1\nWATCHDOG=1"] * beats
+
+
+@pytest.mark.parametrize(
+    ("hang", "code"), [("time.sleep(600)", 1), ("re.match('(a+)+b', 'a' * 99)", -signal.SIGPROF)], ids=["idle", "busy"]
+)
+def test_systemd_hears_of_life_and_a_hung_process_ends_itself(crew, systemd, hang, code):
+    impatient(crew, f"intake.receive = lambda *_: {hang}")
+    crew.start()
+    hear(systemd, 2)
     crew.owner.say("/status")
-    assert crew.process.wait(30) == 1 and "most recent call first" in crew.log
+    assert crew.process.wait(60) == code and "most recent call first" in crew.log
+
+
+def test_a_sleep_is_no_hang_and_costs_no_lease(crew, systemd):
+    asked, awake = threading.Event(), threading.Event()
+    crew.script("jim", lambda _: asked.set() or (awake.wait(60) and "[DONE] Rested."))
+    crew.config["tasks"]["lease"] = "4s"
+    impatient(crew, "from orchestrator.store import writer; writer.NOTICED_GAP /= 5")
+    crew.start().owner.say("/task wait")
+    assert asked.wait(30)
+    crew.process.send_signal(signal.SIGSTOP)
+    eventually(lambda: crew.read(lambda tx: db.runs.first(tx).lease_until < tx.now - timedelta(seconds=1)))
+    crew.process.send_signal(signal.SIGCONT)
+    eventually(lambda: crew.read(lambda tx: (db.runs.first(tx).lease_until or tx.now) > tx.now))
+    awake.set()
+    crew.tg.wait_for("Rested.")
+    assert (crew.task("wait")["state"], len(crew.requests("jim")), crew.stop()) == ("DONE", 1, 0)
+
+
+def test_the_service_waits_for_postgres_at_its_start_and_later_and_still_stops(crew, postgres, systemd):
+    crew.env["CREWLINE_DATABASE_URL"] = postgres.create_database()
+    crew.script("jim", ["[DONE] It is 42."])
+    impatient(crew, "from orchestrator.agents import worker; worker.RELEASE_SECONDS = loops.STOP_PATIENCE_SECONDS = 0")
+    with postgres.stopped():
+        crew.start()
+        hear(systemd, 2)
+        assert "Crewline waits for it" in crew.log
+    crew.owner.say("/status")
+    crew.tg.wait_for("Open tasks")
+    with postgres.stopped():
+        crew.owner.say("/task add it up")
+        hear(systemd, 60)  # for longer than a hang is borne
+    crew.tg.wait_for("It is 42.")
+    with postgres.stopped():
+        assert crew.stop() == 0
+    assert crew.log.count("Crewline is running") == 1
+
+
+def test_a_locked_database_fails_the_health_check_and_hangs_no_loop(crew, monkeypatch):
+    monkeypatch.setattr(monitoring, "ANSWER_SECONDS", 1)
+    monkeypatch.setattr(watchdog, "PATIENCE_SECONDS", 3)
+    crew.serve().owner.say("/status")
+    crew.tg.wait_for("Open tasks")
+    anyone = crew.caller("none")
+    with closing(sqlite3.connect(crew.home / "crewline.db", timeout=30)) as intruder:
+        intruder.execute("BEGIN IMMEDIATE")
+        crew.owner.say("/help")
+        for answer in [anyone.get("/health") for _ in range(4)]:
+            assert (answer.status_code, answer.json()["failing"]) == (503, ["database"])
+    crew.tg.wait_for("Plain words")
+    assert eventually(lambda: anyone.get("/health").status_code == 200) and not shown(crew, "hung")
 
 
 def test_a_start_after_downtime_says_so(crew):

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -92,6 +93,14 @@ class Postgres:
     def restart(self, mode: str = "fast") -> None:
         """Drop every connection, and come back on the same port with the same data."""
         self._run("pg_ctl", "restart", f"--mode={mode}", "--log=log")
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        self._run("pg_ctl", "stop", "--mode=fast")
+        try:
+            yield
+        finally:
+            self._run("pg_ctl", "start", "--log=log", f"--options=-p {self.port}")
 
     def _url(self, database: str) -> str:
         return f"postgresql://crewline@127.0.0.1:{self.port}/{database}"

@@ -1,22 +1,27 @@
 """The writer thread, wake-ups and roles."""
 
 import asyncio
+import os
 import secrets
+import shutil
+import socket
 import subprocess
 import sys
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
+from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
 
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import Config
 from orchestrator.store import backends
 from orchestrator.store import schema as db
 from orchestrator.store import writer as store_module
-from orchestrator.store.database import Database
+from orchestrator.store.database import Away, Database
 from orchestrator.store.writer import Store
-from tests.support.crew import eventually
+from tests.support.crew import eventually, reserved_port
 
 ANOTHER_PROCESS = """
 import sys
@@ -25,7 +30,7 @@ from orchestrator.store.database import Database
 database = Database(sys.argv[1], None)
 with database.role("chat") as lock:
     assert lock
-    database.write(db.preferences.add, db.Preference(name="elsewhere", value=""))
+    database.write(db.preferences.add, db.Preference(name="elsewhere", value="ours"))
     sys.stdin.read()
 """
 
@@ -42,12 +47,12 @@ def on_postgres(postgres):
         yield database
 
 
-def put(tx, name, value=""):
+def put(tx, name, value="ours"):
     return db.preferences.add(tx, db.Preference(name=name, value=value)).name
 
 
 def names(tx):
-    return [row.name for row in db.preferences.all(tx) if not row.name.startswith("switch:")]
+    return [row.name for row in db.preferences.all(tx) if row.value.startswith("ours")]
 
 
 async def in_one_batch(store, *operations):
@@ -101,19 +106,47 @@ async def test_a_result_is_released_only_after_commit(store):
     await late
 
 
-async def test_a_commit_that_fails_reports_no_success_and_is_not_repeated(store):
-    tries = []
+@pytest.mark.parametrize("worked", [True, False])
+async def test_a_commit_that_gets_no_answer_takes_effect_exactly_once(store, monkeypatch, worked):
+    dialect, tries = store.database.backend.engine.dialect, []
 
-    def lose_it(connection):
-        raise sa.exc.OperationalError("COMMIT", None, OSError("The connection was lost."))
+    def lose_the_answer(connection):
+        if len(tries) == 1 and not lost:
+            lost.append(commit(connection) if worked else None)
+            raise sa.exc.OperationalError("COMMIT", None, OSError("The connection was lost."))
+        commit(connection)
 
-    for _ in range(2):  # between them at the latest, the writer commits its LISTEN, which would take the fault
-        await store.write(names)
-    sa.event.listen(store.database.backend.engine, "commit", lose_it, once=True)
-    with pytest.raises(sa.exc.OperationalError):
-        await store.write(lambda tx: tries.append(put(tx, "a")))
-    await store.write(put, "b")
-    assert (tries, await store.read(names)) == (["a"], ["b"])
+    def pay(tx):
+        tries.append(tx)
+        return put(tx, f"payment {len(tries)}")
+
+    await store.write(put, "a")
+    commit, lost = dialect.do_commit, []
+    monkeypatch.setattr(dialect, "do_commit", lose_the_answer)
+    paid = await store.write(pay)
+    assert lost and paid == ("payment 1" if worked else "payment 2")
+    assert await store.read(names) == ["a", paid]
+
+
+async def test_a_write_outwaits_any_outage_unless_it_is_withdrawn_or_crewline_stops(store, monkeypatch):
+    def begin(connection, *, write):
+        if away:
+            refused.append(write)
+            raise sa.exc.OperationalError("BEGIN", None, OSError("Connection refused."))
+        return real(connection, write=write)
+
+    real, away, refused = store.database.backend.begin, True, []
+    monkeypatch.setattr(store_module, "RETRY_SECONDS", (0.001,))
+    monkeypatch.setattr(store.database.backend, "begin", begin)
+    withdrawn, kept = (asyncio.create_task(store.write(put, name)) for name in ("withdrawn", "kept"))
+    read = asyncio.create_task(store.read(lambda _: "read"))
+    await asyncio.to_thread(eventually, lambda: min(refused.count(True), refused.count(False)) > 20)
+    withdrawn.cancel()
+    away = False
+    assert await outcomes([kept, read]) == ["kept", "read"] and await store.read(names) == ["kept"]
+    away = True
+    store.give_up_in(0)
+    assert isinstance((await outcomes([store.write(put, "late")]))[0], sa.exc.OperationalError)
 
 
 async def test_a_full_disk_loses_no_write_that_was_reported(tmp_path):
@@ -124,7 +157,7 @@ async def test_a_full_disk_loses_no_write_that_was_reported(tmp_path):
         if len(tries) == 1:
             tx.execute(sa.text("PRAGMA max_page_count = 1"))  # for this connection only
         with tx.savepoint():
-            return put(tx, "big", "x" * 1_000_000)
+            return put(tx, "big", "ours" * 250_000)
 
     with closing(Database(f"sqlite:///{tmp_path}/crewline.db", Config())) as database:
         async with Store(database) as store:
@@ -214,3 +247,54 @@ async def test_a_read_that_loses_its_connection_is_made_again(on_postgres):
     async with Store(on_postgres) as store:
         await store.read(query)
     assert tries == [0, 1]
+
+
+@pytest.mark.parametrize("hours", [1, -1])
+async def test_a_gap_in_the_clock_is_reported_once_and_before_any_other_write(desk, hours):
+    happened = []
+    async with Store(desk.database, lambda _, gap: happened.append(round(gap / timedelta(hours=1)))) as store:
+        await store.write(lambda _: happened.append("before"))
+        desk.now += timedelta(hours=hours)
+        for _ in range(2):
+            await store.write(lambda _: happened.append("after"))
+    assert happened[:3] == ["before", hours, "after"] and happened.count(hours) == 1
+
+
+def test_only_a_database_that_may_come_back_counts_as_away(postgres, tmp_path):
+    def fault(url):
+        with pytest.raises(CrewlineError, match="cannot be opened") as raised:
+            Database(url, Config())
+        return raised.type
+
+    url = postgres.create_database()
+    with ExitStack() as stack:
+        assert fault(url.replace(str(postgres.port), str(reserved_port(stack)))) is Away
+    for wrong in (f"{url}_missing", url.replace("crewline@", "nobody@"), f"sqlite:///{tmp_path}/no/such/folder.db"):
+        assert fault(wrong) is CrewlineError
+
+
+@pytest.mark.skipif(not shutil.which("pgbouncer"), reason="PgBouncer is not installed")
+@pytest.mark.parametrize(("mode", "round_robin"), [("transaction", 0), ("transaction", 1), ("session", 0)])
+def test_a_pooler_is_refused_unless_it_keeps_sessions(postgres, tmp_path, mode, round_robin):
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with ExitStack() as stack:
+        port = reserved_port(stack)
+        (settings := tmp_path / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=crewline\n[pgbouncer]\nauth_type = any\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\npool_mode = {mode}\n"
+            f"server_round_robin = {round_robin}\n"
+        )
+        unprivileged = ["--user", "nobody"] if os.geteuid() == 0 else []
+        pooler = stack.enter_context(subprocess.Popen(["pgbouncer", *unprivileged, settings]))
+        stack.callback(pooler.kill)
+        eventually(listens)
+        url = postgres.create_database().replace(str(postgres.port), str(port))
+        if mode == "session":
+            with closing(Database(url, Config())) as database:
+                assert database.write(put, "a") == "a"
+        else:
+            with pytest.raises(CrewlineError, match="pool_mode = session"):
+                Database(url, Config())

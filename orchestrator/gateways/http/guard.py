@@ -17,11 +17,13 @@ from orchestrator.ledger.team.authority import Forbidden
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import decode
 from orchestrator.settings.load import Settings
+from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
 MAX_BODY = 1_000_000
 BODY_SECONDS = 30
 MAX_AT_ONCE = 150  # requests of one token
+DATABASE_SECONDS = 30
 STRANGERS = "(no valid token)"  # they share one rate, so that guesses cannot use up an agent's
 
 T = TypeVar("T")
@@ -37,10 +39,18 @@ class Guard:
     async def identify(self, request: Request, by_token: ByToken) -> tuple[Identify, str]:
         identify = by_token(bearer(request))
         try:
-            return identify, (await self.store.read(identify)).name
+            return identify, (await self.read(identify)).name
         except (Unauthorized, Forbidden):
             self.count(STRANGERS)
             raise
+
+    async def read(self, query: Callable[[Tx], T]) -> T:
+        """Read for a caller, who is not kept waiting for as long as the store would wait."""
+        try:
+            async with asyncio.timeout(DATABASE_SECONDS):
+                return await self.store.read(query)
+        except TimeoutError:
+            raise HTTPException(503, "The database is away. Try again shortly.", {"Retry-After": "5"}) from None
 
     def count(self, who: str) -> None:
         rate, now = self.settings.config.http.requests_per_minute, time.monotonic()

@@ -20,6 +20,7 @@ from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
 from orchestrator.store.states import Mode, RunState, Wait
 from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
 
 ANSWER_SECONDS = 5
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -48,10 +49,8 @@ def add_routes(app: FastAPI, guard: Guard) -> None:
     @app.get("/health", include_in_schema=False)
     async def is_healthy() -> Response:
         """Anyone may ask, so it names the parts and no more."""
-        failing = ["database"]
-        with guard.admitted("(health)"), suppress(TimeoutError, DBAPIError):
-            async with asyncio.timeout(ANSWER_SECONDS):
-                failing = await store.read(health.failing)
+        with guard.admitted("(health)"):
+            failing = await _failing(store)
         return JSONResponse({"ok": not failing, "failing": failing}, 503 if failing else 200)
 
     @app.get("/metrics", include_in_schema=False)
@@ -61,13 +60,21 @@ def add_routes(app: FastAPI, guard: Guard) -> None:
             guard.count(STRANGERS)
             raise Unauthorized("Set CREWLINE_METRICS_TOKEN, and send it as a bearer token.")
         with guard.admitted("(metrics)"):
-            found = await store.read(lambda tx: list(_metrics(tx)))
-        reading = Reading([*found, *ProcessCollector(registry=None).collect()])
+            healthy = GaugeMetricFamily("crewline_healthy", "1 while /health answers 200", not await _failing(store))
+            found = await guard.read(lambda tx: list(_metrics(tx)))
+        reading = Reading([healthy, *found, *ProcessCollector(registry=None).collect()])
         return Response(generate_latest(reading), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
+async def _failing(store: Store) -> list[str]:
+    """The parts that fail. It takes a turn to write, since a database that is locked or full can still be read."""
+    with suppress(TimeoutError, DBAPIError):
+        async with asyncio.timeout(ANSWER_SECONDS):
+            return await store.write(health.failing)
+    return ["database"]
+
+
 def _metrics(tx: Tx) -> Iterator[Metric]:
-    yield GaugeMetricFamily("crewline_healthy", "1 while /health answers 200", not health.failing(tx))
     unsent = db.outbox.count(tx, db.outbox.c.pending)
     yield GaugeMetricFamily("crewline_outbox_pending", "Messages that wait for the chat", unsent)
     gauges = [GaugeMetricFamily(f"crewline_{name}", meaning, labels=["project"]) for name, meaning in MEANINGS.items()]
