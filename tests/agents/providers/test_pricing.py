@@ -85,3 +85,19 @@ def test_searches_are_paid_for_and_reserved_where_they_can_happen():
 def test_what_a_programs_start_reserves(agent, micros):
     priced = pricing(command=["agent"], **agent)
     assert priced.cost(priced.worst_case(Request("x" * 3999, (), ()))) == micros
+
+
+@pytest.mark.parametrize(
+    ("model", "usage", "counted"),
+    [
+        (SONNET, Usage(30_000, 500, cache_read=29_000), 30_500),
+        (SONNET, Usage(1000, 500, cache_read=29_000), 30_500),  # a server that leaves the cache out of its total
+        (SONNET, None, 100_000),
+        (SONNET, Usage(900_000, 0, searches=1), 100_000),
+        ("openai:another", Usage(30_000, 500), 100_000),
+    ],
+)
+def test_the_worst_case_is_what_this_model_last_counted_and_each_byte_since(model, usage, counted):
+    turns = (Said("x" * 100_000), Reply("", (ToolCall("a", "f", "{}"),), usage=usage, model=model))
+    worst = pricing(model=SONNET).worst_case(Request("", (), (*turns, ToolResult("a", "x" * 4000))))
+    assert counted + 4000 < worst.input < counted + 6000 and worst.cache_write == worst.input

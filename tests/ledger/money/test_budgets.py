@@ -5,12 +5,13 @@ import pytest
 from orchestrator.ledger.money import budgets
 from orchestrator.ledger.money.budgets import Booked, Charge, Later
 from orchestrator.ledger.runs import outcomes
-from orchestrator.ledger.work import claims
+from orchestrator.ledger.team import places
+from orchestrator.ledger.work import claims, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind
 from tests.support.desk import TEAM
-from tests.support.till import till_fixture  # noqa: F401
+from tests.support.till import EVERYONE, till_fixture  # noqa: F401
 
 DOLLAR = Charge(cost=1_000_000)
 LIMITS = {
@@ -132,3 +133,71 @@ def test_a_review_waits_at_a_budget(till):
     till.advance("1h")
     till.decide("Raise")
     assert calls(till, till.claim("clawdy", RunKind.REVIEW), 1) == 1
+
+
+def test_the_month_spans_projects_shares_one_card_and_renews_as_old_calls_leave_it(till):
+    agents = TEAM | {"clerk": TEAM["jim"] | {"project": "shop"}}
+    till.configure(budget={"monthly": 5, "task": 99}, agents=agents, tasks={"timeout": "100d"})
+    claim = till.start()
+    assert calls(till, claim, 3) == 3
+    till.advance("10d")
+    till.write(lambda tx: tasks.create(tx, places.home(tx, "shop"), tasks.NewTask("Sell.", "clerk"), "owner"))
+    assert [calls(till, one, 9) for one in (till.claim("clerk"), claim)] == [2, 0]
+    (card,) = till.messages("Work waits")
+    assert "for 30 days" in card.text and "Renews by itself: Fri 01 Jan 00:00" in card.text
+    assert len(till.messages("80% of the model budget for 30 days")) == 1
+    till.advance("20d")
+    assert till.claim("jim") is None
+    till.advance("15h")
+    assert calls(till, till.claim("jim"), 9) == 3
+
+
+def test_the_month_is_set_in_chat_and_a_raise_of_it_lasts_thirty_days(till):
+    till.configure(budget={"task": 99}, tasks={"timeout": "100d"})
+    assert "all projects: no limit" in till.say("/budget")
+    assert "all projects: $1.00" in till.say("/budget monthly 1")
+    assert calls(till, till.start(), 9) == 1
+    till.say("/budget monthly 2")
+    assert calls(till, till.claim("jim"), 9) == 1
+    till.decide("Raise by $2.00")
+    assert calls(till, claim := till.claim("jim"), 2) == 2
+    till.advance("31d")
+    assert calls(till, claim, 9) == 2
+
+
+def test_a_last_call_gets_what_is_left_but_never_the_room_of_one_in_flight(till):
+    claim, least = till.start(), Charge(cost=100_000)
+    first = till.write(budgets.reserve, claim, Charge(cost=1_500_000))
+    assert till.write(budgets.reserve, claim, DOLLAR, least) == Later()
+    till.write(budgets.settle, claim, first, first.reserved)
+    last = till.write(budgets.reserve, claim, DOLLAR, least)
+    assert last.reserved == Charge(cost=500_000)
+    till.write(budgets.settle, claim, last, Charge(cost=400_001))
+    assert till.write(budgets.reserve, claim, DOLLAR, least) == outcomes.Waiting()
+
+
+@pytest.mark.parametrize(
+    ("agent", "lasted", "booked"), [("jim", "1s", 200_000), ("jim", "1m", None), ("coder", "1s", None)]
+)
+def test_calls_that_break_off_at_once_take_a_tenth_at_most_and_others_keep_their_reservation(
+    till, agent, lasted, booked
+):
+    till.configure(agents=EVERYONE | {"jim": TEAM["jim"] | {"calls_per_minute": 99}})
+    claim, tries = till.start(agent=agent), 66 if booked else 3
+    for _ in range(tries):
+        lost = till.write(budgets.reserve, claim, Charge(cost=150_000))
+        till.advance(lasted)
+        till.write(budgets.settle_lost, claim, lost)
+    assert sum(one.cost for one in till.rows(db.calls) if one.estimated) == (booked or 450_000)
+    assert calls(till, claim, 9) == 1 and not till.rows(db.calls)[-1].estimated
+    assert "of it estimated" in till.message("Work waits").text
+
+
+def test_a_program_that_reports_no_cost_has_a_cap_on_its_starts(till):
+    till.configure(agents=EVERYONE | {"coder": {"command": ["coder"], "daily_starts": 3}})
+    assert calls(till, till.start(agent="coder"), 9, Charge(unpriced=10)) == 3
+    assert "3 starts of 3 starts" in till.message("agents.coder.daily_starts").text
+    till.decide("Raise by 3 starts")
+    assert calls(till, till.claim("coder"), 9, Charge()) == 3
+    till.advance("15h")
+    assert calls(till, till.claim("coder"), 9, Charge()) == 3
