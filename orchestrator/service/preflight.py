@@ -9,6 +9,7 @@ from orchestrator.gateways import discord
 from orchestrator.ledger.team import roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
+from orchestrator.settings import proxies
 from orchestrator.settings.load import Settings
 
 
@@ -25,6 +26,7 @@ def check_settings(settings: Settings, only: Collection[str] = ()) -> None:
 
 
 def check_parts(settings: Settings) -> None:
+    proxies.check()
     toolbox.check_rules(settings)
     if settings.config.transcription.model:
         transcription.endpoint(settings)

@@ -15,6 +15,7 @@ from tests.support.crew import eventually
 
 EPOCH = 1_420_070_400_000
 GUILD_MESSAGES, MESSAGE_CONTENT = 1 << 9, 1 << 15
+VIEW_CHANNEL, SEND_MESSAGES, READ_MESSAGE_HISTORY = 1 << 10, 1 << 11, 1 << 16
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,11 @@ class Message:
 class DiscordServer:
     """One channel. `refusals` holds each request that Discord would refuse. While `down`, every request gets a 503."""
 
-    channel = "900000000000000001"
+    guild, channel = "800000000000000001", "900000000000000001"
 
     def __init__(self):
         self.messages, self.refusals, self.down, self.swallows, self.allows_content = [], [], False, 0, True
+        self.denied, self.logins, self.closes_with = 0, 0, None  # the permissions that the channel takes from everyone
         self._users, self._sockets, self._loop = {}, {}, asyncio.new_event_loop()
 
     def __enter__(self):
@@ -114,8 +116,24 @@ class DiscordServer:
             case "GET", ["gateway", "bot"]:
                 limit = {"total": 1000, "remaining": 999, "reset_after": 1, "max_concurrency": 1}
                 return _json({"url": f"ws://{self._address}", "shards": 1, "session_start_limit": limit})
-            case _, ["channels", channel, "messages"] if channel != self.channel:
+            case _, ["channels", channel, *_] if channel != self.channel:
                 return self._refuse(404, 10003, "Unknown Channel")
+            case _, ["channels", *_] if self.denied & VIEW_CHANNEL:
+                return self._refuse(403, 50001, "Missing Access")
+            case "GET", ["channels", _]:
+                overwrites = [{"id": self.guild, "type": 0, "allow": "0", "deny": str(self.denied)}]
+                details = {"type": 0, "name": "agents", "position": 0, "permission_overwrites": overwrites}
+                return _json({"id": self.channel, "guild_id": self.guild, **details})
+            case "GET", ["guilds", self.guild]:
+                granted = str(VIEW_CHANNEL | SEND_MESSAGES | READ_MESSAGE_HISTORY)
+                everyone = {"id": self.guild, "name": "@everyone", "permissions": granted, "colors": {}}
+                return _json({"id": self.guild, "name": "Agents", "owner_id": "1", "roles": [everyone]})
+            case "GET", ["guilds", self.guild, "members", user.id]:
+                return _json({"user": user.wire(), "roles": [], "flags": 0, "joined_at": None})
+            case "GET", ["channels", _, "messages"] if self.denied & READ_MESSAGE_HISTORY:
+                return _json([])
+            case "POST", ["channels", _, "messages"] if self.denied & SEND_MESSAGES:
+                return self._refuse(403, 50013, "Missing Permissions")
             case "GET", ["channels", _, "messages"]:
                 if not 1 <= (limit := int(request.query.get("limit", 50))) <= 100:
                     return self._refuse(400, 50035, "Invalid Form Body: limit")
@@ -180,10 +198,13 @@ class DiscordServer:
         await socket.send_json({"op": 10, "d": {"heartbeat_interval": 41_250}})
         async for frame in socket:
             sent = frame.json() if frame.type is WSMsgType.TEXT else {"op": None}
+            self.logins += sent["op"] == 2
             if sent["op"] == 1:
                 await socket.send_json({"op": 11})
             elif sent["op"] not in (2, 6) or not (user := self._by_token(sent["d"]["token"])):
                 await socket.close(code=4004)
+            elif self.closes_with:
+                await socket.close(code=self.closes_with)
             elif sent["op"] == 6:
                 await self._dispatch(socket, "RESUMED", {})
             elif sent["d"]["intents"] & MESSAGE_CONTENT and not self.allows_content:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -19,6 +20,12 @@ ETC = (
 ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 PRIVATE = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
 PROBE_SECONDS = 10
+APPARMOR_RULE = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")  # on from Ubuntu 24.04
+APPARMOR_COMMANDS = (
+    "sudo apt install apparmor-profiles",
+    "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/",
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict",
+)
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +45,17 @@ def available() -> bool:
     if tried.returncode:
         log.warning("bubblewrap does not work here: %s", tried.stderr.decode(errors="replace").strip())
     return tried.returncode == 0
+
+
+def cure() -> str:
+    """What would give this machine a sandbox, when it has none."""
+    if not shutil.which("bwrap"):
+        return "Install bubblewrap (Linux only), and allow it user namespaces."
+    with suppress(OSError):
+        if APPARMOR_RULE.read_text().strip() == "1":
+            commands = " && ".join(APPARMOR_COMMANDS)
+            return f"AppArmor denies bubblewrap user namespaces. Allow them, and restart Crewline: {commands}"
+    return "bubblewrap is installed, but this system denies it user namespaces, as most containers do. Allow them."
 
 
 def wrap(

@@ -14,6 +14,7 @@ from orchestrator.agents.tools.base import Use, tool
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import decode_exactly, one_line, plain
 from orchestrator.protocol.times import duration_text
+from orchestrator.settings import proxies
 from orchestrator.settings.load import Settings
 from orchestrator.settings.tools import PORTS, origin
 
@@ -58,7 +59,7 @@ async def look_up(host: str) -> list[str]:
 class Web:
     settings: Settings
     resolve: Callable[[str], Awaitable[list[str]]] = look_up
-    transport: Callable[[], httpx2.AsyncBaseTransport] = httpx2.AsyncHTTPTransport
+    transport: Callable[..., httpx2.AsyncBaseTransport] = httpx2.AsyncHTTPTransport
 
     async def get(self, text: str) -> Page:
         limit = self.settings.config.fetch.timeout
@@ -99,11 +100,13 @@ class Web:
         return await self._call(url, last, granted)
 
     async def _call(self, url: httpx2.URL, address: str, granted: Mapping[str, str]) -> Page:
-        # A bare transport keeps no cookies and uses no proxy, which would resolve the name a second time.
+        # A bare transport keeps no cookies, and uses no HTTP proxy, which would resolve the name a second time.
+        # One for SOCKS is given the address that was checked, unless that is in the owner's own network.
+        proxy = proxies.socks_for(url.host) if is_public(address) else None
         headers = HEADERS | {name.lower(): value for name, value in granted.items()} | {"host": url.netloc.decode()}
         extensions = {"sni_hostname": url.raw_host.decode(), "timeout": {"connect": CONNECT_SECONDS}}
         request = httpx2.Request("GET", url.copy_with(host=address), headers=headers, extensions=extensions)
-        async with self.transport() as transport:
+        async with self.transport(proxy=proxy) as transport:
             response, body = await transport.handle_async_request(request), bytearray()
             try:
                 if "," in response.headers.get("content-encoding", ""):

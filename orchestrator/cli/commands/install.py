@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import pwd
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import VARIABLES, load
 from orchestrator.settings.sources import Sources
 
@@ -49,13 +51,14 @@ def install(
     only_print: Annotated[bool, typer.Option("--print", help="Print the unit, and write nothing.")] = False,
 ) -> None:
     """Write a unit that restarts Crewline when it dies or hangs."""
-    settings, sources, name = load(), Sources(), "crewline-worker" if worker else "crewline"
+    user, environ = _account(system=system)
+    settings, sources, name = load(environ), Sources(environ), "crewline-worker" if worker else "crewline"
     command = [sys.executable, "-P", "-m", "orchestrator", "worker" if worker else "run"]
     environment = [f"CREWLINE_HOME={settings.home}", f"PATH={os.environ.get('PATH', os.defpath)}"]
     unit = UNIT.format(
         command=" ".join(map(_quoted, command)).replace("$", "$$"),
         environment=" ".join(map(_quoted, environment)),
-        user=f"User={os.environ.get('SUDO_USER') or getpass.getuser()}\n" if system else "",
+        user=f"User={user}\n" if system else "",
         target="multi-user.target" if system else "default.target",
     )
     if only_print:
@@ -73,10 +76,22 @@ def install(
     steps = [f"{control} daemon-reload", f"{control} enable --now {name}"]
     steps += [] if system else ["loginctl enable-linger"]
     typer.echo("\n  ".join([f"{path} is written. To start it now and at every boot, run:\n", *steps]))
+    if system and not settings.home.is_dir():
+        typer.echo(f"\n{settings.home} is not there yet. If yours is elsewhere: sudo CREWLINE_HOME=PATH crewline ...")
     saved = sources.saved()
     if unsaved := [one for one in VARIABLES if one in sources.given and sources.given[one] != saved.get(one)]:
         typer.echo(f"\nThe unit does not see this shell's {', '.join(unsaved)}. Put them in {settings.home / '.env'}.")
     return None
+
+
+def _account(*, system: bool) -> tuple[str, dict[str, str]]:
+    """Who the unit runs as, and the environment to find that user's settings by. sudo puts root's HOME in it."""
+    if not (system and (user := os.environ.get("SUDO_USER"))):
+        return getpass.getuser(), dict(os.environ)
+    try:
+        return user, {**os.environ, "HOME": pwd.getpwnam(user).pw_dir}
+    except KeyError:
+        raise CrewlineError(f'SUDO_USER is "{one_line(user, 40)}", but there is no such user.') from None
 
 
 def _quoted(word: str) -> str:

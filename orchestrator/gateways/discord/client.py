@@ -5,8 +5,9 @@ and one that was missed take the same path, and each is taken once.
 """
 
 import asyncio
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -19,12 +20,13 @@ from orchestrator.gateways import dropped_files, network
 from orchestrator.gateways.discord import incoming, metaline, outgoing
 from orchestrator.gateways.network import sites
 from orchestrator.gateways.network.git import GitFault
-from orchestrator.ledger.journal import faults
-from orchestrator.ledger.team import state
+from orchestrator.ledger.journal import events, faults
+from orchestrator.ledger.team import projects, state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
+from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
@@ -33,24 +35,79 @@ LOOK_SECONDS = 60  # in case an event is lost
 PULL_SECONDS = 2  # between two pulls that messages prompt, so that a stranger cannot flood the remote
 REFUSED_SECONDS = 30  # before a channel that refused a post is tried again
 RECONNECT_SECONDS = (1, 5, 15, 60)
+EXAMINE_SECONDS = 30
 READ = state.Key("discord:read", 0)  # by channel: the last message that was taken in
-CURES = {
-    discord.LoginFailure: "Discord refuses DISCORD_BOT_TOKEN.",
-    discord.PrivilegedIntentsRequired: "Turn on the bot's Message Content Intent in Discord's developer portal.",
+CLOSED_FOR_GOOD = (4010, 4011, 4012, 4013)  # as for a wrong token or intent, Discord says not to connect again
+WRONG_TOKEN = 4004
+INTENT_SECONDS = 3600.0  # that one is cured from a phone, which cannot restart Crewline
+NEEDED = {
+    "view_channel": "View Channel",
+    "read_message_history": "Read Message History",
+    "send_messages": "Send Messages",
 }
+
+
+class _Refused(CrewlineError):
+    """Discord will not have this bot. It resets the token of one that logs in 1,000 times in a day."""
+
+    def __init__(self, message: str, seconds: float = math.inf) -> None:
+        super().__init__(message)
+        self.until = time.monotonic() + seconds
 
 
 @contextmanager
 def _explained() -> Iterator[None]:
     try:
         yield
+    except discord.PrivilegedIntentsRequired:
+        cure = "Turn on the bot's Message Content Intent in Discord's developer portal. Crewline tries once an hour."
+        raise _Refused(cure, INTENT_SECONDS) from None
     except (discord.DiscordException, aiohttp.ClientError, TimeoutError) as error:
-        raise CrewlineError(CURES.get(type(error)) or one_line(str(error) or type(error).__name__)) from None
+        code = error.code if isinstance(error, discord.ConnectionClosed) else None
+        if isinstance(error, discord.LoginFailure) or code == WRONG_TOKEN:
+            raise _Refused("Discord refuses DISCORD_BOT_TOKEN. Put a new one in .env, and restart Crewline.") from None
+        if code in CLOSED_FOR_GOOD:
+            raise _Refused(f"Discord closed the connection with {code}. Upgrade Crewline, and restart it.") from None
+        raise CrewlineError(one_line(str(error) or type(error).__name__)) from None
+
+
+def _client(settings: Settings) -> discord.Client:
+    discord.http.Route.BASE = settings.config.discord.api_url.rstrip("/")
+    discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
+    intents = discord.Intents(guilds=True, guild_messages=True, message_content=True)
+    return discord.Client(intents=intents, max_messages=None, guild_ready_timeout=0.1)
+
+
+async def examine(settings: Settings, channels: Iterable[str]) -> None:
+    """Raise unless the bot can log in and use these channels. It opens no session, and posts nothing."""
+    with _explained():
+        async with asyncio.timeout(EXAMINE_SECONDS), _client(settings) as client:
+            await client.login(settings.env["DISCORD_BOT_TOKEN"])
+            for channel in channels:
+                if fault := await _lacking(client, channel):
+                    raise fault
+
+
+async def _lacking(client: discord.Client, channel: str) -> CrewlineError | None:
+    """What the bot may not do in a channel. Without Read Message History it gets no error, only no messages."""
+    assert client.user is not None
+    try:
+        found = await client.fetch_channel(int(channel))
+        if isinstance(found, discord.abc.PrivateChannel):
+            return None
+        guild = await client.fetch_guild(found.guild.id)
+        ruling = await guild.fetch_channel(found.parent_id if isinstance(found, discord.Thread) else found.id)
+        allowed = ruling.permissions_for(await guild.fetch_member(client.user.id))
+    except (discord.Forbidden, discord.NotFound) as error:
+        return CrewlineError(f"The bot cannot read the channel {channel} ({error.text}).")
+    if isinstance(found, discord.Thread):
+        allowed.send_messages = allowed.send_messages_in_threads
+    if missing := [label for name, label in NEEDED.items() if not getattr(allowed, name)]:
+        return CrewlineError(f"Give the bot {' and '.join(missing)} in the channel {channel}.")
+    return None
 
 
 async def keep_connected(settings: Settings, store: Store) -> None:
-    discord.http.Route.BASE = settings.config.discord.api_url.rstrip("/")
-    discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
     site = _Site(settings, store)
     try:
         await dropped_files.keep_up(store, "Discord", STEP_SECONDS, site.step)
@@ -66,10 +123,25 @@ class _Site:
         self._watch = store.watch(db.messages, db.updates)
         self._look_at = self._pulled_at = self._reassured_at = 0.0
         self._failures = 0
+        self._refused: _Refused | None = None
+        self._heard: dict[str, int] = {}  # by channel: a message that came live, and not yet in the history
         self._unreadable: CrewlineError | None = None
         self._refusing: dict[str, tuple[float, CrewlineError]] = {}  # by channel: when to try again, and why
 
     async def step(self) -> None:
+        if self._refused and time.monotonic() < self._refused.until:
+            await asyncio.sleep(min(self._refused.until - time.monotonic(), LOOK_SECONDS))
+            raise CrewlineError(str(self._refused))
+        try:
+            await self._exchange()
+        except _Refused as refused:
+            await self.close()
+            if str(refused) != str(self._refused):
+                await self._store.write(_tell_refused, str(refused))
+            self._refused = refused
+            raise
+
+    async def _exchange(self) -> None:
         if self._failures:
             await asyncio.sleep(RECONNECT_SECONDS[min(self._failures, len(RECONNECT_SECONDS)) - 1])
             self._watch.ring()
@@ -96,14 +168,21 @@ class _Site:
         await self.close()
         if ended and not ended.cancelled():
             ended.result()
-        intents = discord.Intents(guilds=True, guild_messages=True, message_content=True)
-        client = self._client = discord.Client(intents=intents, max_messages=None, guild_ready_timeout=0.1)
+        client = self._client = _client(self._settings)
 
         async def wake(*_: object) -> None:
             self._look_at = 0
 
-        for event in ("on_message", "on_connect", "on_resumed"):
-            setattr(client, event, wake)
+        async def hear(message: discord.Message) -> None:
+            self._heard[str(message.channel.id)] = message.id
+            await wake()
+
+        async def welcome() -> None:
+            self._refused = None
+            await wake()
+
+        for event, handler in (("on_message", hear), ("on_connect", welcome), ("on_resumed", wake)):
+            setattr(client, event, handler)
         await client.login(self._settings.env["DISCORD_BOT_TOKEN"])
         discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL((await client.http.get_bot_gateway())[1])
         self._listening = asyncio.create_task(client.connect())
@@ -113,11 +192,16 @@ class _Site:
         if time.monotonic() < self._look_at:
             return
         self._look_at, self._unreadable = time.monotonic() + LOOK_SECONDS, None
-        for channel, cursor in (await self._store.read(_cursors)).items():
+        for channel, cursor in (await self._store.read(cursors)).items():
             history = client.get_partial_messageable(int(channel)).history(limit=None, after=discord.Object(cursor))
+            heard = self._heard.pop(channel, 0)
             try:
                 async for message in history:
                     await self._take(client, channel, message)
+                    heard = 0
+                if heard > cursor and (fault := await _lacking(client, channel)):
+                    self._unreadable = fault
+                    self._heard.setdefault(channel, heard)
             except (discord.Forbidden, discord.NotFound) as error:
                 self._unreadable = CrewlineError(f"The bot cannot read the channel {channel} ({error.text}).")
             except BaseException:
@@ -172,7 +256,12 @@ class _Site:
         await self._store.write(post.commit)
 
 
-def _cursors(tx: Tx) -> dict[str, int]:
+def _tell_refused(tx: Tx, cure: str) -> None:
+    once = f"discord:{dropped_files.digest(cure)}:{tx.now:%F}"
+    events.announce(tx, projects.DEFAULT_PROJECT, EventKind.STALL, "⚠️ Discord is not connected", cure, once=once)
+
+
+def cursors(tx: Tx) -> dict[str, int]:
     """Where to read on in each channel. Reading starts from when this site first registered an agent."""
     since = datetime.fromtimestamp(sites.SINCE.get(tx) or tx.now.timestamp(), UTC)
     start, records = discord.utils.time_snowflake(since), sites.records(tx)

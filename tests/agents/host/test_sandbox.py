@@ -74,3 +74,16 @@ def test_a_missing_or_broken_bubblewrap_is_not_available(tmp_path, monkeypatch, 
         Path(tmp_path, "bwrap").symlink_to(shutil.which("false"))
     monkeypatch.setenv("PATH", str(tmp_path))
     assert not sandbox.available.__wrapped__()
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"), [("1\n", "apparmor_parser -r"), ("0\n", "containers"), (None, "containers")]
+)
+def test_the_cure_names_apparmor_where_its_rule_is_on(tmp_path, monkeypatch, rule, words):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(sandbox, "APPARMOR_RULE", tmp_path / "rule")
+    if rule:
+        (tmp_path / "rule").write_text(rule)
+    assert sandbox.cure().startswith("Install bubblewrap")
+    (tmp_path / "bwrap").touch(0o700)
+    assert words in sandbox.cure()

@@ -49,7 +49,7 @@ def offline(settings, names, answer=lambda request: httpx2.Response(200)):
     async def resolve(host):
         return names[host].pop(0) if isinstance(names[host][0], list) else names[host]
 
-    return fetch.Web(settings, resolve, lambda: httpx2.MockTransport(lambda r: sent.append(r) or answer(r))), sent
+    return fetch.Web(settings, resolve, lambda proxy: httpx2.MockTransport(lambda r: sent.append(r) or answer(r))), sent
 
 
 def test_which_addresses_are_public():

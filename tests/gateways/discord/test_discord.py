@@ -5,9 +5,10 @@ import re
 
 import pytest
 
+from orchestrator.gateways.discord import client
 from orchestrator.ledger.upkeep import health
 from orchestrator.store import schema as db
-from tests.servers.discord import DiscordServer
+from tests.servers.discord import READ_MESSAGE_HISTORY, DiscordServer
 from tests.servers.models import call
 from tests.support.crew import eventually
 
@@ -150,6 +151,45 @@ def test_a_wrong_set_up_is_named_and_stops_nothing_else(crew, jesse, discord, fa
     crew.start().owner.say("/task add it up")
     eventually(lambda: fault in crew.read(health.faults).get("Discord", ""))
     crew.tg.wait_for("is DONE (jim)")
+    crew.tg.wait_for("Discord is not connected", fault)
+
+
+@pytest.mark.parametrize(("code", "cure"), [(4004, "refuses DISCORD_BOT_TOKEN"), (4013, "with 4013")])
+def test_after_a_final_close_the_bot_stops_logging_in(crew, jesse, discord, monkeypatch, code, cure):
+    async def counted(site):
+        steps.append(site)
+        await step(site)
+
+    step, steps, discord.closes_with = client._Site.step, [], code
+    monkeypatch.setattr(client._Site, "step", counted)
+    for name, value in (("STEP_SECONDS", 0.01), ("LOOK_SECONDS", 0.01), ("RECONNECT_SECONDS", (0,))):
+        monkeypatch.setattr(client, name, value)
+    crew.serve()
+    crew.tg.wait_for("Discord is not connected", cure)
+    steps.clear()
+    eventually(lambda: len(steps) > 30)
+    assert discord.logins == 1 and cure in crew.read(health.faults)["Discord"]
+
+
+def test_an_intent_that_is_turned_on_later_needs_no_restart_and_is_told_once(crew, jesse, discord, monkeypatch):
+    monkeypatch.setattr(client, "INTENT_SECONDS", 0.05)
+    monkeypatch.setattr(client, "RECONNECT_SECONDS", (0,))
+    discord.allows_content = False
+    crew.serve()
+    eventually(lambda: discord.logins > 2)
+    discord.allows_content = True
+    crew.script("jim", ["[DONE] It is 42."])
+    discord.say(jesse, f"<@{MAYA}> Add it up.\n{task_line(1)}")
+    discord.wait_for("It is 42.")
+    assert crew.read(db.events.count, db.events.c.kind == "stall") == 1
+
+
+def test_a_bot_that_may_not_read_the_history_is_not_silently_deaf(crew, jesse, discord):
+    assert f"The bot can read and write in {discord.channel}" in crew.cli("doctor").stdout
+    discord.denied = READ_MESSAGE_HISTORY
+    assert re.search(r"FAIL +Discord +Give the bot Read Message History in", crew.cli("doctor").stdout, re.IGNORECASE)
+    crew.serve()
+    eventually(lambda: discord.say(jesse, "Hello?") and "Read Message History" in str(crew.read(health.faults)))
 
 
 def test_a_channel_that_refuses_holds_up_no_other(crew, other, jesse, discord):
