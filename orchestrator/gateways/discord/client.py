@@ -148,7 +148,12 @@ class _Site:
         self._failures += 1
         with _explained():
             client = await self._connected()
-            await dropped_files.each([partial(self._read, client), partial(self._send, client)])
+            try:
+                await dropped_files.each([partial(self._read, client), partial(self._send, client)])
+            except RuntimeError:  # at a final close, discord.py shuts the session under a request
+                if not (client.is_closed() and self._listening):
+                    raise
+                await self._listening
         self._failures = 0
         if fault := self._unreadable or next((error for _, error in self._refusing.values()), None):
             raise fault
