@@ -16,8 +16,8 @@ from tests.support.crew import eventually
 def test_the_service_backs_up_keeps_seven_and_the_backup_restores(crew, other, new_database, monkeypatch):
     monkeypatch.setattr(backups, "LOOK_SECONDS", 0.05)
     crew.env["CREWLINE_DATABASE_URL"] = new_database()
-    crew.config["agents"]["remote"] = {"external": True}
-    assert crew.cli("task", "add", "@remote Count the bolts.").returncode == 0
+    crew.script("jim", ["[DONE] Seven."])
+    assert crew.cli("task", "add", "Count the bolts.").returncode == 0
     (folder := crew.home / "backups").mkdir()
     earlier = [f"daily-2020010{day}-000000.zip" for day in range(1, 9)]
     for name in (*earlier, "mine.zip"):
