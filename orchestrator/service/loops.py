@@ -89,6 +89,7 @@ async def serve(
             name = uuid.uuid4().hex
             if first or not interactive:
                 newest, has_chat = await store.read(db.events.last), bool(chats) and not interactive
+                await store.write(clock.notice_at_start)
                 await store.write(_publish_limits, database, name)
                 await store.write(startup.start_up, alone=not database.backend.shared)
                 await store.write(_take_over, settings, first=bool(first), has_chat=has_chat)

@@ -5,7 +5,7 @@ from orchestrator.ledger.outside import presence
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days, preferences, roster
-from orchestrator.ledger.upkeep import clock, restoring, switches
+from orchestrator.ledger.upkeep import restoring, switches
 from orchestrator.ledger.work import claims
 from orchestrator.store import schema as db
 from orchestrator.store.states import AgentKind, RunKind, RunState
@@ -17,7 +17,6 @@ def start_up(tx: Tx, *, alone: bool = False) -> None:
 
     A service that is sure to be alone need not wait for the leases of its dead predecessor.
     """
-    clock.notice_at_start(tx)
     if alone:
         leased = (db.runs.c.state == RunState.RUNNING, db.runs.c.lease_until.is_not(None))
         db.runs.update_all(tx, *leased, lease_until=tx.now)

@@ -95,6 +95,6 @@ def test_a_schedule_does_not_run_twice_for_one_time_nor_wait_for_a_wrong_year(ti
 def test_a_request_lives_no_longer_for_a_clock_that_went_back_while_crewline_was_stopped(till):
     till.spend(till.start(), "100")
     till.now -= timedelta(days=365)
-    till.configure()
+    till.write(clock.notice_at_start)
     till.advance("25h")
     assert till.asked.state == "expired"
