@@ -1,48 +1,39 @@
-"""One model call: its worst case reserved, its turn awaited, and the only layer of retries."""
+"""One model call: a model that works is chosen, its worst case reserved, and its turn awaited.
+
+Nothing here waits for a provider. The ledger does that, so a wait holds no worker and outlasts a restart.
+"""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
-from orchestrator.agents.providers.base import Provider, ProviderError, Reply, Request, Stop, Usage
-from orchestrator.agents.providers.pricing import Pricing
+from orchestrator.agents.models import Credentials, Model, Models, credentials
+from orchestrator.agents.providers import history
+from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, Stop, Usage
+from orchestrator.agents.tools.base import HeldRun
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import budgets
 from orchestrator.ledger.money.budgets import Booked, Charge, Later
-from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs import outages, runs
+from orchestrator.ledger.runs.outcomes import Waiting
 from orchestrator.ledger.runs.runs import Claim, StaleClaim
+from orchestrator.ledger.work import provider_waits
+from orchestrator.ledger.work.provider_waits import Choice
+from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
+from orchestrator.settings.config import AgentConfig
 from orchestrator.store import schema as db
 from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
-RETRY_SECONDS = (1.0, 2.0, 4.0)
-LONGEST_RETRY_SECONDS = 60.0  # past this, another agent is the better way forward
 ASK_AGAIN_SECONDS = 0.5
-
-
-@dataclass(frozen=True)
-class Model:
-    provider: Provider
-    pricing: Pricing
-
-    def charge(self, usage: Usage) -> Charge:
-        if self.pricing.known:
-            return Charge(cost=self.pricing.cost(usage))
-        return Charge(unpriced=usage.input + usage.output)
-
-    def least_charge(self, worst: Usage) -> Charge:
-        """What must be free in a budget for a call to be made at all."""
-        return self.charge(self.pricing.shortened(worst))
-
-    def longest_reply(self, worst: Usage, reserved: Charge) -> int:
-        """The tokens of output that a reservation covers. Each of them costs the same."""
-        least, most = self.least_charge(worst).amount, self.charge(worst).amount
-        if reserved.amount >= most:
-            return worst.output
-        shortest = self.pricing.shortened(worst).output
-        return shortest + (worst.output - shortest) * (reserved.amount - least) // (most - least)
+PING_USAGE = Usage(input=20, output=16)  # what a lost one is charged; OpenAI takes no lower limit on a reply
+PING = Request("", (), (Said("Reply with OK."),), max_tokens=PING_USAGE.output)
+PING_TIMEOUT = timedelta(seconds=45)
+STRIKES = 2  # failures of one request, each between two answered pings, that make it the request's fault
 
 
 @dataclass(frozen=True)
@@ -50,12 +41,14 @@ class Answer:
     """A reply with its bill, which the caller settles in the transaction that saves the reply."""
 
     reply: Reply
+    model: Model
     booked: Booked
     charge: Charge
     tokens: int
 
     def settle(self, tx: Tx, claim: Claim) -> None:
         budgets.settle(tx, claim, self.booked, self.charge, self.tokens)
+        provider_waits.answered(tx, claim)
 
 
 @dataclass(frozen=True)
@@ -77,49 +70,134 @@ class _Caller:
         return True
 
 
-async def call(store: Store, claim: Claim, model: Model, request: Request) -> Answer:
-    """Get a model's reply. Raises CrewlineError when the provider refuses the request or stays down."""
-    worst_usage = model.pricing.worst_case(request)
-    worst, pauses = model.charge(worst_usage), iter(RETRY_SECONDS)
-    least = model.least_charge(worst_usage)
-    while True:
-        booked = await _book(store, claim, worst, least)
-        room = model.longest_reply(worst_usage, booked.reserved)
+class _Rerouted(Exception):
+    """The ledger has chosen otherwise than the call was prepared for."""
+
+
+async def call(held: HeldRun, models: Models, lineup: Sequence[AgentConfig], request: Request) -> Answer:
+    """Ask the first model of the `lineup` that works.
+
+    Raises CrewlineError if the request itself is at fault, and StaleClaim if the run now waits.
+    """
+    return await _Call(held, models, lineup, request).make()
+
+
+class _Call:
+    def __init__(self, held: HeldRun, models: Models, lineup: Sequence[AgentConfig], request: Request) -> None:
+        self._held, self._models, self._lineup, self._request = held, models, lineup, request
+        self._write, self._claim = held.store.write, held.claim
+        self._routes = [outages.route_of(agent) for agent in lineup if agent.model]
+        self._choice = Choice(0)  # the usual one, so that choosing costs no transaction of its own
+        self._tried: set[int] = set()
+        self._answers_pings: int | None = None  # the route that has just done so
+        self._suspicion: ProviderError | None = None  # how the request failed there all the same
+        self._strikes = 0
+
+    async def make(self) -> Answer:
+        while True:
+            key = self._key(renew=self._choice.probing)
+            pinging = self._choice.in_doubt or self._suspicion is not None
+            try:
+                if not pinging:
+                    return await self._send(self._lineup[self._choice.index], self._request)
+                await self._ping()
+            except _Rerouted:
+                continue
+            except ProviderError as error:
+                await self._take_failure(error, key, pinging)
+
+    async def _take_failure(self, error: ProviderError, key: Credentials, pinging: bool) -> None:
+        index = self._choice.index
+        if self._request.on_text:  # whatever broke the stream may well break the next one
+            self._request.on_text("")
+            self._request = replace(self._request, on_text=None)
+        if error.cause is None:
+            await self._write(provider_waits.answered, self._claim)
+            raise CrewlineError(str(error)) from None
+        if error.cause is Cause.UNCLEAR and self._answers_pings == index and not pinging:
+            self._suspicion = error
+            return
+        self._answers_pings, self._suspicion = None, None
+        if not error.cause.passes and self._key(renew=True) != key:  # the owner has already cured it
+            return
+        self._tried.add(index)
+        failure = outages.Failure(error.cause, self._held.settings.redact(str(error)), error.retry_after)
+        await self._write(provider_waits.failed, self._claim, self._routes[index], failure)
+
+    async def _ping(self) -> None:
+        """Tell a provider that fails from a request that makes it fail. If its answer is lost, it costs little."""
+        agent = self._lineup[self._choice.index]
+        is_local = (agent.base_url or "").startswith("http://")  # it may need minutes to load its model
+        timeout = agent.timeout if is_local else min(agent.timeout or PING_TIMEOUT, PING_TIMEOUT)
         try:
-            reply = await model.provider.complete(replace(request, caller=_Caller(store, claim), max_tokens=room))
+            answer = await self._send(agent.model_copy(update={"timeout": timeout}), PING, is_ping=True)
+            await self._write(answer.settle, self._claim)
         except ProviderError as error:
-            if error.maybe_billed and not error.usage:
-                await store.write(budgets.settle_lost, claim, booked)
-            else:
-                await store.write(budgets.settle, claim, booked, model.charge(error.usage or Usage()))
-            if request.on_text:  # whatever broke the stream may well break the next one
-                request.on_text("")
-                request = replace(request, on_text=None)
-            if not error.outage:
-                raise CrewlineError(str(error)) from None
-            if (pause := next(pauses, None)) is None or (error.retry_after or 0) > LONGEST_RETRY_SECONDS:
-                raise CrewlineError(f"The provider stayed down: {error}") from None
-            await asyncio.sleep(pause if error.retry_after is None else error.retry_after)
-        else:
+            if error.cause:
+                raise
+            await self._write(provider_waits.answered, self._claim)
+        if self._suspicion and self._answers_pings == self._choice.index:
+            self._strikes += 1
+            if self._strikes >= STRIKES:
+                raise CrewlineError(f"The provider answers other requests, but fails on this one: {self._suspicion}")
+        self._answers_pings, self._suspicion, self._choice = self._choice.index, None, Choice(self._choice.index)
+
+    async def _send(self, agent: AgentConfig, request: Request, *, is_ping: bool = False) -> Answer:
+        held, claim = self._held, self._claim
+        model = await self._models.get(held.run.agent, agent, held.settings)
+        account = outages.route_of(agent).account if agent.model else ""
+        request = replace(request, turns=history.for_account(request.turns, account))
+        worst_usage = model.pricing.worst_case(request)
+        worst, least = model.charge(worst_usage), model.least_charge(worst_usage)
+        while True:
+            booked = await self._book(worst, least)
+            room = model.longest_reply(worst_usage, booked.reserved)
+            try:
+                reply = await model.provider.complete(
+                    replace(request, caller=_Caller(held.store, claim), max_tokens=room)
+                )
+            except ProviderError as error:
+                if error.maybe_billed and not error.usage:
+                    lost = replace(booked, reserved=model.charge(PING_USAGE)) if is_ping else booked
+                    await self._write(budgets.settle_lost, claim, lost)
+                else:
+                    await self._write(budgets.settle, claim, booked, model.charge(error.usage or Usage()))
+                raise
             usage = reply.usage or replace(worst_usage, output=room)  # a call that reports no usage is not free
             charge = replace(model.charge(usage), estimated=reply.usage is None)
-            answer = Answer(reply, booked, charge, usage.input + usage.output)
+            answer = Answer(replace(reply, account=account), model, booked, charge, usage.input + usage.output)
             if reply.stop is not Stop.TRUNCATED or room == worst_usage.output:
                 return answer
-            await store.write(answer.settle, claim)  # the budget cut it short, so it waits for room for all of it
+            await self._write(answer.settle, claim)  # the budget cut it short, so it waits for room for all of it
             least = worst
 
+    async def _book(self, worst: Charge, least: Charge) -> Booked:
+        while isinstance(booking := await self._write(self._reserve, worst, least), Later):
+            await asyncio.sleep(ASK_AGAIN_SECONDS)
+        if not isinstance(booking, Booked):
+            raise self._detour(booking)
+        if booking.delay > 0:
+            await asyncio.sleep(booking.delay)
+            try:  # a pause or an outage may have begun meanwhile
+                if (choice := await self._write(self._choose)) != self._choice:
+                    raise self._detour(choice)
+            except (StaleClaim, runs.Paused, _Rerouted):
+                await self._write(budgets.settle, self._claim, booking, Charge())
+                raise
+        return booking
 
-async def _book(store: Store, claim: Claim, worst: Charge, least: Charge) -> Booked:
-    while isinstance(booking := await store.write(budgets.reserve, claim, worst, least), Later):
-        await asyncio.sleep(ASK_AGAIN_SECONDS)
-    if not isinstance(booking, Booked):
-        raise StaleClaim
-    if booking.delay > 0:
-        await asyncio.sleep(booking.delay)
-        try:
-            await store.write(runs.proceed, claim)
-        except (StaleClaim, runs.Paused):
-            await store.write(budgets.settle, claim, booking, Charge())
-            raise
-    return booking
+    def _choose(self, tx: Tx) -> Choice | Waiting:
+        return provider_waits.choose(tx, self._claim, self._routes, self._tried)
+
+    def _reserve(self, tx: Tx, worst: Charge, least: Charge) -> Booked | Later | Choice | Waiting:
+        choice = self._choose(tx)
+        return budgets.reserve(tx, self._claim, worst, least) if choice == self._choice else choice
+
+    def _detour(self, choice: Choice | Waiting) -> Exception:
+        if isinstance(choice, Waiting):
+            return StaleClaim()
+        self._choice = choice
+        return _Rerouted()
+
+    def _key(self, *, renew: bool) -> Credentials:
+        return credentials(self._routes[self._choice.index], self._held.settings, renew=renew) if self._routes else ()

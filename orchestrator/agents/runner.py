@@ -1,10 +1,12 @@
 """The run loop: one step at a time, each saved before the next begins."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestrator.agents import check_run, drafts, model_call, prompts, tool_call, transcript
 from orchestrator.agents.host import mirror
-from orchestrator.agents.model_call import Answer, Model
+from orchestrator.agents.model_call import Answer
+from orchestrator.agents.models import Model, Models
 from orchestrator.agents.providers.base import Reply, Said, Stop
 from orchestrator.agents.tools.base import HeldRun
 from orchestrator.agents.transcript import Kind, Transcript
@@ -27,12 +29,16 @@ MAX_SUMMARY = 20_000
 WORTH_SHORTENING = 30_000  # tokens; a summary of a shorter history would save a budget too little
 
 
-async def work(held: HeldRun, agent: AgentConfig, model: Model) -> None:
-    """Take a run's steps until the ledger says that the claim is over, or the worker stops."""
+async def work(held: HeldRun, models: Models, lineup: Sequence[AgentConfig]) -> None:
+    """Take a run's steps until the ledger says that the claim is over, or the worker stops.
+
+    The `lineup` holds the agent's settings for its own model, and then for each fallback.
+    """
     if held.run.kind is RunKind.CHECK:
         return await check_run.work(held)
+    agent, constitution = lineup[0], _constitution(held)
     limits, story, name = held.settings.config.tasks, Transcript(max_tokens=agent.max_tokens), held.run.agent
-    constitution = _constitution(held)
+    model = await models.get(name, agent, held.settings)
     while not held.stopping:
         story = await held.store.write(_catch_up, held, agent, model, constitution, story)
         if story.pending:
@@ -43,23 +49,24 @@ async def work(held: HeldRun, agent: AgentConfig, model: Model) -> None:
         elif story.replies >= limits.max_steps:
             raise CrewlineError(f"{name} used all {limits.max_steps} steps (tasks.max_steps) without finishing.")
         else:
-            answer = await (_call_program if agent.command else _call)(held, model, story)
+            answer = await (_call_program if agent.command else _call)(held, models, lineup, story)
+            model = answer.model
             if not await held.store.write(_take_answer, held, story, answer):
                 break
     return None
 
 
-async def _call(held: HeldRun, model: Model, story: Transcript) -> Answer:
+async def _call(held: HeldRun, models: Models, lineup: Sequence[AgentConfig], story: Transcript) -> Answer:
     if held.run.draft is None or story.summarising:
-        return await model_call.call(held.store, held.claim, model, story.request)
+        return await model_call.call(held, models, lineup, story.request)
     async with drafts.drafting(held) as on_text:
-        return await model_call.call(held.store, held.claim, model, replace(story.request, on_text=on_text))
+        return await model_call.call(held, models, lineup, replace(story.request, on_text=on_text))
 
 
-async def _call_program(held: HeldRun, model: Model, story: Transcript) -> Answer:
+async def _call_program(held: HeldRun, models: Models, lineup: Sequence[AgentConfig], story: Transcript) -> Answer:
     """Call a command agent, and sync the workspace, which it uses without any tool of ours."""
     await mirror.sync(held.store, held.settings)
-    answer = await _call(held, model, story)
+    answer = await _call(held, models, lineup, story)
     await mirror.sync(held.store, held.settings)
     return answer
 

@@ -2,16 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 
 from sqlalchemy.exc import DBAPIError
 
 from orchestrator.agents import runner
-from orchestrator.agents.model_call import Model
-from orchestrator.agents.providers.base import Provider
+from orchestrator.agents.models import Connect, Models
 from orchestrator.agents.providers.connect import connect
-from orchestrator.agents.providers.pricing import Pricing
 from orchestrator.agents.tools.base import HeldRun
 from orchestrator.agents.tools.toolbox import Toolbox
 from orchestrator.ledger.runs.runs import Claim, Paused, StaleClaim
@@ -28,8 +26,7 @@ from orchestrator.store.schema import Run
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
-Connect = Callable[[str, AgentConfig, Settings], Provider]
-Claimed = tuple[Claim, Run, AgentConfig]
+Claimed = tuple[Claim, Run, list[AgentConfig]]
 
 PAYMENT_GRACE_SECONDS = 20  # how long a stop waits for a payment in flight; systemd waits 90
 RELEASE_SECONDS = 5  # how long a stop waits for the database; after that the leases run out by themselves
@@ -42,14 +39,13 @@ class Worker:
         self, store: Store, settings: Settings, connect: Connect = connect, name: str = "", only: Collection[str] = ()
     ) -> None:
         """Set up a worker. One that has a `name` runs outside a service."""
-        self._store, self._settings, self._connect, self._name = store, settings, connect, name
+        self._store, self._settings, self._name = store, settings, name
         self._agents = list(only) or settings.config.own_agents
         self._rules = shared_rules.digests(settings.config) if name else {}
         self._held: dict[Claim, tuple[HeldRun, asyncio.Task[None]]] = {}
         self._looking: asyncio.Task[tuple[set[Claim], list[Claimed]]] | None = None
-        self._models: dict[tuple[str, str | None], Model] = {}
+        self._models = Models(connect)
         self._toolbox = Toolbox(settings)
-        self._loading = asyncio.Lock()
         self._watch = store.watch(db.runs, db.projects, db.agents)
 
     async def run(self) -> None:
@@ -66,16 +62,16 @@ class Worker:
             lost, claimed = await asyncio.shield(self._looking)  # a stop needs its answer, to give those runs back
             for claim in lost & self._held.keys():
                 self._interrupt(claim)
-            for claim, run, agent in claimed:
+            for claim, run, lineup in claimed:
                 held = HeldRun(self._store, self._settings.of(run.project), claim, run)
-                self._held[claim] = held, asyncio.create_task(self._work(held, agent))
+                self._held[claim] = held, asyncio.create_task(self._work(held, lineup))
             await self._watch.wait()
 
     def _look(self, tx: Tx, taken: list[Claim]) -> tuple[set[Claim], list[Claimed]]:
         if self._name:
             shared_rules.require_same_rules(tx, self._rules)
         lost, claimed = claims.lost(tx, taken), claims.claim(tx, self._agents, worker=self._name)
-        return lost, [(claim, run, roster.config_of(tx, run.project, run.agent)) for claim, run in claimed]
+        return lost, [(claim, run, roster.models_of(tx, run.project, run.agent)) for claim, run in claimed]
 
     async def _renew(self) -> None:
         while True:
@@ -91,20 +87,20 @@ class Worker:
         held.stopping = True
         task.add_done_callback(lambda _: self._held.pop(claim, None))
 
-    async def _work(self, held: HeldRun, agent: AgentConfig) -> None:
+    async def _work(self, held: HeldRun, lineup: list[AgentConfig]) -> None:
         try:
-            await self._attempt(held, agent)
+            await self._attempt(held, lineup)
         except Exception as error:
             news = "Run %d was cut off (%s). It resumes when its lease ends."
             log.error(news, held.run.id, cause(error), extra={"task": held.run.task_id})
         finally:
             self._held.pop(held.claim, None)
 
-    async def _attempt(self, held: HeldRun, agent: AgentConfig) -> None:
+    async def _attempt(self, held: HeldRun, lineup: list[AgentConfig]) -> None:
         try:
             held.settings.workspace.mkdir(parents=True, exist_ok=True)
             held.tools = await self._toolbox.tools_for(held.run)
-            await runner.work(held, agent, await self._model(held.run, agent))
+            await runner.work(held, self._models, lineup)
         except StaleClaim:
             pass
         except Paused:
@@ -117,14 +113,6 @@ class Worker:
             log.exception("Run %d failed.", held.run.id, extra={"task": held.run.task_id})
             reason = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
             await self._store.write(claims.give_up, held.claim, reason)
-
-    async def _model(self, run: Run, agent: AgentConfig) -> Model:
-        if (key := (run.agent, agent.model)) not in self._models:
-            async with self._loading:  # an SDK takes seconds to import, so that happens off the event loop
-                if key not in self._models:
-                    provider = await asyncio.to_thread(self._connect, run.agent, agent, self._settings.of(run.project))
-                    self._models[key] = Model(provider, await asyncio.to_thread(Pricing, agent))
-        return self._models[key]
 
     async def _release(self, taken: set[Claim]) -> None:
         if self._looking:
@@ -146,5 +134,4 @@ class Worker:
             async with asyncio.timeout(RELEASE_SECONDS):
                 await self._release(set(taken))
         await self._toolbox.close()
-        for model in self._models.values():
-            await model.provider.close()
+        await self._models.close()

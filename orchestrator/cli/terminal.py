@@ -15,7 +15,7 @@ from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import places
 from orchestrator.ledger.team.authority import Sender
-from orchestrator.ledger.work import claims
+from orchestrator.ledger.work import claims, provider_waits
 from orchestrator.protocol.text import visible
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
@@ -114,4 +114,6 @@ def _under_way(tx: Tx) -> bool:
     r, t = db.runs.c, db.tasks.c
     working = db.runs.all(tx, runs.LIVE, r.state != RunState.WAITING, r.agent.in_(ours), r.project.in_(on))
     retrying = db.tasks.count(tx, t.state == TaskState.BLOCKED, t.waiting_on.is_(None), t.project.in_(on))
-    return bool(retrying) or any(run.state is RunState.RUNNING or not claims.is_held_back(tx, run) for run in working)
+    if retrying or provider_waits.may_resume_soon(tx):
+        return True
+    return any(run.state is RunState.RUNNING or not claims.is_held_back(tx, run) for run in working)

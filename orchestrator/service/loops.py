@@ -15,8 +15,9 @@ from typing import Any
 from sqlalchemy.exc import DBAPIError
 
 from orchestrator.agents.host import mirror
+from orchestrator.agents.models import Connect
 from orchestrator.agents.providers.connect import connect
-from orchestrator.agents.worker import Connect, Worker
+from orchestrator.agents.worker import Worker
 from orchestrator.chat.frontend import CHAT_ROLE, GROUP, FrontEnd, MakeFrontEnd
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import limits

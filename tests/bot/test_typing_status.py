@@ -1,6 +1,5 @@
 import threading
 
-from orchestrator.agents import model_call
 from orchestrator.store import schema as db
 from tests.servers.models import Answer, Streamed, call
 
@@ -55,8 +54,7 @@ def test_a_refused_draft_falls_back_to_typing(crew):
     crew.tg.wait_for("One two three.")
 
 
-def test_after_a_broken_stream_the_call_is_made_plainly_and_the_half_is_not_kept(crew, monkeypatch):
-    monkeypatch.setattr(model_call, "RETRY_SECONDS", (0,))
+def test_after_a_broken_stream_the_call_is_made_plainly_and_the_half_is_not_kept(crew):
     crew.script("jim", [Streamed(Answer("Half of it", [call("list_files")]), "close"), "All of it."])
     crew.serve().owner.say("Hi", chat=crew.owner.id)
     crew.tg.wait_for("All of it.")

@@ -85,12 +85,12 @@ def test_a_file_that_is_no_database_is_left_as_it_is(crew):
     assert (crew.home / "crewline.db").read_text() == "notes " * 100
 
 
-def test_a_wrong_key_blocks_the_task_and_names_the_variable(solo):
+def test_a_wrong_key_is_named_by_its_variable_and_the_task_waits(solo):
     solo.env["OPENAI_API_KEY"] = PASSWORD
     solo.serve().owner.say("@jim [TASK:prices] Fetch the prices.")
-    assert not solo.tg.wait_for("needs you", "HTTP 401", "Set OPENAI_API_KEY to a valid key", button="Retry").silent
-    assert [refused.status for refused in solo.models.refusals] == [401, 401]  # one call in each attempt
-    assert PASSWORD not in solo.tg.transcript()
+    assert not solo.tg.wait_for("refuses the key", "HTTP 401", "Set OPENAI_API_KEY to a valid key").silent
+    solo.tg.wait_for("prices", "Waiting on: the model's provider")
+    assert PASSWORD not in solo.tg.transcript() and "BLOCKED" not in solo.tg.transcript()
 
 
 def test_a_400_is_not_an_outage(solo):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.servers.models import Fail, call
+from tests.servers.models import call
 from tests.support.crew import eventually
 
 SPEND = call("spend", amount="100.00", payee="Example Hosting", purpose="a year of hosting")
@@ -62,15 +62,6 @@ def test_two_blocks_a_takeover_and_then_the_owners_buttons(crew):
     crew.tg.wait_for("Got it.")
     crew.tg.wait_until(lambda: not stuck.buttons)
     assert crew.tg.refusals == []
-
-
-def test_an_agent_on_another_provider_takes_over_in_an_outage(crew):
-    crew.script("jim", lambda seen: Fail(529, retry_after=0))
-    crew.script("clawdy", ["[DONE:prices] Got it."])
-    crew.start().owner.say("@jim [TASK:prices] Fetch the price list.")
-    crew.tg.wait_for("is DONE (clawdy)")
-    crew.tg.wait_for("is BLOCKED", "stayed down")
-    assert len(crew.requests("jim")) == 8  # two attempts of four calls: the SDK adds no retries of its own
 
 
 def test_an_approval_survives_a_kill_and_pays_once(crew, new_database):

@@ -8,7 +8,7 @@ from orchestrator.ledger.outside import presence
 from orchestrator.ledger.owner.table import Asker, Effect, operation
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.team.authority import Rank
-from orchestrator.ledger.work import tasks
+from orchestrator.ledger.work import provider_waits, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import parse_duration
 from orchestrator.settings.config import model_id
@@ -105,6 +105,7 @@ def set_model(tx: Tx, asker: Asker, name: str, model: str) -> AgentView:
     roster.choose_model(tx, agent, chosen)
     if fault := search_fault(roster.config_of(tx, asker.project, agent.name)):
         raise CrewlineError(f"The model is unchanged. With that one, agents.{agent.name}.{fault}")
+    provider_waits.reconsider(tx, asker.project)
     return _agent(tx, agent)
 
 

@@ -113,7 +113,8 @@ def move(tx: Tx, run: Run, state: RunState, **changes: Any) -> Run:
             db.calls.update_all(tx, *in_flight, settled=True)
         if run.kind in OCCUPYING:
             roster.mark_free(tx, run.project, run.agent)
-    return db.runs.update(tx, run, state=state, lease_until=None, deadline=None, idle_since=None, **changes)
+    cleared = dict.fromkeys(("lease_until", "deadline", "idle_since", "outages"))
+    return db.runs.update(tx, run, state=state, **(cleared | changes))
 
 
 def end_all(tx: Tx, *where: Condition) -> None:

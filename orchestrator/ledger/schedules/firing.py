@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import authority, days, projects, roster
-from orchestrator.ledger.work import tasks
+from orchestrator.ledger.work import provider_waits, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When
@@ -107,6 +107,8 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
         return why
     if last and last.is_open:
         why, once = f"Its last task, {last.name}, is still open.", f"overlap:{last.id}"
+        if provider_waits.has_delayed(tx, last):  # the outage has a message of its own
+            return why
         buttons = [("Cancel it and run now", f"schedule:{schedule.id}:replace{last.id}")]
         events.record(
             tx, schedule, EventKind.SKIPPED, f"{name} is skipped", why, tell=Priority.ANSWER, once=once, buttons=buttons

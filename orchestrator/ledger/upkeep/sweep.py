@@ -14,7 +14,7 @@ from orchestrator.ledger.outside import presence
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.schedules import firing
 from orchestrator.ledger.team import roster
-from orchestrator.ledger.work import blocks, claims, decisions
+from orchestrator.ledger.work import blocks, claims, decisions, provider_waits
 from orchestrator.protocol.times import duration_text
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition, Records
@@ -76,6 +76,7 @@ TIMERS = (
     Timer(db.tasks, db.tasks.c.deadline, _on_task_deadline, (_not_paused(db.tasks),)),
     Timer(db.runs, db.runs.c.deadline, _on_silent_run, (db.runs.c.state == RunState.RUNNING, _not_paused(db.runs))),
     Timer(db.agents, db.agents.c.deadline, presence.on_silence, (db.agents.c.active, _not_paused(db.agents))),
+    Timer(db.outages, db.outages.c.deadline, provider_waits.on_deadline),
     Timer(db.schedules, db.schedules.c.deadline, firing.fire, (_not_paused(db.schedules),)),
 )
 _EARLIEST = select(

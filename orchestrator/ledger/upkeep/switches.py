@@ -8,7 +8,7 @@ from orchestrator.ledger.journal import events
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import places, projects, roster, state
-from orchestrator.ledger.work import tasks
+from orchestrator.ledger.work import provider_waits, tasks
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.states import EventKind, Mode, Priority, RunState, TaskState, Wait
@@ -151,6 +151,7 @@ def _apply(tx: Tx) -> None:
 
 def restart_clocks(tx: Tx, project: str) -> None:
     roster.mark_free(tx, project)
+    provider_waits.reconsider(tx, project)
     expected = (db.agents.c.project == project, db.agents.c.deadline.is_not(None))
     db.agents.update_all(tx, *expected, deadline=tx.now + presence.SILENCE)
     for run in db.runs.all(tx, db.runs.c.project == project, db.runs.c.state == RunState.RUNNING):

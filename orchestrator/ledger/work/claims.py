@@ -80,7 +80,9 @@ def may_start(tx: Tx, run: Run) -> bool:
 
 
 def is_held_back(tx: Tx, run: Run) -> bool:
-    """Whether read-only mode holds a run: no program or command starts, and no yes to a payment is handed over."""
+    """Whether a run must not start. In read-only mode no program or command does, and no yes to pay is handed over."""
+    if run.kind is RunKind.CHAT and _follows_a_waiting_turn(tx, run):
+        return True
     if not projects.is_read_only(tx, run.project):
         return False
     agent = roster.find(tx, run.project, run.agent)
@@ -161,6 +163,13 @@ def _resume_later(tx: Tx, run: Run) -> None:
         fail(tx, run, "It was interrupted while it had an allowance to spend, so it may have spent it.")
     else:
         runs.requeue(tx, run)
+
+
+def _follows_a_waiting_turn(tx: Tx, run: Run) -> bool:
+    """Whether an earlier turn waits for its provider. Answers must come in the order of the questions."""
+    c = db.runs.c
+    earlier = db.runs.all(tx, c.state == RunState.WAITING, c.agent == run.agent, c.id < run.id)
+    return any(other.outages and _same_conversation(run, other) for other in earlier)
 
 
 def _same_conversation(run: Run, other: Run) -> bool:

@@ -1,0 +1,70 @@
+"""A worker's connections to the models, each made when it is first needed."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from orchestrator.agents.providers.base import Provider, Usage
+from orchestrator.agents.providers.endpoint import workspace_variable
+from orchestrator.agents.providers.pricing import Pricing
+from orchestrator.ledger.money.budgets import Charge
+from orchestrator.ledger.runs import outages
+from orchestrator.ledger.runs.outages import Route
+from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.load import Settings
+
+Connect = Callable[[str, AgentConfig, Settings], Provider]
+Credentials = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Model:
+    provider: Provider
+    pricing: Pricing
+
+    def charge(self, usage: Usage) -> Charge:
+        if self.pricing.known:
+            return Charge(cost=self.pricing.cost(usage))
+        return Charge(unpriced=usage.input + usage.output)
+
+    def least_charge(self, worst: Usage) -> Charge:
+        """What must be free in a budget for a call to be made at all."""
+        return self.charge(self.pricing.shortened(worst))
+
+    def longest_reply(self, worst: Usage, reserved: Charge) -> int:
+        """The tokens of output that a reservation covers. Each of them costs the same."""
+        least, most = self.least_charge(worst).amount, self.charge(worst).amount
+        if reserved.amount >= most:
+            return worst.output
+        shortest = self.pricing.shortened(worst).output
+        return shortest + (worst.output - shortest) * (reserved.amount - least) // (most - least)
+
+
+def credentials(route: Route, settings: Settings, *, renew: bool = False) -> Credentials:
+    """The key and its workspace. With `renew`, a change in .env is taken up first."""
+    variables = (route.key, workspace_variable(route.key))
+    if renew:
+        for variable in variables:
+            settings.renew_key(variable)
+    return tuple(map(settings.env.get, variables))
+
+
+class Models:
+    def __init__(self, connect: Connect) -> None:
+        self._connect, self._loading = connect, asyncio.Lock()
+        self._models: dict[tuple[str, Route, timedelta | None, Credentials], Model] = {}
+
+    async def get(self, name: str, agent: AgentConfig, settings: Settings) -> Model:
+        """A new key makes a new connection. The old one stays open, since calls may be under way on it."""
+        route = outages.route_of(agent)
+        if (which := (name, route, agent.timeout, credentials(route, settings))) not in self._models:
+            async with self._loading:  # an SDK takes seconds to import, so that happens off the event loop
+                if which not in self._models:
+                    provider = await asyncio.to_thread(self._connect, name, agent, settings)
+                    self._models[which] = Model(provider, await asyncio.to_thread(Pricing, agent))
+        return self._models[which]
+
+    async def close(self) -> None:
+        for model in self._models.values():
+            await model.provider.close()

@@ -1,0 +1,222 @@
+"""What work does while its provider is out: it takes a fallback, moves to a backup, or waits with its clock stopped.
+
+A probe is the call of a run that needs the provider, so nothing is called while no work waits.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.runs import approvals, outages, outcomes, runs
+from orchestrator.ledger.runs.outages import Failure, Route
+from orchestrator.ledger.runs.runs import Claim
+from orchestrator.ledger.team import authority, projects, roster
+from orchestrator.ledger.work import blocks, tasks
+from orchestrator.protocol.causes import Cause
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent, Outage, Run, Task
+from orchestrator.store.states import (
+    AgentKind,
+    EventKind,
+    MessageKind,
+    Presence,
+    Priority,
+    RunKind,
+    RunState,
+    View,
+    Wait,
+)
+from orchestrator.store.tx import Tx
+
+MOVE_AFTER = timedelta(minutes=2)
+HICCUP = timedelta(seconds=10)
+UNCLEAR_FAILURES = 3  # of one request or one provider, after which a trivial request tells which of them is at fault
+
+
+@dataclass(frozen=True)
+class Choice:
+    index: int  # among the routes that were offered
+    probing: bool = False
+    in_doubt: bool = False  # a trivial request is to go first
+
+
+def choose(tx: Tx, claim: Claim, routes: Sequence[Route], tried: Collection[int] = ()) -> Choice | outcomes.Waiting:
+    """The first route that works or is due for a probe. With none, the run waits. A program has no routes.
+
+    A route that this call has `tried` is not probed again, or two that hang would keep the run from ever moving on.
+    """
+    run = runs.proceed(tx, claim)
+    for outage in outages.probed_by(tx, claim):
+        db.outages.update(tx, outage, probe_run=None)
+    for index, route in enumerate(routes):
+        out = outages.on(tx, route)
+        if all(index not in tried and outages.may_probe(tx, outage) for outage in out):
+            for outage in out:
+                db.outages.update(tx, outage, probe_run=claim.run_id, probe_fence=claim.fence)
+            counts = [run.failures, *(one.probes + 1 for one in out if one.cause is Cause.UNCLEAR)]
+            return Choice(index, probing=bool(out), in_doubt=max(counts) >= UNCLEAR_FAILURES)
+    if not routes:
+        return Choice(0)
+    _wait(tx, run, [outage for route in routes for outage in outages.on(tx, route)])
+    return outcomes.Waiting()
+
+
+def failed(tx: Tx, claim: Claim, route: Route, failure: Failure) -> None:
+    """A call has met an outage. Only a probe lengthens the pause, or ten calls in flight would make it a minute."""
+    for outage in outages.probed_by(tx, claim):
+        got_past_it = not failure.cause.passes and outage.cause.comes_before(failure.cause)
+        if got_past_it or outages.is_forgotten(tx, outage):
+            _end(tx, outage)
+        else:
+            outages.back_off(tx, outage)
+    outages.record(tx, route, failure)
+    for outage in outages.on(tx, route):
+        _set_timer(tx, outage)
+    if run := runs.holding(tx, claim):  # whatever broke a stream may well break the next one
+        db.runs.update(tx, run, draft=None, failures=run.failures + (failure.cause is Cause.UNCLEAR))
+
+
+def answered(tx: Tx, claim: Claim) -> None:
+    """The provider has answered, if only to refuse this request. A call from before the outage proves nothing."""
+    for outage in outages.probed_by(tx, claim):
+        _end(tx, outage)
+    if (run := runs.holding(tx, claim)) and run.failures:
+        db.runs.update(tx, run, failures=0)
+
+
+def on_deadline(tx: Tx, outage: Outage) -> None:
+    """Move on what can, and wake one run for a probe. They take turns, so one bad request cannot hold the rest."""
+    outage = db.outages.update(tx, outage, deadline=None)
+    if _waiting_on(tx, outage):
+        outage = outages.tell_if_due(tx, outage)
+    for run in _waiting_on(tx, outage):
+        _move_on(tx, run)
+    able = [run for run in _waiting_on(tx, outage) if not projects.is_paused(tx, run.project)]
+    if able and outages.may_probe(tx, outage):
+        _resume(tx, able[outage.probes % len(able)])
+    _set_timer(tx, outage)
+
+
+def reconsider(tx: Tx, project: str) -> None:
+    """After a start, a pause or a change of model: waiting runs choose again, and an unused model's outage ends."""
+    for run in _waiting(tx):
+        if run.project == project:
+            _resume(tx, run)
+    for outage in db.outages.all(tx, outages.OPEN):
+        used = (route for name, agent in tx.config.agents.items() for route in _routes(tx, agent.project, name))
+        if not any(outages.covers(outage, route) for route in used):
+            _end(tx, outage, "is no longer used")
+
+
+def has_delayed(tx: Tx, job: Task) -> bool:
+    """Whether any of its work has had to wait for a provider."""
+    return db.events.first(tx, db.events.c.project == job.project, db.events.c.once == _once(job.root)) is not None
+
+
+def may_resume_soon(tx: Tx) -> bool:
+    """Whether any work waits on what may be no more than a hiccup."""
+    return any(not _lasts(outage) and _waiting_on(tx, outage) for outage in db.outages.all(tx, outages.OPEN))
+
+
+def _lasts(outage: Outage) -> bool:
+    asked_to_wait = outage.not_before - outage.failed_at > HICCUP
+    return outage.told or asked_to_wait or outage.failed_at - outage.since > HICCUP
+
+
+def _once(root_id: int) -> str:
+    return f"outage:{root_id}"
+
+
+def _routes(tx: Tx, project: str, name: str) -> list[Route]:
+    return [outages.route_of(model) for model in roster.models_of(tx, project, name) if model.model]
+
+
+def _waiting(tx: Tx) -> list[Run]:
+    return [run for run in db.runs.all(tx, db.runs.c.state == RunState.WAITING) if run.outages]
+
+
+def _waiting_on(tx: Tx, outage: Outage) -> list[Run]:
+    return [run for run in _waiting(tx) if outage.id in (run.outages or ())]
+
+
+def _wait(tx: Tx, run: Run, out: list[Outage]) -> None:
+    run = runs.move(tx, run, RunState.WAITING, outages=sorted({outage.id for outage in out}))
+    if run.kind in (RunKind.VERDICT, RunKind.ANSWER):
+        db.approvals.update_all(tx, db.approvals.c.id == run.approval_id, deadline=None)
+    elif run.kind is not RunKind.CHAT:
+        task = db.tasks.update(tx, runs.task_of(tx, run), waiting_on=Wait.PROVIDER, deadline=None)
+        outbox.redraw(tx, View.TASK, task)
+    elif run.message_id is None and any(
+        _lasts(one) and (one.cause.passes or one.since < run.created_at) for one in out
+    ):
+        # The owner is looking at the chat, and no alert has just said why nothing comes.
+        headline, once = f"⏳ {run.agent} answers as soon as its model is back", f"waits:{out[0].id}:{run.place_id}"
+        events.record(tx, run, EventKind.DELAYED, headline, "/status says more.", tell=Priority.ROUTINE, once=once)
+    if run.root_id:
+        headline = f"{run.agent} waits for its provider"
+        events.record(tx, run, EventKind.DELAYED, headline, out[0].text, once=_once(run.root_id))
+    _move_on(tx, run)
+    for outage in out:
+        _set_timer(tx, outage)
+
+
+def _resume(tx: Tx, run: Run) -> None:
+    runs.requeue(tx, run)
+    deadline = tx.now + roster.timeout(tx, run.agent)
+    if run.kind in (RunKind.VERDICT, RunKind.ANSWER):
+        db.approvals.update_all(tx, db.approvals.c.id == run.approval_id, deadline=deadline)
+    elif run.kind is RunKind.HINT:
+        task = db.tasks.update(tx, runs.task_of(tx, run), waiting_on=Wait.ANSWER, deadline=deadline)
+        outbox.redraw(tx, View.TASK, task)
+
+
+def _end(tx: Tx, outage: Outage, how: str = "works again") -> None:
+    for run in _waiting_on(tx, outage):
+        _resume(tx, run)
+    outages.end(tx, outage, how)
+
+
+def _set_timer(tx: Tx, outage: Outage) -> None:
+    """While work waits it never stops, since a run that was woken for a probe may not get to make it."""
+    outage, deadline = db.outages.get(tx, outage.id), None
+    if _waiting_on(tx, outage):
+        moments = [outage.not_before, outage.since + MOVE_AFTER, outage.since + outages.TELL_AFTER]
+        at_the_latest = outage.deadline or tx.now + outages.LONGEST_PAUSE
+        deadline = min([at_the_latest, *(moment for moment in moments if moment > tx.now)])
+    db.outages.update(tx, outage, deadline=deadline)
+
+
+def _move_on(tx: Tx, run: Run) -> None:
+    """After two minutes a task goes to a healthy backup, and a healthy agent does without its hint."""
+    if run.kind not in (RunKind.TASK, RunKind.HINT) or not projects.is_normal(tx, run.project):
+        return
+    out = db.outages.all(tx, db.outages.c.id.in_(run.outages or ()))
+    if any(tx.now < outage.since + MOVE_AFTER for outage in out):
+        return
+    task = runs.task_of(tx, run)
+    if run.kind is RunKind.HINT:
+        if _can_work(tx, roster.named(tx, task.project, task.assignee)):
+            blocks.retry(tx, task)
+    elif backup := _backup_for(tx, task):
+        events.record(tx, task, EventKind.MOVED, f"{task.name} moves to {backup.name}", out[0].text)
+        said = f"{task.assignee}'s provider is out, so you go on with this task."
+        task = db.tasks.update(tx, task, blocks_by_assignee=0)
+        tasks.reassign(tx, task, backup, authority.CREWLINE, MessageKind.PLAIN, said, run.prompt)
+
+
+def _backup_for(tx: Tx, task: Task) -> Agent | None:
+    """A task stays with a taker or with the owner's choice, and where a move would void a yes that it holds."""
+    if task.taken_over or db.approvals.count(tx, approvals.UNUSED, db.approvals.c.task_id == task.id):
+        return None
+    named = roster.named(tx, task.project, task.assignee).backup
+    for other in roster.stand_ins(tx, task.project, task.assignee):
+        if (other.kind is AgentKind.MODEL or other.name == named) and _can_work(tx, other):
+            return other
+    return None
+
+
+def _can_work(tx: Tx, agent: Agent) -> bool:
+    if agent.kind is not AgentKind.MODEL:
+        return agent.presence is not Presence.OFFLINE
+    return any(outages.is_healthy(tx, route) for route in _routes(tx, agent.project, agent.name))
