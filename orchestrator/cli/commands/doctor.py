@@ -14,16 +14,19 @@ import typer
 from sqlalchemy import make_url
 
 from orchestrator.agents.host import sandbox
-from orchestrator.agents.providers import catalog, connect
+from orchestrator.agents.providers import catalog, connect, ollama
+from orchestrator.agents.providers.endpoint import find_endpoint
 from orchestrator.chat import frontend
 from orchestrator.chat.frontend import Finding, Grade
 from orchestrator.ledger.journal import outbox
+from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days, roster, state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
 from orchestrator.service import home, preflight
 from orchestrator.settings.load import Settings, load
+from orchestrator.store import schema as db
 from orchestrator.store.database import Database, cause
 
 MEGABYTE = 1024 * 1024
@@ -70,6 +73,8 @@ def _findings(settings: Settings, faults: list[str]) -> Iterator[Finding]:
             yield _graded(f"agent {name}", partial(_agent, settings, name))
         if not any(fault.startswith("crewline.toml") for fault in faults):  # else these would judge the defaults
             yield _graded("payments", partial(_payments, settings))
+            if database and settings.config.agents:
+                yield _graded("schedules", partial(_schedules, database))
             yield _graded("time zone", partial(_time_zone, settings, database))
         yield _graded("sandbox", partial(_sandbox, settings))
         yield _graded("disk", partial(_disk, settings))
@@ -106,7 +111,12 @@ def _agent(settings: Settings, name: str) -> Result:
     agent = settings.config.agents[name]
     connect.check(name, agent, settings)
     if agent.model:
-        return Grade.OK, catalog.try_model(name, agent, settings)
+        works, endpoint = catalog.try_model(name, agent, settings), find_endpoint(name, agent, settings)
+        size = ollama.context_size(endpoint) if agent.base_url and not agent.api_key_env else None
+        if size and size < agent.context_tokens + agent.max_tokens:
+            fitting = " and ".join(f"{key} = {value}" for key, value in ollama.limits(size).items())
+            return Grade.WARN, f"{works} But its context is only {size:,} tokens. {ollama.CURE} Or set {fitting}."
+        return Grade.OK, works
     return Grade.OK, f"{agent.command[0]} is installed. It was not run." if agent.command else "It joins from outside."
 
 
@@ -123,6 +133,14 @@ def _payments(settings: Settings) -> Result:
     if unset := [name for name in money.env if name not in settings.env]:
         return Grade.FAIL, f"money.env names what is not set. Add {', '.join(unset)} to {settings.home / '.env'}."
     return Grade.OK, f"{program} is installed. It was not run."
+
+
+def _schedules(database: Database) -> Result:
+    found = database.read(lambda tx: [schedules.orphans(tx, project.name) for project in db.projects.all(tx)])
+    if not (orphaned := [group for project in found for group in project.items()]):
+        return Grade.OK, "None is without its agent."
+    grade = Grade.WARN if all(schedule.paused for _, group in orphaned for schedule in group) else Grade.FAIL
+    return grade, " ".join(schedules.orphans_text(*group) for group in orphaned)
 
 
 def _time_zone(settings: Settings, database: Database | None) -> Result:

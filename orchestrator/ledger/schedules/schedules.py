@@ -13,7 +13,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When, duration_text
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Schedule
-from orchestrator.store.states import EventKind, View
+from orchestrator.store.states import EventKind, Priority, View
 from orchestrator.store.tx import Tx
 
 MAX_SCHEDULES = 100
@@ -109,6 +109,34 @@ def follow_zone(tx: Tx) -> None:
         when = When(schedule.spec)
         due = schedule.deadline if when.interval else when.after(tx.now, zone)
         outbox.redraw(tx, View.SCHEDULE, db.schedules.update(tx, schedule, zone=zone.key, deadline=due))
+
+
+def orphans(tx: Tx, project: str) -> dict[str, list[Schedule]]:
+    """The schedules whose agent is gone, or will be at the next start, by the agent's name."""
+    found: dict[str, list[Schedule]] = {}
+    for schedule in active(tx, project):
+        agent = roster.find(tx, project, schedule.agent)
+        if schedule.agent not in roster.configured(tx, project) and (agent is None or agent.configured):
+            found.setdefault(schedule.agent, []).append(schedule)
+    return found
+
+
+def orphans_text(agent: str, orphaned: list[Schedule]) -> str:
+    numbers = ", ".join(str(schedule.id) for schedule in orphaned)
+    which = f"schedule {numbers}" if len(orphaned) == 1 else f"schedules {numbers}"
+    return (
+        f"{agent} is no longer on the team, so {which} cannot run. Add [agents.{agent}] to crewline.toml and restart, "
+        "or delete what is not needed under /schedules. Once that file lists agents, they are the whole team."
+    )
+
+
+def report_orphans(tx: Tx, project: str) -> None:
+    """Tell the owner, once and before any falls due, of the schedules that have lost their agent."""
+    for agent, orphaned in orphans(tx, project).items():
+        if running := [schedule for schedule in orphaned if not schedule.paused]:
+            headline, once = f"⚠️ {agent} is gone, but has scheduled work", f"orphans:{running[-1].id}"
+            detail = orphans_text(agent, running)
+            events.record(tx, running[0], EventKind.SKIPPED, headline, detail, tell=Priority.ANSWER, once=once)
 
 
 def _timed(tx: Tx, place: Place, when: When) -> Schedule:

@@ -45,3 +45,4 @@ def _start_project(tx: Tx, project: str) -> None:
     while run := db.runs.first(tx, *stranded):
         claims.fail(tx, run, f"{run.agent} now works outside Crewline.")
     switches.restart_clocks(tx, project)
+    schedules.report_orphans(tx, project)

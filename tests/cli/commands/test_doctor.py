@@ -15,6 +15,7 @@ from orchestrator.agents.host import sandbox
 from orchestrator.cli.app import app
 from orchestrator.ledger.upkeep import health
 from tests.servers.catalog import Catalog
+from tests.servers.models import Ollama, OpenRouter
 from tests.support.crew import eventually
 
 
@@ -137,3 +138,23 @@ def test_secrets_that_others_can_read_are_a_warning(crew):
     file.chmod(0o644)
     failed, printed = doctor(crew)
     assert failed == {} and f"chmod 600 {file}" in printed
+
+
+def test_a_schedule_whose_agent_was_taken_out_of_the_settings(crew):
+    assert crew.cli("schedule", "add", "every 2h", "count the stock", "--to", "jim").returncode == 0
+    del crew.config["agents"]["jim"]
+    failed, _ = doctor(crew)
+    assert list(failed) == ["schedules"] and "Add [agents.jim]" in failed["schedules"]
+
+
+def test_a_context_that_ollama_does_not_have_is_a_warning(crew):
+    crew.models.service, crew.models.offers = Ollama(loaded="llama3"), ["llama3:latest"]
+    crew.config["agents"] = {"local": crew.agent("openai-chat:llama3")}
+    failed, printed = doctor(crew)
+    assert failed == {} and "only 4,096 tokens" in printed and "context_tokens = 2730" in printed
+
+
+def test_a_list_that_anyone_may_read_does_not_vouch_for_the_key(crew):
+    crew.models.service, crew.models.offers, crew.env["ROUTER_KEY"] = OpenRouter(), ["m"], "revoked-key"
+    crew.config["agents"] = {"jim": crew.agent("openai-chat:m") | {"api_key_env": "ROUTER_KEY"}}
+    assert "Set ROUTER_KEY" in doctor(crew)[0]["agent jim"]

@@ -207,3 +207,12 @@ def test_a_monitor_does_not_crowd_other_work_out_of_the_digest(till):
     work_through(till, timedelta(hours=9), result="Nothing to report.")
     till.reply(till.start("prices"), "[DONE] 12 cents.")
     assert "Done: 10\n• watch ×9: Nothing to report.\n• prices: 12 cents." in till.say("/digest")
+
+
+def test_a_start_tells_once_of_schedules_that_have_lost_their_agent(desk):
+    for agent in ("jim", "jim", "clawdy"):
+        desk.say(f"/schedule every 2h {agent} count the stock")
+    for _ in range(2):
+        desk.configure(agents={"clawdy": TEAM["clawdy"]})
+    [told] = desk.messages("has scheduled work")
+    assert "schedules 1, 2 cannot run" in told.text and "[agents.jim]" in told.text
