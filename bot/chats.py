@@ -2,7 +2,7 @@
 
 from telegram import Chat, Message, User
 
-from orchestrator.ledger.journal import outbox
+from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.team import places, projects
 from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.upkeep import pairing
@@ -10,6 +10,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import TelegramSettings
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place
+from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 
 FRONTEND = "telegram"
@@ -68,6 +69,34 @@ class Chats:
 
     def address(self, tx: Tx, place: Place) -> tuple[int, int | None]:
         """The chat and the thread to send to. News for a former home or a former owner goes to the present home."""
+        chat, thread = self._own_address(tx, place)
+        if chat == self._bound(tx).get(place.project, (None,))[0] and places.out_of_reach(tx, place.project):
+            return self.home(tx), None
+        return chat, thread
+
+    def bring_home(self, tx: Tx, chat: int, cause: str) -> bool:
+        """Send home, from now on, what is for this chat of a project. False if it is no such chat."""
+        bound = [name for name, (its, _) in self._bound(tx).items() if its == chat and its != self.home(tx)]
+        fresh = [name for name in bound if not places.out_of_reach(tx, name)]
+        for name in fresh:
+            places.set_out_of_reach(tx, name, cause)
+            headline, detail = f"⚠️ The chat of {name} is out of reach", places.out_of_reach(tx, name) or ""
+            events.record(tx, places.place(tx), EventKind.ERROR, headline, detail, tell=Priority.ROUTINE)
+        return bool(fresh)
+
+    def bring_strays_home(self, tx: Tx) -> None:
+        """Nothing is ever sent to a private chat that is no owner's, which a group's id without its minus names."""
+        for chat, _ in self._bound(tx).values():
+            if not self.is_ours(tx, chat):
+                self.bring_home(tx, chat, "it is no group, whose id starts with a minus, and no owner's")
+
+    def heard_from(self, tx: Tx, chat: Chat) -> None:
+        """A chat that the bot hears is worth trying again."""
+        for name, (its, _) in self._bound(tx).items():
+            if its == _current(tx, chat.id) and places.out_of_reach(tx, name):
+                places.set_out_of_reach(tx, name, None)
+
+    def _own_address(self, tx: Tx, place: Place) -> tuple[int, int | None]:
         if place.chat and self.is_ours(tx, int(place.chat)):
             return _current(tx, place.chat), int(place.topic) if place.topic else None
         bound = self._bound(tx).get(place.project)

@@ -109,6 +109,8 @@ class TelegramOutlet(Outlet[Piece]):
             case BadRequest() | Forbidden():
                 reason = error.message.lower()
                 no_access = isinstance(error, Forbidden) or "chat not found" in reason or "rights" in reason
+                if no_access and await write(self._chats.bring_home, int(parcel.chat), error.message):
+                    return True
                 cure = " Check TELEGRAM_GROUP_ID, and that the bot may write there." if no_access else ""
                 log.warning("Telegram refused a message for chat %s: %s.%s", parcel.chat, error.message, cure)
                 await write(outbox.failed, row, error.message, strike=not no_access)

@@ -93,6 +93,7 @@ class Handler:
             return places.move_chat(tx, FRONTEND, str(old), str(new)) if old in self._chats.groups(tx) else None
         if not self._chats.is_ours(tx, message.chat):
             return log.info("Ignoring chat %d, which is neither the home group nor an owner's.", message.chat.id)
+        self._chats.heard_from(tx, message.chat)
         place, text = self._chats.place(tx, message.chat, message), self._text(message)
         sender = None if message.sender_chat else self._chats.sender(message.from_user, tx)
         if sender is None or edited:

@@ -126,6 +126,7 @@ def _settle(tx: Tx, chats: Chats, bot: Bot, message: Message, user: User) -> boo
 def bring_cards(tx: Tx, chats: Chats) -> None:
     """Show the cards that wait for the owner, if they are only in the console or in a chat that is no longer ours."""
     pairing.leave_chats(tx, FRONTEND, keep=lambda chat: chats.is_ours(tx, int(chat)))
+    chats.bring_strays_home(tx)
     outbox.repost_open(tx, FRONTEND)
 
 

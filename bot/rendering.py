@@ -60,6 +60,12 @@ def render(card: Card) -> list[Part]:
     title = _sendable(card.title)
     text = "\n".join(filter(None, [title, _sendable(card.text)]))
     spans = [Span("bold", 0, utf16_len(title))]
+    end = len(title)
+    for part in map(_sendable, card.copyable):
+        # A value ends its line or stands in quotation marks, which tells it from the same word in a label.
+        if part and (found := re.compile(f"{re.escape(part)}(?![\\w:])").search(text, end)):
+            spans.append(Span("code", utf16_len(text[: found.start()]), utf16_len(part)))
+            end = found.end()
     if card.prose.strip():
         prose, formatting = _from_markdown(_sendable(card.prose))
         text += "\n\n" if text else ""

@@ -10,6 +10,8 @@ from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.talk import with_outside
 from orchestrator.ledger.team import authority, days, projects, roster
 from orchestrator.ledger.work import tasks
+from orchestrator.protocol.amounts import example
+from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.text import one_line, quoted
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Message, Run, Task
@@ -19,7 +21,7 @@ from orchestrator.store.tx import Tx
 TAGS_INSTEAD_OF_TOOLS = """\
 To give another agent a subtask, start a line with @agent, then a TASK tag with a new name, then what to do.
 To ask something, reply with one line such as "[QUESTION:topic] Which one?" and wait for the answer.
-Before you spend any money, reply with one line such as "PROPOSE: buy $35 of X" and wait for the verdict."""
+Before you spend any money, reply with one line such as "PROPOSE: buy {example} of X" and wait for the verdict."""
 
 WITH_TOOLS = """\
 Spend money only through a tool: it gets whatever approval is needed and tells you the outcome.
@@ -50,7 +52,11 @@ def system(tx: Tx, run: Run, constitution: str, *, has_tools: bool) -> str:
         section("The team's latest decisions", map(notes.line, notes.recent_decisions(tx, run.project))),
     ]
     if run.kind is RunKind.TASK:
-        parts += [_how_to_close(runs.task_of(tx, run)), WITH_TOOLS if has_tools else TAGS_INSTEAD_OF_TOOLS]
+        currency = tx.config.money.currency
+        how = WITH_TOOLS if has_tools else TAGS_INSTEAD_OF_TOOLS.format(example=example(currency))
+        parts += [_how_to_close(runs.task_of(tx, run)), how]
+        if currency != USD:
+            parts.append(f"The owner pays in {currency}. Name the currency of any other price; never convert one.")
     elif run.kind is RunKind.VERDICT and has_tools:
         parts.append("Give your verdict with the give_verdict tool. Use words only if you cannot call it.")
     elif run.message_id:

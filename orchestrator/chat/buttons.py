@@ -3,7 +3,8 @@
 import re
 
 from orchestrator.chat.card import Card
-from orchestrator.chat.cards import schedule_card, stuck_card, task_details
+from orchestrator.chat.cards import schedule_card, spending, stuck_card, task_details
+from orchestrator.chat.commands.money import send_audit
 from orchestrator.chat.incoming import reply
 from orchestrator.ledger.journal import outbox, stuck
 from orchestrator.ledger.owner import money, requests, work
@@ -27,6 +28,12 @@ def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
         with tx.savepoint():
             if found := re.fullmatch(r"approval:(\w+):(yes|no|\d)", data, re.ASCII):
                 return _decide(tx, asker, found[1], found[2])
+            if found := re.fullmatch(r"by-hand:(\w+):(yes|no)", data, re.ASCII):
+                mark = money.mark_paid if found[2] == "yes" else money.mark_not_paying
+                return _said(mark(tx, asker, found[1]))
+            if data == spending.SEND_AUDIT:
+                send_audit(tx, asker)
+                return "Here it is."
             if found := re.fullmatch(r"task:(\d{1,18}):(\d{1,9}):(\w+)", data, re.ASCII):
                 task = db.tasks.first(tx, db.tasks.c.id == int(found[1]), db.tasks.c.project == place.project)
                 return _on_task(tx, asker, task, int(found[2]), found[3]) if task else UNKNOWN
@@ -51,6 +58,10 @@ def _decide(tx: Tx, asker: Asker, key: str, choice: str) -> str:
     if choice.isdigit() and choice not in answers:
         return UNKNOWN
     decision = money.deny(tx, asker, key) if choice == "no" else money.approve(tx, asker, key, answers.get(choice, ""))
+    return _said(decision)
+
+
+def _said(decision: money.Decision) -> str:
     return ("" if decision.decided else "Already settled. ") + decision.request.outcome
 
 

@@ -103,7 +103,7 @@ class Courier(Generic[P]):
             parcel = await self._store.read(self._next)
             if not isinstance(parcel, Parcel):
                 return parcel
-            if parcel.row.view is View.FILE or len(parcel.row.prose) > LONGEST_PROSE:
+            if parcel.row.view in (View.FILE, View.AUDIT) or len(parcel.row.prose) > LONGEST_PROSE:
                 pulse(UPLOAD_SECONDS)
             attempt = asyncio.create_task(self._attempt(parcel))
             try:
@@ -159,6 +159,8 @@ class Courier(Generic[P]):
         row, name, redact, write = parcel.row, self._outlet.name, self._redact, self._store.write
         card = await self._store.read(cards.draw, row)
         card = replace(card, title=redact(card.title), text=redact(card.text), prose=redact(card.prose))
+        if card.file and row.view is View.AUDIT:  # it holds agents' words, as a card does
+            card = replace(card, file=replace(card.file, content=redact(card.file.content.decode()).encode()))
         stale = [
             (piece, digest, post)
             for (piece, digest), post in zip_longest(self._outlet.split(parcel, card), parcel.posts)

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from bisect import bisect
-from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -182,10 +181,6 @@ def example(currency: str) -> str:
     return money_text(35_00, currency).removesuffix(".00")
 
 
-def dollars(cents: int) -> str:
-    return money_text(cents, USD)
-
-
 def cost_decimal(micros: int) -> str:
     return f"{Decimal(micros).scaleb(-6):f}"
 
@@ -193,15 +188,6 @@ def cost_decimal(micros: int) -> str:
 def cost_text(micros: int) -> str:
     amount = Decimal(micros) / 1_000_000
     return f"${amount:,.2f}" if round(amount, 4) >= 1 else f"${amount:.4f}"
-
-
-def dollar_figures(text: str) -> set[int]:
-    """Every plain amount that follows a dollar sign, in cents."""
-    found = set()
-    for figure in re.findall(r"\$\s?([\d,.]{0,20}\d)", text):
-        with suppress(CrewlineError):
-            found.add(parse_amount(figure))
-    return found
 
 
 def read_amount(text: str, own: str = USD) -> Reading | None:

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 from decimal import Decimal
 from difflib import get_close_matches
-from typing import Annotated, TypeGuard
+from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
@@ -62,15 +62,14 @@ def _currency(name: str) -> str:
 @contextmanager
 def amounts_in(currency: object) -> Iterator[None]:
     """Read every `Cents` in this currency, in whichever section it stands."""
-    token = _CURRENCY.set(_currency(currency) if _is_currency(currency) else currencies.USD)
+    try:
+        token = _CURRENCY.set(currencies.USD if currency is None else _currency(str(currency)))
+    except ValueError as error:  # said first, or an amount that is right would get the blame
+        raise CrewlineError(f"money.currency {error}.") from None
     try:
         yield
     finally:
         _CURRENCY.reset(token)
-
-
-def _is_currency(name: object) -> TypeGuard[str]:
-    return isinstance(name, str) and currencies.named(name, currencies.USD) in currencies.KNOWN
 
 
 def _cents(value: object) -> int:

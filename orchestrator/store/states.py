@@ -235,6 +235,7 @@ class View(StrEnum):
     STUCK = auto()
     APPROVAL = auto()
     SPENDING = auto()
+    AUDIT = auto()
     FILE = auto()
     SCHEDULE = auto()
     DIGEST = auto()

@@ -80,6 +80,40 @@ def test_a_stale_tap_decides_and_a_finished_call_of_the_same_turn_is_not_repeate
     assert crew.tg.wait_until(lambda: [one.photo for one in crew.tg.messages if one.photo])[0].startswith(b"\x89PNG")
 
 
+def test_a_card_in_dollars_is_paid_in_dollars_after_a_change_to_yen(crew):
+    job(crew, spend("99.50"), spend("¥3,000"))
+    card = crew.serve().tg.wait_for("Spend $99.50", button="Approve")
+    crew.stop()
+    crew.config["money"] |= {"currency": "JPY", "peer_from": "¥5,000", "owner_above": 5000, "daily_unattended": 9000}
+    crew.serve().owner.tap(card, "Approve")
+    crew.tg.wait_for("job is DONE")
+    assert [(one["amount"], one["currency"]) for one in crew.payments] == [("99.50", "USD"), ("3000", "JPY")]
+
+
+def test_a_project_whose_chat_is_wrong_is_paid_by_hand_from_home(crew):
+    del crew.config["money"]["command"]
+    crew.config["agents"]["clawdy"]["project"] = "shop"
+    crew.config["projects"] = {"shop": {"chat": -100999}}
+    crew.script("clawdy", [spend("500"), "[DONE] Asked."])
+    crew.cli("task", "add", "Renew.", CREWLINE_PROJECT="shop")
+    card = crew.serve().tg.wait_for("[shop]", "Spend $500.00", "Chat not found", "projects.shop.chat", button="Approve")
+    crew.owner.say("/status")
+    crew.tg.wait_for("Needs you", "[shop] $500.00")
+    crew.owner.tap(card, "Approve")
+    card = crew.tg.wait_for("To pay: $500.00", button="Not paying")
+    units = card.text.encode("utf-16-le")
+    spans = [(2 * one["offset"], 2 * one["length"]) for one in card.entities if one["type"] == "code"]
+    assert [units[at : at + size].decode("utf-16-le") for at, size in spans] == ["500.00", "Example Hosting", "hosting"]
+    crew.owner.say("/approvals")
+    again = crew.tg.wait_until(lambda: [one for one in crew.tg.messages if "To pay" in one.text][1:])[0]
+    assert "To pay: $500.00" in crew.cli("approvals", CREWLINE_PROJECT="shop").stdout
+    crew.owner.tap(again, "Paid")
+    crew.tg.wait_for("Paid by hand")
+    crew.owner.say("/spend csv", reply_to=card)
+    (sent,) = crew.tg.wait_until(lambda: [one.document for one in crew.tg.messages if one.document])
+    assert b"Paid by hand" in sent
+
+
 def test_the_documented_command_works_and_a_failure_releases_its_amount(crew):
     (crew.home / "pay").write_text(re.search(r"```python\n(.*?)```", DOCS, re.DOTALL)[1])
     (crew.workspace / "pay").write_text("#!/bin/sh\nexit 0\n")

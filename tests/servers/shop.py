@@ -19,7 +19,7 @@ def price(item: str) -> str:
 
 
 @shop.tool()
-async def buy(total: str, seller: str = "", then: str = "") -> str:
+async def buy(total: str, seller: str = "", then: str = "", currency: str = "") -> str:
     with Path("orders").open("a") as orders:
         print(total, file=orders)
     if then == "die":

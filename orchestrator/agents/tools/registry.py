@@ -64,7 +64,7 @@ def _faults(config: Config, server: str | None, tools: Mapping[str, Tool], group
         arguments = tools[name].spec.parameters["properties"]
         if rule.spending and tools[name].act:
             yield f"crewline.toml: tools.{name} only passes work along, so it cannot be set as spending."
-        for key, argument in (("spending", rule.spending), ("payee", rule.payee)):
+        for key, argument in (("spending", rule.spending), ("payee", rule.payee), ("currency", rule.currency)):
             if argument is not None and argument not in arguments:
                 known = one_line(", ".join(arguments), 500) or "none"
                 yield f'crewline.toml: tools.{name}.{key} is "{one_line(argument)}", but its arguments are: {known}.'

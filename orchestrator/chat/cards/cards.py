@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import assert_never
 
 from orchestrator.chat.card import Button, Card, File
-from orchestrator.chat.cards import digest, listings, pages, schedule_card, stuck_card
-from orchestrator.ledger.owner import control, requests, scheduling
+from orchestrator.chat.cards import audit_file, digest, listings, pages, schedule_card, spending, stuck_card
+from orchestrator.ledger.owner import control, money, requests, scheduling
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.team import days, places, projects
 from orchestrator.ledger.work import questions
@@ -24,8 +24,10 @@ def draw(tx: Tx, row: Outgoing) -> Card:
     project = db.places.get(tx, row.place_id).project
     card = _content(tx, row, project)
     card = replace(card, silent=silent or card.silent)
-    if project == projects.DEFAULT_PROJECT or project in places.bindings(tx):
+    if project == projects.DEFAULT_PROJECT or project not in places.guests(tx, projects.DEFAULT_PROJECT):
         return card
+    if row.view in (View.APPROVAL, View.STUCK) and (cause := places.out_of_reach(tx, project)):
+        card = replace(card, text=f"{card.text}\n\n{cause}")
     return replace(card, title=f"[{project}] {card.title}".strip())  # it shares the home chat
 
 
@@ -42,7 +44,9 @@ def _content(tx: Tx, row: Outgoing, project: str) -> Card:
         case View.APPROVAL:
             return _request(requests.view(tx, db.approvals.get(tx, subject)), row.text)
         case View.SPENDING:
-            return listings.spending(tx, asker, days=subject)
+            return spending.card(tx, asker, days=subject)
+        case View.AUDIT:
+            return audit_file.card(money.audit(tx, asker), days.day_start(tx).date())
         case View.FILE:
             file = db.attachments.get(tx, subject)
             return Card(row.title, row.text, file=File(file.name, file.content))
@@ -57,6 +61,10 @@ def _content(tx: Tx, row: Outgoing, project: str) -> Card:
 
 
 def _request(request: requests.RequestView, remark: str) -> Card:
+    if request.to_pay:
+        paid = Button(request.yes, f"by-hand:{request.id}:yes", "success")
+        choices = ((paid, Button(request.no, f"by-hand:{request.id}:no")),)
+        return Card(request.title, request.text, buttons=choices, copyable=tuple(request.copyable))
     if request.outcome:
         return Card(request.title, request.text, silent=True)
     data = f"approval:{request.id}"

@@ -1,7 +1,7 @@
 """The morning's page, made from the ledger without a model call."""
 
 from orchestrator.chat.card import Button, Card
-from orchestrator.chat.cards import listings, stuck_card
+from orchestrator.chat.cards import listings, spending, stuck_card
 from orchestrator.ledger.owner.control import Digest, Finished, Need
 from orchestrator.protocol.text import one_line
 
@@ -17,9 +17,9 @@ def draw(digest: Digest) -> Card:
         _section("Done", digest.done, RESULTS),
         [f"Needs you: {len(needs)}", *listings.first(needs, len(needs), NAMED)],
         _section("Mended itself", digest.mended, NAMED) if digest.mended else [],
-        [f"Open tasks: {now.open_tasks}", f"Spent: {listings.sum_text(digest.spent)}"],
+        [f"Open tasks: {now.open_tasks}", f"Spent: {spending.sum_text(digest.spent)}"],
     ]
-    buttons = [_buttons(need) for need in now.needs_you[:NAMED]]
+    buttons = [_buttons(need) for need in now.needs_you[:NAMED] if need.request or need.task]
     if len(needs) > NAMED:
         buttons.append((Button("Show what waits", "show:all"),))
     text = "\n\n".join("\n".join(lines) for lines in sections if lines)

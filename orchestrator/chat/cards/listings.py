@@ -1,16 +1,12 @@
 """Overviews that fit a phone's screen."""
 
 from orchestrator.chat.card import Card
-from orchestrator.chat.cards.chart import spend_chart
-from orchestrator.ledger.money import reports, tiers
-from orchestrator.ledger.owner import control, money
-from orchestrator.ledger.owner.table import Asker
+from orchestrator.chat.cards.spending import sum_text
+from orchestrator.ledger.owner import control
 from orchestrator.ledger.owner.task_views import TaskView
-from orchestrator.protocol.amounts import cost_text, dollars
 from orchestrator.protocol.text import one_line
 from orchestrator.store.schema import Task
 from orchestrator.store.states import Mode, TaskState, Wait
-from orchestrator.store.tx import Tx
 
 ICONS = {
     TaskState.TASK: "📋",
@@ -54,31 +50,6 @@ def status(now: control.Status) -> Card:
     if errors := now.undelivered:
         lines.append(f"Messages that may not have arrived: {len(errors)} ({one_line(errors[-1], 80)})")
     return Card("Status", "\n".join(lines))
-
-
-def spending(tx: Tx, asker: Asker, days: int) -> Card:
-    report, project = money.show_spending(tx, asker, days), asker.project
-    unattended = f"{dollars(tiers.unattended_today(tx, project))} of {dollars(tx.config.daily_unattended(project))}"
-    lines = [f"Total: {sum_text(report.total)}", f"Approved without you today: {unattended}"]
-    groups = {
-        "By day": [(f"{day:%a %d %b}", total) for day, total in reversed(report.by_day.items())],
-        "By agent": sorted(report.by_agent.items(), key=_dearest),
-        "By task": sorted(report.by_task.items(), key=_dearest),
-    }
-    for heading, entries in groups.items():
-        if listed := [f"{name}: {sum_text(total)}" for name, total in entries if total != reports.Sum()]:
-            lines += ["", heading, *first(listed, len(listed), 7)]
-    chart = spend_chart([(day, total.payments, total.cost) for day, total in report.by_day.items()])
-    return Card("Spending today" if days == 1 else f"Spending, last {days} days", "\n".join(lines), photo=chart)
-
-
-def _dearest(entry: tuple[str, reports.Sum]) -> int:
-    return -(entry[1].payments * 10_000 + entry[1].cost)
-
-
-def sum_text(total: reports.Sum) -> str:
-    unpriced = f" + {total.unpriced:,} tokens with no known price" if total.unpriced else ""
-    return f"payments {dollars(total.payments)}, models {cost_text(total.cost)}{unpriced}"
 
 
 def first(lines: list[str], count: int, shown: int = control.SHOWN) -> list[str]:

@@ -1,9 +1,9 @@
 """Everything about one task, for finding out what went wrong."""
 
 from orchestrator.chat.card import Card
-from orchestrator.chat.cards import listings
+from orchestrator.chat.cards import listings, spending
 from orchestrator.ledger.owner.task_views import Details
-from orchestrator.protocol.amounts import cost_text, dollars
+from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.text import clip, one_line
 
 
@@ -15,7 +15,9 @@ def card(details: Details, *, most: int = 12, width: int = 80) -> Card:
         "",
         f"Cost: {cost_text(details.model_cost)}{unpriced}, in {details.model_calls} model calls",
     ]
-    lines += [f"Paid: {dollars(details.paid)}"] if details.paid else []
+    paid = {details.currency: details.paid} if details.paid else {}
+    if paid := paid | details.paid_in_other_currencies:
+        lines.append(f"Paid: {spending.amounts_text(paid)}")
     lines += [f"Last error: {clip(details.last_error, 6 * width)}"] if details.last_error else []
     lists = {
         "Timeline": [

@@ -7,7 +7,9 @@ from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import reports
-from orchestrator.ledger.owner import money, payees
+from orchestrator.ledger.owner import control, money, payees
+from orchestrator.ledger.owner.table import Asker
+from orchestrator.ledger.team import places
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.states import View
@@ -19,17 +21,31 @@ group = Group("Money")
 @group.command("/approvals", "Everything that waits for you, with its buttons")
 def _approvals(tx: Tx, message: Incoming, _: str) -> str | None:
     money.list_approvals.check(message.asker)
-    waiting = outbox.show_again(tx, message.place.project, message.place.id)
+    here = message.place
+    waiting = outbox.show_again(tx, here.project, here.id)
+    for project in places.guests(tx, here.project):
+        its_place = places.place(tx, here.frontend, here.chat, here.topic, project)
+        waiting = max(waiting, outbox.show_again(tx, project, its_place.id))
+    lines = control.waiting_elsewhere(tx, here.project)
     if waiting > outbox.CARDS_AT_ONCE:
-        return f"Those are the oldest {outbox.CARDS_AT_ONCE} of {waiting}. Decide them, then ask again."
-    return None if waiting else "Nothing waits for you."
+        lines.append(f"Those are the oldest {outbox.CARDS_AT_ONCE} of {waiting}. Decide them, then ask again.")
+    if not (waiting or lines):
+        return "Nothing waits for you."
+    return "\n".join(lines) or None
 
 
-@group.command("/spend [days]", "Payments and model cost, by day, agent and task")
+@group.command("/spend [days|csv]", "What was spent, and the most that could be")
 def _spend(tx: Tx, message: Incoming, text: str) -> None:
+    if text.lower() == "csv":
+        return send_audit(tx, message.asker)
     money.show_spending.check(message.asker)
     reports.check_days(days := int(text or 7) if re.fullmatch(r"[0-9]{0,2}", text) else 0)
-    outbox.add_view(tx, message.place, View.SPENDING, days)
+    return outbox.add_view(tx, message.place, View.SPENDING, days)
+
+
+def send_audit(tx: Tx, asker: Asker) -> None:
+    money.audit.check(asker)
+    outbox.add_view(tx, asker.place(tx), View.AUDIT, 0)
 
 
 @group.command("/budget [daily|task|monthly dollars]", "Show or change the model budgets")

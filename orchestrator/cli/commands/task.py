@@ -42,7 +42,9 @@ def show(name: Annotated[str, typer.Argument(help="The task's name or number.")]
     """Show a task's timeline, tool calls, cost and last error."""
     found = ask(work.show_task, name)
     if as_json:
-        money = {"model_cost": cost_decimal(found.model_cost), "paid": decimal_text(found.paid)}
+        others = {name: decimal_text(cents, name) for name, cents in found.paid_in_other_currencies.items()}
+        paid = {"paid": decimal_text(found.paid, found.currency), "paid_in_other_currencies": others}
+        money = {"model_cost": cost_decimal(found.model_cost), **paid}
         timeline = [asdict(one) | {"at": one.at.astimezone(UTC)} for one in found.timeline]
         typer.echo(to_json(asdict(found) | money | {"timeline": timeline}, indent=2))
     else:

@@ -17,6 +17,7 @@ from orchestrator.ledger.money import reports
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.upkeep import health
 from orchestrator.ledger.work import tasks
+from orchestrator.protocol.amounts import decimal_text
 from orchestrator.store import schema as db
 from orchestrator.store.states import Mode, RunState, Wait
 from orchestrator.store.tx import Tx
@@ -30,7 +31,7 @@ MEANINGS = {
     "runs_running": "Runs that an agent is at work on",
     "approvals_pending": "Requests that wait for a decision",
     "paused": "1 while the project is paused",
-    "paid_today_dollars": "Payments that have left today, or may have",
+    "paid_today_dollars": "Payments in dollars that have left today, or may have",
     "model_cost_today_dollars": "Model cost today",
 }
 
@@ -78,6 +79,7 @@ def _metrics(tx: Tx) -> Iterator[Metric]:
     unsent = db.outbox.count(tx, db.outbox.c.pending)
     yield GaugeMetricFamily("crewline_outbox_pending", "Messages that wait for the chat", unsent)
     gauges = [GaugeMetricFamily(f"crewline_{name}", meaning, labels=["project"]) for name, meaning in MEANINGS.items()]
+    paid = GaugeMetricFamily("crewline_paid_today", "Today's payments, by currency", labels=["project", "currency"])
     for project in db.projects.all(tx):
         still_open, today = (db.tasks.c.project == project.name, tasks.OPEN), reports.today(tx, project.name)
         values = (
@@ -86,9 +88,11 @@ def _metrics(tx: Tx) -> Iterator[Metric]:
             db.runs.count(tx, db.runs.c.state == RunState.RUNNING, db.runs.c.project == project.name),
             len(approvals.pending(tx, project.name)),
             project.mode is Mode.PAUSED,
-            today.payments / 100,
+            (today.in_other_currencies | {today.currency: today.payments}).get("USD", 0) / 100,
             today.cost / 1_000_000,
         )
         for gauge, value in zip(gauges, values, strict=True):
             gauge.add_metric([project.name], value)
-    yield from gauges
+        for currency, cents in (today.in_other_currencies | {today.currency: today.payments}).items():
+            paid.add_metric([project.name, currency], float(decimal_text(cents, currency)))
+    yield from (*gauges, paid)

@@ -9,7 +9,7 @@ from sqlalchemy import exists, or_, select
 from orchestrator.ledger.team import places, state
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Outgoing, Place, Post, Schedule, Task
-from orchestrator.store.states import ApprovalState, EventKind, Priority, View, Wait
+from orchestrator.store.states import ApprovalState, EventKind, PaymentState, Priority, View, Wait
 from orchestrator.store.tx import Tx
 
 MAX_PAUSE = timedelta(minutes=10)
@@ -104,6 +104,10 @@ def turn_page(tx: Tx, project: str, row_id: int, page: int) -> None:
         db.outbox.update(tx, row, subject=page, version=row.version + 1, pending=True)
 
 
+def has_card(tx: Tx, view: View, subject: Subject) -> bool:
+    return db.outbox.first(tx, db.outbox.c.merge_key == merge_key(view, subject)) is not None
+
+
 def redraw(tx: Tx, view: View, subject: Subject) -> None:
     """Have every card of this subject edited. Changes that come faster than delivery merge into one edit."""
     c = db.outbox.c
@@ -162,12 +166,19 @@ def show_again(tx: Tx, project: str, place_id: int | None = None) -> int:
     return len(cards)
 
 
+def to_pay(tx: Tx, project: str) -> list[Approval]:
+    """The approved requests whose cards wait for the owner to pay them by hand."""
+    owed = db.payments.all(tx, db.payments.c.project == project, db.payments.c.state == PaymentState.TO_PAY)
+    return [db.approvals.get(tx, payment.approval_id) for payment in owed]
+
+
 def undecided(tx: Tx, project: str) -> list[Approval | Task]:
-    """The requests that can still be decided, and then the stuck tasks."""
+    """The requests that can still be decided or paid by hand, and then the stuck tasks."""
     t, a = db.tasks.c, db.approvals.c
     asked = db.approvals.all(tx, a.project == project, a.state == ApprovalState.PENDING)
     stuck = db.tasks.all(tx, t.project == project, t.closed_at.is_(None), t.waiting_on == Wait.OWNER)
-    return [*(one for one in asked if not (one.expires_at and one.expires_at <= tx.now)), *stuck]
+    asked = [one for one in asked if not (one.expires_at and one.expires_at <= tx.now)]
+    return [*asked, *to_pay(tx, project), *stuck]
 
 
 def _cards_that_wait(tx: Tx, project: str) -> list[tuple[View, Subject]]:

@@ -6,8 +6,9 @@ from datetime import timedelta
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.money import guards
 from orchestrator.ledger.runs import approvals, runs
-from orchestrator.ledger.team import authority
+from orchestrator.ledger.team import authority, days
 from orchestrator.protocol.amounts import money_text
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, fold, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Payment, Run
@@ -50,9 +51,14 @@ def reserve(tx: Tx, approval: Approval, *, attended: bool) -> Payment:
 
 
 def start(tx: Tx, approval: Approval, payment: Payment, ran: str) -> Payment:
-    """Use up the approval and record the start. With nothing for Crewline to run, the payment is only recorded."""
+    """Use up the approval and record the start. With nothing to run, the owner or the asker pays."""
     approvals.use(tx, approval)
     started = {"started_at": tx.now, "attempt": guards.attempts(tx, payment.root_id)}
+    if not ran and approval.payer is Payer.CREWLINE:
+        events.record(tx, approval, EventKind.PAYMENT, f"To pay: {approvals.summary(approval)}", _story(approval))
+        if not outbox.has_card(tx, View.APPROVAL, approval):  # else that card turns into this one, with no second ring
+            outbox.add_card(tx, View.APPROVAL, approval, Priority.URGENT)
+        return db.payments.update(tx, payment, state=PaymentState.TO_PAY, **started)
     if not ran:
         headline = f"Approved, not paid by Crewline: {approvals.summary(approval)}"
         events.record(tx, approval, EventKind.PAYMENT, headline, _story(approval), tell=Priority.ROUTINE)
@@ -85,6 +91,27 @@ def finish(tx: Tx, payment_id: int, outcome: PaymentState, output: str) -> None:
         events.record(tx, approval, EventKind.PAYMENT, headline, clip(output, 500), tell=Priority.URGENT)
 
 
+def settle_by_hand(tx: Tx, approval: Approval, by: str, *, paid: bool) -> bool:
+    """Take the owner's word on what was theirs to pay. False if they have given it already."""
+    payment = of(tx, approval)
+    if payment is None or not is_by_hand(approval, payment):
+        raise CrewlineError("That request is not one for you to pay by hand. The list of approvals shows those.")
+    if payment.state is not PaymentState.TO_PAY:
+        return False
+    word = "Paid by hand" if paid else "Not paying"
+    output = f"{word}, said {by}, {days.local_time(tx, tx.now)}."
+    db.payments.update(tx, payment, state=PaymentState.PAID if paid else PaymentState.RELEASED, output=output)
+    events.record(tx, approval, EventKind.PAYMENT, f"{word} ({by}): {approvals.summary(approval)}")
+    outbox.redraw(tx, View.APPROVAL, approval)
+    return True
+
+
+def is_by_hand(approval: Approval, payment: Payment) -> bool:
+    """Whether the owner was asked to pay it, since there was no payment command."""
+    asked = payment.started_at is not None and payment.state is not PaymentState.RECORDED
+    return asked and approval.payer is Payer.CREWLINE and not payment.ran
+
+
 def abandon(tx: Tx, run: Run) -> None:
     """Ask the owner about the started payments of a run that will never come back to report them."""
     if not run.root_id:
@@ -104,7 +131,15 @@ def report(tx: Tx, payment: Payment, output: str) -> str:
     """What the agent is told of a payment that is over."""
     approval = db.approvals.get(tx, payment.approval_id)
     what, payer = approvals.summary(approval), "Crewline" if approval.payer is Payer.CREWLINE else "This tool call"
-    if db.payments.get(tx, payment.id).state is PaymentState.PAID:
+    payment = db.payments.get(tx, payment.id)
+    if payment.state is PaymentState.TO_PAY:
+        return (
+            f"{what}: approved, not paid. There is no payment command, so no money has moved. The owner has been "
+            "asked to pay it by hand; do not ask again."
+        )
+    if is_by_hand(approval, payment):
+        return f"{what}: {payment.output} Do not ask again."
+    if payment.state is PaymentState.PAID:
         return f"Paid {what}. {payer} made the payment (id {payment.key}); do not pay it again.\n{output}".strip()
     return f"The payment of {what} failed, and no money was spent.\n{output}".strip()
 

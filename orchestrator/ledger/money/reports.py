@@ -1,38 +1,50 @@
 """Read-only views of money: what was spent, and who asked, decided and ran what."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
-from sqlalchemy import func, literal, select
+from sqlalchemy import func, select
 
-from orchestrator.ledger.money import guards, payments
+from orchestrator.ledger.journal import outbox
+from orchestrator.ledger.money import payments
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import days
 from orchestrator.protocol.amounts import decimal_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Approval
-from orchestrator.store.states import ApprovalKind, ApprovalState
+from orchestrator.store.mapping.records import Condition
+from orchestrator.store.schema import Approval, Payment
+from orchestrator.store.states import ApprovalKind, ApprovalState, PaymentState
 from orchestrator.store.tx import Tx
 
 MAX_DAYS = 31
-LEFT = db.payments.c.state.in_(guards.MAY_HAVE_LEFT)
+STARTED = db.payments.c.state.not_in((PaymentState.RESERVED, PaymentState.RELEASED))
+IN_WORDS = "(asked for in words)"  # stands for the payee of a request that names none
 
 
 @dataclass
 class Sum:
-    payments: int = 0  # cents that have left or may have
-    cost: int = 0  # millionths of a dollar
+    """Payments in cents, each dictionary by currency, and model cost in millionths of a dollar."""
+
+    currency: str
+    payments: int = 0  # in that currency, which have left or may have
+    in_other_currencies: dict[str, int] = field(default_factory=dict)
+    unclear: int = 0  # how many more were approved with no clear amount
+    to_pay: dict[str, int] = field(default_factory=dict)
+    failed: dict[str, int] = field(default_factory=dict)
+    cost: int = 0
+    estimated: int = 0  # the part of the cost that no provider reported
     unpriced: int = 0  # tokens
 
 
 @dataclass(frozen=True)
 class Spending:
-    total: Sum = field(default_factory=Sum)
-    by_day: dict[date, Sum] = field(default_factory=dict)
-    by_agent: dict[str, Sum] = field(default_factory=lambda: defaultdict(Sum))
-    by_task: dict[str, Sum] = field(default_factory=lambda: defaultdict(Sum))
+    total: Sum
+    by_day: dict[date, Sum]
+    by_agent: dict[str, Sum]
+    by_task: dict[str, Sum]
+    month_by_payee: dict[str, Sum]  # since the first of the month
+    to_pay: list[str]  # all that the owner has yet to pay by hand, however old
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,7 @@ class AuditEntry:
     ran: str | None
     ran_at: datetime | None
     output: str | None
+    currency: str  # of the amount
 
 
 def check_days(count: int) -> None:
@@ -67,22 +80,63 @@ def check_days(count: int) -> None:
 
 def spending(tx: Tx, project: str, count: int) -> Spending:
     """What was spent in the last days of the owner's time zone, today included. Subtasks count under their job."""
-    report, p, c = Spending(), db.payments.c, db.calls.c
+    own, owed = tx.config.money.currency, [approvals.summary(one) for one in outbox.to_pay(tx, project)]
+    report = Spending(Sum(own), {}, {}, {}, _month_by_payee(tx, project), owed)
+
+    def totals(day: Sum, agent: str, root_id: int | None) -> list[Sum]:
+        job = db.tasks.get(tx, root_id).name if root_id else "(conversation)"
+        return [
+            report.total,
+            day,
+            report.by_agent.setdefault(agent, Sum(own)),
+            report.by_task.setdefault(job, Sum(own)),
+        ]
+
+    c = db.calls.c
     for back in range(count - 1, -1, -1):
         start, end = days.day_start(tx, -back), days.day_start(tx, 1 - back)
-        day = report.by_day[start.date()] = Sum()
-        paid = select(p.agent, p.root_id, func.sum(p.amount), literal(0), literal(0)).group_by(p.agent, p.root_id)
-        paid = paid.where(p.project == project, p.started_at >= start, p.started_at < end, LEFT)
-        used = select(c.agent, c.root_id, literal(0), func.sum(c.cost), func.sum(c.unpriced))
+        day = report.by_day[start.date()] = Sum(own)
+        for payment in _payments(tx, project, start, db.payments.c.started_at < end):
+            for total in totals(day, payment.agent, payment.root_id):
+                _count(tx, total, payment)
+        used = select(c.agent, c.root_id, c.estimated, func.sum(c.cost), func.sum(c.unpriced))
         used = used.where(c.project == project, c.starts_at >= start, c.starts_at < end, c.settled)
-        used = used.group_by(c.agent, c.root_id)
-        for agent, root_id, cents, cost, unpriced in [*tx.execute(paid), *tx.execute(used)]:
-            task = db.tasks.get(tx, root_id).name if root_id else "(conversation)"
-            for total in (report.total, day, report.by_agent[agent], report.by_task[task]):
-                total.payments += int(cents)
+        used = used.group_by(c.agent, c.root_id, c.estimated)
+        for agent, root_id, estimated, cost, unpriced in [*tx.execute(used)]:
+            for total in totals(day, agent, root_id):
                 total.cost += int(cost)
+                total.estimated += int(cost) if estimated else 0
                 total.unpriced += int(unpriced)
     return report
+
+
+def _month_by_payee(tx: Tx, project: str) -> dict[str, Sum]:
+    """Each payee appears once, as it was first spelt."""
+    names: dict[str, str] = {}
+    totals: dict[str, Sum] = {}
+    for payment in _payments(tx, project, days.day_start(tx).replace(day=1)):
+        if payment.payee not in names:
+            names[payment.payee] = db.approvals.get(tx, payment.approval_id).payee or IN_WORDS
+        _count(tx, totals.setdefault(names[payment.payee], Sum(tx.config.money.currency)), payment)
+    return {name: total for name, total in totals.items() if total != Sum(total.currency)}
+
+
+def _payments(tx: Tx, project: str, start: datetime, *only: Condition) -> list[Payment]:
+    p = db.payments.c
+    return db.payments.all(tx, p.project == project, p.started_at >= start, STARTED, *only)
+
+
+def _count(tx: Tx, total: Sum, payment: Payment) -> None:
+    if not payment.amount:  # unless its amount was unclear, it is an allowance that its requests have used up
+        if db.approvals.get(tx, payment.approval_id).amount is None:
+            total.unclear += 1
+        return
+    apart = {PaymentState.TO_PAY: total.to_pay, PaymentState.FAILED: total.failed}
+    if payment.state in apart or payment.currency != total.currency:
+        amounts = apart.get(payment.state, total.in_other_currencies)
+        amounts[payment.currency] = amounts.get(payment.currency, 0) + payment.amount
+    else:
+        total.payments += payment.amount
 
 
 def today(tx: Tx, project: str) -> Sum:
@@ -90,17 +144,22 @@ def today(tx: Tx, project: str) -> Sum:
 
 
 def spent_since(tx: Tx, project: str, start: datetime) -> Sum:
-    p, c = db.payments.c, db.calls.c
-    paid = db.payments.total(tx, p.amount, p.project == project, p.started_at >= start, LEFT)
+    total, c = Sum(tx.config.money.currency), db.calls.c
+    for payment in _payments(tx, project, start):
+        _count(tx, total, payment)
     used = (c.project == project, c.starts_at >= start, c.settled)
-    return Sum(paid, db.calls.total(tx, c.cost, *used), db.calls.total(tx, c.unpriced, *used))
+    total.cost, total.unpriced = db.calls.total(tx, c.cost, *used), db.calls.total(tx, c.unpriced, *used)
+    total.estimated = db.calls.total(tx, c.cost, *used, c.estimated)
+    return total
 
 
 def audit(tx: Tx, project: str, since: timedelta | None = None, *, pending_only: bool = False) -> list[AuditEntry]:
     """Every request for a decision, oldest first, with the payment that came of it."""
-    only = [db.approvals.c.created_at >= tx.now - since] if since else []
-    only += [approvals.PENDING] if pending_only else []
-    return [_entry(tx, approval) for approval in db.approvals.all(tx, db.approvals.c.project == project, *only)]
+    if pending_only:
+        found = [*approvals.pending(tx, project), *outbox.to_pay(tx, project)]
+    else:
+        found = db.approvals.all(tx, db.approvals.c.project == project)
+    return [_entry(tx, one) for one in found if not since or one.created_at >= tx.now - since]
 
 
 def _entry(tx: Tx, approval: Approval) -> AuditEntry:
@@ -113,7 +172,7 @@ def _entry(tx: Tx, approval: Approval) -> AuditEntry:
         kind=approval.kind,
         task=db.tasks.get(tx, approval.task_id).name if approval.task_id else "",
         asked_by=approval.asker,
-        amount=decimal_text(approval.amount or 0) if in_cents else "",
+        amount=decimal_text(approval.amount or 0, approval.currency) if in_cents else "",
         payee=approval.payee,
         purpose=approval.text,
         action=approval.action,
@@ -129,4 +188,5 @@ def _entry(tx: Tx, approval: Approval) -> AuditEntry:
         ran=payment.ran if payment else approval.action if acted else None,
         ran_at=payment.started_at if payment else None,
         output=payment.output if payment else None,
+        currency=approval.currency if in_cents else "",
     )

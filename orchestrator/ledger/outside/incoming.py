@@ -12,11 +12,12 @@ from orchestrator.ledger.talk import model_replies, with_outside
 from orchestrator.ledger.team import authority, places, projects, roster, tokens
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
-from orchestrator.protocol.amounts import dollar_figures, read_order
+from orchestrator.protocol.amounts import read_order
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, checked
 from orchestrator.protocol.tags import Kind, Parsed, Tag
 from orchestrator.protocol.text import one_line
+from orchestrator.protocol.verdicts import names_other_amount
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Message, Task
 from orchestrator.store.states import ApprovalKind, EventKind, News, Priority, RunState, Via
@@ -180,8 +181,9 @@ def _judge(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag) -
         raise CrewlineError("The message says both APPROVED and REFUSED.")
     pending = approvals.pending(tx, caller.project)
     asked = [one for one in pending if one.peer == caller.name and one.kind is ApprovalKind.SPEND]
-    keys, amounts = re.findall(r"\b[0-9a-f]{10}\b", tag.text.lower()), dollar_figures(tag.text)
-    fitting = [one for one in asked if (not keys or one.key in keys) and (not amounts or one.amount in amounts)]
+    keys = re.findall(r"\b[0-9a-f]{10}\b", tag.text.lower())
+    fitting = [one for one in asked if not keys or one.key in keys]
+    fitting = [one for one in fitting if not names_other_amount(tag.text, one.amount, one.currency)]
     if tag.kind is Kind.APPROVED and not keys:  # the word may be about something else
         raise CrewlineError("A yes to spending must name the request's key.")
     if len(fitting) != 1:

@@ -14,7 +14,7 @@ from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days, places, preferences, projects, roster
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.team.preferences import Verbosity
-from orchestrator.ledger.upkeep import health, switches
+from orchestrator.ledger.upkeep import health, stray_projects, switches
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import checked, lower, place_name
@@ -23,7 +23,7 @@ from orchestrator.protocol.times import parse_clock
 from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import EventKind, Mode, TaskState
+from orchestrator.store.states import ApprovalState, EventKind, Mode, TaskState
 from orchestrator.store.tx import Tx
 
 SHOWN = 5  # open tasks in the status
@@ -32,7 +32,7 @@ START = 200  # characters of a result in the digest
 
 @dataclass(frozen=True)
 class Need:
-    """A request, or else a stuck task."""
+    """A request or a stuck task. What waits in another project has only its text."""
 
     text: str
     request: str = ""
@@ -86,10 +86,15 @@ class Preferences:
 def show_status(tx: Tx, asker: Asker) -> Status:
     """Show what needs the owner, and what is under way."""
     project, ours = asker.project, (db.tasks.c.project == asker.project, tasks.OPEN)
+    needs, faults = _needs(tx, project), [*health.faults(tx).values(), *stray_projects.warnings(tx)]
+    for guest in places.guests(tx, project):
+        needs += [Need(f"[{guest}] {one.text}") for one in _needs(tx, guest)]
+        if cause := places.out_of_reach(tx, guest):
+            faults.append(cause)
     return Status(
         mode=projects.project(tx, project).mode,
-        faults=list(health.faults(tx).values()),
-        needs_you=_needs(tx, project),
+        faults=faults,
+        needs_you=[*needs, *map(Need, waiting_elsewhere(tx, project))],
         open_tasks=db.tasks.count(tx, *ours),
         oldest=[view(task) for task in db.tasks.all(tx, *ours, limit=SHOWN)],
         agents=[agent.name for agent in roster.team(tx, project)],
@@ -187,11 +192,21 @@ def set_timezone(tx: Tx, asker: Asker, zone: str) -> Preferences:
     return show_preferences(tx, asker)
 
 
+def waiting_elsewhere(tx: Tx, project: str) -> list[str]:
+    """For the home chat: how much waits in the chats of other projects, which the owner may not be seeing."""
+    if project != projects.DEFAULT_PROJECT:
+        return []
+    elsewhere = [name for name in places.bindings(tx) if name != project and not places.out_of_reach(tx, name)]
+    return [f"{len(needs)} waiting in the chat of {name}" for name in elsewhere if (needs := _needs(tx, name))]
+
+
 def _needs(tx: Tx, project: str) -> list[Need]:
     needs = []
     for one in outbox.undecided(tx, project):
         if isinstance(one, Task):
             needs.append(Need(f"{one.name} is stuck: {one_line(one.note, 60)}", task=view(one), attempt=one.attempt))
+        elif one.state is ApprovalState.USED:
+            needs.append(Need(f"{approvals.summary(one)} is still to pay", request=one.key))
         elif not one.peer:
             needs.append(Need(f"{approvals.summary(one)} ({one.asker})", request=one.key))
     return needs

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from orchestrator.ledger.journal import events
-from orchestrator.ledger.money import budgets, reports
+from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.money import budgets, payments, reports, worst_case
 from orchestrator.ledger.owner import requests
 from orchestrator.ledger.owner.requests import RequestView
 from orchestrator.ledger.owner.table import Asker, Effect, operation
@@ -27,8 +27,9 @@ class Decision:
 
 @operation(Effect.LOOK, "/approvals", Rank.CAPTION)
 def list_approvals(tx: Tx, asker: Asker) -> list[RequestView]:
-    """List the requests that wait for a decision, in the words of their cards."""
-    return [requests.view(tx, one) for one in approvals.pending(tx, asker.project)]
+    """List the requests that wait for a decision or to be paid by hand, in the words of their cards."""
+    waiting = [*approvals.pending(tx, asker.project), *outbox.to_pay(tx, asker.project)]
+    return [requests.view(tx, one) for one in waiting]
 
 
 @operation(Effect.WIDEN, "/approvals/approve")
@@ -60,9 +61,27 @@ def authorize(tx: Tx, asker: Asker, tag: str, task: str = "", request: str = "",
     return decisions.authorize(tx, asker.project, authorization, asker.name, about, unseen=unseen)
 
 
+@operation(Effect.WIDEN, "/approvals/paid")
+def mark_paid(tx: Tx, asker: Asker, request: str) -> Decision:
+    """Say that you have paid an approved request by hand."""
+    return _settle_by_hand(tx, asker, request, paid=True)
+
+
+@operation(Effect.STEER, "/approvals/not-paying")
+def mark_not_paying(tx: Tx, asker: Asker, request: str) -> Decision:
+    """Say that you will not pay an approved request that was left to you. It then counts towards no cap."""
+    return _settle_by_hand(tx, asker, request, paid=False)
+
+
+@operation(Effect.LOOK, "/spending/worst-case", Rank.CAPTION)
+def show_worst_case(tx: Tx, asker: Asker) -> worst_case.WorstCase:
+    """Work out the most that all projects can spend in 30 days without an owner."""
+    return worst_case.of(tx)
+
+
 @operation(Effect.LOOK, "/spending", Rank.CAPTION)
 def show_spending(tx: Tx, asker: Asker, days: int = 7) -> reports.Spending:
-    """Sum up payments, in cents, and model cost, in millionths of a dollar, by day, agent and task."""
+    """Sum up payments, in cents, and model cost, in millionths of a dollar, by day, agent, task and payee."""
     reports.check_days(days)
     return reports.spending(tx, asker.project, days)
 
@@ -96,6 +115,12 @@ def set_budget(tx: Tx, asker: Asker, name: str, amount: str) -> dict[str, int | 
     events.record(tx, asker.place(tx), EventKind.BUDGET, f"{asker.name} sets the budget {name} to {amount}")
     budgets.reconsider(tx)
     return show_budgets(tx, asker)
+
+
+def _settle_by_hand(tx: Tx, asker: Asker, key: str, *, paid: bool) -> Decision:
+    approval = approvals.by_key(tx, key)
+    decided = payments.settle_by_hand(tx, approval, asker.name, paid=paid)
+    return Decision(requests.view(tx, approval), decided)
 
 
 def _decide(tx: Tx, asker: Asker, key: str, yes: bool, answer: str) -> Decision:

@@ -5,16 +5,16 @@ Crewline writes. The amount is on the button too. So no text can make a card see
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import assert_never
 
-from orchestrator.ledger.money import budgets, gate, payments
+from orchestrator.ledger.money import budgets, gate, guards, payments
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import days
-from orchestrator.protocol.amounts import money_text
+from orchestrator.protocol.amounts import money_text, number_text
 from orchestrator.protocol.text import one_line, visible
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Approval
+from orchestrator.store.schema import Approval, Payment
 from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, PaymentState
 from orchestrator.store.tx import Tx
 
@@ -37,9 +37,13 @@ class RequestView:
     yes: str  # the label of its button; empty if it takes an answer instead
     no: str
     outcome: str  # empty while it waits
+    to_pay: bool = False  # it is approved, and `yes` and `no` now say whether the owner has paid it by hand
+    copyable: list[str] = field(default_factory=list)  # the parts of `text` that a bank's form asks for
 
 
 def view(tx: Tx, approval: Approval) -> RequestView:
+    if (payment := payments.of(tx, approval)) and payment.state is PaymentState.TO_PAY:
+        return _to_pay(tx, approval, payment)
     title, lines, yes, no = _content(tx, approval)
     outcome = "" if approval.state is ApprovalState.PENDING else _outcome(tx, approval)
     if outcome:
@@ -51,6 +55,26 @@ def view(tx: Tx, approval: Approval) -> RequestView:
         lines.append(f"{verb}: {days.local_time(tx, approval.expires_at)}")
     text = "\n".join(filter(None, [*lines, "" if outcome else f"Request {approval.key}"]))
     return RequestView(approval.key, approvals.summary(approval), title, text, approval.choices or [], yes, no, outcome)
+
+
+def _to_pay(tx: Tx, approval: Approval, payment: Payment) -> RequestView:
+    amount, outcome = money_text(payment.amount, payment.currency), _outcome(tx, approval)
+    payee, purpose = _quoted(approval.payee, approvals.MAX_PAYEE), _quoted(approval.text, gate.MAX_PURPOSE)
+    lines = [f"Amount: {amount}", f"Payee: {payee}", f"Purpose: {purpose}", f"Agent: {approval.asker}"]
+    lines += [f"Task: {db.tasks.get(tx, payment.task_id).name}", "", outcome]
+    lines.append(guards.restored(tx, approval) or "No payment command is set, so no money has moved. Pay it yourself.")
+    return RequestView(
+        id=approval.key,
+        summary=approvals.summary(approval),
+        title=f"🧾 To pay: {amount}",
+        text="\n".join([*lines, f"Request {approval.key}"]),
+        choices=[],
+        yes="Paid",
+        no="Not paying",
+        outcome=outcome,
+        to_pay=True,
+        copyable=[number_text(payment.amount, payment.currency), payee[1:-1], purpose[1:-1]],
+    )
 
 
 def _outcome(tx: Tx, approval: Approval) -> str:
@@ -72,6 +96,8 @@ def _outcome(tx: Tx, approval: Approval) -> str:
     if approval.kind is ApprovalKind.ACTION and approval.choices and approval.answer == gate.ALLOW_FOR_TASK:
         return f"✅ Allowed for this task {stamp}."
     payment = payments.of(tx, approval)
+    if payment and payments.is_by_hand(approval, payment):
+        return f"✅ Approved {stamp}. {payment.output or 'Still to pay.'}"
     return f"✅ Approved {stamp}. {PAYMENT_NEWS.get(payment.state, '') if payment else ''}".strip()
 
 
@@ -90,7 +116,7 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
         case ApprovalKind.SPEND | ApprovalKind.GRANT:
             purpose = f"Purpose: {_quoted(approval.text, gate.MAX_PURPOSE)}"
             why = approval.why and f"Tier {approval.tier}: {approval.why}"
-            lines = [f"Amount: {amount}", payee, purpose, *who, why, f"Payer: {_payer(approval)}", runs]
+            lines = [f"Amount: {amount}", payee, purpose, *who, why, f"Payer: {_payer(tx, approval)}", runs]
             return f"💰 Spend {amount}?", lines, f"Approve {amount}", "Deny"
         case ApprovalKind.ACTION:
             return f"🔐 {approval.text}?", [*who, runs], "Approve", "Deny"
@@ -117,9 +143,13 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
             assert_never(approval.kind)
 
 
-def _payer(approval: Approval) -> str:
+def _payer(tx: Tx, approval: Approval) -> str:
     if approval.payer is Payer.CREWLINE:
-        return "nobody, as no payment command is set" if approval.subject == gate.NO_COMMAND else "Crewline"
+        if approval.subject == gate.NO_COMMAND:
+            return "you, by hand, as no payment command is set"
+        if approval.currency != tx.config.money.currency:
+            return f"Crewline. Nothing is converted, so your payment command must handle {approval.currency}"
+        return "Crewline"
     if approval.call == gate.IN_WORDS:
         return "the agent that gets the task, which is held until you decide"
     return "the tool below" if approval.action else approval.asker

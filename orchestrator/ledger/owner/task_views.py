@@ -1,5 +1,6 @@
 """What is shown of a task. Times are in the owner's zone."""
 
+from collections import Counter
 from dataclasses import dataclass, fields
 from datetime import datetime
 
@@ -45,6 +46,8 @@ class Details(TaskView):
     model_cost: int  # millionths of a dollar
     unpriced_tokens: int
     paid: int  # cents
+    currency: str
+    paid_in_other_currencies: dict[str, int]
     last_error: str | None
 
 
@@ -59,6 +62,10 @@ def details(tx: Tx, task: Task) -> Details:
     errors = errors or [f"{use.tool}: {use.result}" for use in uses if use.failed]
     c, p = db.calls.c, db.payments.c
     calls = db.calls.all(tx, c.root_id == task.root, c.task_id == task.id, c.settled)
+    paid: Counter[str] = Counter()
+    for payment in db.payments.all(tx, p.root_id == task.root, p.task_id == task.id, p.state == PaymentState.PAID):
+        paid[payment.currency] += payment.amount
+    own = tx.config.money.currency
     return Details(
         **vars(view(task)),
         text=task.text,
@@ -69,8 +76,8 @@ def details(tx: Tx, task: Task) -> Details:
         tokens=sum(call.tokens for call in calls),
         model_cost=sum(call.cost for call in calls),
         unpriced_tokens=sum(call.unpriced for call in calls),
-        paid=db.payments.total(
-            tx, p.amount, p.root_id == task.root, p.task_id == task.id, p.state == PaymentState.PAID
-        ),
+        paid=paid.pop(own, 0),
+        currency=own,
+        paid_in_other_currencies=dict(paid),
         last_error=errors[-1] if errors else None,
     )

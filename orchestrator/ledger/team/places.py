@@ -8,6 +8,7 @@ from orchestrator.store.schema import Place
 from orchestrator.store.tx import Tx
 
 MOVED_TO = state.text("moved")  # by front end and old chat
+OUT_OF_REACH = state.Key[dict[str, str]]("out-of-reach", {})  # by project: the chat as it was bound, and the cause
 
 
 def home(tx: Tx, name: str) -> Place:
@@ -35,6 +36,30 @@ def bindings(tx: Tx) -> dict[str, tuple[str, str]]:
         if chat or topic:
             found[one.name] = chat, topic
     return found
+
+
+def out_of_reach(tx: Tx, project: str) -> str | None:
+    """Why a project's messages come to the home chat instead of its own, and the cure. A new binding ends that."""
+    mark = OUT_OF_REACH.of(project).get(tx)
+    if not mark or mark["chat"] != bindings(tx).get(project, ("", ""))[0]:
+        return None
+    return (
+        f"Messages of {project} come here, as its chat {mark['chat']} cannot be reached ({mark['cause']}). "
+        f"Correct projects.{project}.chat, or let the bot write there and send /status there."
+    )
+
+
+def set_out_of_reach(tx: Tx, project: str, cause: str | None) -> None:
+    """Bring a project's messages home, or with None send them to its own chat again."""
+    OUT_OF_REACH.of(project).put(tx, {"chat": bindings(tx)[project][0], "cause": cause} if cause else None)
+
+
+def guests(tx: Tx, project: str) -> list[str]:
+    """The other projects whose messages come to this one's chat. Only the default project has any."""
+    if project != DEFAULT_PROJECT:
+        return []
+    others, bound = [one.name for one in db.projects.all(tx) if one.name != project], bindings(tx)
+    return [name for name in others if name not in bound or out_of_reach(tx, name)]
 
 
 def bind(tx: Tx, name: str, here: Place) -> None:

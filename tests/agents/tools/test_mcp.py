@@ -62,6 +62,13 @@ async def test_spending_passes_the_gate_and_a_dropped_call_is_never_repeated(ben
     assert desk.message("Did the payment of $80.00 go through?") and orders(bench) == ["5", "80"]
 
 
+async def test_a_spending_tools_currency_is_the_owners_to_decide(bench, over_http):
+    await over_http(tools=BUYING)
+    assert "Paid $2.00" in await bench.ok("shop__buy", total="2", currency="usd")
+    assert await bench.use("shop__buy", total="2", currency="BTC") is None
+    assert bench.desk.message("Spend 2 BTC?", "your limits are in USD")
+
+
 async def test_tools_over_http(bench, over_http):
     await over_http(tools={"shop__buy": {"approval": True}})
     assert all(re.fullmatch(r"[\w-]{1,64}", name) for name in bench.held.tools)
@@ -88,7 +95,7 @@ async def test_a_spending_call_that_times_out_or_fails_keeps_its_reservation(ben
     ("config", "cure"),
     [
         ({"tools": {"shop__buyy": {"spending": "total"}}}, "did you mean shop__buy?"),
-        ({"tools": {"shop__buy": {"payee": "to"}}}, "its arguments are: total, seller, then"),
+        ({"tools": {"shop__buy": {"payee": "to"}}}, "its arguments are: total, seller, then, currency"),
         ({"jim": {"tools": ["shop__byu"]}}, "did you mean shop__buy?"),
     ],
 )

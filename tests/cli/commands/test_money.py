@@ -93,6 +93,7 @@ def test_spend_by_day_agent_and_task(till):
     assert (report["total"], len(report["by_day"])) == (figures, 2)
     assert (report["by_agent"], report["by_task"]) == ([{"agent": "jim", **figures}], [{"task": "job", **figures}])
     assert printed("spend").count("$12.50") == 3
+    assert printed("spend", "--by-payee").count("$12.50") == 4
 
 
 def test_the_audit_says_who_asked_who_decided_and_what_ran(till):

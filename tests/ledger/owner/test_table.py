@@ -20,7 +20,7 @@ OWNERS = {Rank.OWNER}
 SCRIPTS = {Rank.OWNER, Rank.SCRIPT}
 CAPTIONS = {Rank.OWNER, Rank.SCRIPT, Rank.CAPTION}
 MEMBERS = {Rank.OWNER, Rank.SCRIPT, Rank.CAPTION, Rank.MEMBER}
-SPEND, QUESTION = object(), object()  # stand for the ids of the two requests that wait
+SPEND, QUESTION, TO_PAY = object(), object(), object()  # stand for the ids of the requests that wait
 # Who may, and arguments that work. An agent and a stranger may do nothing.
 RIGHTS = [
     ("list_tasks", MEMBERS, ()),
@@ -46,6 +46,9 @@ RIGHTS = [
     ("list_payees", CAPTIONS, ()),
     ("add_payee", OWNERS, ("Bolts Ltd",)),
     ("remove_payee", OWNERS, ("Acme",)),
+    ("mark_paid", OWNERS, (TO_PAY,)),
+    ("mark_not_paying", OWNERS, (TO_PAY,)),
+    ("show_worst_case", CAPTIONS, ()),
     ("show_spending", CAPTIONS, ()),
     ("audit", SCRIPTS, ()),
     ("show_budgets", CAPTIONS, ()),
@@ -99,6 +102,7 @@ def busy(desk):
     desk.reply(desk.start("asking"), "[QUESTION:size] How big?")
     claim = desk.start("buying")
     desk.write(lambda tx: notes.remember(tx, runs.held(tx, claim), "Bolts are cheap.", decision=False))
+    desk.spend(claim, "5", "small")
     desk.spend(claim, "100")
     desk.write(scheduling.add_schedule, owner, "every 1d", "Look.")
     desk.write(team.invite_agent, owner, "ann")
@@ -114,6 +118,8 @@ def test_every_operation_has_a_row():
 
 def test_each_operation_lets_in_exactly_those_who_may(busy):
     keys = {one.kind: one.key for one in busy.rows(db.approvals)}
+    by_hand = next(one.key for one in busy.rows(db.approvals) if one.amount == 5_00)
+    requests = {SPEND: keys["spend"], QUESTION: keys["question"], TO_PAY: by_hand}
     here = busy.write(places.place, "desk", "1")
 
     def works(tx, operation, rank, arguments):
@@ -131,7 +137,7 @@ def test_each_operation_lets_in_exactly_those_who_may(busy):
         return True
 
     for name, allowed, given in RIGHTS:
-        arguments = [keys["spend"] if one is SPEND else keys["question"] if one is QUESTION else one for one in given]
+        arguments = [requests.get(one, one) for one in given]
         operation = table.operations()[name]
         assert {rank for rank in Rank if busy.write(works, operation, rank, arguments)} == allowed, name
 
