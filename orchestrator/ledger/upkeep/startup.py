@@ -5,7 +5,7 @@ from orchestrator.ledger.outside import presence
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days, preferences, roster
-from orchestrator.ledger.upkeep import restoring, switches
+from orchestrator.ledger.upkeep import restoring, stray_projects, switches
 from orchestrator.ledger.work import claims
 from orchestrator.store import schema as db
 from orchestrator.store.states import AgentKind, RunKind, RunState
@@ -26,6 +26,7 @@ def start_up(tx: Tx, *, alone: bool = False) -> None:
         _start_project(tx, project.name)
     budgets.reconsider(tx)
     schedules.follow_zone(tx)
+    stray_projects.tell(tx)
     restoring.note_start(tx)
 
 
