@@ -66,7 +66,7 @@ def admit_voice(tx: Tx, place: Place) -> None:
     """Count a voice note against the day's limit, since no budget counts transcription."""
     if projects.is_paused(tx, place.project):
         raise CrewlineError("Crewline is paused, so that voice note was not transcribed. Send /resume, then the note.")
-    heard, today = VOICE_NOTES.of(place.project), f"{tx.now.astimezone(days.zone(tx)):%F}"
+    heard, today = VOICE_NOTES.of(place.project), f"{days.limit_day(tx).start:%F}"
     day, _, count = heard.get(tx).partition(" ")
     if (used := int(count) if day == today else 0) >= VOICE_NOTES_A_DAY:
         raise CrewlineError(f"Today's {VOICE_NOTES_A_DAY} voice notes are used up. Type it instead.")
