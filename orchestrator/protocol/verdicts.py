@@ -12,11 +12,13 @@ IN_FAVOUR = re.compile(
     r"\b(?:no|not (?:see|have|find) any|without|nothing) (?:(?:real|major|obvious|further|other|hidden|extra) )?"
     r"(?:concern|objection|issue|problem|red flag|risk|doubt|duplicate|fee|cheaper|free|better|other|alternative"
     r"|way around|suspicious|unusual|wrong|odd|reason (?:to (?:refuse|deny|reject|object|doubt|wait)|not to))s?\b"
-    r"|\bno-brainer\b|\bwhy not\b|\beven if\b"
+    r"|\bno (?:strings|subscription|commitment|contract|lock-in|recurring|downside|harm|catch|extras?)\b"
+    r"|\bno-brainer\b|\b(?:not see )?why not\b|\beven if\b|\bnot delay\b|(?<=\w )no\. ?(?=\d)"
+    r"|\bnot (?:available|possible) (?:for free|free|elsewhere|cheaper|otherwise)\b"
     r"|\b(?:not|nor) (?:(?:at all|too|that|very|an?|seem|look) )*(?:expensive|excessive|unreasonable|overpriced|dear"
-    r"|much|high|large|risky|duplicate|problem|concern|bad|unusual|suspicious|exceed(?:ing)?|optional|free)\b"
+    r"|much(?! \w)|high|large|risky|duplicate|problem|concern|bad|unusual|suspicious|exceed(?:ing)?|optional|free)\b"
     r"|\bnot (?:be )?(?:done|finish|finished|complete|completed|work|run|proceed|continue|go on|do)\b"
-    r"(?: \w+){0,3} (?:without (?:it|this|that|them|these|those)|otherwise)\b"
+    r"(?: \w+){0,3} (?:without (?!\w+ owner|approval|confirm|ask|check)|otherwise\b)"
 )
 NO = (
     r"no|nope|nah|nay|not|never|none|false|negative|n/a|null|nein|nicht|non|não|nee|nie|нет|не|refus\w*|den(?:y|ied|ial)"
@@ -25,7 +27,9 @@ NO = (
 DENIAL = re.compile(
     rf"\b(?!non-)(?:{NO}|nothing|neither|hardly|withh[eo]ld\w*|withdr[ae]w\w*|retract\w*"
     r"|revok\w*|cancel(?:led)?(?: it| th\w+|$)"
-    r"|abort|stop(?![ -]\w)|skip (?:it|th\w+)|scratch that|kidding|disagree\w*|oppos\w*|against (?:it|this|that|paying)"
+    r"|abort|stop(?![ -]\w)|skip (?:it|th\w+)|scratch that|kidding|disagree\w*|oppos\w*|against(?! the| a)"
+    r"|unable|impossible|insufficient|outrageous|ridiculous|exorbitant|rip-?off|bad idea|pointless|useless|irrelevant"
+    r"|(?:find|choose|pick|use) (?:another|a cheaper|a different|something)|shop around|think again|reconsider"
     r"|too \w+|overpriced|over (?:the )?budget|excessive|exceeds|unnecessary|unneeded|unjustified|unreasonable|unfair"
     r"|unacceptable|wast\w+|scam|fraud\w*|suspicious|duplicate|already (?:been )?(?:paid|bought))\b"
     r"|[❌✗✘✖❎🚫⛔👎🛑☐]|[不否]|いいえ|\[ ?\]|~~"
@@ -34,19 +38,23 @@ CHECKS = r"ask|check|confirm|verify|ensure|make sure|get|use|keep|pay|buy|try|ne
 CONDITION = re.compile(
     r"\b(?:if|iff|unless|until|till|provid(?:ed|ing)(?! by| for| in)|assuming|presuming|supposing|pending|awaiting"
     r"|condition\w*|contingent|depend(?:s|ing|ent) (?:up)?on (?!it\b|this\b)|subject to|(?:as|so) long as|as soon as"
-    r"|except|caveat|proviso|instead|rather than|up to(?! date)|at most|max(?:imum)?|capped|half|in part|partial\w*"
+    r"|except|caveats?|proviso|instead|rather than"
+    r"|up to(?! date)|at most|max(?:imum)?(?! plan)|capped|half|in part|partial\w*"
     r"|partly|in principle|provisional\w*|tentative\w*|maybe|perhaps|unsure|unclear|uncertain|undecided|tbd|doubt\w*"
-    r"|wait|hold (?:off|on)|on hold|defer\w*|postpon\w*|escalat\w*|make sure|(?:you|it) must|must be|you should"
+    r"|wait|hold (?:off|on)|on hold|defer\w*|postpon\w*|escalat\w*|make sure|you (?:must|should)"
     r"|(?:once|when|after|upon) (?:you|we|i|they|he|she|it|its|the|an?|\w+ (?:has|have|is|are|\w+s)\b|confirm\w*"
     r"|receipt|approval|delivery|verif\w*)|before (?:you|pay\w*|buy\w*|proceed\w*|order\w*|sending)"
     r"|only (?:when|after|once|for|with|on|upon|from|via|the|one|part)"
     rf"|(?:but|however|though|just|please),? (?:please |first |do )?(?:{CHECKS})"
     r"|(?:ask|(?:check|confirm) with|up to) (?:the )?owner|owner(?:'s)? (?:must|should|has to|to|decides?|approval"
     r"|confirmation|sign-?off|ok)|(?:needs?|requires?) (?:\w+ )?(?:approval|confirmation|sign-?off|review)"
+    r"|in (?:the event|case)|on the understanding|should (?:the|you|it|they)|while \w+ lasts?|with reservations?"
+    r"|(?:to|must|should) be (?:\w+ )?(?:confirmed|checked|verified|approved|refundable|under|below|less|cheaper)"
+    r"|requires? an? (?:receipt|invoice|quote)|owner (?:signs|agrees|confirms|approves|says|consents)"
     r"|wenn|falls|sofern|si|если)\b|\b(?:first|only|later)\W*(?:[.;!\n]|$)|\?"
 )
 OPENS_WITH_NO = re.compile(rf"\W*(?:(?:{NO})[ *_]*(?:[,.;:!(\n–—]|- |$)|not (?:yet|approved)\b)|[ *_]*[❌🚫⛔👎]")
-BARE_NO = re.compile(r"\W*(?:n|f|0)[ *_]*(?:[,;:(\n–—]|\.(?!\d)|- |$)")
+BARE_NO = re.compile(r"\W*(?:n|f|0|off|pass|tomorrow|next \w+)[ *_]*(?:[,;:(\n–—]|\.(?!\d)|- |$)")
 
 
 @dataclass(frozen=True)

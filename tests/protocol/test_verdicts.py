@@ -23,6 +23,8 @@ YES = [
     "we want it, to keep the server up to date",
     "a non-profit's usual fee",
     "the site depends on it",
+    "no subscription, and it must be renewed today",
+    "we cannot proceed without the data of invoice no. 12",
 ]
 NOT_YES = [
     *["No, too expensive", "no.", "Nope", "false", "N", "N/A", "never", "not yet", "❌", "👎 sorry", "Nein, zu teuer"],
@@ -33,6 +35,8 @@ NOT_YES = [
     *["but ask the owner first", "for half", "up to 20", "at most twenty", "assuming it is real", "after the trial"],
     *["when the invoice arrives", "yes?", "the monthly plan only", "check the price before paying", "maybe"],
     *["on condition that it ships", "but use the cheaper plan", "needs the owner's approval", "wait a day"],
+    *["unable to approve", "should the owner agree", "not much point", "find another vendor", "to be confirmed"],
+    *["we cannot proceed without the owner", "in case it is in stock", "next month"],
 ]
 
 
@@ -51,6 +55,11 @@ def test_a_reason_leaves_a_yes_standing_unless_it_denies_it_or_sets_a_condition(
 )
 def test_the_whole_reply_counts(text):
     assert read(text) is None
+
+
+def test_a_yes_may_name_other_amounts_only_beside_the_one_asked_for():
+    reasons = ["fine", "35 € is under 50 €", "for 20 €", "$35", "3 items"]
+    assert [verdicts.names_other_amount(one, 35_00, "EUR") for one in reasons] == [False, False, True, True, False]
 
 
 def test_a_refusal_needs_no_care():
