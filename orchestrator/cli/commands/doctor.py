@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 import typer
 from sqlalchemy import make_url
 
-from orchestrator.agents.host import sandbox
+from orchestrator.agents.host import agent_code, sandbox
 from orchestrator.agents.providers import catalog, connect, ollama
 from orchestrator.agents.providers.endpoint import find_endpoint
 from orchestrator.chat import frontend
@@ -124,6 +124,7 @@ def _payments(settings: Settings) -> Result:
     money = settings.config.money
     if not money.command:
         return Grade.OK, "No money.command is set, so an approved spend is recorded but not paid."
+    agent_code.check_payment_command(settings)
     program, *arguments = money.command
     wanted = str(settings.home / program) if "/" in program else program
     if not shutil.which(wanted, path=settings.env.get("PATH", os.defpath)):

@@ -114,7 +114,7 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
             tx, schedule, EventKind.SKIPPED, f"{name} is skipped", why, tell=Priority.ANSWER, once=once, buttons=buttons
         )
         return why
-    most, today, c = tx.config.schedules.max_per_day, days.day_start(tx), db.firings.c
+    most, today, c = tx.config.schedules.max_per_day, days.limit_day(tx).start, db.firings.c
     if db.firings.count(tx, c.schedule_id == schedule.id, c.due >= today, c.task_id.is_not(None)) >= most:
         why, once = f"It has run {most} times today (schedules.max_per_day).", f"capped:{schedule.id}:{today:%F}"
         events.record(
