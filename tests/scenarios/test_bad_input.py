@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from tests.servers.models import Answer, Call, Fail
-from tests.support.crew import MODELS
+from tests.support.crew import MODELS, eventually
 
 PASSWORD = "hunter2-hunter2"
 UNUSABLE = {  # the reply, and what the owner is told when the model keeps sending it
@@ -66,12 +66,18 @@ def test_a_wrong_setting(crew):
     assert refusal(crew) == 'crewline.toml: agents.jim.backup is "clawd", but the agents are jim and clawdy.'
 
 
-def test_a_database_that_refuses_the_connection(crew):
+def test_a_database_that_refuses_the_connection_ends_a_command_and_is_waited_for_by_the_service(crew):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"postgres://crew:{PASSWORD}@127.0.0.1:{closed.getsockname()[1]}/crew"
-        line = refusal(crew, CREWLINE_DATABASE_URL=url)
-    assert "refused" in line and "Check CREWLINE_DATABASE_URL" in line
+        crew.env["CREWLINE_DATABASE_URL"] = url
+        done = crew.cli("task", "list")
+        crew.start()
+        eventually(lambda: "Crewline waits for it" in crew.log)
+        assert (done.returncode, crew.process.poll()) == (1, None)
+    for output in (done.stderr, crew.log):
+        (line,) = output.splitlines()
+        assert "refused" in line and "Check CREWLINE_DATABASE_URL" in line and PASSWORD not in line
 
 
 def test_a_database_that_does_not_exist(crew, postgres):

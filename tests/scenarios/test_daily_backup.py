@@ -4,6 +4,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from orchestrator.ledger.upkeep import backups as record
+from orchestrator.ledger.upkeep import health
 from orchestrator.service import backups
 from orchestrator.settings.load import load
 from orchestrator.store import migrate
@@ -34,12 +35,12 @@ def test_one_service_a_day_does_it_and_one_that_was_cut_off_is_reported(desk):
     assert desk.write(record.begin) and not desk.write(record.begin) and not desk.read(record.failure)
     desk.now += timedelta(hours=1)
     begun = desk.write(record.begin)
-    assert "cut off" in desk.read(record.failure)
+    assert "The daily backup failed. It was cut off." in desk.say("/digest") and desk.read(health.failing) == []
     desk.write(record.finish, begun, None)
     desk.now += timedelta(hours=13)
     assert not desk.write(record.begin)
     desk.now += timedelta(hours=1)
-    assert desk.write(record.begin) and not desk.read(record.failure)
+    assert desk.write(record.begin) and "backup" not in desk.say("/digest")
 
 
 async def test_a_failure_is_kept_with_its_cause_and_deletes_nothing(crew, monkeypatch):

@@ -18,7 +18,6 @@ from orchestrator.store.states import ApprovalKind, ApprovalState, BudgetUnit, E
 from orchestrator.store.tx import Tx
 
 WARN_AT = 0.8
-MONTH = timedelta(days=30)
 MONTHLY = "month"  # the key of the one budget that all projects share
 RATE_WINDOW = timedelta(minutes=1)
 ROUND_TO = 10_000  # a raise is whole cents, or a round number of tokens
@@ -175,7 +174,7 @@ def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
         budgets.append(_job_budget(tx, run, charge))
     if charge.cost and (monthly := limits.monthly_budget(tx)) is not None:
         c, everywhere = db.calls.c, [project.name for project in db.projects.all(tx)]
-        calls = (c.project.in_(everywhere), c.starts_at > tx.now - MONTH)  # the projects lead to the index
+        calls = (c.project.in_(everywhere), c.starts_at > days.month_start(tx))  # the projects lead to the index
         budgets.insert(0, Budget(MONTHLY, "the model budget for 30 days", monthly, BudgetUnit.DOLLARS, calls))
     return budgets
 
@@ -221,7 +220,7 @@ def _limit(tx: Tx, run: Run, budget: Budget) -> int:
     """A budget with its raises. One of the monthly budget lasts for 30 days."""
     granted = _requests(run, budget, ApprovalState.USED)
     if budget.key == MONTHLY:
-        granted += (db.approvals.c.decided_at > tx.now - MONTH,)
+        granted += (db.approvals.c.decided_at > days.month_start(tx),)
     return budget.base + sum(one.amount or 0 for one in db.approvals.all(tx, *granted))
 
 
@@ -275,9 +274,9 @@ def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> outcomes.W
 
 def _room_again(tx: Tx, budget: Budget, allowed: int) -> datetime | None:
     """The first midnight at which the calls of the 30 days before it will have cost no more than `allowed`."""
-    for ahead in range(1, MONTH.days + 2):
+    for ahead in range(1, days.MONTH.days + 2):
         midnight = days.day_start(tx, ahead)
-        if budget.used(tx, db.calls.c.starts_at > midnight.astimezone(UTC) - MONTH) <= allowed:
+        if budget.used(tx, db.calls.c.starts_at > midnight.astimezone(UTC) - days.MONTH) <= allowed:
             return midnight
     return None
 

@@ -78,10 +78,9 @@ def _bring_forward(tx: Tx, back: timedelta) -> None:
         assert row.not_before is not None
         db.outbox.update(tx, row, not_before=max(row.not_before + back, tx.now))
     for outage in db.outages.all(tx, db.outages.c.ended_at.is_(None)):
-        times = {name: getattr(outage, name) for name in ("since", "failed_at", "not_before", "deadline")}
-        if outage.failed_at > tx.now:
-            shift = min(back, tx.now - outage.failed_at)
-            db.outages.update(tx, outage, **{name: moment + shift for name, moment in times.items() if moment})
+        if (ahead := outage.failed_at - tx.now) > timedelta():
+            times = {name: getattr(outage, name) for name in ("since", "failed_at", "not_before", "deadline")}
+            db.outages.update(tx, outage, **{name: moment - ahead for name, moment in times.items() if moment})
     # A call in flight that seemed yet to start would be taken for one that never went out, and cost nothing.
     db.calls.update_all(tx, ~db.calls.c.settled, db.calls.c.created_at > tx.now, starts_at=tx.now)
     latest, a = tx.now + tx.config.approvals.expiry, db.approvals.c

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.team import projects, state
-from orchestrator.ledger.upkeep import sweep
+from orchestrator.ledger.upkeep import backups, sweep
 from orchestrator.store import schema as db
 from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
@@ -22,7 +22,11 @@ def report(tx: Tx, part: str, fault: str | None) -> bool:
 
 
 def faults(tx: Tx) -> dict[str, str]:
-    return FAULT.get_all(tx)
+    """What /status and the digest warn of, by part."""
+    found = FAULT.get_all(tx)
+    if failure := backups.failure(tx):  # the service works all the same, so it is not among the failing parts
+        found["backup"] = failure
+    return found
 
 
 def forget(tx: Tx) -> None:
@@ -32,7 +36,7 @@ def forget(tx: Tx) -> None:
 
 def failing(tx: Tx) -> list[str]:
     """The names of all parts that do not work. Having nothing to do is no fault."""
-    parts, c = list(faults(tx)), db.outbox.c
+    parts, c = list(FAULT.get_all(tx)), db.outbox.c
     if (wait := sweep.time_to_next(tx)) is not None and wait < -OVERDUE:
         parts.append("timers")
     return [*parts, "outbox"] if db.outbox.first(tx, c.pending, c.failures >= FAILURES) else parts

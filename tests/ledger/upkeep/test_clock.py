@@ -7,9 +7,10 @@ import pytest
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import budgets
 from orchestrator.ledger.money.budgets import Charge
-from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs import outages, runs
 from orchestrator.ledger.upkeep import clock
-from orchestrator.ledger.work import claims
+from orchestrator.ledger.work import claims, provider_waits
+from orchestrator.protocol.causes import Cause
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind
 from tests.support.till import till_fixture  # noqa: F401
@@ -98,3 +99,13 @@ def test_a_request_lives_no_longer_for_a_clock_that_went_back_while_crewline_was
     till.write(clock.notice_at_start)
     till.advance("25h")
     assert till.asked.state == "expired"
+
+
+def test_a_provider_that_is_out_is_probed_again_though_the_clock_went_back(till):
+    claim, route = till.start(), outages.route_of(till.database.config.agents["jim"])
+    till.write(provider_waits.failed, claim, route, outages.Failure(Cause.DOWN, "HTTP 529."))
+    till.write(provider_waits.choose, claim, [route])
+    assert till.task().waiting_on == "provider"
+    jump(till, -HOUR)
+    till.advance("1m")
+    assert till.claim("jim")
