@@ -103,7 +103,7 @@ def test_a_request_lives_no_longer_for_a_clock_that_went_back_while_crewline_was
 
 def test_a_provider_that_is_out_is_probed_again_though_the_clock_went_back(till):
     claim, route = till.start(), outages.route_of(till.database.config.agents["jim"])
-    till.write(provider_waits.failed, claim, route, outages.Failure(Cause.DOWN, "HTTP 529."))
+    till.write(provider_waits.failed, claim, route, outages.Failure(Cause.BUSY, "HTTP 529."))
     till.write(provider_waits.choose, claim, [route])
     assert till.task().waiting_on == "provider"
     jump(till, -HOUR)
