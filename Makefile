@@ -51,7 +51,7 @@ chaos: install-dev
 	@exec $(BIN)/python -m tests.chaos $(ARGS)
 
 money: install-dev
-	@exec $(BIN)/python -m tests.month $(ARGS)
+	@exec $(BIN)/python -m tests.bank $(ARGS)
 
 bench: install-dev
 	@test -x .venv-peers/bin/python || $(PYTHON) -m venv .venv-peers

@@ -141,7 +141,7 @@ def report(tx: Tx, payment: Payment, output: str) -> str:
         return f"{what}: {payment.output} Do not ask again."
     if payment.state is PaymentState.PAID:
         return f"Paid {what}. {payer} made the payment (id {payment.key}); do not pay it again.\n{output}".strip()
-    return f"The payment of {what} failed, and no money was spent.\n{output}".strip()
+    return f"The payment of {what} failed, but money may still have moved.\n{output}".strip()
 
 
 def _story(approval: Approval) -> str:

@@ -11,8 +11,8 @@ from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import days
 from orchestrator.ledger.upkeep import restoring
 from orchestrator.protocol import subjects, verdicts
-from tests.month.bank import Overdrawn
-from tests.month.story import WEIGHTS, Story
+from tests.bank.books import Overdrawn
+from tests.bank.story import WEIGHTS, Story
 from tests.support.desk import copy_of_sqlite
 from tests.support.till import Backup, Till, till_fixture  # noqa: F401
 

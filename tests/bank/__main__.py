@@ -17,7 +17,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from tests.month.story import Story
+from tests.bank.story import Story
 from tests.support.desk import migrated
 from tests.support.till import Backup, Till
 
@@ -46,7 +46,7 @@ def tell(folder, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.month", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.bank", description=__doc__)
     parser.add_argument("--operations", type=int, default=100_000)
     parser.add_argument("--seed", type=int, default=0, help="of the first story")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes")

@@ -20,7 +20,7 @@ from orchestrator.ledger.work import blocks, claims, decisions, tasks
 from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
 from orchestrator.store.states import PaymentState, RunKind, View
-from tests.month.bank import Bank, Grant, Job, Overdrawn, Request, Terms
+from tests.bank.books import Bank, Grant, Job, Overdrawn, Request, Terms
 from tests.support.desk import OWNER, TEAM
 
 MEMBER = Sender("Mallory (7)", Rank.MEMBER)
