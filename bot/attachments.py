@@ -1,7 +1,4 @@
-"""Brings files and voice notes in, beside the handler, so that a download keeps no button waiting.
-
-An update stays unhandled until its file is in the workspace. After a crash it is simply fetched again.
-"""
+"""Brings files and voice notes in, beside the handler, so that a download keeps no button waiting."""
 
 import asyncio
 import logging
@@ -18,12 +15,10 @@ from orchestrator.agents.host import mirror, uploads
 from orchestrator.agents.providers import transcription
 from orchestrator.chat import intake
 from orchestrator.chat.incoming import Incoming, reply
-from orchestrator.ledger.journal import updates
 from orchestrator.ledger.talk import with_owner
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
-from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
@@ -34,7 +29,6 @@ DOWNLOAD_SECONDS = 120
 ATTEMPTS = 5
 UNSUPPORTED = ("sticker", "animation", "video_note", "venue", "location", "contact", "poll", "dice", "story")
 
-Line = tuple[int, int | None, int]  # one person, in one chat and topic
 File = Audio | Document | PhotoSize | Video | Voice
 
 log = logging.getLogger(__name__)
@@ -62,63 +56,11 @@ class Arrival:
             intake.receive(tx, replace(message, text=caption, files=self.paths))
 
 
-Handle = Callable[[Tx, db.Update, Arrival | None], object]
-
-
 class Porter:
-    """Keeps a line for each person with a file on its way. What they write next waits in it, to refer to the file."""
+    def __init__(self, bot: Bot, store: Store, chats: Chats, settings: Settings) -> None:
+        self._bot, self._store, self._chats, self._settings = bot, store, chats, settings
 
-    def __init__(self, bot: Bot, store: Store, chats: Chats, settings: Settings, handle: Handle) -> None:
-        self._bot, self._store, self._chats, self._settings, self._handle = bot, store, chats, settings, handle
-        self._lines: dict[Line, list[tuple[db.Update, Message]]] = {}
-
-    @property
-    def held(self) -> list[int]:
-        return [stored.id for line in self._lines.values() for stored, _ in line]
-
-    async def takes(self, stored: db.Update, tasks: asyncio.TaskGroup) -> bool:
-        """Take on an update that brings a file or must wait for one. False leaves it to the handler."""
-        try:
-            message = Message.de_json(stored.body["message"], self._bot)
-        except Exception:  # no new message, or one that the handler will report as unreadable
-            return False
-        if message.from_user is None or message.sender_chat:
-            return False
-        key = (message.chat.id, message.message_thread_id if message.is_topic_message else None, message.from_user.id)
-        if not message.effective_attachment:
-            if key not in self._lines or not intake.may_refer_to_files(message.text or ""):
-                return False
-        elif not await self._store.read(self._is_welcome, message):
-            return False
-        if key not in self._lines:
-            self._lines[key] = []
-            tasks.create_task(self._serve(key))
-        self._lines[key].append((stored, message))
-        return True
-
-    def _is_welcome(self, tx: Tx, message: Message) -> bool:
-        return self._chats.is_ours(tx, message.chat) and self._chats.sender(message.from_user, tx) is not None
-
-    async def _serve(self, key: Line) -> None:
-        line = self._lines[key]
-        while line:
-            batch, first = line[:1], line[0][1]
-            while first.media_group_id:
-                await asyncio.sleep(ALBUM_SECONDS)
-                known, batch = len(batch), [one for one in line if one[1].media_group_id == first.media_group_id]
-                if len(batch) == known:
-                    break
-            arrival = await self._bring([message for _, message in batch]) if first.effective_attachment else None
-            await self._store.write(self._finish, [stored for stored, _ in batch], arrival)
-            line[:] = [one for one in line if one not in batch]
-        del self._lines[key]
-
-    def _finish(self, tx: Tx, album: Sequence[db.Update], arrival: Arrival | None) -> None:
-        for stored in album[1:]:
-            updates.take(tx, stored)
-        self._handle(tx, album[0], arrival)
-
-    async def _bring(self, messages: Sequence[Message]) -> Arrival:
+    async def bring(self, messages: Sequence[Message]) -> Arrival:
         paths, heard, problems = [], "", []
         for message in messages:
             try:

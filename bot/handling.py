@@ -1,16 +1,20 @@
-"""Turns each stored update into one ledger transaction. Nothing here waits for an agent."""
+"""Turns each stored update into ledger operations. Nothing here waits for an agent."""
 
 import asyncio
 import logging
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 from telegram import Bot, CallbackQuery, Chat, Message, MessageEntity, Update
 from telegram.error import TelegramError
 
-from bot import pairing
+from bot import attachments, pairing
 from bot.attachments import Arrival, Porter
 from bot.chats import FRONTEND, Chats
+from bot.ordering import Progress, Queue
 from bot.polling import source
 from orchestrator.chat import buttons, intake
 from orchestrator.chat.incoming import Incoming, reply
@@ -18,6 +22,8 @@ from orchestrator.ledger.journal import faults, outbox, updates
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.talk import with_owner
 from orchestrator.ledger.team import places
+from orchestrator.ledger.team.authority import Rank
+from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol import tags
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
@@ -26,6 +32,7 @@ from orchestrator.store.schema import Place
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
+AT_ONCE = 10  # updates in one transaction
 MAX_TOAST = 180  # Telegram takes 200
 QUOTING = (MessageEntity.BLOCKQUOTE, MessageEntity.EXPANDABLE_BLOCKQUOTE)
 
@@ -35,20 +42,54 @@ log = logging.getLogger(__name__)
 class Handler:
     def __init__(self, bot: Bot, store: Store, chats: Chats, settings: Settings) -> None:
         self._bot, self._store, self._chats, self._redact = bot, store, chats, settings.redact
-        self._porter = Porter(bot, store, chats, settings, self._handle)
+        self._porter, self._watch = Porter(bot, store, chats, settings), store.watch(db.updates)
+        self.queue = Queue(bot, source(bot), chats, self.handle, self._obey_caption)
+        self._made: list[Progress] = []  # committed, and still to be answered or fetched
+        self._fetching: set[int] = set()
+
+    async def receive(self, received: Mapping[str, dict[str, Any]]) -> None:
+        """Store updates. An owner's order to stop has taken effect when this returns."""
+        self._note(await self._store.write(self.queue.receive, received))
 
     async def run(self) -> None:
-        watch = self._store.watch(db.updates)
-        async with asyncio.TaskGroup() as answers:
+        async with asyncio.TaskGroup() as beside:
             while True:
-                waiting = await self._store.read(updates.unhandled, source(self._bot), self._porter.held)
-                for stored in waiting:
-                    if await self._porter.takes(stored, answers):
-                        continue
-                    if answer := await self._store.write(self._handle, stored):
-                        answers.create_task(self._answer(stored, self._redact(answer)))
-                if not waiting:
-                    await watch.wait()
+                if await self._store.read(updates.unhandled, source(self._bot)):
+                    self._made.append(await self._store.write(self.queue.work_off, most=AT_ONCE))
+                made, self._made = self._made, []
+                for progress in made:
+                    for stored, answer in progress.answers:
+                        beside.create_task(self._answer(stored, self._redact(answer)))
+                    for stored in progress.files:
+                        if stored.id not in self._fetching:
+                            self._fetching.add(stored.id)
+                            beside.create_task(self._fetch(stored))
+                if not any(progress.unfinished for progress in made):
+                    await self._watch.wait()
+
+    def _note(self, progress: Progress) -> None:
+        self._made.append(progress)
+        self._watch.ring()
+
+    async def _fetch(self, first: db.Update) -> None:
+        """Bring a file in, or a whole album. Its update stays unhandled until then, so a crash only repeats this."""
+        album = await self._store.read(self.queue.album, first)
+        while album and first.body["message"].get("media_group_id"):
+            await asyncio.sleep(attachments.ALBUM_SECONDS)
+            known, album = len(album), await self._store.read(self.queue.album, first)
+            if len(album) == known:
+                break
+        if album:
+            arrival = await self._porter.bring([Message.de_json(one.body["message"], self._bot) for one in album])
+            self._note(await self._store.write(self.arrived, album, arrival))
+        self._fetching.remove(first.id)
+
+    def arrived(self, tx: Tx, album: Sequence[db.Update], arrival: Arrival) -> Progress:
+        """Handle files, and at once what waited for them, which may be a cancel of the task that they give."""
+        for stored in album[1:]:
+            updates.take(tx, stored)
+        self.handle(tx, album[0], arrival)
+        return self.queue.work_off(tx)
 
     async def _answer(self, stored: db.Update, text: str) -> None:
         """Answer a tap or a stranger, if possible. A tap is already committed, and its card will show it."""
@@ -58,11 +99,25 @@ class Handler:
             else:
                 await self._bot.send_message(stored.body["message"]["chat"]["id"], text)
 
-    def _handle(self, tx: Tx, stored: db.Update, arrival: Arrival | None = None) -> str | None:
+    def handle(self, tx: Tx, stored: db.Update, arrival: Arrival | None = None) -> str | None:
+        """Act on an update, unless that has been done. Returns the answer for a tap or a stranger."""
         if not updates.take(tx, stored):
             return None
+        stored = db.updates.get(tx, stored.id)
         what = f"Handling your message or tap (update {stored.key})"
-        return faults.contained(tx, what, lambda: self._act(tx, stored, arrival)) or None
+        with switches.as_it_was(tx, stored.read_only):
+            return faults.contained(tx, what, lambda: self._act(tx, stored, arrival)) or None
+
+    def _obey_caption(self, tx: Tx, stored: db.Update) -> None:
+        """Act on a switch in a caption before its file has come, and leave the file to come without it."""
+        body = stored.body["message"]
+        message = Message.de_json(body, self._bot)
+        sender, text = self._chats.sender(message.from_user, tx), self._text(message) or ""
+        if sender and text.startswith("/") and self._chats.is_ours(tx, message.chat):
+            sender = replace(sender, rank=min(sender.rank, Rank.CAPTION), refusal=intake.CAPTION)
+            intake.receive(tx, Incoming(self._chats.place(tx, message.chat, message), sender, text))
+            bare = {key: value for key, value in body.items() if key not in ("caption", "caption_entities")}
+            updates.amend(tx, stored, {**stored.body, "message": bare})
 
     def _act(self, tx: Tx, stored: db.Update, arrival: Arrival | None) -> str | None:
         update = Update.de_json(stored.body, self._bot)
@@ -71,7 +126,7 @@ class Handler:
         if update.message and (answer := pairing.admit(tx, self._chats, self._bot, update.message)):
             return answer if isinstance(answer, str) else None
         if message := update.message or update.edited_message:
-            self._read(tx, message, arrival, edited=update.message is None)
+            self._read(tx, message, arrival, edited=update.message is None, moot=stored.moot)
         return None
 
     def _press(self, tx: Tx, query: CallbackQuery) -> str | None:
@@ -87,7 +142,7 @@ class Handler:
             approvals.adopt_card(tx, key[1], place, FRONTEND, str(message.chat.id), str(message.message_id))
         return buttons.press(tx, place, sender, data)
 
-    def _read(self, tx: Tx, message: Message, arrival: Arrival | None, *, edited: bool) -> None:
+    def _read(self, tx: Tx, message: Message, arrival: Arrival | None, *, edited: bool, moot: bool) -> None:
         old, new = message.migrate_from_chat_id or message.chat.id, message.migrate_to_chat_id or message.chat.id
         if old != new:
             return places.move_chat(tx, FRONTEND, str(old), str(new)) if old in self._chats.groups(tx) else None
@@ -104,6 +159,9 @@ class Handler:
         row = outbox.behind(tx, FRONTEND, str(message.chat.id), str(answered.message_id)) if answered else None
         quoted = bool(message.forward_origin or message.via_bot)
         incoming = Incoming(place, sender, text or "", row, quoted, drafts=message.chat.type == Chat.PRIVATE)
+        if moot and row and row.task_id:  # or it would start a follow-up of what the owner has just stopped
+            reply(tx, place, f"{db.tasks.get(tx, row.task_id).name} is cancelled, so your reply was not passed on.")
+            return intake.receive(tx, Incoming(place, sender, "", files=arrival.paths if arrival else ()))
         return arrival.hand_over(tx, incoming, self._text) if arrival else intake.receive(tx, incoming)
 
     def _overhear(self, tx: Tx, place: Place, message: Message, text: str | None) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, cast
 from urllib.parse import urlencode
 
@@ -14,7 +15,7 @@ from bot.chats import FRONTEND
 from bot.pacing import Backoff
 from bot.pairing import sealed
 from orchestrator.chat.watchdog import Pulse
-from orchestrator.ledger.journal import events, updates
+from orchestrator.ledger.journal import events
 from orchestrator.ledger.team import places
 from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.errors import CrewlineError
@@ -38,6 +39,8 @@ STALLED = (
     "Check any proxy and TELEGRAM_API_URL, and start Crewline again."
 )
 
+Receive = Callable[[Mapping[str, dict[str, Any]]], Awaitable[None]]  # stores updates, by their ids
+
 log = logging.getLogger(__name__)
 
 
@@ -57,8 +60,8 @@ async def fetch(bot: Bot, line: BaseRequest, **query: object) -> list[dict[str, 
 
 
 class Poller:
-    def __init__(self, bot: Bot, line: BaseRequest, store: Store) -> None:
-        self._bot, self._line, self._store = bot, line, store
+    def __init__(self, bot: Bot, line: BaseRequest, store: Store, receive: Receive) -> None:
+        self._bot, self._line, self._store, self._receive = bot, line, store, receive
         self._backoff, self._conflicts, self._stalls = Backoff(), 0, 0
 
     async def run(self, pulse: Pulse) -> None:
@@ -81,7 +84,7 @@ class Poller:
             self._backoff, self._conflicts, self._stalls = Backoff(), 0, 0
             if batch:
                 received = {str(update["update_id"]): sealed(update) for update in batch}
-                await self._store.write(updates.store, source(self._bot), received)
+                await self._receive(received)
             # An offset confirms what is stored. It is dropped after use, as ids may start lower after a quiet week.
             offset = {"offset": batch[-1]["update_id"] + 1} if batch else {}
 

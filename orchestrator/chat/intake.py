@@ -47,11 +47,6 @@ def receive(tx: Tx, message: Incoming) -> None:
         _keep_files(tx, message)
 
 
-def may_refer_to_files(text: str) -> bool:
-    """Whether a text should wait for a file that was sent before it."""
-    return bool(text) and _command(text) in (None, "task")
-
-
 def _command(text: str) -> str | None:
     return found[1].lower() if (found := COMMAND.match(text.strip())) else None
 

@@ -1,6 +1,6 @@
 """What front ends receive: stored before it is confirmed to its source, and acted on once."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -12,18 +12,35 @@ from orchestrator.store.tx import Tx
 REMEMBER = timedelta(days=3)
 
 
-def store(tx: Tx, source: str, received: Mapping[str, dict[str, Any]]) -> None:
+def store(tx: Tx, source: str, received: Mapping[str, dict[str, Any]]) -> list[Update]:
+    """Store what has been received, and return what is new of it."""
     c = db.updates.c
     db.updates.delete(tx, c.handled, c.created_at < tx.now - REMEMBER)
     known = {update.key for update in db.updates.all(tx, c.source == source, c.key.in_(received))}
-    for key, body in received.items():
-        if key not in known:
-            db.updates.add(tx, Update(source=source, key=key, body=body))
+    new = [Update(source=source, key=key, body=body) for key, body in received.items() if key not in known]
+    return [db.updates.add(tx, update) for update in new]
 
 
-def unhandled(tx: Tx, source: str, besides: Collection[int] = ()) -> list[Update]:
+def unhandled(tx: Tx, source: str, after: int = 0) -> list[Update]:
     c = db.updates.c
-    return db.updates.all(tx, ~c.handled, c.source == source, c.id.not_in(besides), limit=100)
+    return db.updates.all(tx, ~c.handled, c.source == source, c.id > after, limit=100)
+
+
+def note_switch(tx: Tx, switch: Update, read_only: list[str]) -> None:
+    """Note, on what a switch has passed, which projects were read-only until then."""
+    c = db.updates.c
+    passed = (~c.handled, c.source == switch.source, c.id < switch.id)
+    db.updates.update_all(tx, *passed, c.read_only.is_(None), read_only=read_only)
+
+
+def note_moot(tx: Tx, update: Update) -> None:
+    """Note that a later update has cancelled the task that this one replies to."""
+    db.updates.update(tx, update, moot=True)
+
+
+def amend(tx: Tx, update: Update, body: dict[str, Any]) -> None:
+    """Leave only what is still to be acted on."""
+    db.updates.update(tx, update, body=body)
 
 
 def take(tx: Tx, update: Update) -> bool:
