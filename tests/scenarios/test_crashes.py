@@ -116,7 +116,7 @@ def test_a_kill_between_fetching_and_handling_an_update_loses_nothing(crew, mome
 
 def test_a_kill_between_commit_and_send_still_reports_the_result(crew):
     crew.script("jim", [DONE])
-    refused = crew.tg.fail("sendMessage", 429, retry_after=600, times=None, when=saying("is DONE"))
+    refused = crew.tg.fail("sendMessage", 429, retry_after=1, times=None, when=saying("is DONE"))
     crew.start().owner.say(TASK)
     assert refused.reached.wait(60)
     crew.kill()

@@ -82,7 +82,7 @@ def read_only_projects(tx: Tx) -> list[str]:
 def as_it_was(tx: Tx, read_only: Collection[str] | None) -> Iterator[None]:
     """For a message that a switch has passed: it is taken or refused as when just these projects were read-only.
 
-    Nothing starts meanwhile, since no other transaction sees it. The block must turn no switch.
+    Nothing starts meanwhile, since no other transaction sees it.
     """
     every = [] if read_only is None else db.projects.all(tx)
     changed = [one for one in every if (one.mode is Mode.READONLY) != (one.name in (read_only or ()))]
@@ -91,7 +91,7 @@ def as_it_was(tx: Tx, read_only: Collection[str] | None) -> Iterator[None]:
             db.projects.update(tx, one, mode=Mode.NORMAL if one.mode is Mode.READONLY else Mode.READONLY)
         yield
         for one in changed:
-            db.projects.update(tx, one, mode=one.mode)
+            db.projects.update(tx, one, mode=_mode_of(tx, one.name))
 
 
 def _strictness(switch: Switch) -> int:
@@ -140,9 +140,13 @@ def _save(tx: Tx, project: str | None, switch: Switch) -> None:
     SWITCH.of(project or "").put(tx, list(astuple(switch)))
 
 
+def _mode_of(tx: Tx, project: str) -> Mode:
+    return max(current(tx, None).mode, current(tx, project).mode, key=STRICTNESS.index)
+
+
 def _apply(tx: Tx) -> None:
     for project in db.projects.all(tx):
-        mode = max(current(tx, None).mode, current(tx, project.name).mode, key=STRICTNESS.index)
+        mode = _mode_of(tx, project.name)
         if mode is not project.mode:
             db.projects.update(tx, project, mode=mode)
             if project.mode is not Mode.NORMAL:
