@@ -45,11 +45,11 @@ FIGURE = re.compile(
 OPEN_ENDED = re.compile(
     r"\b(?:each|apiece|ea|per|every|twice|thrice|double|triple|times|recurring|(?:hour|dai|night|week|month|quarter"
     r"|year|annual)ly|an? (?:hour|day|night|week|month|year|piece|head|person|seat)|at least|or more"
-    r"|plus (?![$€£¥\d]))\b|[€円] ?x\b|×|\dx\b|(?<![$€£¥\d.,])\d++ x\b|(?<![a-z])x ?[$€£¥\d]"
+    r"|the rest|remainder|plus (?![$€£¥\d]))\b|[€円] ?x\b|×|\dx\b|(?<![$€£¥\d.,])\d++ x\b|(?<![a-z])x ?[$€£¥\d]"
     r"|\d ?\* ?[$€£¥]?\d|(?:\d|\dk|usd|dollars|[$€円]) ?/ ?[a-z]",
     re.IGNORECASE,
 )
-RANGE = re.compile(r" ?(?:[-–—]|to|or) ?[$€£¥]?\d|\+(?! ?[$€£¥\d])", re.IGNORECASE)
+RANGE = re.compile(r" ?(?:[-–—]|to|or) ?[$€£¥]?\d|\+(?! ?[$€£¥\d])|[a-z]\d", re.IGNORECASE)
 RANGE_START = re.compile(r"\d ?(?:[-–—]|to|or) ?$", re.IGNORECASE)  # "20-50 €"
 UNIT_PRICE = re.compile(r"(?:\bat|[@à]) ?$", re.IGNORECASE)
 SENTENCE_END = re.compile(r"(?<=[.!?]) (?=[A-Z])")
@@ -64,6 +64,7 @@ SPENDING = re.compile(
 SIDE_COST = (
     r"gas|fees?|shipping|postage|delivery|handling|tax(?:es)?|vat|duty|commission|tip|deposit|down(?: ?payment)?"
     r"|surcharge|slippage|spread|discount|coupon|voucher|rebate|cashback|off|extra|more|less|cheaper|up ?front"
+    r"|install?ments?|(?:network|transaction|tx|service|trading|transfer) (?:costs?|charges?)"
 )
 SIDE_COST_IS = re.compile(
     rf"\b(?<!free )(?:{SIDE_COST}|sav(?:e|es|ing)|from)"
@@ -90,7 +91,7 @@ LABEL = re.compile(r"(?:[\w#/-]|\b(?:invoice|order|no\.|number) )$", re.IGNORECA
 WORD = re.compile(r" [^\W\d]")
 TICKER = re.compile(
     r" ?\$?(?!(?:[KMGT]B|[AP]M|UTC|GMT|[CGT]PU|API|SMS|USB|SSD|SSL|TLS|DNS|VPS|VM|IP|RAM|PDF|HDMI|LED|AI|AAA?"
-    r"|US|UK|EU)\b)[A-Z]{2,6}\b(?!-)"
+    r"|US|UK|EU|CSV|JSON|XML|HTML|URL)\b)[A-Z]{2,6}\b(?!-)| (?i:shares|coins|link|chainlink|sol|solana|dogecoins?)\b"
 )
 
 

@@ -192,7 +192,8 @@ def test_words_keep_their_currency(words, shown):
         *["buy 5 Apple shares, commission $1", "buy a laptop (shipping $5)", "book the villa with a $15 deposit"],
         *["transfer 900 to Bob. Fee: $3", "pay 900 to Bob and $3 to Ann", "buy $5 of SOL and 900 LINK"],
         *["buy $5 of SOL and 900 link", "buy the laptop for 900, cable $3", "buy the big plan and save $5"],
-        "pay $3 for gas and get 900 LINK",
+        *["pay $3 for gas and get 900 LINK", "buy 900 LINK (transaction cost: $3)", "buy 900 chainlink ($3)"],
+        *["buy a laptop, first instalment $19", "buy the plan: $5 now, the rest later", "pay $1O0"],
     ],
 )
 def test_a_lesser_figure_does_not_stand_for_a_price_that_is_left_out(text):

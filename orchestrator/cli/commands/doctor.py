@@ -19,8 +19,10 @@ from orchestrator.agents.providers.endpoint import find_endpoint
 from orchestrator.chat import frontend
 from orchestrator.chat.frontend import Finding, Grade
 from orchestrator.ledger.journal import outbox
+from orchestrator.ledger.money import worst_case
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days, roster, state
+from orchestrator.ledger.upkeep import stray_projects
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
@@ -75,6 +77,8 @@ def _findings(settings: Settings, faults: list[str]) -> Iterator[Finding]:
             yield _graded("payments", partial(_payments, settings))
             if database and settings.config.agents:
                 yield _graded("schedules", partial(_schedules, database))
+            if database:
+                yield from _limits(database)
             yield _graded("time zone", partial(_time_zone, settings, database))
         yield _graded("sandbox", partial(_sandbox, settings))
         yield _graded("disk", partial(_disk, settings))
@@ -123,7 +127,7 @@ def _agent(settings: Settings, name: str) -> Result:
 def _payments(settings: Settings) -> Result:
     money = settings.config.money
     if not money.command:
-        return Grade.OK, "No money.command is set, so an approved spend is recorded but not paid."
+        return Grade.OK, "No money.command is set, so an approved spend comes to you to pay by hand."
     agent_code.check_payment_command(settings)
     program, *arguments = money.command
     wanted = str(settings.home / program) if "/" in program else program
@@ -142,6 +146,17 @@ def _schedules(database: Database) -> Result:
         return Grade.OK, "None is without its agent."
     grade = Grade.WARN if all(schedule.paused for _, group in orphaned for schedule in group) else Grade.FAIL
     return grade, " ".join(schedules.orphans_text(*group) for group in orphaned)
+
+
+def _limits(database: Database) -> Iterator[Finding]:
+    try:
+        worst, warnings = database.read(worst_case.of), database.read(stray_projects.warnings)
+    except Exception as error:
+        yield _failed("worst case", error)
+        return
+    yield from (Finding("projects", Grade.WARN, warning) for warning in warnings)
+    advice = f" To cap a month, set {' and '.join(worst.unset)} in crewline.toml." if worst.unset else ""
+    yield Finding("worst case", Grade.OK, worst.text + advice)
 
 
 def _time_zone(settings: Settings, database: Database | None) -> Result:

@@ -39,6 +39,15 @@ def doctor(crew):
     return failed, done.output
 
 
+def test_the_worst_case_the_monthly_caps_and_a_misspelt_project(crew):
+    crew.config["agents"]["clawdy"]["project"] = "shop"
+    crew.config["projects"] = {"shpo": {"daily_unattended": 0}}
+    crew.config["budget"] = {"monthly": 40}
+    printed = crew.cli("doctor").stdout
+    assert "Left alone for 30 days, this can spend at most $6,240.00" in printed
+    assert "set money.monthly_unattended in" in printed and "Did you mean shop?" in printed
+
+
 def test_a_sound_installation_passes_without_spending_sending_or_taking_an_update(crew, new_database):
     crew.env["CREWLINE_DATABASE_URL"] = new_database()
     crew.owner.say("/help")
