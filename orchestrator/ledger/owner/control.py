@@ -9,13 +9,13 @@ from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import reports
 from orchestrator.ledger.owner.table import Asker, Effect, operation
 from orchestrator.ledger.owner.task_views import TaskView, view
-from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.runs import approvals, outages
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days, places, preferences, projects, roster
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.ledger.upkeep import health, stray_projects, switches
-from orchestrator.ledger.work import tasks
+from orchestrator.ledger.work import provider_waits, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import checked, lower, place_name
 from orchestrator.protocol.text import one_line
@@ -62,7 +62,7 @@ class Finished:
 class Digest:
     status: Status
     done: list[Finished]  # each with the start of its result
-    mended: list[Finished]  # done without the owner in spite of a block, each with its last trouble
+    mended: list[Finished]  # done without the owner in spite of a block or an outage, each with its last trouble
     spent: reports.Sum
 
 
@@ -87,6 +87,7 @@ def show_status(tx: Tx, asker: Asker) -> Status:
     """Show what needs the owner, and what is under way."""
     project, ours = asker.project, (db.tasks.c.project == asker.project, tasks.OPEN)
     needs, faults = _needs(tx, project), [*health.faults(tx).values(), *stray_projects.warnings(tx)]
+    faults += outages.summaries(tx)
     for guest in places.guests(tx, project):
         needs += [Need(f"[{guest}] {one.text}") for one in _needs(tx, guest)]
         if cause := places.out_of_reach(tx, guest):
@@ -111,7 +112,7 @@ def show_digest(tx: Tx, asker: Asker) -> Digest:
     return Digest(
         status=show_status(tx, asker),
         done=[Finished(task.name, one_line(task.result or "", START)) for task in done if task.parent_id is None],
-        mended=[Finished(task.name, how) for task in done if task.blocks and (how := _how_it_mended(tx, task))],
+        mended=[Finished(task.name, how) for task in done if (how := _how_it_mended(tx, task))],
         spent=reports.spent_since(tx, project, since),
     )
 
@@ -213,7 +214,9 @@ def _needs(tx: Tx, project: str) -> list[Need]:
 
 
 def _how_it_mended(tx: Tx, task: Task) -> str:
-    """Empty if the task came to the owner after all."""
+    """Empty if the task met no trouble, or came to the owner after all."""
+    if not task.blocks:
+        return "outlasted an outage" if task.root_id is None and provider_waits.has_delayed(tx, task) else ""
     c = db.events.c
     latest = {event.kind: event for event in db.events.all(tx, c.task_id == task.id)}
     if EventKind.BLOCKED not in latest or EventKind.STUCK in latest or EventKind.GIVEN in latest:

@@ -76,7 +76,7 @@ def test_tasks_and_a_schedule_sit_out_an_outage_with_one_message(desk):
     assert [task.state for task in desk.rows(db.tasks)] == [TaskState.DONE] * 6
     assert [(one.paused, one.failures) for one in desk.rows(db.schedules)] == [(False, 0)]
     assert len(desk.messages("works again")) == 1 and not desk.messages("is skipped")
-    assert "is unavailable" not in desk.say("/status")
+    assert "is unavailable" not in desk.say("/status") and "job0: outlasted an outage" in desk.say("/digest")
 
 
 def test_no_probe_comes_before_the_wait_that_was_asked_for_even_after_a_restart(desk):
