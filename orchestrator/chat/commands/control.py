@@ -13,8 +13,8 @@ from orchestrator.store.tx import Tx
 
 SHOWN = {
     "low": "results, alerts, money and one card for each job",
-    "normal": "also retries, handoffs, debates and cards for subtasks",
-    "all": "everything that the agents say to each other",
+    "normal": "also handoffs, debates and cards for subtasks",
+    "all": "every block and retry, and everything that the agents say to each other",
 }
 
 group = Group("Control")

@@ -263,7 +263,7 @@ class _Site:
 
 def _tell_refused(tx: Tx, cure: str) -> None:
     once = f"discord:{dropped_files.digest(cure)}:{tx.now:%F}"
-    events.announce(tx, projects.DEFAULT_PROJECT, EventKind.STALL, "⚠️ Discord is not connected", cure, once=once)
+    events.announce(tx, projects.DEFAULT_PROJECT, EventKind.DEAF, "⚠️ Discord is not connected", cure, once=once)
 
 
 def cursors(tx: Tx) -> dict[str, int]:

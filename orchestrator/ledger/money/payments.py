@@ -88,7 +88,7 @@ def finish(tx: Tx, payment_id: int, outcome: PaymentState, output: str) -> None:
         events.record(tx, approval, EventKind.PAYMENT, headline, _story(approval), tell=urgency)
     else:
         headline = f"Payment failed: {approvals.summary(approval)}"
-        events.record(tx, approval, EventKind.PAYMENT, headline, clip(output, 500), tell=Priority.URGENT)
+        events.record(tx, approval, EventKind.PAYMENT, headline, clip(output, 500), tell=Priority.ROUTINE)
 
 
 def settle_by_hand(tx: Tx, approval: Approval, by: str, *, paid: bool) -> bool:
