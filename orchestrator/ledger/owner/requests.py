@@ -146,7 +146,7 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
 def _payer(tx: Tx, approval: Approval) -> str:
     if approval.payer is Payer.CREWLINE:
         if approval.subject == gate.NO_COMMAND:
-            return "you, by hand, as no payment command is set"
+            return "nobody, as no payment command is set, so it is left for you to pay by hand"
         if approval.currency != tx.config.money.currency:
             return f"Crewline. Nothing is converted, so your payment command must handle {approval.currency}"
         return "Crewline"
