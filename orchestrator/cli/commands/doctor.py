@@ -18,6 +18,7 @@ from orchestrator.agents.providers import catalog, connect, ollama
 from orchestrator.agents.providers.endpoint import find_endpoint
 from orchestrator.chat import frontend
 from orchestrator.chat.frontend import Finding, Grade
+from orchestrator.gateways import discord
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import worst_case
 from orchestrator.ledger.schedules import schedules
@@ -80,6 +81,8 @@ def _findings(settings: Settings, faults: list[str]) -> Iterator[Finding]:
             if database:
                 yield from _limits(database)
             yield _graded("time zone", partial(_time_zone, settings, database))
+        if database and "DISCORD_BOT_TOKEN" in settings.env:
+            yield _graded("Discord", partial(_discord, settings, database))
         yield _graded("sandbox", partial(_sandbox, settings))
         yield _graded("disk", partial(_disk, settings))
 
@@ -165,13 +168,17 @@ def _time_zone(settings: Settings, database: Database | None) -> Result:
     return Grade.OK, f"{zone.key}, where it is {now:%a %H:%M}. If that is wrong, send /timezone and yours in the chat."
 
 
+def _discord(settings: Settings, database: Database) -> Result:
+    return Grade.OK, discord.examine(settings, database)
+
+
 def _sandbox(settings: Settings) -> Result:
     needing = [name for name, agent in settings.config.agents.items() if agent.sandbox]
     if not needing and not settings.config.shell.sandbox:
         return Grade.OK, "shell.sandbox is false, so each shell command asks the owner."
     if sandbox.available():
         return Grade.OK, "bubblewrap works."
-    cure = "Install bubblewrap (Linux only), and allow it user namespaces."
+    cure = sandbox.cure()
     if needing:
         return Grade.FAIL, f"There is none, but agents.{needing[0]}.sandbox needs one. {cure}"
     return Grade.WARN, f"There is none, so each shell command asks the owner. {cure}"

@@ -11,7 +11,7 @@ from orchestrator.cli.commands.questions import BOT_TOKEN, ask, keep, settings_w
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings import save
+from orchestrator.settings import proxies, save
 from orchestrator.settings.fields import listed
 from orchestrator.settings.load import Settings, load
 from orchestrator.settings.services import SERVICES
@@ -24,6 +24,7 @@ MICROS_A_CENT = 10_000
 
 def interview(*, again: bool) -> None:
     """Ask for what is missing, or with `again` for everything."""
+    proxies.check()
     settings = settings_with()
     typer.echo(f"Setting up Crewline in {settings.home}. Tokens and keys stay hidden as you type or paste them.")
     if again or not settings.telegram:

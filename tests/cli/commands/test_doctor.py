@@ -61,6 +61,7 @@ def test_a_sound_installation_passes_without_spending_sending_or_taking_an_updat
 
 def test_every_fault_is_found_in_one_run(crew, monkeypatch):
     monkeypatch.setattr(sandbox, "available", lambda: False)
+    monkeypatch.setattr(sandbox, "shutil", SimpleNamespace(which=lambda _: None))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5_000_000))
     crew.tg.privacy_mode, crew.tg.webhook = True, "https://example.com/secret-hook"
     crew.env["ANTHROPIC_API_KEY"] = "sk-ant-revoked"

@@ -185,7 +185,9 @@ def test_an_intent_that_is_turned_on_later_needs_no_restart_and_is_told_once(cre
 
 
 def test_a_bot_that_may_not_read_the_history_is_not_silently_deaf(crew, jesse, discord):
+    assert f"The bot can read and write in {discord.channel}" in crew.cli("doctor").stdout
     discord.denied = READ_MESSAGE_HISTORY
+    assert re.search(r"FAIL +Discord +Give the bot Read Message History in", crew.cli("doctor").stdout, re.IGNORECASE)
     crew.serve()
     eventually(lambda: discord.say(jesse, "Hello?") and "Read Message History" in str(crew.read(health.faults)))
 
