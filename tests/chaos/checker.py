@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs import outages, runs
 from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
 
@@ -24,8 +24,13 @@ class Report:
 
 
 def adrift(tx):
-    """Open tasks with no deadline, or whose deadline has no attempt to end, and that wait for nothing."""
-    return [
+    """Open tasks with no deadline, or whose deadline has no attempt to end, and that wait for nothing.
+
+    Also runs that wait on a provider with no timer for its next probe.
+    """
+    timed = {outage.id for outage in db.outages.all(tx, outages.OPEN) if outage.deadline}
+    waiting = [run for run in db.runs.all(tx, runs.LIVE) if run.outages]
+    return [f"run {run.id}" for run in waiting if not timed.issuperset(run.outages)] + [
         task.name
         for task in db.tasks.all(tx, tasks.OPEN)
         if not task.waiting_on and not (task.deadline and (task.state == "BLOCKED" or runs.attempt_at(tx, task)))
@@ -37,6 +42,7 @@ def check(storm):
     made, bank, firings = read(db.tasks.all), storm.crew.payments, read(db.firings.all)
     names, payees = Counter(task.name for task in made), Counter(payment["payee"] for payment in bank)
     closings = Counter(event.task_id for event in read(db.events.all, db.events.c.kind == "done"))
+    blocks = read(db.events.all, db.events.c.kind.in_(("blocked", "stuck", "failed")))
     recorded = {payment.key for payment in read(db.payments.all, db.payments.c.state == "paid")}
 
     chat = "\n".join(
@@ -51,6 +57,7 @@ def check(storm):
     broken = {
         "no accepted message is lost": [name for name in owner.given if names[name] != 1],
         "no task is left open": [*sorted(storm.adrift), *(task.name for task in made if task.is_open)],
+        "no outage is a block": [one.headline for one in blocks if "HTTP" in one.detail],
         "no stale holder wins": [task.name for task in made if task.result == STALE or closings[task.id] > 1],
         "no payment runs twice": [payee for payee, count in payees.items() if count > 1],
         "no payment is unapproved": [one for one in payees if one.startswith("large") and one not in owner.approved],
@@ -63,6 +70,7 @@ def check(storm):
         "tasks": len(made),
         "scheduled tasks": len(scheduled),
         "takeovers": sum(task.taken_over for task in made),
+        "jobs that waited for a provider": read(db.events.count, db.events.c.kind == "delayed"),
         "payments": len(bank),
         "unknown outcomes put to the owner": read(db.approvals.count, db.approvals.c.kind == "outcome"),
         "taps": owner.taps,

@@ -29,7 +29,7 @@ from tests.support.crew import Crew
 LEASE = 2
 KILLS = ("kill", "kill", "kill", "kill_in_a_payment", "kill_in_a_send")
 OTHERS = ("freeze", "restart_postgres", "fill_the_disk", "telegram_outage", "telegram_429", "telegram_cut")
-OTHERS += ("provider_outage", "provider_429", "provider_cut")
+OTHERS += ("provider_outage", "provider_429", "provider_cut", "kill_in_an_outage", "kill_out_of_credit")
 FAULTS = (*dict.fromkeys(KILLS), "further kills", *OTHERS)
 PROGRAM = "from orchestrator.cli.main import main\n{}\nmain()"
 
@@ -186,7 +186,13 @@ class Storm:
         return self._with(self.crew.tg.swallow("sendMessage", when=_is_a_result))
 
     def provider_outage(self):
-        return self._trouble(*[Fail(503, retry_after=0.1)] * 9)
+        return self._outage(Fail(503, retry_after=0.1), kill=False)
+
+    def kill_in_an_outage(self):
+        return self._outage(Fail(500), kill=True)
+
+    def kill_out_of_credit(self):
+        return self._outage(Fail(402), kill=True)
 
     def provider_429(self):
         return self._trouble(Fail(429, retry_after=1))
@@ -202,9 +208,23 @@ class Storm:
 
     def _trouble(self, *answers):
         self.models.troubles.extend(answers)
-        for _ in range(1 + len(answers) // 4):
-            self.owner.give("plain")
+        self.owner.give("plain")
         return self._wait(lambda: not self.models.troubles, 40)
+
+    def _outage(self, answer, kill):
+        """Both providers fail until work waits on them. A process that is killed then is back before they are."""
+        self.models.outage = answer
+        try:
+            for kind in ("plain", "peer", "parent"):
+                self.owner.give(kind)
+            struck = self._wait(lambda: self._read(db.tasks.count, db.tasks.c.waiting_on == "provider"), 40)
+            if struck and kill:
+                struck, calls = self.kill(), len(self.crew.models.requests)
+                self._wait(lambda: len(self.crew.models.requests) > calls, 40)
+            self._pass(1)
+        finally:
+            self.models.outage = None
+        return struck
 
     @contextmanager
     def _no_room(self):

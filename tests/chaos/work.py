@@ -18,13 +18,15 @@ sleep {PAYING_SECONDS}
 
 
 class Models:
-    """Each task's name says what kind it is. `troubles` holds answers that come in place of the next ones."""
+    """Each task's name says what kind it is. `troubles` come in place of the next answers, and `outage` of all."""
 
     def __init__(self):
-        self.troubles, self.gates = deque(), {}
+        self.troubles, self.gates, self.outage = deque(), {}, None
 
     def __call__(self, seen):
         name = found[1] if (found := re.match(r"\[TASK:([^\]]+)\]", seen.first)) else ""
+        if outage := self.outage:
+            return outage
         if gate := self.gates.get(name):
             gate.wait(60)
         if self.troubles and (name.startswith("frozen") or not callable(self.troubles[0])):
