@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from orchestrator.ledger.journal import messages
 from orchestrator.ledger.runs import approvals, runs
-from orchestrator.ledger.work import dependencies, questions
+from orchestrator.ledger.work import dependencies, earlier_runs, questions, terms
 from orchestrator.protocol.text import clip, one_line, quoted
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Message, Run, Task
@@ -30,6 +30,9 @@ def said(message: Message, limit: int = MESSAGE_LENGTH) -> str:
 def background(tx: Tx, task: Task) -> list[str]:
     """The tasks that this one builds on."""
     parts = [section("It comes after these tasks", map(_outcome, dependencies.needed_by(tx, task)))]
+    parts.append(earlier_runs.last_report(tx, task))
+    if asked := terms.describe(tx, task):
+        parts.append(f"Its terms: {asked}.")
     if task.follows_id:
         first = earlier = db.tasks.get(tx, task.follows_id)
         while first.follows_id:

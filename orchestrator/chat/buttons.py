@@ -3,7 +3,7 @@
 import re
 
 from orchestrator.chat.card import Card
-from orchestrator.chat.cards import schedule_card, spending, stuck_card, task_details
+from orchestrator.chat.cards import reminder_card, schedule_card, spending, stuck_card, task_details
 from orchestrator.chat.commands.money import send_audit
 from orchestrator.chat.incoming import reply
 from orchestrator.ledger.journal import outbox, stuck
@@ -45,6 +45,8 @@ def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
                 return _on_all(tx, asker, found[1], int(found[2]), found[3])
             if found := re.fullmatch(r"show:(\w+)", data, re.ASCII):
                 return _show(tx, asker, found[1])
+            if found := re.fullmatch(r"reminder:(\d{1,18}):(done|snooze|tomorrow)", data, re.ASCII):
+                return reminder_card.act(tx, asker, int(found[1]), found[2])
             if found := re.fullmatch(r"page:(\d{1,18}):(\d{1,6})", data, re.ASCII):
                 outbox.turn_page(tx, place.project, int(found[1]), int(found[2]))
                 return f"Page {int(found[2]) + 1}"
@@ -98,6 +100,8 @@ def _on_task(tx: Tx, asker: Asker, task: Task, attempt: int, action: str) -> str
     if action == "details":
         reply(tx, asker.place(tx), task_details.card(work.show_task(tx, asker, name)), task.id)
         return "Here they are."
+    if action == "release":
+        return f"{work.update_task(tx, asker, name, hold=False).name} is released."
     if action != "stop" and (task.waiting_on is not Wait.OWNER or task.attempt != attempt):
         return f"{task.name} has moved on: it is {task.state}, with {task.assignee}."
     if action in ("stop", "cancel"):

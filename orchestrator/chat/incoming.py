@@ -40,7 +40,9 @@ def give(tx: Tx, message: Incoming, new: tasks.NewTask) -> TaskView:
     """Give a task, with the files that came with it or just before it."""
     earlier = [f"Sent just before this task. {one}" for one in with_owner.just_mentioned(tx, message.place)]
     context = message.with_files("") or "\n\n".join(earlier)
-    return work.add_task(tx, message.asker, new.text, new.to, new.name, new.after, new.reviewer, new.check, context)
+    return work.add_task(
+        tx, message.asker, new.text, new.to, new.name, new.after, new.reviewer, new.check, context, **vars(new.terms)
+    )
 
 
 def reply(tx: Tx, place: Place, card: Card | str, task_id: int | None = None) -> None:

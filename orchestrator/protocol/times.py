@@ -7,12 +7,19 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from orchestrator.protocol import timing_words
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
+from orchestrator.protocol.timing_words import MONTH, WEEKDAY
 
 MAX_DURATION = timedelta(days=3650)  # keeps every deadline far from the end of the calendar
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MORNING = time(9)  # for a start or a reminder that names only a day
+END_OF_DAY = time(23, 59)  # for a due date
+PARTS_OF_DAY = {"morning": MORNING, "afternoon": time(15), "evening": time(18), "night": time(20)}
+EARLIEST_PLAIN_HOUR = 7  # "at 8" is in the morning, but "at 3" may well be in the afternoon
 SHORTHANDS = {
     "hourly": "0 * * * *",
     "daily": "0 0 * * *",
@@ -23,35 +30,49 @@ SHORTHANDS = {
     "annually": "0 0 1 1 *",
 }
 EXAMPLES = '"every weekday at 9am", "every 15m", "tomorrow 18:30", "in 10m" or cron such as "0 9 * * 1-5"'
+MOMENTS = '"Friday", "tomorrow 14:00", "31 Dec" or "in 2 hours"'
 
 UNIT = r"(?:ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)(?![a-z])"
 PART = rf"(\d{{1,12}}(?:\.\d{{1,6}})?) *+({UNIT})"
 DURATION = rf"{PART}(?:,? *+(?:and ++)?{PART}){{0,5}}"
-WEEKDAY = r"(?:(?:sun|mon|tues|wednes|thurs|fri|satur)days?|sun|mon|tues?|wed|thu|thurs?|fri|sat)\b"
 DAYS = rf"(?:day|weekdays?|weekends?|{WEEKDAY}(?:(?: *+, *+(?:and ++)?| ++and ++| *+- *+| ++to ++){WEEKDAY}){{0,6}})"
 DATE = r"\d{4}-\d\d-\d\d"
-DAY = rf"(?:(?:every|each) ++(?P<days>{DAYS})|(?P<plural>daily|weekdays|weekends)|(?P<day>today|tomorrow|{DATE}))"
+NTH = r"\d\d?(?:st|nd|rd|th)?\b"
+CALENDAR = rf"(?:(?:the ++)?{NTH} ++(?:of ++)?{MONTH}|{MONTH} ++(?:the ++)?{NTH}(?![:.]\d))(?:,? ++\d{{4}}\b)?"
+PART_OF_DAY = "|".join(PARTS_OF_DAY)
+DAY = (
+    rf"(?:(?:every|each) ++(?P<days>{DAYS}|(?P<each_part>{PART_OF_DAY}))"
+    r"|(?P<plural>daily|weekdays|weekends|(?:sun|mon|tues|wednes|thurs|fri|satur)days)"
+    rf"|(?P<day>today|tonight|this(?= ++(?:{PART_OF_DAY}))|(?:the ++)?(?:day after )?tomorrow)"
+    rf"|(?:(?P<named>{WEEKDAY}),? ++)?(?P<date>{DATE}|{CALENDAR})"
+    rf"|(?:(?P<which>next|this|coming) ++)?(?P<weekday>{WEEKDAY}))"
+    rf"(?: ++(?P<part>{PART_OF_DAY})\b)?"
+)
 CLOCK = r"(?P<clock>noon|midnight|(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?::00)?)?+(?: *+(?P<half>[ap])\.?m\b\.?)?+)"
+SPOKEN_CLOCK = rf"{CLOCK}(?: ++o['’]?clock)?+(?: ++(?:in the|at) ++(?P<of>{PART_OF_DAY})\b)?+"
 END = r"(?:[,:]?\s++|\.?$)"
 
-QUOTED = re.compile(rf"""["“„'‘`]([^"“”'‘’`]*+)["“”'‘’`]{END}""")
+QUOTED = re.compile(rf"""["“„'‘`]((?:o['’]clock|[^"“”'‘’`])*+)["“”'‘’`]{END}""")
 CRON = re.compile(r"((?:[\d*][\d*/,-]{0,200} ++){2}\S{1,200} ++\S{1,200} ++\S{1,200})(?:\s++|$)")
 SHORTHAND = re.compile(rf"@({'|'.join(SHORTHANDS)}){END}")
-RELATIVE = re.compile(rf"(?:(?P<word>every|in) ++(?P<span>{DURATION}|(?:an? ++)?(?:second|minute|hour))|hourly){END}")
-STAMP = re.compile(rf"({DATE}[t ]\d\d:\d\d(?::\d\d(?:\.\d{{1,6}})?)?(?:z|[+-]\d\d:\d\d)){END}")
-DAY_THEN_CLOCK = re.compile(rf"(?:(?:on|at) ++)?{DAY}(?:,? ++(?:at ++)?|t){CLOCK}{END}")
-CLOCK_THEN_DAY = re.compile(rf"(?:at ++)?{CLOCK} ++(?:on ++)?{DAY}{END}")
-# More of the schedule, in a form that is not understood. Passing it on as the task would run that at the wrong times.
-LEFT_OVER = re.compile(
-    rf"(?:at|and|from|until|between|starting) ++(?:at ++)?(?:\d|noon)|(?:on|except) ++(?:on ++)?{DAYS}\b|weekdays\b"
-    r"|(?:[*?]|\d-\d|utc|gmt|ces?t|[ecmp][sd]t|\d\d?(?::\d\d|[ap]m))(?!\S)"
+RELATIVE = re.compile(
+    rf"(?:(?P<word>every|in) ++(?P<span>{DURATION}|(?:an? ++)?(?:second|minute|hour)|a ++(?:day|week))|hourly){END}"
 )
+STAMP = re.compile(rf"({DATE}[t ]\d\d:\d\d(?::\d\d(?:\.\d{{1,6}})?)?(?:z|[+-]\d\d:\d\d)){END}")
+ON = r"(?P<on>(?:on|at|by) ++)?"
+DAY_THEN_CLOCK = re.compile(
+    rf"{ON}{DAY}(?! ++{NTH} ++(?:of ++)?{MONTH})(?:,? ++(?P<at>(?:at|by) ++)?|t){SPOKEN_CLOCK}{END}"
+)
+CLOCK_THEN_DAY = re.compile(rf"(?P<at>(?:at|by) ++)?{SPOKEN_CLOCK},? ++{ON}{DAY}{END}")
+DAY_ALONE = re.compile(rf"{ON}{DAY}{END}")
+CLOCK_ALONE = re.compile(rf"(?P<at>(?:at|by|to) ++)?{SPOKEN_CLOCK}{END}")
+OWN_ZONE = re.compile(rf"(?:my|local) ++time{END}")
 HINTS = (
     (r"(?:on |at )?\d\d?[/.]\d\d?[/.]\d", "could have the day or the month first: write the date as YYYY-MM-DD"),
     (r"every (?:\d+ )?(?:month|year)|monthly|yearly", 'needs a day and a time: use cron, such as "0 9 1 * *"'),
     (r"every week\b|weekly", 'needs a day and a time, such as "every monday at 9am"'),
-    (rf"(?:on |at )?{DAY}", 'needs a time of day: add one such as "at 9am" or "at 18:30"'),
-    (rf"(?:on |next )?{WEEKDAY}", 'could mean once or weekly: give a date as YYYY-MM-DD, or start with "every"'),
+    (rf"{ON}{DAY}", 'needs a time of day: add one such as "at 9am" or "at 18:30"'),
+    (r"(?:next|this) (?:week|month|year)", 'needs a day, such as "next Monday" or "31 Dec"'),
     (r"(?:every|in) \d+(?: |$)", 'needs a unit: s, m, h, d or w, as in "every 15m"'),
     (r"[\d*][\d*/,-]* [\d*]", "is not cron, which has five fields: minute, hour, day of month, month and weekday"),
     (rf"(?:at )?{CLOCK}(?: |$)", 'needs a day and a clear time, such as "today 9am" or "every day at 21:00"'),
@@ -69,6 +90,17 @@ class When:
     @property
     def interval(self) -> timedelta | None:
         return parse_duration(self.spec.removeprefix("every ")) if self.spec.startswith("every ") else None
+
+    @property
+    def is_once(self) -> bool:
+        return " " not in self.spec
+
+    def clock(self, zone: ZoneInfo) -> time | None:
+        """Its time of day, if it has just one."""
+        if self.is_once:
+            return datetime.fromisoformat(self.spec).astimezone(zone).time()
+        minute, hour = self.spec.split()[:2]
+        return time(int(hour), int(minute)) if minute.isdecimal() and hour.isdecimal() else None
 
     def after(self, moment: datetime, zone: ZoneInfo) -> datetime | None:
         """The first time strictly after `moment`, in UTC, or None if there are no more."""
@@ -112,32 +144,88 @@ def duration_text(duration: timedelta) -> str:
     return " ".join(parts)
 
 
-def parse_when(text: str, zone: ZoneInfo, now: datetime) -> When:
-    when, rest = split_when(text, zone, now)
+def parse_when(text: str, zone: ZoneInfo, now: datetime, default: time | None = None) -> When:
+    """A schedule. With a `default` time of day, a day will do alone, and so will a time, for the next one to come."""
+    when, rest = split_when(text, zone, now, default)
     if rest:
-        raise _refusal(rest, f"is left over after the schedule: write only something like {EXAMPLES}")
+        raise _refusal(rest, f"is left over after the time: write only something like {_examples(default)}")
     return when
 
 
-def split_when(text: str, zone: ZoneInfo, now: datetime) -> tuple[When, str]:
+def split_when(text: str, zone: ZoneInfo, now: datetime, default: time | None = None) -> tuple[When, str]:
     """The schedule that starts the text, and the rest as it was written."""
     text = text.lstrip()
     if quoted := QUOTED.match(text):
-        return parse_when(quoted[1], zone, now), text[quoted.end() :]
+        return parse_when(quoted[1], zone, now, default), text[quoted.end() :]
     plain = text.translate(PLAIN)
     try:
-        when, end = _leading(plain, zone, now)
+        when, end = _leading(plain, zone, now, default)
         due = when.after(now, zone)
     except CronSimError as error:
         field = str(error).removeprefix("Bad ")
         raise _refusal(text, f'has an impossible {field}: cron is written like "0 9 * * 1-5"') from None
     except (ValueError, OverflowError):
         raise _refusal(text, "has a date or time that does not exist: write it as YYYY-MM-DD HH:MM") from None
-    if LEFT_OVER.match(plain, end):
-        raise _refusal(text, "says more than one schedule can: use five-field cron, or put the schedule in quotes")
+    if own_zone := OWN_ZONE.match(plain, end):
+        end = own_zone.end()
+    refuse_more_timing(text, when, text[end:], zone)
     if due is None:
-        raise _refusal(text[:end], "never comes: check its day and month" if " " in when.spec else _past(zone, now))
+        raise _refusal(text[:end], _past(zone, now) if when.is_once else "never comes: check its day and month")
     return when, text[end:]
+
+
+def refuse_more_timing(text: str, when: When, rest: str, zone: ZoneInfo) -> None:
+    if why := timing_words.after_schedule(rest, once=when.is_once):
+        raise _refusal(
+            text,
+            f'{why}, which says more than one schedule can. Give the time in {zone}, as in "every Monday at 10:00", or '
+            "use five-field cron. If those words belong to the task, put the schedule in quotes",
+        )
+
+
+def parse_moment(text: str, zone: ZoneInfo, now: datetime, default: time) -> datetime:
+    """One time to come, in UTC."""
+    when = parse_when(text, zone, now, default)
+    if not when.is_once:
+        raise _refusal(text, f"repeats, but one time is needed here, such as {MOMENTS}")
+    return datetime.fromisoformat(when.spec)
+
+
+def length_of_time(text: str) -> int:
+    """How many characters at the start of a text look like one time, whether or not that time is valid."""
+    plain = text.translate(PLAIN)
+    forms = (STAMP, DAY_THEN_CLOCK, CLOCK_THEN_DAY, DAY_ALONE, RELATIVE, CLOCK_ALONE)
+    found = next(filter(None, (form.match(plain) for form in forms)), None)
+    if found and found.re is DAY_THEN_CLOCK and found["clock"].isdecimal() and not (found["at"] or found["of"]):
+        found = DAY_ALONE.match(plain)  # in "due=Friday 20 flyers", the number belongs to the task
+    if found and timing_words.names_zone(text[found.end() :]):
+        raise _refusal(text, "names a time zone: give the time in the owner's zone, or as an ISO time with its offset")
+    return found.end() if found else 0
+
+
+def read_stamp(text: str) -> datetime | None:
+    """An ISO time with its offset, which is how a resolved time is stored. It may be past."""
+    try:
+        found = STAMP.fullmatch(text.strip().translate(PLAIN))
+        return datetime.fromisoformat(found[1].upper()).astimezone(UTC) if found else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def move_when(when: When, text: str, zone: ZoneInfo, now: datetime) -> When:
+    """A schedule's new times. A time alone keeps its days, and a day alone keeps its time."""
+    before = when.clock(zone)
+    if (match := CLOCK_ALONE.fullmatch(text.strip().translate(PLAIN))) is None:
+        return parse_when(text, zone, now, before or MORNING)
+    if before is None:
+        raise _refusal(text, f'cannot move "{when.spec}", which has no one time of day: give the whole schedule')
+    # For something that is at 20:00, "9" is the nearer of the two.
+    is_later = not match["minute"] and before.hour > max(12, int(match["hour"] or 0) + 6)
+    clock = _clock(match, "evening" if is_later else None, plain_hours=True)
+    if not when.is_once:
+        return When(" ".join([str(clock.minute), str(clock.hour), *when.spec.split()[2:]]))
+    day = datetime.fromisoformat(when.spec).astimezone(zone).date()
+    return parse_when(f"{day} {clock:%H:%M}", zone, now)
 
 
 def parse_clock(text: str) -> time:
@@ -147,7 +235,7 @@ def parse_clock(text: str) -> time:
     raise _refusal(text, 'is not a time of day: write one such as "9am" or "18:30"')
 
 
-def _leading(text: str, zone: ZoneInfo, now: datetime) -> tuple[When, int]:
+def _leading(text: str, zone: ZoneInfo, now: datetime, default: time | None) -> tuple[When, int]:
     if match := CRON.match(text):
         when = When(" ".join(match[1].split()))
     elif match := SHORTHAND.match(text):
@@ -155,7 +243,14 @@ def _leading(text: str, zone: ZoneInfo, now: datetime) -> tuple[When, int]:
     elif match := STAMP.match(text):
         when = _once(datetime.fromisoformat(match[1].upper()))
     elif match := DAY_THEN_CLOCK.match(text) or CLOCK_THEN_DAY.match(text):
-        when = _on_day(match, zone, now)
+        clock = _clock(match, _part_of_day(match), plain_hours=bool(match["at"]) or match.end() == len(text))
+        when = _on_day(match, clock, zone, now, is_schedule=default is None)
+    elif (match := DAY_ALONE.match(text)) and (usual := PARTS_OF_DAY.get(_part_of_day(match) or "", default)):
+        when = _on_day(match, usual, zone, now, is_schedule=default is None)
+    elif default and (match := CLOCK_ALONE.match(text)) and (match["at"] or not match["clock"].isdecimal()):
+        clock, local = _clock(match, plain_hours=True), now.astimezone(zone)
+        day = local.date() if clock > local.time() else local.date() + timedelta(days=1)
+        when = _at(match[0], day, clock, zone)
     elif match := RELATIVE.match(text):
         span = match["span"] or "hour"
         duration = parse_duration(span if span[0].isdigit() else f"1 {span.split()[-1]}")
@@ -165,30 +260,74 @@ def _leading(text: str, zone: ZoneInfo, now: datetime) -> tuple[When, int]:
         when = _once(now.astimezone(UTC) + duration) if is_once else When(f"every {duration_text(duration)}")
     else:
         start = one_line(text)
+        kind = "time" if default else "schedule"
         hint = next((hint for pattern, hint in HINTS if re.match(pattern, start)), None)
-        raise _refusal(text, hint or f"is not a schedule: write something like {EXAMPLES}")
+        raise _refusal(text, hint or f"is not a {kind}: write something like {_examples(default)}")
     return when, match.end()
 
 
-def _on_day(match: re.Match[str], zone: ZoneInfo, now: datetime) -> When:
-    clock = _clock(match)
-    if not match["day"]:
-        return When(f"{clock.minute} {clock.hour} * * {_weekdays(match['days'] or match['plural'])}")
-    today = now.astimezone(zone).date()
-    day = {"today": today, "tomorrow": today + timedelta(days=1)}.get(match["day"]) or date.fromisoformat(match["day"])
+def _examples(default: time | None) -> str:
+    return MOMENTS if default else EXAMPLES
+
+
+def _part_of_day(match: re.Match[str]) -> str | None:
+    return "night" if match["day"] == "tonight" else match["part"] or match["each_part"]
+
+
+def _on_day(match: re.Match[str], clock: time, zone: ZoneInfo, now: datetime, *, is_schedule: bool) -> When:
+    if days := "day" if match["each_part"] else match["days"] or match["plural"]:
+        return When(f"{clock.minute} {clock.hour} * * {_weekdays(days)}")
+    if is_schedule and match["weekday"] and not (match["on"] or match["which"]):
+        raise _refusal(match[0], 'could mean once or weekly: start with "next" or with "every"')
+    local = now.astimezone(zone)
+    today, tomorrow = local.date(), local.date() + timedelta(days=1)
+    earliest = today if clock > local.time() and match["which"] != "next" else tomorrow
+    if match["weekday"]:
+        day = earliest + timedelta(days=(WEEKDAYS.index(match["weekday"][:3]) - earliest.isoweekday()) % 7)
+    elif match["date"]:
+        day = _date(match["date"], today)
+        if match["named"] and WEEKDAYS[day.isoweekday() % 7] != match["named"][:3]:
+            raise _refusal(match[0], f"names the wrong weekday: {day} is a {day:%A}")
+    elif "after" in match["day"]:
+        day = tomorrow + timedelta(days=1)
+    else:
+        day = tomorrow if match["day"].endswith("tomorrow") else today
+    if clock == time(0) and _part_of_day(match) == "night":  # the midnight that ends that night's day
+        day += timedelta(days=1)
+    return _at(match[0], day, clock, zone)
+
+
+def _date(text: str, today: date) -> date:
+    """A date in ISO form or with its month's name. With no year it is the next such day."""
+    month = re.search(MONTH, text)
+    if month is None:
+        return date.fromisoformat(text)
+    day, *year = map(int, re.findall(r"\d+", text))
+    number = MONTHS.index(month[0][:3]) + 1
+    coming = today.year if (number, day) >= (today.month, today.day) else today.year + 1
+    return date(year[0] if year else coming, number, day)
+
+
+def _at(text: str, day: date, clock: time, zone: ZoneInfo) -> When:
     local = datetime.combine(day, clock, zone)
     if local.utcoffset() != local.replace(fold=1).utcoffset():
-        raise _refusal(match[0], f"is skipped or repeated when the clocks change in {zone}: choose another time")
+        raise _refusal(text, f"is skipped or repeated when the clocks change in {zone}: choose another time")
     return _once(local)
 
 
-def _clock(match: re.Match[str]) -> time:
+def _clock(match: re.Match[str], part: str | None = None, *, plain_hours: bool = False) -> time:
+    """Read a time of day. `part` is such as "evening". With `plain_hours`, a bare 7 to 12 is that hour."""
     if not match["hour"]:
         return time(12 if match["clock"] == "noon" else 0)
     hour, minute, half = int(match["hour"]), int(match["minute"] or 0), match["half"]
     if hour > 23 or minute > 59 or (half and not 1 <= hour <= 12):
         raise _refusal(match["clock"], 'is not a time of day: write one such as "9am" or "18:30"')
-    if not half and not match["minute"] and 1 <= hour <= 12:
+    part = match.groupdict().get("of") or part
+    if part == "night" and not half and (hour == 12 or hour < 6):
+        raise _refusal(match[0], 'could be on either day: give the day and a time such as "1am"')
+    if part and not half and 1 <= hour <= 12:
+        half = "a" if part == "morning" else "p"
+    if not half and not match["minute"] and 1 <= hour <= 12 and not (plain_hours and hour >= EARLIEST_PLAIN_HOUR):
         raise _refusal(f"at {hour}", f'could be morning or evening: write "{hour}am" or "{hour}pm"')
     return time(hour % 12 + (12 if half == "p" else 0) if half else hour, minute)
 

@@ -238,6 +238,7 @@ class View(StrEnum):
     AUDIT = auto()
     FILE = auto()
     SCHEDULE = auto()
+    REMINDER = auto()  # `subject` is the firing
     DIGEST = auto()
     LIST = auto()  # `title` names the list, and `subject` is the page
 

@@ -7,7 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.times import MAX_DURATION, When, duration_text, parse_duration, parse_when, split_when
+from orchestrator.protocol.options import split_options
+from orchestrator.protocol.times import (
+    MAX_DURATION,
+    MORNING,
+    When,
+    duration_text,
+    move_when,
+    parse_duration,
+    parse_moment,
+    parse_when,
+    split_when,
+)
 
 BERLIN = ZoneInfo("Europe/Berlin")
 NOW = datetime(2027, 1, 4, 11, tzinfo=UTC)  # a Monday, noon in Berlin
@@ -61,6 +72,14 @@ def test_a_duration_reads_back(duration):
         ("at 9am every day", "0 9 * * *"),
         ("tomorrow 18:30", "2027-01-05T17:30:00+00:00"),
         ("today 18:30", "2027-01-04T17:30:00+00:00"),
+        ("every weekday at 8", "0 8 * * 1-5"),
+        ("every day at 8 in the evening", "0 20 * * *"),
+        ("every morning", "0 9 * * *"),
+        ("Mondays at 9 o'clock", "0 9 * * 1"),
+        ("next Monday 14:00", "2027-01-11T13:00:00+00:00"),
+        ("on Monday at 2pm my time", "2027-01-04T13:00:00+00:00"),
+        ("tonight at 8", "2027-01-04T19:00:00+00:00"),
+        ("Jan 6th at 10:00", "2027-01-06T09:00:00+00:00"),
         ("in 10m", "2027-01-04T11:10:00+00:00"),
         ("2027-01-05 09:00", "2027-01-05T08:00:00+00:00"),
         ("2027-01-05T09:00:00-05:00", "2027-01-05T14:00:00+00:00"),
@@ -76,7 +95,7 @@ def test_forms(text, spec):
     ("text", "cause"),
     [
         ("at 9", "needs a day and a clear time"),
-        ("every day at 9", "morning or evening"),
+        ("every day at 3", "morning or evening"),
         ("every day", "needs a time of day"),
         ("every month", "use cron"),
         ("every 15", "needs a unit"),
@@ -102,6 +121,90 @@ def test_refusals_name_the_cause(text, cause):
         parse_when(text, BERLIN, NOW)
     with pytest.raises(CrewlineError, match=cause):
         split_when(f"{text} jim report", BERLIN, NOW)
+
+
+@pytest.mark.parametrize(
+    ("text", "local"),
+    [
+        ("Friday", "2027-01-08 09:00"),
+        ("on Friday", "2027-01-08 09:00"),
+        ("by fri 5pm", "2027-01-08 17:00"),
+        ("Friday afternoon", "2027-01-08 15:00"),
+        ("Monday", "2027-01-11 09:00"),
+        ("tomorrow", "2027-01-05 09:00"),
+        ("the day after tomorrow", "2027-01-06 09:00"),
+        ("this evening", "2027-01-04 18:00"),
+        ("in 2 hours", "2027-01-04 14:00"),
+        ("31 Dec", "2027-12-31 09:00"),
+        ("the 2nd of January", "2028-01-02 09:00"),
+        ("March 3, 2028", "2028-03-03 09:00"),
+        ("Fri 08 Jan 2027 14:00", "2027-01-08 14:00"),
+        ("2027-02-01", "2027-02-01 09:00"),
+        ("17:00", "2027-01-04 17:00"),
+        ("at 8", "2027-01-05 08:00"),
+    ],
+)
+def test_one_time_as_people_write_it(text, local):
+    moment = parse_moment(text, BERLIN, NOW, MORNING)
+    assert f"{moment.astimezone(BERLIN):%F %R}" == local
+    assert parse_moment(moment.isoformat(), BERLIN, NOW, MORNING) == moment
+    assert split_options(f"due={text} Send it", ["due"], ["due"]) == ({"due": text}, "Send it")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Friday 7 Jan", "is a Thursday"),
+        ("31 Feb", "does not exist"),
+        ("next week", "needs a day"),
+        ("daily", "repeats"),
+    ],
+)
+def test_what_is_not_one_time(text, cause):
+    with pytest.raises(CrewlineError, match=cause):
+        parse_moment(text, BERLIN, NOW, MORNING)
+
+
+def test_a_number_after_a_date_option_belongs_to_the_task():
+    assert split_options("due=Friday 20 flyers", ["due"], ["due"]) == ({"due": "Friday"}, "20 flyers")
+
+
+@pytest.mark.parametrize(
+    ("spec", "text", "moved"),
+    [
+        ("0 8 * * 1-5", "9", "0 9 * * 1-5"),
+        ("0 8 * * 1-5", "at 9:30", "30 9 * * 1-5"),
+        ("0 20 1 * *", "9", "0 21 1 * *"),
+        ("0 20 * * *", "9am", "0 9 * * *"),
+        ("0 14 * * *", "3", "0 15 * * *"),
+        ("30 8 * * 1-5", "every Saturday", "30 8 * * 6"),
+        ("2027-01-08T13:00:00+00:00", "10", "2027-01-08T09:00:00+00:00"),
+        ("2027-01-08T13:00:00+00:00", "Saturday", "2027-01-09T13:00:00+00:00"),
+    ],
+)
+def test_moving_keeps_what_is_not_mentioned(spec, text, moved):
+    assert move_when(When(spec), text, BERLIN, NOW) == When(moved)
+
+
+MORE_TIMING = """every week check|and then every 2 days check|each Monday check|every other week check|weekly check it
+|Tokyo time check|new york time check|(Munich time) check|JST check|UTC+2 check|Asia/Tokyo check|in Tokyo check
+|twice a day check|for 3 days check|until Friday check|starting next week check|except holidays check|and Friday check
+|only on weekdays check|on the 1st check|3 times check|check the shop every week|check the shop daily."""
+ORDINARY = """weekly report for the team|Check time sheets|Log time spent on support|every customer gets a mail
+|time the build|on Monday's figures, write a note|check every day's totals|Tokyo office report|for Ann, book a table
+|each invoice needs a number|May's invoices|convert 9am to Tokyo time|in the shop, count the bolts|3 quotes for bolts"""
+
+
+@pytest.mark.parametrize("rest", [one.strip() for one in MORE_TIMING.split("|")])
+def test_more_words_about_timing_are_refused_unless_the_schedule_is_in_quotes(rest):
+    with pytest.raises(CrewlineError, match="more than one schedule"):
+        split_when(f"tomorrow at 10:00 {rest}", BERLIN, NOW)
+    assert split_when(f'"tomorrow at 10:00" {rest}', BERLIN, NOW)[1] == rest
+
+
+@pytest.mark.parametrize("rest", [one.strip() for one in ORDINARY.split("|")])
+def test_ordinary_tasks_are_not_taken_for_timing(rest):
+    assert split_when(f"tomorrow at 10:00 {rest}", BERLIN, NOW)[1] == rest
 
 
 @pytest.mark.parametrize("weekday", "07")

@@ -9,7 +9,7 @@ from orchestrator.agents.tools.scheduling import propose_schedule
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told, Waiting
 from orchestrator.ledger.talk import model_replies
-from orchestrator.ledger.work import claims, decisions, delegation, questions, tasks
+from orchestrator.ledger.work import claims, decisions, delegation, questions, tasks, terms
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store.states import RunKind
@@ -41,18 +41,26 @@ def delegate(
     after: tuple[str, ...] = (),
     reviewer: str = "",
     check: str = "",
+    priority: str = "",
+    start: str = "",
+    due: str = "",
+    hold: bool = False,
 ) -> Told:
     """Give a task to an agent. It sees only the text, so put in all that it needs. Optional: a short name; `after`,
     the names of tasks that must close first, whose results it gets; a `reviewer`, another agent that must approve the
-    result; and `check`, a shell command that must exit with 0 in the workspace before the result counts."""
+    result; `check`, a shell command that must exit with 0 in the workspace before the result counts; `priority`, high
+    or low; `start` and `due`, times such as "Friday" or "tomorrow 14:00"; and `hold`, to wait for the owner's word."""
 
     run = runs.held(tx, use.held.claim)
     if check and not registry.is_granted(tx.config, run.agent, "shell"):
         raise CrewlineError("You have no shell, so you cannot name a check command. Name a reviewer instead.")
-    task = delegation.delegate(tx, run, tasks.NewTask(text, agent, name, after, reviewer, check))
+    new = tasks.NewTask(text, agent, name, after, reviewer, check, terms=terms.Terms(priority, start, due, hold))
+    task = delegation.delegate(tx, run, new)
+    asked = terms.describe(tx, task)
+    named = f"{task.name} ({asked})" if asked else task.name
     if run.kind is RunKind.CHAT:
-        return Told(f"{task.assignee} has the task {task.name}. The owner will get its result.")
-    return Told(f"{task.assignee} has the subtask {task.name}. To wait for its result, reply without a closing tag.")
+        return Told(f"{task.assignee} has the task {named}. The owner will get its result.")
+    return Told(f"{task.assignee} has the subtask {named}. To wait for its result, reply without a closing tag.")
 
 
 @_bounded

@@ -4,11 +4,20 @@ from dataclasses import replace
 from typing import assert_never
 
 from orchestrator.chat.card import Button, Card, File
-from orchestrator.chat.cards import audit_file, digest, listings, pages, schedule_card, spending, stuck_card
+from orchestrator.chat.cards import (
+    audit_file,
+    digest,
+    listings,
+    pages,
+    reminder_card,
+    schedule_card,
+    spending,
+    stuck_card,
+)
 from orchestrator.ledger.owner import control, money, requests, scheduling
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.team import days, places, projects
-from orchestrator.ledger.work import questions
+from orchestrator.ledger.work import questions, terms
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Task
@@ -52,6 +61,8 @@ def _content(tx: Tx, row: Outgoing, project: str) -> Card:
             return Card(row.title, row.text, file=File(file.name, file.content))
         case View.SCHEDULE:
             return schedule_card.draw(scheduling.view(tx, db.schedules.get(tx, subject)), row.text)
+        case View.REMINDER:
+            return reminder_card.draw(tx, db.firings.get(tx, subject), row.text)
         case View.DIGEST:
             return replace(digest.draw(control.show_digest(tx, asker)), silent=True)
         case View.LIST:
@@ -80,10 +91,11 @@ def _task(tx: Tx, task: Task, remark: str) -> Card:
     lines = [
         one_line(task.text, 300),
         f"{task.requester} → {task.assignee}" + (" (took over)" if task.taken_over else ""),
+        terms.describe(tx, task),
     ]
     story = _story(tx, task) if task.blocks else ()
     lines += ["…", *story[-TOLD:]] if len(story) > TOLD else story
-    if task.waiting_on:
+    if task.shown_wait:
         lines.append(f"Waiting on: {listings.waits_on(task)}")
     elif task.state is TaskState.ACK and task.activity:
         lines.append(f"Now at: {task.activity}")
@@ -91,7 +103,9 @@ def _task(tx: Tx, task: Task, remark: str) -> Card:
         lines += [f"Result: {one_line(task.result or '', 300)}"] if task.parent_id else []
     elif task.note and not any(line.endswith(one_line(task.note, 300)) for line in story):
         lines.append(f"{'Cancelled' if task.state is TaskState.CANCELLED else 'Latest'}: {one_line(task.note, 300)}")
-    actions = ("Stop", "Details") if task.is_open else ("Details",)
+    actions: tuple[str, ...] = ("Stop", "Details") if task.is_open else ("Details",)
+    if task.hold and task.held_by == task.id:
+        actions = ("Release", *actions)
     buttons = tuple(Button(label, f"task:{task.id}:0:{label.lower()}") for label in actions)  # for any attempt
     title = f"{listings.ICONS[task.state]} {task.name} · {task.state}"
     rows = () if task.waiting_on is Wait.OWNER else (buttons,)  # then its stuck card is the only live one

@@ -1,9 +1,12 @@
 """Overviews that fit a phone's screen."""
 
+from zoneinfo import ZoneInfo
+
 from orchestrator.chat.card import Card
 from orchestrator.chat.cards.spending import sum_text
 from orchestrator.ledger.owner import control
 from orchestrator.ledger.owner.task_views import TaskView
+from orchestrator.ledger.work import terms
 from orchestrator.protocol.text import one_line
 from orchestrator.store.schema import Task
 from orchestrator.store.states import Mode, TaskState, Wait
@@ -21,20 +24,25 @@ WAITS = {
     Wait.TASKS: "other tasks",
     Wait.BUDGET: "the budget",
     Wait.OWNER: "you",
+    Wait.START: "its start",
+    Wait.HOLD: "your /release",
     Wait.PROVIDER: "the model's provider",
 }
 MODES = {Mode.PAUSED: ["⏸ Paused. /resume goes on."], Mode.READONLY: ["👁 Read-only. /resume ends that."]}
 
 
 def waits_on(task: Task | TaskView) -> str:
-    if task.state is TaskState.BLOCKED and task.waiting_on is Wait.ANSWER:
+    wait = task.shown_wait if isinstance(task, Task) else task.waiting_on
+    if task.state is TaskState.BLOCKED and wait is Wait.ANSWER:
         return f"a hint from {task.requester}"
-    return WAITS[task.waiting_on] if task.waiting_on else ""
+    return WAITS[wait] if wait else ""
 
 
-def task_line(task: Task | TaskView) -> str:
-    waiting = f", waiting on {waits_on(task)}" if task.waiting_on else ""
-    return f"{ICONS[task.state]} {task.name} · {task.state} · {task.assignee}{waiting}"
+def task_line(task: Task | TaskView, zone: ZoneInfo | None = None) -> str:
+    """One line about a task. Given a zone, it has the priority and the dates too."""
+    waiting = f", waiting on {what}" if (what := waits_on(task)) else ""
+    asked = f" ({words})" if zone and (words := terms.in_words(task, zone)) else ""
+    return f"{ICONS[task.state]} {task.name} · {task.state} · {task.assignee}{waiting}{asked}"
 
 
 def warnings(now: control.Status) -> list[str]:

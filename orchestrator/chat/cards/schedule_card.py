@@ -10,16 +10,17 @@ from orchestrator.protocol.text import one_line
 from orchestrator.store.states import Priority, View
 from orchestrator.store.tx import Tx
 
-CHANGES = {
-    "pause": scheduling.pause_schedule,
-    "resume": scheduling.resume_schedule,
-    "delete": scheduling.delete_schedule,
-}
+CHANGES = ("pause", "resume", "delete")
 ACTIONS = (*CHANGES, "run", "show")
 
 
+def name(schedule: ScheduleView) -> str:
+    return f"{'Reminder' if schedule.reminder else 'Schedule'} {schedule.id}"
+
+
 def line(schedule: ScheduleView) -> str:
-    return f"{'⏸ ' if schedule.paused else ''}{schedule.in_words} → {schedule.agent}: {one_line(schedule.text, 100)}"
+    whom = "🔔 you" if schedule.reminder else schedule.agent
+    return f"{'⏸ ' if schedule.paused else ''}{schedule.in_words} → {whom}: {one_line(schedule.text, 100)}"
 
 
 def show(tx: Tx, asker: Asker, number: str, remark: str = "") -> None:
@@ -29,15 +30,17 @@ def show(tx: Tx, asker: Asker, number: str, remark: str = "") -> None:
 
 
 def draw(schedule: ScheduleView, remark: str) -> Card:
-    title, lines = f"⏰ Schedule {schedule.id} {remark}".strip(), [line(schedule)]
+    title, lines = f"⏰ {name(schedule)} {remark}".strip(), [line(schedule)]
     if schedule.deleted:
         return Card(title, f"{lines[0]}\nIt will not run again.")
     if times := "; ".join(f"{due:%a %d %b %H:%M}" for due in schedule.upcoming):
         lines.append(f"Next ({schedule.zone}): {times}")
     lines += ["Silent when it has nothing to report."] if schedule.quiet else []
-    lines.append(f"After downtime it {'skips what it missed' if schedule.skips_missed else 'runs once'}.")
     actions = {"Resume": "resume"} if schedule.paused else {"Pause": "pause"}
-    actions |= {"Run now": "run", "Delete": "delete"}
+    if not schedule.reminder:
+        lines.append(f"After downtime it {'skips what it missed' if schedule.skips_missed else 'runs once'}.")
+        actions["Run now"] = "run"
+    actions["Delete"] = "delete"
     buttons = tuple(Button(label, f"schedule:{schedule.id}:{action}") for label, action in actions.items())
     return Card(title, "\n".join(lines), buttons=(buttons,))
 
@@ -45,7 +48,10 @@ def draw(schedule: ScheduleView, remark: str) -> Card:
 def act(tx: Tx, asker: Asker, number: str, action: str, instead_of: int | None = None) -> str | None:
     """Do one of ACTIONS, and say what came of it."""
     if action in CHANGES:
-        return f"Schedule {CHANGES[action](tx, asker, number).id} is {action}d."
+        changed = scheduling.change_schedule(
+            tx, asker, number, paused=action == "pause", delete=action == "delete" or None
+        )
+        return f"{name(changed)} is {action}d."
     if action == "show":
         show(tx, asker, number)
         return None

@@ -7,8 +7,8 @@ from orchestrator.chat.cards import listings, pages, task_details
 from orchestrator.chat.commands.base import Group, first_word, read_new_task, read_task, replied_task
 from orchestrator.chat.incoming import Incoming, give
 from orchestrator.ledger.owner import control, work
-from orchestrator.ledger.team import roster
-from orchestrator.ledger.work import debates, tasks
+from orchestrator.ledger.team import days, roster
+from orchestrator.ledger.work import debates, tasks, terms
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options
 from orchestrator.protocol.text import one_line
@@ -41,9 +41,40 @@ def _tasks(tx: Tx, message: Incoming, _: str) -> None:
 
 @group.command("/cancel task", "Cancel a task and its subtasks")
 def _cancel(tx: Tx, message: Incoming, text: str) -> str:
-    # Words after the command always name the task, so that a misspelt name cannot cancel the card replied to.
-    task, _ = read_task(tx, replace(message, replying_to=None) if text else message, text)
-    return f"🚫 {work.cancel_task(tx, message.asker, task).name} is CANCELLED."
+    return f"🚫 {work.cancel_task(tx, message.asker, _only_task(tx, message, text)).name} is CANCELLED."
+
+
+def _only_task(tx: Tx, message: Incoming, text: str) -> str:
+    """Words after the command always name the task, so that a misspelt name cannot act on the card replied to."""
+    return read_task(tx, replace(message, replying_to=None) if text else message, text)[0]
+
+
+@group.command("/restart task", "Start a cancelled task again")
+def _restart(tx: Tx, message: Incoming, text: str) -> None:
+    work.restart_task(tx, message.asker, _only_task(tx, message, text))
+
+
+@group.command("/hold task", "Stop a task and its subtasks for now")
+def _hold(tx: Tx, message: Incoming, text: str) -> str:
+    task = work.update_task(tx, message.asker, _only_task(tx, message, text), hold=True)
+    return f"⏸ {task.name} is on hold. /release {task.name} lets it go on."
+
+
+@group.command("/release task", "Let a held task go on")
+def _release(tx: Tx, message: Incoming, text: str) -> str:
+    task = work.update_task(tx, message.asker, _only_task(tx, message, text), hold=False)
+    return listings.task_line(task, days.zone(tx))
+
+
+@group.command("/update task [priority=high] [start=when] [due=when]", "Change a task's priority or dates")
+def _update(tx: Tx, message: Incoming, text: str) -> str:
+    name, rest = read_task(tx, message, text)
+    options, rest = split_options(rest, terms.OPTIONS, terms.DATES)
+    if rest or not options:
+        raise CrewlineError("Say what to change, as in: /update invoices priority=high due=Friday 14:00 start=none")
+    return listings.task_line(
+        work.update_task(tx, message.asker, name, **vars(terms.Terms.read(options))), days.zone(tx)
+    )
 
 
 @group.command("/retry task|all [hint]", "Retry a blocked task, or all that are stuck")

@@ -30,12 +30,34 @@ def add(
     typer.echo(f"{card.title}\n{card.text}")
 
 
+@app.command()
+def remind(
+    when: Annotated[str, typer.Argument(help='A time, such as "Friday" or "every Monday at 9am".')],
+    text: Annotated[list[str], typer.Argument(help="What to remind you of.")],
+) -> None:
+    """Have a reminder sent to the chat."""
+    card = schedule_card.draw(ask(scheduling.remind, when, " ".join(text)), "added")
+    typer.echo(f"{card.title}\n{card.text}")
+
+
+@app.command()
+def change(
+    number: Number,
+    when: Annotated[str | None, typer.Option(help='New times. A time alone, such as "9:30", keeps the days.')] = None,
+    text: Annotated[str | None, typer.Option(help="A new text.")] = None,
+    quiet: Annotated[bool | None, typer.Option(help="Whether it is silent when it has nothing to report.")] = None,
+) -> None:
+    """Move or reword a schedule or a reminder."""
+    card = schedule_card.draw(ask(scheduling.change_schedule, number, when, text, quiet), "changed")
+    typer.echo(f"{card.title}\n{card.text}")
+
+
 @app.command("list")
 def list_schedules(as_json: AsJson = False) -> None:
-    """List the schedules."""
+    """List the schedules and reminders."""
     rows = [
         {"id": one.id, "when": one.when, "agent": one.agent, "paused": one.paused}
-        | {"next": next(iter(one.upcoming), None), "misses": one.misses, "text": one.text}
+        | {"next": next(iter(one.upcoming), None), "misses": one.misses, "text": one.text, "reminder": one.reminder}
         for one in ask(scheduling.list_schedules)
     ]
     print_rows(rows, "No schedules yet.", as_json=as_json)
@@ -44,13 +66,13 @@ def list_schedules(as_json: AsJson = False) -> None:
 @app.command()
 def pause(number: Number) -> None:
     """Stop a schedule for now."""
-    typer.echo(f"Schedule {ask(scheduling.pause_schedule, number).id} is paused.")
+    typer.echo(f"{schedule_card.name(ask(scheduling.change_schedule, number, paused=True))} is paused.")
 
 
 @app.command()
 def resume(number: Number) -> None:
     """Let a paused schedule run again."""
-    typer.echo(f"Schedule {ask(scheduling.resume_schedule, number).id} is resumed.")
+    typer.echo(f"{schedule_card.name(ask(scheduling.change_schedule, number, paused=False))} is resumed.")
 
 
 @app.command()
@@ -63,7 +85,7 @@ def run(number: Number) -> None:
 @app.command()
 def delete(number: Number) -> None:
     """Delete a schedule."""
-    typer.echo(f"Schedule {ask(scheduling.delete_schedule, number).id} is deleted.")
+    typer.echo(f"{schedule_card.name(ask(scheduling.change_schedule, number, delete=True))} is deleted.")
 
 
 @app.command()

@@ -3,17 +3,25 @@
 from dataclasses import asdict
 from datetime import UTC
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
 from orchestrator.chat.cards import task_details
 from orchestrator.cli.output import AsJson, print_rows, to_json
 from orchestrator.cli.owner import ask
-from orchestrator.ledger.owner import work
+from orchestrator.ledger.owner import control, work
+from orchestrator.ledger.owner.task_views import TaskView
+from orchestrator.ledger.work import terms
 from orchestrator.protocol.amounts import cost_decimal, decimal_text
 from orchestrator.protocol.text import visible
 
-app = typer.Typer(help="Give, list, inspect and cancel tasks.", no_args_is_help=True)
+app = typer.Typer(help="Give, list, inspect, change and cancel tasks.", no_args_is_help=True)
+Name = Annotated[str, typer.Argument(help="The task's name or number.")]
+Priority = Annotated[str | None, typer.Option(help="high, normal or low.")]
+Start = Annotated[str | None, typer.Option(help='When it may begin, such as "Friday" (09:00); or "none".')]
+Due = Annotated[str | None, typer.Option(help='When it must be finished, such as "31 Dec" (23:59); or "none".')]
+Hold = Annotated[bool | None, typer.Option("--hold/--release", help="Stop it for now, or let it go on.")]
 
 
 @app.command()
@@ -24,10 +32,34 @@ def add(
     after: Annotated[list[str] | None, typer.Option(help="A task that must close first. Repeat it for more.")] = None,
     reviewer: Annotated[str | None, typer.Option(help="An agent that must approve the result.")] = None,
     check: Annotated[str | None, typer.Option(help="A shell command that must pass. Needs an owner.")] = None,
+    priority: Priority = None,
+    start: Start = None,
+    due: Due = None,
+    hold: Hold = None,
 ) -> None:
     """Give a task."""
-    task = ask(work.add_task, " ".join(text), to, name, tuple(after or ()), reviewer, check)
-    typer.echo(f"Task {task.id}, {task.name}, is with {task.assignee}.")
+    task = ask(
+        work.add_task, " ".join(text), to, name, tuple(after or ()), reviewer, check, "", priority, due, start, hold
+    )
+    _say_where(task)
+
+
+@app.command()
+def update(name: Name, priority: Priority = None, start: Start = None, due: Due = None, hold: Hold = None) -> None:
+    """Change a task's priority, dates or hold."""
+    _say_where(ask(work.update_task, name, priority, due, start, hold))
+
+
+@app.command()
+def restart(name: Name) -> None:
+    """Start a cancelled task again."""
+    _say_where(ask(work.restart_task, name))
+
+
+def _say_where(task: TaskView) -> None:
+    zone = ZoneInfo(ask(control.show_preferences).timezone) if task.start or task.due else ZoneInfo("UTC")
+    asked = terms.in_words(task, zone)
+    typer.echo(f"Task {task.id}, {task.name}, is with {task.assignee}" + (f": {asked}." if asked else "."))
 
 
 @app.command("list")
@@ -38,7 +70,7 @@ def list_tasks(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def show(name: Annotated[str, typer.Argument(help="The task's name or number.")], as_json: AsJson = False) -> None:
+def show(name: Name, as_json: AsJson = False) -> None:
     """Show a task's timeline, tool calls, cost and last error."""
     found = ask(work.show_task, name)
     if as_json:
@@ -53,6 +85,6 @@ def show(name: Annotated[str, typer.Argument(help="The task's name or number.")]
 
 
 @app.command()
-def cancel(name: Annotated[str, typer.Argument(help="The task's name or number.")]) -> None:
+def cancel(name: Name) -> None:
     """Cancel a task and its subtasks."""
     typer.echo(f"{ask(work.cancel_task, name).name} is CANCELLED.")

@@ -1,5 +1,6 @@
 """Tasks, spending and presence."""
 
+from dataclasses import replace
 from typing import Literal
 
 from typing_extensions import TypedDict
@@ -13,6 +14,7 @@ from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import projects, roster
 from orchestrator.ledger.work import tasks
+from orchestrator.ledger.work.terms import Terms
 from orchestrator.protocol.amounts import decimal_text, parse_money
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -29,6 +31,10 @@ class Task(TypedDict):
     blocks: int
     waiting_on: str | None
     result: str | None
+    priority: str
+    start: str | None  # like `due`, an ISO time
+    due: str | None
+    hold: bool
 
 
 class Tasks(TypedDict):
@@ -67,7 +73,7 @@ class Team(TypedDict):
 
 
 def _can_claim(tx: Tx, caller: Caller, _: Arguments) -> bool:
-    offered = any(not run.fence for run in attempts.attempts(tx, attempts.agent_of(tx, caller)))
+    offered = bool(attempts.on_offer(tx, attempts.agent_of(tx, caller)))
     return (offered and not projects.is_paused(tx, caller.project)) or has_offer_due(tx, caller)
 
 
@@ -105,12 +111,27 @@ def leave_team(tx: Tx, caller: Caller, reason: str = "") -> Done:
 
 
 @operation("POST /tasks")
-def create_task(tx: Tx, caller: Caller, text: str, to: str = "", name: str = "", parent: str = "") -> Task:
+def create_task(
+    tx: Tx,
+    caller: Caller,
+    text: str,
+    to: str = "",
+    name: str = "",
+    parent: str = "",
+    priority: str = "",
+    start: str = "",
+    due: str = "",
+    hold: bool = False,
+) -> Task:
     """Give a task to an agent, yourself included. While you hold a task, the new one is its subtask. The result
-    comes as a message."""
+    comes as a message. `priority` is high, normal or low. `start` and `due` are times such as "Friday" or "in 2h".
+    With `hold`, it waits until the owner releases it."""
     if roster.find(tx, caller.project, caller.name) is None:
         presence.register(tx, caller)
-    return _shown(attempts.create(tx, caller, tasks.NewTask.read(text, to or None, name or None), parent=parent))
+    new = tasks.NewTask.read(text, to or None, name or None)
+    said = new.terms
+    asked = Terms(priority or said.priority, start or said.start, due or said.due, hold or said.hold)
+    return _shown(attempts.create(tx, caller, replace(new, terms=asked), parent=parent))
 
 
 @operation("GET /tasks")
@@ -201,8 +222,12 @@ def _shown(task: db.Task) -> Task:
         "requester": task.requester,
         "assignee": task.assignee,
         "blocks": task.blocks,
-        "waiting_on": task.waiting_on,
+        "waiting_on": task.shown_wait,
         "result": task.result,
+        "priority": task.priority,
+        "start": task.start.isoformat() if task.start else None,
+        "due": task.due.isoformat() if task.due else None,
+        "hold": task.hold,
     }
 
 

@@ -123,6 +123,9 @@ def redeem(tx: Tx, run: Run, approval: Approval) -> Go | Told | Waiting:
     if stop := _short_of_yes(tx, run, approval):
         return stop
     assert payment is not None
+    if runs.stopped_by(tx, run):
+        runs.park(tx, db.runs.update(tx, run, approval_id=approval.id))
+        return Waiting()
     projects.require_writable(tx, run.project, "nothing is paid")
     ran = " ".join(tx.config.money.command or ()) if approval.payer is Payer.CREWLINE else approval.action
     payment = payments.start(tx, approval, payment, ran)

@@ -74,6 +74,10 @@ def attempts(tx: Tx, agent: Agent) -> list[Run]:
     return db.runs.all(tx, runs.LIVE, *its, c.offered)
 
 
+def on_offer(tx: Tx, agent: Agent) -> list[Run]:
+    return [run for run in attempts(tx, agent) if not run.fence and not runs.stopped_by(tx, run)]
+
+
 def current(tx: Tx, agent: Agent) -> Run | None:
     """The attempt that it is at work on or, failing that, waits in or was offered."""
     known = attempts(tx, agent)
@@ -123,10 +127,9 @@ def create(tx: Tx, caller: Caller, new: tasks.NewTask, *, parent: str = "", job:
 
 
 def claim(tx: Tx, caller: Caller, name: str = "") -> Run | None:
-    """Take up the task named, or the oldest on offer. None if there is none."""
+    """Take up the task named, or the first on offer. None if there is none."""
     agent = arrive(tx, caller)
-    offered = (run for run in attempts(tx, agent) if not run.fence)
-    run = attempt(tx, agent, name) if name else next(offered, None)
+    run = attempt(tx, agent, name) if name else min(on_offer(tx, agent), key=lambda run: run.lane, default=None)
     if run is None or (not name and projects.is_paused(tx, run.project)):
         return None
     return run if run.fence else _held(tx, run)
@@ -138,7 +141,7 @@ def renew(tx: Tx, caller: Caller, name: str = "", fence: int | None = None) -> R
 
 def checkpoint(tx: Tx, caller: Caller, name: str, text: str, fence: int | None = None) -> Run:
     run = attempt(tx, arrive(tx, caller), name, fence)
-    if not run.fence and not projects.is_paused(tx, run.project):
+    if not (run.fence or projects.is_paused(tx, run.project) or runs.stopped_by(tx, run)):
         run = _held(tx, run)
     tasks.report_progress(tx, run, _required(text, "A checkpoint needs a text"))
     note_words(tx, caller, text)
@@ -202,9 +205,13 @@ def standing(tx: Tx, caller: Caller, key: str) -> SpendStatus:
         return SpendStatus(request, "pending", f"{what} waits for {request.peer or 'the owner'}. Do not pay yet.")
     if request.state not in (ApprovalState.APPROVED, ApprovalState.USED):
         return SpendStatus(request, request.state.value, approvals.refusal_text(request))
-    if db.runs.get(tx, request.run_id).state is RunState.ENDED:
+    if (run := db.runs.get(tx, request.run_id)).state is RunState.ENDED:
         return SpendStatus(request, "void", f"{what} was approved for an attempt that has ended. Do not pay it now.")
-    if request.state is ApprovalState.APPROVED or not projects.is_normal(tx, request.project):
+    if (
+        request.state is ApprovalState.APPROVED
+        or not projects.is_normal(tx, request.project)
+        or runs.stopped_by(tx, run)
+    ):
         return SpendStatus(request, "pending", f"{what} is approved, but no payment may start now. Do not pay yet.")
     yes = f"APPROVED: {what}, by {request.decided_by}. You are the payer: pay it once."
     return SpendStatus(request, "approved", yes)
@@ -218,6 +225,9 @@ def holding(tx: Tx, caller: Caller, name: str = "", fence: int | None = None) ->
 def _held(tx: Tx, run: Run) -> Run:
     if projects.is_paused(tx, run.project):
         raise CrewlineError("Crewline is paused, so nothing starts now. Try again once it is resumed.")
+    if stop := runs.stopped_by(tx, run):
+        why = "is on hold" if stop is Wait.HOLD else "is to start later"
+        raise CrewlineError(f"{runs.task_of(tx, run).name} {why}. You will be told when it goes on.")
     if run.state is RunState.WAITING and (task := runs.task_of(tx, run)).waiting_on is not Wait.TASKS:
         raise CrewlineError(f"{task.name} waits on an earlier request ({task.waiting_on}). Wait for that first.")
     if run.state is RunState.WAITING:

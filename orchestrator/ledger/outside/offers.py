@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.ledger.journal import messages
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.work import claims, dependencies
+from orchestrator.ledger.work import claims, dependencies, earlier_runs, terms
 from orchestrator.protocol.amounts import read_order
 from orchestrator.protocol.text import quoted
 from orchestrator.store import schema as db
@@ -31,7 +31,18 @@ def due(tx: Tx, only: Agent | None = None) -> list[Run]:
         waits = db.runs.first(tx, *its, c.state == RunState.READY, ~c.offered)  # else no settings need be loaded
         if waits and (room := claims.task_slots(tx, agent.name) - len(known)) > 0:
             found += islice(claims.queued(tx, agent.project, agent.name, room, ~c.offered), room)
+        elif waits:
+            found += _more_urgent(tx, agent, known)
     return found
+
+
+def _more_urgent(tx: Tx, agent: Agent, known: list[Run]) -> list[Run]:
+    """The first in the queue, if only less urgent offers that have not been taken up stand in its way."""
+    first = next(claims.queued(tx, agent.project, agent.name, 1, ~db.runs.c.offered), None)
+    if first is None:
+        return []
+    ahead = [run for run in known if run.fence or run.lane <= first.lane]
+    return [first] if len(ahead) < claims.task_slots(tx, agent.name) else []
 
 
 def dispatch(tx: Tx, only: Agent | None = None) -> None:
@@ -68,6 +79,10 @@ def brief(tx: Tx, task: Task) -> str:
         f"It comes after {one.name}, which is {one.state}:\n{quoted(one.result or '', RESULT_LENGTH)}"
         for one in earlier
     ]
+    if previous := earlier_runs.last_report(tx, task):
+        parts.append(previous)
+    if asked := terms.describe(tx, task):
+        parts.append(f"Its terms: {asked}.")
     said, checkpoint = messages.of_task(tx, task, HISTORY), messages.checkpoint(tx, task)
     said = [checkpoint, *said] if checkpoint and checkpoint not in said else said
     hint = next((one for one in said[::-1] if one.kind is MessageKind.HINT), None)

@@ -1,15 +1,16 @@
-"""Keeping schedules. An `id` is a schedule's number."""
+"""Keeping schedules and reminders. An `id` is a schedule's number."""
 
 from dataclasses import dataclass
 from datetime import datetime, time
 
 from orchestrator.ledger.owner import task_views
 from orchestrator.ledger.owner.table import Asker, Effect, operation
-from orchestrator.ledger.schedules import firing, schedules
+from orchestrator.ledger.schedules import firing, reminders, schedules
 from orchestrator.ledger.team import days
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import tasks
-from orchestrator.protocol.times import When, parse_clock, parse_when
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.times import MORNING, When, move_when, parse_clock, parse_moment, parse_when
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Schedule
 from orchestrator.store.tx import Tx
@@ -29,12 +30,14 @@ class ScheduleView:
     misses: int
     zone: str
     upcoming: list[datetime]
+    reminder: bool  # it has no agent, and only sends its text
 
 
 def view(tx: Tx, one: Schedule) -> ScheduleView:
     zone, c = days.zone(tx), db.firings.c
     return ScheduleView(
         **{name: getattr(one, name) for name in ("id", "agent", "text", "paused", "deleted", "quiet", "skips_missed")},
+        reminder=one.reminder,
         when=one.spec,
         in_words=When(one.spec).describe(zone),
         misses=db.firings.count(tx, c.schedule_id == one.id, c.missed),
@@ -45,39 +48,69 @@ def view(tx: Tx, one: Schedule) -> ScheduleView:
 
 @operation(Effect.LOOK, "/schedules", Rank.MEMBER)
 def list_schedules(tx: Tx, asker: Asker) -> list[ScheduleView]:
-    """List the schedules, with their next times."""
+    """List the schedules and reminders, with their ids and next times."""
     return [view(tx, one) for one in schedules.active(tx, asker.project)]
 
 
 @operation(Effect.STEER, "/schedules", Rank.CAPTION)
-def add_schedule(tx: Tx, asker: Asker, when: str, text: str, agent: str | None = None) -> ScheduleView:
-    """Give a task on a schedule. `when` is cron, an interval or a time, such as "every weekday at 9am"."""
+def add_schedule(
+    tx: Tx, asker: Asker, when: str, text: str, agent: str | None = None, quiet: bool = False
+) -> ScheduleView:
+    """Have an agent do a task regularly. `when` is in the owner's time zone, such as "every weekday at 8:00" or
+    "every 2h". `text` says what to do each time, without the timing. Set `quiet` to true if the owner wants to hear
+    only when something is wrong or new."""
     timing = parse_when(when, days.zone(tx), tx.now)
-    return view(tx, schedules.add(tx, asker.place(tx), timing, tasks.NewTask(text, agent)))
+    return view(tx, schedules.add(tx, asker.place(tx), timing, tasks.NewTask(text, agent), quiet=quiet))
 
 
-@operation(Effect.STEER, "/schedules/pause", Rank.CAPTION)
-def pause_schedule(tx: Tx, asker: Asker, id: str) -> ScheduleView:
-    """Stop a schedule for now."""
-    return view(tx, schedules.pause(tx, schedules.find(tx, asker.project, id)))
+@operation(Effect.STEER, "/schedules/change", Rank.CAPTION)
+def change_schedule(
+    tx: Tx,
+    asker: Asker,
+    id: str,
+    when: str | None = None,
+    text: str | None = None,
+    quiet: bool | None = None,
+    paused: bool | None = None,
+    delete: bool | None = None,
+) -> ScheduleView:
+    """Move, reword, pause or delete a schedule or a reminder. `id` is its number. Give only what changes. `when` is a
+    whole new timing, or just a time such as "9:30", which keeps the days. `paused` true stops it for now, and false
+    lets it run again. `delete` true removes it, and false brings it back."""
+    schedule = schedules.find(tx, asker.project, id, deleted_too=delete is False)
+    if delete:
+        return view(tx, schedules.delete(tx, schedule))
+    if not (when or text) and quiet is None and paused is None and delete is None:
+        raise CrewlineError("Say what to change: when, text, quiet, paused or delete.")
+    timing = move_when(When(schedule.spec), when, days.zone(tx), tx.now) if when else None
+    schedule = schedules.bring_back(tx, schedule, timing)
+    if timing or text or quiet is not None:
+        schedule = schedules.edit(tx, schedule, timing, text or None, quiet)
+    if paused is not None:
+        schedule = schedules.pause(tx, schedule) if paused else schedules.resume(tx, schedule)
+    return view(tx, schedule)
 
 
-@operation(Effect.STEER, "/schedules/resume", Rank.CAPTION)
-def resume_schedule(tx: Tx, asker: Asker, id: str) -> ScheduleView:
-    """Let a paused schedule run again."""
-    return view(tx, schedules.resume(tx, schedules.find(tx, asker.project, id)))
+@operation(Effect.STEER, "/reminders", Rank.CAPTION)
+def remind(tx: Tx, asker: Asker, when: str, text: str) -> ScheduleView:
+    """Send the owner a reminder later. No agent does anything. `when` is in the owner's words, such as "Friday",
+    "tomorrow 14:00", "in 2 hours" or "every Monday at 9:00"; a day alone means 09:00. `text` is what to remind of."""
+    return view(tx, reminders.add(tx, asker.place(tx), parse_when(when, days.zone(tx), tx.now, MORNING), text))
 
 
-@operation(Effect.STEER, "/schedules/delete", Rank.CAPTION)
-def delete_schedule(tx: Tx, asker: Asker, id: str) -> ScheduleView:
-    """Delete a schedule."""
-    return view(tx, schedules.delete(tx, schedules.find(tx, asker.project, id)))
+@operation(Effect.STEER, "/reminders/answer", Rank.CAPTION)
+def answer_reminder(tx: Tx, asker: Asker, sending: int, snooze: str | None = None) -> datetime | None:
+    """Mark a reminder that has arrived as done, or snooze it until a time. Returns when it comes again."""
+    until = parse_moment(snooze, days.zone(tx), tx.now, MORNING) if snooze else None
+    return reminders.answer(tx, asker.project, sending, until).snoozed_until
 
 
 @operation(Effect.STEER, "/schedules/run", Rank.CAPTION)
 def run_schedule(tx: Tx, asker: Asker, id: str, instead_of: int | None = None) -> task_views.TaskView:
     """Run a schedule now, once. If its last task is still open, `instead_of` is that one's number, to cancel it."""
     schedule = schedules.find(tx, asker.project, id)
+    if schedule.reminder:
+        raise CrewlineError(f"{schedule.id} is a reminder, so there is nothing to run.")
     return task_views.view(firing.run_now(tx, schedule, asker.name, instead_of=instead_of))
 
 

@@ -1,7 +1,7 @@
 """What is shown of a task. Times are in the owner's zone."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 
 from orchestrator.ledger.runs import runs
@@ -9,7 +9,7 @@ from orchestrator.ledger.runs.runs import ToolUse
 from orchestrator.ledger.team import days
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import EventKind, PaymentState, TaskState, Wait
+from orchestrator.store.states import EventKind, PaymentState, TaskPriority, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 TROUBLE = (EventKind.BLOCKED, EventKind.STUCK, EventKind.FAILED, EventKind.DEATH)
@@ -25,6 +25,10 @@ class TaskView:
     blocks: int
     waiting_on: Wait | None
     result: str | None
+    priority: TaskPriority
+    start: datetime | None  # like `due`, in UTC
+    due: datetime | None
+    hold: bool  # it is on hold, or a task above it is
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,8 @@ class Details(TaskView):
 
 
 def view(task: Task) -> TaskView:
-    return TaskView(*(getattr(task, field.name) for field in fields(TaskView)))
+    stored = TaskView(*(getattr(task, field.name) for field in fields(TaskView)))
+    return replace(stored, waiting_on=task.shown_wait)
 
 
 def details(tx: Tx, task: Task) -> Details:

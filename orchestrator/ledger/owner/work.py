@@ -10,7 +10,8 @@ from orchestrator.ledger.owner.task_views import Details, TaskView, view
 from orchestrator.ledger.talk import with_owner
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.team.authority import Rank
-from orchestrator.ledger.work import blocks, checks, debates, tasks
+from orchestrator.ledger.work import blocks, checks, debates, restarts, tasks, terms
+from orchestrator.ledger.work.terms import Terms
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -53,13 +54,40 @@ def add_task(
     reviewer: str | None = None,
     check: str | None = None,
     context: str = "",
+    priority: str | None = None,
+    due: str | None = None,
+    start: str | None = None,
+    hold: bool | None = None,
 ) -> TaskView:
     """Give a task, by default to the lead. `context` is added to the text, but not used to make a name."""
     if check:  # it runs with no approval
         asker.sender.require(Rank.OWNER)
     whole = f"{text}\n\n{context}" if text.strip() else ""
-    new = tasks.NewTask(whole, to, name, after, reviewer, check, stem=tags.slug(text))
+    new = tasks.NewTask(whole, to, name, after, reviewer, check, tags.slug(text), Terms(priority, start, due, hold))
     return view(tasks.create(tx, asker.place(tx), new, asker.sender.role))
+
+
+@operation(Effect.STEER, "/tasks/update", Rank.CAPTION)
+def update_task(
+    tx: Tx,
+    asker: Asker,
+    name: str,
+    priority: str | None = None,
+    due: str | None = None,
+    start: str | None = None,
+    hold: bool | None = None,
+) -> TaskView:
+    """Change an open task's priority, dates or hold. Give only what changes. `priority` is "high" (do it first),
+    "normal" or "low". `due` is when it must be finished, and `start` when it may begin, such as "Friday" or
+    "tomorrow 14:00"; "none" removes a date. `hold` true stops it for now and loses nothing, and false lets it go on."""
+    task = tasks.find(tx, asker.project, name)
+    return view(terms.change(tx, task, Terms(priority, start, due, hold), asker.name))
+
+
+@operation(Effect.STEER, "/tasks/restart", Rank.CAPTION)
+def restart_task(tx: Tx, asker: Asker, name: str) -> TaskView:
+    """Start a cancelled task again, with the same text and options."""
+    return view(restarts.restart(tx, tasks.find(tx, asker.project, name)))
 
 
 @operation(Effect.STEER, "/tasks/cancel", Rank.CAPTION)

@@ -14,6 +14,7 @@ from orchestrator.store.states import MessageKind, RunKind, RunState, View, Wait
 from orchestrator.store.tx import Tx
 
 LIVE = db.runs.c.state.in_((RunState.READY, RunState.RUNNING, RunState.WAITING))
+PARKED = (Wait.HOLD, Wait.START)
 OCCUPYING = (RunKind.TASK, RunKind.ANSWER)  # an agent starts no new task while it has one of these
 
 
@@ -58,9 +59,9 @@ def held(tx: Tx, claim: Claim) -> Run:
 
 
 def proceed(tx: Tx, claim: Claim) -> Run:
-    """Check the claim and the pause before anything starts: a model call, a tool or a payment."""
+    """Check the claim, the pause and the hold before anything starts: a model call, a tool or a payment."""
     run = held(tx, claim)
-    if projects.is_paused(tx, run.project):
+    if projects.is_paused(tx, run.project) or stopped_by(tx, run):
         raise Paused
     return run
 
@@ -91,9 +92,11 @@ def scope(about: Task | Run | Approval) -> dict[str, Any]:
     return {"project": about.project, "place_id": about.place_id, "task_id": task_id, "root_id": root_id}
 
 
-def start(tx: Tx, about: Task | Approval, agent: str, kind: RunKind, prompt: str = "", cursor: int = 0) -> Run:
+def start(
+    tx: Tx, about: Task | Approval, agent: str, kind: RunKind, prompt: str = "", cursor: int = 0, lane: int = 0
+) -> Run:
     decides = about.id if isinstance(about, Approval) else None
-    run = Run(agent=agent, kind=kind, prompt=prompt, approval_id=decides, cursor=cursor, **scope(about))
+    run = Run(agent=agent, kind=kind, prompt=prompt, approval_id=decides, cursor=cursor, lane=lane, **scope(about))
     return db.runs.add(tx, run)
 
 
@@ -135,6 +138,27 @@ def requeue(tx: Tx, run: Run) -> None:
     if run.holds_task:
         deadline = tx.now + roster.timeout(tx, run.agent)
         outbox.redraw(tx, View.TASK, db.tasks.update(tx, task_of(tx, run), waiting_on=None, deadline=deadline))
+        park(tx, db.runs.get(tx, run.id))
+
+
+def stopped_by(tx: Tx, run: Run) -> Wait | None:
+    """Why a run may not go on: its task is on hold, or is to start later."""
+    if not run.holds_task:
+        return None
+    if (task := task_of(tx, run)).hold:
+        return Wait.HOLD
+    return Wait.START if task.start and task.start > tx.now else None
+
+
+def park(tx: Tx, run: Run) -> bool:
+    """Put a run to sleep if it may not go on. It keeps its steps and its verdict, and `requeue` wakes it."""
+    if (why := stopped_by(tx, run)) is None:
+        return False
+    move(tx, run, RunState.WAITING)
+    task = task_of(tx, run)
+    deadline = task.start if why is Wait.START else None
+    outbox.redraw(tx, View.TASK, db.tasks.update(tx, task, waiting_on=why, deadline=deadline))
+    return True
 
 
 def waiting_for(tx: Tx, approval: Approval) -> list[Run]:

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from orchestrator.ledger.journal import events, outbox
-from orchestrator.ledger.schedules import schedules
+from orchestrator.ledger.schedules import reminders, schedules
 from orchestrator.ledger.team import authority, days, projects, roster
 from orchestrator.ledger.work import provider_waits, tasks
 from orchestrator.protocol.errors import CrewlineError
@@ -32,6 +32,9 @@ def fire(tx: Tx, schedule: Schedule) -> None:
     if db.firings.first(tx, db.firings.c.schedule_id == schedule.id, db.firings.c.due == due):  # the clock went back
         return
     firing = db.firings.add(tx, Firing(schedule_id=schedule.id, due=due, missed=tx.now - due > GRACE))
+    if schedule.reminder:
+        reminders.send(tx, schedule, firing)
+        return
     if not schedule.agent:
         outbox.add(tx, Outgoing(place_id=schedule.place_id, view=View.DIGEST, priority=Priority.ANSWER))
         return

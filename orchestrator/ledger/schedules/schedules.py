@@ -7,6 +7,7 @@ from itertools import pairwise
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.team import days, roster
 from orchestrator.ledger.work import tasks
+from orchestrator.ledger.work.terms import Terms
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options
 from orchestrator.protocol.text import one_line
@@ -18,61 +19,81 @@ from orchestrator.store.tx import Tx
 
 MAX_SCHEDULES = 100
 OPTIONS = {"missed": ("run", "skip"), "quiet": ("no", "yes")}
+MAX_REMINDER = 2000
 
 
-def draft(tx: Tx, place: Place, when: When, new: tasks.NewTask) -> Schedule:
+def draft(tx: Tx, place: Place, when: When, new: tasks.NewTask, *, quiet: bool = False) -> Schedule:
     """Check a schedule without adding it. Its text may start with `missed=skip` and `quiet=yes`."""
-    agent, shortest = roster.named(tx, place.project, new.to), tx.config.schedules.min_interval
-    options, text = split_options(new.text, OPTIONS)
-    for name, value in options.items():
-        if value.lower() not in OPTIONS[name]:
-            raise CrewlineError(f'{name} is "{one_line(value, 20)}", but it must be {" or ".join(OPTIONS[name])}.')
-    if tasks.NewTask.read(text) != tasks.NewTask(text):
-        raise CrewlineError(
-            "A schedule takes no after, reviewer or check. To have its results checked, "
-            f"set reviewer or check under agents.{agent.name} in crewline.toml."
-        )
-    if not 0 < len(text) <= tasks.MAX_TEXT:
-        raise CrewlineError(f"A schedule needs a text that says what to do, of at most {tasks.MAX_TEXT:,} characters.")
-    if len(active(tx, place.project)) >= MAX_SCHEDULES:
-        raise CrewlineError(f"There are {MAX_SCHEDULES} schedules already. Delete one first.")
-    schedule = replace(
-        _timed(tx, place, when),
-        agent=agent.name,
-        text=text,
-        skips_missed=options.get("missed", "").lower() == "skip",
-        quiet=options.get("quiet", "").lower() == "yes",
+    agent = roster.named(tx, place.project, new.to)
+    require_room(tx, place.project)
+    return checked(tx, _with_text(replace(timed(tx, place, when), agent=agent.name, quiet=quiet), new.text))
+
+
+def add(tx: Tx, place: Place, when: When, new: tasks.NewTask, *, quiet: bool = False) -> Schedule:
+    return enter(tx, draft(tx, place, when, new, quiet=quiet))
+
+
+def enter(tx: Tx, schedule: Schedule) -> Schedule:
+    schedule = db.schedules.add(tx, schedule)
+    events.record(
+        tx, schedule, EventKind.SCHEDULE, f"{_name(schedule)} added: {schedule.spec}", one_line(schedule.text)
     )
+    return schedule
+
+
+def require_room(tx: Tx, project: str) -> None:
+    if len(active(tx, project)) >= MAX_SCHEDULES:
+        raise CrewlineError(f"There are {MAX_SCHEDULES} schedules and reminders already. Delete one first.")
+
+
+def checked(tx: Tx, schedule: Schedule) -> Schedule:
+    shortest = tx.config.schedules.min_interval
+    if schedule.reminder and not 0 < len(schedule.text) <= MAX_REMINDER:
+        raise CrewlineError(f"A reminder needs a text that says of what, of at most {MAX_REMINDER:,} characters.")
+    if not 0 < len(schedule.text) <= tasks.MAX_TEXT:
+        raise CrewlineError(f"A schedule needs a text that says what to do, of at most {tasks.MAX_TEXT:,} characters.")
     if any(later - earlier < shortest for earlier, later in pairwise(upcoming(tx, schedule, 5))):
         raise CrewlineError(f"The shortest interval is {duration_text(shortest)} (schedules.min_interval).")
     return schedule
 
 
-def add(tx: Tx, place: Place, when: When, new: tasks.NewTask) -> Schedule:
-    schedule = db.schedules.add(tx, draft(tx, place, when, new))
-    events.record(
-        tx, schedule, EventKind.SCHEDULE, f"Schedule {schedule.id} added: {when.spec}", one_line(schedule.text)
-    )
-    return schedule
+def edit(tx: Tx, schedule: Schedule, when: When | None, text: str | None, quiet: bool | None) -> Schedule:
+    """Change what is not None. A task that it has already given stays as it is."""
+    if quiet and schedule.reminder:
+        raise CrewlineError("A reminder cannot be quiet. Pause it or delete it instead.")
+    new = schedule if quiet is None else replace(schedule, quiet=quiet)
+    if text is not None:
+        new = _with_text(new, text)
+    if when and when.spec != schedule.spec:
+        zone = days.zone(tx)
+        new = replace(new, spec=when.spec, zone=zone.key, deadline=when.after(tx.now, zone))
+    changes = {name: value for name, value in vars(checked(tx, new)).items() if value != getattr(schedule, name)}
+    if schedule.paused:
+        changes["deadline"] = None
+    return _change(tx, schedule, "changed", **changes)
 
 
 def set_digest(tx: Tx, place: Place, when: When | None) -> None:
     """A project has at most one digest. It is a schedule with no agent."""
     c = db.schedules.c
-    db.schedules.update_all(tx, c.project == place.project, c.agent == "", ~c.deleted, deleted=True, deadline=None)
+    digest = (c.project == place.project, c.agent == "", ~c.reminder, ~c.deleted)
+    db.schedules.update_all(tx, *digest, deleted=True, deadline=None)
     if when:
-        db.schedules.add(tx, _timed(tx, place, when))
+        db.schedules.add(tx, timed(tx, place, when))
 
 
 def active(tx: Tx, project: str) -> list[Schedule]:
+    """The schedules and the reminders."""
     c = db.schedules.c
-    return db.schedules.all(tx, c.project == project, c.agent != "", ~c.deleted)
+    return [one for one in db.schedules.all(tx, c.project == project, ~c.deleted) if one.agent or one.reminder]
 
 
-def find(tx: Tx, project: str, number: str) -> Schedule:
-    for schedule in active(tx, project):
-        if str(schedule.id) == number.strip().removeprefix("#"):
-            return schedule
+def find(tx: Tx, project: str, number: str, *, deleted_too: bool = False) -> Schedule:
+    c, digits = db.schedules.c, number.strip().removeprefix("#")
+    is_number = digits.isascii() and digits.isdecimal() and len(digits) < 19
+    found = db.schedules.first(tx, c.project == project, c.id == int(digits)) if is_number else None
+    if found and (found.agent or found.reminder) and (deleted_too or not found.deleted):
+        return found
     raise CrewlineError(f'There is no schedule "{one_line(number, 20)}". /schedules lists them.')
 
 
@@ -102,6 +123,17 @@ def delete(tx: Tx, schedule: Schedule) -> Schedule:
     return _change(tx, schedule, "deleted", deleted=True, deadline=None)
 
 
+def bring_back(tx: Tx, schedule: Schedule, when: When | None = None) -> Schedule:
+    """Undo a deletion. One whose only time has passed needs a new `when`."""
+    if not schedule.deleted:
+        return schedule
+    require_room(tx, schedule.project)
+    zone = days.zone(tx)
+    if (due := (when or When(schedule.spec)).after(tx.now, zone)) is None and not schedule.paused:
+        raise CrewlineError("Its one time has passed. Give it a new time.")
+    return _change(tx, schedule, "is back", deleted=False, deadline=None if schedule.paused else due, zone=zone.key)
+
+
 def follow_zone(tx: Tx) -> None:
     """When the time zone has changed, a time of day means another moment."""
     c, zone = db.schedules.c, days.zone(tx)
@@ -116,7 +148,11 @@ def orphans(tx: Tx, project: str) -> dict[str, list[Schedule]]:
     found: dict[str, list[Schedule]] = {}
     for schedule in active(tx, project):
         agent = roster.find(tx, project, schedule.agent)
-        if schedule.agent not in roster.configured(tx, project) and (agent is None or agent.configured):
+        if (
+            schedule.agent
+            and schedule.agent not in roster.configured(tx, project)
+            and (agent is None or agent.configured)
+        ):
             found.setdefault(schedule.agent, []).append(schedule)
     return found
 
@@ -139,13 +175,37 @@ def report_orphans(tx: Tx, project: str) -> None:
             events.record(tx, running[0], EventKind.SKIPPED, headline, detail, tell=Priority.ANSWER, once=once)
 
 
-def _timed(tx: Tx, place: Place, when: When) -> Schedule:
+def timed(tx: Tx, place: Place, when: When) -> Schedule:
     zone = days.zone(tx)
     due = when.after(tx.now, zone)
     return Schedule(project=place.project, place_id=place.id, spec=when.spec, zone=zone.key, deadline=due)
 
 
+def _with_text(schedule: Schedule, text: str) -> Schedule:
+    if schedule.reminder:
+        return replace(schedule, text=text.strip())
+    options, text = split_options(text, OPTIONS)
+    for name, value in options.items():
+        if value.lower() not in OPTIONS[name]:
+            raise CrewlineError(f'{name} is "{one_line(value, 20)}", but it must be {" or ".join(OPTIONS[name])}.')
+    new = tasks.NewTask.read(text)
+    if new.terms != Terms():
+        raise CrewlineError("A schedule takes no priority, start, due or hold. Set those on a task that it has given.")
+    if new != tasks.NewTask(text):
+        raise CrewlineError(
+            "A schedule takes no after, reviewer or check. To have its results checked, "
+            f"set reviewer or check under agents.{schedule.agent} in crewline.toml."
+        )
+    skips = options["missed"].lower() == "skip" if "missed" in options else schedule.skips_missed
+    quiet = options["quiet"].lower() == "yes" if "quiet" in options else schedule.quiet
+    return replace(schedule, text=text, skips_missed=skips, quiet=quiet)
+
+
+def _name(schedule: Schedule) -> str:
+    return f"{'Reminder' if schedule.reminder else 'Schedule'} {schedule.id}"
+
+
 def _change(tx: Tx, schedule: Schedule, verb: str, **changes: object) -> Schedule:
-    events.record(tx, schedule, EventKind.SCHEDULE, f"Schedule {schedule.id} {verb}")
+    events.record(tx, schedule, EventKind.SCHEDULE, f"{_name(schedule)} {verb}")
     outbox.redraw(tx, View.SCHEDULE, schedule)
     return db.schedules.update(tx, schedule, **changes)

@@ -6,7 +6,17 @@ from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.talk import with_outside
 from orchestrator.ledger.team import authority
-from orchestrator.ledger.work import blocks, checks, claims, debates, decisions, delegation, questions, tasks
+from orchestrator.ledger.work import (
+    blocks,
+    checks,
+    claims,
+    debates,
+    decisions,
+    delegation,
+    dependencies,
+    questions,
+    tasks,
+)
 from orchestrator.protocol import tags, verdicts
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.tags import Kind, Parsed, Tag
@@ -130,8 +140,11 @@ def _conclude_chat(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
 
 
 def _conclude_hint(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
-    hint = next((tag.text for tag in parsed.tags if tag.kind is Kind.RETRY), text)
-    blocks.retry(tx, runs.task_of(tx, run), hint, run.agent)
+    task, hint = runs.task_of(tx, run), next((tag.text for tag in parsed.tags if tag.kind is Kind.RETRY), None)
+    if hint is None and dependencies.cancelled(tx, task):  # only a plain yes starts it without them
+        tasks.cancel(tx, task, run.agent)
+    else:
+        blocks.retry(tx, task, text if hint is None else hint, run.agent)
 
 
 def _conclude_verdict(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:

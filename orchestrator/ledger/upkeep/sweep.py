@@ -14,12 +14,12 @@ from orchestrator.ledger.outside import presence
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.schedules import firing
 from orchestrator.ledger.team import roster
-from orchestrator.ledger.work import blocks, claims, decisions, provider_waits
+from orchestrator.ledger.work import blocks, claims, decisions, provider_waits, terms
 from orchestrator.protocol.times import duration_text
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition, Records
 from orchestrator.store.schema import Payment, Run, Task
-from orchestrator.store.states import Mode, PaymentState, RunKind, RunState, TaskState
+from orchestrator.store.states import Mode, PaymentState, RunKind, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 BATCH = 100  # rows of each kind per sweep, so that a backlog never holds up a button
@@ -33,6 +33,8 @@ def _on_silent_run(tx: Tx, run: Run) -> None:
 
 
 def _on_task_deadline(tx: Tx, task: Task) -> None:
+    if task.waiting_on is Wait.START:
+        return terms.begin(tx, task)
     if task.state is TaskState.BLOCKED:
         return blocks.retry(tx, task)
     run = runs.attempt_at(tx, task)
@@ -77,7 +79,10 @@ TIMERS = (
     Timer(db.runs, db.runs.c.deadline, _on_silent_run, (db.runs.c.state == RunState.RUNNING, _not_paused(db.runs))),
     Timer(db.agents, db.agents.c.deadline, presence.on_silence, (db.agents.c.active, _not_paused(db.agents))),
     Timer(db.outages, db.outages.c.deadline, provider_waits.on_deadline),
-    Timer(db.schedules, db.schedules.c.deadline, firing.fire, (_not_paused(db.schedules),)),
+    Timer(
+        db.schedules, db.schedules.c.deadline, firing.fire, (or_(db.schedules.c.reminder, _not_paused(db.schedules)),)
+    ),
+    Timer(db.tasks, db.tasks.c.warn_at, terms.warn),
 )
 _EARLIEST = select(
     *(select(func.min(one.column)).where(one.column.is_not(None), *one.only).scalar_subquery() for one in TIMERS)

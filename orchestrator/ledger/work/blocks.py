@@ -5,7 +5,7 @@ from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import authority, preferences, roster
 from orchestrator.ledger.team.preferences import Verbosity
-from orchestrator.ledger.work import tasks
+from orchestrator.ledger.work import dependencies, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
@@ -42,6 +42,10 @@ def block(tx: Tx, task: Task, reason: str, *, hint: str = "", hint_by: str = aut
 
 
 def retry(tx: Tx, task: Task, hint: str = "", by: str = authority.CREWLINE, *, confirm: bool = False) -> None:
+    if by == authority.CREWLINE and dependencies.cancelled(tx, task):
+        _ask_about_cancelled(tx, task)
+        return
+    dependencies.waive(tx, task)
     agent = roster.named(tx, task.project, task.assignee)
     headline = f"🔁 Retry: {tasks.holder(task)} tries {task.name} again"
     detail = f"Hint from {by}: {clip(hint, 500)}" if hint else ""
@@ -78,6 +82,7 @@ def owner_gives(tx: Tx, task: Task, to: str) -> None:
         raise CrewlineError(f"{task.name} is already {task.state}.")
     agent = roster.able(tx, task.project, to)
     events.record(tx, task, EventKind.GIVEN, f"👉 {task.name} goes to {agent.name}", tell=Priority.ROUTINE)
+    dependencies.waive(tx, task)
     _transfer(tx, task, agent, "The owner gives you this task.")
 
 
@@ -123,6 +128,23 @@ def _request_retry(tx: Tx, task: Task, hint: str, hint_by: str) -> None:
     if asker.kind is not AgentKind.EXTERNAL:
         runs.start(tx, task, asker.name, RunKind.HINT)
     return None
+
+
+def _ask_about_cancelled(tx: Tx, task: Task) -> None:
+    """Ask whoever gave a task whether it is to start without a cancelled one. After a silent agent, the owner."""
+    links = dependencies.cancelled(tx, task)
+    names = " and ".join(db.tasks.get(tx, link.needs_id).name for link in links)
+    why = f"It has not started, because it comes after {names}, which was cancelled. A retry starts it anyway."
+    asker = _asking_agent(tx, task)
+    # What the lead gives in conversation, it gives for the owner.
+    if asker is None or any(link.asked for link in links) or not (task.parent_id or asker.kind is AgentKind.EXTERNAL):
+        wait_for_owner(tx, task, why)
+        return
+    for link in links:
+        db.dependencies.update(tx, link, asked=True)
+    said = f"[BLOCKED:{task.name}] {why}"
+    messages.say_on(tx, task, authority.CREWLINE, said, to=asker.name, type=News.BLOCKED)
+    _request_retry(tx, db.tasks.update(tx, task, note=why), "", authority.CREWLINE)
 
 
 def _next_taker(tx: Tx, task: Task) -> Agent | None:

@@ -84,4 +84,5 @@ def _go_on(tx: Tx, task: Task, result: str) -> None:
         return unchecked(tx, run, f"{name} cannot check it.")
     note = f"{name} reviews the result." if kind is RunKind.REVIEW else "A command checks the result."
     task = db.tasks.update(tx, task, note=note, deadline=tx.now + roster.timeout(tx, name))
+    runs.park(tx, run)
     return outbox.redraw(tx, View.TASK, task)

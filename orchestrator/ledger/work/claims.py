@@ -9,7 +9,7 @@ from orchestrator.ledger.money import in_words, payments
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.team import projects, roster
-from orchestrator.ledger.work import blocks, checks
+from orchestrator.ledger.work import blocks, checks, order
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
@@ -63,13 +63,17 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True, worker: str =
 
 
 def queued(tx: Tx, project: str, agent: str, wanted: int, *only: Condition) -> Iterator[Run]:
-    """An agent's queued attempts, oldest first. It reads on past `wanted`, so one that is stuck holds up no other."""
+    """An agent's queued attempts, in their order. It reads on past `wanted`, so one that is stuck holds up no other."""
     c = db.runs.c
     its = (c.state == RunState.READY, c.project == project, c.agent == agent, c.kind == RunKind.TASK, *only)
-    page = db.runs.all(tx, *its, limit=wanted)
-    yield from (run for run in page if not is_held_back(tx, run))
-    if len(page) == wanted:
-        yield from queued(tx, project, agent, wanted * 2, c.id > page[-1].id, *only)
+    seen: set[int] = set()
+    while True:
+        page = db.runs.all(tx, *its, order=(c.lane,), limit=wanted)
+        yield from (run for run in page if run.id not in seen and not is_held_back(tx, run))
+        if len(page) < wanted:
+            return
+        seen.update(run.id for run in page)
+        wanted *= 2
 
 
 def may_start(tx: Tx, run: Run) -> bool:
@@ -182,6 +186,8 @@ def take(tx: Tx, run: Run, leased: bool, worker: str = "") -> Run:
         tx, run, state=RunState.RUNNING, fence=run.fence + 1, lease_until=lease_until, offered=not leased, worker=worker
     )
     runs.sign_of_life(tx, run)
+    if run.kind is RunKind.TASK and run.fence == 1:
+        order.note_start(tx, run)
     if run.holds_task and (task := runs.task_of(tx, run)).state is TaskState.TASK:
         outbox.redraw(tx, View.TASK, db.tasks.update(tx, task, state=TaskState.ACK, note=""))
         to = task.requester if task.requester != run.agent else None

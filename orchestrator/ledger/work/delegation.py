@@ -35,6 +35,8 @@ def delegate(tx: Tx, run: Run, new: NewTask, *, outright: bool = False) -> Task:
             messages.say(tx, run.project, messages.chat_room(place.id), run.agent, said)
         return task
     parent = _own_task(tx, run)
+    if new.terms.hold:
+        raise CrewlineError("Only the owner can put a subtask on hold. Give it when it can start, or give it a start.")
     if parent.depth >= limits.max_depth:
         raise Runaway(f"Tasks nest at most {limits.max_depth} deep (tasks.max_depth), so this one cannot be delegated.")
     if db.tasks.count(tx, db.tasks.c.parent_id == parent.id) >= limits.max_subtasks:

@@ -7,6 +7,7 @@ from sqlalchemy import or_, select
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Dependency, Task
+from orchestrator.store.states import TaskState
 from orchestrator.store.tx import Tx
 
 OPEN = db.tasks.c.closed_at.is_(None)
@@ -30,6 +31,28 @@ def needed_by(tx: Tx, task: Task) -> list[Task]:
 def needing(tx: Tx, task: Task) -> list[Task]:
     links = db.dependencies.all(tx, db.dependencies.c.needs_id == task.id)
     return [waiting for link in links if (waiting := db.tasks.get(tx, link.task_id)).is_open]
+
+
+def cancelled(tx: Tx, task: Task) -> list[Dependency]:
+    """The links to cancelled tasks that keep this one from starting."""
+    links = db.dependencies.all(tx, db.dependencies.c.task_id == task.id)
+    return [link for link in links if not link.waived and db.tasks.get(tx, link.needs_id).state is TaskState.CANCELLED]
+
+
+def waive(tx: Tx, task: Task) -> None:
+    """Let a task start without the cancelled ones that someone was asked about."""
+    for link in cancelled(tx, task):
+        db.dependencies.update(tx, link, waived=True)
+
+
+def pass_on(tx: Tx, old: Task, new: Task) -> list[Task]:
+    """Have the tasks that still wait for a cancelled one wait for its restart instead. Returns them."""
+    moved = []
+    for link in db.dependencies.all(tx, db.dependencies.c.needs_id == old.id, ~db.dependencies.c.waived):
+        if (waiting := db.tasks.get(tx, link.task_id)).is_open and waiting.id not in _waits_of(tx, new):
+            db.dependencies.update(tx, link, needs_id=new.id, asked=False)
+            moved.append(waiting)
+    return moved
 
 
 def _waits_of(tx: Tx, task: Task) -> set[int]:

@@ -1,6 +1,6 @@
 """Tasks: making, assigning, finishing and cancelling them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
@@ -11,11 +11,12 @@ from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, preferences, projects, roster
 from orchestrator.ledger.team.preferences import Verbosity
-from orchestrator.ledger.work import dependencies
+from orchestrator.ledger.work import dependencies, earlier_runs, order, terms
+from orchestrator.ledger.work.terms import Terms
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options
-from orchestrator.protocol.text import as_name, clip, fold, one_line
+from orchestrator.protocol.text import as_name, clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Place, Run, Task
 from orchestrator.store.states import (
@@ -49,13 +50,14 @@ class NewTask:
     reviewer: str | None = None
     check: str | None = None
     stem: str | None = None  # to make a name from, instead of the text
+    terms: Terms = field(default_factory=Terms)
 
     @classmethod
     def read(cls, text: str, to: str | None = None, name: str | None = None) -> "NewTask":
-        """From words, which may start with `after=a,b`, `reviewer=agent` and `check="command"`."""
-        options, text = split_options(text, ("after", "reviewer", "check"))
+        """From words, which may start with options such as `after=a,b`, `check="command"` and `due=Friday`."""
+        options, text = split_options(text, ("after", "reviewer", "check", *terms.OPTIONS), terms.DATES)
         after = tuple(options.get("after", "").replace(",", " ").split())
-        return cls(text, to, name, after, options.get("reviewer"), options.get("check"))
+        return cls(text, to, name, after, options.get("reviewer"), options.get("check"), terms=Terms.read(options))
 
 
 def create(tx: Tx, place: Place, new: NewTask, requester: str = authority.OWNER, **links: Any) -> Task:
@@ -69,7 +71,10 @@ def create(tx: Tx, place: Place, new: NewTask, requester: str = authority.OWNER,
     name = _free_name(tx, place.project, new)
     needs = [find(tx, place.project, needed) for needed in new.after]
     links |= _checks(tx, agent, new) | {"project": place.project, "place_id": place.id}
+    links |= terms.columns(tx, new.terms, db.tasks.get(tx, links["parent_id"]) if links.get("parent_id") else None)
     task = db.tasks.add(tx, Task(name=name, text=text, requester=requester, assignee=agent.name, **links))
+    if new.terms.hold:
+        task = db.tasks.update(tx, task, held_by=task.id)
     dependencies.add(tx, task, needs)
     events.record(tx, task, EventKind.CREATED, f"{requester} gives {name} to {agent.name}", clip(text, 500))
     others = "" if new.to else ", ".join(other.name for other in roster.stand_ins(tx, place.project, agent.name))
@@ -163,6 +168,9 @@ def holder(task: Task) -> str:
 def start_run(tx: Tx, task: Task, hint: str = "") -> None:
     """Queue the run that is to hold a task, unless tasks that it comes after are still open."""
     outbox.redraw(tx, View.TASK, task)
+    if dependencies.cancelled(tx, task):  # the sweep asks about it, unless it is cancelled too by then
+        db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=None, deadline=tx.now)
+        return
     if any(needed.is_open for needed in dependencies.needed_by(tx, task)):
         db.tasks.update(tx, task, waiting_on=Wait.TASKS, deadline=None)
         return
@@ -171,8 +179,8 @@ def start_run(tx: Tx, task: Task, hint: str = "") -> None:
     kind = RunKind.DEBATE if task.speakers and agent.kind is not AgentKind.EXTERNAL else RunKind.TASK
     task = db.tasks.update(tx, task, waiting_on=None, deadline=tx.now + roster.timeout(tx, agent.name))
     (last_said,) = messages.of_task(tx, task, 1)
-    run = runs.start(tx, task, agent.name, kind, hint, cursor=last_said.id)
-    if kind is RunKind.TASK:
+    run = runs.start(tx, task, agent.name, kind, hint, cursor=last_said.id, lane=order.LANES[task.priority])
+    if not runs.park(tx, run) and kind is RunKind.TASK:
         in_words.screen(tx, task, run, agent)
 
 
@@ -240,8 +248,7 @@ def _ending(task: Task) -> News:
 
 
 def _is_silent(task: Task) -> bool:
-    """Whether a quiet task has no news. Only the very words count, not "Nothing to report, except…"."""
-    return task.quiet and fold(task.result or "") == "nothingtoreport"
+    return task.quiet and earlier_runs.is_no_news(task.result or "")
 
 
 def _checks(tx: Tx, agent: Agent, new: NewTask) -> dict[str, str | None]:

@@ -27,6 +27,8 @@ RIGHTS = [
     ("show_task", MEMBERS, ("stuck",)),
     ("add_task", MEMBERS, ("Count.",)),
     ("add_task", OWNERS, ("Count.", None, None, (), None, "make test")),
+    ("update_task", CAPTIONS, ("buying", "high", "in 2 days")),
+    ("restart_task", CAPTIONS, ("dropped",)),
     ("cancel_task", CAPTIONS, ("buying",)),
     ("retry_task", CAPTIONS, ("stuck",)),
     ("retry_all", CAPTIONS, ()),
@@ -55,9 +57,9 @@ RIGHTS = [
     ("set_budget", OWNERS, ("daily", "20")),
     ("list_schedules", MEMBERS, ()),
     ("add_schedule", CAPTIONS, ("every 1h", "Look.")),
-    ("pause_schedule", CAPTIONS, ("1",)),
-    ("resume_schedule", CAPTIONS, ("1",)),
-    ("delete_schedule", CAPTIONS, ("1",)),
+    ("change_schedule", CAPTIONS, ("1", "every 2h")),
+    ("remind", CAPTIONS, ("Friday", "Call the bank.")),
+    ("answer_reminder", CAPTIONS, (1, "tomorrow")),
     ("run_schedule", CAPTIONS, ("1",)),
     ("set_digest", CAPTIONS, ("8:00",)),
     ("list_agents", MEMBERS, ()),
@@ -105,6 +107,10 @@ def busy(desk):
     desk.spend(claim, "5", "small")
     desk.spend(claim, "100")
     desk.write(scheduling.add_schedule, owner, "every 1d", "Look.")
+    desk.write(scheduling.remind, owner, "in 1s", "Look up.")
+    desk.advance("1s")
+    desk.say("[TASK:dropped] Count.")
+    desk.say("/cancel dropped")
     desk.write(team.invite_agent, owner, "ann")
     desk.write(team.take_offline, owner, "ann")
     desk.say("/payees add Acme")

@@ -145,7 +145,7 @@ def test_schedules_follow_a_change_of_time_zone(berlin):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("every day at 9 report", "morning or evening"),
+        ("every day at 3 report", "morning or evening"),
         ("0 0 30 2 * report", "0 0 30 2 *"),
         ("every 1h missed=maybe report", "run or skip"),
         ("every 1h jim", "needs a text"),
