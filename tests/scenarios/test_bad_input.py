@@ -110,7 +110,7 @@ def test_a_model_that_never_sends_a_usable_reply_ends_in_front_of_the_owner(solo
     solo.script("jim", lambda seen: UNUSABLE[name_in(seen)][0])
     solo.serve().owner.say("\n".join(f"[TASK:{name}] Fetch the prices." for name in UNUSABLE))
     for name, (_, reason) in UNUSABLE.items():
-        assert not solo.tg.wait_for(f"{name} is BLOCKED and needs you", reason, button="Retry").silent
+        assert not solo.tg.wait_for("needs you", name, reason, button="Retry").silent  # some share a card
     assert (solo.models.refusals, solo.tg.refusals) == ([], [])
 
 
