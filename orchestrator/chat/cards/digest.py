@@ -17,7 +17,7 @@ def draw(digest: Digest) -> Card:
         _section("Done", digest.done, RESULTS),
         [f"Needs you: {len(needs)}", *listings.first(needs, len(needs), NAMED)],
         _section("Mended itself", digest.mended, NAMED) if digest.mended else [],
-        [f"Open tasks: {now.open_tasks}", f"Spent: {spending.sum_text(digest.spent)}"],
+        [f"Open tasks: {now.open_tasks}", *listings.on_hold(now), f"Spent: {spending.sum_text(digest.spent)}"],
     ]
     buttons = [_buttons(need) for need in now.needs_you[:NAMED] if need.request or need.task]
     if len(needs) > NAMED:

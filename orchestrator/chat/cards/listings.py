@@ -45,6 +45,10 @@ def task_line(task: Task | TaskView, zone: ZoneInfo | None = None) -> str:
     return f"{ICONS[task.state]} {task.name} · {task.state} · {task.assignee}{waiting}{asked}"
 
 
+def on_hold(now: control.Status) -> list[str]:
+    return [f"On hold: {len(now.held)} ({one_line(', '.join(now.held), 300)})"] if now.held else []
+
+
 def warnings(now: control.Status) -> list[str]:
     return [*MODES.get(now.mode, ()), *(f"⚠️ {fault}" for fault in now.faults)]
 
@@ -53,7 +57,8 @@ def status(now: control.Status) -> Card:
     needs = [f"• {one.text}" for one in now.needs_you]
     lines = warnings(now)
     lines += [f"Needs you: {len(needs)} (/approvals)", *first(needs, len(needs))] if needs else ["Nothing needs you."]
-    lines += ["", f"Open tasks: {now.open_tasks}", *first([*map(task_line, now.oldest)], now.open_tasks)]
+    oldest = [task_line(task, ZoneInfo(now.zone)) for task in now.oldest]
+    lines += ["", f"Open tasks: {now.open_tasks}", *first(oldest, now.open_tasks), *on_hold(now)]
     lines += ["", f"Agents: {', '.join(now.agents)}", f"Today: {sum_text(now.today)}"]
     if errors := now.undelivered:
         lines.append(f"Messages that may not have arrived: {len(errors)} ({one_line(errors[-1], 80)})")

@@ -7,6 +7,7 @@ from orchestrator.chat.cards import listings, schedule_card
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.owner import scheduling, team, work
 from orchestrator.ledger.owner.table import Asker
+from orchestrator.ledger.team import days
 from orchestrator.store.schema import Outgoing
 from orchestrator.store.states import TaskState, View
 from orchestrator.store.tx import Tx
@@ -18,7 +19,7 @@ Lister = Callable[[Tx, Asker, int], tuple[int, list[Entry]]]  # from an offset: 
 
 def _tasks(tx: Tx, asker: Asker, offset: int) -> tuple[int, list[Entry]]:
     found = work.list_tasks(tx, asker, 0, offset + PAGE)
-    lines = [*map(listings.task_line, found.tasks)]
+    lines = [listings.task_line(task, days.zone(tx)) for task in found.tasks]
     if closed := [at for at, task in enumerate(found.tasks) if task.state in (TaskState.DONE, TaskState.CANCELLED)]:
         lines[closed[0]] = f"\nRecently closed:\n{lines[closed[0]]}"
     return found.total, [(line, None) for line in lines[offset:]]

@@ -1,5 +1,7 @@
 """Everything about one task, for finding out what went wrong."""
 
+from zoneinfo import ZoneInfo
+
 from orchestrator.chat.card import Card
 from orchestrator.chat.cards import listings, spending
 from orchestrator.ledger.owner.task_views import Details
@@ -29,10 +31,10 @@ def card(details: Details, *, most: int = 12, width: int = 80) -> Card:
             f"{'✗' if use.failed else '→'} {one_line(use.result or '(no result)', width)}"
             for use in details.tool_calls
         ],
-        "Subtasks": [listings.task_line(child) for child in details.subtasks],
+        "Subtasks": [listings.task_line(child, ZoneInfo(details.zone)) for child in details.subtasks],
     }
     for title, entries in lists.items():
         if entries:
             heading = f"{title} (the last {most} of {len(entries)})" if len(entries) > most else title
             lines += ["", heading, *entries[-most:]]
-    return Card(listings.task_line(details), "\n".join(lines))
+    return Card(listings.task_line(details, ZoneInfo(details.zone)), "\n".join(lines))

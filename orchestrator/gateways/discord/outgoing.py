@@ -117,5 +117,5 @@ def reassure(tx: Tx) -> None:
     for agent in db.agents.all(tx, c.project == project, c.via == Via.DISCORD, c.active):
         for task in db.tasks.all(tx, db.tasks.c.project == project, tasks.OPEN, db.tasks.c.requester == agent.name):
             if not envelopes.wants_hint(tx, task, agent.name):
-                news = f"It is {task.state}" + (f", waiting on {task.waiting_on}." if task.waiting_on else ".")
+                news = f"It is {task.state}" + (f", waiting on {task.shown_wait}." if task.shown_wait else ".")
                 envelopes.tell(tx, Caller(project, agent.name, Via.DISCORD), news, type=News.STATUS, task_id=task.id)

@@ -50,6 +50,8 @@ class Status:
     agents: list[str]
     today: reports.Sum
     undelivered: list[str]  # the error of each message that may not have arrived
+    held: list[str]  # the tasks that were put on hold
+    zone: str
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ def show_status(tx: Tx, asker: Asker) -> Status:
         agents=[agent.name for agent in roster.team(tx, project)],
         today=reports.today(tx, project),
         undelivered=[row.error for row in outbox.troubled(tx)],
+        held=[task.name for task in db.tasks.all(tx, *ours, db.tasks.c.held_by > 0) if task.held_by == task.id],
+        zone=days.zone(tx).key,
     )
 
 

@@ -1,4 +1,4 @@
-"""What is shown of a task. Times are in the owner's zone."""
+"""What is shown of a task. Its timeline is in the owner's zone."""
 
 from collections import Counter
 from dataclasses import dataclass, fields, replace
@@ -53,6 +53,7 @@ class Details(TaskView):
     currency: str
     paid_in_other_currencies: dict[str, int]
     last_error: str | None
+    zone: str
 
 
 def view(task: Task) -> TaskView:
@@ -74,6 +75,7 @@ def details(tx: Tx, task: Task) -> Details:
     return Details(
         **vars(view(task)),
         text=task.text,
+        zone=zone.key,
         subtasks=[view(child) for child in db.tasks.all(tx, db.tasks.c.parent_id == task.id)],
         timeline=[Moment(one.created_at.astimezone(zone), one.kind, one.headline, one.detail) for one in happened],
         tool_calls=uses,

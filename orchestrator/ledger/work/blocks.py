@@ -134,14 +134,15 @@ def _ask_about_cancelled(tx: Tx, task: Task) -> None:
     """Ask whoever gave a task whether it is to start without a cancelled one. After a silent agent, the owner."""
     links = dependencies.cancelled(tx, task)
     names = " and ".join(db.tasks.get(tx, link.needs_id).name for link in links)
-    why = f"It has not started, because it comes after {names}, which was cancelled. A retry starts it anyway."
+    why = f"It has not started, because it comes after {names}, which was cancelled."
     asker = _asking_agent(tx, task)
     # What the lead gives in conversation, it gives for the owner.
     if asker is None or any(link.asked for link in links) or not (task.parent_id or asker.kind is AgentKind.EXTERNAL):
-        wait_for_owner(tx, task, why)
+        wait_for_owner(tx, task, f"{why} Retry starts it anyway, and after /restart it waits for that again.")
         return
     for link in links:
         db.dependencies.update(tx, link, asked=True)
+    why += " Send RETRY only if it is still worth doing without that. Otherwise say no."
     said = f"[BLOCKED:{task.name}] {why}"
     messages.say_on(tx, task, authority.CREWLINE, said, to=asker.name, type=News.BLOCKED)
     _request_retry(tx, db.tasks.update(tx, task, note=why), "", authority.CREWLINE)

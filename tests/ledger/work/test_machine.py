@@ -67,6 +67,9 @@ ASKED = [
     "@{agent} hello",
     "@{agent} [TASK:{new}] after=first reviewer=clawdy Do the job.",
     "@{agent} [TASK:{new}] check=true Do the job.",
+    "@{agent} [TASK:{new}] start=in 20m due=in 2h priority=low Do the job.",
+    "@{agent} [TASK:{new}] hold=yes priority=high Buy $35 of bolts.",
+    "/restart first",
     "/debate rounds=1 {new}",
     "/schedule every 2h {agent} Do the job.",
 ]
@@ -93,6 +96,10 @@ def check(desk):
                 return task.state is TaskState.BLOCKED and task.deadline
             case None, RunState.READY | RunState.RUNNING:
                 return task.deadline
+            case "start", RunState.WAITING:
+                return task.start and task.deadline == task.start and not task.hold
+            case "hold", RunState.WAITING:
+                return task.held_by in desk.read(runs.lineage, task.id) and task.deadline is None
             case "tasks", None:
                 needed = [one for one in desk.read(dependencies.needed_by, task) if one.is_open]
                 return needed and all(map(will_move, needed))
@@ -113,6 +120,10 @@ def check(desk):
     assert set(Counter(run.task_id for run in live if run.holds_task).values()) <= {1}, "Two holders"
     for task in open_tasks.values():
         assert will_move(task), f"Nothing will move {task}"
+        assert task.hold or not (task.parent_id in open_tasks and open_tasks[task.parent_id].hold), f"Not held: {task}"
+    for run in live:
+        assert run.state is not RunState.READY or not desk.read(runs.stopped_by, run), f"It would start: {run}"
+        assert not (run.holds_task and desk.read(dependencies.cancelled, open_tasks[run.task_id])), f"Unasked: {run}"
 
 
 class Crewline(RuleBasedStateMachine):
@@ -170,6 +181,11 @@ class Crewline(RuleBasedStateMachine):
                 self.desk.write(blocks.owner_gives, task, agent)
         elif task:
             self.desk.say(f"/cancel {task.name}")
+
+    @rule(number=picks, terms=st.sampled_from(["hold=yes", "hold=no", "start=in 20m", "start=none", "priority=high"]))
+    def owner_changes_terms(self, number, terms):
+        if task := self.open_task(number):
+            self.desk.say(f"/update {task.name} {terms}")
 
     @rule(command=st.sampled_from(["/resume", "/resume", "/pause"]))
     def owner_switches(self, command):
@@ -254,6 +270,9 @@ class Crewline(RuleBasedStateMachine):
         desk = self.desk
         desk.configure(agents=dict.fromkeys(("jim", "clawdy", "remote"), MODEL))
         desk.say("/resume")
+        for task in desk.read(db.tasks.all, tasks.OPEN):
+            if task.hold:
+                desk.say(f"/release {task.name}")
         desk.write(db.schedules.update_all, deleted=True, deadline=None)
         for _ in range(60):
             if not desk.read(db.tasks.count, tasks.OPEN) and not desk.read(db.runs.count, runs.LIVE):
