@@ -18,8 +18,8 @@ GENERAL_TOPIC = 1
 
 
 class Chats:
-    def __init__(self, settings: TelegramSettings, members: tuple[int, ...] = ()) -> None:
-        self.settings, self._members = settings, members
+    def __init__(self, settings: TelegramSettings) -> None:
+        self.settings = settings
 
     def owners(self, tx: Tx) -> frozenset[int]:
         """The owners' ids: none until someone has paired."""
@@ -51,7 +51,7 @@ class Chats:
     def sender(self, user: User | None, tx: Tx) -> Sender | None:
         """Who is speaking, or None if they may not give work. Only the numeric id counts; the name is for display."""
         owners = self.owners(tx)
-        if user is None or user.id not in (*owners, *self._members):
+        if user is None or user.id not in (*owners, *tx.config.telegram.members):
             return None
         return Sender(f"{one_line(user.full_name, 40)} ({user.id})", Rank.OWNER if user.id in owners else Rank.MEMBER)
 

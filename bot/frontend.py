@@ -31,7 +31,7 @@ class Telegram:
 
     def __init__(self, settings: Settings, telegram: TelegramSettings, store: Store) -> None:
         self._settings, self._telegram, self._store = settings, telegram, store
-        self._chats = Chats(telegram, settings.config.telegram.members)
+        self._chats = Chats(telegram)
 
     async def run(self) -> None:
         try:

@@ -1,9 +1,8 @@
 """A worker's connections to the models, each made when it is first needed."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from datetime import timedelta
 
 from orchestrator.agents.providers.base import Provider, Usage
 from orchestrator.agents.providers.endpoint import workspace_variable
@@ -53,12 +52,12 @@ def credentials(route: Route, settings: Settings, *, renew: bool = False) -> Cre
 class Models:
     def __init__(self, connect: Connect) -> None:
         self._connect, self._loading = connect, asyncio.Lock()
-        self._models: dict[tuple[str, Route, timedelta | None, Credentials], Model] = {}
+        self._models: dict[Hashable, Model] = {}
 
     async def get(self, name: str, agent: AgentConfig, settings: Settings) -> Model:
-        """A new key makes a new connection. The old one stays open, since calls may be under way on it."""
-        route = outages.route_of(agent)
-        if (which := (name, route, agent.timeout, credentials(route, settings))) not in self._models:
+        """A new key or setting makes a new connection. The old one stays open, since calls may be under way on it."""
+        config, key = settings.config, credentials(outages.route_of(agent), settings)
+        if (which := (name, agent, config.shell, config.tasks.timeout, key)) not in self._models:
             async with self._loading:  # an SDK takes seconds to import, so that happens off the event loop
                 if which not in self._models:
                     provider = await asyncio.to_thread(self._connect, name, agent, settings)

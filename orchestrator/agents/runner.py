@@ -83,6 +83,7 @@ def _catch_up(
 ) -> Transcript:
     """Read what is saved. Before a model call, add the opening or whatever has been said to the agent since."""
     run, redact = runs.proceed(tx, held.claim), held.settings.redact
+    held.require_current(tx)
     story = story.caught_up(tx, run)
     if story.pending or story.summarising:
         return story

@@ -110,6 +110,7 @@ def _action(held: HeldRun, tool: Tool, arguments: Arguments) -> Action | None:
 def _admit(tx: Tx, use: Use, pending: Pending, tool: Tool, arguments: Arguments, spend: Spend | None) -> Use | None:
     """Everything that comes before a tool runs. None if there is nothing left to run."""
     held = use.held
+    held.require_current(tx)
     writes = tool.writes or not tool.repeatable
     run = gate.admit(tx, held.claim, writes=writes and not (pending.started or spend))  # a spend has its own check
     permit_key = f"permit:{pending.key}"

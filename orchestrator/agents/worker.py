@@ -10,8 +10,10 @@ from sqlalchemy.exc import DBAPIError
 from orchestrator.agents import runner
 from orchestrator.agents.models import Connect, Models
 from orchestrator.agents.providers.connect import connect
-from orchestrator.agents.tools.base import HeldRun
+from orchestrator.agents.tools.base import HeldRun, Outdated
+from orchestrator.agents.tools.mcp_client import Servers
 from orchestrator.agents.tools.toolbox import Toolbox
+from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.runs import Claim, Paused, StaleClaim
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.upkeep import shared_rules
@@ -26,7 +28,7 @@ from orchestrator.store.schema import Run
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
-Claimed = tuple[Claim, Run, list[AgentConfig]]
+Claimed = tuple[Claim, Run, Settings, list[AgentConfig]]
 
 PAYMENT_GRACE_SECONDS = 20  # how long a stop waits for a payment in flight; systemd waits 90
 RELEASE_SECONDS = 5  # how long a stop waits for the database; after that the leases run out by themselves
@@ -40,12 +42,13 @@ class Worker:
     ) -> None:
         """Set up a worker. One that has a `name` runs outside a service."""
         self._store, self._settings, self._name = store, settings, name
-        self._agents = list(only) or settings.config.own_agents
+        self._only, self._standing_by = only, ""
         self._rules = shared_rules.digests(settings.config) if name else {}
         self._held: dict[Claim, tuple[HeldRun, asyncio.Task[None]]] = {}
         self._looking: asyncio.Task[tuple[set[Claim], list[Claimed]]] | None = None
         self._models = Models(connect)
-        self._toolbox = Toolbox(settings)
+        self._servers = Servers()
+        self._changed = asyncio.Event()  # the settings
         self._watch = store.watch(db.runs, db.projects, db.agents)
 
     async def run(self) -> None:
@@ -57,25 +60,57 @@ class Worker:
             await self._stop()
 
     async def _claim(self) -> None:
+        latest, retiring = self._settings, False
         while True:
             self._looking = asyncio.create_task(self._store.write(self._look, list(self._held)))
             lost, claimed = await asyncio.shield(self._looking)  # a stop needs its answer, to give those runs back
             for claim in lost & self._held.keys():
                 self._interrupt(claim)
-            for claim, run, lineup in claimed:
-                held = HeldRun(self._store, self._settings.of(run.project), claim, run)
+            for claim, run, settings, lineup in claimed:
+                held = HeldRun(self._store, settings, claim, run, is_current=self._is_current)
                 self._held[claim] = held, asyncio.create_task(self._work(held, lineup))
+            if latest is not self._settings:
+                latest, retiring = self._settings, True
+                self._changed.set()
+            if retiring:  # the MCP servers of earlier settings, each once no run has it any more
+                in_use = [held.settings for held, _ in self._held.values()]
+                retiring = any(settings.config is not latest.config for settings in in_use)
+                await self._servers.close([latest, *in_use])
             await self._watch.wait()
 
     def _look(self, tx: Tx, taken: list[Claim]) -> tuple[set[Claim], list[Claimed]]:
-        if self._name:
-            shared_rules.require_same_rules(tx, self._rules)
-        lost, claimed = claims.lost(tx, taken), claims.claim(tx, self._agents, worker=self._name)
-        return lost, [(claim, run, roster.models_of(tx, run.project, run.agent)) for claim, run in claimed]
+        lost, claimed = claims.lost(tx, taken), claims.claim(tx, self._agents(tx), worker=self._name)
+        return lost, [(claim, run, *self._equipment(tx, run)) for claim, run in claimed]
+
+    def _agents(self, tx: Tx) -> list[str]:
+        """Take up the settings in force, and say whom this may run: nobody, if its rules are not the service's."""
+        if tx.config is not self._settings.config:
+            self._settings = self._settings.under(tx.config)
+            self._rules = shared_rules.digests(tx.config) if self._name else {}
+        if self._name and (difference := shared_rules.difference(tx, self._rules)) != self._standing_by:
+            self._standing_by = difference
+            log.warning("%s", f"{difference} It stands by until then." if difference else "The worker works again.")
+        if self._standing_by:
+            return []
+        return [name for name in tx.config.own_agents if name in self._only or not self._only]
+
+    def _equipment(self, tx: Tx, run: Run) -> tuple[Settings, list[AgentConfig]]:
+        return self._settings.of(run.project), roster.models_of(tx, run.project, run.agent)
+
+    def _is_current(self, tx: Tx, settings: Settings) -> bool:
+        return tx.config is settings.config and not (self._name and shared_rules.difference(tx, self._rules))
+
+    def _equip_again(self, tx: Tx, claim: Claim) -> tuple[Settings, list[AgentConfig]]:
+        if (run := runs.held(tx, claim)).agent not in self._agents(tx):
+            raise Paused  # given back, for whoever runs that agent now
+        return self._equipment(tx, run)
 
     async def _renew(self) -> None:
         while True:
-            await asyncio.sleep(self._settings.config.tasks.lease.total_seconds() / 3)
+            with suppress(TimeoutError):  # a change ends the wait, since it may have shortened the lease
+                async with asyncio.timeout(self._settings.config.tasks.lease.total_seconds() / 3):
+                    await self._changed.wait()
+            self._changed.clear()
             if self._held:
                 await self._store.write(claims.renew, list(self._held))
 
@@ -96,11 +131,18 @@ class Worker:
         finally:
             self._held.pop(held.claim, None)
 
+    async def _follow(self, held: HeldRun, lineup: list[AgentConfig]) -> None:
+        """Work on a run, through any changes of the settings."""
+        held.settings.workspace.mkdir(parents=True, exist_ok=True)
+        while True:
+            held.tools = await Toolbox(held.settings, self._servers).tools_for(held.run)
+            with suppress(Outdated):
+                return await runner.work(held, self._models, lineup)
+            held.settings, lineup = await self._store.write(self._equip_again, held.claim)
+
     async def _attempt(self, held: HeldRun, lineup: list[AgentConfig]) -> None:
         try:
-            held.settings.workspace.mkdir(parents=True, exist_ok=True)
-            held.tools = await self._toolbox.tools_for(held.run)
-            await runner.work(held, self._models, lineup)
+            await self._follow(held, lineup)
         except StaleClaim:
             pass
         except Paused:
@@ -133,5 +175,5 @@ class Worker:
         with suppress(DBAPIError, TimeoutError):
             async with asyncio.timeout(RELEASE_SECONDS):
                 await self._release(set(taken))
-        await self._toolbox.close()
+        await self._servers.close()
         await self._models.close()

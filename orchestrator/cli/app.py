@@ -81,7 +81,7 @@ def run(debug: Annotated[bool, typer.Option("--debug", help="Log every request."
     from orchestrator.service import loops
 
     settings, frontends = _checked(logging.DEBUG if debug else logging.INFO), loops.installed_frontends()
-    loops.keep_running(settings, lambda database, guard: loops.serve(settings, database, frontends, guard=guard))
+    loops.keep_running(settings, lambda latest, database, guard: loops.serve(latest, database, frontends, guard=guard))
 
 
 @app.command()
@@ -94,7 +94,7 @@ def worker(
 
     only = [lower(name) for name in agent or ()]
     settings = _checked(logging.INFO, only)
-    loops.keep_running(settings, partial(loops.work, settings, only=only, same_folder=same_folder))
+    loops.keep_running(settings, partial(loops.work, only=only, same_folder=same_folder))
 
 
 @app.command()

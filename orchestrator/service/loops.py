@@ -22,11 +22,12 @@ from orchestrator.chat.frontend import CHAT_ROLE, GROUP, FrontEnd, MakeFrontEnd
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import limits
 from orchestrator.ledger.team import state
-from orchestrator.ledger.upkeep import clock, downtime, health, shared_rules, startup
+from orchestrator.ledger.upkeep import clock, downtime, health, live_settings, shared_rules, startup
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.service import backups, gateway_loops, heartbeat, home, logs
 from orchestrator.service.heartbeat import HangGuard
 from orchestrator.service.home import SERVICE
+from orchestrator.service.live_settings import Follower
 from orchestrator.service.supervision import Loops, a_signal, alone, supervise
 from orchestrator.service.timers import prune, run_timers
 from orchestrator.settings.load import Settings
@@ -49,14 +50,19 @@ def installed_frontends() -> list[MakeFrontEnd]:
     return [entry.load() for entry in entries]
 
 
-def keep_running(settings: Settings, main: Callable[[Database, HangGuard], Coroutine[Any, Any, None]]) -> None:
+def keep_running(
+    settings: Settings, main: Callable[[Settings, Database, HangGuard], Coroutine[Any, Any, None]]
+) -> None:
     """Run a service or a worker as the whole of this process, and wait for its database whenever that is away."""
     guard, reported = HangGuard(), None
     while True:
         try:
             with home.opened(settings) as (_, database):
                 reported = None
-                return asyncio.run(main(database, guard))
+                try:
+                    return asyncio.run(main(settings, database, guard))
+                finally:  # or the next round would undo every edit since the start
+                    settings = settings.under(database.config)
         except Away as error:
             fault = str(error)
         except DBAPIError as error:
@@ -104,6 +110,7 @@ async def serve(
                     loops["limits"] = heartbeat.keep_limits_published(store, name)
                 if settings.config.backup.daily:
                     loops["backup"] = backups.run(store, settings)
+                loops["settings"] = Follower(store, settings, name).run()
                 loops["offer"] = gateway_loops.dispatch_offers(store)
                 if settings.config.http.enabled:
                     loops["HTTP"] = gateway_loops.run("http", settings, store)
@@ -113,6 +120,8 @@ async def serve(
                     loops["gateway"] = alone(database, gateway_loops.ROLE, gateways, wait=True)
                 loops["log"] = logs.follow_events(store, newest.id if newest else 0, settings.redact)
                 log.info("Crewline is running, with %s.", ", ".join(settings.config.agents))
+            else:
+                loops["settings"] = Follower(store, settings).run()
             if chats:
                 loops["chat"] = alone(database, CHAT_ROLE, speakers, wait=not interactive)
             else:
@@ -131,7 +140,8 @@ async def work(
     if not database.backend.shared:
         raise CrewlineError("A worker needs the service's Postgres in CREWLINE_DATABASE_URL. See: crewline db copy")
     async with Store(database, clock.make_up) as store:
-        await store.read(shared_rules.require_same_rules, shared_rules.digests(settings.config))
+        if settings.source is not None:  # else it has run before, and stands by if it must
+            await store.read(shared_rules.require_same_rules, shared_rules.digests(settings.config))
         here = await store.read(WORKSPACE.get) == _workspace(settings)
         if not (here or same_folder or settings.config.workspace.sync):
             raise CrewlineError(
@@ -139,7 +149,8 @@ async def work(
                 "if its workspace is a mount of the service's, add --same-folder."
             )
         name = f"{socket.gethostname()}:{os.getpid()}"
-        loops = _working(store, settings, Worker(store, settings, name=name, only=only))
+        worker = Worker(store, settings, name=name, only=only)
+        loops = {**_working(store, settings, worker), "settings": Follower(store, settings, only=only).run()}
         log.info("The worker %s is running.", name)
         await supervise(
             {"signal": _until(store, a_signal), "watch": heartbeat.keep_watch(store, guard, has_chat=False), **loops}
@@ -169,6 +180,7 @@ def _publish_limits(tx: Tx, database: Database, service: str) -> None:
 
 def _take_over(tx: Tx, settings: Settings, *, first: bool, has_chat: bool) -> None:
     shared_rules.publish(tx)
+    live_settings.TOLD.put(tx, None)
     WORKSPACE.put(tx, _workspace(settings))
     if first:
         health.forget(tx)

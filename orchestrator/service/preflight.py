@@ -25,6 +25,15 @@ def check_settings(settings: Settings, only: Collection[str] = ()) -> None:
     check_parts(settings)
 
 
+def check_change(settings: Settings, only: Collection[str] = ()) -> None:
+    """The same for a process that is running. A worker whose own agents have all gone just has nothing to do."""
+    remaining = [name for name in only if name in settings.config.own_agents]
+    if only and not remaining:
+        check_parts(settings)
+    else:
+        check_settings(settings, remaining)
+
+
 def check_parts(settings: Settings) -> None:
     proxies.check()
     toolbox.check_rules(settings)

@@ -22,7 +22,7 @@ from orchestrator.settings.fields import http_url
 from orchestrator.settings.secrets import INHERITED, SECRETS
 from orchestrator.settings.sections import DEFAULT_PORT
 from orchestrator.settings.services import MAKERS
-from orchestrator.settings.sources import Sources, expand, read_dotenv, spellings
+from orchestrator.settings.sources import Sources, expand, read_dotenv, read_text, spellings
 from orchestrator.settings.tools import REFERENCE, McpConfig
 
 DEFAULT_MODELS = {maker.key_variable: f"{maker.dialect}:{maker.model}" for maker in MAKERS.values()}
@@ -34,6 +34,8 @@ VARIABLES = (
     *("AGENT_A_NAME", "AGENT_A_MODEL", "AGENT_B_NAME", "AGENT_B_MODEL", "AGENT_CHAT_NAME"),
     *("CREWLINE_URL", "CREWLINE_PROJECT", "ANTHROPIC_WORKSPACE_ID"),
 )
+
+READ_ONCE = {*VARIABLES} - {*DEFAULT_MODELS, "ANTHROPIC_WORKSPACE_ID"}  # adding one of these needs a restart
 
 T = TypeVar("T")
 
@@ -57,6 +59,7 @@ class Settings:
     port: int = DEFAULT_PORT
     project: str = DEFAULT_PROJECT  # that a command acts on, or that a run belongs to
     saved: dict[str, str] = field(default_factory=dict, repr=False)  # .env alone, as it was last read
+    source: str | None = field(default="", repr=False)  # the text of crewline.toml behind `config`, if that is known
 
     @property
     def workspace(self) -> Path:
@@ -64,11 +67,36 @@ class Settings:
         return self.home / "workspace" if self.project == DEFAULT_PROJECT else self.home / "workspaces" / self.project
 
     def of(self, project: str) -> "Settings":
-        if project == self.project:
-            return self
-        other = replace(self, project=project)
+        return self if project == self.project else self._with(project=project)
+
+    def under(self, config: Config) -> "Settings":
+        return self if config is self.config else self._with(config=config, source=None)
+
+    def _with(self, **changes: Any) -> "Settings":
+        other = replace(self, **changes)
         vars(other)["redact"] = self.redact  # shared like `env`, so that a renewed key is hidden everywhere
         return other
+
+    def is_as_written(self, saved: Mapping[str, str]) -> bool:
+        """Whether crewline.toml is still the text behind these settings, and .env holds just these variables."""
+        return read_text(self.home / "crewline.toml") == self.source and read_dotenv(self.home) == saved
+
+    def read_again(self, source: str | None = None) -> "Settings":
+        """The files as they are now, or would be with this `source`. Variables that are set keep their values."""
+        return load(self.env | {"CREWLINE_HOME": str(self.home)}, source=source)
+
+    def take_variables(self, fresh: "Settings") -> None:
+        """Take up the variables that have been added to .env, and hide the fresh settings' secrets from now on."""
+        for env in (fresh.env, fresh.env | fresh.saved):
+            self.redact.add(secrets.values(fresh.config, env, fresh.database_url))
+        for name in fresh.saved.keys() - self.env.keys() - READ_ONCE:
+            self.env[name], self.saved[name] = fresh.env[name], fresh.saved[name]
+
+    def variables_for_restart(self, earlier: Mapping[str, str]) -> list[str]:
+        """Those that differ from an `earlier` .env, and are neither simply new nor a model's key."""
+        keys = secrets.model_keys(self.config)
+        changed = [name for name in {**earlier, **self.saved} if earlier.get(name) != self.saved.get(name)]
+        return [name for name in changed if name in READ_ONCE or (name in earlier and name not in keys)]
 
     def renew_key(self, variable: str) -> None:
         """Take up a key that has been changed in .env. A file that is half edited changes nothing.
@@ -95,10 +123,13 @@ class Settings:
         return {name: value for name, value in self.env.items() if name in wanted or INHERITED.fullmatch(name)}
 
 
-def load(environ: Mapping[str, str] | None = None, faults: list[str] | None = None) -> Settings:
+def load(
+    environ: Mapping[str, str] | None = None, faults: list[str] | None = None, source: str | None = None
+) -> Settings:
     """Read the settings. Nothing is created on disk, and the process's environment is left alone.
 
     Given a list of `faults`, what is wrong is added to it instead of raised, and that part is left at its defaults.
+    A `source` stands in for crewline.toml.
     """
 
     def part(read: Callable[[], T], default: T) -> T:
@@ -116,13 +147,13 @@ def load(environ: Mapping[str, str] | None = None, faults: list[str] | None = No
     env = saved | given
     env |= {name: expand(env[name], user_home) for name in PATHS if name in env}
     env |= {name: env[name].strip() for name in VARIABLES if name in env}
-    source = part(sources.toml, "")
-    part(lambda: _check_spelling(saved, env, source), None)
-    config, agents_from_file = part(lambda: _config(source, env, user_home), (Config(), False))
+    text = part(sources.toml, "") if source is None else source
+    part(lambda: _check_spelling(saved, env, text), None)
+    config, agents_from_file = part(lambda: _config(text, env, user_home), (Config(), False))
     telegram, port = part(lambda: _telegram(env), None), part(lambda: _port(env), DEFAULT_PORT)
     project = part(lambda: _variable(env, "CREWLINE_PROJECT", place_name), None) or DEFAULT_PROJECT
     return Settings(
-        sources.home, config, env, sources.database_url(env), agents_from_file, telegram, port, project, saved
+        sources.home, config, env, sources.database_url(env), agents_from_file, telegram, port, project, saved, text
     )
 
 

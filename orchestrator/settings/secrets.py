@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig, Config
+from orchestrator.settings.services import MAKERS
 from orchestrator.settings.sources import spellings
 from orchestrator.settings.tools import REFERENCE, SECRET_NAME
 
@@ -44,6 +45,12 @@ def check_grants(config: Config, env: Mapping[str, str]) -> None:
             raise CrewlineError(f"crewline.toml: {where} names a variable that is not set: add {_shown(name)} to .env.")
         if in_header and not re.fullmatch(r"[ -~]+", env[name].strip()):
             raise CrewlineError(f"{name} goes into a header ({where}), so it must be one line of ASCII.")
+
+
+def model_keys(config: Config) -> set[str]:
+    """The variables that hold the keys of the agents' models."""
+    named = {model.api_key_env for model in _models(config) if model.api_key_env}
+    return named | {maker.key_variable for maker in MAKERS.values()}
 
 
 def _models(config: Config) -> list[AgentConfig]:

@@ -49,7 +49,7 @@ class Database:
     def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[Tx]:
         with connection.begin():
             now = self.backend.begin(connection, write=write)
-            tx = Tx(connection, self._clock() if self._clock else now, self.config)
+            tx = Tx(connection, self._clock() if self._clock else now, config := self.config)
             memory = tx.driver  # now, since a connection that has been lost gives none
             try:
                 yield tx
@@ -57,6 +57,8 @@ class Database:
                 memory.forget()
             if tx.touched:
                 self.backend.announce(connection)
+        if tx.config is not config:
+            self.config = tx.config
 
     def write(self, operation: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with self.backend.engine.connect() as connection, self.transaction(connection, write=True) as tx:

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from orchestrator.settings.config import Config
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tx:
     connection: Connection
     now: datetime
-    config: "Config"
+    config: "Config"  # settings that are put here hold for the whole process, once this has committed
     touched: set[str] = field(default_factory=set)  # the tables written, so that their watchers can be woken
 
     def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> CursorResult[Any]:
@@ -47,9 +47,11 @@ class Tx:
     def savepoint(self) -> Iterator[None]:
         """Undo what the block wrote if it raises."""
         self.driver.run(self.connection, "SAVEPOINT step")
+        config = self.config
         try:
             yield
         except Exception:
+            self.config = config
             self.driver.forget()
             if not self.connection.invalidated:
                 self.driver.run(self.connection, "ROLLBACK TO SAVEPOINT step")

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain, repeat
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 from weakref import WeakSet
 
 from orchestrator.store import schema as db
@@ -21,6 +21,9 @@ from orchestrator.store.backends import is_outage
 from orchestrator.store.database import Database, cause
 from orchestrator.store.mapping.records import Records
 from orchestrator.store.tx import Tx
+
+if TYPE_CHECKING:
+    from orchestrator.settings.config import Config
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -72,6 +75,7 @@ class _Performed:
     outcomes: list[Outcome]
     touched: set[str]
     at: datetime
+    config: "Config"
 
 
 class Store:
@@ -182,6 +186,7 @@ class Store:
                 with self.database.transaction(self._connection, write=True) as tx:
                     if not (performed and self._has_committed(tx)):
                         performed = self._perform(tx, batch)
+                    tx.config = performed.config
             except Exception as error:
                 self._connection.invalidate()
                 if not is_outage(error) or time.monotonic() >= self._give_up_at or self._closing.wait(pause):
@@ -204,7 +209,7 @@ class Store:
             outcomes = [(None, None) if future.cancelled() else self._attempt(tx, act) for act, future in batch]
         finally:
             self._operating = False
-        performed = _Performed(outcomes, set(tx.touched), tx.now)
+        performed = _Performed(outcomes, set(tx.touched), tx.now, tx.config)
         if tx.touched:
             self._sign(tx)
         return performed

@@ -54,10 +54,34 @@ def test_a_worker_refuses_other_rules_another_folder_and_sqlite(crew, worker):
 
     worker.start("--same-folder", command="worker")
     eventually(lambda: "is running" in worker.log)
-    crew.stop()
+
+
+def test_a_worker_stands_by_while_the_service_has_other_rules_and_its_run_goes_on_there(crew, worker):
+    busy, free = threading.Event(), threading.Event()
+    crew.script(
+        "jim",
+        lambda seen: "[DONE] Went on." if "list" in seen.last else busy.set() or (free.wait(60) and "[DONE] At last."),
+    )
+    calling, edited = threading.Event(), threading.Event()
+    worker.script(
+        "jim", lambda _: calling.set() or (edited.wait(60) and Answer(calls=[call("read_file", path="list")]))
+    )
+    started(crew)
+    crew.owner.say("@jim [TASK:slow] Take your time.")
+    assert busy.wait(30)
+    worker.start(command="worker")
+    crew.owner.say("@jim [TASK:second] Look around.")
+    assert calling.wait(30)
     crew.config["money"]["owner_above"] = 25
-    crew.start()
-    assert worker.process.wait(30) == 1 and "differ from the service's in: money" in worker.log
+    crew.save()
+    eventually(lambda: "differ from the service's in: money" in worker.log)
+    edited.set()
+    free.set()
+    crew.tg.wait_for("Went on.")
+    assert (len(worker.requests("jim")), crew.task("second")["blocks"]) == (1, 0)
+    worker.config["money"]["owner_above"] = 25
+    worker.save()
+    eventually(lambda: "The worker works again." in worker.log)
 
 
 def test_another_service_takes_over_the_chat_and_each_schedule_fires_once(crew, worker):

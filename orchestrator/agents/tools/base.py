@@ -21,6 +21,10 @@ class OutcomeUnknown(CrewlineError):
     """A tool was cut off and may have had its effect. Any other CrewlineError means that it had none."""
 
 
+class Outdated(Exception):
+    """The settings have changed. The run takes them up between two steps, and goes on under the same claim."""
+
+
 @dataclass
 class HeldRun:
     """A run in a worker's hands."""
@@ -32,6 +36,12 @@ class HeldRun:
     tools: Mapping[str, "Tool"] = field(default_factory=dict)
     paying: bool = False
     stopping: bool = False
+    is_current: Callable[[Tx, Settings], bool] | None = None
+
+    def require_current(self, tx: Tx) -> None:
+        """The check before a step, so that the ledger and the step go by the same settings."""
+        if self.is_current and not self.is_current(tx, self.settings):
+            raise Outdated
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import importlib
 import logging
 import os
 import tempfile
+from collections.abc import Iterable
 from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,27 @@ MAX_TOOLS = 1000
 STDERR_BYTES = 20_000
 
 log = logging.getLogger(__name__)
+
+
+class Servers:
+    """A worker's connections. A server whose settings have changed gets a new one, so no call is cut off."""
+
+    def __init__(self) -> None:
+        self._connections: dict[tuple[str, str], Connection] = {}
+
+    def get(self, name: str, settings: Settings) -> "Connection":
+        if (which := _which(name, settings)) not in self._connections:
+            self._connections[which] = Connection(name, settings)
+        return self._connections[which]
+
+    async def close(self, still_used: Iterable[Settings] = ()) -> None:
+        kept = {_which(name, settings) for settings in still_used for name in settings.config.mcp}
+        closing = [self._connections.pop(which) for which in self._connections.keys() - kept]
+        await asyncio.gather(*(connection.close() for connection in closing))
+
+
+def _which(name: str, settings: Settings) -> tuple[str, str]:
+    return name, settings.config.mcp[name].model_dump_json()
 
 
 class Connection:

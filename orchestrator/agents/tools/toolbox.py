@@ -7,7 +7,7 @@ from contextlib import suppress
 from orchestrator.agents.host import agent_code
 from orchestrator.agents.tools import mcp_tools, registry, team
 from orchestrator.agents.tools.base import Tool
-from orchestrator.agents.tools.mcp_client import Connection
+from orchestrator.agents.tools.mcp_client import Connection, Servers
 from orchestrator.agents.tools.permission import permission
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import secrets
@@ -23,11 +23,11 @@ log = logging.getLogger(__name__)
 
 
 class Toolbox:
-    """One worker's tools, with its connections to MCP servers."""
+    """The tools under one state of the settings."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, servers: Servers | None = None) -> None:
         self._settings, self._config = settings, settings.config
-        self._servers = {name: Connection(name, settings) for name in settings.config.mcp}
+        self._servers = servers or Servers()
 
     async def tools_for(self, run: Run) -> dict[str, Tool]:
         """A run's tools by name. A hint, a verdict or an answer gets none, and a command agent brings its own."""
@@ -37,13 +37,13 @@ class Toolbox:
         tools = list(team.BY_RUN_KIND.get(run.kind, ()))
         if run.kind is RunKind.TASK or run.kind in BESIDES_READING:
             tools += [tool for tool in registry.BUILT_IN.values() if self._may(run, tool, tool in registry.READING)]
-            servers = [self._servers[name] for name in registry.servers(self._config, run.agent)]
+            servers = [self._servers.get(name, self._settings) for name in registry.servers(self._config, run.agent)]
             for offered in await asyncio.gather(*(self._offered(run, server) for server in servers)):
                 tools += offered
         return {tool.spec.name: tool for tool in tools}
 
     async def close(self) -> None:
-        await asyncio.gather(*(server.close() for server in self._servers.values()))
+        await self._servers.close()
 
     def _may(self, run: Run, tool: Tool, only_reads: bool) -> bool:
         name = tool.spec.name

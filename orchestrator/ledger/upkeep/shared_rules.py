@@ -21,12 +21,17 @@ def publish(tx: Tx) -> None:
 
 
 def require_same_rules(tx: Tx, ours: dict[str, str]) -> None:
+    if fault := difference(tx, ours):
+        raise CrewlineError(fault)
+
+
+def difference(tx: Tx, ours: dict[str, str]) -> str:
+    """Why a worker with these rules may not work, if it may not."""
     if (theirs := RULES.get(tx)) is None:
-        raise CrewlineError("No service has run on this database yet. Start `crewline run` first.")
-    if differing := [name for name, digest in ours.items() if theirs.get(name) != digest]:
-        raise CrewlineError(
-            f"This worker's settings differ from the service's in: {', '.join(differing)}. Copy its crewline.toml here."
-        )
+        return "No service has run on this database yet. Start `crewline run` first."
+    if differing := ", ".join(name for name, digest in ours.items() if theirs.get(name) != digest):
+        return f"This worker's settings differ from the service's in: {differing}. Copy its crewline.toml here."
+    return ""
 
 
 def digests(config: "Config") -> dict[str, str]:

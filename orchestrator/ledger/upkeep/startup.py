@@ -6,7 +6,7 @@ from orchestrator.ledger.runs import runs
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days, preferences, roster
 from orchestrator.ledger.upkeep import restoring, stray_projects, switches
-from orchestrator.ledger.work import claims
+from orchestrator.ledger.work import claims, provider_waits
 from orchestrator.store import schema as db
 from orchestrator.store.states import AgentKind, RunKind, RunState
 from orchestrator.store.tx import Tx
@@ -20,18 +20,26 @@ def start_up(tx: Tx, *, alone: bool = False) -> None:
     if alone:
         leased = (db.runs.c.state == RunState.RUNNING, db.runs.c.lease_until.is_not(None))
         db.runs.update_all(tx, *leased, lease_until=tx.now)
-    switches.add_configured(tx)
-    days.follow_zone(tx)
+    follow_settings(tx, team_changed=True)
     for project in db.projects.all(tx):
-        _start_project(tx, project.name)
-    budgets.reconsider(tx)
-    schedules.follow_zone(tx)
-    stray_projects.tell(tx)
+        switches.restart_clocks(tx, project.name)
     restoring.note_start(tx)
 
 
-def _start_project(tx: Tx, project: str) -> None:
-    preferences.drop_lapsed(tx, project)
+def follow_settings(tx: Tx, *, team_changed: bool) -> None:
+    """All that follows from the settings, at a start and after an edit alike."""
+    switches.add_configured(tx)
+    days.follow_zone(tx)
+    for project in db.projects.all(tx):
+        preferences.drop_lapsed(tx, project.name)
+        if team_changed:
+            _follow_team(tx, project.name)
+    budgets.reconsider(tx)
+    schedules.follow_zone(tx)
+    stray_projects.tell(tx)
+
+
+def _follow_team(tx: Tx, project: str) -> None:
     roster.enrol(tx, project)
     ours = roster.configured(tx, project)
     unlisted = [agent for agent in roster.team(tx, project) if agent.name not in ours]
@@ -45,5 +53,5 @@ def _start_project(tx: Tx, project: str) -> None:
     stranded = (db.runs.c.project == project, db.runs.c.agent.in_(outside), db.runs.c.kind != RunKind.TASK, runs.LIVE)
     while run := db.runs.first(tx, *stranded):
         claims.fail(tx, run, f"{run.agent} now works outside Crewline.")
-    switches.restart_clocks(tx, project)
+    provider_waits.reconsider(tx, project)
     schedules.report_orphans(tx, project)

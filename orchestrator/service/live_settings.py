@@ -1,0 +1,127 @@
+"""Follows edits to crewline.toml and .env. At rest that costs a look at the two files' dates."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from orchestrator.ledger.upkeep import live_settings
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.service import preflight
+from orchestrator.settings import differences
+from orchestrator.settings.config import Config
+from orchestrator.settings.load import Settings
+from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
+
+LOOK_SECONDS = 0.5  # an edit counts once two looks in a row have found the same
+DOUBT_SECONDS = 5.0  # for a file that is broken, has shrunk or has lost an agent, as it may be half written
+EMPTIED = "crewline.toml is missing, or names no agents any more."
+
+log = logging.getLogger("crewline")
+
+
+class Follower:
+    def __init__(self, store: Store, settings: Settings, service: str = "", only: Collection[str] = ()) -> None:
+        """A process that is no `service`, such as a worker, changes its own settings and nothing in the ledger."""
+        self._store, self._service, self._only = store, service, only
+        self._running = settings
+        self._written = settings  # the last good files, with what needs a restart
+        self._saved = dict(settings.saved)
+        self._fault = ""
+
+    async def run(self) -> None:
+        seen, since, settled = _stamps(self._running.home), time.monotonic(), False
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            if (stamps := _stamps(self._running.home)) != seen:
+                seen, since, settled = stamps, time.monotonic(), False
+            elif not settled:
+                settled = await self._look(seen, patient=time.monotonic() < since + DOUBT_SECONDS)
+
+    async def _look(self, seen: object, *, patient: bool) -> bool:
+        """Take up the files, or report their fault. False if it is too early to say."""
+        try:
+            fresh = await asyncio.to_thread(self._read)
+        except CrewlineError as error:
+            if not patient:
+                await self._report(self._running.redact(str(error)))
+            return not patient
+        if _stamps(self._running.home) != seen or (patient and self._has_lost(fresh)):
+            return False
+        await self._store.write(self._adopt, fresh)
+        self._note(fresh)
+        return True
+
+    def _read(self) -> Settings:
+        if self._written.is_as_written(self._saved):
+            return self._written
+        fresh = self._running.read_again()
+        if self._written.agents_from_file and not fresh.agents_from_file:
+            raise CrewlineError(EMPTIED)
+        preflight.check_change(fresh, self._only)
+        return fresh
+
+    def _has_lost(self, fresh: Settings) -> bool:
+        shrunk = len(fresh.source or "") < len(self._written.source or "")
+        agents_gone = self._written.config.agents.keys() - fresh.config.agents.keys()
+        return shrunk or bool(agents_gone or self._saved.keys() - fresh.saved.keys())
+
+    def _in_force(self, fresh: Settings) -> Config:
+        return differences.without_restart(self._running.config, fresh.config)
+
+    def _adopt(self, tx: Tx, fresh: Settings) -> None:
+        if fresh is self._written and not self._fault:
+            return
+        news, config = self._news(tx, fresh), self._in_force(fresh)
+        self._running.take_variables(fresh)
+        if differences.named(tx.config, config):
+            if self._service:
+                live_settings.adopt(tx, config, self._service)
+            else:
+                tx.config = config
+        if news and self._service:
+            both = f"{news}{self._written.config.model_dump_json()}{fresh.config.model_dump_json()}"
+            live_settings.tell_change(tx, news, hashlib.sha256(both.encode()).hexdigest())
+        elif news:
+            log.info("The settings were read again. %s", news)
+
+    def _news(self, tx: Tx, fresh: Settings) -> str:
+        edited, config = differences.named(self._written.config, fresh.config), self._in_force(fresh)
+        waiting = [name for name in differences.named(config, fresh.config) if name in edited]
+        waiting += fresh.variables_for_restart(self._saved)
+        lines = []
+        if taken := differences.named(self._in_force(self._written), config):
+            lines.append(f"In force now: {', '.join(taken)}.")
+        if waiting:
+            lines.append(f"Only after a restart: {', '.join(waiting)}.")
+        if taken and self._service and live_settings.has_other_services(tx, self._service):
+            lines.append(live_settings.OTHER_SERVICES)
+        return "\n".join(lines) or ("They are in order again, and nothing has changed." if self._fault else "")
+
+    def _note(self, fresh: Settings) -> None:
+        if fresh is not self._written:
+            self._written, self._saved = fresh, dict(fresh.saved)
+        self._fault = ""
+
+    async def _report(self, fault: str) -> None:
+        if fault != self._fault:
+            self._fault = fault
+            if self._service:
+                await self._store.write(live_settings.tell_fault, fault)
+            else:
+                log.error("The new settings cannot be used, so the last good ones stay. %s", fault)
+
+
+def _stamps(home: Path) -> list[object]:
+    return [_stamp(home / "crewline.toml"), _stamp(home / ".env")]
+
+
+def _stamp(path: Path) -> object:
+    try:
+        found = path.stat()
+    except OSError as error:
+        return error.errno
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
