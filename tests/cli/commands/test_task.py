@@ -22,6 +22,10 @@ def test_tasks_given_while_the_service_is_down_wait_for_it(crew):
         "blocks": 0,
         "waiting_on": None,
         "result": "Bolts cost 12 cents.",
+        "priority": "normal",
+        "start": None,
+        "due": None,
+        "hold": False,
     }
     assert (boat["state"], boat["assignee"], crew.requests("jim")) == ("CANCELLED", "jim", [])
 
@@ -37,6 +41,23 @@ def test_a_running_service_notices_a_new_task_and_its_cancellation(crew, new_dat
     crew.tg.wait_for("prices · CANCELLED")
     headings, row = crew.cli("task", "list").stdout.splitlines()
     assert dict(zip(headings.split(), row.split(), strict=False))["state"] == "CANCELLED"
+
+
+def test_a_task_that_is_held_in_the_middle_of_a_step_goes_on_from_there(crew):
+    def held_meanwhile(seen):
+        crew.cli("task", "update", "prices", "--hold")
+        return "[STATUS] Halfway.\n@clawdy [TASK:part] Count."
+
+    crew.script("jim", [held_meanwhile, "[DONE] Seven bolts."])
+    crew.script("clawdy", ["[DONE] Seven."])
+    added = crew.cli("task", "add", "--name", "prices", "--priority", "high", "--due", "2099-12-31", "Fetch them.")
+    assert added.stdout == "Task 1, prices, is with jim: high priority, due Thu 31 Dec 2099 23:59.\n"
+    crew.serve().tg.wait_for("part · TASK")
+    assert [(task["waiting_on"], task["priority"]) for task in crew.json("task", "list")] == [("hold", "high")] * 2
+    assert crew.requests("clawdy") == []
+    crew.owner.say("/release prices")
+    crew.tg.wait_for("prices is DONE")
+    assert len(crew.requests("jim")) == 2
 
 
 def test_a_refused_task_gets_one_line_and_adds_nothing(crew):

@@ -24,12 +24,12 @@ def test_subtasks_run_side_by_side_and_the_parent_wakes_once(desk):
 
 
 @pytest.mark.parametrize("ending", ["done", "cancelled"])
-def test_a_task_starts_once_those_before_it_have_closed(desk, ending):
+def test_a_task_starts_only_once_those_before_it_are_done(desk, ending):
     first = desk.start("first")
     desk.say("/task clawdy [TASK:second] after=first Go on.")
     assert (desk.task("second").waiting_on, desk.claim("clawdy")) == ("tasks", None)
     desk.reply(first, "[DONE:first] Ready.") if ending == "done" else desk.say("/cancel first")
-    assert desk.claim("clawdy")
+    assert bool(desk.claim("clawdy")) == (ending == "done")
 
 
 def test_giving_a_waiting_task_away_does_not_start_it_early(desk):
