@@ -171,26 +171,27 @@ def _holder(tx: Tx, task: Task, hold: bool) -> int | None:
 
 
 def _pass_down_hold(tx: Tx, task: Task, held_by: int | None) -> None:
+    was_stopped = task.hold or task.waiting_on in runs.PARKED
     task = db.tasks.update(tx, task, held_by=held_by)
     outbox.redraw(tx, View.TASK, task)
-    _stop_or_go(tx, task)
+    _stop_or_go(tx, task, was_stopped=was_stopped)
     for child in _subtasks(tx, task):
         _pass_down_hold(tx, child, child.id if child.held_by == child.id else held_by)
 
 
-def _stop_or_go(tx: Tx, task: Task) -> None:
+def _stop_or_go(tx: Tx, task: Task, *, was_stopped: bool) -> None:
     """Have a task's run follow its terms. One in a worker's hands is given back at its next step."""
     if (run := runs.attempt_at(tx, task)) is None:
         return
     is_outside = run.kind is RunKind.TASK and roster.is_outside(tx, task.project, run.agent)
-    was_parked, stop = task.waiting_on in runs.PARKED, runs.stopped_by(tx, run)
-    if was_parked:
+    stop = runs.stopped_by(tx, run)
+    if task.waiting_on in runs.PARKED:
         runs.requeue(tx, run)
     elif stop and task.waiting_on is Wait.PROVIDER:  # so that it is not the one to probe
         runs.park(tx, db.runs.update(tx, run, outages=None))
     elif run.state is RunState.READY or (run.state is RunState.RUNNING and is_outside):
         runs.park(tx, run)
-    if is_outside and run.offered and was_parked != (stop is not None):
+    if is_outside and run.offered and was_stopped != (stop is not None):
         until = "the owner releases it" if stop is Wait.HOLD else days.local_time(tx, task.start or tx.now)
         news = f"Stop work on {task.name}, and pay nothing for it, until {until}." if stop else f"{task.name} goes on."
         messages.notify(tx, task.project, run.agent, news, task_id=task.id)
@@ -198,4 +199,4 @@ def _stop_or_go(tx: Tx, task: Task) -> None:
 
 def begin(tx: Tx, task: Task) -> None:
     """Let a task go on whose start has come."""
-    _stop_or_go(tx, task)
+    _stop_or_go(tx, task, was_stopped=True)

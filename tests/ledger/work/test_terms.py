@@ -126,7 +126,7 @@ def test_a_hold_stops_a_task_at_its_next_step_and_loses_nothing(desk):
     desk.say("/status")
     desk.say("/digest")
     assert desk.message("Status", "On hold", "job") and desk.message("24 hours", "On hold: 1 (job)")
-    desk.tap(desk.message("job · ACK"), "Release")
+    desk.tap(desk.message("job · ACK", "owner → jim"), "Release")
     assert desk.claim("jim").run_id == claim.run_id and len(desk.rows(db.steps)) == 1
 
 
