@@ -113,8 +113,10 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
         if provider_waits.has_delayed(tx, last):  # the outage has a message of its own
             return why
         buttons = [("Cancel it and run now", f"schedule:{schedule.id}:replace{last.id}")]
+        if last.waiting_on is Wait.OWNER:  # its own card is the only live one
+            buttons = []
         events.record(
-            tx, schedule, EventKind.SKIPPED, f"{name} is skipped", why, tell=Priority.ANSWER, once=once, buttons=buttons
+            tx, last, EventKind.SKIPPED, f"{name} is skipped", why, tell=Priority.ANSWER, once=once, buttons=buttons
         )
         return why
     most, today, c = tx.config.schedules.max_per_day, days.limit_day(tx).start, db.firings.c

@@ -190,3 +190,14 @@ def test_an_invited_script_gives_no_hint_and_takes_nothing_over(desk, agents, en
         desk.reply(desk.claim(agent), "[BLOCKED] No.")
         desk.advance("5s")
     desk.message("job is BLOCKED and needs you", f"It is with {end}.")
+
+
+@pytest.mark.parametrize("skipped_first", [True, False])
+def test_a_schedule_that_skips_for_a_stuck_task_adds_no_ring_and_no_button(desk, skipped_first):
+    desk.say("/schedule every 2m report")
+    desk.advance("4m" if skipped_first else "2m")
+    listen = rung(desk)
+    stick(desk, "report")
+    desk.advance("2m")
+    assert not desk.message("is skipped").buttons
+    assert listen() == ["🛑 report is BLOCKED and needs you"]
