@@ -160,8 +160,10 @@ class Handler:
         quoted = bool(message.forward_origin or message.via_bot)
         incoming = Incoming(place, sender, text or "", row, quoted, drafts=message.chat.type == Chat.PRIVATE)
         if moot and row and row.task_id:  # or it would start a follow-up of what the owner has just stopped
-            reply(tx, place, f"{db.tasks.get(tx, row.task_id).name} is cancelled, so your reply was not passed on.")
-            return intake.receive(tx, Incoming(place, sender, "", files=arrival.paths if arrival else ()))
+            news = f"{db.tasks.get(tx, row.task_id).name} is cancelled, so your reply was not passed on."
+            if arrival and arrival.paths:
+                news += f"\n📎 Saved in the workspace: {', '.join(arrival.paths)}"
+            return reply(tx, place, news)
         return arrival.hand_over(tx, incoming, self._text) if arrival else intake.receive(tx, incoming)
 
     def _overhear(self, tx: Tx, place: Place, message: Message, text: str | None) -> None:

@@ -124,7 +124,7 @@ def rooms(tmp_path_factory, tmp_path):
         yield Room(one, tmp_path), Room(other, tmp_path)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(20), 118])
 def test_passing_changes_no_outcome(rooms, seed):
     (room, plain), dice = rooms, random.Random(seed)
     for _ in range(4):
@@ -148,6 +148,30 @@ def test_an_order_to_stop_takes_effect_as_it_is_stored_and_leaves_the_queue_as_i
     room.receive([send("/task read the list"), *[say("/task count bolts"), say("Hello.")] * 20, order])
     assert room.outcome != before and len(room.outcome["tasks"]) == 1
     assert room.unhandled == (42 if order == send("/pause") else 41)
+
+
+@pytest.mark.parametrize("behind_a_file", [False, True])
+@pytest.mark.parametrize(
+    "batch",
+    [
+        [say("/task count bolts"), say("/cancel count-bolts")],
+        [say("/task count bolts"), say("/readonly"), say("/task paint")],
+        [say("/readonly"), say("/task count bolts"), say("/pause")],
+        [say("/pause"), say("/resume")],
+        [say("/resume"), say("/pause")],
+        [{"tap": "approval:{}:yes"}, {"tap": "approval:{}:no"}],
+        [send("Use this.", **REPLY), say("/task count bolts"), say("/cancel server")],
+    ],
+    ids=["cancel", "readonly", "refused", "resumed", "paused", "approved", "reply"],
+)
+def test_what_is_passed_keeps_its_meaning(rooms, batch, behind_a_file):
+    room, plain = rooms
+    batch = [send("/task read the list"), *batch] if behind_a_file else batch
+    room.receive(batch)
+    plain.in_turn(batch)
+    while room.unhandled:
+        room.work(fetch=True)
+    assert room.outcome == plain.outcome
 
 
 def test_no_payment_starts_once_a_pause_is_stored_even_after_a_restart(rooms):

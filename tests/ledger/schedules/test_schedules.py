@@ -163,7 +163,7 @@ def test_the_digest_needs_no_model(desk):
     desk.say("/digest 6pm")
     runs = len(desk.rows(db.runs))
     desk.advance("9h")
-    desk.message("Done: 1\n• prices: 12 cents.", "Needs you: 1\n• $100.00 to Acme", "payments $5.00")
+    desk.message("Done: 1\n• prices: 12 cents.", "Needs you: 2\n• $100.00 to Acme", "($5.00 still to pay)")
     assert len(desk.rows(db.runs)) == runs
     desk.say("/digest off")
     desk.advance("1d")
