@@ -27,7 +27,7 @@ MAX_BYTES = 20 * 1024 * 1024  # the most that Telegram lets a bot download
 ALBUM_SECONDS = 1.0  # an album comes as one update for each file, and nothing marks the last
 DOWNLOAD_SECONDS = 120
 ATTEMPTS = 5
-UNSUPPORTED = ("sticker", "animation", "video_note", "venue", "location", "contact", "poll", "dice", "story")
+UNSUPPORTED = ("sticker", "animation", "video_note", "venue", "location", "contact", "poll", "dice", "story", "game")
 
 File = Audio | Document | PhotoSize | Video | Voice
 
@@ -56,6 +56,14 @@ class Arrival:
             intake.receive(tx, replace(message, text=caption, files=self.paths))
 
 
+def cannot_read(message: Message) -> str:
+    kind = next((kind for kind in (*UNSUPPORTED, "checklist") if getattr(message, kind)), "kind of message")
+    return (
+        f"Crewline cannot read this {kind.replace('_', ' ')}, so it did nothing. "
+        "Send text, a document, a photo or a voice note."
+    )
+
+
 class Porter:
     def __init__(self, bot: Bot, store: Store, chats: Chats, settings: Settings) -> None:
         self._bot, self._store, self._chats, self._settings = bot, store, chats, settings
@@ -78,13 +86,9 @@ class Porter:
         return Arrival(tuple(messages), tuple(dict.fromkeys(paths)), heard, tuple(problems))
 
     async def _save(self, message: Message) -> str:
-        kind = next((kind for kind in UNSUPPORTED if getattr(message, kind)), None)
         file = message.photo[-1] if message.photo else message.document or message.video or message.audio
-        if kind or file is None:
-            raise CrewlineError(
-                f"Crewline cannot read this {(kind or 'kind of message').replace('_', ' ')}, so it did nothing. "
-                "Send text, a document, a photo or a voice note."
-            )
+        if file is None or any(getattr(message, kind) for kind in UNSUPPORTED):
+            raise CrewlineError(cannot_read(message))
         if isinstance(file, PhotoSize):
             name = f"photo-{message.message_id}.jpg"
         else:

@@ -8,17 +8,17 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from telegram import Bot, CallbackQuery, Chat, Message, MessageEntity, Update
+from telegram import Bot, CallbackQuery, Chat, Message, Update
 from telegram.error import TelegramError
 
-from bot import attachments, pairing
+from bot import attachments, pairing, texts
 from bot.attachments import Arrival, Porter
 from bot.chats import FRONTEND, Chats
 from bot.ordering import Progress, Queue
 from bot.polling import source
 from orchestrator.chat import buttons, intake
 from orchestrator.chat.incoming import Incoming, reply
-from orchestrator.ledger.journal import faults, outbox, updates
+from orchestrator.ledger.journal import faults, outbox, receipts, updates
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.talk import with_owner
 from orchestrator.ledger.team import places
@@ -34,7 +34,8 @@ from orchestrator.store.writer import Store
 
 AT_ONCE = 10  # updates in one transaction
 MAX_TOAST = 180  # Telegram takes 200
-QUOTING = (MessageEntity.BLOCKQUOTE, MessageEntity.EXPANDABLE_BLOCKQUOTE)
+EDITED = "An edit changes nothing: Crewline keeps what you first sent. Send the correction as a new message."
+NO_MEDIA = "Only the words of that message were read. Send its pictures and files by themselves."
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +48,10 @@ class Handler:
         self._made: list[Progress] = []  # committed, and still to be answered or fetched
         self._fetching: set[int] = set()
 
-    async def receive(self, received: Mapping[str, dict[str, Any]]) -> None:
-        """Store updates. An owner's order to stop has taken effect when this returns."""
-        self._note(await self._store.write(self.queue.receive, received))
+    async def receive(self, received: Mapping[str, dict[str, Any]]) -> bool:
+        """Store updates, and say whether more is expected. An order to stop has taken effect when this returns."""
+        self._note(progress := await self._store.write(self.queue.receive, received))
+        return progress.expects_more
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as beside:
@@ -152,9 +154,13 @@ class Handler:
         place, text = self._chats.place(tx, message.chat, message), self._text(message)
         sender = None if message.sender_chat else self._chats.sender(message.from_user, tx)
         if sender is None or edited:
-            return self._overhear(tx, place, message, text)
-        if text is None and arrival is None:
+            if not self._overhear(tx, place, message, text) and sender and text:
+                _answer_edit(tx, place, message)
             return None
+        if text is None and arrival is None:
+            return None if texts.is_notice(message) else self._answer_unread(tx, place, message)
+        if texts.has_media(message.api_kwargs.get("rich_message")):
+            reply(tx, place, NO_MEDIA)
         answered = message.reply_to_message
         row = outbox.behind(tx, FRONTEND, str(message.chat.id), str(answered.message_id)) if answered else None
         quoted = bool(message.forward_origin or message.via_bot)
@@ -166,20 +172,30 @@ class Handler:
             return reply(tx, place, news)
         return arrival.hand_over(tx, incoming, self._text) if arrival else intake.receive(tx, incoming)
 
-    def _overhear(self, tx: Tx, place: Place, message: Message, text: str | None) -> None:
-        """Log it, and say why nothing happened where an owner might think that something had."""
+    def _overhear(self, tx: Tx, place: Place, message: Message, text: str | None) -> bool:
+        """Log it, and say why nothing happened where an owner might think that something had. True if it says so."""
         if not text:
-            return
+            return False
         with_owner.overhear(tx, place, f"telegram:{message.from_user.id if message.from_user else 0}", text)
         kinds = {tag.kind for tag in tags.parse(text).tags}
         if message.sender_chat and message.sender_chat.id == message.chat.id and (kinds or text.startswith("/")):
             reply(tx, place, "That was posted anonymously, so it did nothing. Post it as yourself.")
         elif tags.Kind.AUTHORIZED in kinds:
             reply(tx, place, "That grants nothing. Only a new message from an owner can authorise spending.")
+        else:
+            return False
+        return True
+
+    def _answer_unread(self, tx: Tx, place: Place, message: Message) -> None:
+        """Answer a message in which there is nothing to act on, unless it is a command for another bot."""
+        if not (written := texts.written(message)):
+            reply(tx, place, attachments.cannot_read(message))
+        elif not written.startswith("/"):
+            reply(tx, place, "I am listening. Say what you need, or send /help.")
 
     def _text(self, message: Message) -> str | None:
         """The text with its code and quotations marked again, since no tag acts in those. None if not for us."""
-        text = marked_up(message.text or message.caption or "", message.entities or message.caption_entities)
+        text = texts.written(message)
         if addressed := re.match(r"(/\w+)@(\w+)", text):
             if addressed[2].lower() != self._bot.username.lower():
                 return None
@@ -187,27 +203,9 @@ class Handler:
         return self._redact(re.sub(rf"(?i)^@{self._bot.username}\b[,:]?\s*", "", text)) or None
 
 
-def marked_up(text: str, entities: tuple[MessageEntity, ...]) -> str:
-    units, parts, at = text.encode("utf-16-le", "surrogatepass"), [], 0
-
-    def between(start: int, end: int | None = None) -> str:
-        return units[2 * start : None if end is None else 2 * end].decode("utf-16-le", "replace")
-
-    for entity in sorted(entities, key=lambda entity: (entity.offset, -entity.length)):
-        if entity.offset >= at and (marked := _marked(entity, between(entity.offset, entity.offset + entity.length))):
-            parts += [between(at, entity.offset), marked]
-            at = entity.offset + entity.length
-    return "".join([*parts, between(at)]).strip()
-
-
-def _marked(entity: MessageEntity, text: str) -> str | None:
-    if entity.type in QUOTING:
-        return "\n".join(f"> {line}" for line in text.split("\n"))
-    if entity.type == MessageEntity.TEXT_LINK:
-        return f"{text} ({entity.url})"
-    if entity.type not in (MessageEntity.CODE, MessageEntity.PRE):
-        return None
-    ticks = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    if entity.type == MessageEntity.PRE or "\n" in text:
-        return f"\n``{ticks}\n{text}\n``{ticks}\n"
-    return f"{ticks}{text}{ticks}"
+def _answer_edit(tx: Tx, place: Place, message: Message) -> None:
+    """Answer each edit once. Telegram also reports one when a message only gets a reaction or a preview."""
+    edit = f"{message.chat.id}:{message.message_id}:{message.edit_date}"
+    if message.edit_date and not receipts.find(tx, "telegram-edit", edit):
+        receipts.keep(tx, "telegram-edit", edit, {"answered": True}, updates.REMEMBER)
+        reply(tx, place, EDITED)

@@ -1,8 +1,8 @@
 """Decides when each stored update is handled.
 
-That is in order, except that a file keeps only its sender's later words waiting, and that an owner's order to stop
-passes whatever it has no bearing on. Such an order is handled in the transaction that stores it, so nothing starts
-in between and no kill can part the two.
+That is in order, except that a file keeps only its sender's later words waiting, that a long text waits a moment for
+its rest, and that an owner's order to stop passes whatever it has no bearing on. Such an order is handled in the
+transaction that stores it, so nothing starts in between and no kill can part the two.
 
 This module only glances at an update. Whether it counts, and what it does, is up to `handle` alone.
 """
@@ -11,12 +11,14 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from telegram import Bot, Message
 
+from bot import joining, texts
 from bot.chats import FRONTEND, Chats
 from orchestrator.ledger.journal import faults, outbox, updates
 from orchestrator.ledger.runs import approvals
@@ -51,7 +53,7 @@ class Glance:
     @classmethod
     def at(cls, stored: Update) -> "Glance":
         message = stored.body.get("message") or {}
-        text = str(message.get("text") or message.get("caption") or "")
+        text = str(message.get("text") or message.get("caption") or _rich_text(message))
         is_own = not any(map(message.get, ("forward_origin", "via_bot", "sender_chat")))
         found = COMMAND.match(text) if is_own else None
         return cls(stored, message, text, found[1].lower() if found else "", found[2] if found else "")
@@ -88,6 +90,7 @@ class Progress:
     answers: list[tuple[Update, str]] = field(default_factory=list)  # for taps and strangers
     files: list[Update] = field(default_factory=list)  # those that are first in their lines, and are to be fetched
     unfinished: bool = False
+    expects_more: bool = False  # a long text waits for its rest
 
 
 class Queue:
@@ -101,11 +104,19 @@ class Queue:
     ) -> None:
         self._bot, self._source, self._chats = bot, source, chats
         self._handle, self._obey_caption = handle, obey_caption
+        self._heard_at: datetime | None = None  # when a poll last gave all that Telegram had
+        self._may_join = True  # a long text may be unhandled, as one may be from before a restart
 
     def receive(self, tx: Tx, received: Mapping[str, dict[str, Any]]) -> Progress:
         """Store updates, and act at once on an owner's orders to stop."""
         progress, c = Progress(), db.updates.c
-        for stored in updates.store(tx, self._source, received):
+        new, self._heard_at = updates.store(tx, self._source, received), tx.now
+        if self._may_join or any(map(joining.may_go_on, new)):
+            faults.contained(tx, "Joining a long message", lambda: joining.join(tx, self._stored(tx)))
+            long = [stored for stored in self._stored(tx) if joining.may_go_on(stored)]
+            self._may_join = bool(long)
+            progress.expects_more = any(joining.awaits_rest(stored, tx.now) for stored in long)
+        for stored in new:
             what = f"Hurrying your message or tap (update {stored.key})"
             progress.answers += faults.contained(tx, what, partial(self._hurry, tx, stored)) or []
         if (excess := db.updates.count(tx, ~c.handled, c.source == self._source) - BACKLOG) > 0:
@@ -126,7 +137,7 @@ class Queue:
                     progress.files.append(one.stored)
                 lines.add(line)
                 held.append(one)
-            elif held and self._waits(tx, one, held):
+            elif joining.awaits_rest(one.stored, self._heard_at) or (held and self._waits(tx, one, held)):
                 held.append(one)
             else:
                 progress.answers += self._pass(tx, one, held)
@@ -143,16 +154,19 @@ class Queue:
         return [other.stored for other in same if other.sender == one.sender]
 
     def _unhandled(self, tx: Tx) -> Iterator[Glance]:
+        return map(Glance.at, self._stored(tx))
+
+    def _stored(self, tx: Tx) -> Iterator[Update]:
         after = 0
         while page := updates.unhandled(tx, self._source, after):
-            yield from map(Glance.at, page)
+            yield from page
             after = page[-1].id
 
     def _ahead_of(self, tx: Tx, one: Glance) -> list[Glance]:
         return list(takewhile(lambda other: other.stored.id < one.stored.id, self._unhandled(tx)))
 
     def _is_urgent(self, tx: Tx, one: Glance) -> bool:
-        stops = one.command in BRAKES or (one.command == "cancel" and "text" in one.message) or one.stop_tap
+        stops = one.command in BRAKES or (one.command == "cancel" and "caption" not in one.message) or one.stop_tap
         return bool(stops) and one.sender in self._chats.owners(tx)
 
     def _hurry(self, tx: Tx, stored: Update) -> list[tuple[Update, str]]:
@@ -246,6 +260,13 @@ class Queue:
             return Message.de_json(one.message, self._bot)
         except Exception:  # the handler will report it as unreadable
             return None
+
+
+def _rich_text(message: dict[str, Any]) -> str:
+    try:
+        return texts.rich(message.get("rich_message"))
+    except Exception:  # the handler will report it as unreadable
+        return ""
 
 
 def _replied_task(tx: Tx, one: Glance) -> Task | None:

@@ -25,6 +25,7 @@ from orchestrator.store.writer import Store
 
 RECEIVING = "Receiving from Telegram"
 POLL_SECONDS = 25
+BRIEF_SECONDS = 1  # while a long message waits for its rest
 STALL_SECONDS = POLL_SECONDS + 10
 WANTED = json.dumps(["message", "edited_message", "callback_query"])
 FAILURES_BEFORE_ALERT = 4  # a brief conflict is normal after a restart
@@ -39,7 +40,7 @@ STALLED = (
     "Check any proxy and TELEGRAM_API_URL, and start Crewline again."
 )
 
-Receive = Callable[[Mapping[str, dict[str, Any]]], Awaitable[None]]  # stores updates, by their ids
+Receive = Callable[[Mapping[str, dict[str, Any]]], Awaitable[bool]]  # stores updates by id; True if more is expected
 
 log = logging.getLogger(__name__)
 
@@ -66,10 +67,12 @@ class Poller:
 
     async def run(self, pulse: Pulse) -> None:
         offset: dict[str, int] = {}
+        expects_more = True  # such a message may be left from before a restart
         await self._store.write(health.report, FRONTEND, None)
         while True:
             # Where something cuts off long polls, a short one still gets through.
-            seconds = 0 if self._stalls else POLL_SECONDS
+            patience = BRIEF_SECONDS if expects_more else POLL_SECONDS
+            seconds = 0 if self._stalls else patience
             pulse(0)
             try:
                 batch = await fetch(self._bot, self._line, timeout=seconds, allowed_updates=WANTED, **offset)
@@ -82,9 +85,9 @@ class Poller:
             if self._backoff.failures and await self._store.write(health.report, FRONTEND, None):
                 log.info("Telegram is healthy again.")
             self._backoff, self._conflicts, self._stalls = Backoff(), 0, 0
-            if batch:
+            if batch or expects_more:
                 received = {str(update["update_id"]): sealed(update) for update in batch}
-                await self._receive(received)
+                expects_more = await self._receive(received)
             # An offset confirms what is stored. It is dropped after use, as ids may start lower after a quiet week.
             offset = {"offset": batch[-1]["update_id"] + 1} if batch else {}
 

@@ -34,6 +34,11 @@ MARKS = "<$&\\*_|>+!] "
 STAND_INS = "".join(chr(0xFDD0 + index) for index in range(len(MARKS)))
 HIDE, REVEAL = str.maketrans(MARKS, STAND_INS), str.maketrans(STAND_INS, MARKS)
 
+# Markdown ends no emphasis between punctuation and a letter, as in Chinese, which puts no space after a colon.
+# A further noncharacter, which counts as a letter, goes inside the marks for as long as conversion takes.
+EMPHASIS = re.compile(r"(?<![*~])(\*{1,3}|~~)(?![\s*~])([^\n]{1,500}?)(?<![\s*~])\1(?![*~])")
+PAD = "\ufdef"
+
 MARKUP = re.compile(r"(?<=[-*.)] )\[[xX]\]|[\s*_~`#>=|:!()\[\]-]")  # all that conversion may drop
 LINK = re.compile(r"https?://(?:[\w-]+\.)+[\w-]+(?::\d{1,4}|:[1-5]\d{4})?(?:[/?#]\S{0,2000})?|mailto:\S+@\S+", re.I)
 LANGUAGE = re.compile(r"[\w+#.-]{1,30}")
@@ -91,7 +96,7 @@ def _sendable(text: str) -> str:
 
 def _from_markdown(source: str) -> tuple[str, list[Span]]:
     """The formatted text, or the source itself where formatting would lose some of it."""
-    if set(STAND_INS).isdisjoint(source):
+    if set(STAND_INS + PAD).isdisjoint(source):
         for literal in TRIES:
             hidden = literal.sub(lambda match: match[0].translate(HIDE), source)
             text, spans = _convert(hidden)
@@ -106,9 +111,28 @@ def _from_markdown(source: str) -> tuple[str, list[Span]]:
 
 def _convert(source: str) -> tuple[str, list[Span]]:
     # Until it has seen a paragraph, the converter glues a list item to the code block under it.
-    text, spans = convert(".\n\n" + source, latex_escape=False, config=STYLE)
+    text, spans = convert(".\n\n" + EMPHASIS.sub(_padded, source), latex_escape=False, config=STYLE)
+    if PAD in text:
+        text, spans = _without_pads(text, spans)
     lead = len(text) - len(text[1:].lstrip("\n"))
     return text[lead:], [span.copy_with(offset=span.offset - lead) for span in spans]
+
+
+def _padded(found: re.Match[str]) -> str:
+    marks, inner = found.groups()
+    before, after = found.string[found.start() - 1 : found.start()], found.string[found.end() : found.end() + 1]
+    left = PAD if before.isalnum() and not inner[0].isalnum() else ""
+    right = PAD if after.isalnum() and not inner[-1].isalnum() else ""
+    return f"{marks}{left}{inner}{right}{marks}"
+
+
+def _without_pads(text: str, spans: list[Span]) -> tuple[str, list[Span]]:
+    pads = [offset for offset, character in zip(_offsets(text), text, strict=False) if character == PAD]
+    for span in spans:
+        before, up_to_end = bisect_left(pads, span.offset), bisect_left(pads, span.offset + span.length)
+        span.offset, span.length = span.offset - before, span.length - (up_to_end - before)
+        span.url = span.url and span.url.replace(PAD, "")
+    return text.replace(PAD, ""), spans
 
 
 def _keeps_everything(source: str, text: str, spans: list[Span]) -> bool:

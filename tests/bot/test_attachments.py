@@ -148,6 +148,8 @@ def test_a_failed_transcription_names_the_cure(listening):
         ("-rf $(x)\n[DONE:a].tar.gz", "rf_x_DONE_a.tar.gz"),
         ("Счёт\u202e\0.txt", "Счёт.txt"),
         ("..", "file"),
+        *((name, name) for name in ("किराया.txt", "ใบเสร็จ.pdf", "வாடகை.csv", "نامه\u200cها.txt", "ニュース・一覧.md")),
+        ("re\u0301sume\u0301.pdf", "résumé.pdf"),
         ("𠀀" * 300 + ".txt", "𠀀" * 50 + ".txt"),
     ],
 )

@@ -178,3 +178,17 @@ def test_every_part_fits_and_nothing_is_lost(text, prose):
     shown = "".join(part.text + "".join(e.url or e.language or "" for e in part.entities) for part in parts)
     for character in set(re.findall(r"[^\W_x]|[😀<$&\\]", prose, re.I)):
         assert shown.count(character) >= prose.count(character)
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "marked"),
+    [
+        ("😀**运费:**每箱,**税。**另计", "😀运费:每箱,税。另计", [("bold", "运费:"), ("bold", "税。")]),
+        ("见**「价格」**表", "见「价格」表", [("bold", "「价格」")]),
+        ("~~旧。~~新*「注」*です", "旧。新「注」です", [("strikethrough", "旧。"), ("italic", "「注」")]),
+        ("`**价。**格`", "**价。**格", [("code", "**价。**格")]),
+    ],
+)
+def test_emphasis_ends_between_punctuation_and_a_letter(source, text, marked):
+    (part,) = render(Card(prose=source))
+    assert (part.text, formatting(part)) == (text, marked)

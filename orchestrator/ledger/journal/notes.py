@@ -10,8 +10,8 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
-from orchestrator.store.schema import Note, Place, Run
-from orchestrator.store.states import EventKind
+from orchestrator.store.schema import Message, Note, Place, Run, Task
+from orchestrator.store.states import EventKind, MessageKind
 from orchestrator.store.tx import Tx
 
 MAX_NOTE = 500
@@ -19,6 +19,7 @@ MAX_NOTES = 50  # for each agent; they all go into every one of its runs
 RECENT_DECISIONS = 20
 MAX_WORDS = 8
 MAX_HITS = 10  # of tasks, of messages and of decisions
+LABEL = 20  # the most that is put before a copy of a result, besides the task's name
 
 
 @dataclass(frozen=True)
@@ -74,18 +75,29 @@ def search(tx: Tx, run: Run, query: str) -> list[Hit]:
 
     t, m, n = db.tasks.c, db.messages.c, db.notes.c
     hits = []
-    for task in db.tasks.latest(tx, MAX_HITS, t.project == project, *hold(t.name, t.text, t.result)):
-        excerpt = f"{one_line(task.text, 150)} -> {_around(task.result or '', words)}"
+    found = db.tasks.latest(tx, MAX_HITS, t.project == project, *hold(t.name, t.text, t.result))
+    for task in found:
+        excerpt = f"{_around(task.text, words, 300)} -> {_around(task.result or '', words)}"
         hits.append(Hit(task.created_at, f"task {task.name} ({task.state})", excerpt))
     own_chat = "" if run.message_id else messages.chat_room(run.place_id)
     readable = or_(m.room.startswith("task:"), m.room == messages.IMPORTED, m.room == own_chat)
-    for message in db.messages.latest(tx, MAX_HITS, m.project == project, readable, *hold(m.text)):
+    its_own = m.kind.not_in((*messages.OPENING, MessageKind.RESULT))  # a task's hit stands for those
+    said = db.messages.latest(tx, 3 * MAX_HITS, m.project == project, readable, its_own, *hold(m.text))
+    once = {one.text: one for one in said if not any(_repeats(one, task) for task in found)}
+    for message in list(once.values())[-MAX_HITS:]:
         hits.append(Hit(message.created_at, f"message from {message.sender}", _around(message.text, words)))
     for note in db.notes.latest(tx, MAX_HITS, n.project == project, n.is_decision, *hold(n.text)):
         hits.append(Hit(note.created_at, f"decision by {note.agent}", one_line(note.text, MAX_NOTE)))
     return hits
 
 
-def _around(text: str, words: list[str]) -> str:
+def _repeats(message: Message, task: Task) -> bool:
+    """Whether a message is a task's result once more, as it went to a check or into the conversation."""
+    if not task.result or message.sender != task.assignee:
+        return False
+    return task.result[:1000] in message.text and len(message.text) <= len(task.result) + len(task.name) + LABEL
+
+
+def _around(text: str, words: list[str], limit: int = 500) -> str:
     start = max(text.lower().find(words[0].lower()) - 150, 0)
-    return ("…" if start else "") + one_line(text[start : start + 1000], 500)
+    return ("…" if start else "") + one_line(text[start : start + 1000], limit)

@@ -38,9 +38,9 @@ def note_moot(tx: Tx, update: Update) -> None:
     db.updates.update(tx, update, moot=True)
 
 
-def amend(tx: Tx, update: Update, body: dict[str, Any]) -> None:
-    """Leave only what is still to be acted on."""
-    db.updates.update(tx, update, body=body)
+def amend(tx: Tx, update: Update, body: dict[str, Any]) -> Update:
+    """Change what is still to be acted on."""
+    return db.updates.update(tx, update, body=body)
 
 
 def take(tx: Tx, update: Update) -> bool:
