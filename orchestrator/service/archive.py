@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from orchestrator.agents.host import mirror, workspace
+from orchestrator.agents.host import mirror
 from orchestrator.gateways import dropped_files
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION
 from orchestrator.settings.load import Settings
 from orchestrator.settings.sources import make_home
-from orchestrator.store import copying
+from orchestrator.store import copying, workspace
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database
 from orchestrator.store.tx import Tx

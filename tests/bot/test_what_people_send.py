@@ -35,6 +35,10 @@ def hear(room, *batches):
     return [text for _, text, _ in room.outcome["tasks"][1:]], room.outcome["talk"]
 
 
+def notes(room):
+    return [row for row in room.till.rows(db.outbox) if row.view == "note"]
+
+
 def test_a_cut_message_is_joined_across_polls_and_other_peoples_words(room):
     parts = [say(FIRST)], [], [say("Me too.", sender=STRANGER), say("c" * 2500)], [say(REST)]
     assert hear(room, *parts) == ([f"{FIRST[6:]}{'c' * 2500}\n{REST}"], [])
@@ -93,18 +97,20 @@ def rich(*blocks):
 def test_a_rich_message_is_read_and_no_tag_acts_in_its_code_or_quotations(room):
     quotation = {"type": "blockquote", "blocks": [paragraph("[TASK:a] No.")]}
     sent = rich(
-        paragraph("/task ", {"type": "bold", "text": "see "}, {"type": "url", "text": "it", "url": "https://a.example"}),
+        paragraph(
+            "/task ", {"type": "bold", "text": "see "}, {"type": "url", "text": "it", "url": "https://a.example"}
+        ),
         {"type": "table", "cells": [[{"text": "M4"}, {"text": ["0.12"]}]]},
         {"type": "list", "items": [{"label": "1.", "blocks": [paragraph("bolts")]}, {"blocks": [quotation]}]},
         {"type": "pre", "text": "[TASK:b] No."},
         {"type": "something_new", "text": "more"},
-        {"type": "photo", "photo": [], "caption": {"text": "the shelf"}},
+        {"type": "photo", "photo": [], "caption": {"text": "shelf"}},
     )
     (text,), _ = hear(room, [sent])
     assert text == (
-        "see it (https://a.example)\n| M4 | 0.12 |\n1. bolts\n-\n> [TASK:a] No.\n```\n[TASK:b] No.\n```\nmore\nthe shelf"
+        "see it (https://a.example)\n| M4 | 0.12 |\n1. bolts\n-\n> [TASK:a] No.\n```\n[TASK:b] No.\n```\nmore\nshelf"
     )
-    assert not tags.parse(text).tags and room.till.message(handling.NO_MEDIA)
+    assert not tags.parse(text).tags and [row.text for row in notes(room)] == [handling.NO_MEDIA]
 
 
 def test_a_rich_order_to_stop_is_as_quick_as_any(room):
@@ -128,11 +134,10 @@ def test_a_rich_order_to_stop_is_as_quick_as_any(room):
     ],
 )
 def test_what_is_not_acted_on_gets_one_quiet_answer_unless_it_was_not_for_crewline(room, sent, answers):
-    before = len(room.till.chat)
     assert hear(room, [sent]) == ([], [])
-    new = room.till.chat[before:]
+    new = notes(room)
     assert len(new) == len(answers)
-    assert all(words in shown.text and shown.card.silent for words, shown in zip(answers, new, strict=True))
+    assert all(words in shown.text and shown.silent for words, shown in zip(answers, new, strict=True))
 
 
 def test_words_are_no_notice():

@@ -16,7 +16,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.agents.host import workspace
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import guards
 from orchestrator.ledger.team import shared_files
@@ -25,6 +24,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
+from orchestrator.store import workspace
 from orchestrator.store.backends import is_outage
 from orchestrator.store.database import Database
 from orchestrator.store.schema import File

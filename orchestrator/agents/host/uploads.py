@@ -6,9 +6,9 @@ import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents.host import workspace
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import BLANKS
+from orchestrator.store import workspace
 
 FOLDER = "uploads"
 MAX_STEM = 50  # characters of up to four bytes, where a name has 255

@@ -10,8 +10,7 @@ from fnmatch import fnmatch
 from itertools import islice
 from pathlib import PurePath
 
-from orchestrator.agents.host import workspace
-from orchestrator.agents.tools import html, pictures
+from orchestrator.agents.tools import pictures
 from orchestrator.agents.tools.base import Arguments, HeldRun, Shown, Use, ledger_tool, tool
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.runs import runs
@@ -19,6 +18,7 @@ from orchestrator.ledger.runs.outcomes import Told
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, decode_exactly, one_line, plain
 from orchestrator.settings.load import Settings
+from orchestrator.store import workspace
 from orchestrator.store.tx import Tx
 
 PAGE = 25_000  # under output.MAX_RESULT, so that reading a long file does not make another
@@ -144,7 +144,7 @@ async def _load(held: HeldRun, arguments: Arguments) -> bytes:
     data = await asyncio.to_thread(workspace.read_bytes, held.settings.workspace, arguments["path"])
     if not data:
         raise CrewlineError(f'"{one_line(arguments["path"])}" is empty, so there is nothing to send.')
-    return await asyncio.to_thread(html.without_secrets, data, held.settings.redact)
+    return await asyncio.to_thread(workspace.without_secrets, data, held.settings.redact)
 
 
 send_file = replace(send_file, prepare=_load)

@@ -1,26 +1,13 @@
-"""Bytes and web pages as text that a model can read."""
+"""Web pages as text that a model can read."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from html.parser import HTMLParser
 from urllib.parse import urljoin
 
-from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import decode_exactly
-
 UNREAD = frozenset({"script", "style", "template", "svg", "noscript"})
 BLOCKS = re.compile(r"p|div|br|hr|h[1-6]|li|tr|d[dlt]|[ou]l|table|pre|title|section|article|blockquote|option|nav")
 MAX_LINK = 500
-
-
-def without_secrets(data: bytes, redact: Callable[[str], str]) -> bytes:
-    """Text is redacted. Other data would break if it were, so it is refused."""
-    if found := decode_exactly(data):
-        data = redact(found[0]).encode(found[1])
-    if (not found or found[1] != "utf-8") and redact(raw := data.decode(errors="replace")) != raw:
-        raise CrewlineError("The file holds a secret that cannot be taken out of it, so it is not passed on.")
-    return data
 
 
 def page_text(html: str, url: str) -> str:

@@ -3,10 +3,9 @@
 import asyncio
 import mimetypes
 
-from orchestrator.agents.host import workspace
-from orchestrator.agents.tools import html
 from orchestrator.agents.tools.base import Use
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import workspace
 
 MAX_RESULT = 30_000
 HEAD, TAIL = 8_000, 2_000  # the end of a long output is where a program says what went wrong
@@ -31,7 +30,7 @@ async def fitted(use: Use, output: str) -> str:
 async def saved(use: Use, data: bytes, media_type: str, number: int = 1) -> str:
     """Keep data that is not text, and say where."""
     settings, path = use.held.settings, _path(use, f"-{number}{mimetypes.guess_extension(media_type) or '.bin'}")
-    data = await asyncio.to_thread(html.without_secrets, data, settings.redact)
+    data = await asyncio.to_thread(workspace.without_secrets, data, settings.redact)
     await asyncio.to_thread(workspace.write_bytes, settings.workspace, path, data)
     return f"[{len(data):,} bytes of {media_type or 'binary data'}, saved as {path}]"
 

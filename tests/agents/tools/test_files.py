@@ -3,10 +3,10 @@ import re
 
 import pytest
 
-from orchestrator.agents.host import workspace
 from orchestrator.agents.tools import files
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
+from orchestrator.store import workspace
 
 SECRET = "plum-orchard-77"
 WITH_SECRET = {"jim": {"env": ["SHOP"]}, "variables": {"SHOP": SECRET}}

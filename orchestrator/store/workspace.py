@@ -8,12 +8,12 @@ import os
 import secrets
 import stat
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import one_line
+from orchestrator.protocol.text import decode_exactly, one_line
 
 MAX_FILE_BYTES = 50_000_000  # also the most that a Telegram bot can send
 MAX_PATH = 1000
@@ -38,6 +38,15 @@ def read_bytes(root: Path, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
                 return file.read(found.st_size)
         finally:
             os.close(opened)
+
+
+def without_secrets(data: bytes, redact: Callable[[str], str]) -> bytes:
+    """Text is redacted. Other data would break if it were, so it is refused."""
+    if found := decode_exactly(data):
+        data = redact(found[0]).encode(found[1])
+    if (not found or found[1] != "utf-8") and redact(raw := data.decode(errors="replace")) != raw:
+        raise CrewlineError("The file holds a secret that cannot be taken out of it, so it is not passed on.")
+    return data
 
 
 def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True, executable: bool | None = None) -> bool:
