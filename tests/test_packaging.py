@@ -17,7 +17,7 @@ from orchestrator.store import migrate
 from orchestrator.store.backends import backend_for
 
 ROOT = Path(__file__).parents[1]
-SOURCES = ("pyproject.toml", "README.md", ".gitignore", "orchestrator", "bot", "migrations")
+SOURCES = ("pyproject.toml", "README.md", ".gitignore", "orchestrator", "bot", "migrations", "docs")
 
 
 def run(*command, cwd, succeeds=True, **env):
@@ -68,7 +68,8 @@ def test_installed_outside_the_checkout_it_runs_a_task(crew, tmp_path, package):
     source, python = copy(SOURCES, tmp_path / "source"), venv_with_only_the_dependencies(tmp_path / "venv")
     run(*pip(python), "install", "--no-index", "--no-deps", "--no-build-isolation", package(source), cwd=tmp_path)
     shutil.rmtree(source)
-    where = "import bot, orchestrator.store.migrate as m; print(bot.__file__, m.SCRIPTS, sep='\\n')"
+    where = "import bot, orchestrator.store.migrate as m, orchestrator.agents.tools.manual as d; "
+    where += "print(bot.__file__, m.SCRIPTS, next(d.PAGES.glob('*.md')), sep='\\n')"
     for path in run(python, "-c", where, cwd=tmp_path).splitlines():
         assert Path(path).resolve().is_relative_to((tmp_path / "venv").resolve())
 

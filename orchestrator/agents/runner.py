@@ -94,7 +94,7 @@ def _catch_up(
         return story.caught_up(tx, run)
     said = []
     if not story.turns:
-        system = prompts.system(tx, run, constitution, has_tools=agent.model is not None)
+        system = prompts.system(tx, run, constitution, tools=list(held.tools) if agent.model else None)
         specs = (tool.spec for tool in held.tools.values())
         story = story.extended([transcript.save_opening(tx, run, redact(system), specs)])
         said.append(prompts.opening(tx, run))

@@ -15,6 +15,7 @@ from orchestrator.ledger.money import gate, payments
 from orchestrator.ledger.money.gate import Action, Spend
 from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.runs.outcomes import Go, Told, Waiting
+from orchestrator.ledger.talk import turns
 from orchestrator.protocol.amounts import parse_money
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.model_text import pruned
@@ -171,3 +172,5 @@ def _save(tx: Tx, held: HeldRun, pending: Pending, result: Told, picture: str = 
         text = clip(held.settings.redact(result.text), MAX_RESULT).encode(errors="replace").decode()
         transcript.save(tx, run, ToolResult(pending.call.id, text, result.failed, picture))
         runs.sign_of_life(tx, run)
+        if not ((tool := held.tools.get(pending.call.name)) and tool.own_facts):
+            turns.saw_outside(tx, run)

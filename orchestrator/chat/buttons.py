@@ -7,7 +7,7 @@ from orchestrator.chat.cards import reminder_card, schedule_card, spending, stuc
 from orchestrator.chat.commands.money import send_audit
 from orchestrator.chat.incoming import reply
 from orchestrator.ledger.journal import outbox, stuck
-from orchestrator.ledger.owner import money, requests, work
+from orchestrator.ledger.owner import changes, money, requests, work
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import roster
@@ -34,6 +34,8 @@ def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
             if data == spending.SEND_AUDIT:
                 send_audit(tx, asker)
                 return "Here it is."
+            if found := re.fullmatch(r"undo:(\w+)", data, re.ASCII):
+                return changes.undo_change(tx, asker, found[1])
             if found := re.fullmatch(r"task:(\d{1,18}):(\d{1,9}):(\w+)", data, re.ASCII):
                 task = db.tasks.first(tx, db.tasks.c.id == int(found[1]), db.tasks.c.project == place.project)
                 return _on_task(tx, asker, task, int(found[2]), found[3]) if task else UNKNOWN

@@ -108,7 +108,8 @@ def _worded(message: Incoming, text: str) -> str:
 
 
 def _talk(tx: Tx, message: Incoming, text: str, to: str | None = None) -> None:
-    work.talk(tx, message.asker, _worded(message, text), to)
+    speaker = _as_anothers(message) if message.spoken or message.files else message
+    work.talk(tx, speaker.asker, _worded(message, text), to)
     if projects.is_paused(tx, message.place.project):
         reply(tx, message.place, "⏸ Crewline is paused, so the answer comes after /resume.")
 
@@ -192,12 +193,12 @@ def _converse(tx: Tx, message: Incoming, text: str) -> None:
     about, row = _subject(tx, message), message.replying_to
     if row and row.view is View.STUCK and about is None and (sharing := stuck.on_card(tx, row.merge_key)):
         about, text = _one_of(sharing, text)
-    if isinstance(about, Approval) and about.state is ApprovalState.PENDING:
+    if isinstance(about, Approval) and about.state is ApprovalState.PENDING and about.kind is not ApprovalKind.CHANGE:
         if message.spoken:
             raise CrewlineError(
                 "A voice note can be misheard, so it answers no card. Type the answer, or tap a button."
             )
-        if not (decision := money.answer_request(tx, message.asker, about.key, message.with_files(text))).decided:
+        if not (decision := money.answer_question(tx, message.asker, about.key, message.with_files(text))).decided:
             reply(tx, message.place, decision.request.outcome)
         return
     task = db.tasks.get(tx, about.task_id) if isinstance(about, Approval) and about.task_id else about

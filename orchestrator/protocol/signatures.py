@@ -1,7 +1,7 @@
 """Reads a function's signature as a JSON schema, and checks arguments against it."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,9 +20,14 @@ class ToolSpec:
     parameters: Mapping[str, Any]  # a JSON Schema
 
 
-def describe(function: Callable[..., Any], skip: int) -> tuple[ToolSpec, Callable[[Arguments], Arguments]]:
+def describe(
+    function: Callable[..., Any], skip: int, hidden: Collection[str] = (), optional: Collection[str] = ()
+) -> tuple[ToolSpec, Callable[[Arguments], Arguments]]:
     parameters = list(inspect.signature(function).parameters.values())[skip:]
-    fields: Any = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters}
+    fields: Any = {
+        p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters if p.name not in hidden
+    }
+    fields |= dict.fromkeys(optional, (str, ""))
     config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
     shape: type[BaseModel] = create_model(function.__name__, __config__=config, **fields)
     schema = shape.model_json_schema()

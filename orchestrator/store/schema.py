@@ -123,6 +123,7 @@ class Task(Record):
     stuck_event: int = 0  # the event with which it last got stuck
     activity: str = ""  # the step that its holder is at
     quiet: bool = False  # no card, and no message unless it has something to report
+    outside: bool = True  # its text is not just what an owner typed
     result: str | None = None
     closed_at: datetime | None = None
 
@@ -186,8 +187,7 @@ class Run(Record):
     deadline: datetime | None = None  # when a turn of conversation counts as hung; other kinds go by their task's
     message_id: int | None = None  # the outside agent's message that a turn of conversation answers
     speaker: str = ""  # the person who began a turn of conversation
-    rank: int = 0  # theirs; 0 for any other run
-    typed: bool = False  # `prompt` is what an owner typed, and not a forward, a caption or a voice note
+    rank: int = 0  # theirs, which is an owner's only for words that they typed; 0 for any other run
     seen_outside: bool = True  # the turn has been shown words that an owner did not type
     deaths: int = 0
     outages: list[int] | None = None  # those that it waits on; the end of any one lets it choose a model again
@@ -351,6 +351,7 @@ class Schedule(Record):
     reminder: bool = False
     text: str = ""
     skips_missed: bool = False
+    outside: bool = True  # its text is not just what an owner typed
     quiet: bool = False
     failures: int = 0
     paused: bool = False

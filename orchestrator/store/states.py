@@ -71,6 +71,7 @@ class MessageKind(StrEnum):
     CHECKPOINT = auto()
     HINT = auto()
     HANDOFF = auto()
+    RELAYED = auto()  # an instruction that is not in an owner's own words
     RESULT = auto()
     YES = auto()  # leave to pay
 
@@ -86,6 +87,7 @@ class EventKind(StrEnum):
     BLOCKED = auto()
     BUDGET = auto()
     CANCELLED = auto()
+    CHANGED = auto()
     CHECKED = auto()
     CLEANED = auto()
     COMPACTED = auto()
@@ -200,6 +202,7 @@ class ApprovalKind(StrEnum):
     BUDGET = auto()
     OUTCOME = auto()  # did an interrupted payment go through?
     GRANT = auto()  # an AUTHORIZED tag typed in advance
+    CHANGE = auto()  # an owner operation that was proposed, or done on the owner's word
 
 
 class ApprovalState(StrEnum):

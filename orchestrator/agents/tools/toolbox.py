@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from contextlib import suppress
+from dataclasses import replace
 
 from orchestrator.agents.host import agent_code
-from orchestrator.agents.tools import mcp_tools, registry, team
+from orchestrator.agents.tools import lead, mcp_tools, memory, registry, team
 from orchestrator.agents.tools.base import Tool
 from orchestrator.agents.tools.mcp_client import Connection, Servers
 from orchestrator.agents.tools.permission import permission
@@ -17,6 +18,7 @@ from orchestrator.store.states import RunKind
 
 # What these kinds of run may use besides the tools that only read. A task may use all that is granted.
 BESIDES_READING = {RunKind.CHAT: ("send_file",), RunKind.REVIEW: ("fetch", "shell")}
+FOR_PEOPLE = ("send_file", "fetch")  # in a conversation that a person began
 RECONNECT_SECONDS = 3  # how long the start of a run waits for a server that has failed before
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,10 @@ class Toolbox:
         if not agent.model:
             return {permission.spec.name: permission} if agent.preset else {}
         tools = list(team.BY_RUN_KIND.get(run.kind, ()))
+        if run.rank:  # a person's turn of conversation
+            tools = [replace(team.delegate, own_facts=True), *lead.FOR_TURNS, *memory.TOOLS]
+        elif run.kind is RunKind.TASK:
+            tools += lead.FOR_TASKS
         if run.kind is RunKind.TASK or run.kind in BESIDES_READING:
             tools += [tool for tool in registry.BUILT_IN.values() if self._may(run, tool, tool in registry.READING)]
             servers = [self._servers.get(name, self._settings) for name in registry.servers(self._config, run.agent)]
@@ -47,8 +53,9 @@ class Toolbox:
 
     def _may(self, run: Run, tool: Tool, only_reads: bool) -> bool:
         name = tool.spec.name
+        besides = FOR_PEOPLE if run.rank else BESIDES_READING.get(run.kind, ())
         spends = name in self._config.tools and self._config.tools[name].spending is not None
-        suits = run.kind is RunKind.TASK or (not spends and (only_reads or name in BESIDES_READING[run.kind]))
+        suits = run.kind is RunKind.TASK or (not spends and (only_reads or name in besides))
         return suits and registry.is_granted(self._config, run.agent, name)
 
     async def _offered(self, run: Run, server: Connection) -> list[Tool]:

@@ -77,7 +77,8 @@ def _request(request: requests.RequestView, remark: str) -> Card:
         choices = ((paid, Button(request.no, f"by-hand:{request.id}:no")),)
         return Card(request.title, request.text, buttons=choices, copyable=tuple(request.copyable))
     if request.outcome:
-        return Card(request.title, request.text, silent=True)
+        undo = ((Button(request.undo, f"undo:{request.id}"),),) if request.undo else ()
+        return Card(request.title, request.text, buttons=undo, silent=True)
     data = f"approval:{request.id}"
     rows: list[tuple[Button, ...]] = [
         (Button(one_line(choice, questions.MAX_CHOICE), f"{data}:{at}"),) for at, choice in enumerate(request.choices)

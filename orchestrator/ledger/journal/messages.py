@@ -74,5 +74,5 @@ def checkpoint(tx: Tx, task: Task) -> Message | None:
 def instructions(tx: Tx, task: Task, count: int) -> list[Message]:
     """What has been added to a task's goal: the owner's words, handoffs and hints."""
     c = db.messages.c
-    asks = (c.sender == OWNER) | c.kind.in_((MessageKind.HANDOFF, MessageKind.HINT))
+    asks = (c.sender == OWNER) | c.kind.in_((MessageKind.HANDOFF, MessageKind.HINT, MessageKind.RELAYED))
     return of_task(tx, task, count, asks, c.kind != MessageKind.TASK)

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+from sqlalchemy import select
+
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import limits
 from orchestrator.ledger.runs import approvals, outcomes, runs
@@ -167,6 +169,15 @@ def reconsider(tx: Tx) -> None:
                 runs.requeue(tx, run)
 
 
+def left(tx: Tx, run: Run) -> str:
+    """Tell an agent how much its calls may still cost, in the budget that will run out first."""
+    agent = tx.config.agents[run.agent]
+    if not agent.model or not (budgets := _budgets(tx, run, Charge(cost=1))):
+        return ""
+    room, tightest = min(((_limit(tx, run, one) - one.used(tx), one) for one in budgets), key=lambda pair: pair[0])
+    return f"{tightest.text(max(room, 0))} is left of {tightest.label}."
+
+
 def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
     """The budgets that a call counts against. A model that is priced at nothing has none."""
     budgets = _daily_budgets(tx, run, charge)
@@ -285,6 +296,8 @@ def _next_slot(tx: Tx, run: Run) -> datetime:
     """When a call may start. Calls take their turn in the order that they ask, so none starves."""
     c, agent = db.calls.c, tx.config.agents[run.agent]
     window: tuple[Condition, ...] = (c.project == run.project, c.agent == run.agent, c.starts_at > tx.now - RATE_WINDOW)
+    if run.rank:  # people's conversation has a rate of its own, so it never queues behind tasks
+        window += (c.run_id.in_(select(db.runs.c.id).where(db.runs.c.id == c.run_id, db.runs.c.rank > 0)),)
     window += (c.created_at <= tx.now,)  # others are from before the clock went back
     if db.calls.count(tx, *window) < agent.calls_per_minute:
         return tx.now

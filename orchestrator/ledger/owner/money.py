@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.money import budgets, payments, reports, worst_case
-from orchestrator.ledger.owner import requests
+from orchestrator.ledger.owner import changes, requests, work
 from orchestrator.ledger.owner.requests import RequestView
 from orchestrator.ledger.owner.table import Asker, Effect, operation
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import days, preferences
 from orchestrator.ledger.team.authority import Rank
-from orchestrator.ledger.work import decisions, tasks
+from orchestrator.ledger.work import decisions, questions, tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import parse_duration
@@ -45,11 +45,13 @@ def deny(tx: Tx, asker: Asker, request: str, reason: str = "") -> Decision:
 
 
 @operation(Effect.STEER, "/approvals/answer")
-def answer_request(tx: Tx, asker: Asker, request: str, text: str) -> Decision:
-    """Answer an agent's question. This approves nothing."""
-    if approvals.by_key(tx, request).kind is not ApprovalKind.QUESTION:
-        raise CrewlineError("Words decide nothing here. Use the buttons on that card.")
-    return _decide(tx, asker, request, True, text)
+def answer_question(tx: Tx, asker: Asker, name: str, text: str) -> Decision:
+    """Answer a question that waits for the owner. `name` is the name of the task that asks. This approves nothing."""
+    question, voice = questions.to_owner(tx, asker.project, name), asker.sender.voice
+    work.note_speaker(tx, asker, question.root_id)
+    by = f"{voice}, for {asker.name}" if voice else asker.name
+    question, decided = decisions.decide(tx, question.key, by, yes=True, answer=text)
+    return Decision(requests.view(tx, question), decided)
 
 
 @operation(Effect.WIDEN, "/approvals/authorize")
@@ -101,7 +103,8 @@ def show_budgets(tx: Tx, asker: Asker) -> dict[str, int | None]:
 
 @operation(Effect.WIDEN, "/budgets")
 def set_budget(tx: Tx, asker: Asker, name: str, amount: str) -> dict[str, int | None]:
-    """Change a model budget. The amount is dollars or, for a budget of tokens, tokens."""
+    """Change a budget for model calls. `name` is "daily", "task" or "monthly", and `amount` is dollars. For models
+    with no price there are "daily_tokens" and "task_tokens"."""
     if name not in BudgetConfig.model_fields or not amount:
         raise CrewlineError(
             f"Name one of {', '.join(BudgetConfig.model_fields)} and an amount, as in: /budget daily 20"
@@ -125,4 +128,6 @@ def _settle_by_hand(tx: Tx, asker: Asker, key: str, *, paid: bool) -> Decision:
 
 def _decide(tx: Tx, asker: Asker, key: str, yes: bool, answer: str) -> Decision:
     approval, decided = decisions.decide(tx, key, asker.name, yes=yes, answer=answer)
+    if decided and yes and approval.kind is ApprovalKind.CHANGE:
+        approval = changes.carry_out(tx, asker, approval)
     return Decision(requests.view(tx, approval), decided)

@@ -37,6 +37,7 @@ class RequestView:
     yes: str  # the label of its button; empty if it takes an answer instead
     no: str
     outcome: str  # empty while it waits
+    undo: str = ""  # the label of a receipt's button
     to_pay: bool = False  # it is approved, and `yes` and `no` now say whether the owner has paid it by hand
     copyable: list[str] = field(default_factory=list)  # the parts of `text` that a bank's form asks for
 
@@ -54,7 +55,8 @@ def view(tx: Tx, approval: Approval) -> RequestView:
         verb = "Renews by itself" if approval.kind is ApprovalKind.BUDGET else "Expires"
         lines.append(f"{verb}: {days.local_time(tx, approval.expires_at)}")
     text = "\n".join(filter(None, [*lines, "" if outcome else f"Request {approval.key}"]))
-    return RequestView(approval.key, approvals.summary(approval), title, text, approval.choices or [], yes, no, outcome)
+    summary, undo = approvals.summary(approval), (approval.change or {}).get("label", "")
+    return RequestView(approval.key, summary, title, text, approval.choices or [], yes, no, outcome, undo)
 
 
 def _to_pay(tx: Tx, approval: Approval, payment: Payment) -> RequestView:
@@ -91,6 +93,8 @@ def _outcome(tx: Tx, approval: Approval) -> str:
         return f"{'Cancelled' if denied else 'Raised'} {stamp}."
     if denied:
         return f"❌ Denied {stamp}."
+    if approval.kind is ApprovalKind.CHANGE:
+        return f"Made for {stamp.removeprefix('by ')}. {approval.answer}".strip()
     if approval.kind is ApprovalKind.QUESTION:
         return f"Answered {stamp}: {one_line(approval.answer, 300)}"
     if approval.kind is ApprovalKind.ACTION and approval.choices and approval.answer == gate.ALLOW_FOR_TASK:
@@ -120,6 +124,10 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
             return f"💰 Spend {amount}?", lines, f"Approve {amount}", "Deny"
         case ApprovalKind.ACTION:
             return f"🔐 {approval.text}?", [*who, runs], "Approve", "Deny"
+        case ApprovalKind.CHANGE:
+            words = approval.action and "  │ " + visible(approval.action).replace("\n", "\n  │ ")
+            title = f"✅ {approval.text}" if approval.state is ApprovalState.USED else f"🔧 {approval.text}?"
+            return title, [approval.why, words], "Approve", "Deny"
         case ApprovalKind.QUESTION:
             how = "Reply to this message to answer." if approval.state is ApprovalState.PENDING else ""
             return (

@@ -60,7 +60,9 @@ def add_schedule(
     "every 2h". `text` says what to do each time, without the timing. Set `quiet` to true if the owner wants to hear
     only when something is wrong or new."""
     timing = parse_when(when, days.zone(tx), tx.now)
-    return view(tx, schedules.add(tx, asker.place(tx), timing, tasks.NewTask(text, agent), quiet=quiet))
+    return view(
+        tx, _written_by(tx, asker, schedules.add(tx, asker.place(tx), timing, tasks.NewTask(text, agent), quiet=quiet))
+    )
 
 
 @operation(Effect.STEER, "/schedules/change", Rank.CAPTION)
@@ -86,6 +88,8 @@ def change_schedule(
     schedule = schedules.bring_back(tx, schedule, timing)
     if timing or text or quiet is not None:
         schedule = schedules.edit(tx, schedule, timing, text or None, quiet)
+    if text:
+        schedule = _written_by(tx, asker, schedule)
     if paused is not None:
         schedule = schedules.pause(tx, schedule) if paused else schedules.resume(tx, schedule)
     return view(tx, schedule)
@@ -95,7 +99,12 @@ def change_schedule(
 def remind(tx: Tx, asker: Asker, when: str, text: str) -> ScheduleView:
     """Send the owner a reminder later. No agent does anything. `when` is in the owner's words, such as "Friday",
     "tomorrow 14:00", "in 2 hours" or "every Monday at 9:00"; a day alone means 09:00. `text` is what to remind of."""
-    return view(tx, reminders.add(tx, asker.place(tx), parse_when(when, days.zone(tx), tx.now, MORNING), text))
+    return view(
+        tx,
+        _written_by(
+            tx, asker, reminders.add(tx, asker.place(tx), parse_when(when, days.zone(tx), tx.now, MORNING), text)
+        ),
+    )
 
 
 @operation(Effect.STEER, "/reminders/answer", Rank.CAPTION)
@@ -120,3 +129,7 @@ def set_digest(tx: Tx, asker: Asker, at: str) -> time | None:
     clock = None if at.lower() == "off" else parse_clock(at.lower().removeprefix("at "))
     schedules.set_digest(tx, asker.place(tx), None if clock is None else When(f"{clock.minute} {clock.hour} * * *"))
     return clock
+
+
+def _written_by(tx: Tx, asker: Asker, schedule: Schedule) -> Schedule:
+    return db.schedules.update(tx, schedule, outside=not asker.sender.is_owner_speaking)

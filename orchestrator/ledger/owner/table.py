@@ -13,7 +13,8 @@ from orchestrator.store.tx import Tx
 
 P = ParamSpec("P")
 T = TypeVar("T")
-GROUPS = ("work", "money", "payees", "scheduling", "team", "control")  # the modules beside this one that fill the table
+# The modules beside this one that fill the table.
+GROUPS = ("work", "money", "payees", "scheduling", "team", "control", "changes", "wordings")
 
 
 class Effect(StrEnum):

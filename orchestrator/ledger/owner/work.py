@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from sqlalchemy import or_
+
 from orchestrator.ledger.journal import stuck
+from orchestrator.ledger.journal.notes import MAX_WORDS
 from orchestrator.ledger.money import outside_words
 from orchestrator.ledger.owner import task_views
 from orchestrator.ledger.owner.table import Asker, Effect, operation
@@ -27,9 +30,12 @@ class TaskList:
 
 
 @operation(Effect.LOOK, "/tasks", Rank.MEMBER)
-def list_tasks(tx: Tx, asker: Asker, offset: int = 0, limit: int = 200) -> TaskList:
-    """List the open tasks and then the closed ones, each newest first. A limit of 0 lists them all."""
+def list_tasks(tx: Tx, asker: Asker, offset: int = 0, limit: int = 200, words: str = "") -> TaskList:
+    """List the open tasks and then the closed ones, each newest first. A limit of 0 lists them all. With `words`, only
+    those whose name, text or result holds each of them."""
     ours, newest = db.tasks.c.project == asker.project, (db.tasks.c.id.desc(),)
+    for word in words.split()[:MAX_WORDS]:
+        ours &= or_(*(db.tasks.c[column].icontains(word, autoescape=True) for column in ("name", "text", "result")))
     total = db.tasks.count(tx, ours)
     end = min(offset + limit, total) if limit else total
     found = db.tasks.all(tx, ours, tasks.OPEN, order=newest, limit=end)
@@ -64,7 +70,8 @@ def add_task(
         asker.sender.require(Rank.OWNER)
     whole = f"{text}\n\n{context}" if text.strip() else ""
     new = tasks.NewTask(whole, to, name, after, reviewer, check, tags.slug(text), Terms(priority, start, due, hold))
-    return view(tasks.create(tx, asker.place(tx), new, asker.sender.role))
+    outside = bool(context) or not asker.sender.is_owner_speaking
+    return view(tasks.create(tx, asker.place(tx), new, asker.sender.role, outside=outside))
 
 
 @operation(Effect.STEER, "/tasks/update", Rank.CAPTION)
@@ -92,17 +99,17 @@ def restart_task(tx: Tx, asker: Asker, name: str) -> TaskView:
 
 @operation(Effect.STEER, "/tasks/cancel", Rank.CAPTION)
 def cancel_task(tx: Tx, asker: Asker, name: str) -> TaskView:
-    """Cancel a task and its subtasks."""
+    """Stop a task for good, with its subtasks. `name` is the task's name."""
     return view(tasks.cancel(tx, tasks.find(tx, asker.project, name), asker.name))
 
 
 @operation(Effect.STEER, "/tasks/retry", Rank.CAPTION)
 def retry_task(tx: Tx, asker: Asker, name: str, text: str = "") -> TaskView:
-    """Have a blocked task tried again, with the text as a hint."""
+    """Have a BLOCKED or stuck task tried again. `text` is an optional hint."""
     task = tasks.find(tx, asker.project, name)
     if text:
-        _note_speaker(tx, asker, task)
-    blocks.owner_retries(tx, task, text)
+        note_speaker(tx, asker, task.root)
+    blocks.owner_retries(tx, task, text, by=asker.sender.role)
     return _now(tx, task)
 
 
@@ -126,11 +133,13 @@ def give_task(tx: Tx, asker: Asker, name: str, agent: str) -> TaskView:
 
 @operation(Effect.STEER, "/tasks/message", Rank.MEMBER)
 def message_task(tx: Tx, asker: Asker, name: str, text: str) -> TaskView:
-    """Tell the agent that holds an open task something. For a blocked task, that is a retry with this hint."""
+    """Add an instruction or a correction to an open task. For a blocked task, that is a retry with this hint."""
     if (task := tasks.find(tx, asker.project, name)).waiting_on is Wait.OWNER:
         retry_task.check(asker)
-    _note_speaker(tx, asker, task)
-    with_owner.steer(tx, task, _signed(asker, text))
+    if not task.is_open:
+        raise CrewlineError(f"{task.name} is already {task.state}. For more work on it, give a new task.")
+    note_speaker(tx, asker, task.root)
+    with_owner.steer(tx, task, _signed(asker, text), asker.sender.role)
     return _now(tx, task)
 
 
@@ -165,7 +174,7 @@ def start_debate(
 @operation(Effect.STEER, "/conversation", Rank.MEMBER)
 def talk(tx: Tx, asker: Asker, text: str, to: str | None = None) -> None:
     """Say something to the lead, or to the agent named. The answer comes in the chat."""
-    turn = with_owner.talk(tx, asker.place(tx), _signed(asker, text), to, drafts=asker.drafts)
+    turn = with_owner.talk(tx, asker.place(tx), asker.sender, _signed(asker, text), to, drafts=asker.drafts)
     if turn is None and asker.sender.rank < Rank.OWNER:  # an outside agent gets it as mail
         outside_words.reach_agent(tx, asker.project, roster.able(tx, asker.project, to).name, _speaker(asker))
 
@@ -180,13 +189,14 @@ def _now(tx: Tx, task: Task) -> TaskView:
     return view(db.tasks.get(tx, task.id))
 
 
-def _note_speaker(tx: Tx, asker: Asker, task: Task) -> None:
-    if asker.sender.rank < Rank.OWNER:
-        outside_words.reach_job(tx, task.root, _speaker(asker))
+def note_speaker(tx: Tx, asker: Asker, root_id: int | None) -> None:
+    """Tell the gate when words that reach a job are not an owner's own."""
+    if not asker.sender.is_owner_speaking:
+        outside_words.reach_job(tx, root_id, _speaker(asker))
 
 
 def _speaker(asker: Asker) -> str:
-    return "a forward or a caption" if asker.sender.rank is Rank.CAPTION else asker.name
+    return asker.sender.voice or ("a forward or a caption" if asker.sender.rank is Rank.CAPTION else asker.name)
 
 
 def _signed(asker: Asker, text: str) -> str:
@@ -195,4 +205,4 @@ def _signed(asker: Asker, text: str) -> str:
         raise CrewlineError(f"A message has 1 to {tasks.MAX_TEXT:,} characters. Put the rest in a workspace file.")
     if asker.sender.rank is Rank.MEMBER:
         return f"(From {asker.name}, a member of the chat who is not the owner.) {text}"
-    return text
+    return f"(Passed on for the owner, in {asker.sender.voice}'s words.) {text}" if asker.sender.voice else text

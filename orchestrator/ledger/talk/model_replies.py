@@ -23,7 +23,7 @@ from orchestrator.protocol.tags import Kind, Parsed, Tag
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Run, Task
-from orchestrator.store.states import EventKind, Priority, RunKind, RunState, Wait
+from orchestrator.store.states import ApprovalKind, ApprovalState, EventKind, Priority, RunKind, RunState, Wait
 from orchestrator.store.tx import Tx
 
 # Beside tool calls, a tag that would end or suspend the run does not act: the tools have not run yet.
@@ -128,12 +128,16 @@ def _conclude_chat(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
         return
     gives_work = any(tag.kind in (Kind.TASK, Kind.HANDOFF) for tag in parsed.tags)
     answer = parsed.prose if gives_work else text
+    cards = db.approvals.all(tx, db.approvals.c.run_id == run.id, db.approvals.c.kind == ApprovalKind.CHANGE)
     if answer and run.message_id:
         with_outside.reply(tx, run, answer)
     elif answer:
-        messages.say(tx, run.project, messages.chat_room(run.place_id), run.agent, answer, to=authority.OWNER)
-        events.record(tx, run, EventKind.ANSWER, f"💬 {run.agent}", answer, tell=Priority.ANSWER, prose=True)
-    if answer or run.root_id:
+        room = messages.chat_room(run.place_id)
+        messages.say(tx, run.project, room, run.agent, answer, to=authority.OWNER, outside=run.seen_outside)
+        has_rung = any(card.state is ApprovalState.PENDING for card in cards)
+        tell = Priority.ROUTINE if has_rung else Priority.ANSWER
+        events.record(tx, run, EventKind.ANSWER, f"💬 {run.agent}", answer, tell=tell, prose=True)
+    if answer or run.root_id or cards:
         runs.move(tx, run, RunState.ENDED)
     else:
         remind(tx, run, "Your reply was empty. Answer the owner.", "Its reply was empty, even after a reminder.")

@@ -8,11 +8,12 @@ from sqlalchemy import select
 from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import authority, days, projects, roster, state
+from orchestrator.ledger.team.authority import Sender
 from orchestrator.ledger.work import blocks, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Run, Task
-from orchestrator.store.states import AgentKind, EventKind, Priority, RunKind, RunState, TaskState, Wait
+from orchestrator.store.states import AgentKind, EventKind, MessageKind, Priority, RunKind, RunState, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 JUST_SENT = timedelta(minutes=5)
@@ -20,15 +21,21 @@ VOICE_NOTES = state.text("voice")  # by project: a day, and how many came on it
 VOICE_NOTES_A_DAY = 100
 
 
-def talk(tx: Tx, place: Place, text: str, to: str | None = None, *, drafts: bool = False) -> Run | None:
+def talk(tx: Tx, place: Place, sender: Sender, text: str, to: str | None = None, *, drafts: bool = False) -> Run | None:
     """Start a turn of conversation with the lead, or with the agent named. An outside agent gets it as mail."""
-    agent = roster.able(tx, place.project, to)
-    said = messages.say(tx, place.project, messages.chat_room(place.id), authority.OWNER, text, to=agent.name)
-    if agent.kind is AgentKind.EXTERNAL:
+    agent, room, outside = (
+        roster.able(tx, place.project, to),
+        messages.chat_room(place.id),
+        not sender.is_owner_speaking,
+    )
+    if agent.kind is AgentKind.EXTERNAL:  # it can answer only to "owner"
+        messages.say(tx, place.project, room, authority.OWNER, text, to=agent.name, outside=outside)
         headline = f"Passed on to {agent.name}, which works outside Crewline and answers when it next looks."
         events.record(tx, place, EventKind.PASSED, headline, tell=Priority.ROUTINE)
         return None
-    return runs.start_turn(tx, place, agent.name, text, cursor=said.id, draft="" if drafts else None)
+    said = messages.say(tx, place.project, room, sender.role, text, to=agent.name, outside=outside)
+    begun = {"speaker": sender.name, "rank": int(sender.rank), "seen_outside": outside}
+    return runs.start_turn(tx, place, agent.name, text, cursor=said.id, draft="" if drafts else None, **begun)
 
 
 def show_draft(tx: Tx, claim: runs.Claim, text: str) -> None:
@@ -79,14 +86,15 @@ def start_afresh(tx: Tx, place: Place) -> None:
     db.places.update(tx, place, remembers_after=said[0].id if said else 0)
 
 
-def steer(tx: Tx, task: Task, text: str) -> None:
+def steer(tx: Tx, task: Task, text: str, by: str = authority.OWNER) -> None:
     """Say something on an open task. Its holder reads it at its next step; for a blocked task it is the hint."""
     if task.state is TaskState.BLOCKED:
-        return blocks.owner_retries(tx, task, text)
+        return blocks.owner_retries(tx, task, text, by=by)
     run = runs.attempt_at(tx, task)
     if run and run.kind is not RunKind.TASK and not tasks.turns_left(task):  # only checks or a summary were left
-        return blocks.retry(tx, task, text, authority.OWNER)
-    messages.say_on(tx, task, authority.OWNER, text, to=task.assignee)
+        return blocks.retry(tx, task, text, by)
+    kind = MessageKind.PLAIN if by == authority.OWNER else MessageKind.RELAYED
+    messages.say_on(tx, task, by, text, to=task.assignee, kind=kind)
     if run and task.waiting_on is Wait.TASKS:
         runs.requeue(tx, run)
     return None

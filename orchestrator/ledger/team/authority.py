@@ -32,11 +32,16 @@ class Sender:
     name: str  # for cards and the audit trail
     rank: Rank
     refusal: str = "Only an owner can decide that: in the chat, at a terminal or with the owner token."
+    voice: str = ""  # the agent that has put the sender's wish into its own words
+
+    @property
+    def is_owner_speaking(self) -> bool:
+        return self.rank is Rank.OWNER and not self.voice
 
     @property
     def role(self) -> str:
         """The name under which the logs keep this sender's words."""
-        return MEMBER if self.rank is Rank.MEMBER else OWNER
+        return self.voice or (MEMBER if self.rank is Rank.MEMBER else OWNER)
 
     def require(self, least: Rank) -> None:
         if self.rank >= least:

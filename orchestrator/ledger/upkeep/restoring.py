@@ -97,7 +97,7 @@ def take_precautions(tx: Tx, backup_at: datetime) -> None:
     for waiting in db.updates.all(tx, ~db.updates.c.handled):
         if "authorized" in str(waiting.body).lower():
             db.updates.update(tx, waiting, handled=True)
-    approvals.void(tx, why, a.kind == ApprovalKind.GRANT)
+    approvals.void(tx, why, a.kind.in_((ApprovalKind.GRANT, ApprovalKind.CHANGE)))
     for unused in db.approvals.all(tx, approvals.UNUSED, a.kind.in_((ApprovalKind.SPEND, ApprovalKind.ACTION))):
         changes = {"key": approvals.new_key(tx), "tier": unused.tier and 3}  # no earlier button fits the new key
         approvals.ask_owner(tx, db.approvals.update(tx, unused, **changes), why)

@@ -68,12 +68,12 @@ def wait_for_owner(tx: Tx, task: Task, reason: str) -> None:
     stuck.enter(tx, task)
 
 
-def owner_retries(tx: Tx, task: Task, hint: str = "", *, confirm: bool = True) -> None:
+def owner_retries(tx: Tx, task: Task, hint: str = "", *, by: str = authority.OWNER, confirm: bool = True) -> None:
     if task.state is not TaskState.BLOCKED:
         raise CrewlineError(f"{task.name} is {task.state}, and only a BLOCKED task can be retried.")
     if task.waiting_on is Wait.OWNER:
         task = db.tasks.update(tx, task, blocks_by_assignee=0)
-    retry(tx, task, hint, authority.OWNER, confirm=confirm)
+    retry(tx, task, hint, by, confirm=confirm)
 
 
 def owner_gives(tx: Tx, task: Task, to: str) -> None:

@@ -139,7 +139,7 @@ def _follow_up(tx: Tx, approval: Approval, *, by_owner: bool) -> Approval:
             if approval.task_id and not approval.by_tag:  # kept for whoever tries next
                 task = db.tasks.get(tx, approval.task_id)
                 messages.say_on(tx, task, authority.CREWLINE, questions.answer_text(approval))
-        case ApprovalKind.ACTION | ApprovalKind.GRANT:
+        case ApprovalKind.CHANGE | ApprovalKind.ACTION | ApprovalKind.GRANT:
             pass
         case _:
             assert_never(approval.kind)

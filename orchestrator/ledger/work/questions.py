@@ -1,11 +1,14 @@
 """An agent's question to another agent or to the owner. It is an approval whose verdict is the answer."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from orchestrator.ledger.journal import messages
 from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.team import authority, roster
+from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Approval, Run
 from orchestrator.store.states import ApprovalKind, ApprovalState, News, Wait
@@ -26,6 +29,20 @@ def ask(
         return outcomes.Told(answer_text(question))
     runs.wait(tx, run, Wait.ANSWER, question)
     return outcomes.Waiting()
+
+
+def to_owner(tx: Tx, project: str, name: str) -> Approval:
+    """The question with this id, or the one that the task of this name waits on."""
+    if named := db.approvals.first(tx, db.approvals.c.key == name.lower(), db.approvals.c.project == project):
+        if named.kind is not ApprovalKind.QUESTION:
+            raise CrewlineError("Words decide nothing here. Use the buttons on that card.")
+        return named
+    waiting = [one for one in approvals.pending(tx, project) if one.kind is ApprovalKind.QUESTION and not one.peer]
+    asking = {db.tasks.get(tx, one.task_id or 0).name: one for one in waiting}
+    with suppress(CrewlineError, KeyError):
+        return asking[tasks.find(tx, project, name).name]
+    others = f"These tasks ask one: {', '.join(asking)}." if asking else "None waits at all."
+    raise CrewlineError(f'No question from "{one_line(name, 64)}" waits for the owner. {others}')
 
 
 def answer_text(question: Approval) -> str:

@@ -7,7 +7,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from orchestrator.ledger.journal import notes
-from orchestrator.ledger.owner import scheduling, table, team
+from orchestrator.ledger.owner import changes, scheduling, table, team
 from orchestrator.ledger.owner.table import Asker, Effect
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import places
@@ -20,7 +20,7 @@ OWNERS = {Rank.OWNER}
 SCRIPTS = {Rank.OWNER, Rank.SCRIPT}
 CAPTIONS = {Rank.OWNER, Rank.SCRIPT, Rank.CAPTION}
 MEMBERS = {Rank.OWNER, Rank.SCRIPT, Rank.CAPTION, Rank.MEMBER}
-SPEND, QUESTION, TO_PAY = object(), object(), object()  # stand for the ids of the requests that wait
+SPEND, QUESTION, TO_PAY, RECEIPT = (object() for _ in range(4))  # stand for the ids of requests
 # Who may, and arguments that work. An agent and a stranger may do nothing.
 RIGHTS = [
     ("list_tasks", MEMBERS, ()),
@@ -43,7 +43,7 @@ RIGHTS = [
     ("list_approvals", CAPTIONS, ()),
     ("approve", OWNERS, (SPEND,)),
     ("deny", OWNERS, (SPEND,)),
-    ("answer_request", OWNERS, (QUESTION, "Large.")),
+    ("answer_question", OWNERS, (QUESTION, "Large.")),
     ("authorize", OWNERS, ("financial:$100:2026-12-01:me",)),
     ("list_payees", CAPTIONS, ()),
     ("add_payee", OWNERS, ("Bolts Ltd",)),
@@ -51,6 +51,7 @@ RIGHTS = [
     ("mark_paid", OWNERS, (TO_PAY,)),
     ("mark_not_paying", OWNERS, (TO_PAY,)),
     ("show_worst_case", CAPTIONS, ()),
+    ("undo_change", OWNERS, (RECEIPT,)),
     ("show_spending", CAPTIONS, ()),
     ("audit", SCRIPTS, ()),
     ("show_budgets", CAPTIONS, ()),
@@ -114,6 +115,8 @@ def busy(desk):
     desk.write(team.invite_agent, owner, "ann")
     desk.write(team.take_offline, owner, "ann")
     desk.say("/payees add Acme")
+    hurry = changes.Change("update_task", {"name": "asking", "priority": "high"})
+    desk.write(changes.make_at_once, owner, hurry, desk.rows(db.runs)[0])
     desk.say("/pause shop")
     return desk
 
@@ -125,7 +128,7 @@ def test_every_operation_has_a_row():
 def test_each_operation_lets_in_exactly_those_who_may(busy):
     keys = {one.kind: one.key for one in busy.rows(db.approvals)}
     by_hand = next(one.key for one in busy.rows(db.approvals) if one.amount == 5_00)
-    requests = {SPEND: keys["spend"], QUESTION: keys["question"], TO_PAY: by_hand}
+    requests = {SPEND: keys["spend"], QUESTION: keys["question"], TO_PAY: by_hand, RECEIPT: keys["change"]}
     here = busy.write(places.place, "desk", "1")
 
     def works(tx, operation, rank, arguments):

@@ -1,0 +1,87 @@
+"""Where an agent is, in words: its team and their tools, its network and budget, and for the lead what is going on."""
+
+from orchestrator.agents import recap
+from orchestrator.agents.recap import section
+from orchestrator.agents.tools import lead, registry
+from orchestrator.ledger.money import budgets
+from orchestrator.ledger.owner import briefing, scheduling
+from orchestrator.ledger.team import days, projects
+from orchestrator.protocol.amounts import money_text
+from orchestrator.protocol.text import one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Agent, Approval, Run, Task
+from orchestrator.store.states import ApprovalKind, TaskState
+from orchestrator.store.tx import Tx
+
+
+def teammate(tx: Tx, agent: Agent) -> str:
+    config = tx.config.agents.get(agent.name)
+    if config is None or config.external:
+        can = "works outside Crewline, with tools of its own"
+    elif config.command:
+        can = "a program with tools of its own"
+    else:
+        online = "shell with network" if config.network else "shell"
+        can = "tools: " + (
+            ", ".join(online if one == "shell" else one for one in registry.of(tx.config, agent.name)) or "none"
+        )
+    return f"- {agent.name}: {agent.role} ({can})" if agent.role else f"- {agent.name} ({can})"
+
+
+def reach(tx: Tx, run: Run, tools: list[str]) -> str:
+    """Say whether there is a network, so that the agent does not find out by failing."""
+    agent, said = tx.config.agents[run.agent], []
+    if agent.command:
+        return "You run in a sandbox with no network." if agent.sandbox and not agent.network else ""
+    if "shell" in tools and tx.config.shell.sandbox:
+        said.append(
+            "Your shell has the network." if agent.network else "Your shell has no network, so it installs nothing."
+        )
+    if "fetch" in tools:
+        said.append("The fetch tool reads web pages.")
+    if "web_search" in (agent.tools or ()):
+        said.append("You can search the web.")
+    elif "fetch" in tools:
+        said.append("You cannot search the web.")
+    return " ".join(said)
+
+
+def now(tx: Tx, run: Run) -> str:
+    """What changes from run to run. It belongs in a message, so that the system prompt stays cached."""
+    said = f"It is now {tx.now.astimezone(days.zone(tx)):%A %Y-%m-%d %H:%M %Z}."
+    if projects.is_read_only(tx, run.project):
+        said += " Crewline is read-only: no task is given, no file written and nothing paid."
+    return f"{said} {budgets.left(tx, run)}".strip()
+
+
+def of_turn(tx: Tx, run: Run) -> list[str]:
+    shown = briefing.open_turn(tx, run)
+    return [
+        section("The conversation so far", map(recap.said, shown.conversation)),
+        section("Closed lately", (lead.task_line(tx, task) for task in shown.closed_tasks)),
+        section("Open tasks, oldest first", (_open_task(tx, task) for task in shown.open_tasks)) or "No task is open.",
+        section("Schedules and reminders", (lead.schedule_line(scheduling.view(tx, one)) for one in shown.schedules)),
+        section("Questions that wait for the owner's answer", (_question(tx, one) for one in shown.questions)),
+        section("Cards that wait for the owner's tap", (_request(tx, one) for one in shown.requests)),
+    ]
+
+
+def _open_task(tx: Tx, task: Task) -> str:
+    why = f"\n    Blocked because: {one_line(task.note, 300)}" if task.state is TaskState.BLOCKED else ""
+    return f"{lead.task_line(tx, task)}: {one_line(task.text, 150)}{why}"
+
+
+def _question(tx: Tx, question: Approval) -> str:
+    choices = f" Choices: {one_line('; '.join(question.choices), 500)}" if question.choices else ""
+    return f"{_about(tx, question)}: {question.asker} asks: {one_line(question.text, 500)}{choices}"
+
+
+def _request(tx: Tx, request: Approval) -> str:
+    if request.kind is ApprovalKind.CHANGE:
+        return f"{request.text}? It is not done yet."
+    amount = f" of {money_text(request.amount, request.currency)}" if request.kind is ApprovalKind.SPEND else ""
+    return f"{_about(tx, request)}: a {request.kind} request{amount}"
+
+
+def _about(tx: Tx, request: Approval) -> str:
+    return db.tasks.get(tx, request.task_id).name if request.task_id else request.key

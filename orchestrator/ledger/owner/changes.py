@@ -1,0 +1,142 @@
+"""Cards for changes. One proposes an operation in Crewline's own words, and is its receipt once that is done."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from orchestrator.ledger.journal import events, messages, outbox
+from orchestrator.ledger.owner.table import Asker, Effect, Operation, operation, operations
+from orchestrator.ledger.runs import approvals
+from orchestrator.ledger.team import authority
+from orchestrator.ledger.team.authority import Rank, Sender
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import MAX_ACTION, clip
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Approval, Run
+from orchestrator.store.states import ApprovalKind, ApprovalState, EventKind, Priority, View
+from orchestrator.store.tx import Tx
+
+Arguments = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One call of an owner operation."""
+
+    operation: str
+    arguments: Arguments
+    voice: str = ""  # the agent that wrote its text, if the owner did not
+
+
+@dataclass(frozen=True)
+class Wording:
+    asks: str  # such as "Cancel flyers"
+    did: str  # and "Cancelled flyers"
+    facts: str = ""  # names, states, times and amounts
+    text: str = ""  # what an agent will be told, or any other words that are not Crewline's
+    pinned: Arguments = field(default_factory=dict)  # arguments in a form that means the same at any later time
+    undo: Change | None = None
+    undo_label: str = "Undo"
+
+
+# Makes the change by calling its last argument, and says what it did.
+Teller = Callable[[Tx, Asker, Arguments, Callable[[], Any]], Wording]
+_TELLERS: dict[str, Teller] = {}
+
+
+class _Rehearsed(Exception):
+    pass
+
+
+def tells(told: Operation[..., Any]) -> Callable[[Teller], Teller]:
+    """Give an operation its wording, so that it can be proposed on a card and has a receipt."""
+    return lambda teller: _TELLERS.setdefault(told.name, teller)
+
+
+def make(tx: Tx, asker: Asker, change: Change) -> Wording:
+    called, asker = operations()[change.operation], replace(asker, sender=replace(asker.sender, voice=change.voice))
+    called.check(asker)
+    return _TELLERS[called.name](tx, asker, change.arguments, lambda: called(tx, asker, **change.arguments))
+
+
+def make_at_once(tx: Tx, asker: Asker, change: Change, run: Run) -> Wording:
+    """Make a change, and post its receipt."""
+    wording = make(tx, asker, change)
+    decided = {"state": ApprovalState.USED, "decided_by": asker.name, "decided_at": tx.now}
+    card = _as_receipt(tx, _add(tx, asker, change, wording, run, **decided), wording)
+    outbox.add_card(tx, View.APPROVAL, card, Priority.ANSWER)
+    return wording
+
+
+def propose(tx: Tx, asker: Asker, change: Change, run: Run | None = None) -> Wording:
+    """Ask the owner. The change is tried and undone first, so the card shows what a yes will do, and can be done."""
+    with suppress(_Rehearsed), tx.savepoint():
+        wording = make(tx, replace(asker, sender=Sender(asker.name, Rank.OWNER)), change)
+        raise _Rehearsed
+    if len(wording.text) > MAX_ACTION:  # nobody can approve what they cannot see
+        raise CrewlineError(f"That has {len(wording.text):,} characters, and a card can show {MAX_ACTION:,}.")
+    change = replace(change, arguments=change.arguments | wording.pinned)
+    alike = (one for one in approvals.pending(tx, asker.project) if one.change == {"do": asdict(change)})
+    for earlier in alike:
+        approvals.close(tx, earlier, ApprovalState.VOID, authority.CREWLINE, "It is asked again below.")
+    card = approvals.ask_owner(tx, _add(tx, asker, change, wording, run), wording.facts)
+    db.approvals.update(tx, card, deadline=card.expires_at)  # no work waits for it, so it earns no reminder
+    return wording
+
+
+def carry_out(tx: Tx, asker: Asker, card: Approval) -> Approval:
+    """Make the change that an owner has just approved. If things have moved on since, the card says so."""
+    assert card.change is not None
+    try:
+        with tx.savepoint():
+            wording = make(tx, _where_asked(tx, asker, card), Change(**card.change["do"]))
+    except CrewlineError as error:
+        return approvals.close(tx, card, ApprovalState.VOID, authority.CREWLINE, f"Nothing changed. {error}")
+    return _as_receipt(tx, card, wording)
+
+
+@operation(Effect.STEER, "/approvals/undo")
+def undo_change(tx: Tx, asker: Asker, request: str) -> str:
+    """Take back a change, by the id of its receipt."""
+    card = approvals.by_key(tx, request)
+    if not (card.change and card.change.get("undo")):
+        raise CrewlineError("There is nothing to undo there, or it has been undone.")
+    wording = make(tx, _where_asked(tx, asker, card), Change(**card.change["undo"]))
+    answer = f"{asker.name} took it back. {wording.did}. {wording.facts}".strip()
+    outbox.redraw(tx, View.APPROVAL, db.approvals.update(tx, card, change={"do": card.change["do"]}, answer=answer))
+    _record(tx, card, wording)
+    return f"{wording.did}."
+
+
+def _where_asked(tx: Tx, asker: Asker, card: Approval) -> Asker:
+    return Asker(asker.sender, card.project, db.places.get(tx, card.place_id))
+
+
+def _add(tx: Tx, asker: Asker, change: Change, wording: Wording, run: Run | None, **details: Any) -> Approval:
+    card = Approval(
+        key=approvals.new_key(tx),
+        kind=ApprovalKind.CHANGE,
+        project=asker.project,
+        place_id=asker.place(tx).id,
+        run_id=run.id if run else None,
+        asker=run.agent if run else asker.name,
+        text=wording.asks,
+        action=wording.text,
+        change={"do": asdict(change)},
+    )
+    return db.approvals.add(tx, replace(card, **details))
+
+
+def _as_receipt(tx: Tx, card: Approval, wording: Wording) -> Approval:
+    undo = {"undo": asdict(wording.undo), "label": wording.undo_label} if wording.undo else {}
+    shown = {"text": wording.did, "why": wording.facts, "action": clip(wording.text, MAX_ACTION)}
+    _record(tx, card, wording)
+    return db.approvals.update(tx, card, change={**(card.change or {}), **undo}, **shown)
+
+
+def _record(tx: Tx, card: Approval, wording: Wording) -> None:
+    """Log it, and put it in the conversation, so that "that" can mean it in the next turn."""
+    events.record(tx, card, EventKind.CHANGED, wording.did, wording.facts)
+    room, said = messages.chat_room(card.place_id), f"{wording.did}. {wording.facts}".strip()
+    messages.say(tx, card.project, room, authority.CREWLINE, said, internal=True, outside=False)

@@ -1,0 +1,173 @@
+"""How each change is worded on its card and its receipt, and what undoes it. All of it is read from the ledger."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from orchestrator.ledger.owner import control, money, scheduling, team, work
+from orchestrator.ledger.owner.changes import Arguments, Change, Wording, tells
+from orchestrator.ledger.owner.scheduling import ScheduleView
+from orchestrator.ledger.owner.table import Asker
+from orchestrator.ledger.schedules import schedules
+from orchestrator.ledger.team import projects
+from orchestrator.ledger.work import questions, tasks, terms
+from orchestrator.protocol.amounts import cost_text
+from orchestrator.protocol.text import clip, one_line
+from orchestrator.store import schema as db
+from orchestrator.store.schema import Task
+from orchestrator.store.states import Mode
+from orchestrator.store.tx import Tx
+
+Do = Callable[[], Any]
+
+
+def _on_task(tx: Tx, asker: Asker, given: Arguments, do: Do, asks: str, did: str) -> tuple[Task, Task, Wording]:
+    """Make a change to a task. Returns the task before and after, and the wording with its name filled in."""
+    before = tasks.find(tx, asker.project, given["name"])
+    do()
+    after = db.tasks.get(tx, before.id)
+    asks, did = asks.format(after.name), did.format(after.name)
+    return before, after, Wording(asks, did, text=given.get("text", ""), pinned={"name": f"#{after.id}"})
+
+
+@tells(work.cancel_task)
+def _cancel(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    _, task, wording = _on_task(tx, asker, given, do, "Cancel {}", "Cancelled {}")
+    restart = Change(work.restart_task.name, wording.pinned)
+    return replace(wording, facts=f"It was with {task.assignee}.", undo=restart, undo_label="Restart")
+
+
+@tells(work.restart_task)
+def _restart(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    old, task = tasks.find(tx, asker.project, given["name"]), do()
+    facts = f"It is with {task.assignee}, as {task.name}."
+    return Wording(f"Restart {old.name}", f"Restarted {old.name}", facts, pinned={"name": f"#{old.id}"})
+
+
+@tells(work.retry_task)
+def _retry(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    _, task, wording = _on_task(tx, asker, given, do, "Retry {}", "Retrying {}")
+    return replace(wording, facts=f"It is with {task.assignee}.")
+
+
+@tells(work.message_task)
+def _message(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    _, task, wording = _on_task(tx, asker, given, do, "Pass this on to {}", "Passed on to {}")
+    return replace(wording, facts=f"It is with {task.assignee}.")
+
+
+@tells(work.give_task)
+def _give(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    before, task, wording = _on_task(tx, asker, given, do, "Move {}", "Moved {}")
+    back = Change(work.give_task.name, wording.pinned | {"agent": before.assignee})
+    return replace(wording, facts=f"From {before.assignee} to {task.assignee}.", undo=back)
+
+
+@tells(work.accept_result)
+def _accept(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    _, task, wording = _on_task(tx, asker, given, do, "Accept the result of {}", "Accepted the result of {}")
+    return replace(wording, facts="It has not passed its checks.", text=clip(task.result or "", 1500))
+
+
+@tells(work.update_task)
+def _update(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    def values(task: Task) -> Arguments:
+        found = {"priority": task.priority, "start": _stamp(task.start), "due": _stamp(task.due), "hold": task.hold}
+        return {"name": f"#{task.id}"} | {name: found[name] for name in found if given.get(name) is not None}
+
+    before, task, wording = _on_task(tx, asker, given, do, "Change {}", "Changed {}")
+    facts = f"Now: {terms.describe(tx, task) or 'normal priority, no dates, not on hold'}."
+    return replace(wording, facts=facts, pinned=values(task), undo=Change(work.update_task.name, values(before)))
+
+
+@tells(money.answer_question)
+def _answer(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    question = questions.to_owner(tx, asker.project, given["name"])
+    do()
+    about = f"{question.asker}'s question in {db.tasks.get(tx, question.task_id or 0).name}"
+    text = f"{one_line(question.text, 200)}\n→ {given['text']}"
+    return Wording(f"Answer {about}", f"Answered {about}", text=text, pinned={"name": question.key})
+
+
+@tells(scheduling.add_schedule)
+@tells(scheduling.remind)
+def _add_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    added: ScheduleView = do()
+    pinned = {"when": added.when} if added.reminder else {"when": added.when, "agent": added.agent}
+    undo = Change(scheduling.change_schedule.name, {"id": str(added.id), "delete": True})
+    noun = _noun(added)
+    return Wording(f"Add a {noun}", f"Added {noun} {added.id}", timing(added), added.text, pinned, undo)
+
+
+@tells(scheduling.change_schedule)
+def _change_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    def values(one: ScheduleView) -> Arguments:
+        found = {"when": one.when, "text": one.text, "quiet": one.quiet, "paused": one.paused, "delete": one.deleted}
+        asked = ["delete"] if given.get("delete") else [name for name in found if given.get(name) not in (None, "")]
+        return {"id": str(one.id)} | {name: found[name] for name in asked}
+
+    before = scheduling.view(tx, schedules.find(tx, asker.project, given["id"], deleted_too=True))
+    after: ScheduleView = do()
+    asks, did = ("Delete", "Deleted") if after.deleted else ("Change", "Changed")
+    named, undo = f"{_noun(after)} {after.id}", Change(scheduling.change_schedule.name, values(before))
+    text = after.text if given.get("text") else one_line(after.text, 200)
+    return Wording(f"{asks} {named}", f"{did} {named}", timing(after), text, values(after), undo)
+
+
+@tells(scheduling.run_schedule)
+def _run_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    schedule, task = schedules.find(tx, asker.project, given["id"]), do()
+    named, facts = f"schedule {schedule.id}", f"It is with {task.assignee}."
+    return Wording(f"Run {named} now", f"Started {named}", facts, one_line(schedule.text, 200))
+
+
+@tells(control.pause)
+def _pause(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    was_on = projects.project(tx, asker.project).mode is Mode.NORMAL
+    do()
+    undo = Change(control.resume.name, {"which": given["which"]}) if was_on else None
+    return Wording("Pause all work", "Paused all work", "Nothing starts until you send /resume.", undo=undo)
+
+
+@tells(control.resume)
+def _resume(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    do()
+    return Wording("Resume work", "Resumed work", "Tasks, file writes, commands and payments are allowed again.")
+
+
+@tells(money.set_budget)
+def _set_budget(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    def shown(amount: int | None) -> str:
+        return "no limit" if amount is None else f"{amount:,} tokens" if name.endswith("tokens") else cost_text(amount)
+
+    name, before = given["name"], money.show_budgets(tx, asker)
+    facts = f"From {shown(before.get(name))} to {shown(do().get(name))}."
+    return Wording(f"Change the model budget “{name}”", f"Changed the model budget “{name}”", facts)
+
+
+@tells(team.set_model)
+def _set_model(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    before, agent = {one.name: one.model for one in team.list_agents(tx, asker)}, do()
+    text = f"From {before[agent.name]} to {agent.model}"
+    return Wording(f"Change {agent.name}'s model", f"Changed {agent.name}'s model", text=text)
+
+
+def timing(one: ScheduleView) -> str:
+    """When a schedule runs, and for whom."""
+    said = [f"When: {one.in_words}" + ("" if one.reminder else f", for {one.agent}") + "."]
+    if one.deleted or one.paused:
+        said.append("It will not run again." if one.deleted else "It is paused.")
+    elif len(one.upcoming) > 1:
+        said.append(f"Next: {'; '.join(f'{due:%a %d %b %H:%M}' for due in one.upcoming)}.")
+    if one.quiet:
+        said.append("Silent when it has nothing to report.")
+    return "\n".join(said)
+
+
+def _noun(one: ScheduleView) -> str:
+    return "reminder" if one.reminder else "schedule"
+
+
+def _stamp(moment: datetime | None) -> str:
+    return moment.isoformat() if moment else "none"
