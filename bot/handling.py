@@ -15,6 +15,7 @@ from bot import attachments, pairing, texts
 from bot.attachments import Arrival, Porter
 from bot.chats import FRONTEND, Chats
 from bot.ordering import Progress, Queue
+from bot.pasted_keys import Sieve
 from bot.polling import source
 from orchestrator.chat import buttons, intake
 from orchestrator.chat.incoming import Incoming, reply
@@ -47,10 +48,13 @@ class Handler:
         self.queue = Queue(bot, source(bot), chats, self.handle, self._obey_caption)
         self._made: list[Progress] = []  # committed, and still to be answered or fetched
         self._fetching: set[int] = set()
+        self._sieve = Sieve(bot, store, chats, settings.redact)
 
     async def receive(self, received: Mapping[str, dict[str, Any]]) -> bool:
         """Store updates, and say whether more is expected. An order to stop has taken effect when this returns."""
-        self._note(progress := await self._store.write(self.queue.receive, received))
+        kept, exposed = self._sieve.sift(received)
+        self._note(progress := await self._store.write(self.queue.receive, kept))
+        await self._sieve.delete(exposed)
         return progress.expects_more
 
     async def run(self) -> None:

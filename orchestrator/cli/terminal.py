@@ -16,6 +16,7 @@ from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import places
 from orchestrator.ledger.team.authority import Sender
 from orchestrator.ledger.work import claims, provider_waits
+from orchestrator.protocol import keys
 from orchestrator.protocol.text import visible
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
@@ -53,7 +54,11 @@ class Terminal(Outlet[Card]):
         elif line.strip().isdecimal():
             self.print(f"There is no button {line.strip()}. /approvals shows what waits, with buttons.")
         elif line.strip():
-            text = self._redact(line)
+            text = self._redact(hidden := keys.hide(line, self._redact))
+            if hidden != line:
+                self.print(f"{keys.WARNING}. {keys.ADVICE}")
+                if keys.is_all(hidden):
+                    return
             await self._store.write(
                 lambda tx: intake.receive(tx, Incoming(places.home(tx, self._project), self._sender, text))
             )

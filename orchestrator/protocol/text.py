@@ -105,6 +105,9 @@ class Redactor:
         # Longest first, or a secret that starts with another would keep its tail.
         self._forms = sorted(forms, key=len, reverse=True)
 
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        return [found.span() for form in self._forms if form in text for found in re.finditer(re.escape(form), text)]
+
     def __call__(self, text: str) -> str:
         found = [re.escape(form) for form in self._forms if form in text]
         return OWN_TOKEN.sub("[secret]", re.sub("|".join(found), "[secret]", text) if found else text)

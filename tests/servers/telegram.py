@@ -117,6 +117,7 @@ class Message:
     file_name: str | None = None
     extra: dict = field(default_factory=dict, repr=False)  # further fields, as the Bot API spells them
     update: dict | None = field(default=None, repr=False)
+    deleted: bool = False
 
     def __post_init__(self):
         self.chat_id, self.versions, self.date = self.chat.id, [self.text], int(time.time())
@@ -592,6 +593,14 @@ class TelegramServer:
         message = self._editable(chat_id, message_id)
         _require(not message.media, "there is no text in the message to edit")
         return self._edit(message, reply_markup, **_message_text(text, entities, "MESSAGE_TOO_LONG"))
+
+    def _api_deleteMessage(self, chat_id=None, message_id=None):
+        message = (chat := self._chat(chat_id)).messages.get(message_id)
+        _require(message and not message.deleted, "message to delete not found")
+        may = chat.type == "private" or message.sender == self._me or self.bot_status == "administrator"
+        _require(may, "message can't be deleted")
+        message.deleted = True
+        return True
 
     def _api_editMessageReplyMarkup(self, chat_id=None, message_id=None, reply_markup=None):
         message = self._editable(chat_id, message_id)

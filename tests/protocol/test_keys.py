@@ -1,0 +1,65 @@
+import pytest
+
+from orchestrator.protocol import keys
+from orchestrator.protocol.text import Redactor
+
+KNOWN = Redactor(["plum-orchard-7", "europe"])
+TAIL = "a1B2c3D4" * 5
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "sk-ant-api03-",
+        "sk-proj-",
+        "sk-or-v1-",
+        "sk-",
+        "gsk_",
+        "xai-",
+        "123456789:AA",
+        "ghp_",
+        "github_pat_",
+        "glpat-",
+        "sk_live_",
+        "rk_test_",
+        "whsec_",
+        "xoxb-1",
+    ],
+)
+def test_a_key_is_known_by_its_start(start):
+    assert keys.hide(f"use “{start}{TAIL}”, thanks", KNOWN) == "use “[secret]”, thanks"
+
+
+@pytest.mark.parametrize(
+    ("typed", "hidden"),
+    [
+        (f"MISTRAL_API_KEY={TAIL}", "MISTRAL_API_KEY=[secret]"),
+        (f"export SHOP_TOKEN = '{TAIL}'", "export SHOP_TOKEN = '[secret]'"),
+        (f"/agent add w api_key={TAIL} role=x", "/agent add w api_key=[secret] role=x"),
+        (f"OPENAI_API_KEY=sk-proj-{TAIL}", "OPENAI_API_KEY=[secret]"),
+        (f"https://x.test/bot123456789:AA{TAIL}/getMe", "https://x.test/[secret]/getMe"),
+        ("it is plum-orchard-7.", "it is [secret]."),
+        (f"a\n-----BEGIN EC PRIVATE KEY-----\n{TAIL}\n-----END EC PRIVATE KEY-----\nb", "a\n[secret]\nb"),
+    ],
+)
+def test_or_by_its_name_or_from_the_settings(typed, hidden):
+    assert keys.hide(typed, KNOWN) == hidden == keys.hide(hidden, KNOWN)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "revert d64629b1c0ffee00d64629b1c0ffee00d64629b1 and sha256:" + "9f" * 32,
+        "order 123e4567-e89b-12d3-a456-426614174000, pi_3MtwBwLkdIwHu7ix28a3tqPa, pk_live_" + TAIL,
+        "the task-management-and-risk-assessment-overview-2026 on sk-learn-pipeline-for-the-sales-forecast",
+        "api_key_env=MISTRAL_API_KEY, SHOP_TOKEN=${SHOP_TOKEN}, API_KEY=<your key here>, PRIMARY_KEY=customer_id",
+        "[AUTHORIZED:financial:$100:2026-12-01:me] ship to europe, IBAN DE89370400440532013000",
+    ],
+)
+def test_ordinary_texts_pass(text):
+    assert keys.find(text, KNOWN) == []
+
+
+def test_a_key_alone_says_nothing():
+    assert keys.is_all("[secret]") and keys.is_all("export A_KEY='[secret]'\nB_KEY=[secret]")
+    assert not keys.is_all("use [secret]")
