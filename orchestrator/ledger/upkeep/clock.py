@@ -55,6 +55,9 @@ def make_up(tx: Tx, length: timedelta) -> None:
         db.agents.update(tx, agent, free_since=tx.now, deadline=gap.moved(agent.deadline, presence.SILENCE))
     if length < timedelta():
         _bring_forward(tx, length)
+    else:  # nobody has tried the provider meanwhile, so a hiccup before a sleep has not lasted
+        for outage in db.outages.all(tx, db.outages.c.ended_at.is_(None), ~db.outages.c.told):
+            db.outages.update(tx, outage, since=min(outage.since + length, tx.now))
 
 
 def notice_at_start(tx: Tx) -> None:

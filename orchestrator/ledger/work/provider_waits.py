@@ -88,13 +88,13 @@ def answered(tx: Tx, claim: Claim) -> None:
 def on_deadline(tx: Tx, outage: Outage) -> None:
     """Move on what can, and wake one run for a probe. They take turns, so one bad request cannot hold the rest."""
     outage = db.outages.update(tx, outage, deadline=None)
-    if _waiting_on(tx, outage):
-        outage = outages.tell_if_due(tx, outage)
     for run in _waiting_on(tx, outage):
         _move_on(tx, run)
     able = [run for run in _waiting_on(tx, outage) if not projects.is_paused(tx, run.project)]
-    if able and outages.may_probe(tx, outage):
-        _resume(tx, able[outage.probes % len(able)])
+    if able:
+        outage = outages.tell_if_due(tx, outage)
+        if outages.may_probe(tx, outage):
+            _resume(tx, able[outage.probes % len(able)])
     _set_timer(tx, outage)
 
 

@@ -5,6 +5,7 @@ import pytest
 from orchestrator.ledger.runs import outages, runs
 from orchestrator.ledger.runs.outcomes import Waiting
 from orchestrator.ledger.team import roster
+from orchestrator.ledger.upkeep import clock
 from orchestrator.ledger.work import claims, provider_waits
 from orchestrator.protocol.causes import Cause
 from orchestrator.store import schema as db
@@ -233,6 +234,21 @@ def test_a_conversation_says_quietly_that_it_waits_and_is_answered_in_order(desk
         answer(desk, claim, "Yes.")
         claim = desk.claim("jim", RunKind.CHAT)
     assert asked == ["First?", "Second?"]
+
+
+@pytest.mark.parametrize("gap", ["sleep", "pause"])
+def test_a_hiccup_before_a_sleep_or_a_pause_does_not_ring(desk, gap):
+    fail(desk, desk.start())
+    if gap == "sleep":
+        desk.now += timedelta(hours=1)
+        desk.write(clock.make_up, timedelta(hours=1))
+        desk.advance("1s")
+    else:
+        desk.say("/pause")
+        desk.advance("1h")
+        desk.say("/resume")
+    answer(desk, desk.claim("jim"), "[DONE] Got it.")
+    assert not desk.messages("works again")
 
 
 def test_a_clock_that_goes_back_does_not_put_off_the_probe(desk):
