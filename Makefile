@@ -6,7 +6,7 @@ RULES := tests/protocol tests/ledger tests/chat
 BIN := .venv/bin
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help run demo test test-fast lint lock chaos money bench local-model install install-dev python
+.PHONY: help run demo test test-fast lint lock chaos month money bench local-model install install-dev python
 .NOTPARALLEL:
 
 help:
@@ -17,6 +17,7 @@ help:
 	@echo "make lint         check style, types and imports"
 	@echo "make lock         rewrite the lock files; needs uv"
 	@echo "make chaos        kill, freeze and cut off real processes, and check that nothing is lost"
+	@echo "make month        run 30 days of a small business, with outages, in minutes"
 	@echo "make money        try the money gate with 100,000 random operations"
 	@echo "make bench        measure Crewline beside four durable engines"
 	@echo "make local-model  try a real local model in each dialect; downloads about 3.5 GB"
@@ -49,6 +50,9 @@ lock:
 
 chaos: install-dev
 	@exec $(BIN)/python -m tests.chaos $(ARGS)
+
+month: install-dev
+	@exec $(BIN)/python -m tests.month $(ARGS)
 
 money: install-dev
 	@exec $(BIN)/python -m tests.bank $(ARGS)
