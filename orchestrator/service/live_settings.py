@@ -1,24 +1,35 @@
-"""Follows edits to crewline.toml and .env. At rest that costs a look at the two files' dates."""
+"""Follows edits to crewline.toml and .env, and makes those that an owner has approved.
+
+At rest that costs a look at the two files' dates.
+"""
 
 import asyncio
 import hashlib
 import logging
+import socket
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
+from orchestrator.ledger.owner import settings as approved
 from orchestrator.ledger.upkeep import live_settings
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.service import preflight
 from orchestrator.settings import differences
 from orchestrator.settings.config import Config
+from orchestrator.settings.edits import EMPTIED, Files
 from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
 LOOK_SECONDS = 0.5  # an edit counts once two looks in a row have found the same
 DOUBT_SECONDS = 5.0  # for a file that is broken, has shrunk or has lost an agent, as it may be half written
-EMPTIED = "crewline.toml is missing, or names no agents any more."
+IN_FORCE = "It is in force."
+
+T = TypeVar("T")
 
 log = logging.getLogger("crewline")
 
@@ -28,11 +39,18 @@ class Follower:
         """A process that is no `service`, such as a worker, changes its own settings and nothing in the ledger."""
         self._store, self._service, self._only = store, service, only
         self._running = settings
-        self._written = settings  # the last good files, with what needs a restart
+        where = f"{socket.gethostname()}:{settings.home.resolve()}"
+        self._files = store.database.files = Files(settings, partial(preflight.check_change, only=only), where)
         self._saved = dict(settings.saved)
         self._fault = ""
 
+    @property
+    def _written(self) -> Settings:
+        """The last good files, with what needs a restart."""
+        return self._files.last_good
+
     async def run(self) -> None:
+        watch = self._store.watch(db.preferences)
         seen, since, settled = _stamps(self._running.home), time.monotonic(), False
         while True:
             await asyncio.sleep(LOOK_SECONDS)
@@ -40,11 +58,33 @@ class Follower:
                 seen, since, settled = stamps, time.monotonic(), False
             elif not settled:
                 settled = await self._look(seen, patient=time.monotonic() < since + DOUBT_SECONDS)
+            elif self._service and watch.take():
+                await self._make_next()
+
+    async def _make_next(self) -> None:
+        if change := await self._store.read(approved.next_for, self._files.where):
+            await self._make(change)
+
+    async def _make(self, change: approved.SettingsChange) -> None:
+        """The change waits in the database until it is in force, and writing it a second time does nothing."""
+        try:
+            await _in_thread(partial(self._files.write, change.edit, change.base))
+        except CrewlineError as error:
+            await self._store.write(approved.finish, change, str(error), made=False)
+            return
+        try:
+            fresh = await _in_thread(self._read)
+        except CrewlineError as error:
+            outcome = f"It is written, but not in force yet: {self._running.redact(str(error))}"
+            await self._store.write(approved.finish, change, outcome, made=True)
+        else:
+            await self._store.write(self._adopt, fresh, change)
+            self._note(fresh)
 
     async def _look(self, seen: object, *, patient: bool) -> bool:
         """Take up the files, or report their fault. False if it is too early to say."""
         try:
-            fresh = await asyncio.to_thread(self._read)
+            fresh = await _in_thread(self._read)
         except CrewlineError as error:
             if not patient:
                 await self._report(self._running.redact(str(error)))
@@ -72,8 +112,8 @@ class Follower:
     def _in_force(self, fresh: Settings) -> Config:
         return differences.without_restart(self._running.config, fresh.config)
 
-    def _adopt(self, tx: Tx, fresh: Settings) -> None:
-        if fresh is self._written and not self._fault:
+    def _adopt(self, tx: Tx, fresh: Settings, change: approved.SettingsChange | None = None) -> None:
+        if fresh is self._written and not (self._fault or change):
             return
         news, config = self._news(tx, fresh), self._in_force(fresh)
         self._running.take_variables(fresh)
@@ -82,9 +122,14 @@ class Follower:
                 live_settings.adopt(tx, config, self._service)
             else:
                 tx.config = config
-        if news and self._service:
-            both = f"{news}{self._written.config.model_dump_json()}{fresh.config.model_dump_json()}"
-            live_settings.tell_change(tx, news, hashlib.sha256(both.encode()).hexdigest())
+        both = f"{news}{self._written.config.model_dump_json()}{fresh.config.model_dump_json()}"
+        mark = hashlib.sha256(both.encode()).hexdigest()
+        if change:
+            is_plain = config == fresh.config and not live_settings.has_other_services(tx, self._service)
+            approved.finish(tx, change, IN_FORCE if is_plain or not news else news, made=True)
+            live_settings.TOLD.put(tx, mark)
+        elif news and self._service:
+            live_settings.tell_change(tx, news, mark)
         elif news:
             log.info("The settings were read again. %s", news)
 
@@ -103,7 +148,7 @@ class Follower:
 
     def _note(self, fresh: Settings) -> None:
         if fresh is not self._written:
-            self._written, self._saved = fresh, dict(fresh.saved)
+            self._files.last_good, self._saved = fresh, dict(fresh.saved)
         self._fault = ""
 
     async def _report(self, fault: str) -> None:
@@ -113,6 +158,17 @@ class Follower:
                 await self._store.write(live_settings.tell_fault, fault)
             else:
                 log.error("The new settings cannot be used, so the last good ones stay. %s", fault)
+
+
+async def _in_thread(work: Callable[[], T]) -> T:
+    """Whatever a file does to the code that reads it is that file's fault, and must not stop the service."""
+    try:
+        return await asyncio.to_thread(work)
+    except CrewlineError:
+        raise
+    except Exception as error:
+        log.exception("The settings could not be read.")
+        raise CrewlineError(f"They could not be read ({type(error).__name__}). The log has the details.") from None
 
 
 def _stamps(home: Path) -> list[object]:

@@ -162,7 +162,7 @@ def _config(source: str, env: Mapping[str, str], user_home: str) -> tuple[Config
     table = parse_toml(source)
     agents_from_file = table.get("agents", {}) != {}
     if not agents_from_file:
-        table["agents"] = _default_agents(env)
+        table["agents"] = default_agents(env)
     if "timezone" not in table:
         table["timezone"] = _machine_zone(env)
     try:
@@ -217,7 +217,7 @@ def _variable(env: Mapping[str, str], name: str, check: Callable[[str], str]) ->
         raise CrewlineError(f"{name} {error}.") from None
 
 
-def _default_agents(env: Mapping[str, str]) -> dict[str, dict[str, object]]:
+def default_agents(env: Mapping[str, str]) -> dict[str, dict[str, object]]:
     """A lead and a helper, on different providers where the keys allow, so that one outage does not stop both."""
     offered = [model for key, model in DEFAULT_MODELS.items() if key in env]
 

@@ -6,18 +6,19 @@ import os
 import tempfile
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from dotenv.parser import parse_stream
 
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import BOM, decode, decode_exactly, plain
 from orchestrator.settings.config import Config
+from orchestrator.settings.differences import Key
 from orchestrator.settings.load import parse_toml
 from orchestrator.settings.sources import make_home, read_text
 
-Key = tuple[str, ...]  # ("agents", "jim", "model") is agents.jim.model
 NOT_CHANGED = "crewline.toml was not changed: "
 HEADING_PARTS = 2  # [agents.jim] has a heading. A table below it is one value, written on one line
 
@@ -25,12 +26,13 @@ HEADING_PARTS = 2  # [agents.jim] has a heading. A table below it is one value, 
 def save_variable(home: Path, name: str, value: str) -> None:
     quoted = value.replace("\\", "\\\\").replace("'", "\\'")
     line, parts = f"{name}='{quoted}'\n", []
-    with _alone(home):
-        entries = list(parse_stream(io.StringIO(_lines(home / ".env"))))
+    with alone(home):
+        entries = list(parse_stream(io.StringIO(_ended(read_text(home / ".env")))))
         for entry in entries:
             written = entry.original.string
             parts.append(written[: -len(written.lstrip())] + line if entry.key == name else written)
-        _write(home / ".env", "".join(parts) + ("" if any(entry.key == name for entry in entries) else line))
+        text = "".join(parts) + ("" if any(entry.key == name for entry in entries) else line)
+        _write(home / ".env", text.encode())
 
 
 def change_settings(home: Path, changes: Mapping[Key, object]) -> None:
@@ -38,18 +40,34 @@ def change_settings(home: Path, changes: Mapping[Key, object]) -> None:
 
     Raises CrewlineError, and changes nothing, unless the whole file is valid afterwards.
     """
-    with _alone(home):
-        text = _lines(home / "crewline.toml").replace("\xa0", " ")
-        parse_toml(text)
+    with alone(home):
+        text = changed(read_text(home / "crewline.toml"), changes)
         try:
-            for key, value in changes.items():
-                text = _changed(text, key, value)
             Config.model_validate(tomllib.loads(text))
         except CrewlineError as error:
             raise CrewlineError(f"{NOT_CHANGED}{error}") from None
-        except (ValueError, TypeError, AttributeError):
+        write_alike(home / "crewline.toml", text)
+
+
+def changed(text: str, changes: Mapping[Key, object]) -> str:
+    """The text of crewline.toml with those changes."""
+    parse_toml(text := _ended(text).replace("\xa0", " "))
+    for key, value in changes.items():
+        try:
+            tomllib.loads(text := _changed(text, key, value))
+        except (ValueError, TypeError, AttributeError, LookupError):
             raise CrewlineError(f"crewline.toml cannot take {'.'.join(key)} as it stands. Edit it by hand.") from None
-        _write(home / "crewline.toml", text.lstrip("\n"))
+    return text.lstrip("\n")
+
+
+def write_alike(path: Path, text: str) -> None:
+    """Replace a file's text, in the encoding and with the line ends that its editor gave it."""
+    old, encoding = "", "utf-8"
+    with suppress(OSError):
+        old, encoding = decode_exactly(path.read_bytes()) or (old, encoding)
+    text = (BOM if old.startswith(BOM) else "") + (text.replace("\n", "\r\n") if "\r\n" in old else text)
+    data = text.encode(encoding, errors="replace")
+    _write(path, data if decode(data) == plain(text) else text.encode(errors="replace"))
 
 
 def _changed(text: str, key: Key, value: object) -> str:
@@ -109,7 +127,7 @@ def _put_back(before: str, after: str, gone: Any) -> str:
 
 
 @contextmanager
-def _alone(home: Path) -> Iterator[None]:
+def alone(home: Path) -> Iterator[None]:
     """Writers take turns, so that none undoes another's change."""
     folder = os.open(make_home(home), os.O_RDONLY)
     try:
@@ -119,21 +137,31 @@ def _alone(home: Path) -> Iterator[None]:
         os.close(folder)
 
 
-def _lines(path: Path) -> str:
-    text = read_text(path)
+def _ended(text: str) -> str:
     return text if text[-1:] in ("", "\n") else f"{text}\n"
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, data: bytes) -> None:
     """Write all of a file or nothing, unreadable by others. A link is followed, so that it stays a link."""
     try:
         target = path.resolve()
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             (draft := Path(folder, "draft")).touch(mode=0o600)
-            with draft.open("w", encoding="utf-8") as file:
-                file.write(text)
+            with draft.open("wb") as file:
+                file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
+        _sync(target.parent)
     except OSError as error:
         raise CrewlineError(f"{path} cannot be written ({error.strerror}). Check CREWLINE_HOME.") from None
+
+
+def _sync(folder: Path) -> None:
+    """Make a rename outlast a power cut, where the file system can."""
+    with suppress(OSError):
+        opened = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(opened)
+        finally:
+            os.close(opened)

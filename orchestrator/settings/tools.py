@@ -11,6 +11,7 @@ from pydantic import AfterValidator, field_validator, model_validator
 
 from orchestrator.settings.fields import Command, Duration, Section, Variable, http_url, wrong
 
+DEFAULT_TOOLS = ("files", "shell", "fetch", "spend")
 SEPARATOR = "__"  # between an MCP server's name and its tool's
 PORTS = {"http": 80, "https": 443}
 REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)

@@ -15,6 +15,7 @@ from orchestrator.store.tx import Tx
 
 if TYPE_CHECKING:
     from orchestrator.settings.config import Config
+    from orchestrator.settings.edits import Files
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -28,6 +29,7 @@ class Database:
     def __init__(self, url: str, config: "Config", clock: Callable[[], datetime] | None = None) -> None:
         """Connect and bring the schema up to date. A `clock` replaces the database's own."""
         self.backend, self.config, self._clock = backend_for(url), config, clock
+        self.files: Files | None = None
         sa.event.listen(self.backend.engine, "before_cursor_execute", driver.notice)
         try:
             self.backend.check()
@@ -49,7 +51,7 @@ class Database:
     def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[Tx]:
         with connection.begin():
             now = self.backend.begin(connection, write=write)
-            tx = Tx(connection, self._clock() if self._clock else now, config := self.config)
+            tx = Tx(connection, self._clock() if self._clock else now, config := self.config, files=self.files)
             memory = tx.driver  # now, since a connection that has been lost gives none
             try:
                 yield tx

@@ -131,6 +131,7 @@ class EventKind(StrEnum):
     RETRY = auto()
     SAID = auto()
     SCHEDULE = auto()
+    SETTINGS = auto()
     SET_ASIDE = "set-aside"
     SKIPPED = auto()
     STALL = auto()

@@ -13,6 +13,7 @@ from orchestrator.store.driver import Driver, Prepared
 
 if TYPE_CHECKING:
     from orchestrator.settings.config import Config
+    from orchestrator.settings.edits import Files
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Tx:
     now: datetime
     config: "Config"  # settings that are put here hold for the whole process, once this has committed
     touched: set[str] = field(default_factory=set)  # the tables written, so that their watchers can be woken
+    files: "Files | None" = None  # behind the settings, in a process that follows them
 
     def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> CursorResult[Any]:
         return self.connection.execute(statement, values)

@@ -140,3 +140,20 @@ def test_an_mcp_server_is_added_and_its_program_ends_when_it_is_removed(crew):
             return True
 
     eventually(has_ended)
+
+
+def test_an_agent_is_added_in_plain_words_with_one_tap_and_removed_through_the_api(crew):
+    crew.script("jim", [call("add_agent", name="writer", role="Writes the posts"), "It waits.", "[DONE] Posted."])
+    owner = crew.caller(crew.owner_token())
+    up(crew)
+    crew.owner.say("add an agent called writer for the posts")
+    crew.tg.wait_for("It waits.")
+    crew.owner.tap(crew.tg.wait_for("Add the agent writer?", button="Approve"), "Approve")
+    crew.tg.wait_for("✅ Add the agent writer", "It is in force.")
+    crew.owner.say("/task writer post it")
+    crew.tg.wait_for("Posted.")
+    assert "Writes the posts" in crew.requests("jim")[-1].system
+    change = owner.do("/v1/owner/agents/delete", name="writer")
+    crew.tg.wait_for("API asked to change agents.writer", "It is in force.")
+    assert owner.ask("/v1/owner/settings")["outcomes"][change["id"]] == "It is in force."
+    assert "writer" not in (crew.home / "crewline.toml").read_text() and not told(crew, "were read again")

@@ -10,7 +10,7 @@ from orchestrator.agents.tools.spending import spend
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.config import Config
 from orchestrator.settings.fields import closest
-from orchestrator.settings.tools import server_of
+from orchestrator.settings.tools import DEFAULT_TOOLS, server_of
 
 READING = (files.read_file, files.list_files, files.search_files)
 GROUPS: dict[str, tuple[Tool, ...]] = {
@@ -22,13 +22,12 @@ GROUPS: dict[str, tuple[Tool, ...]] = {
 }
 BUILT_IN = {tool.spec.name: tool for tools in GROUPS.values() for tool in tools}
 GROUP_OF = {tool.spec.name: group for group, tools in GROUPS.items() for tool in tools}
-DEFAULTS = ("files", "shell", "fetch", "spend")
 
 
 def of(config: Config, agent: str) -> tuple[str, ...]:
     if agent not in config.agents:
         return ()
-    return DEFAULTS if (written := config.agents[agent].tools) is None else written
+    return DEFAULT_TOOLS if (written := config.agents[agent].tools) is None else written
 
 
 def servers(config: Config, agent: str) -> list[str]:

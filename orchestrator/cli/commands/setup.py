@@ -62,7 +62,7 @@ def _ask_limits(settings: Settings) -> None:
     typer.echo(f"  Saved in {settings.home / 'crewline.toml'}.")
 
 
-def _ask_limit(settings: Settings, key: save.Key, question: str, suggested: int, currency: str) -> None:
+def _ask_limit(settings: Settings, key: tuple[str, ...], question: str, suggested: int, currency: str) -> None:
     while True:
         try:
             answer = typed(f"{question} (Enter for {money_text(suggested, currency)})")

@@ -20,6 +20,7 @@ HUSHED = (
     EventKind.LEFT,
     EventKind.ONLINE,
     EventKind.REGISTRY,
+    EventKind.SETTINGS,
     EventKind.SET_ASIDE,
     EventKind.SKIPPED,
     EventKind.STALL,

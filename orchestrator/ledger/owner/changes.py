@@ -18,6 +18,10 @@ from orchestrator.store.states import ApprovalKind, ApprovalState, EventKind, Pr
 from orchestrator.store.tx import Tx
 
 Arguments = dict[str, Any]
+ONLY_TYPED = (
+    "No card was sent. That change lets an agent run or reach more, and this conversation holds words that are not "
+    "the owner's. Tell the owner to type it as a command, such as /agent set NAME key=value."
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,9 @@ class Wording:
     pinned: Arguments = field(default_factory=dict)  # arguments in a form that means the same at any later time
     undo: Change | None = None
     undo_label: str = "Undo"
+    instead: Change | None = None  # what a yes runs, where the same call might mean something else by then
+    reaches_out: bool = False  # it names a program, a variable or an address, or loosens the sandbox
+    later: Callable[[Tx, Approval], None] | None = None  # if it is only begun: takes the card, to `finish` it
 
 
 # Makes the change by calling its last argument, and says what it did.
@@ -76,7 +83,9 @@ def propose(tx: Tx, asker: Asker, change: Change, run: Run | None = None) -> Wor
         raise _Rehearsed
     if len(wording.text) > MAX_ACTION:  # nobody can approve what they cannot see
         raise CrewlineError(f"That has {len(wording.text):,} characters, and a card can show {MAX_ACTION:,}.")
-    change = replace(change, arguments=change.arguments | wording.pinned)
+    if wording.reaches_out and run and (run.seen_outside or run.rank != Rank.OWNER):
+        raise CrewlineError(ONLY_TYPED)
+    change = wording.instead or replace(change, arguments=change.arguments | wording.pinned)
     alike = (one for one in approvals.pending(tx, asker.project) if one.change == {"do": asdict(change)})
     for earlier in alike:
         approvals.close(tx, earlier, ApprovalState.VOID, authority.CREWLINE, "It is asked again below.")
@@ -93,7 +102,21 @@ def carry_out(tx: Tx, asker: Asker, card: Approval) -> Approval:
             wording = make(tx, _where_asked(tx, asker, card), Change(**card.change["do"]))
     except CrewlineError as error:
         return approvals.close(tx, card, ApprovalState.VOID, authority.CREWLINE, f"Nothing changed. {error}")
+    if wording.later:
+        wording.later(tx, card)
+        return db.approvals.update(tx, card, change=card.change | {"begun": True})
     return _as_receipt(tx, card, wording)
+
+
+def finish(tx: Tx, card: Approval, outcome: str, *, made: bool) -> None:
+    """Put on its card what came of a change that was only begun by the yes."""
+    assert card.change is not None
+    card = db.approvals.update(tx, card, change={"do": card.change["do"]}, answer=outcome)
+    _record(tx, card, Wording(card.text, card.text, outcome))
+    if made:
+        outbox.redraw(tx, View.APPROVAL, card)
+    else:
+        approvals.close(tx, card, ApprovalState.VOID, authority.CREWLINE, outcome)
 
 
 @operation(Effect.STEER, "/approvals/undo")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.ledger.owner import changes, control, money, scheduling, team, work
+from orchestrator.ledger.owner import changes, control, money, scheduling, team, team_settings, work
 from orchestrator.ledger.owner.changes import Arguments, Change, Wording
 from orchestrator.ledger.owner.table import Asker, Effect, Operation
 from orchestrator.ledger.talk import turns, with_owner
@@ -45,6 +45,10 @@ OFFERS = (
     Offer(work.accept_result),
     Offer(money.set_budget),
     Offer(team.set_model),
+    Offer(team_settings.add_agent),
+    Offer(team_settings.change_agent),
+    Offer(team_settings.delete_agent),
+    Offer(team_settings.change_rules),
 )
 
 

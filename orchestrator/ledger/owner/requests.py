@@ -79,6 +79,10 @@ def _to_pay(tx: Tx, approval: Approval, payment: Payment) -> RequestView:
     )
 
 
+def _is_begun(approval: Approval) -> bool:
+    return "begun" in (approval.change or {})
+
+
 def _outcome(tx: Tx, approval: Approval) -> str:
     """Who decided what, and when."""
     stamp = f"by {approval.decided_by}, {days.local_time(tx, approval.decided_at or tx.now)}"
@@ -93,6 +97,8 @@ def _outcome(tx: Tx, approval: Approval) -> str:
         return f"{'Cancelled' if denied else 'Raised'} {stamp}."
     if denied:
         return f"❌ Denied {stamp}."
+    if approval.kind is ApprovalKind.CHANGE and _is_begun(approval):
+        return f"Approved {stamp}. Crewline is making the change."
     if approval.kind is ApprovalKind.CHANGE:
         return f"Made for {stamp.removeprefix('by ')}. {approval.answer}".strip()
     if approval.kind is ApprovalKind.QUESTION:
@@ -126,7 +132,8 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
             return f"🔐 {approval.text}?", [*who, runs], "Approve", "Deny"
         case ApprovalKind.CHANGE:
             words = approval.action and "  │ " + visible(approval.action).replace("\n", "\n  │ ")
-            title = f"✅ {approval.text}" if approval.state is ApprovalState.USED else f"🔧 {approval.text}?"
+            mark = "⏳" if _is_begun(approval) else "✅"
+            title = f"{mark} {approval.text}" if approval.state is ApprovalState.USED else f"🔧 {approval.text}?"
             return title, [approval.why, words], "Approve", "Deny"
         case ApprovalKind.QUESTION:
             how = "Reply to this message to answer." if approval.state is ApprovalState.PENDING else ""

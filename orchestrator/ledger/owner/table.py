@@ -14,7 +14,18 @@ from orchestrator.store.tx import Tx
 P = ParamSpec("P")
 T = TypeVar("T")
 # The modules beside this one that fill the table.
-GROUPS = ("work", "money", "payees", "scheduling", "team", "control", "changes", "wordings")
+GROUPS = (
+    "work",
+    "money",
+    "payees",
+    "scheduling",
+    "team",
+    "control",
+    "settings",
+    "team_settings",
+    "changes",
+    "wordings",
+)
 
 
 class Effect(StrEnum):

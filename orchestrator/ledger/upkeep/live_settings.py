@@ -37,7 +37,7 @@ def has_other_services(tx: Tx, service: str) -> bool:
 
 def tell_change(tx: Tx, news: str, mark: str) -> None:
     if _is_new(tx, mark):
-        events.announce(tx, DEFAULT_PROJECT, EventKind.SWITCH, "⚙️ The settings were read again", clip(news, MAX_NEWS))
+        events.announce(tx, DEFAULT_PROJECT, EventKind.SETTINGS, "⚙️ The settings were read again", clip(news, MAX_NEWS))
 
 
 def tell_fault(tx: Tx, fault: str) -> None:

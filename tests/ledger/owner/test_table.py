@@ -14,7 +14,9 @@ from orchestrator.ledger.team import places
 from orchestrator.ledger.team.authority import Forbidden, Rank, Sender
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind
+from tests.support.crew import toml
 from tests.support.desk import OWNER, TEAM
+from tests.support.homes import home_with
 
 OWNERS = {Rank.OWNER}
 SCRIPTS = {Rank.OWNER, Rank.SCRIPT}
@@ -71,6 +73,12 @@ RIGHTS = [
     ("bring_online", OWNERS, ("ann",)),
     ("remove_agent", OWNERS, ("ann",)),
     ("set_model", OWNERS, ("jim", "gpt-6-sol")),
+    ("show_settings", OWNERS, ()),
+    ("change_settings", OWNERS, (None, "AGENT_CONSTITUTION.md", "Be brief.")),
+    ("add_agent", OWNERS, ("writer",)),
+    ("change_agent", OWNERS, ("jim", "Leads")),
+    ("delete_agent", OWNERS, ("clawdy",)),
+    ("change_rules", OWNERS, ("Be brief.",)),
     ("list_notes", CAPTIONS, ()),
     ("delete_note", SCRIPTS, ("1",)),
     ("show_status", MEMBERS, ()),
@@ -94,7 +102,8 @@ class Undo(Exception):
 
 
 @pytest.fixture
-def busy(desk):
+def busy(desk, tmp_path):
+    desk.database.files = home_with(tmp_path, toml({"agents": TEAM}))
     desk.configure(agents=TEAM, projects={"shop": {}})
     owner = Asker(OWNER, "default")
     desk.reply(desk.start("closed"), "[DONE] Counted.")

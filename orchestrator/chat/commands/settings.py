@@ -1,0 +1,62 @@
+"""Changing the team, its rules and the other settings. Each command only draws up a card."""
+
+from orchestrator.chat.card import Card
+from orchestrator.chat.commands.base import Group, first_word
+from orchestrator.chat.incoming import Incoming
+from orchestrator.ledger.owner import changes, settings, team_settings
+from orchestrator.ledger.owner.changes import Change
+from orchestrator.ledger.owner.table import Operation
+from orchestrator.protocol import assignments
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import CONSTITUTION
+from orchestrator.store.tx import Tx
+
+AGENT = """\
+/agent add writer role="Writes the posts" — with the lead's model, unless you give model=…
+/agent set writer tools=files,fetch max_tasks=2 — the value default removes a setting
+/agent remove writer"""
+RULES = "/rules add TEXT adds a rule, /rules remove NUMBER takes one out, and /rules set TEXT replaces them all."
+SETTINGS = "Name keys of crewline.toml, as in /settings tasks.timeout=20m money.owner_above=30. default removes one."
+
+group = Group("Settings")
+
+
+@group.command("/agent add|set|remove name [key=value …]", "Add, change or remove an agent")
+def _agent(tx: Tx, message: Incoming, text: str) -> None:
+    verb, rest = first_word(text)
+    name, wanted = first_word(rest)
+    if name and verb.lower() == "add":
+        _propose(tx, message, team_settings.add_agent, name=name, settings=wanted)
+    elif name and verb.lower() in ("set", "change"):
+        _propose(tx, message, team_settings.change_agent, name=name, settings=wanted)
+    elif name and verb.lower() in ("remove", "delete") and not wanted:
+        _propose(tx, message, team_settings.delete_agent, name=name)
+    else:
+        raise CrewlineError(AGENT)
+
+
+@group.command("/rules [add|remove|set …]", "Show the team's rules, or change them")
+def _rules(tx: Tx, message: Incoming, text: str) -> Card | None:
+    verb, words = first_word(text)
+    if not verb:
+        rules = [f"{at}. {rule}" for at, rule in enumerate(settings.show_settings(tx, message.asker).rules, 1)]
+        return Card("The team's rules", "\n".join([*(rules or ["There are none yet."]), "", RULES]))
+    if words and verb.lower() in ("add", "remove"):
+        _propose(tx, message, team_settings.change_rules, **{verb.lower(): words})
+    elif words and verb.lower() == "set":
+        _propose(tx, message, settings.change_settings, file=CONSTITUTION, text=words)
+    else:
+        raise CrewlineError(RULES)
+    return None
+
+
+@group.command("/settings key=value …", "Change any other setting")
+def _settings(tx: Tx, message: Incoming, text: str) -> None:
+    if not (keys := assignments.read(text, team_settings.LISTS)):
+        raise CrewlineError(SETTINGS)
+    _propose(tx, message, settings.change_settings, keys=keys)
+
+
+def _propose(tx: Tx, message: Incoming, wanted: Operation[..., settings.SettingsChange], /, **given: object) -> None:
+    wanted.check(message.asker)
+    changes.propose(tx, message.asker, Change(wanted.name, given))

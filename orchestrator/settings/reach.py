@@ -1,0 +1,103 @@
+"""Says what a change of the settings lets Crewline or an agent run or reach. A setting that is not known counts."""
+
+from collections.abc import Iterator
+from shlex import join
+
+from orchestrator.settings import differences
+from orchestrator.settings.config import AgentConfig, Config
+from orchestrator.settings.fields import listed
+from orchestrator.settings.tools import DEFAULT_TOOLS, server_of
+
+Route = tuple[str, str | None, str | None]  # a provider, its address and the variable with its key
+
+HARMLESS_OF_AN_AGENT = (
+    *("role", "backup", "reviewer", "effort", "max_tokens", "context_tokens", "calls_per_minute", "max_tasks"),
+    *("daily_budget", "daily_tokens", "daily_starts", "timeout", "max_cost"),
+)
+JUDGED_APART = ("model", "fallback", "base_url", "api_key_env", "tools", "price", "project", "command", "sandbox")
+HARMLESS_SECTIONS = ("timezone", "tasks", "approvals", "budget", "schedules")
+OF_AN_AGENT = {
+    "check": "Crewline runs this command after each result of {name}: {value}",
+    "env": "{name} and its programs can read these variables: {value}.",
+    "network": "{name}'s commands can reach the internet and this machine's network.",
+    "external": "{name} works outside Crewline, where its spending cannot be seen.",
+}
+OF_A_SECTION = {
+    "money.command": "This program makes the payments, with your rights and outside the sandbox.",
+    "money.env": "The payment command can read those variables.",
+    "money": "It changes what can be paid without asking you.",
+    "mcp": "Crewline runs or calls that MCP server, outside the sandbox, and gives it the variables named.",
+    "shell": "It changes how far agents' commands are confined.",
+    "fetch": "It changes which private hosts agents can fetch from, or which variables go to a host.",
+    "tools": "It changes which tool calls count as spending, or wait for you.",
+    "telegram.members": "Those people can give tasks and talk to the agents.",
+}
+
+
+def allowed_by(before: Config, after: Config) -> list[str]:
+    """In Crewline's own words. With none, the change names no program, variable or address, and loosens nothing."""
+    said: list[str] = []
+    for name, agent in after.agents.items():
+        if name in before.agents:
+            said += _of_agent(name, before.agents[name], agent)
+        else:  # it may have the model, address, key and tools of one that is there already
+            likes = [_inherited(other) for other in before.agents.values() if other.model]
+            beyond = [list(_of_agent(name, like, agent)) for like in [*likes, _nobody(agent)]]
+            fewest = min(beyond, key=len)
+            said += fewest
+    for key, _, _ in differences.between(before.model_dump(), after.model_dump()):
+        if key[0] not in ("agents", *HARMLESS_SECTIONS):
+            unknown = f"It changes [{key[0]}], which can decide what Crewline runs or reaches."
+            said.append(OF_A_SECTION.get(".".join(key[:2])) or OF_A_SECTION.get(key[0], unknown))
+    return list(dict.fromkeys(said))
+
+
+def _inherited(agent: AgentConfig) -> AgentConfig:
+    kept = ("model", "base_url", "api_key_env", "tools", "price", "project")
+    return AgentConfig.model_construct(**{name: getattr(agent, name) for name in kept})
+
+
+def _nobody(agent: AgentConfig) -> AgentConfig:
+    return AgentConfig.model_construct(tools=(), project=agent.project)
+
+
+def _of_agent(name: str, old: AgentConfig, new: AgentConfig) -> Iterator[str]:
+    if new.command and (new.command, new.sandbox) != (old.command, old.sandbox):
+        where = "in the sandbox" if new.sandbox else "outside the sandbox, with all your rights on this machine"
+        yield f"{name} runs this program {where}: {join(new.command)}"
+    for provider, address, key in _routes(new):
+        if (address or key) and (provider, address, key) not in _routes(old):
+            with_key = f"the key in {key}" if key else "that provider's usual key if it is due one"
+            yield f"All that {name} reads goes to {address or provider}, with {with_key}."
+    if gained := [tool for tool in _tools(new) if not _is_among(tool, _tools(old))]:
+        yield f"{name} can use {listed(gained)}."
+    if not _prices(new) <= _prices(old):
+        yield f"{name}'s calls count against the budgets at that price, whatever they really cost."
+    if new.project != old.project:
+        yield f"{name} can read the files of the project {new.project}."
+    if old.check and not new.check:
+        yield f"{name}'s results are no longer checked by a command."
+    for setting, value in new:
+        if value and value != getattr(old, setting) and setting not in (*HARMLESS_OF_AN_AGENT, *JUDGED_APART):
+            words = OF_AN_AGENT.get(setting, f"It sets {setting}, which can decide what {{name}} runs or reaches.")
+            yield words.format(name=name, value=listed(value) if isinstance(value, tuple) else value)
+
+
+def _routes(agent: AgentConfig) -> list[Route]:
+    models = (agent, *agent.fallbacks())
+    return [(one.model.partition(":")[0], one.base_url, one.api_key_env) for one in models if one.model]
+
+
+def _prices(agent: AgentConfig) -> set[object]:
+    return {(one.model, one.price) for one in (agent, *agent.fallbacks()) if one.price}
+
+
+def _tools(agent: AgentConfig) -> tuple[str, ...]:
+    if not agent.model:
+        return ()
+    return DEFAULT_TOOLS if agent.tools is None else agent.tools
+
+
+def _is_among(tool: str, granted: tuple[str, ...]) -> bool:
+    group = server_of(tool) or ("files" if tool.endswith(("_file", "_files")) else tool)
+    return tool in granted or group in granted
