@@ -69,7 +69,17 @@ def newcomer(crew):
 def test_the_demo_runs_to_its_end_without_a_terminal_and_leaves_the_home_alone(crew):
     done = crew.cli("demo", CREWLINE_DATABASE_URL="not even a URL", PYTHONIOENCODING="ascii")
     assert (done.returncode, done.stderr) == (0, "")
-    story = ["scripted", "block 2", "clawdy takes over", "Tier 1. ", "Tier 2. ", "Approve $100.00", "Tier 3. "]
+    story = [
+        "scripted",
+        "Cancelled flyers",
+        "Added reminder",
+        "block 2",
+        "clawdy takes over",
+        "Tier 1. ",
+        "Tier 2. ",
+        "Approve $100.00",
+        "Tier 3. ",
+    ]
     assert sorted(story, key=done.stdout.index) == story
     assert "ran 3 times: 12.00, 35.00, 100.00." in done.stdout
     assert (crew.models.requests, crew.payments, list(crew.home.glob("*.db"))) == ([], [], [])
@@ -85,7 +95,7 @@ def test_with_no_key_a_pipe_is_told_what_to_set(newcomer):
 @pytest.mark.parametrize(("answer", "plays"), [("", True), ("n", False)])
 def test_with_no_key_a_person_is_offered_the_demo(newcomer, answer, plays):
     with Screen(newcomer) as screen:
-        for question in ("Bot token", "Model key"):
+        for question in ("Bot token", "Model key, service or address"):
             screen.wait_for(f"{question} ")
             screen.type("\n")
         screen.wait_for("Run the demo")

@@ -34,6 +34,14 @@ PURCHASES = {
     "dataset": ("35.00", "Example Data", "the price history"),
     "server": ("100.00", "Example Hosting", "a year of hosting"),
 }
+IN_PLAIN_WORDS = {  # what the owner says, and the tool call that the lead's script makes of it
+    "have clawdy design the flyers tomorrow": (
+        "delegate",
+        {"agent": "clawdy", "text": "Design the flyers.", "name": "flyers", "start": "tomorrow"},
+    ),
+    "never mind the flyers": ("cancel_task", {"name": "flyers"}),
+    "remind me on Friday to call the bank": ("remind", {"when": "Friday", "text": "Call the bank."}),
+}
 SCENES = (
     ("A task blocks twice, and the other agent takes over", "@jim [TASK:prices] Fetch the price list."),
     ("Tier 1: under $20 needs nobody", "@jim [TASK:domain] Renew the domain."),
@@ -50,6 +58,9 @@ class ScriptedAgent:
         await asyncio.sleep(0.2)
         first, last = request.turns[0], request.turns[-1]
         assert isinstance(first, Said)
+        if wanted := IN_PLAIN_WORDS.get(first.text.rpartition("\n")[2]):
+            calls = (ToolCall("1", wanted[0], json.dumps(wanted[1])),)
+            return Reply("", () if isinstance(last, ToolResult) else calls, usage=Usage())
         task = first.text.removeprefix("[TASK:").partition("]")[0]
         if isinstance(last, ToolResult):
             return Reply(
@@ -78,6 +89,9 @@ class ScriptedOwner:
         terminal = self._terminal
         terminal.print("This is the real Crewline, but its agents and owner are scripted. No model is called.")
         terminal.print("The payment command only writes to a temporary file.")
+        terminal.print("\n── You run the team in plain words ──", "bold magenta")
+        for line in IN_PLAIN_WORDS:
+            await self._type(line)
         for title, line in SCENES:
             terminal.print(f"\n── {title} ──", "bold magenta")
             await self._type(line)
