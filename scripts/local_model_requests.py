@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +20,7 @@ from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import places
 from orchestrator.store import schema as db
 from scripts.local_model_server import serve
-from tests.support.crew import Crew
+from tests.support.crew import Crew, eventually
 from tests.support.desk import Desk
 
 WAIT_SECONDS = 900
@@ -122,7 +123,7 @@ def ask(model, base_url, earlier, request):
         stack.callback(crew.serve().stop)
         crew.owner.say(request)
         ended = (db.runs.c.rank > 0, db.runs.c.state == "ended")
-        crew.tg.wait_until(lambda: crew.read(db.runs.count, *ended), WAIT_SECONDS, "the end of the turn")
+        eventually(lambda: time.sleep(2) or crew.read(db.runs.count, *ended), WAIT_SECONDS)  # leave the CPU to it
         if card := crew.read(db.approvals.first, db.approvals.c.kind == "change", db.approvals.c.state == "pending"):
             crew.owner.tap(crew.tg.wait_for(f"Request {card.key}"), "Approve").answer()
         return Seen(crew)

@@ -62,7 +62,7 @@ def serve(folder: Path, model: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct") -> I
     """Serve a ChatML model from Hugging Face, and yield the server's root URL and its name for the model."""
     folder = folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    ollama, name, log = _ollama(folder), model.rpartition("/")[2].lower(), folder / "server.log"
+    ollama, name, log = _ollama(folder), f"{model.rpartition('/')[2].lower()}-q4", folder / "server.log"
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{probe.getsockname()[1]}"
@@ -81,7 +81,7 @@ def serve(folder: Path, model: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct") -> I
                 weights = _download(folder, model, name)
                 recipe = weights / "Modelfile"
                 recipe.write_text(f'FROM .\nTEMPLATE """{TEMPLATE}"""\nPARAMETER stop <|im_end|>\n')
-                subprocess.run([ollama, "create", name, "-f", recipe], env=env, check=True)
+                subprocess.run([ollama, "create", name, "-f", recipe, "-q", "q4_K_M"], env=env, check=True)
                 shutil.rmtree(weights)  # Ollama now has its own copy
             if threads := os.environ.get("LOCAL_MODEL_THREADS"):  # on a busy machine, threads mostly wait on each other
                 recipe = Path(home) / "Modelfile"

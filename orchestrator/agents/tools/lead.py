@@ -120,6 +120,9 @@ def _steering(offer: lead.Offer) -> Tool:
             return Told(f"Done: {wording.did}. {wording.facts} The owner has a receipt, so add one short line at most.")
         return Told(f'NOT done yet. The owner has a card, "{wording.asks}?". Say only that it waits for their tap.')
 
+    for shape in spec.parameters["properties"].values():  # "X or null" costs tokens, and some servers drop it
+        shape.update(shape.pop("anyOf", [{}])[0])
+        shape.pop("default", None)
     if offer.passes_on and offer.operation is not work.retry_task:
         spec = replace(spec, description=spec.description + VERBATIM)
     return Tool(spec, check, act=act, own_facts=True)
