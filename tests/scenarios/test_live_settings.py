@@ -8,8 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.service import live_settings
+from orchestrator.ledger.upkeep import live_settings as upkeep
+from orchestrator.service import live_settings, loops
+from orchestrator.settings.load import load
 from orchestrator.store import schema as db
+from orchestrator.store.database import Away
 from tests.servers.models import Answer, call
 from tests.support.crew import eventually, toml
 
@@ -157,3 +160,33 @@ def test_an_agent_is_added_in_plain_words_with_one_tap_and_removed_through_the_a
     crew.tg.wait_for("API asked to change agents.writer", "It is in force.")
     assert owner.ask("/v1/owner/settings")["outcomes"][change["id"]] == "It is in force."
     assert "writer" not in (crew.home / "crewline.toml").read_text() and not told(crew, "were read again")
+
+
+def test_a_yes_that_was_given_while_no_service_ran_is_carried_out_at_the_start(crew):
+    token = crew.owner_token()
+    up(crew)
+    crew.owner.say("/rules add Be brief.")
+    crew.tg.wait_for("+ Be brief.", button="Approve")
+    crew.stop()
+    (card,) = crew.read(db.approvals.all)
+    assert crew.cli("approve", card.key, CREWLINE_OWNER_TOKEN=token).returncode == 0
+    assert not (crew.home / "AGENT_CONSTITUTION.md").exists()
+    crew.serve().tg.wait_for("✅ Change the team's rules", "It is in force.")
+    assert (crew.home / "AGENT_CONSTITUTION.md").read_text() == "Be brief.\n"
+
+
+def test_an_outage_of_the_database_undoes_no_edit(crew, monkeypatch):
+    monkeypatch.setattr(loops, "REOPEN_SECONDS", 0)
+    monkeypatch.setattr(loops, "HangGuard", lambda: None)
+    monkeypatch.setattr(loops.heartbeat, "beat", lambda _: None)
+    crew.save()
+    zones = []
+
+    async def main(settings, database, guard):
+        zones.append((settings.config.timezone, database.config.timezone))
+        if len(zones) == 1:
+            database.write(upkeep.adopt, settings.config.model_copy(update={"timezone": "Asia/Tokyo"}), "service")
+            raise Away("It is gone.")
+
+    loops.keep_running(load(crew.env), main)
+    assert zones == [("Europe/Berlin",) * 2, ("Asia/Tokyo",) * 2]
