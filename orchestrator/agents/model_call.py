@@ -190,6 +190,7 @@ class _Call:
         return provider_waits.choose(tx, self._claim, self._routes, self._tried)
 
     def _reserve(self, tx: Tx, worst: Charge, least: Charge) -> Booked | Later | Choice | Waiting:
+        self._held.require_current(tx)
         choice = self._choose(tx)
         return budgets.reserve(tx, self._claim, worst, least) if choice == self._choice else choice
 
