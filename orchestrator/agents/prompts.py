@@ -11,7 +11,7 @@ from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.talk import with_outside
 from orchestrator.ledger.team import projects, roster
 from orchestrator.ledger.team.authority import Rank
-from orchestrator.ledger.work import tasks
+from orchestrator.ledger.work import dependencies, tasks
 from orchestrator.protocol.amounts import example
 from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.text import one_line, quoted
@@ -156,11 +156,14 @@ def _task(tx: Tx, run: Run, task: Task, *, resumed: bool) -> list[str]:
 
 
 def _hint(tx: Tx, task: Task) -> list[str]:
+    how = f"It will try once more. Reply with [RETRY:{task.name}] and then a hint on how to get past that."
+    if dependencies.cancelled(tx, task):
+        how = f"To start it anyway, reply with [RETRY:{task.name}] and what to do instead. Any other reply cancels it."
     return [
         f"You gave {task.assignee} this task, named {task.name}:\n{quoted(task.text)}",
         f"It is blocked, for this reason:\n{quoted(task.note)}",
         recap.tool_calls(tx, task, "What it has tried"),
-        f"It will try once more. Reply with [RETRY:{task.name}] and then a hint on how to get past that.",
+        how,
     ]
 
 
@@ -215,7 +218,7 @@ def _context(tx: Tx, run: Run) -> str:
 def _open_tasks(tx: Tx, run: Run) -> str:
     lines = (
         f"{task.name}: {task.state}, with {task.assignee}"
-        + (f", waiting on {task.waiting_on}" if task.waiting_on else "")
+        + (f", waiting on {task.shown_wait}" if task.shown_wait else "")
         for task in db.tasks.latest(tx, 20, db.tasks.c.project == run.project, tasks.OPEN)
     )
     return section("Open tasks", lines)
