@@ -56,6 +56,15 @@ class Arrival:
             intake.receive(tx, replace(message, text=caption, files=self.paths))
 
 
+def described(message: Message) -> str:
+    """The file in a message, by the name that it has in the workspace, more or less."""
+    if message.photo:
+        is_ours = message.from_user and message.from_user.is_bot
+        return "(a picture)" if is_ours else f"(the photo {uploads.FOLDER}/photo-{message.message_id}.jpg)"
+    file = message.document or message.video or message.audio
+    return f"(the file {one_line(file.file_name or 'without a name')})" if file else ""
+
+
 def cannot_read(message: Message) -> str:
     kind = next((kind for kind in (*UNSUPPORTED, "checklist") if getattr(message, kind)), "kind of message")
     return (

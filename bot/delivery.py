@@ -2,12 +2,15 @@
 
 import hashlib
 import logging
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import httpx
-from telegram import Bot, InlineKeyboardMarkup, LinkPreviewOptions
+from telegram import Bot, InlineKeyboardMarkup, InputMediaDocument, InputMediaPhoto, LinkPreviewOptions, Message
 from telegram.error import BadRequest, ChatMigrated, Forbidden, InvalidToken, RetryAfter, TelegramError
+from telegramify_markdown import utf16_len
 
 from bot.chats import FRONTEND, Chats
 from bot.pacing import Backoff, Pacer, retry_seconds
@@ -26,6 +29,10 @@ from orchestrator.store.writer import Store
 NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 UPLOAD = "upload"  # the digest of a post that is a picture or a file, which is never edited
 PREVIEW = 1000
+MAX_CAPTION = 1024
+MAX_ALBUM = 10
+MAX_PICTURE = 10_000_000
+PICTURE = re.compile(rb"\xff\xd8\xff|\x89PNG\r\n|RIFF....WEBP", re.DOTALL)
 # A link preview would fetch an address that an agent wrote, and could dress up an approval card.
 NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 WAITS = state.Key[list[float]]("telegram-wait", [])  # by chat: when its last 429 came, and the seconds asked for
@@ -35,30 +42,47 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Piece:
-    """One message of a card."""
+    """One request's part of a card: a message, a file or an album. With files, the text is their caption."""
 
     part: Part
     markup: InlineKeyboardMarkup | None = None
-    photo: bytes | None = None
-    file: File | None = None
+    files: tuple[File, ...] = ()
+    as_pictures: bool = False
     silent: bool = True
 
     @property
     def digest(self) -> str:
         shown = f"{self.part.text}{self.markup.to_json() if self.markup else None}"
-        return UPLOAD if self.photo or self.file else hashlib.sha256(shown.encode(errors="replace")).hexdigest()[:16]
+        return UPLOAD if self.files else hashlib.sha256(shown.encode(errors="replace")).hexdigest()[:16]
 
 
-def pieces(card: Card, at_least: int) -> list[Piece]:
+def pieces(card: Card, at_least: int, *, may_caption: bool = True) -> list[Piece]:
     """Split a card into messages. One that has shrunk keeps them all, so that the last never keeps stale buttons."""
-    if len(card.prose) > LONGEST_PROSE and not card.file:
+    if len(card.prose) > LONGEST_PROSE:
         preview = f"{clip(card.prose, PREVIEW)}\n\nThe whole answer is in the file below."
-        card = replace(card, prose=preview, file=File("answer.md", card.prose.encode(errors="replace")))
-    made = [Piece(Part(""), photo=card.photo)] if card.photo else []
-    made += [Piece(part, silent=card.silent or at > 0) for at, part in enumerate(render(card))]  # it rings once
-    made[-1] = replace(made[-1], markup=keyboard(card))
-    made += [Piece(Part(""), file=card.file)] if card.file else []
+        card = replace(card, prose=preview, files=(File("answer.md", card.prose.encode(errors="replace")), *card.files))
+    texts = [Piece(part, silent=card.silent or at > 0) for at, part in enumerate(render(card))]  # it rings once
+    texts[-1] = replace(texts[-1], markup=keyboard(card))
+    chart = [Piece(Part(""), files=(File("chart.png", card.photo),), as_pictures=True)] if card.photo else []
+    made, albums = [*chart, *texts], _albums(card.files)
+    if may_caption and albums and len(made) == 1 and not card.buttons and utf16_len(made[0].part.text) <= MAX_CAPTION:
+        made, albums = [replace(albums[0], part=made[0].part, silent=card.silent)], albums[1:]
+    made += albums
     return made + [Piece(Part("…"))] * (at_least - len(made))
+
+
+def _albums(files: Sequence[File]) -> list[Piece]:
+    """Pictures and then documents, since one album cannot hold both."""
+    made = []
+    for as_pictures in True, False:
+        same = [file for file in files if _is_picture(file) == as_pictures]
+        for at in range(0, len(same), MAX_ALBUM):
+            made.append(Piece(Part(""), files=tuple(same[at : at + MAX_ALBUM]), as_pictures=as_pictures))
+    return made
+
+
+def _is_picture(file: File) -> bool:
+    return len(file.content) <= MAX_PICTURE and bool(PICTURE.match(file.content))
 
 
 def _keep_wait(tx: Tx, chat: str, seconds: float) -> None:
@@ -83,18 +107,23 @@ class TelegramOutlet(Outlet[Piece]):
         return str(chat), str(thread or "")
 
     def split(self, parcel: Parcel, card: Card) -> list[tuple[Piece, str]]:
-        return [(piece, piece.digest) for piece in pieces(card, len(parcel.posts))]
+        # After a refusal the words go by themselves, so that no file can keep a result from the owner.
+        may_caption = parcel.posts[0].digest == UPLOAD if parcel.posts else not parcel.row.failures
+        return [(piece, piece.digest) for piece in pieces(card, len(parcel.posts), may_caption=may_caption)]
 
     def delay(self, chat: str, priority: int) -> float:
         return self._pacer.delay(int(chat), priority)
 
     async def put(self, parcel: Parcel, piece: Piece, post: Post | None) -> str | None:
         try:
-            message = await self._put(int(parcel.chat), int(parcel.topic) if parcel.topic else None, piece, post)
+            sent = await self._put(int(parcel.chat), int(parcel.topic) if parcel.topic else None, piece, post)
         finally:
             self._pacer.sent(int(parcel.chat))
         self._backoff = Backoff()
-        return message
+        for other in sent[:-1]:  # each file of an album is a message that counts, and that can be replied to
+            self._pacer.sent(int(parcel.chat))
+            await self._store.write(outbox.posted, parcel.row, FRONTEND, parcel.chat, other, outbox.IN_ALBUM)
+        return sent[-1] if sent else None
 
     async def recover(self, parcel: Parcel, error: Exception) -> bool:
         row, write = parcel.row, self._store.write
@@ -139,20 +168,24 @@ class TelegramOutlet(Outlet[Piece]):
             except TelegramError as error:
                 self._outage = error
 
-    async def _put(self, chat: int, thread: int | None, piece: Piece, post: Post | None) -> str | None:
-        """Send or edit, and try again without a topic or formatting that Telegram refuses."""
+    async def _put(self, chat: int, thread: int | None, piece: Piece, post: Post | None) -> list[str]:
+        """Send or edit, and return the messages' ids. A topic, formatting or picture that is refused is given up."""
         try:
-            return await (self._edit(chat, piece, post) if post else self._send(chat, thread, piece))
+            if post:
+                return [await self._edit(chat, piece, post)]
+            return [str(sent.message_id) for sent in await self._send(chat, thread, piece)]
         except BadRequest as error:
             reason = error.message.lower()
             if post and "not modified" in reason:
-                return post.message
+                return [post.message]
             if post and ("to edit not found" in reason or "can't be edited" in reason):
-                return None
+                return []
             if thread and ("thread not found" in reason or "topic" in reason):
                 return await self._put(chat, None, piece, post)
             if piece.part.entities and ("entit" in reason or "url" in reason):
                 return await self._put(chat, thread, replace(piece, part=Part(piece.part.text)), post)
+            if piece.as_pictures and "chat not found" not in reason:
+                return await self._put(chat, thread, replace(piece, as_pictures=False), post)
             raise
 
     async def _edit(self, chat: int, piece: Piece, post: Post) -> str:
@@ -162,17 +195,21 @@ class TelegramOutlet(Outlet[Piece]):
         )
         return post.message
 
-    async def _send(self, chat: int, thread: int | None, piece: Piece) -> str:
+    async def _send(self, chat: int, thread: int | None, piece: Piece) -> Sequence[Message]:
         how: dict[str, Any] = {"message_thread_id": thread, "disable_notification": piece.silent}
-        if piece.photo:
-            sent = await self._bot.send_photo(chat, piece.photo, **how)
-        elif file := piece.file:
-            sent = await self._bot.send_document(
-                chat, file.content, filename=file.name, write_timeout=UPLOAD_SECONDS, **how
-            )
-        else:
-            text, entities = piece.part.text, piece.part.entities or None
-            sent = await self._bot.send_message(
-                chat, text, entities=entities, reply_markup=piece.markup, link_preview_options=NO_PREVIEW, **how
-            )
-        return str(sent.message_id)
+        text, entities, bot = piece.part.text or None, piece.part.entities or None, self._bot
+        if not piece.files:
+            how |= {"entities": entities, "reply_markup": piece.markup, "link_preview_options": NO_PREVIEW}
+            return [await bot.send_message(chat, piece.part.text, **how)]
+        how["write_timeout"] = UPLOAD_SECONDS
+        caption: dict[str, Any] = {"caption": text, "caption_entities": entities}
+        if len(piece.files) == 1:
+            send = bot.send_photo if piece.as_pictures else bot.send_document
+            return [await send(chat, piece.files[0].content, filename=piece.files[0].name, **caption, **how)]
+        # An album of pictures shows its first caption, and each document its own, so the last reads as that of all.
+        kind, captioned = (InputMediaPhoto, 0) if piece.as_pictures else (InputMediaDocument, len(piece.files) - 1)
+        media = [
+            kind(file.content, filename=file.name, **(caption if at == captioned else {}))
+            for at, file in enumerate(piece.files)
+        ]
+        return await bot.send_media_group(chat, media, **how)

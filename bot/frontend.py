@@ -47,7 +47,7 @@ class Telegram:
                 await self._store.write(bring_cards, self._chats)
                 outlet = TelegramOutlet(bot, self._store, self._chats, self._settings)
                 await self._store.read(outlet.recall_waits)
-                courier = Courier(self._store, outlet, self._settings.redact)
+                courier = Courier(self._store, outlet, self._settings)
                 loops.create_task(watched(self._store, "Sending to Telegram", courier.run))
                 loops.create_task(TypingStatus(bot, self._store, self._chats).run())
                 loops.create_task(usher.watch_privacy())

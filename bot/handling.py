@@ -22,6 +22,7 @@ from orchestrator.chat.incoming import Incoming, reply
 from orchestrator.ledger.journal import faults, outbox, receipts, updates
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.talk import with_owner
+from orchestrator.ledger.talk.quotations import Quotation
 from orchestrator.ledger.team import places
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.upkeep import switches
@@ -169,12 +170,25 @@ class Handler:
         row = outbox.behind(tx, FRONTEND, str(message.chat.id), str(answered.message_id)) if answered else None
         quoted = bool(message.forward_origin or message.via_bot)
         incoming = Incoming(place, sender, text or "", row, quoted, drafts=message.chat.type == Chat.PRIVATE)
+        incoming = replace(incoming, quotation=self._quotation(message))
         if moot and row and row.task_id:  # or it would start a follow-up of what the owner has just stopped
             news = f"{db.tasks.get(tx, row.task_id).name} is cancelled, so your reply was not passed on."
             if arrival and arrival.paths:
                 news += f"\n📎 Saved in the workspace: {', '.join(arrival.paths)}"
             return reply(tx, place, news)
         return arrival.hand_over(tx, incoming, self._text) if arrival else intake.receive(tx, incoming)
+
+    def _quotation(self, message: Message) -> Quotation | None:
+        """What a reply refers to. In a topic, every other message counts as a reply to the topic's first."""
+        line, earlier = self._redact(message.quote.text) if message.quote else "", message.reply_to_message
+        if earlier is None or earlier.forum_topic_created:
+            return Quotation("", line) if line else None
+        author = "someone else"
+        if earlier.from_user and message.from_user and not (earlier.forward_origin or earlier.via_bot):
+            known = {self._bot.id: "the team", message.from_user.id: "the same person"}
+            author = known.get(earlier.from_user.id, author)
+        whole = self._redact(f"{attachments.described(earlier)}\n{texts.written(earlier)}".strip())
+        return Quotation(whole, line, author) if whole or line else None
 
     def _overhear(self, tx: Tx, place: Place, message: Message, text: str | None) -> bool:
         """Log it, and say why nothing happened where an owner might think that something had. True if it says so."""

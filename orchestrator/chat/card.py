@@ -26,7 +26,7 @@ class Card:
     prose: str = ""
     buttons: tuple[tuple[Button, ...], ...] = ()
     photo: bytes | None = None  # a PNG
-    file: File | None = None
+    files: tuple[File, ...] = ()
     story: tuple[str, ...] = ()  # all that has befallen a task, for a front end that cannot edit; `text` has its end
     copyable: tuple[str, ...] = ()  # parts of `text`, in their order, that a tap should copy
     silent: bool = False  # arrives without a sound

@@ -6,15 +6,16 @@ dropped; after `outbox.MAX_STRIKES` such sends it is given up, and the owner is 
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Generic, Protocol, TypeVar
 
 from orchestrator.chat.card import Card
-from orchestrator.chat.cards import cards
+from orchestrator.chat.cards import browser, cards
 from orchestrator.chat.watchdog import Pulse
-from orchestrator.ledger.journal import bursts, outbox
+from orchestrator.ledger.journal import bursts, outbox, task_files
+from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.schema import Outgoing, Place, Post
@@ -41,6 +42,7 @@ class Parcel:
     topic: str
     posts: Sequence[Post]
     crowded: bool  # so many results wait for this place that they are to be summed up first
+    uploads: bool = False
 
 
 class Outlet(Protocol[P]):
@@ -72,8 +74,8 @@ class Outlet(Protocol[P]):
 
 
 class Courier(Generic[P]):
-    def __init__(self, store: Store, outlet: Outlet[P], redact: Callable[[str], str]) -> None:
-        self._store, self._outlet, self._redact = store, outlet, redact
+    def __init__(self, store: Store, outlet: Outlet[P], settings: Settings) -> None:
+        self._store, self._outlet, self._settings = store, outlet, settings
         self._turn = asyncio.Lock()
 
     async def run(self, pulse: Pulse = lambda _: None) -> None:
@@ -103,7 +105,7 @@ class Courier(Generic[P]):
             parcel = await self._store.read(self._next)
             if not isinstance(parcel, Parcel):
                 return parcel
-            if parcel.row.view in (View.FILE, View.AUDIT) or len(parcel.row.prose) > LONGEST_PROSE:
+            if parcel.uploads:
                 pulse(UPLOAD_SECONDS)
             attempt = asyncio.create_task(self._attempt(parcel))
             try:
@@ -142,7 +144,7 @@ class Courier(Generic[P]):
                 delays.append(delay)
             else:
                 crowded = outlet.paced and row.priority != Priority.DECISION and place.id in bursts.crowded_places(tx)
-                return Parcel(row, chat, topic, outbox.posts_of(tx, row, outlet.name), crowded)
+                return Parcel(row, chat, topic, outbox.posts_of(tx, row, outlet.name), crowded, _uploads(tx, row))
         retry = outbox.next_retry(tx)
         return min([*delays, (retry - tx.now).total_seconds() if retry else FALLBACK_POLL_SECONDS])
 
@@ -156,11 +158,14 @@ class Courier(Generic[P]):
 
     async def _deliver(self, parcel: Parcel) -> None:
         """Make the one request that brings the chat closer to the card."""
-        row, name, redact, write = parcel.row, self._outlet.name, self._redact, self._store.write
+        row, name, redact, write = parcel.row, self._outlet.name, self._settings.redact, self._store.write
         card = await self._store.read(cards.draw, row)
+        if row.view is View.WORKSPACE:
+            card = await browser.fill(self._store, self._settings, row, card)
         card = replace(card, title=redact(card.title), text=redact(card.text), prose=redact(card.prose))
-        if card.file and row.view is View.AUDIT:  # it holds agents' words, as a card does
-            card = replace(card, file=replace(card.file, content=redact(card.file.content.decode()).encode()))
+        if row.view is View.AUDIT:  # it holds agents' words, as a card does
+            files = tuple(replace(file, content=redact(file.content.decode()).encode()) for file in card.files)
+            card = replace(card, files=files)
         stale = [
             (piece, digest, post)
             for (piece, digest), post in zip_longest(self._outlet.split(parcel, card), parcel.posts)
@@ -178,3 +183,8 @@ class Courier(Generic[P]):
                 await write(outbox.posted, row, name, parcel.chat, message, digest)
         if len(stale) <= 1:
             await write(outbox.delivered, row)
+
+
+def _uploads(tx: Tx, row: Outgoing) -> bool:
+    is_file = row.view in (View.FILE, View.AUDIT, View.WORKSPACE) or len(row.prose) > LONGEST_PROSE
+    return is_file or bool(task_files.of_result(tx, row))

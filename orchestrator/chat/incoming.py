@@ -7,10 +7,13 @@ from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.owner import work
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.owner.task_views import TaskView
-from orchestrator.ledger.talk import with_owner
+from orchestrator.ledger.talk import quotations, with_owner
+from orchestrator.ledger.talk.quotations import Quotation
 from orchestrator.ledger.team.authority import Sender
 from orchestrator.ledger.work import tasks
+from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Place
+from orchestrator.store.states import EventKind, View
 from orchestrator.store.tx import Tx
 
 
@@ -24,6 +27,7 @@ class Incoming:
     files: tuple[str, ...] = ()  # in the workspace; the text is then their caption
     spoken: bool = False  # a model's guess at what was said: never a command, a tag or an answer to a card
     drafts: bool = False  # the chat can show an answer while it is written
+    quotation: Quotation | None = None  # what it replies to, as the chat shows that
 
     @property
     def asker(self) -> Asker:
@@ -40,9 +44,22 @@ def give(tx: Tx, message: Incoming, new: tasks.NewTask) -> TaskView:
     """Give a task, with the files that came with it or just before it."""
     earlier = [f"Sent just before this task. {one}" for one in with_owner.just_mentioned(tx, message.place)]
     context = message.with_files("") or "\n\n".join(earlier)
-    return work.add_task(
+    given = work.add_task(
         tx, message.asker, new.text, new.to, new.name, new.after, new.reviewer, new.check, context, **vars(new.terms)
     )
+    quote_on(tx, message, given.id, is_new=True)
+    return given
+
+
+def quote_on(tx: Tx, message: Incoming, task_id: int, *, is_new: bool = False) -> None:
+    """Show a task's holder what a reply refers to, unless that is only a card or a result that it knows."""
+    task, row = db.tasks.get(tx, task_id), message.replying_to
+    if message.quotation is None or not task.is_open:
+        return
+    is_known = row and not is_new and (row.view in (View.TASK, View.STUCK, View.APPROVAL) or row.kind == EventKind.DONE)
+    if message.quotation.line or not is_known:
+        from_its_job = bool(row and row.task_id and db.tasks.get(tx, row.task_id).root == task.root)
+        quotations.on_task(tx, task, message.quotation, from_its_job=from_its_job)
 
 
 def reply(tx: Tx, place: Place, card: Card | str, task_id: int | None = None) -> None:

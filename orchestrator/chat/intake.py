@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from orchestrator.chat import commands
 from orchestrator.chat.commands.base import first_word, read_new_task
-from orchestrator.chat.incoming import Incoming, give, reply
+from orchestrator.chat.incoming import Incoming, give, quote_on, reply
 from orchestrator.ledger.journal import stuck
 from orchestrator.ledger.owner import money, work
 from orchestrator.ledger.owner.task_views import TaskView
-from orchestrator.ledger.talk import with_owner
+from orchestrator.ledger.talk import quotations, with_owner
 from orchestrator.ledger.team import projects, roster
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import tasks
@@ -109,6 +109,8 @@ def _worded(message: Incoming, text: str) -> str:
 
 def _talk(tx: Tx, message: Incoming, text: str, to: str | None = None) -> None:
     speaker = _as_anothers(message) if message.spoken or message.files else message
+    if message.quotation:
+        quotations.before_turn(tx, message.place, message.quotation, to)
     work.talk(tx, speaker.asker, _worded(message, text), to)
     if projects.is_paused(tx, message.place.project):
         reply(tx, message.place, "⏸ Crewline is paused, so the answer comes after /resume.")
@@ -198,11 +200,14 @@ def _converse(tx: Tx, message: Incoming, text: str) -> None:
             raise CrewlineError(
                 "A voice note can be misheard, so it answers no card. Type the answer, or tap a button."
             )
+        if about.kind is ApprovalKind.QUESTION and about.task_id:
+            quote_on(tx, message, about.task_id)
         if not (decision := money.answer_question(tx, message.asker, about.key, message.with_files(text))).decided:
             reply(tx, message.place, decision.request.outcome)
         return
     task = db.tasks.get(tx, about.task_id) if isinstance(about, Approval) and about.task_id else about
     if isinstance(task, Task) and task.is_open:
+        quote_on(tx, message, task.id)
         work.message_task(tx, message.asker, f"#{task.id}", _worded(message, text))
         reply(tx, message.place, f"Passed on to {task.assignee}.", task.id)
         return
@@ -211,7 +216,7 @@ def _converse(tx: Tx, message: Incoming, text: str) -> None:
         if message.spoken:
             _talk(tx, message, f"About the closed task {task.name}: {text}")
         else:
-            work.follow_up(tx, message.asker, f"#{task.id}", message.with_files(text))
+            quote_on(tx, message, work.follow_up(tx, message.asker, f"#{task.id}", message.with_files(text)).id)
         return
     if named and text[named.end() :] and (named[1] or roster.find(tx, message.place.project, named[2])):
         _talk(tx, message, text[named.end() :], named[1] or named[2])

@@ -36,7 +36,7 @@ class Terminal(Outlet[Card]):
     def __init__(self, settings: Settings, store: Store, sender: Sender) -> None:
         self._store, self._sender, self._redact, self._project = store, sender, settings.redact, settings.project
         self._screen = Console(soft_wrap=True, highlight=False)
-        self.courier = Courier(store, self, settings.redact)
+        self.courier = Courier(store, self, settings)
         self._chat = secrets.token_hex(4)  # each console is a new chat, which shows nothing of an earlier one
         self._started: set[int] = set()  # the cards that have said ACK
         self._told: dict[int, int] = {}  # by card, the lines of its story that have been printed
@@ -73,7 +73,7 @@ class Terminal(Outlet[Card]):
     async def put(self, parcel: Parcel, piece: Card, post: Post | None) -> str:
         """Print a card. In place of an edit, a task's start gets a line, and so does each turn of its story."""
         row, started = parcel.row, piece.title.endswith(TaskState.ACK)
-        if post is None or row.view is View.LIST or (row.view is View.STUCK and piece.buttons):
+        if post is None or row.view in (View.LIST, View.WORKSPACE) or (row.view is View.STUCK and piece.buttons):
             self._show(piece, row.place_id)
         else:
             if started and row.id not in self._started:
@@ -103,8 +103,8 @@ class Terminal(Outlet[Card]):
             self.print(card.title, "bold")
         if body := "\n".join(filter(None, (card.text, card.prose))):
             self.print("\n".join(f"   {line}".rstrip() for line in body.split("\n")) if card.title else body)
-        if card.file:
-            self.print(f"   ({card.file.name}, {len(card.file.content):,} bytes, is in the workspace)", "dim")
+        for file in card.files:
+            self.print(f"   ({file.name}, {len(file.content):,} bytes, is in the workspace)", "dim")
         labels = []
         for button in (button for row in card.buttons for button in row):
             self.buttons[number := str(next(self._numbers))] = button.label, button.data, place_id

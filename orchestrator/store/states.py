@@ -241,6 +241,7 @@ class View(StrEnum):
     SPENDING = auto()
     AUDIT = auto()
     FILE = auto()
+    WORKSPACE = auto()  # `text` is a path in it, and `subject` the page
     SCHEDULE = auto()
     REMINDER = auto()  # `subject` is the firing
     DIGEST = auto()

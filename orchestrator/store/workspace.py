@@ -102,10 +102,7 @@ def delete_empty_folders(root: Path, path: str) -> None:
 
 def walk(root: Path, path: str, *, hidden: bool = False) -> Iterator[tuple[str, os.stat_result]]:
     """What is at or under a path, nearest first. Links are not followed, nor hidden folders entered unless asked."""
-    with _explained(path, "listed"):
-        top = _parts(root, path)
-        with _folder(root, top[:-1]) as folder:
-            found = os.stat(top[-1] if top else ".", dir_fd=folder, follow_symlinks=False)
+    top, found = _located(root, path)
     if not stat.S_ISDIR(found.st_mode):
         yield "/".join(top), found
         return
@@ -116,6 +113,21 @@ def walk(root: Path, path: str, *, hidden: bool = False) -> Iterator[tuple[str, 
             yield (inner := "/".join((*parts, name))), found
             if stat.S_ISDIR(found.st_mode) and (hidden or not name.startswith(".")) and len(inner) < MAX_PATH:
                 waiting.append((*parts, name))
+
+
+def look(root: Path, path: str) -> tuple[str, bool, Iterator[tuple[str, os.stat_result]]]:
+    """Where a path leads, whether that is a folder, and what is directly in it. A file gives only itself."""
+    top, found = _located(root, path)
+    if not stat.S_ISDIR(found.st_mode):
+        return "/".join(top), False, iter([("/".join(top), found)])
+    return "/".join(top), True, (("/".join((*top, name)), one) for name, one in _entries(root, top))
+
+
+def _located(root: Path, path: str) -> tuple[tuple[str, ...], os.stat_result]:
+    with _explained(path, "listed"):
+        top = _parts(root, path)
+        with _folder(root, top[:-1]) as folder:
+            return top, os.stat(top[-1] if top else ".", dir_fd=folder, follow_symlinks=False)
 
 
 def _entries(root: Path, parts: Sequence[str]) -> Iterator[tuple[str, os.stat_result]]:

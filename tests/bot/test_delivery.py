@@ -150,9 +150,9 @@ def test_a_burst_of_200_results_becomes_a_summary(crew):
     crew.tg.wait_for("Status")
     write(crew, finish_many)
     eventually(lambda: not crew.read(db.outbox.count, db.outbox.c.pending))
-    _, summary, file = crew.tg.messages
+    _, summary = crew.tg.messages
     assert summary.text.startswith("✅ 200 tasks are DONE")
-    assert file.document.count(b"is DONE") == 200
+    assert summary.document.count(b"is DONE") == 200
 
 
 def test_a_group_upgraded_while_crewline_was_down_still_gets_its_old_results(crew):

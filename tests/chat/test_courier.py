@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -21,7 +22,7 @@ from tests.support.desk import OWNER
 class Memory(Outlet):
     def __init__(self, name, store):
         self.name, self.cards, self.broken, self.wait = name, [], False, 0
-        self.store, self.courier = store, Courier(store, self, str)
+        self.store, self.courier = store, Courier(store, self, SimpleNamespace(redact=str))
 
     def address(self, tx, place):
         return place.chat or "home", ""

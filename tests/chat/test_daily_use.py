@@ -121,7 +121,7 @@ def test_a_backlog_of_results_becomes_one_summary_that_loses_none(desk):
     desk.write(bursts.condense, place)
     (summary,) = desk.chat
     assert summary.card.title == "✅ 200 tasks are DONE"
-    assert all(f"No. {number}.".encode() in summary.card.file.content for number in range(200))
+    assert all(f"No. {number}.".encode() in summary.card.files[0].content for number in range(200))
 
 
 def test_a_member_gives_work_as_a_member_and_cannot_undo_the_owners(desk):

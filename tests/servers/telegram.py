@@ -6,6 +6,7 @@ shares its event loop calls them through `asyncio.to_thread`.
 """
 
 import inspect
+import io
 import itertools
 import json
 import math
@@ -20,12 +21,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from PIL import Image
+
 MEGABYTE = 1024 * 1024
 ANONYMOUS_ADMIN = {"id": 1087968824, "is_bot": True, "first_name": "Group", "username": "GroupAnonymousBot"}
 STRANGER = {"id": 7000000099, "is_bot": False, "first_name": "Stranger"}
 # Parameters that arrive as JSON. All others are plain text.
 JSON_PARAMETER = re.compile(
-    r"(chat|user|draft|message|message_thread)_id|offset|limit|timeout|cache_time|allowed_updates|commands|scope"
+    r"(chat|user|draft|message|message_thread)_id|offset|limit|timeout|cache_time|allowed_updates|commands|scope|media"
     r"|(caption_)?entities|reply_markup|reply_parameters|link_preview_options|(disable|drop|show|protect)_\w+"
 )
 ENTITY_TYPE = re.compile(
@@ -209,8 +212,12 @@ class Person:
         self.user = {"id": id, "is_bot": False, "first_name": name}
         server.add_chat(id, "private")
 
-    def say(self, text, *, chat=None, topic=None, reply_to=None, forwarded=False, anonymous=False, entities=None):
+    def say(
+        self, text, *, chat=None, topic=None, reply_to=None, forwarded=False, anonymous=False, entities=None, quote=None
+    ):
         extra = {"forward_origin": {"type": "user", "date": 1, "sender_user": STRANGER}} if forwarded else {}
+        if quote:
+            extra["quote"] = {"text": quote, "position": _units(reply_to.text[: reply_to.text.index(quote)])}
         return self._post(text, extra, chat, topic, reply_to, anonymous, entities)
 
     def send_file(self, kind, content, name=None, caption="", album=None, *, chat=None, topic=None, reply_to=None):
@@ -470,7 +477,7 @@ class TelegramServer:
             raise ApiError(404)
         known = set(inspect.signature(perform).parameters)
         if "options" in known:
-            known |= set(inspect.signature(self._send).parameters) - {"fields"}
+            known |= set(inspect.signature(self._send).parameters) - {"fields", "paced"}
         for name in params:
             _require(name in known - {"options"}, f"unknown parameter {name}")
         return perform(**params)
@@ -510,28 +517,31 @@ class TelegramServer:
         reply_markup=None,
         disable_notification=False,
         protect_content=False,
+        paced=True,
     ):
         chat, parent = self._chat(chat_id, message_thread_id), None
         if reply_parameters:
             parent = chat.messages.get(reply_parameters["message_id"])
             _require(parent or reply_parameters.get("allow_sending_without_reply"), "message to be replied not found")
         fields |= {"keyboard": _keyboard(reply_markup), "topic": message_thread_id, "silent": disable_notification}
-        self._pace(chat)
+        if paced:
+            self._pace(chat)
         self.messages.append(message := self._add(chat, self._me, reply_to=parent, **fields))
         return message.wire()
 
-    def _send_file(self, kind, file, megabytes, caption, entities, options):
+    def _file_fields(self, kind, file, caption, entities):
         _require(file, f"there is no {kind} in the request")
         if isinstance(file, str):
             _require(file in self._files, "wrong file identifier/HTTP URL specified")
             file = Upload(file, self._files[file])
         _require(file.content, "file must be non-empty")
-        if len(file.content) > megabytes * MEGABYTE:
+        if len(file.content) > 50 * MEGABYTE:
             raise ApiError(413, "Request Entity Too Large")
-        _require(kind != "photo" or file.content.startswith((b"\x89PNG", b"\xff\xd8")), "IMAGE_PROCESS_FAILED")
+        if kind == "photo":
+            _check_photo(file.content)
         fields = _formatted(caption, entities, 1024, "message caption is too long")
         extra = {kind: self._store(kind, file.content, file.name)}
-        return self._send(fields | {kind: file.content, "file_name": file.name, "extra": extra}, **options)
+        return fields | {kind: file.content, "file_name": file.name, "extra": extra}
 
     def _editable(self, chat_id, message_id):
         _require(message := self._chat(chat_id).messages.get(message_id), "message to edit not found")
@@ -582,10 +592,28 @@ class TelegramServer:
         return self._send(_message_text(text, entities, "message is too long"), **options)
 
     def _api_sendPhoto(self, photo=None, caption="", caption_entities=(), **options):
-        return self._send_file("photo", photo, 10, caption, caption_entities, options)
+        return self._send(self._file_fields("photo", photo, caption, caption_entities), **options)
 
     def _api_sendDocument(self, document=None, caption="", caption_entities=(), **options):
-        return self._send_file("document", document, 50, caption, caption_entities, options)
+        return self._send(self._file_fields("document", document, caption, caption_entities), **options)
+
+    def _api_sendMediaGroup(self, media=(), **options):
+        """An album is sent whole or not at all."""
+        _require(2 <= len(media) <= 10, "too many messages to send as an album" if media[10:] else "MEDIA_INVALID")
+        _require(len({item["type"] for item in media}) == 1, "document can't be mixed with other media types")
+        _require("reply_markup" not in options, "unknown parameter reply_markup")
+        files = [item["media"] for item in media]
+        if sum(len(file.content) for file in files if isinstance(file, Upload)) > 50 * MEGABYTE:
+            raise ApiError(413, "Request Entity Too Large")
+        album = [
+            self._file_fields(item["type"], item["media"], item.get("caption", ""), item.get("caption_entities", ()))
+            for item in media
+        ]
+        group = {"media_group_id": str(next(self._ids))}
+        return [
+            self._send(fields | {"extra": fields["extra"] | group}, paced=not at, **options)
+            for at, fields in enumerate(album)
+        ]
 
     def _api_editMessageText(
         self, chat_id=None, message_id=None, text="", entities=(), link_preview_options=None, reply_markup=None
@@ -660,6 +688,15 @@ class _Update(dict):
     repeat = False
 
 
+def _check_photo(content):
+    _require(len(content) <= 10 * MEGABYTE, f"file of size {len(content)} bytes is too big for a photo")
+    try:
+        short, long = sorted(Image.open(io.BytesIO(content)).size)
+    except OSError:
+        raise ApiError(400, "Bad Request: IMAGE_PROCESS_FAILED") from None
+    _require(short + long <= 10_000 and long <= 20 * short, "PHOTO_INVALID_DIMENSIONS")
+
+
 def _message_text(text, entities, too_long):
     _require(text.strip(), "message text is empty")
     _require(re.search(r"[^\s\0\u200b-\u200f\u2800\u3164\ufeff]", text), "text must be non-empty")
@@ -705,6 +742,8 @@ def _parameters(content_type, body):
     for name in filter(JSON_PARAMETER.fullmatch, params):
         with suppress(ValueError):
             params[name] = json.loads(params[name])
+    for item in params.get("media", ()):
+        item["media"] = params.pop(item["media"].removeprefix("attach://"), item["media"])
     return params
 
 

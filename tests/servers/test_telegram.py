@@ -1,12 +1,28 @@
 import asyncio
+import io
 
 import pytest
-from telegram import Bot, InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity, ReplyParameters
+from PIL import Image
+from telegram import (
+    Bot,
+    InlineKeyboardButton,
+    InlineKeyboardMarkup,
+    InputMediaDocument,
+    InputMediaPhoto,
+    MessageEntity,
+    ReplyParameters,
+)
 from telegram.error import BadRequest, ChatMigrated, Conflict, EndPointNotFound, InvalidToken, NetworkError, RetryAfter
 
 from tests.servers.telegram import TelegramServer
 
-PNG = b"\x89PNG\r\n\x1a\n\r\n--\xff\x00\r\n"
+
+def png(width, height):
+    Image.new("1", (width, height)).save(data := io.BytesIO(), "PNG")
+    return data.getvalue() + b"\r\n--\xff\x00\r\n"
+
+
+PNG = png(8, 8)
 pytestmark = pytest.mark.filterwarnings("ignore::telegram.warnings.PTBDeprecationWarning")
 
 
@@ -155,6 +171,12 @@ async def test_other_bad_calls_are_refused(tg, bot):
         "to edit not found": lambda: bot.edit_message_text("New", tg.group_id, 99),
         "can't be edited": lambda: bot.edit_message_text("New", tg.group_id, said.id),
         "caption is too long": lambda: bot.send_photo(tg.group_id, PNG, "x" * 1025),
+        "image_process_failed": lambda: bot.send_photo(tg.group_id, PNG[:8]),
+        "invalid_dimensions": lambda: bot.send_photo(tg.group_id, png(9000, 1001)),
+        "too big for a photo": lambda: bot.send_photo(tg.group_id, PNG + bytes(11_000_000)),
+        "media_invalid": lambda: bot.send_media_group(tg.group_id, [InputMediaPhoto(PNG)]),
+        "too many": lambda: bot.send_media_group(tg.group_id, [InputMediaPhoto(PNG) for _ in range(11)]),
+        "can't be mixed": lambda: bot.send_media_group(tg.group_id, [InputMediaPhoto(PNG), InputMediaDocument(b"a")]),
         "peer_invalid": lambda: bot.send_message_draft(tg.group_id, 1, "Thinking"),
         "command_invalid": lambda: bot.set_my_commands([("Give-to", "Reassign")]),
         "invalid file_id": lambda: bot.get_file("nothing"),

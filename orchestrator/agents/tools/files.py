@@ -133,7 +133,7 @@ async def search_files(use: Use, text: str, path: str = ".", pattern: str = "*")
 
 @ledger_tool
 def send_file(tx: Tx, use: Use, path: str, caption: str = "") -> Told:
-    """Send a workspace file of up to 50 MB to the owner."""
+    """Send a workspace file of up to 50 MB to the owner. In a task, it comes with your result."""
     redact = use.held.settings.redact
     name = one_line(redact(PurePath(path).name)) or "file"
     events.send_file(tx, runs.held(tx, use.held.claim), name, use.prepared, clip(redact(caption), MAX_CAPTION))

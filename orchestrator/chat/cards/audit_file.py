@@ -19,7 +19,7 @@ def card(entries: Sequence[AuditEntry], today: date) -> Card:
     if len(entries) > MAX_ENTRIES:
         text = f"The newest {MAX_ENTRIES:,} of {len(entries):,} requests. `crewline audit --format csv` has them all."
     content = as_csv(entries[-MAX_ENTRIES:]).encode(errors="replace")
-    return Card("Audit trail", text, file=File(f"crewline-audit-{today}.csv", content))
+    return Card("Audit trail", text, files=(File(f"crewline-audit-{today}.csv", content),))
 
 
 def as_csv(entries: Sequence[AuditEntry]) -> str:

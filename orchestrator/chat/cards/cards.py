@@ -14,6 +14,7 @@ from orchestrator.chat.cards import (
     spending,
     stuck_card,
 )
+from orchestrator.ledger.journal import task_files
 from orchestrator.ledger.owner import control, money, requests, scheduling
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.team import days, places, projects
@@ -45,7 +46,7 @@ def _content(tx: Tx, row: Outgoing, project: str) -> Card:
     match row.view:
         case View.NOTE:
             buttons = tuple(tuple(Button(label, data) for label, data in line) for line in row.buttons or ())
-            return Card(row.title, row.text, row.prose, buttons)
+            return _with_files(tx, Card(row.title, row.text, row.prose, buttons), task_files.of_result(tx, row))
         case View.TASK:
             return _task(tx, db.tasks.get(tx, subject), row.text)
         case View.STUCK:
@@ -57,8 +58,9 @@ def _content(tx: Tx, row: Outgoing, project: str) -> Card:
         case View.AUDIT:
             return audit_file.card(money.audit(tx, asker), days.day_start(tx).date())
         case View.FILE:
-            file = db.attachments.get(tx, subject)
-            return Card(row.title, row.text, file=File(file.name, file.content))
+            return Card(row.title, row.text, files=(_file(tx, row),))
+        case View.WORKSPACE:
+            return Card()  # the courier fills it in, from the disk
         case View.SCHEDULE:
             return schedule_card.draw(scheduling.view(tx, db.schedules.get(tx, subject)), row.text)
         case View.REMINDER:
@@ -69,6 +71,17 @@ def _content(tx: Tx, row: Outgoing, project: str) -> Card:
             return pages.draw(tx, row, asker)
         case _:
             assert_never(row.view)
+
+
+def _file(tx: Tx, row: Outgoing) -> File:
+    file = db.attachments.get(tx, row.subject or 0)
+    return File(file.name, file.content)
+
+
+def _with_files(tx: Tx, card: Card, rows: list[Outgoing]) -> Card:
+    files = tuple(_file(tx, row) for row in rows)
+    captions = [f"📎 {file.name}: {row.text}" for file, row in zip(files, rows, strict=True) if row.text]
+    return replace(card, text="\n".join(filter(None, [card.text, *captions])), files=files)
 
 
 def _request(request: requests.RequestView, remark: str) -> Card:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from orchestrator.chat.card import Card
-from orchestrator.chat.cards import listings, pages, task_details
+from orchestrator.chat.cards import browser, listings, pages, task_details
 from orchestrator.chat.commands.base import Group, first_word, read_new_task, read_task, replied_task
 from orchestrator.chat.incoming import Incoming, give
 from orchestrator.ledger.owner import control, work
@@ -117,3 +117,8 @@ def _debate(tx: Tx, message: Incoming, text: str) -> None:
         raise CrewlineError("Say what about, as in: /debate should we move to Postgres?")
     topic = topic or "Is this result right and complete?"
     work.start_debate(tx, message.asker, topic, tuple(names), int(rounds) if rounds in set("123456789") else 0, about)
+
+
+@group.command("/files [path]", "Browse the workspace, or get a file from it")
+def _files(tx: Tx, message: Incoming, text: str) -> None:
+    browser.show(tx, message.asker, text.strip("`").lstrip("/"))

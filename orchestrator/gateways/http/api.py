@@ -6,6 +6,7 @@ from typing import Any, get_type_hints
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.security import HTTPBearer
+from pydantic_core import to_jsonable_python
 from starlette.types import Receive, Scope, Send
 from typing_extensions import TypedDict
 
@@ -54,7 +55,9 @@ def _add_route(app: FastAPI, guard: Guard, operation: Operation, by_token: ByTok
                 raise CrewlineError("A POST takes its arguments in a JSON body, not in the address.")
             call = Invocation(identify, operation, check(given), request.headers.get(KEY, "") if posted else "")
             work = perform(guard.store, call.checked(guard.settings.redact))
-            return json_response(await guard.while_wanted(request, work))
+            if isinstance(result := await guard.while_wanted(request, work), table.OnDisk):
+                return await asyncio.to_thread(lambda: json_response(to_jsonable_python(result(guard.settings))))
+            return json_response(result)
 
     app.add_api_route(
         operation.path,

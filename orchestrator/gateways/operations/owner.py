@@ -21,11 +21,13 @@ def route(operation: table.Operation[..., Any]) -> Operation:
     @wraps(operation.function)
     def call(tx: Tx, _: Caller, project: str = DEFAULT_PROJECT, **given: Any) -> Any:
         asker = table.Asker(authority.TOKEN_HOLDER, projects.known(tx, lower(project)))
-        return to_jsonable_python(operation(tx, asker, **given))
+        result = operation(tx, asker, **given)
+        return result if isinstance(result, table.OnDisk) else to_jsonable_python(result)
 
     own = inspect.signature(operation.function)
     project = inspect.Parameter("project", inspect.Parameter.KEYWORD_ONLY, default=DEFAULT_PROJECT, annotation=str)
     call.__signature__ = own.replace(parameters=[*own.parameters.values(), project])  # type: ignore[attr-defined]
+    call.__annotations__ = {**call.__annotations__, "return": operation.result}
     call.__name__, looks = f"owner_{operation.name}", operation.effect is table.Effect.LOOK
     return Operation("GET" if looks else "POST", f"/v1/owner{operation.path}", call, None, looks, operation.secret)
 

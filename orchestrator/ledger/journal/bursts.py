@@ -2,7 +2,7 @@
 
 from sqlalchemy import func, select
 
-from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.journal import events, outbox, task_files
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Attachment, Outgoing
@@ -40,6 +40,8 @@ def condense(tx: Tx, place_id: int) -> None:
         text="\n".join([*lines, f"… and {len(results) - LISTED} more. The file has every result in full."]),
     )
     db.outbox.add(tx, summary)
+    for row in results:
+        task_files.part_from(tx, row)
     done = [row.task_id for row in results]
     t = db.tasks.c
     jobs = select(t.id).where(t.id.in_(done) | t.root_id.in_(done), t.closed_at.is_not(None))

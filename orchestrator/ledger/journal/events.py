@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from orchestrator.ledger.journal import outbox
+from orchestrator.ledger.journal import outbox, task_files
 from orchestrator.ledger.team import places, preferences
 from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.store import schema as db
@@ -83,6 +83,7 @@ def send_file(tx: Tx, run: Run, name: str, content: bytes, caption: str = "") ->
     """The content is stored, so the owner gets what was sent even if the file changes or is on another machine."""
     headline, file = f"📎 {run.agent} sends {name}", db.attachments.add(tx, Attachment(name=name, content=content))
     record(tx, run, EventKind.FILE, headline, caption)
+    result_follows = run.task_id is not None and db.tasks.get(tx, run.task_id).parent_id is None
     row = Outgoing(
         place_id=run.place_id,
         view=View.FILE,
@@ -92,5 +93,6 @@ def send_file(tx: Tx, run: Run, name: str, content: bytes, caption: str = "") ->
         task_id=run.task_id,
         title=headline,
         text=caption,
+        not_before=tx.now + task_files.LONGEST_WAIT if result_follows else None,
     )
     outbox.add(tx, row)

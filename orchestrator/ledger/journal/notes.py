@@ -95,7 +95,7 @@ def _repeats(message: Message, task: Task) -> bool:
     """Whether a message is a task's result once more, as it went to a check or into the conversation."""
     if not task.result or message.sender != task.assignee:
         return False
-    return task.result[:1000] in message.text and len(message.text) <= len(task.result) + len(task.name) + LABEL
+    return 0 <= message.text.find(task.result[:1000]) <= len(task.name) + LABEL
 
 
 def _around(text: str, words: list[str], limit: int = 500) -> str:

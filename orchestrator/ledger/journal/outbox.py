@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import exists, or_, select
 
+from orchestrator.ledger.journal import task_files
 from orchestrator.ledger.team import places, state
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Outgoing, Place, Post, Schedule, Task
@@ -16,6 +17,7 @@ MAX_PAUSE = timedelta(minutes=10)
 MAX_STRIKES = 5
 CARDS_AT_ONCE = 10
 GIVEN_UP = "given-up"  # marks the note about a dropped message, so that dropping that note makes no other
+IN_ALBUM = "album"  # the digest of a post that came in one request with the post after it
 UNSENT = ~exists().where(db.posts.c.outgoing_id == db.outbox.c.id)
 # The first front end delivers the home chat. Each of these gets copies of its rows, at a place with no chat.
 FOLLOWERS: state.Key[list[str]] = state.Key("frontends:followers", [])
@@ -64,6 +66,8 @@ def add_card(
     if view is View.STUCK and (earlier := db.outbox.last(tx, db.outbox.c.merge_key == card.merge_key)):
         card = replace(card, subject=earlier.subject, task_id=earlier.task_id)
         redraw(tx, view, subject)  # so that the earlier ones lose their buttons
+    if card.priority == Priority.DECISION and card.task_id:  # the owner may need them to decide
+        task_files.release(tx, card.task_id)
     add(tx, card)
 
 
@@ -102,6 +106,10 @@ def turn_page(tx: Tx, project: str, row_id: int, page: int) -> None:
     row = db.outbox.first(tx, db.outbox.c.id == row_id, db.outbox.c.view == View.LIST)
     if row and db.places.get(tx, row.place_id).project == project:
         db.outbox.update(tx, row, subject=page, version=row.version + 1, pending=True)
+
+
+def turn_to_folder(tx: Tx, row: Outgoing, path: str, page: int) -> None:
+    db.outbox.update(tx, row, text=path, subject=page, version=row.version + 1, pending=True)
 
 
 def has_card(tx: Tx, view: View, subject: Subject) -> bool:
@@ -187,7 +195,9 @@ def _cards_that_wait(tx: Tx, project: str) -> list[tuple[View, Subject]]:
 
 
 def posts_of(tx: Tx, row: Outgoing, frontend: str) -> Sequence[Post]:
-    return db.posts.all(tx, db.posts.c.outgoing_id == row.id, db.posts.c.frontend == frontend)
+    """One post for each request that has been made."""
+    c = db.posts.c
+    return db.posts.all(tx, c.outgoing_id == row.id, c.frontend == frontend, c.digest != IN_ALBUM)
 
 
 def posted(tx: Tx, row: Outgoing, frontend: str, chat: str, message: str, digest: str = "") -> None:
@@ -224,6 +234,7 @@ def failed(tx: Tx, row: Outgoing, error: str, *, strike: bool = False) -> None:
 
 def _tell_given_up(tx: Tx, row: Outgoing, error: str) -> None:
     """Tell of a dropped message, which may have been a result or a task's only card. A reply reaches the task."""
+    task_files.part_from(tx, row)
     about = f" about {db.tasks.get(tx, row.task_id).name}" if row.task_id else ""
     alert = Outgoing(
         place_id=row.place_id,
@@ -240,7 +251,7 @@ def _tell_given_up(tx: Tx, row: Outgoing, error: str) -> None:
 def troubled(tx: Tx) -> list[Outgoing]:
     """Messages of the last day that have not been delivered, or not for certain."""
     c = db.outbox.c
-    return db.outbox.all(tx, c.not_before > tx.now - timedelta(days=1), order=(c.not_before,))
+    return db.outbox.all(tx, c.not_before > tx.now - timedelta(days=1), c.failures > 0, order=(c.not_before,))
 
 
 def behind(tx: Tx, frontend: str, chat: str, message: str) -> Outgoing | None:

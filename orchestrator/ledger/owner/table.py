@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from importlib import import_module
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
 
 from orchestrator.ledger.team import authority, places
 from orchestrator.ledger.team.authority import Rank, Sender
+from orchestrator.settings.load import Settings
 from orchestrator.store.schema import Place
 from orchestrator.store.tx import Tx
 
@@ -20,6 +21,7 @@ GROUPS = (
     "payees",
     "scheduling",
     "team",
+    "files",
     "control",
     "settings",
     "team_settings",
@@ -58,6 +60,17 @@ class Asker:
 
 
 @dataclass(frozen=True)
+class OnDisk(Generic[T]):
+    """A result that is still to be read from a workspace. Call it on a thread, once the transaction is over."""
+
+    project: str
+    read: Callable[[Settings], T]
+
+    def __call__(self, settings: Settings) -> T:
+        return self.read(settings.of(self.project))
+
+
+@dataclass(frozen=True)
 class Operation(Generic[P, T]):
     function: Callable[Concatenate[Tx, Asker, P], T]  # its name, arguments, docstring and result are public
     effect: Effect
@@ -68,6 +81,12 @@ class Operation(Generic[P, T]):
     @property
     def name(self) -> str:
         return self.function.__name__
+
+    @property
+    def result(self) -> Any:
+        """The type of what the asker gets in the end."""
+        returned = get_type_hints(self.function)["return"]
+        return get_args(returned)[0] if get_origin(returned) is OnDisk else returned
 
     def check(self, asker: Asker) -> None:
         asker.sender.require(self.least)

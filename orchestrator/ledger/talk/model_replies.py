@@ -180,7 +180,7 @@ def _review_verdict(parsed: Parsed) -> Tag | None:
 
 def _conclude_review(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     if verdict := _review_verdict(parsed):
-        findings = f"{parsed.prose}\n{verdict.text}".strip() or "No reason was given."
+        findings = f"{parsed.prose}\n{verdict.text}".strip()
         task = runs.task_of(tx, run)
         messages.show_exchange(tx, task, run.agent, text, task.assignee)
         checks.conclude(tx, run, passed=verdict.kind is Kind.APPROVED, findings=findings)

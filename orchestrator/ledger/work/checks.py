@@ -11,6 +11,8 @@ from orchestrator.store.schema import Run, Task
 from orchestrator.store.states import AgentKind, ApprovalState, EventKind, RunKind, RunState, TaskState, View
 from orchestrator.store.tx import Tx
 
+MAX_REVIEW = 2000
+
 
 def submit(tx: Tx, task: Task, result: str) -> None:
     """Take the holder's DONE, and start its checks if it has any."""
@@ -29,11 +31,12 @@ def conclude(tx: Tx, run: Run, *, passed: bool, findings: str) -> None:
         # If the settings have changed meanwhile, the count no longer says which checks are behind it.
         as_planned = _plan(tx, task)[task.checks_passed :][:1] == [(run.kind, run.agent, run.prompt)]
         task = db.tasks.update(tx, task, checks_passed=task.checks_passed + 1 if as_planned else 0)
-        _go_on(tx, task, task.draft or "")
+        has_words = run.kind is RunKind.REVIEW and findings
+        _go_on(tx, task, task.draft or "", f"Review by {who}: {clip(findings, MAX_REVIEW)}" if has_words else "")
     elif run.kind is RunKind.CHECK and db.approvals.count(tx, *not_allowed):
         unchecked(tx, run, "Its check command was not allowed to run.")
     else:
-        findings = findings if run.kind is RunKind.REVIEW else f"{run.prompt}\n{findings}"
+        findings = (findings or "No reason was given.") if run.kind is RunKind.REVIEW else f"{run.prompt}\n{findings}"
         blocks.block(tx, task, f"The result failed the check by {who}: {findings}", hint=findings, hint_by=who)
 
 
@@ -71,11 +74,11 @@ def _plan(tx: Tx, task: Task) -> list[tuple[RunKind, str, str]]:
     return [*plan, (RunKind.REVIEW, reviewer, "")] if reviewer else plan
 
 
-def _go_on(tx: Tx, task: Task, result: str) -> None:
+def _go_on(tx: Tx, task: Task, result: str, review: str = "") -> None:
     plan = _plan(tx, task)
     if task.checks_passed >= len(plan):
         names = dict.fromkeys(agent if kind is RunKind.REVIEW else "a command" for kind, agent, _ in plan)
-        return tasks.finish(tx, task, result, f"checked by {' and '.join(names)}" if plan else "")
+        return tasks.finish(tx, task, result, f"checked by {' and '.join(names)}" if plan else "", review)
     if holder := runs.attempt_at(tx, task):
         runs.move(tx, holder, RunState.ENDED)
     kind, name, command = plan[task.checks_passed]

@@ -1,12 +1,12 @@
 """Tasks: making, assigning, finishing and cancelling them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
 from sqlalchemy import exists
 
-from orchestrator.ledger.journal import events, messages, outbox, stuck
+from orchestrator.ledger.journal import events, messages, outbox, stuck, task_files
 from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, preferences, projects, roster
@@ -107,12 +107,16 @@ def report_activity(tx: Tx, run: Run, activity: str) -> None:
     outbox.redraw(tx, View.TASK, db.tasks.update(tx, runs.task_of(tx, run), activity=activity))
 
 
-def finish(tx: Tx, task: Task, result: str, checked: str = "") -> None:
+def finish(tx: Tx, task: Task, result: str, checked: str = "", review: str = "") -> None:
+    """Close a task as DONE. A reviewer's words go wherever the result is told, but are no part of it."""
+    tell = None if task.parent_id or _is_silent(replace(task, result=result)) else Priority.ANSWER
+    if tell:
+        task_files.gather(tx, task.id)
     task = _close(tx, task, TaskState.DONE, result=result)
-    tell = None if task.parent_id or _is_silent(task) else Priority.ANSWER
+    told = f"{result}\n\n{review}" if review else result
     headline = f"✅ {task.name} is DONE ({task.assignee}{f', {checked}' if checked else ''})"
-    events.record(tx, task, EventKind.DONE, headline, result, tell=tell, prose=True)
-    _report(tx, task, task.assignee, f"[DONE:{task.name}] {result}")
+    events.record(tx, task, EventKind.DONE, headline, told, tell=tell, prose=True)
+    _report(tx, task, task.assignee, f"[DONE:{task.name}] {told}")
 
 
 def cancel(tx: Tx, task: Task, by: str) -> Task:
@@ -187,6 +191,7 @@ def start_run(tx: Tx, task: Task, hint: str = "") -> None:
 def stop_attempt(tx: Tx, task: Task) -> None:
     """End every run of a task, and withdraw the requests that only they were waiting for."""
     runs.end_all(tx, db.runs.c.task_id == task.id)
+    task_files.release(tx, task.id)
     approvals.void(tx, "The attempt ended.", db.approvals.c.task_id == task.id, approvals.PENDING)
     if task.waiting_on is Wait.BUDGET:
         awaited = exists().where(db.runs.c.approval_id == db.approvals.c.id, db.runs.c.state == RunState.WAITING)

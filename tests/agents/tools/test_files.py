@@ -127,4 +127,5 @@ async def test_a_file_is_sent_once_and_without_secrets(bench):
         assert why in await bench.error("send_file", path=path)
     sent = [(file.name, file.content) for file in bench.desk.rows(db.attachments)]
     assert sent == [("a.txt", "key [secret]\r\n".encode("utf-16")), ("c.bin", bytes(range(256)))]
+    bench.desk.say("/cancel job")
     assert bench.desk.message("jim sends a.txt", "Has [secret]")

@@ -95,7 +95,7 @@ def test_the_owner_gets_a_file_that_a_sandboxed_command_made(crew):
     ]
     crew.script("jim", steps)
     crew.serve().owner.say("@jim [TASK:sum] Add up the prices.")
-    assert crew.tg.wait_for("jim sends sum.txt", "The sum")
+    assert crew.tg.wait_for("sum is DONE", "sum.txt: The sum")
     assert eventually(lambda: [sent.document for sent in crew.tg.messages if sent.document]) == [b"42\n"]
     assert crew.tg.wait_for("I sent the sum.") and crew.models.refusals == []
 

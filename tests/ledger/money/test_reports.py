@@ -35,7 +35,7 @@ def test_the_audit_trail_comes_as_a_file_for_an_owner(till):
     assert not till.messages("Audit trail")
     till.tap(till.message("Left alone"), "CSV")
     till.say("/spend CSV")
-    by_button, by_command = (shown.card.file for shown in till.messages("Audit trail"))
+    by_button, by_command = (shown.card.files[0] for shown in till.messages("Audit trail"))
     (row,) = csv.DictReader(io.StringIO(by_command.content.decode()))
     assert by_button == by_command and (row["amount"], row["currency"], row["payee"]) == ("12.00", "USD", "'=cmd()")
 

@@ -1,7 +1,6 @@
 """Every owner operation, tried by every kind of sender. A new operation fails here until it has a row."""
 
 from contextlib import suppress
-from typing import get_type_hints
 
 import pytest
 from pydantic import TypeAdapter
@@ -12,7 +11,9 @@ from orchestrator.ledger.owner.table import Asker, Effect
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import places
 from orchestrator.ledger.team.authority import Forbidden, Rank, Sender
+from orchestrator.settings.load import load
 from orchestrator.store import schema as db
+from orchestrator.store import workspace
 from orchestrator.store.states import RunKind
 from tests.support.crew import toml
 from tests.support.desk import OWNER, TEAM
@@ -81,6 +82,8 @@ RIGHTS = [
     ("change_rules", OWNERS, ("Be brief.",)),
     ("list_notes", CAPTIONS, ()),
     ("delete_note", SCRIPTS, ("1",)),
+    ("list_files", SCRIPTS, ()),
+    ("get_file", SCRIPTS, ("a.txt",)),
     ("show_status", MEMBERS, ()),
     ("show_digest", CAPTIONS, ()),
     ("pause", CAPTIONS, ()),
@@ -134,7 +137,9 @@ def test_every_operation_has_a_row():
     assert {name for name, *_ in RIGHTS} == set(table.operations())
 
 
-def test_each_operation_lets_in_exactly_those_who_may(busy):
+def test_each_operation_lets_in_exactly_those_who_may(busy, tmp_path):
+    settings = load({"CREWLINE_HOME": str(tmp_path)})
+    workspace.write_bytes(settings.workspace, "a.txt", b"a")
     keys = {one.kind: one.key for one in busy.rows(db.approvals)}
     by_hand = next(one.key for one in busy.rows(db.approvals) if one.amount == 5_00)
     requests = {SPEND: keys["spend"], QUESTION: keys["question"], TO_PAY: by_hand, RECEIPT: keys["change"]}
@@ -149,7 +154,8 @@ def test_each_operation_lets_in_exactly_those_who_may(busy):
                 assert not tx.touched, f"{operation.name} wrote before it refused"
                 return False
             assert operation.effect is not Effect.LOOK or not tx.touched, f"{operation.name} is no mere look"
-            shape = TypeAdapter(get_type_hints(operation.function)["return"])
+            result = result(settings) if isinstance(result, table.OnDisk) else result
+            shape = TypeAdapter(operation.result)
             assert shape.validate_json(shape.dump_json(result, warnings="error")) == result
             raise Undo
         return True

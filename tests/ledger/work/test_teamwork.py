@@ -110,7 +110,7 @@ def test_a_refused_review_is_a_block_whose_findings_are_the_hint(desk):
     desk.message("Hint from clawdy: row 3 is missing.")
     desk.reply(desk.claim("jim"), "[DONE:job] 42")
     desk.reply(desk.claim("clawdy", RunKind.REVIEW), "APPROVED: it adds up.")
-    assert desk.message("is DONE (jim, checked by clawdy)").card.prose == "42"
+    assert desk.message("is DONE (jim, checked by clawdy)").card.prose == "42\n\nReview by clawdy: it adds up."
 
 
 def test_an_agents_own_checks_run_in_turn(desk):
