@@ -187,7 +187,7 @@ def _begin(tx: Tx, route: Route, failure: Failure) -> Outage:
 
 def _notice(tx: Tx, outage: Outage) -> tuple[str, str]:
     if outage.cause.passes:
-        advice = "You need do nothing: work uses a fallback or a backup if it has one, and otherwise waits."
+        advice = "This usually passes. Work uses a fallback or a backup if it has one, and otherwise waits."
     else:
         advice = "Only you can cure this. Work uses a fallback or a backup if it has one, and otherwise waits."
     if outage.cause is Cause.KEY:

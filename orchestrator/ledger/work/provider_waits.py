@@ -73,6 +73,8 @@ def failed(tx: Tx, claim: Claim, route: Route, failure: Failure) -> None:
     outages.record(tx, route, failure)
     for outage in outages.on(tx, route):
         _set_timer(tx, outage)
+        for waiting in _waiting_on(tx, outage):
+            _explain_silence(tx, waiting)
     if run := runs.holding(tx, claim):  # whatever broke a stream may well break the next one
         db.runs.update(tx, run, draft=None, failures=run.failures + (failure.cause is Cause.UNCLEAR))
 
@@ -147,18 +149,23 @@ def _wait(tx: Tx, run: Run, out: list[Outage]) -> None:
     elif run.kind is not RunKind.CHAT:
         task = db.tasks.update(tx, runs.task_of(tx, run), waiting_on=Wait.PROVIDER, deadline=None)
         outbox.redraw(tx, View.TASK, task)
-    elif run.message_id is None and any(
-        _lasts(one) and (one.cause.passes or one.since < run.created_at) for one in out
-    ):
-        # The owner is looking at the chat, and no alert has just said why nothing comes.
-        headline, once = f"⏳ {run.agent} answers as soon as its model is back", f"waits:{out[0].id}:{run.place_id}"
-        events.record(tx, run, EventKind.DELAYED, headline, "/status says more.", tell=Priority.ROUTINE, once=once)
+    _explain_silence(tx, run)
     if run.root_id:
         headline = f"{run.agent} waits for its provider"
         events.record(tx, run, EventKind.DELAYED, headline, out[0].text, once=_once(run.root_id))
     _move_on(tx, run)
     for outage in out:
         _set_timer(tx, outage)
+
+
+def _explain_silence(tx: Tx, run: Run) -> None:
+    """Tell an owner who is looking at the chat why no answer comes, unless an alert has just said so."""
+    if run.kind is not RunKind.CHAT or run.message_id is not None:
+        return
+    out = db.outages.all(tx, db.outages.c.id.in_(run.outages or ()))
+    if any(_lasts(one) and (one.cause.passes or one.since < run.created_at) for one in out):
+        headline, once = f"⏳ {run.agent} answers as soon as its model is back", f"waits:{out[0].id}:{run.place_id}"
+        events.record(tx, run, EventKind.DELAYED, headline, "/status says more.", tell=Priority.ROUTINE, once=once)
 
 
 def _resume(tx: Tx, run: Run) -> None:

@@ -255,3 +255,32 @@ def test_a_clock_that_goes_back_does_not_put_off_the_probe(desk):
     fail(desk, desk.start())
     desk.now -= timedelta(hours=1)
     assert choose(desk, desk.start("other"))
+
+
+def test_a_conversation_says_that_it_waits_though_other_work_makes_the_probes(desk):
+    desk.configure(agents=SAME)
+    for number in range(9):
+        fail(desk, desk.start(f"job{number}"))
+    desk.say("Hello?")
+    fail(desk, desk.claim("jim", RunKind.CHAT))
+    stay_down(desk, 20)
+    assert len(desk.messages("as soon as")) == 1
+
+
+@pytest.mark.parametrize("label", ["Approve", "Deny"])
+def test_the_owner_can_decide_what_a_peer_cannot_reach_its_model_for(desk, label):
+    desk.spend(desk.start(), "30.00")
+    fail(desk, desk.claim("clawdy", RunKind.VERDICT), Cause.CREDIT)
+    desk.say("/approvals")
+    desk.tap(desk.message("Spend $30.00?"), label)
+    desk.advance("2m")
+    assert desk.claim("clawdy", RunKind.VERDICT) is None and desk.claim("jim")
+
+
+def test_a_task_that_is_held_in_an_outage_neither_probes_nor_moves_and_goes_on_once_released(desk):
+    fail(desk, desk.start())
+    desk.say("/hold job")
+    assert stay_down(desk, 600) == [] and (desk.task().assignee, desk.task().waiting_on) == ("jim", Wait.HOLD)
+    desk.say("/release job")
+    answer(desk, desk.claim("jim"), "[DONE] Got it.")
+    assert desk.task().state is TaskState.DONE and not desk.rows(db.outages)
