@@ -19,6 +19,8 @@ from orchestrator.store.schema import Task
 from orchestrator.store.states import ApprovalKind, RunState, TaskState, View, Wait
 from orchestrator.store.tx import Tx
 
+TO_RECONNECT = timedelta(seconds=15)  # a process that waits for the database tries it every five seconds
+
 
 @dataclass(frozen=True)
 class _Gap:
@@ -61,7 +63,13 @@ def make_up(tx: Tx, length: timedelta) -> None:
 
 
 def notice_at_start(tx: Tx) -> None:
-    """Make up for a clock that went back while Crewline was stopped."""
+    """Make up for a clock that went back while Crewline was stopped.
+
+    The database may have been away too, so other processes get a moment to report that gap before they count as dead.
+    """
+    soon, r, p = tx.now + min(TO_RECONNECT, tx.config.tasks.lease), db.runs.c, db.payments.c
+    db.runs.update_all(tx, r.state == RunState.RUNNING, r.lease_until < soon, lease_until=soon)
+    db.payments.update_all(tx, p.deadline < soon, deadline=soon)
     newest = db.events.last(tx)
     latest = max(downtime.last_alive(tx) or tx.now, newest.created_at if newest else tx.now)
     if latest > tx.now:

@@ -109,3 +109,17 @@ def test_a_provider_that_is_out_is_probed_again_though_the_clock_went_back(till)
     jump(till, -HOUR)
     till.advance("1m")
     assert till.claim("jim")
+
+
+def test_a_service_that_starts_after_an_outage_lets_the_other_processes_come_back_first(till):
+    till.configure(tasks={"lease": "30s"})
+    alive, dead = till.start(), till.start("dead", "clawdy")
+    till.spend(alive, "5")
+    till.now += HOUR
+    till.write(clock.notice_at_start)
+    till.configure(tasks={"lease": "30s"})
+    till.advance("10s")
+    assert till.read(runs.holding, alive) and till.states == ["started"]
+    till.write(claims.renew, [alive])
+    till.advance("10s")
+    assert till.read(runs.holding, alive) and not till.read(runs.holding, dead)
