@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from datetime import timedelta
 
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.store import schema as db
@@ -10,6 +11,7 @@ from orchestrator.store.states import EventKind, Priority, View, Wait
 from orchestrator.store.tx import Tx
 
 STUCK = (db.tasks.c.closed_at.is_(None), db.tasks.c.waiting_on == Wait.OWNER)
+SCROLLED_AWAY = timedelta(hours=12)  # nobody would see an edit to an older card
 REQUEST_ID = re.compile(r"\breq[_-]\w+")  # a provider's, which differs each time
 
 
@@ -20,7 +22,7 @@ def cause_of(reason: str) -> str:
 
 
 def enter(tx: Tx, task: Task) -> None:
-    """Put a task that has just got stuck on a card. Only a new card rings."""
+    """Put a task that has just got stuck on a card. Only a new card rings, or a new copy of an old one."""
     events.record(tx, task, EventKind.STUCK, f"{task.name} waits for the owner", task.note)
     (event,), c = db.events.latest(tx, 1), db.tasks.c
     cause = cause_of(task.note) if task.draft is None else ""  # a result to accept must be read by itself
@@ -32,7 +34,8 @@ def enter(tx: Tx, task: Task) -> None:
     if fellow:
         db.outbox.update_all(tx, db.outbox.c.merge_key == card, subject=None, task_id=None)
         outbox.redraw(tx, View.STUCK, task)
-    else:
+    recent = (db.outbox.c.merge_key == card, db.outbox.c.created_at > tx.now - SCROLLED_AWAY)
+    if not (fellow and db.outbox.count(tx, *recent)):
         outbox.add_card(tx, View.STUCK, task, Priority.URGENT)
 
 

@@ -201,3 +201,15 @@ def test_a_schedule_that_skips_for_a_stuck_task_adds_no_ring_and_no_button(desk,
     desk.advance("2m")
     assert not desk.message("is skipped").buttons
     assert listen() == ["🛑 report is BLOCKED and needs you"]
+
+
+def test_a_card_that_has_scrolled_away_comes_again_when_another_task_joins_it(desk):
+    get_stuck(desk, "a")
+    desk.advance("1d")
+    listen = rung(desk)
+    get_stuck(desk, "b")
+    assert listen() == ["🛑 2 tasks are BLOCKED by one cause, which needs you"]
+    get_stuck(desk, "c")
+    (card,) = (shown for shown in desk.chat if "Retry all" in shown.buttons)
+    desk.tap(card, "Retry all")
+    assert len(listen()) == 1 and states(desk, "a", "b", "c") == ["TASK"] * 3
