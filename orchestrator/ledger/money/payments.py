@@ -87,8 +87,18 @@ def finish(tx: Tx, payment_id: int, outcome: PaymentState, output: str) -> None:
         headline = f"Paid {approvals.summary(approval)}"
         events.record(tx, approval, EventKind.PAYMENT, headline, _story(approval), tell=urgency)
     else:
-        headline = f"Payment failed: {approvals.summary(approval)}"
-        events.record(tx, approval, EventKind.PAYMENT, headline, clip(output, 500), tell=Priority.ROUTINE)
+        _tell_failure(tx, approval, payment, clip(output, 500))
+
+
+def _tell_failure(tx: Tx, approval: Approval, payment: Payment, output: str) -> None:
+    """It rings if the owner approved it and takes it for paid, or if its job may end without a word."""
+    headline, tell, once = f"Payment failed: {approvals.summary(approval)}", Priority.ROUTINE, None
+    if payment.state is PaymentState.STARTED:  # or the owner has already been asked about it
+        if payment.attended:
+            tell = Priority.URGENT
+        elif db.tasks.get(tx, payment.root_id).quiet:  # with a key, the same failure at the next run is silent
+            tell, once = Priority.URGENT, f"failed:{payment.key}"
+    events.record(tx, approval, EventKind.PAYMENT, headline, output, tell=tell, once=once)
 
 
 def settle_by_hand(tx: Tx, approval: Approval, by: str, *, paid: bool) -> bool:

@@ -39,8 +39,24 @@ def test_with_no_command_it_is_approved_not_paid(till):
 
 def test_a_failure_releases_its_amount(till):
     till.pay(claim := till.start(), "19", outcome=PaymentState.FAILED)
-    till.message("Payment failed: $19.00")
+    assert till.message("Payment failed: $19.00").card.silent
     assert till.pay(claim, "19", "2")
+
+
+def test_a_failure_rings_if_the_owner_takes_the_payment_for_made(till):
+    till.spend(till.start(), "100")
+    till.decide("Approve")
+    till.pay(till.claim("jim"), "100", outcome=PaymentState.FAILED)
+    assert not till.message("Payment failed: $100.00").card.silent
+
+
+def test_a_failure_rings_once_in_a_quiet_schedule_where_no_result_would(till):
+    till.say("/schedule every 1h jim quiet=yes Top up the account.")
+    for _ in range(2):
+        till.advance("1h")
+        till.pay(claim := till.claim("jim"), "5", outcome=PaymentState.FAILED)
+        till.reply(claim, "[DONE] Nothing to report.")
+    assert [shown.card.silent for shown in till.messages("Payment failed")] == [False, True]
 
 
 @pytest.mark.parametrize(("answer", "told"), [("It was paid", "Paid $19.00"), ("not paid", "failed")])
