@@ -56,7 +56,8 @@ def warnings(now: control.Status) -> list[str]:
 def status(now: control.Status) -> Card:
     needs = [f"• {one.text}" for one in now.needs_you]
     lines = warnings(now)
-    lines += [f"Needs you: {len(needs)} (/approvals)", *first(needs, len(needs))] if needs else ["Nothing needs you."]
+    where = " (/approvals)" if any(one.request or one.task for one in now.needs_you) else ""
+    lines += [f"Needs you: {len(needs)}{where}", *first(needs, len(needs))] if needs else ["Nothing needs you."]
     oldest = [task_line(task, ZoneInfo(now.zone)) for task in now.oldest]
     lines += ["", f"Open tasks: {now.open_tasks}", *first(oldest, now.open_tasks), *on_hold(now)]
     lines += ["", f"Agents: {', '.join(now.agents)}", f"Today: {sum_text(now.today)}"]

@@ -32,7 +32,7 @@ START = 200  # characters of a result in the digest
 
 @dataclass(frozen=True)
 class Need:
-    """A request or a stuck task. What waits in another project has only its text."""
+    """A request or a stuck task. A provider's fault, and what waits in another project, has only its text."""
 
     text: str
     request: str = ""
@@ -90,6 +90,7 @@ def show_status(tx: Tx, asker: Asker) -> Status:
     project, ours = asker.project, (db.tasks.c.project == asker.project, tasks.OPEN)
     needs, faults = _needs(tx, project), [*health.faults(tx).values(), *stray_projects.warnings(tx)]
     faults += outages.summaries(tx)
+    needs += [Need(f"{outages.headline(one)}, and work waits") for one in provider_waits.left_to_owner(tx, project)]
     for guest in places.guests(tx, project):
         needs += [Need(f"[{guest}] {one.text}") for one in _needs(tx, guest)]
         if cause := places.out_of_reach(tx, guest):

@@ -150,7 +150,7 @@ def end(tx: Tx, outage: Outage, how: str = "works again") -> None:
 def summaries(tx: Tx) -> list[str]:
     """A line for each provider that is out, as far as is known."""
     return [
-        f"{_headline(outage)}, since {days.local_time(tx, outage.since)}. {outage.text}"
+        f"{headline(outage)}, since {days.local_time(tx, outage.since)}. {outage.text}"
         for outage in db.outages.all(tx, OPEN)
         if not is_forgotten(tx, outage)
     ]
@@ -194,7 +194,7 @@ def _notice(tx: Tx, outage: Outage) -> tuple[str, str]:
         advice += " A new key in .env needs no restart."
     ending = "It goes on by itself, and this message then says so."
     since = days.local_time(tx, outage.since)
-    return f"⚠️ {_headline(outage)}", f"Since {since}: {outage.text}\n\n{advice} {ending}"
+    return f"⚠️ {headline(outage)}", f"Since {since}: {outage.text}\n\n{advice} {ending}"
 
 
 def _edit(tx: Tx, outage: Outage, title: str, text: str, priority: Priority) -> None:
@@ -207,7 +207,7 @@ def _merge_key(outage: Outage) -> str:
     return f"outage:{outage.id}"
 
 
-def _headline(outage: Outage) -> str:
+def headline(outage: Outage) -> str:
     return f"{_subject(outage)} {HEADLINES[outage.cause]}"
 
 

@@ -116,6 +116,12 @@ def has_delayed(tx: Tx, job: Task) -> bool:
     return db.events.first(tx, db.events.c.project == job.project, db.events.c.once == _once(job.root)) is not None
 
 
+def left_to_owner(tx: Tx, project: str) -> list[Outage]:
+    """The outages that only the owner can end, and that some of this project's work waits on."""
+    awaited = {one for run in _waiting(tx) if run.project == project for one in run.outages or ()}
+    return [one for one in db.outages.all(tx, outages.OPEN) if one.id in awaited and not one.cause.passes]
+
+
 def may_resume_soon(tx: Tx) -> bool:
     """Whether any work waits on what may be no more than a hiccup."""
     return any(not _lasts(outage) and _waiting_on(tx, outage) for outage in db.outages.all(tx, outages.OPEN))

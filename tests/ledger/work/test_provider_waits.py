@@ -284,3 +284,12 @@ def test_a_task_that_is_held_in_an_outage_neither_probes_nor_moves_and_goes_on_o
     desk.say("/release job")
     answer(desk, desk.claim("jim"), "[DONE] Got it.")
     assert desk.task().state is TaskState.DONE and not desk.rows(db.outages)
+
+
+@pytest.mark.parametrize(("cause", "count"), [(Cause.CREDIT, 1), (Cause.BUSY, 0)])
+def test_an_outage_needs_the_owner_while_work_waits_for_their_cure(desk, cause, count):
+    fail(desk, desk.start(), cause)
+    assert f"Needs you: {count}" in desk.say("/digest")
+    assert ("Nothing needs you" in desk.say("/status")) == (not count)
+    desk.say("/cancel job")
+    assert "Nothing needs you" in desk.say("/status")
