@@ -57,11 +57,12 @@ def _always_sees_outside(tx: Tx, run: Run) -> bool:
     """Whether outside words are in the agent's standing prompt or tools, or can reach it unseen by Crewline."""
     agent = tx.config.agents[run.agent]
     from_elsewhere = ("web_search", *tx.config.mcp)
+    written = {name: its.role for name, its in tx.config.agents.items()}  # an outside agent can rewrite its own
     return bool(
         not agent.model
         or any(name.partition("__")[0] in from_elsewhere for name in agent.tools or ())
         or notes.notes_of(tx, run.project, run.agent)
         or notes.recent_decisions(tx, run.project)
-        or any(one.role and not one.configured for one in roster.team(tx, run.project))
+        or any(one.role and one.role != written.get(one.name) for one in roster.team(tx, run.project))
         or (tx.config.network.repo_url and projects.CONSTITUTION.of(run.project).get(tx))
     )
