@@ -107,10 +107,11 @@ def _change_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
         asked = ["delete"] if given.get("delete") else [name for name in found if given.get(name) not in (None, "")]
         return {"id": str(one.id)} | {name: found[name] for name in asked}
 
-    before = scheduling.view(tx, schedules.find(tx, asker.project, given["id"], deleted_too=True))
+    before = scheduling.view(tx, stored := schedules.find(tx, asker.project, given["id"], deleted_too=True))
     after: ScheduleView = do()
     asks, did = ("Delete", "Deleted") if after.deleted else ("Change", "Changed")
-    named, undo = f"{_noun(after)} {after.id}", Change(scheduling.change_schedule.name, values(before))
+    named, voice = f"{_noun(after)} {after.id}", "an earlier writer" if stored.outside else ""
+    undo = Change(scheduling.change_schedule.name, values(before), voice)
     text = after.text if given.get("text") else one_line(after.text, 200)
     return Wording(f"{asks} {named}", f"{did} {named}", timing(after), text, values(after), undo)
 
