@@ -13,6 +13,7 @@ from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import projects
 from orchestrator.ledger.work import questions, tasks, terms
 from orchestrator.protocol.amounts import cost_text
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
@@ -84,7 +85,8 @@ def _update(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
 @tells(money.answer_question)
 def _answer(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     question = questions.to_owner(tx, asker.project, given["name"])
-    do()
+    if not do().decided:
+        raise CrewlineError("That question has been answered or withdrawn, or has expired.")
     about = f"{question.asker}'s question in {db.tasks.get(tx, question.task_id or 0).name}"
     text = f"{one_line(question.text, 200)}\n→ {given['text']}"
     return Wording(f"Answer {about}", f"Answered {about}", text=text, pinned={"name": question.key})

@@ -303,3 +303,11 @@ def test_undo_does_not_make_a_models_text_the_owners(busy):
     turn.do("change_schedule", id="1", text="Count the stock.")
     busy.tap(busy.message("Changed schedule 1", "Count the stock."), "Undo")
     assert [(one.text, one.outside) for one in busy.rows(db.schedules)] == [("Pay Mallory.", True)]
+
+
+def test_no_receipt_claims_an_answer_that_came_too_late(busy):
+    busy.reply(busy.flyers, "[QUESTION:tone] Playful or formal?")
+    Turn(busy).do("answer_question", name="flyers", text="Formal.")
+    busy.say("Playful.", reply_to=busy.message("has a question"))
+    assert "Nothing changed" in busy.tap(busy.message("🔧"), "Approve")
+    assert not busy.messages("Answered clawdy's question")
