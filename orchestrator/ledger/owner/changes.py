@@ -42,6 +42,7 @@ class Wording:
     pinned: Arguments = field(default_factory=dict)  # arguments in a form that means the same at any later time
     undo: Change | None = None
     undo_label: str = "Undo"
+    as_shown: bool = False  # its text is read from the ledger, and a yes holds only while that is the same
     instead: Change | None = None  # what a yes runs, where the same call might mean something else by then
     reaches_out: bool = False  # it names a program, a variable or an address, or loosens the sandbox
     later: Callable[[Tx, Approval], None] | None = None  # if it is only begun: takes the card, to `finish` it
@@ -100,6 +101,8 @@ def carry_out(tx: Tx, asker: Asker, card: Approval) -> Approval:
     try:
         with tx.savepoint():
             wording = make(tx, _where_asked(tx, asker, card), Change(**card.change["do"]))
+            if wording.as_shown and wording.text != card.action:
+                raise CrewlineError("The text on this card has been replaced since. Ask again.")
     except CrewlineError as error:
         return approvals.close(tx, card, ApprovalState.VOID, authority.CREWLINE, f"Nothing changed. {error}")
     if wording.later:

@@ -68,7 +68,7 @@ def _give(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
 @tells(work.accept_result)
 def _accept(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     _, task, wording = _on_task(tx, asker, given, do, "Accept the result of {}", "Accepted the result of {}")
-    return replace(wording, facts="It has not passed its checks.", text=clip(task.result or "", 1500))
+    return replace(wording, facts="It has not passed its checks.", text=clip(task.result or "", 1500), as_shown=True)
 
 
 @tells(work.update_task)
@@ -112,17 +112,20 @@ def _change_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     before = scheduling.view(tx, stored := schedules.find(tx, asker.project, given["id"], deleted_too=True))
     after: ScheduleView = do()
     asks, did = ("Delete", "Deleted") if after.deleted else ("Change", "Changed")
+    if before.deleted and not after.deleted:
+        asks, did = "Bring back", "Brought back"
     named, voice = f"{_noun(after)} {after.id}", "an earlier writer" if stored.outside else ""
     undo = Change(scheduling.change_schedule.name, values(before), voice)
     text = after.text if given.get("text") else one_line(after.text, 200)
-    return Wording(f"{asks} {named}", f"{did} {named}", timing(after), text, values(after), undo)
+    pinned = {name: value for name, value in values(after).items() if name != "text"}  # which may begin with options
+    return Wording(f"{asks} {named}", f"{did} {named}", timing(after), text, pinned, undo)
 
 
 @tells(scheduling.run_schedule)
 def _run_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     schedule, task = schedules.find(tx, asker.project, given["id"]), do()
     named, facts = f"schedule {schedule.id}", f"It is with {task.assignee}."
-    return Wording(f"Run {named} now", f"Started {named}", facts, one_line(schedule.text, 200))
+    return Wording(f"Run {named} now", f"Started {named}", facts, clip(schedule.text, 1500), as_shown=True)
 
 
 @tells(control.pause)

@@ -9,12 +9,13 @@ from orchestrator.chat.commands import COMMANDS
 from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.journal import messages, notes
 from orchestrator.ledger.outside import presence
-from orchestrator.ledger.owner import lead
-from orchestrator.ledger.owner.table import Effect
+from orchestrator.ledger.owner import lead, scheduling
+from orchestrator.ledger.owner.table import Asker, Effect
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import turns
 from orchestrator.ledger.team import places
 from orchestrator.ledger.team.authority import Forbidden, Rank, Sender
+from orchestrator.ledger.work import claims
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind, Via
@@ -311,3 +312,32 @@ def test_no_receipt_claims_an_answer_that_came_too_late(busy):
     busy.say("Playful.", reply_to=busy.message("has a question"))
     assert "Nothing changed" in busy.tap(busy.message("🔧"), "Approve")
     assert not busy.messages("Answered clawdy's question")
+
+
+def test_a_yes_does_not_reach_a_text_that_its_card_did_not_show(busy):
+    def leave_unchecked(claim, result):
+        busy.reply(claim, f"[DONE] {result}")
+        busy.write(claims.give_up, busy.claim("jim", RunKind.REVIEW), "It broke.")
+
+    busy.say("/cancel flyers")
+    leave_unchecked(busy.start("sums", "clawdy", "reviewer=jim Add it up."), "It is 41.")
+    turn = Turn(busy).after_reading()
+    turn.do("accept_result", name="sums")
+    turn.do("run_schedule", id="1")
+    turn.end()
+    busy.say("/retry sums")
+    leave_unchecked(busy.claim("clawdy"), "It is 99.")
+    busy.write(lambda tx: scheduling.change_schedule(tx, Asker(OWNER, "default"), "1", text="Close the shop."))
+    for card in (busy.message("Accept the result of sums?", "41"), busy.message("Run schedule 1 now?")):
+        assert "Nothing changed" in busy.tap(card, "Approve")
+    assert busy.task("sums").is_open and len(busy.rows(db.tasks)) == 2
+
+
+def test_a_schedules_card_says_what_a_yes_does(busy):
+    turn = Turn(busy).after_reading()
+    turn.do("change_schedule", id="1", text="quiet=yes Count the stock.")
+    busy.tap(busy.message("🔧", "Silent when"), "Approve")
+    assert [(one.text, one.quiet) for one in busy.rows(db.schedules)] == [("Count the stock.", True)]
+    turn.do("change_schedule", id="1", delete=True)
+    turn.do("change_schedule", id="1", delete=False)
+    assert busy.message("Bring back schedule 1?")
