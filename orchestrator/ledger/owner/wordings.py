@@ -133,13 +133,21 @@ def _pause(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     was_on = projects.project(tx, asker.project).mode is Mode.NORMAL
     do()
     undo = Change(control.resume.name, {"which": given["which"]}) if was_on else None
-    return Wording("Pause all work", "Paused all work", "Nothing starts until you send /resume.", undo=undo)
+    what = _work_of(tx, asker)
+    return Wording(f"Pause {what}", f"Paused {what}", "Nothing starts until you send /resume.", undo=undo)
 
 
 @tells(control.resume)
 def _resume(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     do()
-    return Wording("Resume work", "Resumed work", "Tasks, file writes, commands and payments are allowed again.")
+    if not projects.is_normal(tx, asker.project):
+        raise CrewlineError("A switch over all projects holds this one. An owner ends that with: /resume all")
+    what = _work_of(tx, asker)
+    return Wording(f"Resume {what}", f"Resumed {what}", "Tasks, file writes, commands and payments are allowed again.")
+
+
+def _work_of(tx: Tx, asker: Asker) -> str:
+    return "all work" if db.projects.count(tx) == 1 else f"the work of the project {asker.project}"
 
 
 @tells(money.set_budget)

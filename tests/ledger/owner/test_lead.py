@@ -9,7 +9,7 @@ from orchestrator.chat.commands import COMMANDS
 from orchestrator.chat.incoming import Incoming
 from orchestrator.ledger.journal import messages, notes
 from orchestrator.ledger.outside import presence
-from orchestrator.ledger.owner import lead, scheduling
+from orchestrator.ledger.owner import control, lead, scheduling
 from orchestrator.ledger.owner.table import Asker, Effect
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import turns
@@ -341,3 +341,13 @@ def test_a_schedules_card_says_what_a_yes_does(busy):
     turn.do("change_schedule", id="1", delete=True)
     turn.do("change_schedule", id="1", delete=False)
     assert busy.message("Bring back schedule 1?")
+
+
+def test_among_several_projects_a_switchs_card_claims_only_its_own(busy):
+    busy.write(control.add_project, Asker(OWNER, "default"), "garden")
+    busy.say("/readonly all")
+    turn = Turn(busy)
+    with pytest.raises(CrewlineError, match="/resume all"):
+        turn.do("resume")
+    turn.do("pause")
+    assert busy.message("Paused the work of the project default")
