@@ -147,7 +147,13 @@ def stopped_by(tx: Tx, run: Run) -> Wait | None:
         return None
     if (task := task_of(tx, run)).hold:
         return Wait.HOLD
-    return Wait.START if task.start and task.start > tx.now else None
+    return Wait.START if starts_at(tx, task) > tx.now else None
+
+
+def starts_at(tx: Tx, task: Task) -> datetime:
+    """When a task may go on: now, or at the latest start among it and the tasks above it."""
+    above = starts_at(tx, db.tasks.get(tx, task.parent_id)) if task.parent_id else tx.now
+    return max(above, task.start or above)
 
 
 def park(tx: Tx, run: Run) -> bool:
@@ -156,7 +162,7 @@ def park(tx: Tx, run: Run) -> bool:
         return False
     move(tx, run, RunState.WAITING)
     task = task_of(tx, run)
-    deadline = task.start if why is Wait.START else None
+    deadline = starts_at(tx, task) if why is Wait.START else None
     outbox.redraw(tx, View.TASK, db.tasks.update(tx, task, waiting_on=why, deadline=deadline))
     return True
 

@@ -192,7 +192,7 @@ def _stop_or_go(tx: Tx, task: Task, *, was_stopped: bool) -> None:
     elif run.state is RunState.READY or (run.state is RunState.RUNNING and is_outside):
         runs.park(tx, run)
     if is_outside and run.offered and was_stopped != (stop is not None):
-        until = "the owner releases it" if stop is Wait.HOLD else days.local_time(tx, task.start or tx.now)
+        until = "the owner releases it" if stop is Wait.HOLD else days.local_time(tx, runs.starts_at(tx, task))
         news = f"Stop work on {task.name}, and pay nothing for it, until {until}." if stop else f"{task.name} goes on."
         messages.notify(tx, task.project, run.agent, news, task_id=task.id)
 

@@ -249,3 +249,13 @@ def test_nobody_is_asked_when_a_whole_job_is_cancelled(desk):
     desk.say("/cancel job")
     desk.advance("1h")
     assert not desk.messages("needs you") and startable(desk) == []
+
+
+def test_a_later_start_stops_the_subtasks_too(desk):
+    desk.reply(desk.start(), "@clawdy [TASK:part] Do a part.")
+    update(desk, start="in 3 hours")
+    assert shown(desk, "part").waiting_on == "start" and not startable(desk)
+    update(desk, start="in 1 hour")
+    desk.advance("61m")
+    assert do_next(desk, "clawdy") == "part"
+    assert do_next(desk) == "job"
