@@ -8,7 +8,7 @@ from orchestrator.ledger.work import dependencies, earlier_runs, questions, term
 from orchestrator.protocol.text import clip, one_line, quoted
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Message, Run, Task
-from orchestrator.store.states import ApprovalKind, ApprovalState, MessageKind, RunKind
+from orchestrator.store.states import ApprovalKind, ApprovalState, MessageKind, RunKind, TaskState
 from orchestrator.store.tx import Tx
 
 MESSAGES = 40
@@ -40,7 +40,11 @@ def background(tx: Tx, task: Task) -> list[str]:
         if first is not earlier:
             parts += [f"It all began with the task {first.name}:\n{quoted(first.text)}"]
             parts += [tool_calls(tx, first, "Its tool calls")]
-        parts += [f"It follows up on the task {earlier.name}, which was:\n{quoted(earlier.text)}", _outcome(earlier)]
+        if earlier.state is TaskState.CANCELLED and earlier.text == task.text:
+            parts.append("This task was cancelled, and the owner has restarted it. Do not repeat what is already done.")
+        else:
+            parts.append(f"It follows up on the task {earlier.name}, which was:\n{quoted(earlier.text)}")
+            parts.append(_outcome(earlier))
         parts += [history(tx, earlier, "Its history"), tool_calls(tx, earlier, "Its tool calls")]
     return parts
 

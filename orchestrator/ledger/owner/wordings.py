@@ -10,7 +10,7 @@ from orchestrator.ledger.owner.changes import Arguments, Change, Wording, tells
 from orchestrator.ledger.owner.scheduling import ScheduleView
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.schedules import schedules
-from orchestrator.ledger.team import projects
+from orchestrator.ledger.team import days, projects
 from orchestrator.ledger.work import questions, tasks, terms
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
@@ -42,7 +42,8 @@ def _cancel(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
 @tells(work.restart_task)
 def _restart(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     old, task = tasks.find(tx, asker.project, given["name"]), do()
-    facts = f"It is with {task.assignee}, as {task.name}."
+    renamed, its = f", as {task.name}" if task.name != old.name else "", terms.in_words(task, days.zone(tx))
+    facts = f"It is with {task.assignee}{renamed}{f': {its}' if its else ''}."
     return Wording(f"Restart {old.name}", f"Restarted {old.name}", facts, pinned={"name": f"#{old.id}"})
 
 

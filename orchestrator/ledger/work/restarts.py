@@ -40,6 +40,5 @@ def _like(tx: Tx, old: Task) -> tasks.NewTask:
     agent = roster.find(tx, old.project, old.assignee) or roster.able(tx, old.project, None)
     reviewer = old.reviewer if old.reviewer != agent.name else None
     after = tuple(f"#{needed.id}" for needed in dependencies.needed_by(tx, old))
-    return tasks.NewTask(
-        old.text, agent.name, None, after, reviewer, old.check, old.name, Terms(old.priority, start, due)
-    )
+    terms = Terms(old.priority, start, due, hold=old.held_by == old.id)
+    return tasks.NewTask(old.text, agent.name, None, after, reviewer, old.check, old.name, terms)

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from orchestrator.agents import prompts
 from orchestrator.ledger.money import budgets
 from orchestrator.ledger.outside import offers
 from orchestrator.ledger.owner import work
@@ -259,3 +260,13 @@ def test_a_later_start_stops_the_subtasks_too(desk):
     desk.advance("61m")
     assert do_next(desk, "clawdy") == "part"
     assert do_next(desk) == "job"
+
+
+def test_a_restart_keeps_the_hold_and_tells_the_agent_that_it_is_wanted_again(desk):
+    desk.say("@jim [TASK:job] hold=yes Buy the stamps.")
+    desk.say("/cancel job")
+    desk.say("/restart job")
+    assert shown(desk).waiting_on == "hold" and not startable(desk)
+    desk.say("/release job")
+    claim = desk.claim("jim")
+    assert "the owner has restarted it" in desk.write(lambda tx: prompts.opening(tx, runs.held(tx, claim)))
