@@ -56,10 +56,12 @@ def now(tx: Tx, run: Run) -> str:
 
 def of_turn(tx: Tx, run: Run) -> list[str]:
     shown = briefing.open_turn(tx, run)
+    is_all = len(shown.open_tasks) < briefing.LISTED
+    title = "Open tasks, oldest first" if is_all else "The newest open tasks (list_tasks finds the others)"
     return [
         section("The conversation so far", map(recap.said, shown.conversation)),
         section("Closed lately", (lead.task_line(tx, task) for task in shown.closed_tasks)),
-        section("Open tasks, oldest first", (_open_task(tx, task) for task in shown.open_tasks)) or "No task is open.",
+        section(title, (_open_task(tx, task) for task in shown.open_tasks)) or "No task is open.",
         section("Schedules and reminders", (lead.schedule_line(scheduling.view(tx, one)) for one in shown.schedules)),
         section("Questions that wait for the owner's answer", (_question(tx, one) for one in shown.questions)),
         section("Cards that wait for the owner's tap", (_request(tx, one) for one in shown.requests)),
@@ -78,7 +80,7 @@ def _question(tx: Tx, question: Approval) -> str:
 
 def _request(tx: Tx, request: Approval) -> str:
     if request.kind is ApprovalKind.CHANGE:
-        return f"{request.text}? It is not done yet."
+        return f"{request.text}? It is not done yet. To correct it, ask anew, and tell the owner to deny this card."
     amount = f" of {money_text(request.amount, request.currency)}" if request.kind is ApprovalKind.SPEND else ""
     return f"{_about(tx, request)}: a {request.kind} request{amount}"
 

@@ -1,5 +1,6 @@
 """The owner's operations as tools of a conversation. The ledger decides what each call may do."""
 
+import re
 from dataclasses import replace
 
 from orchestrator.agents.tools import manual
@@ -9,7 +10,7 @@ from orchestrator.ledger.owner import lead, money, scheduling, wordings, work
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told
 from orchestrator.ledger.team import days
-from orchestrator.ledger.work import terms
+from orchestrator.ledger.work import dependencies, terms
 from orchestrator.protocol.amounts import cost_text, money_text
 from orchestrator.protocol.signatures import describe
 from orchestrator.protocol.text import one_line, quoted
@@ -31,6 +32,8 @@ def task_line(tx: Tx, task: Task) -> str:
         facts.append(f"closed {days.local_time(tx, task.closed_at)}")
     elif wait := task.shown_wait:
         facts.append("stuck until the owner retries or cancels it" if wait is Wait.OWNER else f"waiting on {wait}")
+    if task.is_open and (needs := [one.name for one in dependencies.needed_by(tx, task) if one.is_open]):
+        facts.append(f"after {' and '.join(needs)}")
     if task.parent_id:
         facts.append(f"a subtask of {db.tasks.get(tx, task.parent_id).name}")
     if task.is_open and (its := terms.describe(tx, task)):
@@ -123,6 +126,9 @@ def _steering(offer: lead.Offer) -> Tool:
     for shape in spec.parameters["properties"].values():  # "X or null" costs tokens, and some servers drop it
         shape.update(shape.pop("anyOf", [{}])[0])
         shape.pop("default", None)
+    sentences = re.split(r"(?<=\.) ", spec.description)  # none may name an argument that the lead does not have
+    kept = (one for one in sentences if not any(f"`{name}`" in one for name in offer.hidden))
+    spec = replace(spec, description=" ".join(kept))
     if offer.passes_on and offer.operation is not work.retry_task:
         spec = replace(spec, description=spec.description + VERBATIM)
     return Tool(spec, check, act=act, own_facts=True)

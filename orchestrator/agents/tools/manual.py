@@ -47,4 +47,4 @@ def commands() -> str:
     """The chat's commands, as the manual's table writes them."""
     table = next(body for heading, body in _sections() if heading == "telegram.md: Commands")
     firsts = re.findall(r"^\| (`/.*?) \| ", table, re.MULTILINE)
-    return ", ".join(firsts).replace("`", "")
+    return ", ".join(dict.fromkeys(firsts)).replace("`", "").replace("\\|", "|")

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from datetime import datetime
 
-from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.journal import events, messages, outbox
 from orchestrator.ledger.schedules import schedules
+from orchestrator.ledger.team import authority
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When
@@ -21,7 +22,10 @@ def add(tx: Tx, place: Place, when: When, text: str) -> Schedule:
 
 
 def send(tx: Tx, reminder: Schedule, firing: Firing) -> None:
-    events.record(tx, reminder, EventKind.REMINDER, f"Reminder: {one_line(reminder.text)}")
+    said, room = f"Reminder: {one_line(reminder.text)}", messages.chat_room(reminder.place_id)
+    events.record(tx, reminder, EventKind.REMINDER, said)
+    # The lead needs it for "remind me of that again on Monday".
+    messages.say(tx, reminder.project, room, authority.CREWLINE, said, internal=True, outside=reminder.outside)
     card = Outgoing(
         place_id=reminder.place_id,
         view=View.REMINDER,

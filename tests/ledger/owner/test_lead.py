@@ -1,9 +1,12 @@
 """What a turn of conversation may do with the owner's operations."""
 
+import re
+
 import pytest
 
 from orchestrator.agents import prompts
 from orchestrator.agents.tools import manual
+from orchestrator.agents.tools.lead import FOR_TURNS
 from orchestrator.chat import intake
 from orchestrator.chat.commands import COMMANDS
 from orchestrator.chat.incoming import Incoming
@@ -351,3 +354,17 @@ def test_among_several_projects_a_switchs_card_claims_only_its_own(busy):
         turn.do("resume")
     turn.do("pause")
     assert busy.message("Paused the work of the project default")
+
+
+def test_the_lead_knows_of_a_reminder_that_has_come_and_what_a_task_waits_for(busy):
+    busy.say("/remind in 1 minute call the bank")
+    busy.say("@jim [TASK:post] after=flyers Post them.")
+    busy.advance("2m")
+    turn = Turn(busy)
+    assert "crewline: Reminder: call the bank" in turn.opening and "after flyers" in turn.opening
+    assert not turn.run.seen_outside
+
+
+def test_no_tool_of_the_lead_describes_an_argument_that_it_lacks():
+    for spec in (tool.spec for tool in FOR_TURNS):
+        assert set(re.findall(r"`(\w+)`", spec.description)) <= set(spec.parameters["properties"]), spec.name
