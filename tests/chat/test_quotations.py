@@ -2,6 +2,9 @@
 
 from orchestrator.chat import intake
 from orchestrator.chat.incoming import Incoming
+from orchestrator.ledger.owner import changes
+from orchestrator.ledger.owner.table import Asker
+from orchestrator.ledger.talk import turns
 from orchestrator.ledger.talk.quotations import Quotation
 from orchestrator.ledger.team import places
 from orchestrator.store import schema as db
@@ -34,3 +37,15 @@ def test_a_holder_sees_a_quoted_line_but_not_its_own_card_again(desk):
 def test_a_task_that_is_given_as_a_reply_gets_the_message(desk):
     answer(desk, "/task translate this", Quotation("Guten Tag"))
     assert "> Guten Tag" in desk.news(desk.claim("jim")) and desk.task("1").text == "translate this"
+
+
+def test_a_reply_to_a_receipt_tells_the_lead_what_that_is(desk):
+    desk.start()
+    desk.say("Do the job first.")
+    hurry = changes.Change("update_task", {"name": "job", "priority": "high"})
+    desk.write(changes.make_at_once, Asker(OWNER, "default"), hurry, desk.rows(db.runs)[-1])
+    (receipt,) = (shown for shown in desk.chat if "Undo" in str(shown.buttons))
+    answer(desk, "Make that low.", Quotation(receipt.text), receipt)
+    turn = desk.rows(db.runs)[-1]
+    assert (turn.kind, turn.prompt) == ("chat", "Make that low.")
+    assert receipt.text.splitlines()[0] in desk.read(turns.earlier, turn, 40)[-1].text

@@ -187,7 +187,7 @@ class Month:
         self._stack, settings = AsyncExitStack(), self._settings()
         self._store = await self._stack.enter_async_context(Store(self.database))
         self._watch, self._posted = self._store.watch(db.runs), self._store.watch(db.outbox)
-        self._courier = Courier(self._store, self.phone, settings.redact)
+        self._courier = Courier(self._store, self.phone, settings)
         await self._store.write(startup.start_up, alone=True)
         await self._store.write(sweep.sweep)  # it takes up what a kill has left behind
         self._working = asyncio.create_task(Worker(self._store, settings, partial(world.Provider, self)).run())
