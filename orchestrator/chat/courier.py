@@ -117,8 +117,11 @@ class Courier(Generic[P]):
             return 0
 
     async def _let_decision_pass(self, slow: Parcel) -> None:
+        """One that has been lost once waits its turn, or an upload that fills the line would use up its strikes."""
         parcel = await self._store.read(self._next)
-        if isinstance(parcel, Parcel) and parcel.row.priority == Priority.DECISION != slow.row.priority:
+        if not isinstance(parcel, Parcel) or parcel.row.strikes:
+            return
+        if parcel.row.priority == Priority.DECISION != slow.row.priority:
             await self._attempt(parcel)
 
     async def _attempt(self, parcel: Parcel) -> None:

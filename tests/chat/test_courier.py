@@ -158,3 +158,34 @@ async def test_the_service_brings_home_news_to_every_front_end(desk, tmp_path):
             load({"CREWLINE_HOME": str(tmp_path)}), desk.database, frontends, interactive=True, until=both
         )
     assert all(event.is_set() for event in heard.values())
+
+
+async def test_a_decision_that_fails_beside_a_slow_upload_is_not_given_up_for_it(desk, chats, monkeypatch):
+    monkeypatch.setattr("orchestrator.chat.courier.SLOW_SECONDS", 0.001)
+    chat, looks, begun, uploaded = chats[0], [], asyncio.Event(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+
+    async def put(parcel, piece, post):
+        if begun.is_set() and not uploaded.is_set():
+            raise TimeoutError  # the upload fills the line
+        begun.set()
+        await uploaded.wait()
+        return await Memory.put(chat, parcel, piece, post)
+
+    def delay(where, priority):
+        if priority < 0:
+            looks.append(priority)
+            if len(looks) == outbox.MAX_STRIKES:
+                loop.call_soon_threadsafe(uploaded.set)
+        return 0
+
+    chat.put, chat.delay, chat.paced = put, delay, True
+    await chat.say("/status")
+    step = asyncio.create_task(chat.courier.step())
+    await begun.wait()
+    ask(desk)
+    while not (await asyncio.wait([step], timeout=0.01))[0]:
+        desk.now += timedelta(seconds=20)
+    assert max(row.strikes for row in desk.rows(db.outbox)) == 1
+    desk.now += timedelta(seconds=20)
+    assert len(await chat.shows("$100.00")) == 1
