@@ -26,6 +26,7 @@ HUSHED = (
     EventKind.STALL,
 )
 SAME_CAUSE = timedelta(days=2)  # an alert that is repeated hourly or daily rings again only after such a gap
+SAME_DEAFNESS = timedelta(hours=3)  # shorter, since the owner's orders to stop go unheard meanwhile
 
 About = Task | Run | Approval | Schedule | Place
 
@@ -69,7 +70,8 @@ def _is_repeat(tx: Tx, event: Event) -> bool:
         return False
     c = db.events.c
     same = (c.project == event.project, c.once.is_not(None), c.kind == event.kind, c.headline == event.headline)
-    return db.events.count(tx, *same, c.created_at > tx.now - SAME_CAUSE) > 1
+    gap = SAME_DEAFNESS if event.kind is EventKind.DEAF else SAME_CAUSE
+    return db.events.count(tx, *same, c.created_at > tx.now - gap) > 1
 
 
 def announce(

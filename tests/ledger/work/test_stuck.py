@@ -213,3 +213,11 @@ def test_a_card_that_has_scrolled_away_comes_again_when_another_task_joins_it(de
     (card,) = (shown for shown in desk.chat if "Retry all" in shown.buttons)
     desk.tap(card, "Retry all")
     assert len(listen()) == 1 and states(desk, "a", "b", "c") == ["TASK"] * 3
+
+
+def test_a_chat_that_goes_deaf_again_the_next_day_rings_again(desk):
+    listen = rung(desk)
+    for hour, gap in enumerate(["1h", "1h", "20h", "1h"]):
+        desk.write(events.announce, "default", EventKind.DEAF, "Deaf", once=f"deaf:{hour}")
+        desk.advance(gap)
+    assert listen() == ["Deaf", "Deaf"]
