@@ -156,7 +156,10 @@ def open_subtasks(tx: Tx, task: Task) -> list[Task]:
 
 def release_subtasks(tx: Tx, task: Task) -> None:
     """Let the open subtasks go on by themselves. They still count towards the job's limits."""
-    db.tasks.update_all(tx, db.tasks.c.parent_id == task.id, OPEN, parent_id=None)
+    for child in open_subtasks(tx, task):
+        freed = db.tasks.update(tx, child, parent_id=None)
+        if freed.hold:  # it is now the one for the owner to release
+            terms.change(tx, freed, Terms(hold=True), authority.CREWLINE)
 
 
 def turns_left(task: Task) -> list[str]:

@@ -6,14 +6,14 @@ import pytest
 
 from orchestrator.agents import prompts
 from orchestrator.ledger.money import budgets
-from orchestrator.ledger.outside import offers
-from orchestrator.ledger.owner import work
+from orchestrator.ledger.outside import attempts, offers, presence
+from orchestrator.ledger.owner import control, work
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.runs import outcomes, runs
-from orchestrator.ledger.work import claims, order
+from orchestrator.ledger.work import claims, delegation, order, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
-from orchestrator.store.states import PaymentState, RunKind, TaskState
+from orchestrator.store.states import PaymentState, RunKind, TaskState, Via
 from tests.support.desk import OWNER, TEAM
 
 ME = Asker(OWNER, "default")
@@ -270,3 +270,16 @@ def test_a_restart_keeps_the_hold_and_tells_the_agent_that_it_is_wanted_again(de
     desk.say("/release job")
     claim = desk.claim("jim")
     assert "the owner has restarted it" in desk.write(lambda tx: prompts.opening(tx, runs.held(tx, claim)))
+
+
+def test_a_held_subtask_that_outlives_its_parent_is_still_shown_as_held(desk):
+    desk.configure(agents=WITH_OUTSIDER)
+    desk.say("@ann [TASK:job] Count.")
+    desk.call("ann", "claim_task")
+    part = tasks.NewTask("Count a part.", "jim", "part")
+    desk.write(lambda tx: delegation.delegate(tx, runs.attempt_at(tx, tasks.find(tx, "default", "job")), part))
+    update(desk, hold=True)
+    desk.write(attempts.finish, presence.Caller("default", "ann", Via.DISCORD), "job", "Seven.")
+    assert desk.read(control.show_status, ME).held == ["part"]
+    desk.tap(desk.message("part ·"), "Release")
+    assert do_next(desk) == "part"
