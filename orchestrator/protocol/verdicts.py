@@ -38,7 +38,7 @@ CHECKS = r"ask|check|confirm|verify|ensure|make sure|get|use|keep|pay|buy|try|ne
 CONDITION = re.compile(
     r"\b(?:if|iff|unless|until|till|provid(?:ed|ing)(?! by| for| in)|assuming|presuming|supposing|pending|awaiting"
     r"|condition\w*|contingent|depend(?:s|ing|ent) (?:up)?on (?!it\b|this\b)|subject to|(?:as|so) long as|as soon as"
-    r"|except|caveats?|proviso|instead|rather than"
+    r"|except|barring|minus|excluding|in theory|second thoughts?|caveats?|proviso|instead|rather(?! cheap| small| low)"
     r"|up to(?! date)|at most|max(?:imum)?(?! plan)|capped|half|in part|partial\w*"
     r"|partly|in principle|provisional\w*|tentative\w*|maybe|perhaps|unsure|unclear|uncertain|undecided|tbd|doubt\w*"
     r"|wait|hold (?:off|on)|on hold|defer\w*|postpon\w*|escalat\w*|make sure|you (?:must|should)"
@@ -51,10 +51,33 @@ CONDITION = re.compile(
     r"|in (?:the event|case)|on the understanding|should (?:the|you|it|they)|while \w+ lasts?|with reservations?"
     r"|(?:to|must|should) be (?:\w+ )?(?:confirmed|checked|verified|approved|refundable|under|below|less|cheaper)"
     r"|requires? an? (?:receipt|invoice|quote)|owner (?:signs|agrees|confirms|approves|says|consents)"
-    r"|wenn|falls|sofern|si|если)\b|\b(?:first|only|later)\W*(?:[.;!\n]|$)|\?"
+    r"|wenn|falls|sofern|aber|nur|si|mais|pero|maar|если)\b|\b(?:first|only|later)\W*(?:[.;!\n]|$)|\?"
 )
 OPENS_WITH_NO = re.compile(rf"\W*(?:(?:{NO})[ *_]*(?:[,.;:!(\n–—]|- |$)|not (?:yet|approved)\b)|[ *_]*[❌🚫⛔👎]")
 BARE_NO = re.compile(r"\W*(?:n|f|0|off|pass|tomorrow|next \w+)[ *_]*(?:[,;:(\n–—]|\.(?!\d)|- |$)")
+# No list of doubts is complete, so a clause must also be known for what it is: praise, or a statement in English.
+PRAISE = (
+    r"fine|ok|okay|yes|yep|sure|good|great|fair\w*|reasonabl[ey]|sensible|acceptable|affordable|cheap\w*|inexpensive"
+    r"|small|modest|low|worth\w*|value|need\w*|necessary|required?|requires|essential|useful|helps?|justified|legit\w*"
+    r"|appropriate|normal|usual|typical|standard|routine|expected|correct|valid|sound|safe|known|trusted|reputable"
+    r"|within|in (?:line|scope|budget)|under (?:the )?(?:budget|limit)|fits?|match\w*|covers?|makes sense|checks out"
+    r"|(?:looks|seems|sounds) right|agreed?|approved?|go(?: ahead| for it)?|do it|proceed|lgtm|thanks?|one-(?:off|time)"
+    r"|requested|asked|buy|pay|purchase|renewal"
+)
+UNDERSTOOD = re.compile(
+    rf"\b(?:{PRAISE}|is|are|have|does|it's)\b"
+    r"|^\W*(?:(?:and|as|since|because|so|which|from) )?(?:the|it|its|this|that|these|we|they|our)\b"
+    r"|^\W*to (?:keep|get|finish|complete|renew|run|do)\b"
+)
+CLAUSE_END = re.compile(r"[,;:.!](?:\s|$)|[\n()–—，。、]| - ")
+SHORTEST_CLAUSE = 3  # words; after the first clause, fewer are a name or an item in a list
+# What takes back a typed yes. The tool has said what "approve" means, so a mere "not" or "if" does not.
+TAKES_BACK = re.compile(
+    r"\b(?:(?:do|should|must|can|wo|will|would) ?not (?:be )?(?:pay|paid|buy|bought|spend|approved?|proceed)"
+    r"|not approved|(?:i|we) (?:refuse|reject|deny|decline)|too (?:expensive|costly|dear|much|high)|overpriced"
+    r"|(?:only|but|approved?|ok|fine),? (?:if|once|after|when|up to)|provided that|on condition|(?:as|so) long as"
+    r"|unless|subject to|ask the owner)\b|^\W*(?:if|provided|pending|assuming)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -64,14 +87,20 @@ class Verdict:
 
 
 def read(parsed: Parsed) -> Verdict | None:
-    """The verdict in a reply. None if it has none or both, or if anything in it denies its yes or sets a condition."""
+    """The verdict in a reply. None if it has none or both, or if its yes is denied, hedged or not understood."""
     given = [tag for tag in parsed.tags if tag.kind in (Kind.APPROVED, Kind.REFUSED)]
     if len({tag.kind for tag in given}) != 1:
         return None
     yes = given[0].kind is Kind.APPROVED
-    if yes and any(map(_casts_doubt, (parsed.prose, *(tag.text for tag in parsed.tags)))):
+    if yes and _is_doubtful(parsed):
         return None
     return Verdict(yes, given[0].text or parsed.prose)
+
+
+def takes_back(reason: str) -> bool:
+    """Whether the reason that came with a typed yes plainly says no, or sets a condition."""
+    rest = IN_FAVOUR.sub("fine", _plain(reason))
+    return bool(OPENS_WITH_NO.match(rest) or TAKES_BACK.search(rest))
 
 
 def names_other_amount(reason: str, cents: int | None, currency: str) -> bool:
@@ -86,9 +115,27 @@ def opens_with_no(reason: str) -> bool:
     return OPENS_WITH_NO.match(_plain(reason)) is not None
 
 
+def _is_doubtful(parsed: Parsed) -> bool:
+    if any(map(_casts_doubt, (parsed.prose, *(tag.text for tag in parsed.tags)))):
+        return True
+    reasons = [tag.text for tag in parsed.tags if tag.kind is Kind.APPROVED]
+    return not _is_understood("\n".join((*reasons, parsed.prose)))
+
+
 def _casts_doubt(words: str) -> bool:
     rest = IN_FAVOUR.sub("fine", _plain(words))
     return bool(DENIAL.search(rest) or CONDITION.search(rest) or BARE_NO.match(rest))
+
+
+def _is_understood(words: str) -> bool:
+    rest = re.sub(r"@[\w-]+", "", IN_FAVOUR.sub("fine", _plain(words)))
+    rest = FIGURE.sub(lambda figure: "" if figure["before"] or figure["after"] else figure[0], rest)
+    clauses = [(one, found) for one in CLAUSE_END.split(rest) if (found := re.findall(r"[^\W\d_]+", one))]
+    for at, (clause, found) in enumerate(clauses):
+        is_aside = at > 0 and len(found) < SHORTEST_CLAUSE and "".join(found).isascii()
+        if not (is_aside or UNDERSTOOD.search(clause)):
+            return False
+    return True
 
 
 def _plain(words: str) -> str:

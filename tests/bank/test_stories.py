@@ -31,7 +31,7 @@ def tag_for_whatever_waits(tx, message, text, about, start_work=intake._start_wo
 
 # What is taken out, the events that are drawn more often so that it shows soon, and what the bank then says.
 REMOVED = {
-    "doubt goes to the owner": ((verdicts, "_casts_doubt", nothing), {"peer": 20}, "no yes from a peer"),
+    "doubt goes to the owner": ((verdicts, "_is_doubtful", nothing), {"peer": 20}, "no yes from a peer"),
     "a tag belongs to its task": ((intake, "_start_work", tag_for_whatever_waits), {"tag_with_task": 5}, "despite"),
     "a member's words": ((outside_words, "objection", nothing), {"tag_with_task": 9, "member": 9}, "member's words"),
     "follow-ups": ((guards, "related_jobs", lambda _, job: [job]), {"follow_up": 15, "wait": 5}, "despite (a|two) "),

@@ -25,6 +25,8 @@ YES = [
     "the site depends on it",
     "no subscription, and it must be renewed today",
     "we cannot proceed without the data of invoice no. 12",
+    *["go ahead", "Looks good, thanks", "within budget", "the domain expires tomorrow", "buy $35 of supplies", "35 €"],
+    *["Reasonable price for a domain, and it's in scope.", "covers bolts, nuts, washers", "Müller is our supplier"],
 ]
 NOT_YES = [
     *["No, too expensive", "no.", "Nope", "false", "N", "N/A", "never", "not yet", "❌", "👎 sorry", "Nein, zu teuer"],
@@ -37,6 +39,10 @@ NOT_YES = [
     *["on condition that it ships", "but use the cheaper plan", "needs the owner's approval", "wait a day"],
     *["unable to approve", "should the owner agree", "not much point", "find another vendor", "to be confirmed"],
     *["we cannot proceed without the owner", "in case it is in stock", "next month"],
+    *["trop cher", "solo se il proprietario conferma", "fine, aber nur mit Rechnung", "領収書があれば", "nej", "hayır"],
+    *["fine. 領収書があれば", "over my dead body", "yeah right", "fine, barring surprises", "for the basic plan"],
+    *["I guess", "ok aber nur mit Rechnung"],
+    *["ok, with a receipt", "in theory", "on second thought, let's pass", "I'd rather we skip", "minus the shipping"],
 ]
 
 
@@ -69,3 +75,16 @@ def test_a_refusal_needs_no_care():
 def test_a_review_is_doubted_only_if_it_opens_with_a_no():
     reasons = ["No, the sum is wrong", "not yet", "no errors found", "It is not wrong."]
     assert [verdicts.opens_with_no(reason) for reason in reasons] == [True, True, False, False]
+
+
+def test_a_typed_yes_stands_unless_its_reason_plainly_takes_it_back():
+    standing = [*YES, "No worse than usual.", "passt, ist nötig", "under the $50 limit"]
+    assert list(filter(verdicts.takes_back, standing)) == []
+    taken = [
+        "No, the task does not need this.",
+        "Don't pay",
+        "too expensive",
+        "only if it ships today",
+        "If it is real",
+    ]
+    assert list(filter(verdicts.takes_back, taken)) == taken

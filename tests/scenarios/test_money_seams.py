@@ -56,3 +56,18 @@ def test_a_stricter_service_binds_the_other_until_it_stops(crew, other, postgres
     crew.stop()
     assert crew.start().cli("task", "add", "Get bolts.").returncode == 0
     eventually(lambda: crew.payments)
+
+
+def test_a_typed_yes_whose_reason_says_no_goes_to_the_owner_and_the_audit_file_holds_no_secret(crew):
+    crew.env["BANK_KEY"] = secret = "bank-key-0123456789"
+    crew.config["money"] |= {"command": [sys.executable, "pay.py", secret], "env": ["BANK_KEY"]}
+    crew.script("jim", pays("25"))
+    crew.script("clawdy", lambda _: call("give_verdict", verdict="approve", reason="No, do not pay this."))
+    crew.serve().owner.say("@jim [TASK:job] Get bolts.")
+    card = crew.tg.wait_for("Spend $25.00", "clawdy gave no clear answer", button="Deny")
+    assert crew.payments == []
+    crew.owner.tap(card, "Approve")
+    crew.tg.wait_for("job is DONE")
+    crew.owner.say("/spend csv")
+    (sent,) = crew.tg.wait_until(lambda: [one.document for one in crew.tg.messages if one.document])
+    assert b"pay.py [secret]" in sent and secret.encode() not in sent

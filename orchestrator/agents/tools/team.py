@@ -10,6 +10,7 @@ from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told, Waiting
 from orchestrator.ledger.talk import model_replies
 from orchestrator.ledger.work import claims, decisions, delegation, questions, tasks, terms
+from orchestrator.protocol import verdicts
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store.states import RunKind
@@ -92,7 +93,7 @@ def give_verdict(tx: Tx, use: Use, verdict: Literal["approve", "refuse", "ask_ow
     or are not sure, choose "ask_owner"."""
     run = runs.held(tx, use.held.claim)
     request = runs.approval_of(tx, run)
-    if verdict == "ask_owner":
+    if verdict == "ask_owner" or (verdict == "approve" and verdicts.takes_back(reason)):
         model_replies.leave_to_owner(tx, request, run.agent, reason)
     else:
         decisions.peer_decides(tx, request, run.agent, yes=verdict == "approve", answer=clip(reason, 1000))
