@@ -1,9 +1,11 @@
-"""What a request in words is about. It names no payee, so it can be matched only by what it mentions."""
+"""Whether two requests may be for the same payee or, since one in words names none, for the same thing."""
 
 import re
 import unicodedata
+from itertools import accumulate
 
 from orchestrator.protocol.amounts import read_amount
+from orchestrator.protocol.text import fold
 
 SHORTEST_STEM = 3
 # Words that any request to spend may hold.
@@ -14,6 +16,19 @@ COMMON = re.compile(
     r"|call|get|make|send|use|using|(?:buy|pay|spend|order|transfer|book|renew)(?:s|ing|ment|al)?|purchas\w+|propose"
     r"|usd|dollars?|bucks?|eur|euros?|gbp|pounds?|jpy|yen|cents?|[\d_]+k?|s|t"
 )
+# Words that one writer puts in a payee's name and another leaves out.
+TRIMMINGS = re.compile(
+    r"the|and|inc|incorporated|corp|corporation|co|company|ltd|limited|llc|llp|plc|gmbh|ag|kg|ug|sa|sas|sarl|srl|bv|nv"
+    r"|ab|oy|pty|kk|https?|www|com|org|net|io|de|uk|fr|eu|jp"
+)
+
+
+def may_be_one_payee(one: str, other: str) -> bool:
+    """Whether one name is the other or the start of it, as "hetzner.com" is of "Hetzner Online GmbH"."""
+    if fold(one) == fold(other):
+        return True
+    short, long = sorted((_name(one), _name(other)), key=lambda words: len("".join(words)))
+    return "".join(short) in accumulate(long)
 
 
 def of(text: str) -> set[str]:
@@ -25,6 +40,11 @@ def of(text: str) -> set[str]:
 def overlap(ours: set[str], theirs: set[str]) -> bool:
     """Whether two sets share a word, or the start of one, as "SOL" and "Solana" do."""
     return any(_is_stem(one, other) or _is_stem(other, one) for one in ours for other in theirs)
+
+
+def _name(payee: str) -> list[str]:
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", payee).casefold())
+    return [word for word in words if not TRIMMINGS.fullmatch(word)]
 
 
 def _words(text: str) -> set[str]:

@@ -81,7 +81,7 @@ def overrules(yes: Approval, refused: Approval) -> bool:
 def is_alike(one: Approval, other: Approval) -> bool:
     """Whether two requests have one payee. A request in words has no payee field, so it goes by what it names."""
     if one.payee and other.payee:
-        return fold(one.payee) == fold(other.payee)
+        return subjects.may_be_one_payee(one.payee, other.payee)
     if any(a.payee and fold(a.payee) in fold(b.text) for a, b in ((one, other), (other, one))):
         return True
     ours, theirs = (subjects.of(each.text) | subjects.of(each.payee) for each in (one, other))
@@ -117,7 +117,7 @@ def _paid_in_related_jobs(tx: Tx, request: Approval) -> list[Payment]:
         asked = db.approvals.get(tx, payment.approval_id)
         if not _same_amount(asked, request):
             continue
-        if request.payee and payment.payee not in (fold(request.payee), ""):
+        if request.payee and asked.payee and not is_alike(asked, request):
             continue
         retried = asked.run_id != request.run_id and payment.attempt < attempts(tx, payment.root_id)
         if retried or payment.root_id != request.root_id or payment.state is PaymentState.UNKNOWN:

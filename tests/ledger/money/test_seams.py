@@ -352,3 +352,16 @@ def test_a_restore_does_not_renew_the_month(till, backup):
     till.write(startup.start_up)
     till.advance("2d")
     assert not buys(till, "c", "12") and buys(till, "d", "11")
+
+
+@pytest.mark.parametrize("again", ["Hetzner", "hetzner.com", "The Hetzner Online Company", "HetznerOnline"])
+def test_a_shorter_or_longer_name_is_the_same_payee(till, again):
+    assert buys(till, "a", "9", payee="Hetzner Online GmbH") and buys(till, "b", "9", payee="Hetz Online GmbH")
+    assert not buys(till, "c", "9", payee=again) and "Possible duplicate" in till.asked.why
+    till.decide("Deny")
+    till.say("/cancel c")
+    assert not buys(till, "d", "4", payee="Hetzner Online, Inc.") and "refused a payment" in till.asked.why
+    till.advance("3d")
+    till.say("/cancel d")
+    till.say("thanks!", till.message("a is DONE"))
+    assert not till.pay(till.claim("jim"), "9", payee=again) and "Possible duplicate" in till.asked.why
