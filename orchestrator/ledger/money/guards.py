@@ -126,10 +126,10 @@ def _paid_in_related_jobs(tx: Tx, request: Approval) -> list[Payment]:
 
 
 def _paid_in_other_jobs(tx: Tx, request: Approval) -> list[Payment]:
-    """Within a day, in any project. The runs of one schedule are meant to repeat each other."""
+    """Within a day or still open, in any project. The runs of one schedule are meant to repeat each other."""
     assert request.root_id is not None
     schedule_id, found = db.tasks.get(tx, request.root_id).schedule_id, []
-    for payment in _of_last_day(tx, MAY_HAVE_LEFT):
+    for payment in (*_of_last_day(tx, MAY_HAVE_LEFT), *_long_open(tx)):
         # What is left of an allowance is less than was asked for.
         if payment.root_id == request.root_id or (payment.payee and payment.amount != request.amount):
             continue
@@ -148,6 +148,12 @@ def _same_amount(one: Approval, other: Approval) -> bool:
 def _of_last_day(tx: Tx, states: tuple[PaymentState, ...]) -> list[Payment]:
     c, everywhere = db.payments.c, [project.name for project in db.projects.all(tx)]  # named, for the index's sake
     return db.payments.all(tx, c.project.in_(everywhere), c.started_at > tx.now - A_DAY, c.state.in_(states))
+
+
+def _long_open(tx: Tx) -> list[Payment]:
+    """Older payments that the owner has yet to make or to confirm."""
+    c = db.payments.c
+    return db.payments.all(tx, c.state.in_((PaymentState.TO_PAY, PaymentState.UNKNOWN)), c.started_at <= tx.now - A_DAY)
 
 
 def failing(tx: Tx, request: Approval) -> str | None:

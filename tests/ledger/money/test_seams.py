@@ -365,3 +365,15 @@ def test_a_shorter_or_longer_name_is_the_same_payee(till, again):
     till.say("/cancel d")
     till.say("thanks!", till.message("a is DONE"))
     assert not till.pay(till.claim("jim"), "9", payee=again) and "Possible duplicate" in till.asked.why
+
+
+def test_what_is_still_to_pay_is_a_possible_duplicate_however_old(till):
+    till.configure(money={"command": None})
+    till.spend(claim := till.start("a"), "9")
+    till.reply(claim, "[DONE] It is yours to pay.")
+    till.advance("3d")
+    till.configure()
+    assert not buys(till, "b", "9", payee="Acme") and "the task a may have made" in till.asked.why
+    till.say("/cancel b")
+    till.decide("Not paying")
+    assert buys(till, "c", "9", payee="Acme")
