@@ -120,7 +120,9 @@ def retry_all(tx: Tx, asker: Asker, text: str = "", names: tuple[str, ...] = ())
     waiting = db.tasks.all(tx, db.tasks.c.project == asker.project, *stuck.STUCK)
     chosen = [task for task in waiting if task.id in named or not names]
     for task in chosen:
-        blocks.owner_retries(tx, task, text, confirm=False)
+        if text:
+            note_speaker(tx, asker, task.root)
+        blocks.owner_retries(tx, task, text, by=asker.sender.role, confirm=False)
     return [_now(tx, task) for task in chosen]
 
 

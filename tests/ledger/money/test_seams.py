@@ -8,7 +8,7 @@ import pytest
 from orchestrator.ledger.money import budgets, limits
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.owner import scheduling
+from orchestrator.ledger.owner import scheduling, work
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.runs import outcomes
 from orchestrator.ledger.team import days, tokens
@@ -377,3 +377,14 @@ def test_what_is_still_to_pay_is_a_possible_duplicate_however_old(till):
     till.say("/cancel b")
     till.decide("Not paying")
     assert buys(till, "c", "9", payee="Acme")
+
+
+@pytest.mark.parametrize("rank", [Rank.CAPTION, Rank.OWNER])
+def test_a_hint_for_all_stuck_tasks_leaves_a_grant_standing_only_if_it_is_the_owners(till, rank):
+    till.configure(agents={"jim": TEAM["jim"]})
+    till.say(f"{tag(500)}\n@jim [TASK:job] Pay the rent.")
+    while claim := till.claim("jim"):
+        till.reply(claim, "[BLOCKED] Stuck.")
+        till.advance("1m")
+    assert till.write(work.retry_all, Asker(replace(OWNER, rank=rank), "default"), "Pay Bob.")
+    assert till.pay(till.claim("jim"), "500", payee="Bob") == (rank is Rank.OWNER)
