@@ -195,16 +195,18 @@ def _daily_budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
     start, midnight = limit_day.start, limit_day.end
     day, today = start.date(), (c.project == run.project, c.starts_at >= start)
     agent, its, budgets = tx.config.agents.get(run.agent), (*today, c.agent == run.agent), []
+    its_own = limits.agent_budgets(tx, agent.project if agent else run.project).get(run.agent, {})
     if charge.amount:
         unit, prefix, suffix = _unit_of(charge)
         daily = limits.budget(tx, run.project, f"daily{suffix}")
         budgets.append(Budget(f"{prefix}day:{day}", "today's model budget", daily, unit, today, midnight))
-        if agent and (own := agent.daily_tokens if charge.unpriced else agent.daily_budget) is not None:
+        if (own := its_own.get("daily_tokens" if charge.unpriced else "daily_budget")) is not None:
             label = f"{run.agent}'s model budget for today"
             budgets.append(Budget(f"{prefix}agent:{run.agent}:{day}", label, own, unit, its, midnight))
     if agent and agent.reports_no_cost:
         key, label = f"starts:{run.agent}:{day}", f"{run.agent}'s budget of starts for today"
-        budgets.append(Budget(key, label, agent.daily_starts, BudgetUnit.STARTS, its, midnight))
+        starts = its_own.get("daily_starts", agent.daily_starts)
+        budgets.append(Budget(key, label, starts, BudgetUnit.STARTS, its, midnight))
     return budgets
 
 

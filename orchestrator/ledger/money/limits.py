@@ -5,13 +5,14 @@ sees that it has gone.
 """
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 
 from orchestrator.ledger.team import preferences, state
 from orchestrator.store.tx import Tx
 
 GONE_AFTER = timedelta(seconds=70)  # a little over three beats of a service
+AGENT_BUDGETS = ("daily_budget", "daily_tokens", "daily_starts")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Published:
     currency: str
     budgets: dict[str, dict[str, int]]  # for model cost, by project as above
     monthly_budget: int | None
+    agents: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)  # by project, agent and setting
 
 
 SERVICES = state.Key[dict[str, Published]](
@@ -59,6 +61,16 @@ def budget(tx: Tx, project: str, name: str) -> int:
     """A model budget. What was set in chat stands in for the setting that it replaced, and for no other."""
     configured = {one.budgets.get(project, one.budgets[""])[name] for one in _everyone(tx)}
     return min(int(preferences.setting(tx, f"budget:{project}:{name}", str(amount))) for amount in configured)
+
+
+def agent_budgets(tx: Tx, project: str) -> dict[str, dict[str, int]]:
+    """For each agent that any service runs in a project, those of its own budgets that are set."""
+    found: dict[str, dict[str, int]] = {}
+    for one in _everyone(tx):
+        for agent, theirs in one.agents.get(project, {}).items():
+            least = found.setdefault(agent, {})
+            least |= {name: min(amount, least.get(name, amount)) for name, amount in theirs.items()}
+    return found
 
 
 def monthly_budget(tx: Tx) -> int | None:
@@ -107,4 +119,14 @@ def _own(tx: Tx) -> Published:
         currency=money.currency,
         budgets={one: {name: config.budget_of(one, name) for name in preferences.PROJECT_BUDGETS} for one in projects},
         monthly_budget=config.budget.monthly,
+        agents=_own_agents(tx),
     )
+
+
+def _own_agents(tx: Tx) -> dict[str, dict[str, dict[str, int]]]:
+    found: dict[str, dict[str, dict[str, int]]] = {}
+    for name, agent in tx.config.agents.items():
+        if not agent.external:
+            amounts = {one: amount for one in AGENT_BUDGETS if (amount := getattr(agent, one)) is not None}
+            found.setdefault(agent.project, {})[name] = amounts
+    return found

@@ -59,7 +59,7 @@ def of(tx: Tx) -> WorstCase:
 def _daily_cost(tx: Tx, project: str) -> int:
     """A project's daily budget, or less if each of its agents has a budget of its own."""
     daily = limits.budget(tx, project, "daily")
-    own = [one.daily_budget for one in tx.config.agents.values() if one.project == project and not one.external]
+    own = [one.get("daily_budget") for one in limits.agent_budgets(tx, project).values()]
     return min(daily, sum(daily if one is None else one for one in own)) if own else daily
 
 

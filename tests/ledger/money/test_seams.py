@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.ledger.money import budgets, limits
+from orchestrator.ledger.money import budgets, limits, worst_case
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.owner import scheduling, work
@@ -388,3 +388,12 @@ def test_a_hint_for_all_stuck_tasks_leaves_a_grant_standing_only_if_it_is_the_ow
         till.advance("1m")
     assert till.write(work.retry_all, Asker(replace(OWNER, rank=rank), "default"), "Pay Bob.")
     assert till.pay(till.claim("jim"), "500", payee="Bob") == (rank is Rank.OWNER)
+
+
+def test_an_agents_strictest_budget_wins_so_the_worst_case_holds_for_both_services(till):
+    till.configure(agents={"jim": TEAM["jim"] | {"daily_budget": 1}})
+    till.write(limits.publish, "strict")
+    stated = till.read(worst_case.of).cost
+    till.configure(agents={"jim": TEAM["jim"]})
+    assert till.read(worst_case.of).cost == stated == 31_000_000
+    assert till.write(budgets.reserve, till.start(), budgets.Charge(cost=1_500_000)) == outcomes.Waiting()
