@@ -10,7 +10,7 @@ from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import limits
 from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.runs.runs import Claim
-from orchestrator.ledger.team import authority, days, places
+from orchestrator.ledger.team import authority, days, places, state
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -26,6 +26,8 @@ ROUND_TO = 10_000  # a raise is whole cents, or a round number of tokens
 BRIEF = timedelta(seconds=30)  # a call that broke off sooner than this was probably not worked on
 BRIEF_CALLS_SHARE = 0.1  # of a budget, which is the most that the guesses for such calls take
 LARGE_CALL_SHARE = 0.2  # of a job's budget; a larger call could stop the job before it has used three quarters
+# What calls cost that a restore has lost: their project, the timestamp of a day's last one, and that day's cost.
+FORGOTTEN = state.Key[list[tuple[str, float, int]]]("budget:forgotten", [])
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Budget:
     unit: BudgetUnit
     calls: tuple[Condition, ...]
     until: datetime | None = None
+    forgotten: int = 0  # used, by calls that a restore has lost
 
     def used(self, tx: Tx, *only: Condition) -> int:
         if self.unit is BudgetUnit.STARTS:
@@ -186,7 +189,8 @@ def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
     if charge.cost and (monthly := limits.monthly_budget(tx)) is not None:
         c, everywhere = db.calls.c, [project.name for project in db.projects.all(tx)]
         calls = (c.project.in_(everywhere), c.starts_at > days.month_start(tx))  # the projects lead to the index
-        budgets.insert(0, Budget(MONTHLY, "the model budget for 30 days", monthly, BudgetUnit.DOLLARS, calls))
+        label, lost = "the model budget for 30 days", _forgotten(tx, days.month_start(tx))
+        budgets.insert(0, Budget(MONTHLY, label, monthly, BudgetUnit.DOLLARS, calls, forgotten=lost))
     return budgets
 
 
@@ -199,7 +203,8 @@ def _daily_budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
     if charge.amount:
         unit, prefix, suffix = _unit_of(charge)
         daily = limits.budget(tx, run.project, f"daily{suffix}")
-        budgets.append(Budget(f"{prefix}day:{day}", "today's model budget", daily, unit, today, midnight))
+        lost = _forgotten(tx, start, run.project) if unit is BudgetUnit.DOLLARS else 0
+        budgets.append(Budget(f"{prefix}day:{day}", "today's model budget", daily, unit, today, midnight, lost))
         if (own := its_own.get("daily_tokens" if charge.unpriced else "daily_budget")) is not None:
             label = f"{run.agent}'s model budget for today"
             budgets.append(Budget(f"{prefix}agent:{run.agent}:{day}", label, own, unit, its, midnight))
@@ -208,6 +213,10 @@ def _daily_budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
         starts = its_own.get("daily_starts", agent.daily_starts)
         budgets.append(Budget(key, label, starts, BudgetUnit.STARTS, its, midnight))
     return budgets
+
+
+def _forgotten(tx: Tx, start: datetime, project: str | None = None) -> int:
+    return sum(cost for where, at, cost in FORGOTTEN.get(tx) if at >= start.timestamp() and project in (None, where))
 
 
 def _job_budget(tx: Tx, run: Run, charge: Charge) -> Budget:
@@ -223,18 +232,18 @@ def _unit_of(charge: Charge) -> tuple[BudgetUnit, str, str]:
     return (BudgetUnit.TOKENS, "tokens:", "_tokens") if charge.unpriced else (BudgetUnit.DOLLARS, "", "")
 
 
-def _requests(run: Run, budget: Budget, state: ApprovalState) -> tuple[Condition, ...]:
+def _requests(run: Run, budget: Budget, standing: ApprovalState) -> tuple[Condition, ...]:
     c = db.approvals.c
-    requests = (c.state == state, c.kind == ApprovalKind.BUDGET, c.subject == budget.key)
+    requests = (c.state == standing, c.kind == ApprovalKind.BUDGET, c.subject == budget.key)
     return requests if budget.key == MONTHLY else (*requests, c.project == run.project)
 
 
 def _limit(tx: Tx, run: Run, budget: Budget) -> int:
-    """A budget with its raises. One of the monthly budget lasts for 30 days."""
+    """A budget with its raises, less what a restore has lost. A raise of the monthly budget lasts for 30 days."""
     granted = _requests(run, budget, ApprovalState.USED)
     if budget.key == MONTHLY:
         granted += (db.approvals.c.decided_at > days.month_start(tx),)
-    return budget.base + sum(one.amount or 0 for one in db.approvals.all(tx, *granted))
+    return max(budget.base + sum(one.amount or 0 for one in db.approvals.all(tx, *granted)) - budget.forgotten, 0)
 
 
 def _warn(tx: Tx, run: Run, budget: Budget, spent: int, limit: int) -> None:

@@ -2,11 +2,11 @@
 
 import secrets
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from orchestrator.ledger.journal import events
-from orchestrator.ledger.money import guards, payees, tiers
+from orchestrator.ledger.money import budgets, guards, payees, tiers
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, days, places, state
 from orchestrator.ledger.upkeep import pairing, switches
@@ -28,12 +28,14 @@ def restore(tx: Tx, backup_at: datetime, put_back: Callable[[Tx], None]) -> tupl
     turned = {one: switches.current(tx, one) for one in (None, *(row.name for row in db.projects.all(tx)))}
     paired = [(key.of(name), value) for key in (pairing.OWNER, pairing.HOME) for name, value in key.get_all(tx).items()]
     added, in_use = payees.ADDED.get(tx), db.tasks.count(tx) > 0
+    cost = _cost_since(tx, backup_at)
     put_back(tx)
     switches.tighten(tx, turned)
     for key, value in paired:
         key.put(tx, value)
     if in_use:
         payees.ADDED.put(tx, added)
+    budgets.FORGOTTEN.put(tx, [*(one for one in budgets.FORGOTTEN.get(tx) if one not in cost), *cost])
     _keep_counting(tx, attempted)
     take_precautions(tx, backup_at)
     tokens = _keep_tokens_ended(tx, live_tokens)
@@ -60,6 +62,16 @@ def _attempted(tx: Tx) -> dict[str, tuple[str, float, int]]:
         assert payment.started_at is not None
         found[payment.key] = (payment.project, payment.started_at.timestamp(), payment.amount)
     return found
+
+
+def _cost_since(tx: Tx, moment: datetime) -> list[tuple[str, float, int]]:
+    """The model cost of the last 30 days that a backup of that moment lacks, or that an earlier restore has lost."""
+    c, start = db.calls.c, days.month_start(tx)
+    by_day: dict[tuple[str, date], tuple[str, float, int]] = {}
+    for call in db.calls.all(tx, c.created_at >= moment, c.starts_at > start, c.cost > 0):
+        key = call.project, call.starts_at.astimezone(days.zone(tx)).date()
+        by_day[key] = (call.project, call.starts_at.timestamp(), call.cost + (by_day[key][2] if key in by_day else 0))
+    return [*(one for one in budgets.FORGOTTEN.get(tx) if one[1] > start.timestamp()), *by_day.values()]
 
 
 def _keep_counting(tx: Tx, attempted: dict[str, tuple[str, float, int]]) -> None:

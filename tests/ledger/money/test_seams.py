@@ -397,3 +397,31 @@ def test_an_agents_strictest_budget_wins_so_the_worst_case_holds_for_both_servic
     till.configure(agents={"jim": TEAM["jim"]})
     assert till.read(worst_case.of).cost == stated == 31_000_000
     assert till.write(budgets.reserve, till.start(), budgets.Charge(cost=1_500_000)) == outcomes.Waiting()
+
+
+@pytest.mark.parametrize(("budget", "lasts"), [("monthly", "30d1s"), ("daily", "1d")])
+def test_a_restore_does_not_renew_a_model_budget(till, backup, budget, lasts):
+    till.configure(budget={budget: 1})
+    backup.save()
+    charge = budgets.Charge(cost=600_000)
+    till.write(budgets.settle, claim := till.start(), till.write(budgets.reserve, claim, charge), charge)
+    backup.restore()
+    backup.restore()
+    till.write(startup.start_up)
+    assert till.write(budgets.reserve, till.start("large"), charge) == outcomes.Waiting()
+    assert till.write(budgets.reserve, till.start("small", "clawdy"), budgets.Charge(cost=400_000)).call_id
+    till.say("/cancel large")
+    till.say("/cancel small")
+    till.advance(lasts)
+    assert till.write(budgets.reserve, till.start("later"), charge).call_id
+
+
+def test_a_clock_that_jumps_ahead_and_comes_back_only_borrows_from_that_day(till):
+    till.configure(money={"daily_unattended": 20})
+    assert buys(till, "today", "19")
+    till.now += (day := days.MONTH / 30)
+    assert buys(till, "ahead", "19")
+    till.now -= day
+    assert not buys(till, "back", "19")
+    till.now += day
+    assert not buys(till, "tomorrow", "19")
