@@ -14,7 +14,7 @@ from orchestrator.protocol import subjects, verdicts
 from tests.bank.books import Overdrawn
 from tests.bank.story import WEIGHTS, Story
 from tests.support.desk import copy_of_sqlite
-from tests.support.till import Backup, Till, till_fixture  # noqa: F401
+from tests.support.till import Backup, Till
 
 SEED, STEPS = 1, 500
 SPENDING = {"spend": 30, "give": 10, "owner": 4, "peer": 6}
@@ -60,7 +60,12 @@ REMOVED = {
         "the monthly cap",
     ),
 }
-SEEDS = {"the second failure": 3, "the day of a limit": 3}  # with which these rarer faults show soon
+SEEDS = (1, 3, 2, 4, 5, 6, 7, 8)  # tried in turn, as any change to the ledger can move where a rare fault shows
+
+
+def tell(folders, seed, weights):
+    with Till(copy_of_sqlite(folders)) as till, closing(Backup(till, copy_of_sqlite(folders))) as backup:
+        Story(till, backup, seed).tell(STEPS, weights)
 
 
 def test_a_month_of_anything_pays_only_what_the_bank_allows(new_database, tmp_path_factory):
@@ -72,8 +77,9 @@ def test_a_month_of_anything_pays_only_what_the_bank_allows(new_database, tmp_pa
 
 
 @pytest.mark.parametrize("rule", REMOVED)
-def test_the_bank_notices_when_a_rule_is_removed(till, tmp_path_factory, monkeypatch, rule):
+def test_the_bank_notices_when_a_rule_is_removed(tmp_path_factory, monkeypatch, rule):
     patch, weights, complaint = REMOVED[rule]
     monkeypatch.setattr(*patch)
-    with closing(Backup(till, copy_of_sqlite(tmp_path_factory))) as backup, pytest.raises(Overdrawn, match=complaint):
-        Story(till, backup, SEEDS.get(rule, 1)).tell(STEPS, SPENDING | weights)
+    with pytest.raises(Overdrawn, match=complaint):
+        for seed in SEEDS:
+            tell(tmp_path_factory, seed, SPENDING | weights)
