@@ -141,14 +141,6 @@ def typed_money(value: object, own: str, currency: str = "", *, by_owner: bool =
     return Money(cents, code)
 
 
-def parse_amount(value: object) -> int:
-    """Cents from a typed amount of dollars."""
-    money = parse_money(value, USD)
-    if money.currency != USD:
-        raise _not_an_amount(value, "give dollars", USD)
-    return money.cents
-
-
 def money_text(cents: int | None, currency: str) -> str:
     """An amount as those who pay in that currency write it: $1,234.50, 1.234,50 €, ¥3,000, £5 or 2 BTC."""
     if cents is None:

@@ -11,7 +11,6 @@ from orchestrator.protocol.amounts import (
     cost_text,
     decimal_text,
     money_text,
-    parse_amount,
     parse_money,
     read_amount,
     read_order,
@@ -25,7 +24,7 @@ from orchestrator.protocol.errors import CrewlineError
     [("100", 100_00), ("19.9", 19_90), (" $100.00 ", 100_00), ("1,000.50", 1000_50), (7, 7_00), (19.99, 19_99)],
 )
 def test_typed_amounts(value, cents):
-    assert parse_amount(value) == cents
+    assert parse_money(value, "USD") == Money(cents, "USD")
 
 
 @pytest.mark.parametrize(
@@ -38,7 +37,7 @@ def test_typed_amounts(value, cents):
 )
 def test_what_is_not_an_amount(value):
     with pytest.raises(CrewlineError, match=r"^.* is not an amount: .*$"):
-        parse_amount(value)
+        parse_money(value, "USD")
 
 
 def test_formats():

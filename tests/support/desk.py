@@ -20,7 +20,7 @@ from orchestrator.ledger.team import places, projects
 from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.upkeep import startup, sweep
 from orchestrator.ledger.work import claims, tasks
-from orchestrator.protocol.amounts import parse_amount
+from orchestrator.protocol.amounts import parse_money
 from orchestrator.protocol.times import parse_duration
 from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
@@ -134,7 +134,7 @@ class Desk:
         return "\n".join(m.text for m in self.write(lambda tx: runs.take_unread(tx, runs.held(tx, claim))))
 
     def spend(self, claim, amount, call="1", payee="Acme", purpose="supplies"):
-        return self.write(gate.spend, claim, call, gate.Spend(parse_amount(amount), payee, purpose))
+        return self.write(gate.spend, claim, call, gate.Spend(parse_money(amount, "USD").cents, payee, purpose))
 
     def call(self, agent, operation, via=Via.TOKEN, project=projects.DEFAULT_PROJECT, /, **arguments):
         """An outside agent's call."""

@@ -74,7 +74,7 @@ PARSERS = [
     Parser("task names", name, ("Fetch-the_prices.2", "“कीमत” — it's"), MAX_TEXT),
     Parser("task options", NewTask.read, ('after=a,b reviewer=jim check="make test" do it', "check=“x” y"), MAX_TEXT),
     Parser("authorisations", authorization, AUTHORIZATIONS, MAX_TEXT),
-    Parser("typed amounts", amounts.parse_amount, ("19.99", "$ 1,000", ".5"), MAX_TEXT),
+    Parser("typed amounts", lambda text: amounts.parse_money(text, "USD"), ("19.99", "$ 1,000", ".5"), MAX_TEXT),
     Parser("amounts in prose", amounts.read_order, ORDERS, MAX_TEXT, pieces=("×", "’", "**", "million", "zł")),
     Parser("schedules", schedule, SCHEDULES, MAX_TEXT, pieces=("noon", "today", "“", "”", "?", "31", "0", "7")),
     Parser("durations", times.parse_duration, ("1h30m", "2 days, 3.5 hours and 10ms"), MAX_TEXT),
