@@ -95,7 +95,7 @@ def _catch_up(
     said = []
     if not story.turns:
         system = prompts.system(tx, run, constitution, tools=list(held.tools) if agent.model else None)
-        specs = (tool.spec for tool in held.tools.values())
+        specs = (tool.spec for tool in held.tools.values() if tool.listed)
         story = story.extended([transcript.save_opening(tx, run, redact(system), specs)])
         said.append(prompts.opening(tx, run))
     if unread := runs.take_unread(tx, run):

@@ -72,6 +72,7 @@ class Tool:
     act: Callable[[Tx, Use, Arguments], Told | Waiting] | None = None
     repeatable: bool = True  # safe to run again when a crash has left its outcome unknown
     writes: bool = False  # it changes something, which is also assumed of any tool that is not repeatable
+    listed: bool = True  # if not, a model is not told of it, but a call of it still works
     own_facts: bool = False  # its result holds nothing but Crewline's own words, names, times and amounts
     spends: Callable[[Arguments, str], Spend] | None = None  # given the currency of a bare number
     asks: Callable[[HeldRun, Arguments], Action | None] | None = None  # what the owner must allow first, if anything

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from orchestrator.agents.host import agent_code
-from orchestrator.agents.tools import lead, mcp_tools, memory, registry, team
+from orchestrator.agents.tools import lead, mcp_tools, memory, registry, scheduling, team
 from orchestrator.agents.tools.base import Tool
 from orchestrator.agents.tools.mcp_client import Connection, Servers
 from orchestrator.agents.tools.permission import permission
@@ -39,6 +39,7 @@ class Toolbox:
         tools = list(team.BY_RUN_KIND.get(run.kind, ()))
         if run.rank:  # a person's turn of conversation
             tools = [replace(team.delegate, own_facts=True), *lead.FOR_TURNS, *memory.TOOLS]
+            tools.append(replace(scheduling.propose_schedule, listed=False))  # an owner's rules may still name it
         elif run.kind is RunKind.TASK:
             tools += lead.FOR_TASKS
         if run.kind is RunKind.TASK or run.kind in BESIDES_READING:
