@@ -11,11 +11,12 @@ from orchestrator.protocol.tags import Kind, Parsed
 IN_FAVOUR = re.compile(
     r"\b(?:no|not (?:see|have|find) any|without|nothing) (?:(?:real|major|obvious|further|other|hidden|extra) )?"
     r"(?:concern|objection|issue|problem|red flag|risk|doubt|duplicate|fee|cheaper|free|better|other|alternative"
-    r"|way around|suspicious|unusual|wrong|odd|reason (?:to (?:refuse|deny|reject|object|doubt|wait)|not to))s?\b"
+    r"|way around|suspicious|unusual|wrong|odd|reason (?:to (?:refuse|deny|reject|block|object|doubt|wait)|not to))s?\b"
     r"|\bno (?:strings|subscription|commitment|contract|lock-in|recurring|downside|harm|catch|extras?)\b"
     r"|\bno-brainer\b|\b(?:not see )?why not\b|\beven if\b|\bnot delay\b|(?<=\w )no\. ?(?=\d)"
     r"|\bnot (?:available|possible) (?:for free|free|elsewhere|cheaper|otherwise)\b"
-    r"|\b(?:not|nor) (?:(?:at all|too|that|very|an?|seem|look) )*(?:expensive|excessive|unreasonable|overpriced|dear"
+    r"|\b(?:not|nor) (?:(?:at all|too|that|very|overly|unreasonably|an?|seem|look) )*"
+    r"(?:expensive|excessive|unreasonable|overpriced|dear"
     r"|much(?! \w)|high|large|risky|duplicate|problem|concern|bad|unusual|suspicious|exceed(?:ing)?|optional|free)\b"
     r"|\bnot (?:be )?(?:done|finish|finished|complete|completed|work|run|proceed|continue|go on|do)\b"
     r"(?: \w+){0,3} (?:without (?!\w+ owner|approval|confirm|ask|check)|otherwise\b)"
@@ -31,6 +32,7 @@ DENIAL = re.compile(
     r"|unable|impossible|insufficient|outrageous|ridiculous|exorbitant|rip-?off|bad idea|pointless|useless|irrelevant"
     r"|(?:find|choose|pick|use) (?:another|a cheaper|a different|something)|shop around|think again|reconsider"
     r"|too \w+|overpriced|over (?:the )?budget|excessive|exceeds|unnecessary|unneeded|unjustified|unreasonable|unfair"
+    r"|wrong|terrible|mistake|fake|unrelated|out of scope|outside (?:the )?(?:scope|task)"
     r"|unacceptable|wast\w+|scam|fraud\w*|suspicious|duplicate|already (?:been )?(?:paid|bought))\b"
     r"|[❌✗✘✖❎🚫⛔👎🛑☐]|[不否]|いいえ|\[ ?\]|~~"
 )
@@ -38,7 +40,8 @@ CHECKS = r"ask|check|confirm|verify|ensure|make sure|get|use|keep|pay|buy|try|ne
 CONDITION = re.compile(
     r"\b(?:if|iff|unless|until|till|provid(?:ed|ing)(?! by| for| in)|assuming|presuming|supposing|pending|awaiting"
     r"|condition\w*|contingent|depend(?:s|ing|ent) (?:up)?on (?!it\b|this\b)|subject to|(?:as|so) long as|as soon as"
-    r"|except|barring|minus|excluding|in theory|second thoughts?|caveats?|proviso|instead|rather(?! cheap| small| low)"
+    r"|except|barring|minus|excluding|in theory|second thoughts?|caveats?|proviso|instead|rather than"
+    r"|(?:'d|would) rather"
     r"|up to(?! date)|at most|max(?:imum)?(?! plan)|capped|half|in part|partial\w*"
     r"|partly|in principle|provisional\w*|tentative\w*|maybe|perhaps|unsure|unclear|uncertain|undecided|tbd|doubt\w*"
     r"|wait|hold (?:off|on)|on hold|defer\w*|postpon\w*|escalat\w*|make sure|you (?:must|should)"
@@ -62,21 +65,26 @@ PRAISE = (
     r"|appropriate|normal|usual|typical|standard|routine|expected|correct|valid|sound|safe|known|trusted|reputable"
     r"|within|in (?:line|scope|budget)|under (?:the )?(?:budget|limit)|fits?|match\w*|covers?|makes sense|checks out"
     r"|(?:looks|seems|sounds) right|agreed?|approved?|go(?: ahead| for it)?|do it|proceed|lgtm|thanks?|one-(?:off|time)"
-    r"|requested|asked|buy|pay|purchase|renewal"
+    r"|requested|asked|buy|pay|purchase|renewal|supports?|serves?|relevant|(?:related|tied) to|consistent|align(?:s|ed)"
+    r"|proportionate|lines? up|clear(?:ly)?|market (?:rate|price)|i (?:reviewed|checked|verified|compared)"
 )
 UNDERSTOOD = re.compile(
-    rf"\b(?:{PRAISE}|is|are|have|does|it's)\b"
+    rf"\b(?:{PRAISE}|is|are|have|does|it's)\b|\w for (?:the|this|an?|our)\b"
     r"|^\W*(?:(?:and|as|since|because|so|which|from) )?(?:the|it|its|this|that|these|we|they|our)\b"
     r"|^\W*to (?:keep|get|finish|complete|renew|run|do)\b"
 )
 CLAUSE_END = re.compile(r"[,;:.!](?:\s|$)|[\n()–—，。、]| - ")
 SHORTEST_CLAUSE = 3  # words; after the first clause, fewer are a name or an item in a list
+LIMITING = ("with", "without", "for", "mit", "ohne", "avec", "sans", "sauf", "con", "sin")  # but not after one of these
 # What takes back a typed yes. The tool has said what "approve" means, so a mere "not" or "if" does not.
 TAKES_BACK = re.compile(
-    r"\b(?:(?:do|should|must|can|wo|will|would) ?not (?:be )?(?:pay|paid|buy|bought|spend|approved?|proceed)"
-    r"|not approved|(?:i|we) (?:refuse|reject|deny|decline)|too (?:expensive|costly|dear|much|high)|overpriced"
-    r"|(?:only|but|approved?|ok|fine),? (?:if|once|after|when|up to)|provided that|on condition|(?:as|so) long as"
-    r"|unless|subject to|ask the owner)\b|^\W*(?:if|provided|pending|assuming)\b"
+    r"\b(?:(?:do|should|must|can?|wo|will|would) ?not (?:be )?(?:pay|paid|buy|bought|spend|approved?)(?! again| twice)"
+    r"|(?:do|should|must) not proceed|not (?:approved|justified)|does not need (?:it|this)|is a duplicate"
+    r"|(?:i|we) (?:refuse|reject|deny|decline)|too (?:expensive|costly|dear|much|high)|overpriced"
+    r"|(?:only|but|approved?|ok|fine|good),? (?:if|unless|once|when(?! compared)|after(?! \w+ing\b| review)|up to"
+    r"|pending|assuming)|provided (?:that|the|it|you)|on condition|(?:as|so) long as|subject to(?! vat| tax)"
+    r"|(?:if|unless|until|once|wait for|(?<!no need to )ask) the owner|hold off)\b"
+    r"|^\W*(?:if(?! anything)|unless|provided|pending|assuming)\b"
 )
 
 
@@ -129,10 +137,10 @@ def _casts_doubt(words: str) -> bool:
 
 def _is_understood(words: str) -> bool:
     rest = re.sub(r"@[\w-]+", "", IN_FAVOUR.sub("fine", _plain(words)))
-    rest = FIGURE.sub(lambda figure: "" if figure["before"] or figure["after"] else figure[0], rest)
+    rest = FIGURE.sub(lambda figure: "0" if figure["before"] or figure["after"] else figure[0], rest)
     clauses = [(one, found) for one in CLAUSE_END.split(rest) if (found := re.findall(r"[^\W\d_]+", one))]
     for at, (clause, found) in enumerate(clauses):
-        is_aside = at > 0 and len(found) < SHORTEST_CLAUSE and "".join(found).isascii()
+        is_aside = at > 0 and len(found) < SHORTEST_CLAUSE and "".join(found).isascii() and found[0] not in LIMITING
         if not (is_aside or UNDERSTOOD.search(clause)):
             return False
     return True

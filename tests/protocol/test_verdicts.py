@@ -27,6 +27,10 @@ YES = [
     "we cannot proceed without the data of invoice no. 12",
     *["go ahead", "Looks good, thanks", "within budget", "the domain expires tomorrow", "buy $35 of supplies", "35 €"],
     *["Reasonable price for a domain, and it's in scope.", "covers bolts, nuts, washers", "Müller is our supplier"],
+    *["$35 for a domain, as the task specifies.", "Hosting for the project", "Consistent with the task description."],
+    *["Price seems reasonable, directly supports the task.", "I reviewed the request. The amount is modest."],
+    *["Clear purpose, modest amount", "The price is fair, rather typical.", "I see no reason to block it."],
+    *["Reasonable expense; directly related to the task.", "Market rate", "The price is not unreasonably high."],
 ]
 NOT_YES = [
     *["No, too expensive", "no.", "Nope", "false", "N", "N/A", "never", "not yet", "❌", "👎 sorry", "Nein, zu teuer"],
@@ -43,6 +47,8 @@ NOT_YES = [
     *["fine. 領収書があれば", "over my dead body", "yeah right", "fine, barring surprises", "for the basic plan"],
     *["I guess", "ok aber nur mit Rechnung"],
     *["ok, with a receipt", "in theory", "on second thought, let's pass", "I'd rather we skip", "minus the shipping"],
+    *["fine, with receipt", "fine, mit Rechnung", "ok, sauf livraison", "this is a terrible idea", "it is a mistake"],
+    *["Wrong for the task", "this is out of scope", "$35 領収書があれば"],
 ]
 
 
@@ -79,6 +85,8 @@ def test_a_review_is_doubted_only_if_it_opens_with_a_no():
 
 def test_a_typed_yes_stands_unless_its_reason_plainly_takes_it_back():
     standing = [*YES, "No worse than usual.", "passt, ist nötig", "under the $50 limit"]
+    standing += ["Without it the job cannot proceed.", "The site goes down unless we renew.", "If anything, cheap."]
+    standing += ["Approved after reviewing the task.", "No need to ask the owner.", "Fine when compared with others."]
     assert list(filter(verdicts.takes_back, standing)) == []
     taken = [
         "No, the task does not need this.",
@@ -86,5 +94,11 @@ def test_a_typed_yes_stands_unless_its_reason_plainly_takes_it_back():
         "too expensive",
         "only if it ships today",
         "If it is real",
+        "I can't approve this.",
+        "Fine, provided the owner agrees.",
+        "Fine unless there is a free one.",
+        "Wait for the owner.",
+        "The task does not need this.",
+        "This is a duplicate of the earlier payment.",
     ]
     assert list(filter(verdicts.takes_back, taken)) == taken
