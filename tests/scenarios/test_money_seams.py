@@ -70,4 +70,4 @@ def test_a_typed_yes_whose_reason_says_no_goes_to_the_owner_and_the_audit_file_h
     crew.tg.wait_for("job is DONE")
     crew.owner.say("/spend csv")
     (sent,) = crew.tg.wait_until(lambda: [one.document for one in crew.tg.messages if one.document])
-    assert b"pay.py [secret]" in sent and secret.encode() not in sent
+    assert "pay.py …".encode() in sent and secret.encode() not in sent

@@ -127,7 +127,8 @@ def redeem(tx: Tx, run: Run, approval: Approval) -> Go | Told | Waiting:
         runs.park(tx, db.runs.update(tx, run, approval_id=approval.id))
         return Waiting()
     projects.require_writable(tx, run.project, "nothing is paid")
-    ran = " ".join(tx.config.money.command or ()) if approval.payer is Payer.CREWLINE else approval.action
+    command = payments.without_arguments(" ".join(tx.config.money.command or ()))
+    ran = command if approval.payer is Payer.CREWLINE else approval.action
     payment = payments.start(tx, approval, payment, ran)
     return Go(payment) if ran else _after_start(tx, run, approval, payment)
 

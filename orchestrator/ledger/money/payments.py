@@ -1,5 +1,6 @@
 """A payment's life: reserved, recorded as started before it runs, then paid, failed or unknown."""
 
+import re
 import uuid
 from datetime import timedelta
 
@@ -18,6 +19,7 @@ from orchestrator.store.tx import Tx
 REPORT_MARGIN = timedelta(seconds=30)  # for the worker to end a command that timed out, and say so
 MAX_OUTPUT = 2000
 CUT_OFF = "Crewline stopped while the payment was running."
+SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|js|mjs|ts|rb|pl|php)")
 
 
 def of(tx: Tx, approval: Approval) -> Payment | None:
@@ -48,6 +50,13 @@ def reserve(tx: Tx, approval: Approval, *, attended: bool) -> Payment:
         attended=attended,
     )
     return db.payments.add(tx, payment)
+
+
+def without_arguments(command: str) -> str:
+    """The payment command's program and script. Any other argument may be a secret that no redaction knows of."""
+    program, *arguments = command.split(" ")
+    scripts = [one for one in arguments[:1] if SCRIPT.fullmatch(one)]
+    return " ".join([program, *scripts, "…"] if arguments != scripts else [program, *scripts])
 
 
 def start(tx: Tx, approval: Approval, payment: Payment, ran: str) -> Payment:

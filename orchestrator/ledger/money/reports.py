@@ -14,7 +14,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Approval, Payment
-from orchestrator.store.states import ApprovalKind, ApprovalState, PaymentState
+from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, PaymentState
 from orchestrator.store.tx import Tx
 
 MAX_DAYS = 31
@@ -166,6 +166,9 @@ def _entry(tx: Tx, approval: Approval) -> AuditEntry:
     payment = payments.of(tx, approval)
     in_cents = approval.amount is not None and approval.kind is not ApprovalKind.BUDGET
     acted = approval.kind is ApprovalKind.ACTION and approval.state is ApprovalState.USED
+    ran = payment.ran if payment else approval.action if acted else None
+    if ran and approval.payer is Payer.CREWLINE:  # earlier versions stored the whole command
+        ran = payments.without_arguments(ran)
     return AuditEntry(
         id=approval.key,
         asked_at=approval.created_at,
@@ -185,7 +188,7 @@ def _entry(tx: Tx, approval: Approval) -> AuditEntry:
         payer=approval.payer,
         payment_id=payment.key if payment else approval.subject if approval.kind is ApprovalKind.OUTCOME else None,
         payment_state=payment.state if payment else None,
-        ran=payment.ran if payment else approval.action if acted else None,
+        ran=ran,
         ran_at=payment.started_at if payment else None,
         output=payment.output if payment else None,
         currency=approval.currency if in_cents else "",

@@ -5,8 +5,9 @@ import io
 
 import pytest
 
-from orchestrator.ledger.money import budgets, worst_case
+from orchestrator.ledger.money import budgets, reports, worst_case
 from orchestrator.ledger.team.authority import Rank, Sender
+from orchestrator.store import schema as db
 from orchestrator.store.states import PaymentState
 from tests.support.desk import TEAM
 from tests.support.till import till_fixture  # noqa: F401
@@ -73,3 +74,21 @@ def test_the_worst_case_names_what_is_outside_it(till):
     text = till.read(worst_case.of).text
     for words in ("155,000,000 tokens", "price (jim)", "(coder)", "(remote)", "voice notes", "grant of $500.00"):
         assert words in text
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("./pay --key hunter2", "./pay …"),
+        ("python3 pay.py hunter2", "python3 pay.py …"),
+        ("env KEY=hunter2 ./pay", "env …"),
+        ("python3 pay.py", "python3 pay.py"),
+    ],
+)
+def test_the_payment_commands_arguments_are_neither_stored_nor_shown(till, command, shown):
+    till.configure(money={"command": command.split()})
+    till.pay(till.start(), "12")
+    (payment,) = till.rows(db.payments)
+    assert payment.ran == till.read(reports.audit, "default")[0].ran == shown
+    till.write(db.payments.update, payment, ran=command)  # as earlier versions stored it
+    assert till.read(reports.audit, "default")[0].ran == shown
