@@ -1,9 +1,10 @@
 """The most that can be spent without the owner, worked out from the limits in force."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from orchestrator.ledger.money import limits
-from orchestrator.ledger.team import roster
+from orchestrator.ledger.team import days, roster
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.names import DEFAULT_PROJECT
@@ -40,8 +41,8 @@ class WorstCase:
 def of(tx: Tx) -> WorstCase:
     config, stored = tx.config, {project.name for project in db.projects.all(tx)}
     everywhere = {DEFAULT_PROJECT, *stored, *config.projects, *(agent.project for agent in config.agents.values())}
-    payments = DAYS_TOUCHED * sum(limits.in_force(tx, one).daily for one in everywhere)
-    cost = DAYS_TOUCHED * sum(_daily_cost(tx, one) for one in everywhere)
+    payments = _days_touched(tx) * sum(limits.in_force(tx, one).daily for one in everywhere)
+    cost = _days_touched(tx) * sum(_daily_cost(tx, one) for one in everywhere)
     shared, unset = limits.in_force(tx, DEFAULT_PROJECT), []
     if shared.owner_above == 0:
         payments = 0
@@ -56,6 +57,13 @@ def of(tx: Tx) -> WorstCase:
     return WorstCase(payments, config.money.currency, cost, [*_unmetered(tx), _by_the_owner(tx)], unset)
 
 
+def _days_touched(tx: Tx) -> int:
+    """One more if the clocks go forward meanwhile, since that day is short."""
+    zone, end = days.zone(tx), tx.now + timedelta(days=DAYS_TOUCHED)
+    before, after = (moment.astimezone(zone).utcoffset() or timedelta() for moment in (tx.now, end))
+    return DAYS_TOUCHED + 1 if after > before else DAYS_TOUCHED
+
+
 def _daily_cost(tx: Tx, project: str) -> int:
     """A project's daily budget, or less if each of its agents has a budget of its own."""
     daily = limits.budget(tx, project, "daily")
@@ -67,10 +75,10 @@ def _unmetered(tx: Tx) -> list[str]:
     config, found = tx.config, []
     unpriced = {name: one.project for name, one in config.agents.items() if _lacks_a_price(tx, name, one)}
     if unpriced:
-        tokens = DAYS_TOUCHED * sum(limits.budget(tx, one, "daily_tokens") for one in set(unpriced.values()))
+        tokens = _days_touched(tx) * sum(limits.budget(tx, one, "daily_tokens") for one in set(unpriced.values()))
         found.append(f"up to {tokens:,} tokens of models with no known price ({_named(list(unpriced))})")
     if programs := [name for name, one in config.agents.items() if one.command]:
-        found.append(f"what programs spend without reporting it ({_named(programs)})")
+        found.append(f"what programs spend unreported or past a start's reservation ({_named(programs)})")
     registered = db.agents.all(tx, db.agents.c.active, db.agents.c.kind == AgentKind.EXTERNAL)
     outside = {agent.name for agent in registered} | {name for name, one in config.agents.items() if one.external}
     if outside:
@@ -79,6 +87,7 @@ def _unmetered(tx: Tx) -> list[str]:
         found.append(f"what MCP tools cost that have no spending setting ({_named(list(config.mcp))})")
     if config.transcription.model:
         found.append("the transcription of voice notes")
+    found.append("what a provider bills for calls that broke off")
     return found
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from datetime import UTC, datetime
 
 import pytest
 
@@ -74,6 +75,15 @@ def test_the_worst_case_names_what_is_outside_it(till):
     text = till.read(worst_case.of).text
     for words in ("155,000,000 tokens", "price (jim)", "(coder)", "(remote)", "voice notes", "grant of $500.00"):
         assert words in text
+    assert "calls that broke off" in text
+
+
+@pytest.mark.parametrize(("month", "touched"), [(1, 31), (3, 32), (4, 31), (10, 31)])
+def test_thirty_days_touch_one_more_when_the_clocks_go_forward(till, month, touched):
+    till.configure(timezone="Europe/Berlin")
+    till.now = datetime(2027, month, 10, 22, 30, tzinfo=UTC)
+    worst = till.read(worst_case.of)
+    assert (worst.payments, worst.cost) == (touched * 100_00, touched * 10_000_000)
 
 
 @pytest.mark.parametrize(
