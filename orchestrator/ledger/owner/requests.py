@@ -46,6 +46,9 @@ def view(tx: Tx, approval: Approval) -> RequestView:
     if (payment := payments.of(tx, approval)) and payment.state is PaymentState.TO_PAY:
         return _to_pay(tx, approval, payment)
     title, lines, yes, no = _content(tx, approval)
+    if payment and payments.is_by_hand(approval, payment):
+        word = "Paid" if payment.state is PaymentState.PAID else "Not paying"
+        title = f"🧾 {word}: {money_text(payment.amount, payment.currency)}"
     outcome = "" if approval.state is ApprovalState.PENDING else _outcome(tx, approval)
     if outcome:
         lines.append(f"\n{outcome}")

@@ -33,6 +33,7 @@ def test_the_approved_card_becomes_the_one_to_pay(till):
     assert "Paid by hand, said Owner (1)" in till.tap(card, "Paid")
     assert "Already settled" in till.tap(card, "Not paying")
     assert till.states == ["paid"] and not any("Paid" in shown.buttons for shown in till.chat)
+    assert till.message("🧾 Paid: $180.00") and not till.messages("Spend $180.00?")
     assert "Total: payments $180.00, " in till.say("/spend") and "Nothing needs you" in till.say("/status")
 
 
@@ -43,6 +44,7 @@ def test_a_small_one_rings_once_and_counts_until_it_is_dropped(till):
     (card,) = ringing(till, "$12.00")
     assert "without you today: $12.00" in till.say("/spend")
     till.tap(card, "Not paying")
+    assert till.message("🧾 Not paying: $12.00")
     assert "without you today: $0.00" in (text := till.say("/spend")) and "still to pay" not in text
     assert "Not paying" in till.spend(claim, "12").text
 
