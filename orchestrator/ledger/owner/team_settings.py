@@ -45,7 +45,10 @@ def change_agent(
     if not wanted:
         raise CrewlineError('Say what is to change, such as role="Writes the posts".')
     agent = tx.config.agents[name]
-    if agent.model and wanted.get("model") and (model := _model(wanted, agent)) != agent.model:
+    model = _model(wanted, agent) if agent.model and wanted.get("model") else None
+    if model and model == agent.model != (chosen := roster.config_of(tx, asker.project, name).model):
+        raise CrewlineError(f"{name} was put on {chosen} in chat. /model {name} default takes it back to {model}.")
+    if model and model != agent.model:
         # A price belongs to one model, and an address and a key to one provider.
         lapsed = ("price",) if _same_provider(model, agent) else ("price", "base_url", "api_key_env")
         wanted = dict.fromkeys(lapsed) | wanted

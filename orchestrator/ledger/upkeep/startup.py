@@ -46,6 +46,8 @@ def _follow_team(tx: Tx, project: str) -> None:
     gone = [agent for agent in unlisted if agent.configured or agent.name in tx.config.agents]
     for agent in gone:  # taking it out of the settings is the owner's own word on the lead
         db.agents.update(tx, agent, active=False, position=roster.AFTER_THE_CONFIGURED)
+        if agent.kind is AgentKind.MODEL:  # or a new agent of that name would not run on the model that its card shows
+            roster.choose_model(tx, agent, None)
     db.agents.update_all(tx, db.agents.c.project == project, db.agents.c.name.not_in(list(ours)), configured=False)
     for agent in gone:
         presence.hand_over(tx, agent)

@@ -188,3 +188,12 @@ def test_what_reaches_further_says_so_and_comes_only_from_the_owners_own_words(d
 def test_any_other_setting_uses_the_same_card(home):
     card = home.card("/settings mcp.shop.url=https://shop.example/mcp log.format=json")
     assert all(words in card.text for words in ("calls that MCP server", "Only after a restart: log.format"))
+
+
+def test_a_model_chosen_in_chat_neither_hides_behind_a_card_nor_outlives_its_agent(desk, home):
+    home.approve("/agent add writer")
+    desk.say("/model writer openai-chat:dear")
+    assert "/model writer default" in desk.say("/agent set writer model=big role=Writes")
+    home.approve("/agent remove writer")
+    home.approve("/agent add writer")
+    assert "dear" not in desk.say("/agents")
