@@ -12,10 +12,11 @@ Route = tuple[str, str | None, str | None]  # a provider, its address and the va
 
 HARMLESS_OF_AN_AGENT = (
     *("role", "backup", "reviewer", "effort", "max_tokens", "context_tokens", "calls_per_minute", "max_tasks"),
-    *("daily_budget", "daily_tokens", "daily_starts", "timeout", "max_cost"),
+    "timeout",
 )
+LIMITS = ("daily_budget", "daily_tokens", "daily_starts", "max_cost")  # of an agent; None is no limit
 JUDGED_APART = ("model", "fallback", "base_url", "api_key_env", "tools", "price", "project", "command", "sandbox")
-HARMLESS_SECTIONS = ("timezone", "tasks", "approvals", "budget", "schedules")
+HARMLESS_SECTIONS = ("timezone", "tasks", "approvals", "schedules")
 OF_AN_AGENT = {
     "check": "Crewline runs this command after each result of {name}: {value}",
     "env": "{name} and its programs can read these variables: {value}.",
@@ -25,6 +26,7 @@ OF_AN_AGENT = {
 OF_A_SECTION = {
     "money.command": "This program makes the payments, with your rights and outside the sandbox.",
     "money.env": "The payment command can read those variables.",
+    "budget": "It changes how much the agents' models may cost.",
     "money": "It changes what can be paid without asking you.",
     "mcp": "Crewline runs or calls that MCP server, outside the sandbox, and gives it the variables named.",
     "shell": "It changes how far agents' commands are confined.",
@@ -73,14 +75,24 @@ def _of_agent(name: str, old: AgentConfig, new: AgentConfig) -> Iterator[str]:
         yield f"{name} can use {listed(gained)}."
     if not _prices(new) <= _prices(old):
         yield f"{name}'s calls count against the budgets at that price, whatever they really cost."
+    if {model for model, _ in _prices(old)} & {one.model for one in (new, *new.fallbacks()) if not one.price}:
+        yield f"{name}'s calls no longer count against the budgets at the price that you set."
+    if raised := [limit for limit in LIMITS if _is_raised(getattr(old, limit), getattr(new, limit))]:
+        yield f"{name} may spend more: it raises or removes {listed(raised)}."
+    if old.preset and new.command and not new.preset:
+        yield f"{name}'s program no longer reports its cost to Crewline, or asks it for permission."
     if new.project != old.project:
         yield f"{name} can read the files of the project {new.project}."
     if old.check and not new.check:
         yield f"{name}'s results are no longer checked by a command."
     for setting, value in new:
-        if value and value != getattr(old, setting) and setting not in (*HARMLESS_OF_AN_AGENT, *JUDGED_APART):
+        if value and value != getattr(old, setting) and setting not in (*HARMLESS_OF_AN_AGENT, *LIMITS, *JUDGED_APART):
             words = OF_AN_AGENT.get(setting, f"It sets {setting}, which can decide what {{name}} runs or reaches.")
             yield words.format(name=name, value=listed(value) if isinstance(value, tuple) else value)
+
+
+def _is_raised(old: int | None, new: int | None) -> bool:
+    return old is not None and (new is None or new > old)
 
 
 def _routes(agent: AgentConfig) -> list[Route]:
@@ -88,7 +100,7 @@ def _routes(agent: AgentConfig) -> list[Route]:
     return [(one.model.partition(":")[0], one.base_url, one.api_key_env) for one in models if one.model]
 
 
-def _prices(agent: AgentConfig) -> set[object]:
+def _prices(agent: AgentConfig) -> set[tuple[str | None, object]]:
     return {(one.model, one.price) for one in (agent, *agent.fallbacks()) if one.price}
 
 

@@ -5,6 +5,8 @@ import pytest
 from orchestrator.ledger.owner import settings
 from orchestrator.ledger.upkeep import live_settings
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings import reach
+from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
 from tests.ledger.owner.test_lead import MEMBER, Turn
 from tests.support.homes import home_with
@@ -160,6 +162,7 @@ REACHING = {
     "api_key_env=OPENAI_API_KEY": "goes to https://models.example/v1, with the key in OPENAI_API_KEY",
     "base_url=https://new.example/v1": "goes to https://new.example/v1",
     'fallback=[{model="x", base_url="https://new.example/v1"}]': "goes to https://new.example/v1",
+    "daily_starts=201": "may spend more",
     "network=true": "can reach the internet",
     "tools=files,shell": "jim can use shell",
     "price={input=0, output=0}": "whatever they really cost",
@@ -197,3 +200,19 @@ def test_a_model_chosen_in_chat_neither_hides_behind_a_card_nor_outlives_its_age
     home.approve("/agent remove writer")
     home.approve("/agent add writer")
     assert "dear" not in desk.say("/agents")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ({"daily_budget": 2}, {}, "raises or removes daily_budget"),
+        ({"daily_tokens": 2}, {"daily_tokens": 3}, "raises or removes daily_tokens"),
+        ({"daily_budget": 2}, {"daily_budget": 1, "daily_tokens": 5}, ""),
+        ({"price": {"input": 9, "output": 9}}, {}, "no longer count against the budgets"),
+        ({"command": "x", "preset": "claude-code"}, {"command": "x"}, "no longer reports its cost"),
+    ],
+)
+def test_taking_a_guard_away_counts_as_reaching_further(old, new, words):
+    kind = {} if "command" in old else {"model": "openai:gpt-x"}
+    said = reach.allowed_by(*(Config.model_validate({"agents": {"jim": kind | one}}) for one in (old, new)))
+    assert [words in one for one in said] == ([True] if words else [])
