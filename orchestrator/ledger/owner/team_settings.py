@@ -52,7 +52,7 @@ def change_agent(
         # A price belongs to one model, and an address and a key to one provider.
         lapsed = ("price",) if _same_provider(model, agent) else ("price", "base_url", "api_key_env")
         wanted = dict.fromkeys(lapsed) | wanted
-    if wanted.get("base_url") not in (None, agent.base_url):
+    if wanted.get("base_url", agent.base_url) != agent.base_url:
         wanted.setdefault("api_key_env", None)  # a key never follows to another host unasked
     return change_settings(tx, asker, {f"agents.{name}.{key}": value for key, value in wanted.items()})
 

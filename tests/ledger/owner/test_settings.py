@@ -216,3 +216,8 @@ def test_taking_a_guard_away_counts_as_reaching_further(old, new, words):
     kind = {} if "command" in old else {"model": "openai:gpt-x"}
     said = reach.allowed_by(*(Config.model_validate({"agents": {"jim": kind | one}}) for one in (old, new)))
     assert [words in one for one in said] == ([True] if words else [])
+
+
+def test_nor_does_a_key_follow_to_the_providers_own_address(home):
+    home.approve("/agent set clawdy base_url=https://proxy.example/v1 api_key_env=TEAM_KEY")
+    assert home.approve("/agent set clawdy base_url=default").agents["clawdy"].api_key_env is None
