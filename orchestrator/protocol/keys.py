@@ -26,14 +26,24 @@ PRIVATE = re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]{
 NAMED = re.compile(
     r"\b(?!\w{0,60}(?:PRIMARY|FOREIGN|SORT|PARTITION|CACHE|ISSUE|PROJECT|OBJECT|PUBLIC|IDEMPOTENCY|PAGE)_[A-Z]{3,5}\b)"
     r"(?:[A-Z0-9_]{1,60}_(?:KEY|TOKEN)|[A-Z0-9_]{0,60}(?:SECRET|PASSWORD)|(?i:\w{0,60}(?:api|secret)_?key))"
-    r"""[ \t]{0,3}=[ \t]{0,3}["'“‘`]?(?![$<{\[])([^\s"'”’`]{8,})"""
+    r"""(?:[ \t]{0,3}=|["']?:(?=[ "']{1,3}[^\s\d]{0,200}\d))[ \t]{0,3}["'“‘`]?(?![$<{\[])([^\s"'”’`]{8,})"""
+)
+IN_ADDRESS = re.compile(r"://[^\s:/@]{0,100}:(?![$<{\[*])([^\s/]{1,200})@[\w\[]")
+BEARER = re.compile(r"\bBearer (?=[\w.~+/-]{0,200}\d)([\w.~+/-]{20,}=*)", re.ASCII)
+# Where source code or a manual has the key: a call, a dotted name or a placeholder.
+STAND_IN = re.compile(
+    r"[a-z_]+(?:\.[A-Za-z_]+)*[(\[]\w*[)\],;]*"
+    r"|[A-Za-z_]+(?:\.[A-Za-z_]+)+[,;)]*"
+    r"|(?i:(?:[a-z]+[_-]){0,4}(?:(?:api)?key|token|secret|pass(?:word)?)(?:[_-]here)?)[,;)]*"
 )
 MAX_WORD = 16  # a setting that is a plain word, such as a region given to a tool, is in ordinary texts too
 
 
 def find(text: str, known: Redactor) -> list[Span]:
     """Where the keys are, in order and with no overlap."""
-    found = [match.span(1) for pattern in (SHAPED, PRIVATE, NAMED) for match in pattern.finditer(text)]
+    found = [match.span(1) for pattern in (SHAPED, PRIVATE, BEARER) for match in pattern.finditer(text)]
+    named = (match for pattern in (NAMED, IN_ADDRESS) for match in pattern.finditer(text))
+    found += [match.span(1) for match in named if not STAND_IN.fullmatch(match[1])]
     found += [(start, end) for start, end in known.spans(text) if not _is_word(text[start:end])]
     merged: list[Span] = []
     for start, end in sorted(found):
