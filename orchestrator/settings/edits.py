@@ -54,9 +54,21 @@ class Files:
         return read_text(self.last_good.home / name)
 
     def refuse_secrets(self, edit: Edit) -> None:
-        written = f"{json.dumps(edit.keys, ensure_ascii=False)}\n{edit.text}"
+        given = {name: value for name, value in edit.keys.items() if self._address(name, value) is None}
+        written = f"{json.dumps(given, ensure_ascii=False)}\n{edit.text}"
         if keys.HIDDEN in written or keys.find(written, self.last_good.redact):
             raise CrewlineError("That holds a key or a password. Put it in .env, and name only its variable here.")
+
+    def hide(self, text: str) -> str:
+        return keys.hide(self.last_good.redact(text), self.last_good.redact)
+
+    def _address(self, name: str, value: object) -> str | None:
+        """The address of an agent that this one stands for, with its password hidden. So no table holds that."""
+        if not (re.fullmatch(r"agents\.[^.]+\.base_url", name) and isinstance(value, str) and keys.HIDDEN in value):
+            return None
+        known = {agent.base_url for agent in self.last_good.config.agents.values()}
+        found = [address for address in known if address and self.hide(address) == value]
+        return found[0] if len(found) == 1 else None
 
     def plan(self, edit: Edit) -> Plan:
         """Raises CrewlineError unless Crewline could start with the result."""
@@ -95,7 +107,7 @@ class Files:
             before["agents"] = implied  # or naming one agent would remove the others
             text = save.changed(text, {("agents",): before["agents"]})
             notes.append(f"The team from the environment ({listed(before['agents'])}) is written into {TOML} too.")
-        changes = {_key(name, before): value for name, value in edit.keys.items()}
+        changes = {_key(name, before): self._address(name, value) or value for name, value in edit.keys.items()}
         after = parse_toml(text := save.changed(text, changes))
         if before.get("agents") and not after.get("agents"):
             raise CrewlineError("That would leave no agent. Add another first.")
@@ -103,9 +115,9 @@ class Files:
         old, new = self.last_good.config, fresh.config
         if waiting := differences.named(differences.without_restart(old, new), new):
             notes.append(f"Only after a restart: {', '.join(waiting)}.")
-        base, redact = _digest([self._section(before, key) for key in changes]), self.last_good.redact
-        allows = tuple(map(redact, reach.allowed_by(old, new)))
-        return Plan(text, base, redact("\n".join(_lines(before, after))), allows, tuple(notes))
+        base = _digest([self._section(before, key) for key in changes])
+        allows = tuple(map(self.hide, reach.allowed_by(old, new)))
+        return Plan(text, base, self.hide("\n".join(_lines(before, after))), allows, tuple(notes))
 
     def _section(self, table: Mapping[str, Any], key: Key) -> object:
         """The table that a key is in, such as [agents.jim] or [money]. Its other keys bear on what that one means."""

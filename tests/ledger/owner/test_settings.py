@@ -221,3 +221,13 @@ def test_taking_a_guard_away_counts_as_reaching_further(old, new, words):
 def test_nor_does_a_key_follow_to_the_providers_own_address(home):
     home.approve("/agent set clawdy base_url=https://proxy.example/v1 api_key_env=TEAM_KEY")
     assert home.approve("/agent set clawdy base_url=default").agents["clawdy"].api_key_env is None
+
+
+@pytest.mark.parametrize("password", ["hunter2-hunter2", "z9!"])
+def test_a_new_agent_inherits_an_address_with_a_password_that_no_table_holds(desk, tmp_path, password):
+    home = Home(desk, tmp_path, FILE.replace("https://", f"https://me:{password}@"))
+    agents = home.approve("/agent add writer").agents
+    assert agents["writer"].base_url == agents["jim"].base_url
+    assert desk.message("✅ Add the agent writer", "https://me:[secret]@models.example/v1")
+    assert password not in repr([desk.rows(table) for table in (db.approvals, db.preferences, db.events)])
+    assert "holds a key" in desk.say("/agent set writer base_url=https://me:[secret]@other.example/v1")
