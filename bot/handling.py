@@ -26,7 +26,7 @@ from orchestrator.ledger.talk.quotations import Quotation
 from orchestrator.ledger.team import places
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.upkeep import switches
-from orchestrator.protocol import tags
+from orchestrator.protocol import keys, tags
 from orchestrator.protocol.text import clip
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
@@ -46,10 +46,10 @@ class Handler:
     def __init__(self, bot: Bot, store: Store, chats: Chats, settings: Settings) -> None:
         self._bot, self._store, self._chats, self._redact = bot, store, chats, settings.redact
         self._porter, self._watch = Porter(bot, store, chats, settings), store.watch(db.updates)
-        self.queue = Queue(bot, source(bot), chats, self.handle, self._obey_caption)
+        self._sieve = Sieve(bot, store, chats, settings.redact)
+        self.queue = Queue(bot, source(bot), chats, self.handle, self._obey_caption, self._sieve.cleaned)
         self._made: list[Progress] = []  # committed, and still to be answered or fetched
         self._fetching: set[int] = set()
-        self._sieve = Sieve(bot, store, chats, settings.redact)
 
     async def receive(self, received: Mapping[str, dict[str, Any]]) -> bool:
         """Store updates, and say whether more is expected. An order to stop has taken effect when this returns."""
@@ -218,7 +218,8 @@ class Handler:
             if addressed[2].lower() != self._bot.username.lower():
                 return None
             text = addressed[1] + text[addressed.end() :]
-        return self._redact(re.sub(rf"(?i)^@{self._bot.username}\b[,:]?\s*", "", text)) or None
+        text = re.sub(rf"(?i)^@{self._bot.username}\b[,:]?\s*", "", text)
+        return keys.hide(text, self._redact) or None  # a rich message may have had a key in several pieces
 
 
 def _answer_edit(tx: Tx, place: Place, message: Message) -> None:

@@ -1,7 +1,7 @@
 """Joins a long message that Telegram has cut into several. Nothing marks the parts, so it goes by size and time."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -19,6 +19,7 @@ TOGETHER = MAX_UNITS - 100  # two messages that are shorter than this would have
 WAIT = timedelta(seconds=3)
 APART_SECONDS = 10  # by Telegram's clock, which also holds for what came while Crewline was down
 LAST_PART = "last_part"  # in an update's body: the size and date of what was last joined to it
+SENT_UNITS = "sent_units"  # in a message: the size of its text before a key was cut out
 COMMAND = re.compile(r"(?:@\w+[,:]?\s*)?/\w+(?:@\w+)?:?(?!\S)")
 
 
@@ -34,8 +35,8 @@ def awaits_rest(stored: Update, heard_at: datetime | None) -> bool:
     return heard_at is None or since <= heard_at < since + WAIT
 
 
-def join(tx: Tx, unhandled: Iterable[Update]) -> None:
-    """Add each later part to its first, and leave nothing of it to handle."""
+def join(tx: Tx, unhandled: Iterable[Update], cleaned: Callable[[Any], Any]) -> None:
+    """Add each later part to its first, and leave nothing of it. A key that lay across the cut is `cleaned` away."""
     begun: dict[object, Update] = {}
     for stored in unhandled:
         if not (message := stored.body.get("message")):
@@ -43,7 +44,8 @@ def join(tx: Tx, unhandled: Iterable[Update]) -> None:
         if first := begun.pop(line := _line(message), None):
             if _continues(first, message):
                 updates.take(tx, stored)
-                stored = updates.amend(tx, first, _joined(tx, first, message))
+                updates.amend(tx, stored, {})
+                stored = updates.amend(tx, first, cleaned(_joined(tx, first, message)))
             else:
                 updates.amend(tx, first, {**first.body, LAST_PART: {"units": 0, "date": 0}})
         if may_go_on(stored):
@@ -54,13 +56,18 @@ def _units(text: str) -> int:
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
+def size(message: dict[str, Any]) -> int:
+    """Of its text, as it was sent."""
+    return message.get(SENT_UNITS) or _units(str(message.get("text") or ""))
+
+
 def _last_part(stored: Update) -> tuple[int, int]:
     if last := stored.body.get(LAST_PART):
         return last["units"], last["date"]
     message = stored.body.get("message") or {}
     if "rich_message" in message:  # it has a higher limit, and is not cut
         return 0, 0
-    return _units(str(message.get("text") or "")), message.get("date", 0)
+    return size(message), message.get("date", 0)
 
 
 def _line(message: dict[str, Any]) -> object:
@@ -83,7 +90,7 @@ def _continues(first: Update, message: dict[str, Any]) -> bool:
     (units, date), start, text = _last_part(first), first.body["message"], message.get("text")
     if not text or "rich_message" in message or _voice(message) != _voice(start):
         return False
-    if units + _units(text) < TOGETHER or not 0 <= message["date"] - date <= APART_SECONDS:
+    if units + size(message) < TOGETHER or not 0 <= message["date"] - date <= APART_SECONDS:
         return False
     opening = texts.marked_up(text, MessageEntity.de_list(message.get("entities", []), None)).partition("\n")[0]
     parsed = tags.parse(opening)
@@ -97,5 +104,5 @@ def _joined(tx: Tx, first: Update, rest: dict[str, Any]) -> dict[str, Any]:
     text = start["text"] + ("" if _last_part(first)[0] >= MAX_UNITS else "\n")
     moved = [{**entity, "offset": entity["offset"] + _units(text)} for entity in rest.get("entities", ())]
     whole = {**start, "text": text + rest["text"], "entities": [*start.get("entities", ()), *moved]}
-    last = {"units": _units(rest["text"]), "date": rest["date"], "at": tx.now.isoformat()}
+    last = {"units": size(rest), "date": rest["date"], "at": tx.now.isoformat()}
     return {**first.body, "message": whole, LAST_PART: last}

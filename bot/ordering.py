@@ -101,9 +101,10 @@ class Queue:
         chats: Chats,
         handle: Callable[[Tx, Update], str | None],
         obey_caption: Callable[[Tx, Update], None],
+        cleaned: Callable[[Any], Any],
     ) -> None:
         self._bot, self._source, self._chats = bot, source, chats
-        self._handle, self._obey_caption = handle, obey_caption
+        self._handle, self._obey_caption, self._cleaned = handle, obey_caption, cleaned
         self._heard_at: datetime | None = None  # when a poll last gave all that Telegram had
         self._may_join = True  # a long text may be unhandled, as one may be from before a restart
 
@@ -112,7 +113,7 @@ class Queue:
         progress, c = Progress(), db.updates.c
         new, self._heard_at = updates.store(tx, self._source, received), tx.now
         if self._may_join or any(map(joining.may_go_on, new)):
-            faults.contained(tx, "Joining a long message", lambda: joining.join(tx, self._stored(tx)))
+            faults.contained(tx, "Joining a long message", lambda: joining.join(tx, self._stored(tx), self._cleaned))
             long = [stored for stored in self._stored(tx) if joining.may_go_on(stored)]
             self._may_join = bool(long)
             progress.expects_more = any(joining.awaits_rest(stored, tx.now) for stored in long)

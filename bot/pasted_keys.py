@@ -7,6 +7,7 @@ from typing import Any
 from telegram import Bot, Message
 from telegram.error import TelegramError
 
+from bot import joining
 from bot.chats import Chats
 from orchestrator.ledger.journal import events, faults
 from orchestrator.protocol import keys
@@ -32,12 +33,13 @@ class Sieve:
         """The updates to store, and the messages to delete. Neither holds a key."""
         kept, exposed = {}, {}
         for number, update in received.items():
-            kept[number] = clean = self._cleaned(update)
+            kept[number] = clean = self.cleaned(update)
             kind = "message" if "message" in update else "edited_message"
             if _own_part(update.get(kind)) != _own_part(clean.get(kind)):
                 exposed[number] = clean[kind]
                 if "text" in clean[kind] and keys.is_all(clean[kind]["text"]):
                     del kept[number]
+                clean[kind][joining.SENT_UNITS] = joining.size(update[kind])
         return kept, exposed
 
     async def delete(self, exposed: Mapping[str, Body]) -> None:
@@ -62,18 +64,26 @@ class Sieve:
 
         faults.contained(tx, f"Warning of a key (update {number})", tell)
 
-    def _cleaned(self, part: Any) -> Any:
+    def cleaned(self, part: Any) -> Any:
         if isinstance(part, str):
             return keys.hide(part, self._known)
         if isinstance(part, list):
-            return [self._cleaned(one) for one in part]
+            return [self.cleaned(one) for one in part]
         if not isinstance(part, dict):
             return part
-        clean = {name: one if name in HANDLES else self._cleaned(one) for name, one in part.items()}
+        clean = {name: one if name in HANDLES else self.cleaned(one) for name, one in part.items()}
         for words, marks in WORDS.items():
             if clean.get(marks) and clean.get(words) != part.get(words):
                 clean[marks] = [_moved(mark, part[words], keys.find(part[words], self._known)) for mark in clean[marks]]
+        earlier, quote = part.get("reply_to_message") or {}, (part.get("quote") or {}).get("text")
+        if quote and _touches_key(quote, earlier.get("text") or earlier.get("caption") or "", self._known):
+            clean["quote"] = {"text": keys.HIDDEN, "position": 0}
         return clean
+
+
+def _touches_key(quote: str, whole: str, known: Redactor) -> bool:
+    """A quotation may hold a key without the start or the name by which it is known."""
+    return quote in whole and keys.hide(quote, known) not in keys.hide(whole, known)
 
 
 def _own_part(message: Body | None) -> Body:

@@ -23,6 +23,10 @@ SHAPES = (
 )
 SHAPED = re.compile(rf"(?<![A-Za-z0-9])({'|'.join(SHAPES)})", re.ASCII)
 PRIVATE = re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z))", re.DOTALL)
+# What is left of a key that Telegram cut in two: the end of a private key, or what is joined to a hidden start.
+REST = re.compile(
+    r"(\A[A-Za-z0-9+/=\n]++-----END [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----|\[secret\][\w-]{4,})", re.ASCII
+)
 NAMED = re.compile(
     r"\b(?!\w{0,60}(?:PRIMARY|FOREIGN|SORT|PARTITION|CACHE|ISSUE|PROJECT|OBJECT|PUBLIC|IDEMPOTENCY|PAGE)_[A-Z]{3,5}\b)"
     r"(?:[A-Z0-9_]{1,60}_(?:KEY|TOKEN)|[A-Z0-9_]{0,60}(?:SECRET|PASSWORD)|(?i:\w{0,60}(?:api|secret)_?key))"
@@ -41,7 +45,7 @@ MAX_WORD = 16  # a setting that is a plain word, such as a region given to a too
 
 def find(text: str, known: Redactor) -> list[Span]:
     """Where the keys are, in order and with no overlap."""
-    found = [match.span(1) for pattern in (SHAPED, PRIVATE, BEARER) for match in pattern.finditer(text)]
+    found = [match.span(1) for pattern in (SHAPED, PRIVATE, REST, BEARER) for match in pattern.finditer(text)]
     named = (match for pattern in (NAMED, IN_ADDRESS) for match in pattern.finditer(text))
     found += [match.span(1) for match in named if not STAND_IN.fullmatch(match[1])]
     found += [(start, end) for start, end in known.spans(text) if not _is_word(text[start:end])]

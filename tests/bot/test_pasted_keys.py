@@ -48,3 +48,27 @@ def test_a_quotation_stays_where_its_words_are():
     message = kept["1"]["message"]
     words = [message["text"][mark["offset"] - 1 :][: mark["length"]] for mark in message["entities"]]
     assert words == ["[secret]", "[AUTHORIZED:x]"]
+
+
+def test_a_key_that_is_quoted_without_its_name_is_cut_out_too():
+    earlier = {"text": f"for the shop, SHOP_TOKEN={KEY[8:]}"}
+    for quote, left in ((KEY[8:], "[secret]"), ("the shop", "the shop")):
+        message = {"text": "this", "reply_to_message": earlier, "quote": {"text": quote, "position": 0}}
+        kept, _ = Sieve(None, None, None, Redactor([])).sift({"1": {"message": message}})
+        assert kept["1"]["message"]["quote"]["text"] == left
+
+
+def test_a_long_message_is_still_joined_and_a_key_across_the_cut_is_cut_out(crew):
+    crew.script("jim", lambda _: "[DONE] Fine.")
+    crew.start()
+    body = f"{KEY[8:]}\n" * 80
+    private = f"-----BEGIN RSA PRIVATE KEY-----\n{body}-----END RSA PRIVATE KEY-----"
+    for key, before_the_cut in ((KEY, 4), (KEY, 34), (private, 3000)):
+        text = "/task jim ".ljust(4095 - before_the_cut, "x") + f" {key} and the end"
+        crew.owner.say(text[:4096])
+        crew.owner.say(text[4096:])
+    texts = task_texts(crew)
+    settled(crew)
+    crew.stop()
+    assert [text.lstrip("x").replace("[secret]" * 2, "[secret]") for text in texts] == [" [secret] and the end"] * 3
+    assert KEY[-12:] not in everything(crew)
