@@ -45,7 +45,7 @@ def change_agent(
     if not wanted:
         raise CrewlineError('Say what is to change, such as role="Writes the posts".')
     agent = tx.config.agents[name]
-    model = _model(wanted, agent) if agent.model and wanted.get("model") else None
+    model = _model(wanted, agent) if agent.model and wanted.get("model") else ""
     if model and model == agent.model != (chosen := roster.config_of(tx, asker.project, name).model):
         raise CrewlineError(f"{name} was put on {chosen} in chat. /model {name} default takes it back to {model}.")
     if model and model != agent.model:
