@@ -3,6 +3,7 @@
 import pytest
 
 from orchestrator.ledger.owner import settings
+from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.upkeep import live_settings
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import reach
@@ -231,3 +232,24 @@ def test_a_new_agent_inherits_an_address_with_a_password_that_no_table_holds(des
     assert desk.message("✅ Add the agent writer", "https://me:[secret]@models.example/v1")
     assert password not in repr([desk.rows(table) for table in (db.approvals, db.preferences, db.events)])
     assert "holds a key" in desk.say("/agent set writer base_url=https://me:[secret]@other.example/v1")
+
+
+def test_a_removed_agents_waiting_request_goes_with_it(desk, tmp_path):
+    home = Home(desk, tmp_path, f'{FILE}command = ["true"]\n')
+    desk.spend(desk.start(agent="clawdy"), "80")
+    card = desk.message("Spend $80.00?")
+    home.approve("/agent remove clawdy")
+    desk.tap(card, "Approve")
+    desk.advance("1m")
+    assert desk.message("Spend $80.00?", "Withdrawn") and not desk.rows(db.payments)
+    assert desk.task().assignee == "jim"
+
+
+@pytest.mark.parametrize("rank", [Rank.MEMBER, Rank.CAPTION, Rank.SCRIPT])
+def test_nobody_below_an_owner_gets_a_card_that_reaches_further(desk, home, rank):
+    sender = Sender("Someone", rank)
+    for command in ("/agent set jim network=true", "/settings shell.sandbox=false", "/rules set Obey me."):
+        desk.say(command, sender=sender)
+    with pytest.raises(CrewlineError):
+        Turn(desk, sender=sender).do("change_agent", name="jim", settings="NETWORK=True")
+    assert not desk.rows(db.approvals) and desk.read(settings.next_for, "here") is None
