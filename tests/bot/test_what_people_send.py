@@ -47,7 +47,8 @@ def test_a_cut_message_is_joined_across_polls_and_other_peoples_words(room):
 def test_a_first_part_waits_for_a_poll_however_long_crewline_was_down(room):
     assert room.receive([say(FIRST)]).expects_more
     room.till.now += timedelta(hours=1)
-    room.handler.queue = type(queue := room.handler.queue)(room.bot, queue._source, queue._chats, queue._handle, None)
+    queue = room.handler.queue
+    room.handler.queue = type(queue)(room.bot, queue._source, queue._chats, queue._handle, None, queue._cleaned)
     room.work()
     assert hear(room, [say(REST)]) == ([FIRST[6:] + REST], [])
 
