@@ -20,7 +20,7 @@ help:
 	@echo "make month        run 30 days of a small business, with outages, in minutes"
 	@echo "make money        try the money gate with 100,000 random operations"
 	@echo "make bench        measure Crewline beside four durable engines"
-	@echo "make local-model  try a real local model in each dialect; downloads about 3.5 GB"
+	@echo "make local-model  try a real local model in each dialect, and as the lead; downloads about 3.5 GB"
 
 # With exec, the SIGTERM that make passes on reaches the program and not a shell.
 run: install
@@ -63,7 +63,8 @@ bench: install-dev
 	@exec $(BIN)/python -m benchmarks $(ARGS)
 
 local-model: install-dev
-	@exec $(BIN)/python -m scripts.local_model_trial "$(LOCAL_MODEL)"
+	@$(BIN)/python -m scripts.local_model_trial "$(LOCAL_MODEL)"
+	@exec $(BIN)/python -m scripts.local_model_requests "$(LOCAL_MODEL)"
 
 install: python
 	@exec $(PYTHON) scripts/install.py requirements.lock

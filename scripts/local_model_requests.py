@@ -23,7 +23,7 @@ from scripts.local_model_server import serve
 from tests.support.crew import Crew, eventually
 from tests.support.desk import Desk
 
-WAIT_SECONDS = 900
+WAIT_SECONDS = 3600
 FLYERS, SHOP = "I have given flyers to clawdy.", "Added schedule 1: check the shop every weekday at 8:00."
 
 
@@ -117,7 +117,7 @@ def ask(model, base_url, earlier, request):
         crew = Crew(Path(folder) / "home", stack, quiet=True)
         del crew.env["ANTHROPIC_API_KEY"], crew.env["OPENAI_API_KEY"]  # a loopback server needs no key
         lead = {"model": model, "base_url": base_url, "max_tokens": 120, "price": {"input": 0, "output": 0}}
-        crew.config["agents"] = {"jim": lead | {"tools": []}, "clawdy": {"external": True}}
+        crew.config["agents"] = {"jim": lead | {"tools": [], "timeout": "1h"}, "clawdy": {"external": True}}
         crew.config["tasks"] |= {"max_steps": 3, "timeout": "1d"}
         prepare(crew, earlier)
         stack.callback(crew.serve().stop)

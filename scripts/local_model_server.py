@@ -73,6 +73,8 @@ def serve(folder: Path, model: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct") -> I
             "OLLAMA_HOST": url,
             "OLLAMA_MODELS": str(folder / "models"),
             "OLLAMA_NO_CLOUD": "1",
+            "OLLAMA_FLASH_ATTENTION": "0",  # on a CPU it reads a long prompt far more slowly
+            "OLLAMA_KEEP_ALIVE": "1h",
             "OLLAMA_CONTEXT_LENGTH": str(CONTEXT_TOKENS),
         }
         server = subprocess.Popen([ollama, "serve"], env=env, stdout=output, stderr=output)
