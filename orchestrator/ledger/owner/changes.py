@@ -51,6 +51,9 @@ class Wording:
 # Makes the change by calling its last argument, and says what it did.
 Teller = Callable[[Tx, Asker, Arguments, Callable[[], Any]], Wording]
 _TELLERS: dict[str, Teller] = {}
+# Reads, in a project, what a call with these arguments would overwrite. The answer is stored as JSON.
+Watcher = Callable[[Tx, str, Arguments], Arguments]
+_WATCHERS: dict[str, Watcher] = {}
 
 
 class _Rehearsed(Exception):
@@ -60,6 +63,11 @@ class _Rehearsed(Exception):
 def tells(told: Operation[..., Any]) -> Callable[[Teller], Teller]:
     """Give an operation its wording, so that it can be proposed on a card and has a receipt."""
     return lambda teller: _TELLERS.setdefault(told.name, teller)
+
+
+def watches(undoing: Operation[..., Any]) -> Callable[[Watcher], Watcher]:
+    """Let an operation serve as an Undo only while what it would overwrite is as the change left it."""
+    return lambda watcher: _WATCHERS.setdefault(undoing.name, watcher)
 
 
 def make(tx: Tx, asker: Asker, change: Change) -> Wording:
@@ -128,11 +136,19 @@ def undo_change(tx: Tx, asker: Asker, request: str) -> str:
     card = approvals.by_key(tx, request)
     if not (card.change and card.change.get("undo")):
         raise CrewlineError("There is nothing to undo there, or it has been undone.")
-    wording = make(tx, _where_asked(tx, asker, card), Change(**card.change["undo"]))
+    undo = Change(**card.change["undo"])
+    if _at_stake(tx, card, undo) != card.change.get("left", {}):
+        raise CrewlineError("Things have moved on since this change, so nothing was undone. Say what you want now.")
+    wording = make(tx, _where_asked(tx, asker, card), undo)
     answer = f"{asker.name} took it back. {wording.did}. {wording.facts}".strip()
     outbox.redraw(tx, View.APPROVAL, db.approvals.update(tx, card, change={"do": card.change["do"]}, answer=answer))
     _record(tx, card, wording)
     return f"{wording.did}."
+
+
+def _at_stake(tx: Tx, card: Approval, undo: Change) -> Arguments:
+    watcher = _WATCHERS.get(undo.operation)
+    return watcher(tx, card.project, undo.arguments) if watcher else {}
 
 
 def _where_asked(tx: Tx, asker: Asker, card: Approval) -> Asker:
@@ -155,7 +171,9 @@ def _add(tx: Tx, asker: Asker, change: Change, wording: Wording, run: Run | None
 
 
 def _as_receipt(tx: Tx, card: Approval, wording: Wording) -> Approval:
-    undo = {"undo": asdict(wording.undo), "label": wording.undo_label} if wording.undo else {}
+    undo = {}
+    if wording.undo:
+        undo = {"undo": asdict(wording.undo), "label": wording.undo_label, "left": _at_stake(tx, card, wording.undo)}
     shown = {"text": wording.did, "why": wording.facts, "action": clip(wording.text, MAX_ACTION)}
     _record(tx, card, wording)
     return db.approvals.update(tx, card, change={**(card.change or {}), **undo}, **shown)

@@ -1,23 +1,24 @@
 """How each change is worded on its card and its receipt, and what undoes it. All of it is read from the ledger."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Any
 
 from orchestrator.ledger.owner import control, money, scheduling, team, work
-from orchestrator.ledger.owner.changes import Arguments, Change, Wording, tells
+from orchestrator.ledger.owner.changes import Arguments, Change, Wording, tells, watches
 from orchestrator.ledger.owner.scheduling import ScheduleView
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days, projects
+from orchestrator.ledger.upkeep import switches
 from orchestrator.ledger.work import questions, tasks, terms
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import Mode
+from orchestrator.store.states import EventKind, Mode
 from orchestrator.store.tx import Tx
 
 Do = Callable[[], Any]
@@ -66,6 +67,11 @@ def _give(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     return replace(wording, facts=f"From {before.assignee} to {task.assignee}.", undo=back)
 
 
+@watches(work.give_task)
+def _assignee(tx: Tx, project: str, given: Arguments) -> Arguments:
+    return {"agent": tasks.find(tx, project, given["name"]).assignee}
+
+
 @tells(work.accept_result)
 def _accept(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     _, task, wording = _on_task(tx, asker, given, do, "Accept the result of {}", "Accepted the result of {}")
@@ -75,12 +81,25 @@ def _accept(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
 @tells(work.update_task)
 def _update(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     def values(task: Task) -> Arguments:
-        found = {"priority": task.priority, "start": _stamp(task.start), "due": _stamp(task.due), "hold": task.hold}
-        return {"name": f"#{task.id}"} | {name: found[name] for name in found if given.get(name) is not None}
+        return {"name": f"#{task.id}"} | _terms(task, given)
 
     before, task, wording = _on_task(tx, asker, given, do, "Change {}", "Changed {}")
     facts = f"Now: {terms.describe(tx, task) or 'normal priority, no dates, not on hold'}."
     return replace(wording, facts=facts, pinned=values(task), undo=Change(work.update_task.name, values(before)))
+
+
+@watches(work.update_task)
+def _present_terms(tx: Tx, project: str, given: Arguments) -> Arguments:
+    task, c = tasks.find(tx, project, given["name"]), db.events.c
+    found = _terms(task, given)
+    if given.get("hold") is False:  # a later hold looks just like the first
+        found["updates"] = db.events.count(tx, c.task_id == task.id, c.kind == EventKind.UPDATED)
+    return found
+
+
+def _terms(task: Task, given: Arguments) -> Arguments:
+    found = {"priority": task.priority, "start": _stamp(task.start), "due": _stamp(task.due), "hold": task.hold}
+    return {name: found[name] for name in found if given.get(name) is not None}
 
 
 @tells(money.answer_question)
@@ -106,7 +125,7 @@ def _add_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
 @tells(scheduling.change_schedule)
 def _change_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     def values(one: ScheduleView) -> Arguments:
-        found = {"when": one.when, "text": one.text, "quiet": one.quiet, "paused": one.paused, "delete": one.deleted}
+        found = _settings(one)
         asked = ["delete"] if given.get("delete") else [name for name in found if given.get(name) not in (None, "")]
         return {"id": str(one.id)} | {name: found[name] for name in asked}
 
@@ -120,6 +139,21 @@ def _change_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     text = after.text if given.get("text") else one_line(after.text, 200)
     pinned = {name: value for name, value in values(after).items() if name != "text"}  # which may begin with options
     return Wording(f"{asks} {named}", f"{did} {named}", timing(after), text, pinned, undo)
+
+
+@watches(scheduling.change_schedule)
+def _present_settings(tx: Tx, project: str, given: Arguments) -> Arguments:
+    schedule = schedules.find(tx, project, given["id"], deleted_too=True)
+    found = _settings(scheduling.view(tx, schedule))
+    if not given.get("delete"):
+        found = {name: found[name] for name in found if name in given}
+    if given.get("paused") is False:  # a later pause looks just like the first
+        found["pauses"] = schedules.times_paused(tx, schedule)
+    return found
+
+
+def _settings(one: ScheduleView) -> Arguments:
+    return {"when": one.when, "text": one.text, "quiet": one.quiet, "paused": one.paused, "delete": one.deleted}
 
 
 @tells(scheduling.run_schedule)
@@ -145,6 +179,11 @@ def _resume(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
         raise CrewlineError("A switch over all projects holds this one. An owner ends that with: /resume all")
     what = _work_of(tx, asker)
     return Wording(f"Resume {what}", f"Resumed {what}", "Tasks, file writes, commands and payments are allowed again.")
+
+
+@watches(control.resume)
+def _switches(tx: Tx, project: str, given: Arguments) -> Arguments:
+    return {"own": asdict(switches.current(tx, project)), "all": asdict(switches.current(tx, None))}
 
 
 def _work_of(tx: Tx, asker: Asker) -> str:

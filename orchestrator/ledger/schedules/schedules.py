@@ -110,6 +110,12 @@ def pause(tx: Tx, schedule: Schedule) -> Schedule:
     return _change(tx, schedule, "paused", paused=True, deadline=None)
 
 
+def times_paused(tx: Tx, schedule: Schedule) -> int:
+    c = db.events.c
+    its = (c.project == schedule.project, c.kind == EventKind.SCHEDULE)
+    return db.events.count(tx, *its, c.headline == f"{_name(schedule)} paused")
+
+
 def resume(tx: Tx, schedule: Schedule) -> Schedule:
     if not schedule.paused:
         return schedule

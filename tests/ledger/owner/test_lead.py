@@ -200,6 +200,38 @@ def test_undo_puts_back_what_was_there_once(busy, tool, given):
     assert "nothing to undo" in busy.tap(receipt, "Undo")
 
 
+MOVED_ON = [
+    ("update_task", {"name": "flyers", "priority": "high"}, [{"priority": "low"}]),
+    ("update_task", {"name": "flyers", "hold": True}, [{"hold": False}, {"hold": True}]),
+    ("change_schedule", {"id": "1", "when": "9:00"}, [{"when": "10:00"}]),
+    ("change_schedule", {"id": "1", "when": "9:00", "delete": False}, [{"delete": True}]),
+    ("change_schedule", {"id": "1", "paused": True}, [{"paused": False}, {"paused": True}]),
+    ("give_task", {"name": "flyers", "agent": "jim"}, [{"agent": "ann"}]),
+    ("pause", {}, [{}]),
+]
+
+
+@pytest.mark.parametrize(("tool", "given", "later"), MOVED_ON)
+def test_undo_leaves_a_later_change_alone(busy, tool, given, later):
+    busy.configure(agents={**TEAM, "ann": TEAM["jim"]})
+    Turn(busy).do(tool, **given)
+    receipt, same = busy.message("Made for"), {name: given[name] for name in ("name", "id") if name in given}
+    busy.advance("1s")
+    for change in later:
+        busy.write(OFFERS[tool].operation, Asker(OWNER, "default"), **same, **change)
+    before = facts(busy)
+    assert "moved on" in busy.tap(receipt, "Undo") and facts(busy) == before
+
+
+def test_undo_works_after_a_change_to_something_else(busy):
+    turn = Turn(busy)
+    turn.do("update_task", name="flyers", due="Friday")
+    receipt = busy.message("Made for")
+    turn.do("update_task", name="flyers", priority="high")
+    busy.tap(receipt, "Undo")
+    assert (busy.task("flyers").due, busy.task("flyers").priority) == (None, "high")
+
+
 def test_a_cancelled_task_can_be_restarted_from_its_receipt(busy):
     Turn(busy).do("cancel_task", name="flyers")
     busy.tap(busy.message("Cancelled flyers"), "Restart")
