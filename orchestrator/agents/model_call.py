@@ -4,6 +4,7 @@ Nothing here waits for a provider. The ledger does that, so a wait holds no work
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -91,12 +92,17 @@ class _Call:
         self._tried: set[int] = set()
         self._answers_pings: int | None = None  # the route that has just done so
         self._suspicion: ProviderError | None = None  # how the request failed there all the same
-        self._strikes = 0
+        self._strikes: Counter[int] = Counter()
+        self._unfit: dict[int, str] = {}
+        self._overdue = False
 
     async def make(self) -> Answer:
+        if self._routes and self._claim.fence > 1:  # it may have waited
+            self._overdue = await self._held.store.read(provider_waits.is_overdue, self._held.run)
         while True:
             key = self._key(renew=self._choice.probing)
-            pinging = self._choice.in_doubt or self._suspicion is not None
+            unchecked = self._overdue and self._answers_pings != self._choice.index
+            pinging = self._choice.in_doubt or self._suspicion is not None or unchecked
             try:
                 if not pinging:
                     return await self._send(self._lineup[self._choice.index], self._request)
@@ -116,6 +122,9 @@ class _Call:
             raise CrewlineError(str(error)) from None
         if error.cause is Cause.UNCLEAR and self._answers_pings == index and not pinging:
             self._suspicion = error
+            return
+        if error.cause is Cause.BUSY and self._overdue and self._answers_pings == index and not pinging:
+            self._unfit[index] = str(error)  # with no second ping, since it may have asked for a wait
             return
         self._answers_pings, self._suspicion = None, None
         if not error.cause.passes and self._key(renew=True) != key:  # the owner has already cured it
@@ -137,9 +146,9 @@ class _Call:
                 raise
             await self._write(provider_waits.answered, self._claim)
         if self._suspicion and self._answers_pings == self._choice.index:
-            self._strikes += 1
-            if self._strikes >= STRIKES:
-                raise CrewlineError(f"The provider answers other requests, but fails on this one: {self._suspicion}")
+            self._strikes[self._choice.index] += 1
+            if self._strikes[self._choice.index] >= STRIKES:
+                self._unfit[self._choice.index] = str(self._suspicion)
         self._answers_pings, self._suspicion, self._choice = self._choice.index, None, Choice(self._choice.index)
 
     async def _send(self, agent: AgentConfig, request: Request, *, is_ping: bool = False) -> Answer:
@@ -181,13 +190,13 @@ class _Call:
             try:  # a pause or an outage may have begun meanwhile
                 if (choice := await self._write(self._choose)) != self._choice:
                     raise self._detour(choice)
-            except (StaleClaim, runs.Paused, _Rerouted):
+            except (StaleClaim, runs.Paused, _Rerouted, CrewlineError):
                 await self._write(budgets.settle, self._claim, booking, Charge())
                 raise
         return booking
 
     def _choose(self, tx: Tx) -> Choice | Waiting:
-        return provider_waits.choose(tx, self._claim, self._routes, self._tried)
+        return provider_waits.choose(tx, self._claim, self._routes, self._tried, self._unfit)
 
     def _reserve(self, tx: Tx, worst: Charge, least: Charge) -> Booked | Later | Choice | Waiting:
         self._held.require_current(tx)

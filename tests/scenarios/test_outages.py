@@ -3,7 +3,9 @@
 import pytest
 from PIL import Image
 
+from orchestrator.ledger.work import provider_waits
 from orchestrator.store import schema as db
+from orchestrator.store.states import RunState
 from tests.servers.models import Fail, call
 from tests.support.crew import MODELS
 
@@ -67,5 +69,35 @@ def test_a_request_that_always_fails_is_its_tasks_block_and_holds_up_no_other(so
     solo.script("jim", lambda seen: Fail(500) if "[TASK:bad]" in seen.first else "[DONE] Got it.")
     solo.serve().owner.say("[TASK:bad] Do this.\n[TASK:good] Do that.")
     solo.tg.wait_for("good is DONE")
+    solo.tg.wait_for("bad", "BLOCKED", "answers other requests")
+    assert solo.read(db.outages.all) == []
+
+
+def test_a_request_that_one_model_always_fails_on_goes_to_the_fallback(solo):
+    def first_step(_seen):
+        probes = provider_waits.UNCLEAR_FAILURES
+        solo.write(lambda tx: db.outages.update_all(tx, db.outages.c.id > 0, probes=probes, not_before=tx.now))
+        return call("list_files")
+
+    spare = MODELS["clawdy"]
+    solo.config["agents"]["jim"]["fallback"] = [{"model": spare, "base_url": solo.models.base_url(spare)}]
+    solo.script("jim", lambda seen: Fail(500) if "[TASK:bad]" in seen.first else "OK")
+    solo.models.script("gpt-6.1-terra", [first_step, "[DONE] Got it."])
+    solo.serve().owner.say("[TASK:bad] Do this.")
+    solo.tg.wait_for("bad is DONE")
+    assert ["[TASK:bad]" in seen.first for seen in solo.requests("jim")] == [True, False, True, False, True, False]
+    assert [task.blocks for task in solo.read(db.tasks.all)] == [0]
+
+
+def test_a_request_that_alone_is_always_turned_away_does_not_wait_for_ever(solo):
+    def age(tx):
+        waiting = db.runs.first(tx, db.runs.c.state == RunState.WAITING)
+        db.steps.update_all(tx, db.steps.c.id > 0, created_at=tx.now - provider_waits.OVERDUE)
+        return waiting and db.runs.update(tx, waiting, fence=provider_waits.OVERDUE_TRIES - 1)
+
+    solo.config["tasks"]["retry_delay"] = "1h"
+    solo.script("jim", lambda seen: Fail(429, retry_after=1) if "[TASK:bad]" in seen.first else "OK")
+    solo.serve().owner.say("[TASK:bad] Do this.")
+    solo.tg.wait_until(lambda: solo.write(age))
     solo.tg.wait_for("bad", "BLOCKED", "answers other requests")
     assert solo.read(db.outages.all) == []

@@ -173,6 +173,11 @@ class Crew:
             share_statements(database)
             return database.read(query, *arguments)
 
+    def write(self, change):
+        """Change the service's database, to skip what would take too long to wait for."""
+        with home.opened(load(self.env)) as (_, database):
+            return database.write(change)
+
     def stop(self, how=signal.SIGTERM):
         """Returns the process's exit code, or raises what stopped the service on the thread."""
         if self._served:

@@ -3,7 +3,7 @@
 A probe is the call of a run that needs the provider, so nothing is called while no work waits.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -14,6 +14,7 @@ from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.team import authority, projects, roster
 from orchestrator.ledger.work import blocks, tasks
 from orchestrator.protocol.causes import Cause
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Outage, Run, Task
 from orchestrator.store.states import (
@@ -32,6 +33,8 @@ from orchestrator.store.tx import Tx
 MOVE_AFTER = timedelta(minutes=2)
 HICCUP = timedelta(seconds=10)
 UNCLEAR_FAILURES = 3  # of one request or one provider, after which a trivial request tells which of them is at fault
+OVERDUE = timedelta(minutes=30)
+OVERDUE_TRIES = 60
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,20 @@ class Choice:
     in_doubt: bool = False  # a trivial request is to go first
 
 
-def choose(tx: Tx, claim: Claim, routes: Sequence[Route], tried: Collection[int] = ()) -> Choice | outcomes.Waiting:
+def choose(
+    tx: Tx, claim: Claim, routes: Sequence[Route], tried: Collection[int] = (), unfit: Mapping[int, str] | None = None
+) -> Choice | outcomes.Waiting:
     """The first route that works or is due for a probe. With none, the run waits. A program has no routes.
 
     A route that this call has `tried` is not probed again, or two that hang would keep the run from ever moving on.
+    `unfit` says how routes that serve others fail on this request. If no other works now, that is the run's failure.
     """
     run = runs.proceed(tx, claim)
     for outage in outages.probed_by(tx, claim):
         db.outages.update(tx, outage, probe_run=None)
     for index, route in enumerate(routes):
+        if unfit and index in unfit:
+            continue
         out = outages.on(tx, route)
         if all(index not in tried and outages.may_probe(tx, outage) for outage in out):
             for outage in out:
@@ -58,8 +66,21 @@ def choose(tx: Tx, claim: Claim, routes: Sequence[Route], tried: Collection[int]
             return Choice(index, probing=bool(out), in_doubt=max(counts) >= UNCLEAR_FAILURES)
     if not routes:
         return Choice(0)
+    if unfit:
+        raise CrewlineError(f"The provider answers other requests, but fails on this one: {unfit[min(unfit)]}")
     _wait(tx, run, [outage for route in routes for outage in outages.on(tx, route)])
     return outcomes.Waiting()
+
+
+def is_overdue(tx: Tx, run: Run) -> bool:
+    """Whether to check that a busy provider is not turning away this request alone.
+
+    Only one try in many does, since a provider that is just back often serves a small request and limits a large one.
+    """
+    if run.fence % OVERDUE_TRIES:
+        return False
+    step = db.steps.last(tx, db.steps.c.run_id == run.id)
+    return step is not None and step.created_at < tx.now - OVERDUE
 
 
 def failed(tx: Tx, claim: Claim, route: Route, failure: Failure) -> None:
