@@ -53,7 +53,7 @@ def _read(held: HeldRun, pending: Pending) -> tuple[Tool, Arguments]:
     if tool is None and pending.started:
         raise CrewlineError(outcomes.INTERRUPTED.text)
     if tool is None:
-        known = ", ".join(held.tools) or "none"
+        known = ", ".join(name for name, one in held.tools.items() if one.listed) or "none"
         raise CrewlineError(f'There is no tool "{one_line(pending.call.name, 64)}" here. The tools are: {known}.')
     if pruned(pending.call.arguments, MAX_NESTING) != pending.call.arguments:
         raise CrewlineError(f"The arguments are nested more than {MAX_NESTING} deep. Send something flatter.")

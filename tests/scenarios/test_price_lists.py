@@ -57,3 +57,17 @@ def test_an_agent_proposes_a_schedule_and_the_owner_approves_it(crew):
     assert crew.cli("schedule", "pause", "1").stdout == "Schedule 1 is paused.\n"
     (listed,) = crew.json("schedule", "list")
     assert (listed["when"], listed["agent"], listed["paused"]) == ("0 9 * * 1-5", "clawdy", True)
+
+
+def test_a_members_proposal_waits_for_an_owner_and_holds_up_no_other_turn(crew):
+    proposal = call("propose_schedule", when="every 2h", agent="clawdy", text="Check the prices.")
+    crew.config["telegram"]["members"] = [crew.tg.member.id]
+    crew.script("jim", [proposal, "Good morning.", "Then I will not."])
+    crew.serve().tg.member.say("keep an eye on the prices")
+    card = crew.tg.wait_for("Add a schedule", button="Approve")
+    crew.tg.member.tap(card, "Approve")
+    crew.owner.say("hello")
+    crew.tg.wait_for("Good morning.")
+    crew.owner.tap(card, "Deny")
+    crew.tg.wait_for("Then I will not.")
+    assert crew.json("schedule", "list") == []
