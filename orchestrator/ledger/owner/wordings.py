@@ -138,6 +138,8 @@ def _change_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     undo = Change(scheduling.change_schedule.name, values(before), voice)
     text = after.text if given.get("text") else one_line(after.text, 200)
     pinned = {name: value for name, value in values(after).items() if name != "text"}  # which may begin with options
+    if not (before.deleted or after.deleted):  # or a yes would bring it back, if it has been deleted by then
+        pinned["delete"] = None
     return Wording(f"{asks} {named}", f"{did} {named}", timing(after), text, pinned, undo)
 
 

@@ -223,6 +223,13 @@ def test_undo_leaves_a_later_change_alone(busy, tool, given, later):
     assert "moved on" in busy.tap(receipt, "Undo") and facts(busy) == before
 
 
+def test_a_card_that_only_moves_a_schedule_does_not_bring_it_back(busy):
+    assert not Turn(busy).after_reading().do("change_schedule", id="1", when="9:00", delete=False)
+    busy.write(scheduling.change_schedule, Asker(OWNER, "default"), id="1", delete=True)
+    busy.tap(busy.message("Change schedule 1"), "Approve")
+    assert busy.rows(db.schedules)[0].deleted and busy.message("Nothing changed")
+
+
 def test_undo_works_after_a_change_to_something_else(busy):
     turn = Turn(busy)
     turn.do("update_task", name="flyers", due="Friday")
