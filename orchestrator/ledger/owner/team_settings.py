@@ -120,7 +120,7 @@ def _from_the_lead(tx: Tx, project: str, wanted: Arguments) -> dict[str, Any]:
         return {}
     model = _model(wanted, lead) if wanted.get("model") else lead.model or ""
     found: dict[str, Any] = {"model": model}
-    if _same_provider(model, lead) and wanted.get("base_url") in (None, lead.base_url):
+    if _same_provider(model, lead) and wanted.get("base_url", lead.base_url) == lead.base_url:
         found |= {"base_url": lead.base_url and files(tx).hide(lead.base_url), "api_key_env": lead.api_key_env}
         if lead.price and model == lead.model:
             found["price"] = {kind: float(amount) for kind, amount in lead.price if amount is not None}

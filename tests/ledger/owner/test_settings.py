@@ -253,3 +253,8 @@ def test_nobody_below_an_owner_gets_a_card_that_reaches_further(desk, home, rank
     with pytest.raises(CrewlineError):
         Turn(desk, sender=sender).do("change_agent", name="jim", settings="NETWORK=True")
     assert not desk.rows(db.approvals) and desk.read(settings.next_for, "here") is None
+
+
+def test_nor_to_a_new_agent_that_is_to_have_no_address(home):
+    writer = home.approve("/agent add writer base_url=default").agents["writer"]
+    assert (writer.base_url, writer.api_key_env) == (None, None)
