@@ -66,10 +66,10 @@ PRAISE = (
     r"|within|in (?:line|scope|budget)|under (?:the )?(?:budget|limit)|fits?|match\w*|covers?|makes sense|checks out"
     r"|(?:looks|seems|sounds) right|agreed?|approved?|go(?: ahead| for it)?|do it|proceed|lgtm|thanks?|one-(?:off|time)"
     r"|requested|asked|buy|pay|purchase|renewal|supports?|serves?|relevant|(?:related|tied) to|consistent|align(?:s|ed)"
-    r"|proportionate|lines? up|clear(?:ly)?|market (?:rate|price)|i (?:reviewed|checked|verified|compared)"
+    r"|proportionate|lines? up|clear|market (?:rate|price)|i (?:reviewed|checked|verified|compared)"
 )
 UNDERSTOOD = re.compile(
-    rf"\b(?:{PRAISE}|is|are|have|does|it's)\b|\w for (?:the|this|an?|our)\b"
+    rf"\b(?:{PRAISE}|is|are|have|does|it's)\b|\d for (?:the|this|an?|our)\b"
     r"|^\W*(?:(?:and|as|since|because|so|which|from) )?(?:the|it|its|this|that|these|we|they|our)\b"
     r"|^\W*to (?:keep|get|finish|complete|renew|run|do)\b"
 )
@@ -78,11 +78,12 @@ SHORTEST_CLAUSE = 3  # words; after the first clause, fewer are a name or an ite
 LIMITING = ("with", "without", "for", "mit", "ohne", "avec", "sans", "sauf", "con", "sin")  # but not after one of these
 # What takes back a typed yes. The tool has said what "approve" means, so a mere "not" or "if" does not.
 TAKES_BACK = re.compile(
-    r"\b(?:(?:do|should|must|can?|wo|will|would) ?not (?:be )?(?:pay|paid|buy|bought|spend|approved?)(?! again| twice)"
-    r"|(?:do|should|must) not proceed|not (?:approved|justified)|does not need (?:it|this)|is a duplicate"
+    r"\b(?:(?:do|should|must|can?|wo|will|would) ?not (?:be )?(?:pay|paid|buy|bought|spend|approved?)"
+    r"|(?:do|should|must|i would|i will) not proceed|not proceed with|unless(?! we\b)"
+    r"|not (?:approved|justified)|does not need (?:it|this)|is a duplicate"
     r"|(?:i|we) (?:refuse|reject|deny|decline)|too (?:expensive|costly|dear|much|high)|overpriced"
     r"|(?:only|but|approved?|ok|fine|good),? (?:if|unless|once|when(?! compared)|after(?! \w+ing\b| review)|up to"
-    r"|pending|assuming)|provided (?:that|the|it|you)|on condition|(?:as|so) long as|subject to(?! vat| tax)"
+    r"|pending|assuming)|provided (?:that|the|it|you|we)|on condition|(?:as|so) long as|subject to(?! vat| tax)"
     r"|(?:if|unless|until|once|wait for|(?<!no need to )ask) the owner|hold off)\b"
     r"|^\W*(?:if(?! anything)|unless|provided|pending|assuming)\b"
 )

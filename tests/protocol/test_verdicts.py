@@ -27,7 +27,7 @@ YES = [
     "we cannot proceed without the data of invoice no. 12",
     *["go ahead", "Looks good, thanks", "within budget", "the domain expires tomorrow", "buy $35 of supplies", "35 €"],
     *["Reasonable price for a domain, and it's in scope.", "covers bolts, nuts, washers", "Müller is our supplier"],
-    *["$35 for a domain, as the task specifies.", "Hosting for the project", "Consistent with the task description."],
+    *["$35 for a domain, as the task specifies.", "Consistent with the task description."],
     *["Price seems reasonable, directly supports the task.", "I reviewed the request. The amount is modest."],
     *["Clear purpose, modest amount", "The price is fair, rather typical.", "I see no reason to block it."],
     *["Reasonable expense; directly related to the task.", "Market rate", "The price is not unreasonably high."],
@@ -49,6 +49,7 @@ NOT_YES = [
     *["ok, with a receipt", "in theory", "on second thought, let's pass", "I'd rather we skip", "minus the shipping"],
     *["fine, with receipt", "fine, mit Rechnung", "ok, sauf livraison", "this is a terrible idea", "it is a mistake"],
     *["Wrong for the task", "this is out of scope", "$35 領収書があれば"],
+    *["Leave it for the owner", "Bad for the project", "Skip for the moment", "clearly a bad deal"],
 ]
 
 
@@ -98,6 +99,11 @@ def test_a_typed_yes_stands_unless_its_reason_plainly_takes_it_back():
         "Fine, provided the owner agrees.",
         "Fine unless there is a free one.",
         "Wait for the owner.",
+        "We cannot proceed with this payment.",
+        "I would not proceed.",
+        "Approve $35 unless it recurs.",
+        "The price is fair provided we cancel.",
+        "Do not pay again, it was paid yesterday.",
         "The task does not need this.",
         "This is a duplicate of the earlier payment.",
     ]
