@@ -85,6 +85,7 @@ TAKES_BACK = re.compile(
     r"|(?:only|but|approved?|ok|fine|good),? (?:if|unless|once|when(?! compared)|after(?! \w+ing\b| review)|up to"
     r"|pending|assuming)|provided (?:that|the|it|you|we)|on condition|(?:as|so) long as|subject to(?! vat| tax)"
     r"|(?:if|unless|until|once|wait for|(?<!no need to )ask) the owner|hold off)\b"
+    r"|\d,? (?:instead of|rather than|not) \W?\d"
     r"|^\W*(?:if(?! anything)|unless|provided|pending|assuming)\b"
 )
 

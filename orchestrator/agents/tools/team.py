@@ -9,10 +9,8 @@ from orchestrator.agents.tools.scheduling import propose_schedule
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told, Waiting
 from orchestrator.ledger.talk import model_replies
-from orchestrator.ledger.work import claims, decisions, delegation, questions, tasks, terms
-from orchestrator.protocol import verdicts
+from orchestrator.ledger.work import claims, delegation, questions, tasks, terms
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import clip
 from orchestrator.store.states import RunKind
 from orchestrator.store.tx import Tx
 
@@ -93,10 +91,10 @@ def give_verdict(tx: Tx, use: Use, verdict: Literal["approve", "refuse", "ask_ow
     or are not sure, choose "ask_owner"."""
     run = runs.held(tx, use.held.claim)
     request = runs.approval_of(tx, run)
-    if verdict == "ask_owner" or (verdict == "approve" and verdicts.takes_back(reason)):
+    if verdict == "ask_owner":
         model_replies.leave_to_owner(tx, request, run.agent, reason)
     else:
-        decisions.peer_decides(tx, request, run.agent, yes=verdict == "approve", answer=clip(reason, 1000))
+        model_replies.judge_typed(tx, request, run.agent, reason, yes=verdict == "approve")
     return Told("Noted.")
 
 

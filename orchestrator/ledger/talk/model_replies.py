@@ -166,6 +166,14 @@ def judge_in_words(tx: Tx, request: Approval, agent: str, parsed: Parsed, text: 
         decisions.peer_decides(tx, request, agent, yes=verdict.yes, answer=clip(verdict.reason, 1000))
 
 
+def judge_typed(tx: Tx, request: Approval, agent: str, reason: str, *, yes: bool) -> None:
+    """Take a model's verdict from its tool call. A yes whose reason takes it back, or is to another sum, is none."""
+    if yes and (verdicts.takes_back(reason) or verdicts.names_other_amount(reason, request.amount, request.currency)):
+        leave_to_owner(tx, request, agent, reason)
+    else:
+        decisions.peer_decides(tx, request, agent, yes=yes, answer=clip(reason, 1000))
+
+
 def leave_to_owner(tx: Tx, request: Approval, agent: str, said: str) -> None:
     events.record(tx, request, EventKind.FAILED, f"{agent} gave no clear answer", one_line(said))
     approvals.ask_owner(tx, request, f"{request.why} {agent} gave no clear answer.".strip())

@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator.ledger.money import gate
 from orchestrator.ledger.runs import outcomes, runs
+from orchestrator.ledger.talk import model_replies
 from orchestrator.ledger.work import blocks, decisions
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -274,3 +275,14 @@ def test_where_allow_for_this_task_ends(till, change):
     elif change == "expiry":
         till.advance("24h")
     assert run_command(till, claim, "3", "web" if change == "family" else "shell") == outcomes.Waiting()
+
+
+@pytest.mark.parametrize(
+    ("reason", "stands"),
+    [("Fine.", True), ("$35 is under $50", True), ("$20 is enough", False), ("$20 instead of $35", False)],
+)
+def test_a_typed_yes_to_another_amount_goes_to_the_owner(till, reason, stands):
+    till.spend(till.start(), "35")
+    till.write(lambda tx, asked: model_replies.judge_typed(tx, asked, "clawdy", reason, yes=True), till.asked)
+    assert (till.asked.decided_by == "clawdy") is stands
+    assert ("gave no clear answer" in till.asked.why) is not stands
