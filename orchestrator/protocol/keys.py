@@ -29,16 +29,17 @@ REST = re.compile(
 )
 NAMED = re.compile(
     r"\b(?!\w{0,60}(?:PRIMARY|FOREIGN|SORT|PARTITION|CACHE|ISSUE|PROJECT|OBJECT|PUBLIC|IDEMPOTENCY|PAGE)_[A-Z]{3,5}\b)"
-    r"(?:[A-Z0-9_]{1,60}_(?:KEY|TOKEN)|[A-Z0-9_]{0,60}(?:SECRET|PASSWORD)|(?i:\w{0,60}(?:api|secret)_?key))"
-    r"""(?:[ \t]{0,3}=|["']?:(?=[ "']{1,3}[^\s\d]{0,200}\d))[ \t]{0,3}["'“‘`]?(?![$<{\[])([^\s"'”’`]{8,})"""
+    r"(?:[A-Z0-9_]{1,60}_(?:KEY|TOKEN)|[A-Z0-9_]{0,60}(?:SECRET|PASSWORD)|(?i:\w{0,60}(?:api|secret)[_-]?key))"
+    r"""(?:[ \t]{0,3}=(?!=)|["']?:(?=[ "']{1,3}[^\s\d]{0,200}\d))[ \t]{0,3}["'“‘`]?(?![$<{\[])([^\s"'”’`]{8,})"""
 )
-IN_ADDRESS = re.compile(r"://[^\s:/@]{0,100}:(?![$<{\[*])([^\s/]{1,200})@[\w\[]")
-BEARER = re.compile(r"\bBearer (?=[\w.~+/-]{0,200}\d)([\w.~+/-]{20,}=*)", re.ASCII)
-# Where source code or a manual has the key: a call, a dotted name or a placeholder.
-STAND_IN = re.compile(
-    r"[a-z_]+(?:\.[A-Za-z_]+)*[(\[]\w*[)\],;]*"
-    r"|[A-Za-z_]+(?:\.[A-Za-z_]+)+[,;)]*"
-    r"|(?i:(?:[a-z]+[_-]){0,4}(?:(?:api)?key|token|secret|pass(?:word)?)(?:[_-]here)?)[,;)]*"
+# Not a port with an e-mail address somewhere after it, nor an image's tag before its digest.
+IN_ADDRESS = re.compile(r"""://[^\s:/@\["]{0,100}:(?![$<{\[*]|\d{1,5}[?,;')>])([^\s/"]{1,200})@(?!sha256:)[\w\[]""")
+BEARER = re.compile(r"\b[Bb]earer (?=[\w.~+/-]{0,200}\d)([\w.~+/-]{20,}=*)", re.ASCII)
+PLACEHOLDER = re.compile(r"(?i:(?:[a-z]+[_-]){0,4}(?:(?:api)?key|token|secret|pass(?:word)?)(?:[_-]here)?)[,;)]*|%s")
+# Where source code has the key: a call, or a dotted name that ends in what it holds. "john.smith" is a password.
+CODE = re.compile(
+    r"[A-Za-z_]+(?:\.\w+)*[(\[](?:\d|[A-Za-z_,]*+)[)\],;]*"
+    r"|[A-Za-z_]+(?:\.\w+)*\.\w*(?i:key|token|secret|pass(?:word)?)\d?[,;)!]*"
 )
 MAX_WORD = 16  # a setting that is a plain word, such as a region given to a tool, is in ordinary texts too
 
@@ -46,8 +47,8 @@ MAX_WORD = 16  # a setting that is a plain word, such as a region given to a too
 def find(text: str, known: Redactor) -> list[Span]:
     """Where the keys are, in order and with no overlap."""
     found = [match.span(1) for pattern in (SHAPED, PRIVATE, REST, BEARER) for match in pattern.finditer(text)]
-    named = (match for pattern in (NAMED, IN_ADDRESS) for match in pattern.finditer(text))
-    found += [match.span(1) for match in named if not STAND_IN.fullmatch(match[1])]
+    named = [match for match in NAMED.finditer(text) if not CODE.fullmatch(match[1])]
+    found += [match.span(1) for match in (*named, *IN_ADDRESS.finditer(text)) if not PLACEHOLDER.fullmatch(match[1])]
     found += [(start, end) for start, end in known.spans(text) if not _is_word(text[start:end])]
     merged: list[Span] = []
     for start, end in sorted(found):
