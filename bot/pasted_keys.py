@@ -74,7 +74,9 @@ class Sieve:
         clean = {name: one if name in HANDLES else self.cleaned(one) for name, one in part.items()}
         for words, marks in WORDS.items():
             if clean.get(marks) and clean.get(words) != part.get(words):
-                clean[marks] = [_moved(mark, part[words], keys.find(part[words], self._known)) for mark in clean[marks]]
+                text = part[words]
+                cut = [(_units(text[:start]), _units(text[:end])) for start, end in keys.find(text, self._known)]
+                clean[marks] = [_moved(mark, cut) for mark in clean[marks]]
         earlier, quote = part.get("reply_to_message") or {}, (part.get("quote") or {}).get("text")
         if quote and _touches_key(quote, earlier.get("text") or earlier.get("caption") or "", self._known):
             clean["quote"] = {"text": keys.HIDDEN, "position": 0}
@@ -92,12 +94,12 @@ def _own_part(message: Body | None) -> Body:
     return {name: part for name, part in (message or {}).items() if name not in others}
 
 
-def _moved(mark: Body, text: str, cut: list[keys.Span]) -> Body:
-    """An entity where its words now are, so that a quotation stays one. Telegram counts in UTF-16."""
+def _moved(mark: Body, cut: list[keys.Span]) -> Body:
+    """An entity where its words now are, so that a quotation stays one. Both count in UTF-16, as Telegram does."""
 
     def moved(at: int, within: int) -> int:
         shift = 0
-        for start, end in ((_units(text[:start]), _units(text[:end])) for start, end in cut):
+        for start, end in cut:
             if at <= start:
                 break
             if at < end:
