@@ -36,9 +36,10 @@ def describe(
 
     def check(given: Arguments) -> Arguments:
         try:  # models often write null for an argument that they mean to leave out
-            return dict(shape.model_validate({name: value for name, value in given.items() if value is not None}))
+            checked = shape.model_validate({name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
             faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
             raise CrewlineError(f"Wrong arguments. {one_line(faults, 500)}") from None
+        return vars(checked)  # dict() would call an argument that is named "keys"
 
     return ToolSpec(function.__name__, " ".join((function.__doc__ or "").split()), schema), check

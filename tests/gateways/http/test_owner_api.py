@@ -7,6 +7,7 @@ from pathlib import Path
 from orchestrator.gateways.operations.owner import route
 from orchestrator.ledger.owner import table
 from orchestrator.store import schema as db
+from tests.support.crew import eventually
 
 ROUTES = [route(operation) for operation in table.operations().values()]
 
@@ -67,3 +68,13 @@ def test_the_manual_lists_every_owner_route_with_its_class_and_rank():
         (route(one).method, one.path, one.effect.capitalize(), one.least.name.lower())
         for one in table.operations().values()
     }
+
+
+def test_a_setting_is_changed_by_its_key(crew):
+    owner = crew.caller(crew.owner_token())
+    crew.serve()
+    empty = owner.post("/v1/owner/settings/change", json={"project": "default"})
+    assert (empty.status_code, "like that already" in empty.text) == (400, True)
+    change = owner.do("/v1/owner/settings/change", keys={"money.owner_above": 30})
+    eventually(lambda: change["id"] in owner.ask("/v1/owner/settings")["outcomes"])
+    assert "owner_above = 30" in (crew.home / "crewline.toml").read_text()
