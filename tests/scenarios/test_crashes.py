@@ -285,12 +285,15 @@ def test_the_outbox_keeps_to_telegrams_rates(crew):
 
 
 def test_a_group_that_has_had_its_minutes_worth_does_not_hold_up_another_chat(crew):
-    crew.config["telegram"]["group_per_minute"] = 3
+    crew.config["telegram"]["group_per_minute"] = 4  # of which one is kept for an approval
     for _ in range(5):
         crew.owner.say("/status")
     crew.owner.say("/help", chat=crew.owner.id)
     crew.serve().tg.wait_for("/cancel task")
-    assert len(shown(crew, "Open tasks:")) == 3
+    eventually(lambda: len(shown(crew, "Open tasks:")) >= 3)
+    crew.owner.say("/status", chat=crew.owner.id)
+    eventually(lambda: shown(crew, "Open tasks:")[-1].chat_id == crew.owner.id)
+    assert [one.chat_id for one in shown(crew, "Open tasks:")] == [crew.tg.group_id] * 3 + [crew.owner.id]
 
 
 @pytest.mark.parametrize(("trouble", "copies"), [(429, 1), (502, 1), ("lost answer", 2)])

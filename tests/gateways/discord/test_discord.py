@@ -181,7 +181,7 @@ def test_an_intent_that_is_turned_on_later_needs_no_restart_and_is_told_once(cre
     crew.script("jim", ["[DONE] It is 42."])
     discord.say(jesse, f"<@{MAYA}> Add it up.\n{task_line(1)}")
     discord.wait_for("It is 42.")
-    assert crew.read(db.events.count, db.events.c.kind == "stall") == 1
+    assert crew.read(db.events.count, db.events.c.kind == "deaf") == 1
 
 
 def test_a_bot_that_may_not_read_the_history_is_not_silently_deaf(crew, jesse, discord):
