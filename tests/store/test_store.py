@@ -273,7 +273,10 @@ def test_only_a_database_that_may_come_back_counts_as_away(postgres, tmp_path):
         assert fault(wrong) is CrewlineError
 
 
-@pytest.mark.skipif(not shutil.which("pgbouncer"), reason="PgBouncer is not installed")
+@pytest.mark.skipif(
+    not shutil.which("pgbouncer") and os.environ.get("CREWLINE_TEST_PGBOUNCER") != "required",
+    reason="PgBouncer is not installed",
+)
 @pytest.mark.parametrize(("mode", "round_robin"), [("transaction", 0), ("transaction", 1), ("session", 0)])
 def test_a_pooler_is_refused_unless_it_keeps_sessions(postgres, tmp_path, mode, round_robin):
     def listens():
