@@ -24,6 +24,7 @@ from tests.support.crew import Crew, eventually
 from tests.support.desk import Desk
 
 WAIT_SECONDS = 3600
+STARTED = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)  # one for all, so that the prompt stays cached
 FLYERS, SHOP = "I have given flyers to clawdy.", "Added schedule 1: check the shop every weekday at 8:00."
 
 
@@ -91,7 +92,7 @@ class Seen:
 def prepare(crew, earlier):
     """A closed task, a stuck one, one that asks, one under way and one queued, all with an agent that stays silent."""
     with Desk(f"sqlite:///{crew.home}/crewline.db") as desk:
-        desk.now = datetime.now(UTC)
+        desk.now = STARTED
         desk.configure(agents={"clawdy": {"external": True}}, tasks={"timeout": "1d"}, timezone=crew.config["timezone"])
         desk.say("@clawdy [TASK:price-check] Check the supplier's prices.")
         desk.call("clawdy", "finish_task", task="price-check", result="Bolts are up from 12 to 14 cents.")
@@ -116,7 +117,7 @@ def ask(model, base_url, earlier, request):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         crew = Crew(Path(folder) / "home", stack, quiet=True)
         del crew.env["ANTHROPIC_API_KEY"], crew.env["OPENAI_API_KEY"]  # a loopback server needs no key
-        lead = {"model": model, "base_url": base_url, "max_tokens": 120, "price": {"input": 0, "output": 0}}
+        lead = {"model": model, "base_url": base_url, "max_tokens": 70, "price": {"input": 0, "output": 0}}
         crew.config["agents"] = {"jim": lead | {"tools": [], "timeout": "1h"}, "clawdy": {"external": True}}
         crew.config["tasks"] |= {"max_steps": 3, "timeout": "1d"}
         prepare(crew, earlier)
