@@ -50,6 +50,9 @@ def test_each_everyday_request_takes_one_message(crew, owner):
     crew.owner.say("@clawdy [TASK:invoices] start=tomorrow Send the invoices.")
 
     assert "waiting on answer" in owner.says("what is clawdy doing?", call("show_task", name="flyers"))
+    assert "Write the flyers." in owner.says("and clawdy?", call("show_task", agent="clawdy"))
+    assert "cancel_task takes: name" in owner.says("hm", call("cancel_task", agent="clawdy"))
+    assert "Send the invoices." in owner.says("and number 4?", call("show_task", id=4))
     owner.says("stop that", call("cancel_task", name="flyers"))
     assert crew.tg.wait_for("Cancelled flyers", button="Restart").silent
     owner.says("do the invoices first", call("update_task", name="invoices", priority="high"))

@@ -6,12 +6,13 @@ from dataclasses import replace
 from orchestrator.agents.tools import manual
 from orchestrator.agents.tools.base import Arguments, Tool, Use, ledger_tool
 from orchestrator.ledger.journal import outbox
-from orchestrator.ledger.owner import lead, money, scheduling, wordings, work
+from orchestrator.ledger.owner import lead, money, scheduling, team, wordings, work
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told
-from orchestrator.ledger.team import days
-from orchestrator.ledger.work import dependencies, terms
+from orchestrator.ledger.team import days, roster
+from orchestrator.ledger.work import dependencies, tasks, terms
 from orchestrator.protocol.amounts import cost_text, money_text
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.signatures import describe
 from orchestrator.protocol.text import one_line, quoted
 from orchestrator.store import schema as db
@@ -21,6 +22,7 @@ from orchestrator.store.tx import Tx
 
 LISTED = 25
 MAX_RESULT = 8000
+OTHER_NAMES = ("id", "name", "task", "task_id", "task_name", "schedule", "schedule_id")
 VERBATIM = " Leave `text` out to pass on the owner's message word for word, which is best."
 
 
@@ -64,7 +66,13 @@ def list_tasks(tx: Tx, use: Use, words: str = "") -> Told:
 @ledger_tool
 def show_task(tx: Tx, use: Use, name: str) -> Told:
     """See one task: what it is doing now, why it is blocked, or its whole result. `name` is its name or #number."""
-    found = work.show_task(tx, lead.asker(tx, use.held.run), name)
+    who = lead.asker(tx, use.held.run)
+    if not tasks.by_name(tx, who.project, name) and (agent := roster.find(tx, who.project, name)):
+        current = next(one.task for one in team.list_agents(tx, who) if one.name == agent.name)
+        if current is None:
+            return Told(f"{agent.name} has no open task.")
+        name = current
+    found = work.show_task(tx, who, name)
     task = db.tasks.get(tx, found.id)
     calls = (f"{one.tool} {one_line(one.arguments, 120)}" for one in found.tool_calls[-5:])
     parts = {
@@ -148,9 +156,31 @@ def message_task(tx: Tx, use: Use, name: str, text: str) -> Told:
     return Told("It reads that at its next step.")
 
 
+def _forgiving(tool: Tool) -> Tool:
+    """Take the other names that models give to a task or a schedule, and list the arguments in a refusal."""
+    own = list(tool.spec.parameters["properties"])
+    subject = next((one for one in ("name", "id") if one in own), None)
+
+    def check(given: Arguments) -> Arguments:
+        stray = [one for one in given if one not in own and one in OTHER_NAMES]
+        if tool.spec.name == show_task.spec.name and list(given) == ["agent"]:
+            stray = ["agent"]
+        if subject and subject not in given and len(stray) == 1:
+            given = {subject if one == stray[0] else one: value for one, value in given.items()}
+        try:
+            return tool.check(given)
+        except CrewlineError as error:
+            raise CrewlineError(
+                f"{error}. {tool.spec.name} takes: {', '.join(own) or 'nothing'}. Call it again."
+            ) from None
+
+    return replace(tool, check=check)
+
+
 FOR_TASKS = (cancel_task, message_task)
-FOR_TURNS = (
+_FOR_TURNS = (
     *(list_tasks, show_task, list_schedules),
     *map(_steering, lead.OFFERS),
     *(replace(one, own_facts=True) for one in (show_spending, show_approvals, read_manual)),
 )
+FOR_TURNS = tuple(map(_forgiving, _FOR_TURNS))
