@@ -28,7 +28,7 @@ TEMPLATE = """<|im_start|>system
 {{- if .Tools }}
 
 You have access to the following tools:
-<tools>[{{ range $i, $tool := .Tools }}{{ if $i }}, {{ end }}{{ $tool }}{{ end }}]</tools>
+<tools>[{{ range $i, $tool := .Tools }}{{ if $i }}, {{ end }}{{ json $tool }}{{ end }}]</tools>
 
 To call a tool, the output MUST strictly adhere to the following format, and NO other text MUST be included.
 <tool_call>[
@@ -44,7 +44,7 @@ If no tool is needed, answer in plain words.
 {{ else if eq .Role "assistant" }}<|im_start|>assistant
 {{ .Content }}
 {{- if .ToolCalls }}<tool_call>
-{{- range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end -}}
+{{- range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ json .Function.Arguments }}}{{ end -}}
 </tool_call>{{ end }}<|im_end|>
 {{ end }}
 {{- end }}<|im_start|>assistant
