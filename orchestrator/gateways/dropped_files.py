@@ -20,6 +20,7 @@ from pathlib import Path
 from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import decode, one_line
+from orchestrator.settings.sources import flush_folder
 from orchestrator.store.writer import Store
 
 MAX_BYTES = 1_000_000
@@ -98,16 +99,6 @@ def write(path: Path, text: str, encoding: str = "utf-8", unless: Callable[[], b
             flush_folder(path.parent)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def flush_folder(path: Path) -> None:
-    """Put a folder on the disk, and with it any new name. Not every file system can do this."""
-    with suppress(OSError):
-        folder = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
 
 def rewrite(path: Path, change: Callable[[str], str]) -> None:

@@ -14,9 +14,9 @@ from datetime import datetime
 from pathlib import Path
 
 from orchestrator.agents.host import mirror
-from orchestrator.gateways import dropped_files
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION
+from orchestrator.settings import sources
 from orchestrator.settings.load import Settings
 from orchestrator.settings.sources import make_home
 from orchestrator.store import copying, workspace
@@ -78,7 +78,7 @@ def _begun(home: Path, database: Database, path: Path) -> Iterator[zipfile.ZipFi
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
-        dropped_files.flush_folder(path.parent)
+        sources.flush_folder(path.parent)
 
 
 def _add_workspace(archive: zipfile.ZipFile, settings: Settings) -> Iterator[str]:

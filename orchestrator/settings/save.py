@@ -17,7 +17,7 @@ from orchestrator.protocol.text import BOM, decode, decode_exactly, plain
 from orchestrator.settings.config import Config
 from orchestrator.settings.differences import Key
 from orchestrator.settings.load import parse_toml
-from orchestrator.settings.sources import make_home, read_text
+from orchestrator.settings.sources import flush_folder, make_home, read_text
 
 NOT_CHANGED = "crewline.toml was not changed: "
 HEADING_PARTS = 2  # [agents.jim] has a heading. A table below it is one value, written on one line
@@ -152,16 +152,6 @@ def _write(path: Path, data: bytes) -> None:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
-        _sync(target.parent)
+        flush_folder(target.parent)
     except OSError as error:
         raise CrewlineError(f"{path} cannot be written ({error.strerror}). Check CREWLINE_HOME.") from None
-
-
-def _sync(folder: Path) -> None:
-    """Make a rename outlast a power cut, where the file system can."""
-    with suppress(OSError):
-        opened = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(opened)
-        finally:
-            os.close(opened)

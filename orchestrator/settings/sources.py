@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -90,3 +91,13 @@ def _dotenv(text: str) -> dict[str, str]:
         if entry.key:
             values[entry.key] = re.sub(r"^[“‘](.*)[”’]$", r"\1", entry.value or "")
     return {name: value for name, value in values.items() if value.strip()}
+
+
+def flush_folder(path: Path) -> None:
+    """Put a folder on the disk, and with it any new name. Not every file system can do this."""
+    with suppress(OSError):
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
