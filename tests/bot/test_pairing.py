@@ -1,6 +1,7 @@
 """From a bot with no owner to one with an owner and a home."""
 
 import re
+import sys
 from datetime import timedelta
 
 import pytest
@@ -27,7 +28,14 @@ def crew(crew):
 @pytest.fixture
 def links(capsys):
     """Waits for the next links on standard output: the one for a group, and the private one."""
-    return lambda: eventually(lambda: re.findall(r"https://t\.me/\S+", capsys.readouterr().out))
+    seen = []
+
+    def fresh():  # readouterr() would empty the buffer, and lose what the service prints at that moment
+        found = re.findall(r"https://t\.me/\S+", sys.stdout.getvalue())[len(seen) :]
+        seen.extend(found)
+        return found
+
+    return lambda: eventually(fresh)
 
 
 def paired(crew, links):
@@ -198,6 +206,7 @@ def test_privacy_mode_gets_its_cure_in_the_group_once(crew, links, status, warni
 def test_configured_ids_skip_pairing_and_win_over_stored_ones(crew, links, capsys):
     paired(crew, links)
     crew.stop()
+    capsys.readouterr()
     code, other = write(crew, pairing.issue, "telegram"), crew.tg.second_owner
     crew.env |= {"TELEGRAM_USER_ID": str(other.id), "TELEGRAM_GROUP_ID": str(OTHER_GROUP)}
     crew.serve().owner.say(f"/start {code}", chat=crew.owner.id)

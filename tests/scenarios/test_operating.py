@@ -114,6 +114,7 @@ def test_a_loop_that_hangs_is_restarted_and_the_owner_told_once(crew, monkeypatc
     crew.tg.wait_for("Open tasks")
     crew.owner.say("/help")
     crew.tg.wait_for("Plain words")
+    crew.tg.wait_for(f"{part} Telegram hung")  # an answer may pass it
     assert len(shown(crew, f"{part} Telegram hung, and was restarted")) == len(shown(crew, "Open tasks")) == 1
 
 
@@ -123,6 +124,7 @@ def test_a_poll_that_telegram_never_answers_is_told_once(crew, monkeypatch):
     crew.tg.hold("getUpdates", times=2)
     crew.serve().owner.say("/status")
     crew.tg.wait_for("Open tasks")
+    crew.tg.wait_for("Receiving from Telegram hung")  # an answer may pass it
     assert len(shown(crew, "Receiving from Telegram hung")) == 1
 
 
