@@ -11,7 +11,7 @@ from tests.servers.postgres import Postgres, find_binaries
 from tests.support.crew import Crew
 from tests.support.databases import Reused
 from tests.support.desk import Desk, copy_of_sqlite, migrated
-from tests.support.thrift import freeze_libraries
+from tests.support.thrift import freeze_libraries, share_certificates
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -31,6 +31,7 @@ def pytest_xdist_auto_num_workers():
 def pytest_configure():
     sys.dont_write_bytecode = False  # or every worker compiles every test on every run
     gc.set_threshold(20_000, 10, 10)
+    share_certificates()
 
 
 def pytest_runtest_setup():

@@ -15,8 +15,6 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from tests.bank.story import Story
 from tests.support.desk import migrated
 from tests.support.till import Backup, Till
@@ -32,10 +30,7 @@ def tell(folder, seed):
     with tempfile.TemporaryDirectory(dir=folder) as own:
         urls = [f"sqlite:///{shutil.copy(Path(folder, BLANK), Path(own, name))}" for name in ("ledger.db", "backup.db")]
         with Till(urls[0]) as till, closing(Backup(till, urls[1])) as backup:
-            # No crash is drawn here, so nothing need wait for the disk.
-            engine, began = till.database.backend.engine, till.now
-            sa.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=OFF"))
-            engine.dispose()
+            began = till.now
             story, fault = Story(till, backup, seed), ""
             try:
                 story.tell(STEPS)

@@ -22,7 +22,7 @@ from orchestrator.settings.load import load
 from tests.servers.models import ModelServer
 from tests.servers.telegram import TelegramServer
 from tests.support import forks
-from tests.support.thrift import share_statements
+from tests.support.thrift import share_statements, skip_migrating
 
 MODELS = {"jim": "anthropic:claude-sonnet-5-5", "clawdy": "openai:gpt-6.1-terra", "local": "openai-chat:llama3"}
 PAY = """\
@@ -152,6 +152,7 @@ class Crew:
         self.save()
         settings, stopping = load(self.env), threading.Event()
         preflight.check_settings(settings)
+        skip_migrating(settings)
 
         async def stopped():
             while not stopping.is_set():

@@ -26,7 +26,7 @@ from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database
 from orchestrator.store.states import RunKind, Via
-from tests.support.thrift import share_statements
+from tests.support.thrift import share_statements, skip_syncing
 
 OWNER = Sender("Owner (1)", Rank.OWNER)
 TEAM = {"jim": {"model": "anthropic:claude-sonnet-5-5"}, "clawdy": {"model": "openai:gpt-6.1-terra"}}
@@ -51,6 +51,7 @@ class Desk:
         self.url, self.now = url, datetime(2026, 12, 1, 9, tzinfo=UTC)
         self.database = Database(url, Config(), clock=lambda: self.now)
         share_statements(self.database)
+        skip_syncing(self.database)
         self.write, self.read = self.database.write, self.database.read
         self._shown, self._claims = {}, []
         self.configure(**config)
