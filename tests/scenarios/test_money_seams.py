@@ -47,7 +47,8 @@ def test_a_stricter_service_binds_the_other_until_it_stops(crew, other, postgres
         one.env["CREWLINE_DATABASE_URL"] = crew.env.get("CREWLINE_DATABASE_URL") or postgres.create_database()
         one.script("jim", pays("5"))
     other.config["money"]["daily_unattended"] = 0
-    other.start()
+    other.start().owner.say("/status")
+    other.tg.wait_for("Open tasks")  # only one service has the chat
     crew.start()
     other.owner.say("@jim [TASK:first] Get bolts.")
     other.tg.wait_for("Spend $5.00", "past $0.00", button="Deny")
