@@ -182,7 +182,11 @@ def test_a_sleep_is_no_hang_and_costs_no_lease(crew, systemd):
 def test_the_service_waits_for_postgres_at_its_start_and_later_and_still_stops(crew, postgres, systemd):
     crew.env["CREWLINE_DATABASE_URL"] = postgres.create_database()
     crew.script("jim", ["[DONE] It is 42."])
-    impatient(crew, "from orchestrator.agents import worker; worker.RELEASE_SECONDS = loops.STOP_PATIENCE_SECONDS = 0")
+    impatient(  # each of a stop's waits is longer than the three seconds
+        crew,
+        "from orchestrator.agents import worker; from orchestrator.chat import courier\n"
+        "worker.RELEASE_SECONDS = courier.STOP_GRACE_SECONDS = loops.STOP_PATIENCE_SECONDS = 0",
+    )
     with postgres.stopped():
         crew.start()
         hear(systemd, 2)
