@@ -32,8 +32,11 @@ NAMED = re.compile(
     r"(?:[A-Z0-9_]{1,60}_(?:KEY|TOKEN)|[A-Z0-9_]{0,60}(?:SECRET|PASSWORD)|(?i:\w{0,60}(?:api|secret)[_-]?key))"
     r"""(?:[ \t]{0,3}=(?!=)|["']?:(?=[ "']{1,3}[^\s\d]{0,200}\d))[ \t]{0,3}["'“‘`]?(?![$<{\[])([^\s"'”’`]{8,})"""
 )
-# Not a port with an e-mail address somewhere after it, nor an image's tag before its digest.
-IN_ADDRESS = re.compile(r"""://[^\s:/@\["]{0,100}:(?![$<{\[*]|\d{1,5}[?,;')>])([^\s/"]{1,200})@(?!sha256:)[\w\[]""")
+# Not a web port with an e-mail address somewhere after it, nor an image's tag before its digest.
+IN_ADDRESS = re.compile(
+    r"""(?:(?<!http)(?<!https)|(?!://[^\s:/@]{0,100}:\d{1,5}[?,;')>]))"""
+    r"""://[^\s:/@\["]{0,100}:(?![$<{\[*])([^\s/"]{1,200})@(?!sha256:)[\w\[]"""
+)
 BEARER = re.compile(r"\b[Bb]earer (?=[\w.~+/-]{0,200}\d)([\w.~+/-]{20,}=*)", re.ASCII)
 PLACEHOLDER = re.compile(r"(?i:(?:[a-z]+[_-]){0,4}(?:(?:api)?key|token|secret|pass(?:word)?)(?:[_-]here)?)[,;)]*|%s")
 # Where source code has the key: a call, or a dotted name that ends in what it holds. "john.smith" is a password.
@@ -41,13 +44,15 @@ CODE = re.compile(
     r"[A-Za-z_]+(?:\.\w+)*[(\[](?:\d|[A-Za-z_,]*+)[)\],;]*"
     r"|[A-Za-z_]+(?:\.\w+)*\.\w*(?i:key|token|secret|pass(?:word)?)\d?[,;)!]*"
 )
+# As a .env file has it, where a password may look like code.
+SET_PASSWORD = re.compile(r"[A-Z0-9_]{0,60}PASSWORD=(?!(?:os|settings|config|process)\.)")
 MAX_WORD = 16  # a setting that is a plain word, such as a region given to a tool, is in ordinary texts too
 
 
 def find(text: str, known: Redactor) -> list[Span]:
     """Where the keys are, in order and with no overlap."""
     found = [match.span(1) for pattern in (SHAPED, PRIVATE, REST, BEARER) for match in pattern.finditer(text)]
-    named = [match for match in NAMED.finditer(text) if not CODE.fullmatch(match[1])]
+    named = [one for one in NAMED.finditer(text) if SET_PASSWORD.match(one[0]) or not CODE.fullmatch(one[1])]
     found += [match.span(1) for match in (*named, *IN_ADDRESS.finditer(text)) if not PLACEHOLDER.fullmatch(match[1])]
     found += [(start, end) for start, end in known.spans(text) if not _is_word(text[start:end])]
     merged: list[Span] = []

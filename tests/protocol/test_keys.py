@@ -44,6 +44,8 @@ def test_a_key_is_known_by_its_start(start):
         (f"-H 'Authorization: Bearer {TAIL}'", "-H 'Authorization: Bearer [secret]'"),
         ("DB_PASSWORD=correcthorse", "DB_PASSWORD=[secret]"),
         ("DB_PASSWORD=John.Smith DB_PASSWORD=summer(2024)", "DB_PASSWORD=[secret] DB_PASSWORD=[secret]"),
+        ("DB_PASSWORD=Winter.monkey7 DB_PASSWORD=Summer(Rain)", "DB_PASSWORD=[secret] DB_PASSWORD=[secret]"),
+        ("postgres://me:12;Xk9fooBar@db.test", "postgres://me:[secret]@db.test"),
         ("postgres://me:john.smith@db.test", "postgres://me:[secret]@db.test"),
         ('["redis://:1234@db.test","bob@a.test"]', '["redis://:[secret]@db.test","bob@a.test"]'),
         (f"x-api-key: {TAIL}\nauthorization: bearer {TAIL}", "x-api-key: [secret]\nauthorization: bearer [secret]"),

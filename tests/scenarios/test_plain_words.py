@@ -52,6 +52,8 @@ def test_each_everyday_request_takes_one_message(crew, owner):
     assert "waiting on answer" in owner.says("what is clawdy doing?", call("show_task", name="flyers"))
     assert "Write the flyers." in owner.says("and clawdy?", call("show_task", agent="clawdy"))
     assert "cancel_task takes: name" in owner.says("hm", call("cancel_task", agent="clawdy"))
+    assert "cancel_task takes: name" in owner.says("drop it", call("cancel_task", schedule_id=4))
+    assert "change_schedule takes" in owner.says("drop that", call("change_schedule", task_id=1, delete=True))
     assert "Send the invoices." in owner.says("and number 4?", call("show_task", id=4))
     owner.says("stop that", call("cancel_task", name="flyers"))
     assert crew.tg.wait_for("Cancelled flyers", button="Restart").silent

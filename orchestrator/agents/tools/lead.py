@@ -160,9 +160,10 @@ def _forgiving(tool: Tool) -> Tool:
     """Take the other names that models give to a task or a schedule, and list the arguments in a refusal."""
     own = list(tool.spec.parameters["properties"])
     subject = next((one for one in ("name", "id") if one in own), None)
+    other_kind = "task" if "schedule" in tool.spec.name else "schedule"  # schedule 3 is not task 3
 
     def check(given: Arguments) -> Arguments:
-        stray = [one for one in given if one not in own and one in OTHER_NAMES]
+        stray = [one for one in given if one not in own and one in OTHER_NAMES and other_kind not in one]
         if tool.spec.name == show_task.spec.name and list(given) == ["agent"]:
             stray = ["agent"]
         if subject and subject not in given and len(stray) == 1:
