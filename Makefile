@@ -6,7 +6,7 @@ RULES := tests/protocol tests/ledger tests/chat
 BIN := .venv/bin
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help run demo test test-fast lint lock chaos month money bench local-model install install-dev python
+.PHONY: help run demo test test-fast lint lock programs chaos month money bench local-model install install-dev python
 .NOTPARALLEL:
 
 help:
@@ -14,6 +14,7 @@ help:
 	@echo "make demo         watch scripted agents; needs no key"
 	@echo "make test         run the tests; ARGS=... goes to pytest"
 	@echo "make test-fast    run only the rules, on SQLite"
+	@echo "make programs     install the real programs that some tests run; needs npm"
 	@echo "make lint         check style, types and imports"
 	@echo "make lock         rewrite the lock files; needs uv"
 	@echo "make chaos        kill, freeze and cut off real processes, and check that nothing is lost"
@@ -34,6 +35,11 @@ test: install-dev
 
 test-fast: install-dev
 	exec $(BIN)/python -m pytest -n auto --maxprocesses 8 -k "not postgres" $(RULES) $(ARGS)
+
+programs: tests/npm/node_modules/.package-lock.json
+
+tests/npm/node_modules/.package-lock.json: tests/npm/package-lock.json
+	cd tests/npm && npm ci --ignore-scripts
 
 lint: install-dev
 	$(BIN)/python -m ruff check .
