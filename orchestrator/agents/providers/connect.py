@@ -1,12 +1,12 @@
 """From an agent's settings to its provider."""
 
 from orchestrator.agents.providers.base import Provider
-from orchestrator.agents.providers.claude_code import ClaudeCode
-from orchestrator.agents.providers.codex import Codex
-from orchestrator.agents.providers.command import Command
 from orchestrator.agents.providers.endpoint import find_endpoint
-from orchestrator.agents.providers.preset import Preset, Start
-from orchestrator.agents.providers.program import Program
+from orchestrator.agents.providers.programs.claude_code import ClaudeCode
+from orchestrator.agents.providers.programs.codex import Codex
+from orchestrator.agents.providers.programs.command import Command
+from orchestrator.agents.providers.programs.preset import Preset, Start
+from orchestrator.agents.providers.programs.program import Program
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings

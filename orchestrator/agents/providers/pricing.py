@@ -9,7 +9,7 @@ from functools import partial
 
 from orchestrator.agents.providers import search
 from orchestrator.agents.providers.base import PICTURE_TOKENS, Reply, Request, ToolResult, Turn, Usage
-from orchestrator.agents.providers.command import render, tokens_in
+from orchestrator.agents.providers.programs.command import render, tokens_in
 from orchestrator.protocol.signatures import ToolSpec
 from orchestrator.settings import prices
 from orchestrator.settings.config import AgentConfig, Price

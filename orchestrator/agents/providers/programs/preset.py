@@ -10,9 +10,9 @@ from typing import ClassVar
 
 from orchestrator.agents.host.process_stream import Dialogue, converse
 from orchestrator.agents.providers.base import ProviderError, Reply, Request, Stop, ToolCall, Turn, Usage
-from orchestrator.agents.providers.command import LIMIT, render
 from orchestrator.agents.providers.history import GO_ON
-from orchestrator.agents.providers.program import SHOWN, Program
+from orchestrator.agents.providers.programs.command import LIMIT, render
+from orchestrator.agents.providers.programs.program import SHOWN, Program
 from orchestrator.agents.providers.raw import Json, encodable
 
 SESSION_ID = re.compile(r"[0-9A-Za-z][\w-]{0,99}", re.ASCII)  # it becomes an argument, so it must not look like a flag

@@ -4,7 +4,7 @@ import re
 
 from orchestrator.agents.host.process_stream import Dialogue
 from orchestrator.agents.providers.base import Usage
-from orchestrator.agents.providers.preset import Start
+from orchestrator.agents.providers.programs.preset import Start
 from orchestrator.agents.providers.raw import Json, count
 
 COUNTS = ("input", "output", "cached_input", "cache_write_input")  # in the order of Usage

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.agents.host import sandbox
-from orchestrator.agents.providers import preset
 from orchestrator.agents.providers.base import ProviderError, Request, Said, ToolResult, Usage
 from orchestrator.agents.providers.connect import check, connect
+from orchestrator.agents.providers.programs import preset
 from orchestrator.agents.tools.permission import permission
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig

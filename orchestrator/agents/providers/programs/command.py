@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from orchestrator.agents.host.process import run_process
 from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, Stop, ToolResult, Turn, Usage
-from orchestrator.agents.providers.program import Program
+from orchestrator.agents.providers.programs.program import Program
 from orchestrator.protocol.model_text import without_thoughts
 
 HEADINGS = {Said: "Message to you", Reply: "Your reply", ToolResult: "Result of your call"}

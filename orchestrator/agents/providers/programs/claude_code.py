@@ -13,7 +13,7 @@ from decimal import Decimal
 
 from orchestrator.agents.host.process_stream import Dialogue
 from orchestrator.agents.providers.base import ToolCall, ToolResult
-from orchestrator.agents.providers.preset import Start, since_reply
+from orchestrator.agents.providers.programs.preset import Start, since_reply
 from orchestrator.agents.providers.raw import Json, anthropic_usage
 from orchestrator.protocol.text import MAX_ACTION
 
