@@ -56,13 +56,20 @@ class Models:
 
     async def get(self, name: str, agent: AgentConfig, settings: Settings) -> Model:
         """A new key or setting makes a new connection. The old one stays open, since calls may be under way on it."""
+        if agent.command and settings.checkout:  # a program is bound to its folder, and checkouts come and go
+            return await self._make(name, agent, settings)
         config, key = settings.config, credentials(outages.route_of(agent), settings)
-        if (which := (name, agent, config.shell, config.tasks.timeout, key)) not in self._models:
-            async with self._loading:  # an SDK takes seconds to import, so that happens off the event loop
+        folder = settings.workspace if agent.command else None
+        if (which := (name, agent, config.shell, config.tasks.timeout, key, folder)) not in self._models:
+            async with self._loading:
                 if which not in self._models:
-                    provider = await asyncio.to_thread(self._connect, name, agent, settings)
-                    self._models[which] = Model(provider, await asyncio.to_thread(Pricing, agent))
+                    self._models[which] = await self._make(name, agent, settings)
         return self._models[which]
+
+    async def _make(self, name: str, agent: AgentConfig, settings: Settings) -> Model:
+        """An SDK takes seconds to import, so that happens off the event loop."""
+        provider = await asyncio.to_thread(self._connect, name, agent, settings)
+        return Model(provider, await asyncio.to_thread(Pricing, agent))
 
     async def close(self) -> None:
         for model in self._models.values():

@@ -60,14 +60,23 @@ class Settings:
     project: str = DEFAULT_PROJECT  # that a command acts on, or that a run belongs to
     saved: dict[str, str] = field(default_factory=dict, repr=False)  # .env alone, as it was last read
     source: str | None = field(default="", repr=False)  # the text of crewline.toml behind `config`, if that is known
+    checkout: Path | None = None  # of a repository, for a run that works in one
 
     @property
     def workspace(self) -> Path:
+        """The folder to work in. Tools, checks and programs all ask their run's settings, so they agree on it."""
+        return self.checkout or self.team_workspace
+
+    @property
+    def team_workspace(self) -> Path:
         """The project's workspace. Further ones lie beside the first, so that its agents cannot read them."""
         return self.home / "workspace" if self.project == DEFAULT_PROJECT else self.home / "workspaces" / self.project
 
     def of(self, project: str) -> "Settings":
-        return self if project == self.project else self._with(project=project)
+        return self if project == self.project else self._with(project=project, checkout=None)
+
+    def inside(self, checkout: Path | None) -> "Settings":
+        return self if checkout == self.checkout else self._with(checkout=checkout)
 
     def under(self, config: Config) -> "Settings":
         return self if config is self.config else self._with(config=config, source=None)

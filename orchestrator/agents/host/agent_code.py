@@ -75,7 +75,8 @@ class Reach:
     def __init__(self, settings: Settings) -> None:
         self.home, config = settings.home.absolute(), settings.config
         self._variables = {**settings.env, "PWD": str(self.home), "CREWLINE_HOME": str(self.home)}
-        folders = [settings.of(DEFAULT_PROJECT).workspace, self.home / "workspaces", self.home / "programs"]
+        folders = [settings.of(DEFAULT_PROJECT).team_workspace]
+        folders += [self.home / name for name in ("workspaces", "checkouts", "programs")]
         folders += [*self.home.glob("workspaces/*")]  # each may be a link
         shared = [self.home / path for path in (config.folder.root, config.network.local_path) if path]
         self._folders = [Path(os.path.realpath(folder)) for folder in (*folders, *shared)]

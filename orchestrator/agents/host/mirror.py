@@ -65,7 +65,7 @@ async def run(store: Store, settings: Settings) -> None:
 
 
 def _sync(database: Database, settings: Settings) -> None:
-    root, project = settings.workspace, settings.project
+    root, project = settings.team_workspace, settings.project
     with (settings.home / f"mirror-{project}.lock").open("a") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         era = str(database.read(guards.RESTORED.get).get("at", ""))
@@ -103,7 +103,7 @@ def _noting(faults: list[str]) -> Iterator[None]:
 def _settle(
     database: Database, settings: Settings, path: str, found: os.stat_result | None, base: Version, theirs: str | None
 ) -> Version:
-    root, project, stamp = settings.workspace, settings.project, _stamp(found)
+    root, project, stamp = settings.team_workspace, settings.project, _stamp(found)
     unchanged = stamp == base.stamp and theirs is not None
     content = workspace.read_bytes(root, path, MAX_BYTES) if found and not unchanged else b""
     executable = bool(found and found.st_mode & stat.S_IXUSR)
