@@ -1,14 +1,13 @@
 """The `fetch` tool: a web page as text, and never one from the owner's own network unless that is allowed."""
 
 import asyncio
-import socket
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import IPv6Address, ip_address, ip_network
 
 import httpx2
 
+from orchestrator.agents.host.addresses import CONNECT_SECONDS, Resolver, checked, is_public, look_up
 from orchestrator.agents.tools import html, output
 from orchestrator.agents.tools.base import Use, tool
 from orchestrator.protocol.errors import CrewlineError
@@ -21,9 +20,6 @@ from orchestrator.settings.tools import PORTS, origin
 MAX_BYTES = 5_000_000  # after decompression
 MAX_REDIRECTS = 5
 MAX_URL = 4000
-CONNECT_SECONDS = 10  # for each of a name's addresses
-NAT64 = ip_network("64:ff9b::/96")
-NOT_PUBLIC = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))  # cloud hosts' own services
 HEADERS = {"user-agent": "Crewline", "accept-encoding": "gzip"}
 
 
@@ -35,30 +31,10 @@ class Page:
     cut: bool
 
 
-def is_public(text: str) -> bool:
-    address = ip_address(text)
-    if isinstance(address, IPv6Address):
-        inner = ip_address(int(address) & 0xFFFFFFFF) if address in NAT64 else address.ipv4_mapped or address.sixtofour
-        if inner or address.is_site_local:
-            return bool(inner) and is_public(str(inner))
-    special = address.is_multicast or address.is_reserved or any(address in network for network in NOT_PUBLIC)
-    return address.is_global and not special
-
-
-def is_allowed(host: str, address: str, allowed: Sequence[str]) -> bool:
-    networks = [ip_network(entry) for entry in allowed if "/" in entry]
-    return is_public(address) or host in allowed or any(ip_address(address) in network for network in networks)
-
-
-async def look_up(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
-
-
 @dataclass(frozen=True)
 class Web:
     settings: Settings
-    resolve: Callable[[str], Awaitable[list[str]]] = look_up
+    resolve: Resolver = look_up
     transport: Callable[..., httpx2.AsyncBaseTransport] = httpx2.AsyncHTTPTransport
 
     async def get(self, text: str) -> Page:
@@ -83,17 +59,7 @@ class Web:
 
     async def _ask(self, url: httpx2.URL, granted: Mapping[str, str]) -> Page:
         """The name is resolved once, so the address that was checked is the one that is called."""
-        host = url.raw_host.decode().rstrip(".")
-        try:
-            addresses = [str(ip_address(host))]
-        except ValueError:
-            addresses = await self.resolve(url.raw_host.decode())
-        if not all(is_allowed(host, address, self.settings.config.fetch.allow) for address in addresses):
-            raise CrewlineError(
-                f"{one_line(host)} is a private, loopback or link-local address, so it is refused. "
-                "Only the owner can allow it, under fetch.allow."
-            )
-        *earlier, last = addresses
+        *earlier, last = await checked(url.raw_host.decode(), self.settings.config.fetch.allow, self.resolve)
         for address in earlier:
             with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
                 return await self._call(url, address, granted)

@@ -2,14 +2,17 @@
 
 import os
 import shutil
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
-from orchestrator.agents.host import sandbox
+from orchestrator.agents.host import confinement, sandbox
+from orchestrator.agents.host.confinement import Launch
 from orchestrator.agents.host.process import run_process
 from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Use, tool
 from orchestrator.ledger.money.gate import Action
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import duration_text
+from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
 
 MAX_OUTPUT_BYTES = 5_000_000
@@ -27,6 +30,17 @@ def _asks(held: HeldRun, arguments: Arguments) -> Action | None:
     return Action("Run a command with no sandbox", arguments["command"], family="shell")
 
 
+def _launched(
+    settings: Settings, agent: AgentConfig, folder: Path, argv: list[str]
+) -> AbstractAsyncContextManager[Launch]:
+    env = settings.child_env(agent.env)
+    if not is_sandboxed(settings):
+        return nullcontext(Launch(argv, env))
+    confined = confinement.of(settings, agent, folder)
+    confined.read_only += [settings.home / Path(shown) for shown in settings.config.shell.read_only]
+    return confined.around(argv, env)
+
+
 @tool(repeatable=False, asks=_asks)
 async def shell(use: Use, command: str) -> str:
     """Run a shell command in the team's workspace, and get its output. Each call starts afresh: only files in the
@@ -36,17 +50,13 @@ async def shell(use: Use, command: str) -> str:
     if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
         raise CrewlineError(f"A command is text of up to {MAX_COMMAND_BYTES:,} bytes. Put a longer one in a file.")
     argv = [shutil.which("bash", path=os.defpath) or "/bin/sh", "-c", f"exec 2>&1; {command}"]
-    env = settings.child_env(agent.env)
+    folder, seconds = settings.workspace, limits.timeout.total_seconds()
     try:
-        settings.workspace.mkdir(parents=True, exist_ok=True)
-        if is_sandboxed(settings):
-            shown = [settings.home / Path(folder) for folder in limits.read_only]
-            argv = sandbox.wrap(argv, settings.workspace, settings.home, network=agent.network, read_only=shown)
-            env |= {"HOME": "/tmp", "TMPDIR": "/tmp"}
-        seconds = limits.timeout.total_seconds()
-        done = await run_process(
-            argv, stdin=b"", cwd=settings.workspace, env=env, timeout=seconds, limit=MAX_OUTPUT_BYTES, tidy=True
-        )
+        folder.mkdir(parents=True, exist_ok=True)
+        async with _launched(settings, agent, folder, argv) as launch:
+            done = await run_process(
+                launch.argv, stdin=b"", cwd=folder, env=launch.env, timeout=seconds, limit=MAX_OUTPUT_BYTES, tidy=True
+            )
     except OSError as error:
         raise CrewlineError(f"The shell could not be started: {error.strerror or error}.") from None
     output, note = (done.stdout + done.stderr).rstrip(), ""

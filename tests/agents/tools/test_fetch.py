@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx2
 import pytest
 
+from orchestrator.agents.host import addresses
 from orchestrator.agents.tools import fetch, html
 from orchestrator.protocol.errors import CrewlineError
 
@@ -56,8 +57,8 @@ def test_which_addresses_are_public():
     inner = """127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 192.0.0.192 224.0.0.1 240.0.0.1
     :: ::1 fe80::1 fe80::1%eth0 fd00::1 fec0::1 ff02::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a00:1 2002:a00:1::
     2001::1"""
-    assert list(filter(fetch.is_public, inner.split())) == []
-    assert all(map(fetch.is_public, (PUBLIC, "2606:2800::1", f"::ffff:{PUBLIC}", f"64:ff9b::{PUBLIC}")))
+    assert list(filter(addresses.is_public, inner.split())) == []
+    assert all(map(addresses.is_public, (PUBLIC, "2606:2800::1", f"::ffff:{PUBLIC}", f"64:ff9b::{PUBLIC}")))
 
 
 @pytest.mark.parametrize("target", ["http://inner.test", "http://mixed.test", "http://10.0.0.1", "http://[::1]:81"])

@@ -22,15 +22,16 @@ class Command:
     async def complete(self, request: Request) -> Reply:
         program, prompt = self._program, render(request.system, request.turns)
         try:
-            done = await run_process(
-                program.prepare(program.arguments),
-                stdin=prompt.encode(errors="replace"),
-                cwd=program.workspace,
-                env=program.env,
-                timeout=program.timeout,
-                limit=LIMIT,
-                tidy=True,
-            )
+            async with program.prepare(program.arguments) as launch:
+                done = await run_process(
+                    launch.argv,
+                    stdin=prompt.encode(errors="replace"),
+                    cwd=program.workspace,
+                    env=launch.env,
+                    timeout=program.timeout,
+                    limit=LIMIT,
+                    tidy=True,
+                )
         except OSError as error:
             raise program.not_started(error) from None
         usage = Usage(tokens_in(prompt), tokens_in(done.stdout))

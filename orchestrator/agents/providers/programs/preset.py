@@ -55,7 +55,10 @@ class Start(ABC):
         """Start the program, and return its reply. None if the session to resume is gone."""
         program = self.program
         try:
-            async with converse(program.prepare(self.arguments()), cwd=program.workspace, env=program.env) as dialogue:
+            async with (
+                program.prepare(self.arguments()) as launch,
+                converse(launch.argv, cwd=program.workspace, env=launch.env) as dialogue,
+            ):
                 self.begin(dialogue, prompt)
                 code, stray = await self._follow(dialogue)
         except OSError as error:

@@ -3,9 +3,11 @@
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
-from orchestrator.agents.host import sandbox
+from orchestrator.agents.host import confinement, sandbox
+from orchestrator.agents.host.confinement import Launch
 from orchestrator.agents.providers.base import ProviderError
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -40,19 +42,19 @@ class Program:
                     f"{self.setting}.sandbox is true, but bubblewrap is missing or does not work here: "
                     "install it, or remove that setting."
                 )
-            self.env |= {"HOME": str(self._home), "TMPDIR": "/tmp"}
             self.env.pop(own_folder, None)
 
-    def prepare(self, arguments: Sequence[str]) -> list[str]:
-        """Make the program's folders, and return its command line."""
+    def prepare(self, arguments: Sequence[str]) -> AbstractAsyncContextManager[Launch]:
+        """Make the program's folders, and say how to start it. Run it inside the block."""
         self.workspace.mkdir(parents=True, exist_ok=True)
         if not self.agent.sandbox:
-            return [str(self._path), *arguments]
+            return nullcontext(Launch([str(self._path), *arguments], self.env))
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        argv, network = [str(self._path.resolve()), *arguments], self.agent.network
-        return sandbox.wrap(
-            argv, self.workspace, self._settings.home, network=network, read_only=self._needed(), writable=[self._home]
-        )
+        confined = confinement.of(self._settings, self.agent, self.workspace)
+        confined.read_only += self._needed()
+        confined.writable.append(self._home)
+        confined.variables["HOME"] = str(self._home)
+        return confined.around([str(self._path.resolve()), *arguments], self.env)
 
     def not_started(self, error: OSError) -> ProviderError:
         cure = f"Check {self.setting}.command."
