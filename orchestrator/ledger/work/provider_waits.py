@@ -50,14 +50,13 @@ def choose(
     """The first route that works or is due for a probe. With none, the run waits. A program has no routes.
 
     A route that this call has `tried` is not probed again, or two that hang would keep the run from ever moving on.
-    `unfit` says how routes that serve others fail on this request. If no other works now, that is the run's failure.
+    `unfit` says how routes that serve others fail on this request. If all do, that is the run's failure.
     """
     run = runs.proceed(tx, claim)
     for outage in outages.probed_by(tx, claim):
         db.outages.update(tx, outage, probe_run=None)
-    for index, route in enumerate(routes):
-        if unfit and index in unfit:
-            continue
+    fit = {index: route for index, route in enumerate(routes) if index not in (unfit or ())}
+    for index, route in fit.items():
         out = outages.on(tx, route)
         if all(index not in tried and outages.may_probe(tx, outage) for outage in out):
             for outage in out:
@@ -66,9 +65,9 @@ def choose(
             return Choice(index, probing=bool(out), in_doubt=max(counts) >= UNCLEAR_FAILURES)
     if not routes:
         return Choice(0)
-    if unfit:
+    if unfit and not fit:
         raise CrewlineError(f"The provider answers other requests, but fails on this one: {unfit[min(unfit)]}")
-    _wait(tx, run, [outage for route in routes for outage in outages.on(tx, route)])
+    _wait(tx, run, [outage for route in fit.values() for outage in outages.on(tx, route)])
     return outcomes.Waiting()
 
 

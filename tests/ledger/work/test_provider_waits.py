@@ -8,6 +8,7 @@ from orchestrator.ledger.team import roster
 from orchestrator.ledger.upkeep import clock
 from orchestrator.ledger.work import claims, provider_waits
 from orchestrator.protocol.causes import Cause
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.states import Priority, RunKind, TaskState, Wait
 from tests.support.desk import TEAM
@@ -293,3 +294,15 @@ def test_an_outage_needs_the_owner_while_work_waits_for_their_cure(desk, cause, 
     assert ("Nothing needs you" in desk.say("/status")) == (not count)
     desk.say("/cancel job")
     assert "Nothing needs you" in desk.say("/status")
+
+
+def test_a_request_that_one_model_fails_on_waits_for_a_fallback_that_is_out(desk):
+    desk.configure(agents={"jim": {**TEAM["jim"], "fallback": [TEAM["clawdy"]["model"]]}})
+    claim = desk.start("odd")
+    routes = [outages.route_of(one) for one in desk.read(roster.models_of, "default", "jim")]
+    desk.write(provider_waits.failed, claim, routes[1], outages.Failure(Cause.BUSY, "It said no.", None))
+    assert isinstance(desk.write(provider_waits.choose, claim, routes, (), {0: "HTTP 500"}), Waiting)
+    claim = next_probe(desk)
+    assert desk.write(provider_waits.choose, claim, routes, (), {0: "HTTP 500"}).index == 1
+    with pytest.raises(CrewlineError, match="fails on this one: HTTP 500"):
+        desk.write(provider_waits.choose, claim, routes, (), {0: "HTTP 500", 1: "HTTP 502"})
