@@ -4,7 +4,8 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
+from itertools import groupby
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -17,6 +18,16 @@ MODES = ("normal", "readonly", "stopped")
 LEASES = "## 活跃租约"
 LEASE_HEAD = ["| task | holder | start | expiry | state | host |", "| --- | --- | --- | --- | --- | --- |"]
 OUR_HOST = "crewline"
+LEASE = timedelta(hours=2)
+COLUMNS = {  # a title is the first of these that it matches
+    "renewed": "续|renew|updated|更新",
+    "expiry": "到期|过期|失效|expir|until",
+    "start": "开始|领取时间|start|since",
+    "state": "状态|stat",
+    "host": "主机|宿主|host|machine",
+    "holder": "谁|持有|认领|负责|holder|who|agent|owner",
+    "task": "什么|任务|task|what",
+}
 
 
 @dataclass(frozen=True)
@@ -88,14 +99,43 @@ def _table(lines: list[str]) -> range | None:
     return range(start, next((at for at in range(start, len(lines)) if lines[at].lstrip()[:1] != "|"), len(lines)))
 
 
-def _lease(line: str) -> Lease:
-    cells = [cell.strip(" `*") for cell in line.strip().strip("|").split("|")]
-    return Lease(*[*cells, *[""] * 6][:6])
+def _cells(line: str) -> list[str]:
+    return [cell.strip(" `*") for cell in line.strip().removeprefix("|").removesuffix("|").split("|")]
+
+
+def _in_our_order(line: str) -> Lease:
+    return Lease(*[*_cells(line), *[""] * 6][:6])
+
+
+def _columns(head: str) -> dict[str, int]:
+    """Where a table has each thing, going by its header."""
+    columns: dict[str, int] = {}
+    for at, title in enumerate(_cells(head)):
+        if name := next((name for name, words in COLUMNS.items() if re.search(words, title, re.IGNORECASE)), None):
+            columns.setdefault(name, at)
+    return columns
+
+
+def _lease(line: str, columns: dict[str, int]) -> Lease:
+    ours = _in_our_order(line)
+    if ours.host == OUR_HOST or "holder" not in columns or not columns.keys() & {"renewed", "expiry"}:
+        return ours
+    row = dict(enumerate(_cells(line)))
+    cells = {name: row.get(columns.get(name, -1), "") for name in COLUMNS}
+    renewed = cells.pop("renewed") or cells["start"]
+    with suppress(ValueError, OverflowError):
+        renewed = (datetime.fromisoformat(renewed) + LEASE).isoformat(" ", "minutes")
+    return Lease(**cells | {"expiry": cells["expiry"] or renewed})
 
 
 def read_leases(text: str) -> list[Lease]:
-    lines = text.split("\n")
-    return [lease for at in (_table(lines) or range(0))[2:] if (lease := _lease(lines[at])).holder.strip("-— ")]
+    """The rows of every table, whichever columns it has. One whose header is not understood has them in our order."""
+    leases = []
+    for is_table, lines in groupby(text.split("\n"), lambda line: line.lstrip().startswith("|")):
+        if is_table:
+            head, *rows = lines
+            leases += [_lease(row, _columns(head)) for row in rows[1:]]
+    return [lease for lease in leases if lease.holder.strip("-— ")]
 
 
 def with_leases(text: str, ours: list[Lease]) -> str:
@@ -103,7 +143,7 @@ def with_leases(text: str, ours: list[Lease]) -> str:
     lines = text.split("\n")
     if (table := _table(lines)) is None:
         return with_leases(f"{text.rstrip()}\n\n{LEASES}\n\n".lstrip(), ours) if ours else text
-    kept = [lines[at] for at in table if _lease(lines[at]).host != OUR_HOST]
+    kept = [lines[at] for at in table if _in_our_order(lines[at]).host != OUR_HOST]
     rows = [f"| {' | '.join(vars(lease).values())} |" for lease in ours]
     lines[table.start : table.stop] = [*kept, *rows] if kept or not rows else [*LEASE_HEAD, *rows, ""]
     return "\n".join(lines)

@@ -21,7 +21,6 @@ from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind, RunState
 from orchestrator.store.tx import Tx
 
-LEASE = timedelta(hours=2)
 RENEWAL = timedelta(minutes=30)
 LISTED = 50
 
@@ -55,7 +54,8 @@ def gather(tx: Tx, project: str) -> Status:
     for run in db.runs.all(tx, r.state == RunState.RUNNING, r.project == project, r.kind == RunKind.TASK):
         if run.agent in ours:
             renewed = run.created_at + (tx.now - run.created_at) // RENEWAL * RENEWAL
-            start, end = (at.astimezone(zone).isoformat(timespec="seconds") for at in (run.created_at, renewed + LEASE))
+            span = run.created_at, renewed + boards.LEASE
+            start, end = (at.astimezone(zone).isoformat(timespec="seconds") for at in span)
             leases.append(boards.Lease(runs.task_of(tx, run).name, run.agent, start, end, "working", boards.OUR_HOST))
     blocks = {
         "STATE.md": [f"Crewline: {switches.describe(tx, project)}", "", *(open_lines or ["No task is open."])],
