@@ -22,6 +22,7 @@ class BridgeConfig(Section):
     project: Annotated[str, AfterValidator(place_name)] = DEFAULT_PROJECT
     a: Annotated[str, AfterValidator(agent_name)] | None = None
     b: Annotated[str, AfterValidator(agent_name)] | None = None
+    one_line: bool = False  # for each entry of chat.log
 
 
 class FolderConfig(Section):

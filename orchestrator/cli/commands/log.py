@@ -47,7 +47,8 @@ def log(
 
 
 def _print(settings: Settings, entries: list[log_format.Entry]) -> None:
-    sys.stdout.writelines(log_format.written(replace(one, text=settings.redact(one.text))) for one in entries)
+    shown = (replace(one, text=settings.redact(one.text)) for one in entries)
+    sys.stdout.writelines(log_format.written(one, joined=settings.config.bridge.one_line) for one in shown)
     sys.stdout.flush()
 
 

@@ -108,7 +108,8 @@ class _Follower:
             if cursor != progress.cursor:
                 self._watch.ring()  # there may be another page
             shown = (logview.spelt(replace(one, text=self._settings.redact(one.text)), self._names) for one in entries)
-            self._state = progress = replace(progress, cursor=cursor, pending="".join(map(log_format.written, shown)))
+            pending = "".join(log_format.written(one, joined=self._settings.config.bridge.one_line) for one in shown)
+            self._state = progress = replace(progress, cursor=cursor, pending=pending)
             if progress.pending:
                 progress = replace(progress, pending_after=await asyncio.to_thread(logfile.size, self._path))
         if progress.pending:

@@ -11,6 +11,7 @@ from orchestrator.protocol.text import visible
 
 SYSTEM, TEAM = "SYSTEM", "TEAM"
 INDENT = "  "  # before our further lines, so that no text can start an entry
+JOINT = " ⏎ "  # between them instead, for a poller that reads only the lines that name it
 TIME = "0000-00-00 00:00:00"
 HEAD = re.compile(r"([^\n:>]{1,64}?) *(?:->|→) *([^\n:]{1,64}):(?: |$)", re.MULTILINE)
 
@@ -23,10 +24,10 @@ class Entry:
     text: str
 
 
-def written(entry: Entry) -> str:
+def written(entry: Entry, *, joined: bool = False) -> str:
     head = f"{entry.sender} -> {entry.receiver}" if entry.receiver else SYSTEM
     lines = ("\t".join(map(visible, line.split("\t"))) for line in entry.text.splitlines())
-    return f"{entry.at:%Y-%m-%d %H:%M:%S} {head}: " + f"\n{INDENT}".join(lines) + "\n"
+    return f"{entry.at:%Y-%m-%d %H:%M:%S} {head}: " + (JOINT if joined else f"\n{INDENT}").join(lines) + "\n"
 
 
 def encoding_of(start: bytes) -> str:
