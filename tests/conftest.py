@@ -8,9 +8,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.servers.postgres import Postgres, find_binaries
+from tests.support import offline as namespace
 from tests.support.crew import Crew
 from tests.support.databases import Reused
 from tests.support.desk import Desk, copy_of_sqlite, migrated
+from tests.support.real_programs import RealPrograms
 from tests.support.thrift import freeze_libraries, share_certificates
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
@@ -32,6 +34,14 @@ def pytest_configure():
     sys.dont_write_bytecode = False  # or every worker compiles every test on every run
     gc.set_threshold(20_000, 10, 10)
     share_certificates()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item, nextitem):
+    if "offline" not in item.fixturenames:
+        return None
+    namespace.run(item, nextitem)
+    return True
 
 
 def pytest_runtest_setup():
@@ -99,3 +109,16 @@ def other(tmp_path):
     """A second home, with servers of its own."""
     with ExitStack() as stack:
         yield Crew(tmp_path / "other" / "home", stack)
+
+
+@pytest.fixture
+def offline():
+    """The whole test runs in a network namespace that has only loopback."""
+    namespace.require()
+
+
+@pytest.fixture
+def real(offline, crew):
+    """The pinned agent programs, for `crew`."""
+    with ExitStack() as stack:
+        yield RealPrograms(crew, stack)

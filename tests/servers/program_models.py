@@ -1,0 +1,71 @@
+"""The loopback model server as other makers' programs need it. It checks their key, but not their requests."""
+
+import json
+
+from tests.servers.models import Completions, Messages, ModelServer, Responses
+
+
+def text_in(content):
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(text_in, content)))
+    if isinstance(content, dict):
+        return content.get("text") or text_in(content.get("content") or content.get("output"))
+    return content or ""
+
+
+def names(tools):
+    """Tools may be grouped in namespaces."""
+    return [name for tool in tools for name in names(tool.get("tools", ())) or [tool.get("function", tool).get("name")]]
+
+
+class AnyMessages(Messages):
+    def read(self, body, headers):
+        turns = [(message["role"], text_in(message)) for message in body["messages"]]
+        return text_in(body.get("system")), names(body.get("tools", ())), turns
+
+
+class AnyCompletions(Completions):
+    def read(self, body, headers):
+        turns = [(message["role"], text_in(message)) for message in body["messages"]]
+        return "", names(body.get("tools", ())), turns
+
+
+class AnyResponses(Responses):
+    def read(self, body, headers):
+        turns = []
+        for item in body["input"]:
+            role = item.get("role") or ("tool" if item["type"].endswith("_output") else "assistant")
+            if role == "assistant" and turns and turns[-1][0] == role:
+                turns[-1] = (role, turns[-1][1] + text_in(item))
+            else:
+                turns.append((role, text_in(item)))
+        return body.get("instructions", ""), names([*body.get("tools", ()), *body["input"]]), turns
+
+    def write(self, answer, body, number):
+        """A call of `exec` carries JavaScript in place of JSON. `NAMESPACE.NAME` names a tool in a namespace."""
+        reply = super().write(answer, body, number)
+        for item in reply["output"]:
+            if item.get("name") == "exec":
+                item |= {"type": "custom_tool_call", "input": json.loads(item.pop("arguments"))["code"]}
+            elif "." in item.get("name", ""):
+                item["namespace"], item["name"] = item["name"].split(".")
+        return reply
+
+    def events(self, reply, body):
+        head, end = super().events(reply, body)
+        return [event for event in head if not event["type"].endswith(".delta")], end
+
+
+class ProgramModels(ModelServer):
+    def __init__(self, key):
+        super().__init__(key)
+        self._paths = {
+            "/v1/messages": AnyMessages(),
+            "/v1/responses": AnyResponses(),
+            "/v1/chat/completions": AnyCompletions(),
+        }
+
+    def _respond(self, path, headers, payload):
+        if "x-api-key" in headers:
+            headers = headers | {"authorization": f"Bearer {headers['x-api-key']}"}
+        return super()._respond(path.partition("?")[0], headers, payload)
