@@ -29,6 +29,11 @@ async def run(name: str, settings: Settings, store: Store) -> None:
     await module.run(settings, store)
 
 
+async def serve_http(settings: Settings, store: Store) -> None:
+    module = await asyncio.to_thread(import_module, "orchestrator.gateways.http")
+    await module.run(settings, store, {"board": "orchestrator.board.app"})
+
+
 async def prepare(settings: Settings, store: Store) -> None:
     if settings.config.folder.root:
         await import_module("orchestrator.gateways.folder").prepare(settings, store)

@@ -22,7 +22,7 @@ from orchestrator.chat.frontend import CHAT_ROLE, GROUP, FrontEnd, MakeFrontEnd
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import limits
 from orchestrator.ledger.team import state
-from orchestrator.ledger.upkeep import clock, downtime, health, live_settings, shared_rules, startup
+from orchestrator.ledger.upkeep import clock, downtime, health, live_settings, sessions, shared_rules, startup
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.service import backups, gateway_loops, heartbeat, home, logs
 from orchestrator.service.heartbeat import HangGuard
@@ -113,7 +113,7 @@ async def serve(
                 loops["settings"] = Follower(store, settings, name).run()
                 loops["offer"] = gateway_loops.dispatch_offers(store)
                 if settings.config.http.enabled:
-                    loops["HTTP"] = gateway_loops.run("http", settings, store)
+                    loops["HTTP"] = gateway_loops.serve_http(settings, store)
                 if gateways := [
                     partial(gateway_loops.run, name, settings, store) for name in gateway_loops.exclusive(settings)
                 ]:
@@ -181,6 +181,7 @@ def _publish_limits(tx: Tx, database: Database, service: str) -> None:
 def _take_over(tx: Tx, settings: Settings, *, first: bool, has_chat: bool) -> None:
     shared_rules.publish(tx)
     live_settings.TOLD.put(tx, None)
+    sessions.follow_owners(tx, settings.telegram.owner_ids if settings.telegram else ())
     WORKSPACE.put(tx, _workspace(settings))
     if first:
         health.forget(tx)

@@ -440,6 +440,19 @@ class Token(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Session(Record):
+    """Someone's way into the board: a link that works once, or the browser that has used one."""
+
+    digest: str
+    is_link: bool
+    name: str
+    rank: int
+    person: str = ""  # their id on Telegram; empty for a terminal or the owner token
+    token: str = ""  # the digest of the owner token that asked for it
+    expires_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
 class Receipt(Record):
     """Proof that a request or a file was acted on, with the answer to give if it comes again."""
 
@@ -562,6 +575,7 @@ posts = Records(
 updates = Records(Update, "updates", UniqueConstraint("source", "key"), Index("updates_queue", "handled", "id"))
 preferences = Records(Preference, "preferences", UniqueConstraint("name"))
 tokens = Records(Token, "tokens", UniqueConstraint("digest"))
+sessions = Records(Session, "sessions", UniqueConstraint("digest"))
 receipts = Records(
     Receipt,
     "receipts",

@@ -1,9 +1,9 @@
-"""The HTTP server: the agents' API, MCP, the bridge and the monitors' routes, all on one port."""
+"""The HTTP server: the agents' API, MCP, the bridge, the monitors' routes and the board, all on one port."""
 
 import asyncio
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -40,23 +40,26 @@ class _Server(uvicorn.Server):
 class _Site:
     """FastAPI is loaded by the first request, since most installations never get one."""
 
-    def __init__(self, settings: Settings, store: Store) -> None:
-        self._settings, self._store, self._loading = settings, store, asyncio.Lock()
-        self._app: ASGIApp | None = None
+    def __init__(self, settings: Settings, store: Store, mounts: Mapping[str, str]) -> None:
+        self._settings, self._store, self._mounts, self._loading = settings, store, mounts, asyncio.Lock()
+        self._apps: dict[str, ASGIApp] = {}
         self.closing = asyncio.Event()
 
     async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
-        async with self._loading:
-            self._app = self._app or await asyncio.to_thread(self._load)
-        await self._app(scope, receive, send)
+        module = self._mounts.get(scope["path"].removeprefix("/").partition("/")[0], f"{__name__}.app")
+        if module not in self._apps:
+            async with self._loading:
+                self._apps[module] = self._apps.get(module) or await asyncio.to_thread(self._load, module)
+        await self._apps[module](scope, receive, send)
 
-    def _load(self) -> "ASGIApp":
-        app: ASGIApp = import_module(f"{__name__}.app").build(self._settings, self._store, self.closing)
+    def _load(self, module: str) -> "ASGIApp":
+        app: ASGIApp = import_module(module).build(self._settings, self._store, self.closing)
         return app
 
 
-async def run(settings: Settings, store: Store) -> None:
-    site = _Site(settings, store)
+async def run(settings: Settings, store: Store, mounts: Mapping[str, str] | None = None) -> None:
+    """Serve until cancelled. `mounts` names, for the first part of a path, a module with a `build` like `app`'s."""
+    site = _Site(settings, store, mounts or {})
     options = uvicorn.Config(
         site,
         interface="asgi3",

@@ -33,6 +33,7 @@ class Sender:
     rank: Rank
     refusal: str = "Only an owner can decide that: in the chat, at a terminal or with the owner token."
     voice: str = ""  # the agent that has put the sender's wish into its own words
+    person: str = ""  # their id in the chat, by which a session of the board follows their rank
 
     @property
     def is_owner_speaking(self) -> bool:
