@@ -48,10 +48,19 @@ class Files:
 
     def __init__(self, settings: Settings, check: Callable[[Settings], None], where: str = "") -> None:
         self.last_good, self._check = settings, check
+        self._running = settings
         self.where = where  # tells this home from those of other machines
 
     def read(self, name: str) -> str:
         return read_text(self.last_good.home / name)
+
+    def replace_key(self, variable: str, key: str) -> bool:
+        """Save a model's key, and use it at once. True if the environment has another, which wins at the next start."""
+        running = self._running
+        is_overruled = running.env.get(variable) not in (None, running.saved.get(variable), key)
+        save.save_variable(running.home, variable, key)
+        running.renew_key(variable)
+        return is_overruled
 
     def refuse_secrets(self, edit: Edit) -> None:
         given = {name: value for name, value in edit.keys.items() if self._address(name, value) is None}

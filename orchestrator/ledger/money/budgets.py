@@ -89,7 +89,7 @@ def reserve(tx: Tx, claim: Claim, worst: Charge, least: Charge | None = None) ->
     """Book a call. One that could make do with `least`, by a shorter reply, is given as much as there is room for."""
     run, granted, crowded = runs.proceed(tx, claim), worst, False
     for budget in _budgets(tx, run, worst):
-        limit, booked = _limit(tx, run, budget), budget.used(tx)
+        limit, booked = _limit(tx, run.project, budget), budget.used(tx)
         if booked + budget.share_of(granted) <= limit:
             continue
         spent = budget.used(tx, db.calls.c.settled)
@@ -128,7 +128,7 @@ def settle(tx: Tx, claim: Claim, booked: Booked, charge: Charge, tokens: int = 0
     db.calls.update_all(tx, db.calls.c.id == booked.call_id, **vars(charge), tokens=tokens, settled=True)
     run = db.runs.get(tx, claim.run_id)
     for budget in _budgets(tx, run, charge):
-        limit, spent = _limit(tx, run, budget), budget.used(tx, db.calls.c.settled)
+        limit, spent = _limit(tx, run.project, budget), budget.used(tx, db.calls.c.settled)
         if spent >= limit * WARN_AT:
             _warn(tx, run, budget, spent, limit)
 
@@ -144,7 +144,7 @@ def settle_lost(tx: Tx, claim: Claim, booked: Booked) -> None:
     if call and agent and not agent.command and tx.now - call.starts_at < BRIEF:
         for budget in _budgets(tx, run, guess):
             guessed = budget.used(tx, c.settled, c.estimated, c.id != call.id)
-            guess = guess.at_most(max(int(_limit(tx, run, budget) * BRIEF_CALLS_SHARE) - guessed, 0))
+            guess = guess.at_most(max(int(_limit(tx, run.project, budget) * BRIEF_CALLS_SHARE) - guessed, 0))
     settle(tx, claim, booked, guess)
 
 
@@ -153,7 +153,7 @@ def is_tight(tx: Tx, run: Run, least: Charge) -> bool:
     if not (run.root_id and least.amount):
         return False
     budget = _job_budget(tx, run, least)
-    limit = _limit(tx, run, budget)
+    limit = _limit(tx, run.project, budget)
     return least.amount > limit * LARGE_CALL_SHARE and least.amount <= limit - budget.used(tx) < 2 * least.amount
 
 
@@ -177,8 +177,23 @@ def left(tx: Tx, run: Run) -> str:
     agent = tx.config.agents[run.agent]
     if not agent.model or not (budgets := _budgets(tx, run, Charge(cost=1))):
         return ""
-    room, tightest = min(((_limit(tx, run, one) - one.used(tx), one) for one in budgets), key=lambda pair: pair[0])
+    room, tightest = min(
+        ((_limit(tx, run.project, one) - one.used(tx), one) for one in budgets), key=lambda pair: pair[0]
+    )
     return f"{tightest.text(max(room, 0))} is left of {tightest.label}."
+
+
+def standing_today(tx: Tx, project: str) -> tuple[int, int]:
+    """What a project's models have cost today, and its budget with any raises."""
+    budget = _day_budget(tx, project, days.limit_day(tx), Charge())
+    return budget.used(tx, db.calls.c.settled), _limit(tx, project, budget)
+
+
+def standing_this_month(tx: Tx) -> tuple[int, int | None]:
+    """The same over 30 days and all projects, for which there may be no budget."""
+    monthly = limits.monthly_budget(tx)
+    budget = _month_budget(tx, monthly or 0)
+    return budget.used(tx, db.calls.c.settled), None if monthly is None else _limit(tx, "", budget)
 
 
 def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
@@ -187,11 +202,23 @@ def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
     if charge.amount and run.root_id:
         budgets.append(_job_budget(tx, run, charge))
     if charge.cost and (monthly := limits.monthly_budget(tx)) is not None:
-        c, everywhere = db.calls.c, [project.name for project in db.projects.all(tx)]
-        calls = (c.project.in_(everywhere), c.starts_at > days.month_start(tx))  # the projects lead to the index
-        label, lost = "the model budget for 30 days", _forgotten(tx, days.month_start(tx))
-        budgets.insert(0, Budget(MONTHLY, label, monthly, BudgetUnit.DOLLARS, calls, forgotten=lost))
+        budgets.insert(0, _month_budget(tx, monthly))
     return budgets
+
+
+def _month_budget(tx: Tx, monthly: int) -> Budget:
+    c, everywhere = db.calls.c, [project.name for project in db.projects.all(tx)]
+    calls = (c.project.in_(everywhere), c.starts_at > days.month_start(tx))  # the projects lead to the index
+    label, lost = "the model budget for 30 days", _forgotten(tx, days.month_start(tx))
+    return Budget(MONTHLY, label, monthly, BudgetUnit.DOLLARS, calls, forgotten=lost)
+
+
+def _day_budget(tx: Tx, project: str, day: days.Day, charge: Charge) -> Budget:
+    unit, prefix, suffix = _unit_of(charge)
+    daily, calls = limits.budget(tx, project, f"daily{suffix}"), db.calls.c
+    lost = _forgotten(tx, day.start, project) if unit is BudgetUnit.DOLLARS else 0
+    today = (calls.project == project, calls.starts_at >= day.start)
+    return Budget(f"{prefix}day:{day.start.date()}", "today's model budget", daily, unit, today, day.end, lost)
 
 
 def _daily_budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
@@ -201,10 +228,8 @@ def _daily_budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
     agent, its, budgets = tx.config.agents.get(run.agent), (*today, c.agent == run.agent), []
     its_own = limits.agent_budgets(tx, agent.project if agent else run.project).get(run.agent, {})
     if charge.amount:
-        unit, prefix, suffix = _unit_of(charge)
-        daily = limits.budget(tx, run.project, f"daily{suffix}")
-        lost = _forgotten(tx, start, run.project) if unit is BudgetUnit.DOLLARS else 0
-        budgets.append(Budget(f"{prefix}day:{day}", "today's model budget", daily, unit, today, midnight, lost))
+        unit, prefix, _ = _unit_of(charge)
+        budgets.append(_day_budget(tx, run.project, limit_day, charge))
         if (own := its_own.get("daily_tokens" if charge.unpriced else "daily_budget")) is not None:
             label = f"{run.agent}'s model budget for today"
             budgets.append(Budget(f"{prefix}agent:{run.agent}:{day}", label, own, unit, its, midnight))
@@ -232,15 +257,15 @@ def _unit_of(charge: Charge) -> tuple[BudgetUnit, str, str]:
     return (BudgetUnit.TOKENS, "tokens:", "_tokens") if charge.unpriced else (BudgetUnit.DOLLARS, "", "")
 
 
-def _requests(run: Run, budget: Budget, standing: ApprovalState) -> tuple[Condition, ...]:
+def _requests(project: str, budget: Budget, standing: ApprovalState) -> tuple[Condition, ...]:
     c = db.approvals.c
     requests = (c.state == standing, c.kind == ApprovalKind.BUDGET, c.subject == budget.key)
-    return requests if budget.key == MONTHLY else (*requests, c.project == run.project)
+    return requests if budget.key == MONTHLY else (*requests, c.project == project)
 
 
-def _limit(tx: Tx, run: Run, budget: Budget) -> int:
+def _limit(tx: Tx, project: str, budget: Budget) -> int:
     """A budget with its raises, less what a restore has lost. A raise of the monthly budget lasts for 30 days."""
-    granted = _requests(run, budget, ApprovalState.USED)
+    granted = _requests(project, budget, ApprovalState.USED)
     if budget.key == MONTHLY:
         granted += (db.approvals.c.decided_at > days.month_start(tx),)
     return max(budget.base + sum(one.amount or 0 for one in db.approvals.all(tx, *granted)) - budget.forgotten, 0)
@@ -266,9 +291,9 @@ def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> outcomes.W
     """Have a run wait behind its budget's one card. A hint, verdict or answer does not wait: it has a fallback."""
     if run.kind in (RunKind.HINT, RunKind.VERDICT, RunKind.ANSWER):
         raise CrewlineError(f"The call does not fit {budget.label}.")
-    request = db.approvals.first(tx, *_requests(run, budget, ApprovalState.PENDING))
+    request = db.approvals.first(tx, *_requests(run.project, budget, ApprovalState.PENDING))
     if request is None:
-        limit = _limit(tx, run, budget)
+        limit = _limit(tx, run.project, budget)
         lacking, why = spent + need - limit, f"{_usage_text(tx, budget, spent, limit)} is used"
         if budget.unit is BudgetUnit.STARTS:
             why += f". Crewline cannot see what this program spends (agents.{run.agent}.daily_starts)."

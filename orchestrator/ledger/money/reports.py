@@ -153,12 +153,22 @@ def spent_since(tx: Tx, project: str, start: datetime) -> Sum:
     return total
 
 
-def audit(tx: Tx, project: str, since: timedelta | None = None, *, pending_only: bool = False) -> list[AuditEntry]:
-    """Every request for a decision, oldest first, with the payment that came of it."""
+def audit(
+    tx: Tx,
+    project: str,
+    since: timedelta | None = None,
+    *,
+    pending_only: bool = False,
+    limit: int = 0,
+    before: str = "",
+) -> list[AuditEntry]:
+    """The requests for a decision, oldest first, each with the payment that came of it."""
+    c = db.approvals.c
     if pending_only:
         found = [*approvals.pending(tx, project), *outbox.to_pay(tx, project)]
     else:
-        found = db.approvals.all(tx, db.approvals.c.project == project)
+        older = [c.id < approvals.by_key(tx, before).id] if before else []
+        found = db.approvals.all(tx, c.project == project, *older, order=(c.id.desc(),), limit=limit or None)[::-1]
     return [_entry(tx, one) for one in found if not since or one.created_at >= tx.now - since]
 
 

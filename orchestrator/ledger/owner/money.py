@@ -89,9 +89,13 @@ def show_spending(tx: Tx, asker: Asker, days: int = 7) -> reports.Spending:
 
 
 @operation(Effect.LOOK, "/audit", Rank.SCRIPT)
-def audit(tx: Tx, asker: Asker, since: str = "", pending: bool = False) -> list[reports.AuditEntry]:
-    """List who asked, who decided and what ran. `since` is how far back to go, such as "7d"."""
-    return reports.audit(tx, asker.project, parse_duration(since) if since else None, pending_only=pending)
+def audit(
+    tx: Tx, asker: Asker, since: str = "", pending: bool = False, limit: int = 0, before: str = ""
+) -> list[reports.AuditEntry]:
+    """List who asked, who decided and what ran. `since` is how far back to go, such as "7d". `limit` keeps only so many
+    of the newest, and `before` only those older than the request of that id."""
+    age = parse_duration(since) if since else None
+    return reports.audit(tx, asker.project, age, pending_only=pending, limit=limit, before=before)
 
 
 @operation(Effect.LOOK, "/budgets", Rank.CAPTION)

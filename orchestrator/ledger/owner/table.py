@@ -27,6 +27,9 @@ GROUPS = (
     "team_settings",
     "changes",
     "wordings",
+    "model_keys",
+    "overviews.tasks",
+    "overviews.caps",
 )
 
 

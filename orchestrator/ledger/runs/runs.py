@@ -33,6 +33,7 @@ class ToolUse:
     arguments: str
     result: str | None = None
     failed: bool = False
+    at: datetime | None = None  # when it was asked for; an older service does not say
 
 
 class StaleClaim(Exception):
@@ -194,7 +195,8 @@ def tool_uses(tx: Tx, run: Run) -> list[ToolUse]:
     asked: list[ToolUse] = []
     for step in db.steps.all(tx, db.steps.c.run_id == run.id, db.steps.c.kind.in_(("reply", "result"))):
         if step.kind == "reply":
-            asked = [ToolUse(run.agent, call["name"], call["arguments"]) for call in step.body["calls"]]
+            calls = step.body["calls"]
+            asked = [ToolUse(run.agent, call["name"], call["arguments"], at=step.created_at) for call in calls]
         else:
             ended.append(replace(asked.pop(0), result=step.body["text"], failed=step.body["failed"]))
     return ended + asked[:1]

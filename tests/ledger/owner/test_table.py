@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 from pydantic import TypeAdapter
 
-from orchestrator.ledger.journal import notes
+from orchestrator.ledger.journal import events, notes
 from orchestrator.ledger.owner import changes, scheduling, table, team
 from orchestrator.ledger.owner.table import Asker, Effect
 from orchestrator.ledger.runs import runs
@@ -28,6 +28,9 @@ SPEND, QUESTION, TO_PAY, RECEIPT = (object() for _ in range(4))  # stand for the
 RIGHTS = [
     ("list_tasks", MEMBERS, ()),
     ("show_task", MEMBERS, ("stuck",)),
+    ("browse_tasks", MEMBERS, ()),
+    ("show_thread", MEMBERS, ("stuck",)),
+    ("get_sent_file", SCRIPTS, ("buying", 1)),
     ("add_task", MEMBERS, ("Count.",)),
     ("add_task", OWNERS, ("Count.", None, None, (), None, "make test")),
     ("update_task", CAPTIONS, ("buying", "high", "in 2 days")),
@@ -55,11 +58,13 @@ RIGHTS = [
     ("mark_not_paying", OWNERS, (TO_PAY,)),
     ("show_worst_case", CAPTIONS, ()),
     ("undo_change", OWNERS, (RECEIPT,)),
+    ("show_caps", CAPTIONS, ()),
     ("show_spending", CAPTIONS, ()),
     ("audit", SCRIPTS, ()),
     ("show_budgets", CAPTIONS, ()),
     ("set_budget", OWNERS, ("daily", "20")),
     ("list_schedules", MEMBERS, ()),
+    ("list_outcomes", MEMBERS, ("1",)),
     ("add_schedule", CAPTIONS, ("every 1h", "Look.")),
     ("change_schedule", CAPTIONS, ("1", "every 2h")),
     ("remind", CAPTIONS, ("Friday", "Call the bank.")),
@@ -80,6 +85,8 @@ RIGHTS = [
     ("change_agent", OWNERS, ("jim", "Leads")),
     ("delete_agent", OWNERS, ("clawdy",)),
     ("change_rules", OWNERS, ("Be brief.",)),
+    ("list_keys", OWNERS, ()),
+    ("replace_key", OWNERS, ("OPENAI_API_KEY", "another-key-4")),
     ("list_notes", CAPTIONS, ()),
     ("delete_note", SCRIPTS, ("1",)),
     ("list_files", SCRIPTS, ()),
@@ -117,6 +124,7 @@ def busy(desk, tmp_path):
     desk.reply(desk.start("asking"), "[QUESTION:size] How big?")
     claim = desk.start("buying")
     desk.write(lambda tx: notes.remember(tx, runs.held(tx, claim), "Bolts are cheap.", decision=False))
+    desk.write(lambda tx: events.send_file(tx, runs.held(tx, claim), "bolts.csv", b"12"))
     desk.spend(claim, "5", "small")
     desk.spend(claim, "100")
     desk.write(scheduling.add_schedule, owner, "every 1d", "Look.")
