@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from orchestrator.agents import transcript
 from orchestrator.agents.models import Credentials, Model, Models, credentials
 from orchestrator.agents.providers import history
 from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, Stop, Usage
@@ -19,7 +20,7 @@ from orchestrator.ledger.money.budgets import Booked, Charge, Later
 from orchestrator.ledger.runs import outages, runs
 from orchestrator.ledger.runs.outcomes import Waiting
 from orchestrator.ledger.runs.runs import Claim, StaleClaim
-from orchestrator.ledger.work import provider_waits
+from orchestrator.ledger.work import provider_waits, tasks
 from orchestrator.ledger.work.provider_waits import Choice
 from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.errors import CrewlineError
@@ -31,6 +32,7 @@ from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
 ASK_AGAIN_SECONDS = 0.5
+MAX_ACTIVITY = 100
 PING_USAGE = Usage(input=20, output=16)  # what a lost one is charged; OpenAI takes no lower limit on a reply
 PING = Request("", (), (Said("Reply with OK."),), max_tokens=PING_USAGE.output)
 PING_TIMEOUT = timedelta(seconds=45)
@@ -60,6 +62,15 @@ class _Caller:
     async def alive(self) -> None:
         await self.store.write(lambda tx: runs.sign_of_life(tx, runs.held(tx, self.claim)))
 
+    async def doing(self, activity: str) -> None:
+        await self.store.write(self._doing, one_line(activity, MAX_ACTIVITY))
+
+    def _doing(self, tx: Tx, activity: str) -> None:
+        runs.sign_of_life(tx, run := runs.held(tx, self.claim))
+        provider_waits.answered(tx, self.claim)  # a turn can last for hours, and others wait for this probe
+        if run.holds_task:
+            tasks.report_activity(tx, run, activity)
+
     async def use_permission(self, call_id: str, name: str) -> bool:
         return await self.store.write(self._use_permission, f"permission:{call_id}", name)
 
@@ -87,7 +98,7 @@ class _Call:
     def __init__(self, held: HeldRun, models: Models, lineup: Sequence[AgentConfig], request: Request) -> None:
         self._held, self._models, self._lineup, self._request = held, models, lineup, request
         self._write, self._claim = held.store.write, held.claim
-        self._routes = [outages.route_of(agent) for agent in lineup if agent.model]
+        self._routes = outages.routes_of(held.run.agent, lineup)
         self._choice = Choice(0)  # the usual one, so that choosing costs no transaction of its own
         self._tried: set[int] = set()
         self._answers_pings: int | None = None  # the route that has just done so
@@ -97,7 +108,7 @@ class _Call:
         self._overdue = False
 
     async def make(self) -> Answer:
-        if self._routes and self._claim.fence > 1:  # it may have waited
+        if self._lineup[0].model and self._claim.fence > 1:  # it may have waited
             self._overdue = await self._held.store.read(provider_waits.is_overdue, self._held.run)
         while True:
             key = self._key(renew=self._choice.probing)
@@ -117,7 +128,9 @@ class _Call:
         if self._request.on_text:  # whatever broke the stream may well break the next one
             self._request.on_text("")
             self._request = replace(self._request, on_text=None)
-        if error.cause is None:
+        if reply := error.unfinished:
+            await self._write(lambda tx: transcript.save(tx, runs.held(tx, self._claim), reply))
+        if error.cause is None or not self._routes:
             await self._write(provider_waits.answered, self._claim)
             raise CrewlineError(str(error)) from None
         if error.cause is Cause.UNCLEAR and self._answers_pings == index and not pinging:

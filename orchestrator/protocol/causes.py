@@ -12,15 +12,16 @@ class Cause(StrEnum):
     KEY = auto()
     CREDIT = auto()
     MODEL = auto()  # unknown, retired or not allowed
+    LIMIT = auto()  # a subscription is used up for now
 
     @property
     def passes(self) -> bool:
         """Whether it ends without the owner."""
-        return self in (Cause.UNREACHABLE, Cause.BUSY, Cause.UNCLEAR)
+        return self in (Cause.UNREACHABLE, Cause.BUSY, Cause.UNCLEAR, Cause.LIMIT)
 
     @property
     def stops_every_model(self) -> bool:
-        return self in (Cause.UNREACHABLE, Cause.KEY, Cause.CREDIT)
+        return self in (Cause.UNREACHABLE, Cause.KEY, Cause.CREDIT, Cause.LIMIT)
 
     def comes_before(self, other: "Cause") -> bool:
         return list(Cause).index(self) < list(Cause).index(other)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.signatures import ToolSpec
@@ -38,6 +38,7 @@ class Stop(StrEnum):
     REFUSED = "refused"
     MISWRITTEN = "miswritten"  # it holds a tool call that the server did not recognise as one
     OVERFLOW = "overflow"  # the history no longer fits the model
+    MIDWAY = "midway"  # a call that a program made over MCP, while its turn went on
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Said:
 
 @dataclass(frozen=True)
 class Reply:
-    """One answer of a model. Only a FINISHED reply has calls, so a half-written call is never run or stored."""
+    """One answer of a model. One that was cut off has no calls, so a half-written call is never run or stored."""
 
     text: str
     calls: tuple[ToolCall, ...] = ()
@@ -81,8 +82,31 @@ class Caller(Protocol):
     async def alive(self) -> None:
         """The work is going on, so the task's timeout starts again."""
 
+    async def doing(self, activity: str) -> None:
+        """Show a program's present step, such as "Bash: pytest -q", on its task's card. It is a sign of life too."""
+
     async def use_permission(self, call_id: str, name: str) -> bool:
         """Spend the owner's yes to a `permission` call. True only the first time, whatever has crashed since."""
+
+
+@dataclass
+class ToolServer:
+    """Where one start of a program finds Crewline's tools: MCP over streamable HTTP, with a bearer token.
+
+    The token may travel in the environment or on standard input, and never in a command line or a prompt.
+    """
+
+    NAME: ClassVar[str] = "crewline"
+    URL_VARIABLE: ClassVar[str] = "CREWLINE_MCP_URL"
+    TOKEN_VARIABLE: ClassVar[str] = "CREWLINE_MCP_TOKEN"
+
+    port: int
+    token: str = field(repr=False)
+    waiting: bool = False  # a call waits for the turn to end, so the program need not say anything
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/mcp"
 
 
 @dataclass(frozen=True)
@@ -93,6 +117,7 @@ class Request:
     caller: Caller | None = None
     on_text: Callable[[str], None] | None = None  # asks for streaming, and is given the answer so far
     max_tokens: int | None = None  # for this call, in place of the agent's
+    server: ToolServer | None = None  # for a program
 
     def tokens(self, bytes_per_token: int) -> int:
         """Its size: what the provider last counted, and an estimate for the rest."""
@@ -118,6 +143,7 @@ class ProviderError(Exception):
     retry_after: float | None = None  # seconds that the server asked for
     maybe_billed: bool = False  # the request may have run although no usable answer arrived
     usage: Usage | None = None  # what the failed call used, where that is known
+    unfinished: Reply | None = None  # names a program's session, from which it goes on after the outage
 
     @property
     def outage(self) -> bool:

@@ -1,8 +1,10 @@
 """Which providers are out, when each may be tried again, and the one message that the owner gets about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 OPEN = db.outages.c.ended_at.is_(None)
 LONGEST_PAUSE = timedelta(seconds=50)  # so that the next probe has its answer within the minute
 LONGEST_ASKED = timedelta(days=1)
+LONGEST_LIMIT = timedelta(days=8)  # subscriptions have limits by the week
 TELL_AFTER = timedelta(minutes=5)
 RELAPSE = timedelta(minutes=10)  # the same trouble within this time is the same outage, and rings no more
 STALE = timedelta(hours=2)  # nothing has tried the provider for this long, so its state is unknown
@@ -32,6 +35,7 @@ HEADLINES = {
     Cause.KEY: "refuses the key",
     Cause.CREDIT: "is out of credit",
     Cause.MODEL: "cannot be used",
+    Cause.LIMIT: "has reached its usage limit",
 }
 
 
@@ -53,6 +57,15 @@ class Failure:
     cause: Cause
     text: str
     retry_after: float | None = None
+
+
+def routes_of(name: str, lineup: Sequence["AgentConfig"]) -> list[Route]:
+    """What an agent depends on: each of its models, or the login of its preset's program."""
+    if not ((agent := lineup[0]).command and agent.preset):
+        return [route_of(one) for one in lineup if one.model]
+    program = PurePath(agent.command[0]).name
+    is_yours = program in ("claude", "codex") and not (agent.sandbox or agent.env)
+    return [Route(program, "your login" if is_yours else f"the login of {name}", "")]
 
 
 def route_of(agent: "AgentConfig") -> Route:
@@ -97,7 +110,8 @@ def record(tx: Tx, route: Route, failure: Failure) -> Outage:
     cause = failure.cause
     known = next((one for one in on(tx, route) if _is_like(one, cause)), None)
     outage = db.outages.update(tx, known or _begin(tx, route, failure), cause=cause, text=failure.text)
-    asked = timedelta(seconds=min(failure.retry_after or 0, LONGEST_ASKED.total_seconds()))
+    longest = LONGEST_LIMIT if cause is Cause.LIMIT else LONGEST_ASKED
+    asked = timedelta(seconds=min(failure.retry_after or 0, longest.total_seconds()))
     outage = db.outages.update(tx, outage, failed_at=tx.now, not_before=max(outage.not_before, tx.now + asked))
     return tell_if_due(tx, outage)
 
@@ -150,7 +164,7 @@ def end(tx: Tx, outage: Outage, how: str = "works again") -> None:
 def summaries(tx: Tx) -> list[str]:
     """A line for each provider that is out, as far as is known."""
     return [
-        f"{headline(outage)}, since {days.local_time(tx, outage.since)}. {outage.text}"
+        f"{headline(outage)}, since {days.local_time(tx, outage.since)}{_until(tx, outage)}. {outage.text}"
         for outage in db.outages.all(tx, OPEN)
         if not is_forgotten(tx, outage)
     ]
@@ -186,7 +200,9 @@ def _begin(tx: Tx, route: Route, failure: Failure) -> Outage:
 
 
 def _notice(tx: Tx, outage: Outage) -> tuple[str, str]:
-    if outage.cause.passes:
+    if outage.cause is Cause.LIMIT:
+        advice = f"Work moves to a backup if it has one, and otherwise waits{_until(tx, outage)}."
+    elif outage.cause.passes:
         advice = "This usually passes. Work uses a fallback or a backup if it has one, and otherwise waits."
     else:
         advice = "Only you can cure this. Work uses a fallback or a backup if it has one, and otherwise waits."
@@ -195,6 +211,11 @@ def _notice(tx: Tx, outage: Outage) -> tuple[str, str]:
     ending = "It goes on by itself, and this message then says so."
     since = days.local_time(tx, outage.since)
     return f"⚠️ {headline(outage)}", f"Since {since}: {outage.text}\n\n{advice} {ending}"
+
+
+def _until(tx: Tx, outage: Outage) -> str:
+    is_known = outage.cause is Cause.LIMIT and outage.not_before > tx.now
+    return f" until {days.local_time(tx, outage.not_before)}" if is_known else ""
 
 
 def _edit(tx: Tx, outage: Outage, title: str, text: str, priority: Priority) -> None:
@@ -213,4 +234,6 @@ def headline(outage: Outage) -> str:
 
 def _subject(outage: Outage) -> str:
     host = outage.address.partition("/")[0]  # a path may hold an account's id
+    if outage.cause is Cause.LIMIT:
+        return f"{host}, with {outage.key},"
     return f"{outage.model} at {host}" if outage.model else f"The provider {host}"

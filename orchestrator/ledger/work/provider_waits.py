@@ -47,7 +47,7 @@ class Choice:
 def choose(
     tx: Tx, claim: Claim, routes: Sequence[Route], tried: Collection[int] = (), unfit: Mapping[int, str] | None = None
 ) -> Choice | outcomes.Waiting:
-    """The first route that works or is due for a probe. With none, the run waits. A program has no routes.
+    """The first route that works or is due for a probe. With none, the run waits. A plain program has no routes.
 
     A route that this call has `tried` is not probed again, or two that hang would keep the run from ever moving on.
     `unfit` says how routes that serve others fail on this request. If all do, that is the run's failure.
@@ -157,7 +157,7 @@ def _once(root_id: int) -> str:
 
 
 def _routes(tx: Tx, project: str, name: str) -> list[Route]:
-    return [outages.route_of(model) for model in roster.models_of(tx, project, name) if model.model]
+    return outages.routes_of(name, roster.models_of(tx, project, name))
 
 
 def _waiting(tx: Tx) -> list[Run]:
@@ -250,6 +250,7 @@ def _backup_for(tx: Tx, task: Task) -> Agent | None:
 
 
 def _can_work(tx: Tx, agent: Agent) -> bool:
-    if agent.kind is not AgentKind.MODEL:
-        return agent.presence is not Presence.OFFLINE
-    return any(outages.is_healthy(tx, route) for route in _routes(tx, agent.project, agent.name))
+    if agent.kind is not AgentKind.MODEL and agent.presence is Presence.OFFLINE:
+        return False
+    routes = [] if agent.kind is AgentKind.EXTERNAL else _routes(tx, agent.project, agent.name)
+    return not routes or any(outages.is_healthy(tx, route) for route in routes)

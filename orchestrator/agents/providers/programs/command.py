@@ -22,7 +22,7 @@ class Command:
     async def complete(self, request: Request) -> Reply:
         program, prompt = self._program, render(request.system, request.turns)
         try:
-            async with program.prepare(program.arguments) as launch:
+            async with program.prepare(program.arguments, request.server) as launch:
                 done = await run_process(
                     launch.argv,
                     stdin=prompt.encode(errors="replace"),
@@ -35,7 +35,7 @@ class Command:
         except OSError as error:
             raise program.not_started(error) from None
         usage = Usage(tokens_in(prompt), tokens_in(done.stdout))
-        if done.code != 0 or not done.stdout.strip():
+        if done.code != 0 or not (done.stdout.strip() or (request.server and request.server.waiting)):
             raise ProviderError(program.explain(done.code, done.stderr.strip() or done.stdout), usage=usage)
         cut = done.clipped and len(done.stdout.encode()) >= LIMIT  # a long log on stderr clips nothing of the reply
         text = without_thoughts(done.stdout).strip()

@@ -14,10 +14,12 @@ from orchestrator.agents.providers.history import GO_ON
 from orchestrator.agents.providers.programs.command import LIMIT, render
 from orchestrator.agents.providers.programs.program import SHOWN, Program
 from orchestrator.agents.providers.raw import Json, encodable
+from orchestrator.protocol.causes import Cause
 
 SESSION_ID = re.compile(r"[0-9A-Za-z][\w-]{0,99}", re.ASCII)  # it becomes an argument, so it must not look like a flag
 TIMEOUTS_IN_ALL = 12  # `timeout` limits silence; a program that never falls silent gets this many of them
 EXIT_SECONDS = 10.0  # between the last event of a turn and the program's end
+UNKNOWN_LIMIT_SECONDS = 1800.0  # the wait after a usage limit whose end the program does not name
 
 
 class Start(ABC):
@@ -37,6 +39,8 @@ class Start(ABC):
         self.usage: Usage | None = None
         self.working = False  # a model may have been called
         self.ended = False  # the turn's last event has come
+        self.activity = ""  # the step that the program is at, for its card
+        self.limited: float | None = None  # once a subscription's usage limit has stopped it: the seconds until its end
 
     @abstractmethod
     def arguments(self) -> list[str]: ...
@@ -56,18 +60,27 @@ class Start(ABC):
         program = self.program
         try:
             async with (
-                program.prepare(self.arguments()) as launch,
+                program.prepare(self.arguments(), self.request.server) as launch,
                 converse(launch.argv, cwd=program.workspace, env=launch.env) as dialogue,
             ):
                 self.begin(dialogue, prompt)
                 code, stray = await self._follow(dialogue)
         except OSError as error:
             raise program.not_started(error) from None
-        if self.ended and (self.calls or (self.text.strip() and not self.error)):
+        native = self.native if SESSION_ID.fullmatch(str(self.native.get("session") or "")) else None
+        said_enough = self.text.strip() or (self.request.server and self.request.server.waiting)
+        if self.ended and (self.calls or (said_enough and not self.error)):
             stop = Stop.TRUNCATED if len(self.text) > LIMIT else Stop.FINISHED
-            native = self.native if SESSION_ID.fullmatch(str(self.native.get("session") or "")) else None
             return Reply(self.text[:LIMIT].strip(), self.calls, stop, self.usage, self.label, native)
         printed = f"{dialogue.errors.decode(errors='replace').strip() or stray}\n{self.error}"
+        if self.limited is not None:
+            raise ProviderError(
+                program.explain(code, self.error, "has reached its usage limit"),
+                cause=Cause.LIMIT,
+                retry_after=self.limited,
+                usage=self.usage,
+                unfinished=Reply("", model=self.label, native=native) if native and self.working else None,
+            )
         if self.resumed and not self.working and self.gone.search(printed):
             return None
         cause = self.cause or ("failed" if self.error and code == 0 else "")
@@ -75,7 +88,7 @@ class Start(ABC):
 
     async def _follow(self, dialogue: Dialogue) -> tuple[int | None, str]:
         """The exit code, or None if the program must be stopped, and the end of any output that was no event."""
-        silence, stray = self.program.timeout, ""
+        silence, stray, shown = self.program.timeout, "", ""
         end, reported = time.monotonic() + silence * TIMEOUTS_IN_ALL, time.monotonic()
         with suppress(TimeoutError):
             while (now := time.monotonic()) < end:
@@ -87,6 +100,8 @@ class Start(ABC):
                     stray = self.program.redact(stray + line.decode(errors="replace"))[-SHOWN:]
                 if self.ended:
                     silence, end = EXIT_SECONDS, min(end, now + EXIT_SECONDS)
+                elif self.request.caller and self.activity != shown:
+                    await self.request.caller.doing(self.program.redact(shown := self.activity))
                 elif self.request.caller and time.monotonic() - reported > min(1, silence / 10):
                     await self.request.caller.alive()
                     reported = time.monotonic()
@@ -113,8 +128,8 @@ class Preset:
 
 
 def since_reply(turns: Sequence[Turn]) -> tuple[Reply | None, Sequence[Turn]]:
-    """The last reply, and what has come after it."""
+    """The last reply that ended a turn, and what has come after it."""
     for at in reversed(range(len(turns))):
-        if isinstance(turn := turns[at], Reply):
+        if isinstance(turn := turns[at], Reply) and turn.stop is not Stop.MIDWAY:
             return turn, turns[at + 1 :]
     return None, turns

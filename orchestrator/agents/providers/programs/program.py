@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orchestrator.agents.host import confinement, sandbox
 from orchestrator.agents.host.confinement import Launch
-from orchestrator.agents.providers.base import ProviderError
+from orchestrator.agents.providers.base import ProviderError, ToolServer
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.config import AgentConfig
@@ -44,17 +44,20 @@ class Program:
                 )
             self.env.pop(own_folder, None)
 
-    def prepare(self, arguments: Sequence[str]) -> AbstractAsyncContextManager[Launch]:
-        """Make the program's folders, and say how to start it. Run it inside the block."""
+    def prepare(
+        self, arguments: Sequence[str], server: ToolServer | None = None
+    ) -> AbstractAsyncContextManager[Launch]:
+        """Make the program's folders, and say how to start it so that it reaches `server`. Run it inside the block."""
+        env = self.env | ({server.URL_VARIABLE: server.url, server.TOKEN_VARIABLE: server.token} if server else {})
         self.workspace.mkdir(parents=True, exist_ok=True)
         if not self.agent.sandbox:
-            return nullcontext(Launch([str(self._path), *arguments], self.env))
+            return nullcontext(Launch([str(self._path), *arguments], env))
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         confined = confinement.of(self._settings, self.agent, self.workspace)
         confined.read_only += self._needed()
         confined.writable.append(self._home)
         confined.variables["HOME"] = str(self._home)
-        return confined.around([str(self._path.resolve()), *arguments], self.env)
+        return confined.around([str(self._path.resolve()), *arguments], env)
 
     def not_started(self, error: OSError) -> ProviderError:
         cure = f"Check {self.setting}.command."

@@ -29,6 +29,9 @@ class Caller:
     async def alive(self):
         self.signs += 1
 
+    async def doing(self, activity):
+        self.signs += 1
+
     async def use_permission(self, call_id, name):
         self.used.append(call_id)
         return self.used.count(call_id) == 1
