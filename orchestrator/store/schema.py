@@ -492,6 +492,8 @@ tasks = Records(
     partial("one_open_task_per_name", "project", "name", where="closed_at IS NULL", unique=True),
     Index("tasks_by_name", "name", "project"),  # with the project first, SQLite would read all its tasks for any query
     partial("open_tasks", "project", "id", where="closed_at IS NULL"),
+    partial("closed_tasks", "project", "closed_at", "id", where="closed_at IS NOT NULL"),
+    partial("closed_tasks_by_agent", "project", "assignee", "closed_at", "id", where="closed_at IS NOT NULL"),
     partial("tasks_by_deadline", "deadline", where=HAS_DEADLINE),
     partial("tasks_by_warning", "warn_at", where="warn_at IS NOT NULL"),
     partial("tasks_by_root", "root_id", where="root_id IS NOT NULL"),
@@ -544,6 +546,7 @@ payments = Records(
     partial("payments_by_deadline", "deadline", where=HAS_DEADLINE),
     Index("payments_by_root", "root_id"),
     Index("payments_by_start", "project", "started_at"),
+    partial("payments_to_pay", "project", "state", where="state = 'to_pay'"),
     CheckConstraint("amount >= 0", name="amount_not_negative"),
 )
 calls = Records(
@@ -560,11 +563,14 @@ outages = Records(
     partial("one_open_outage", "address", "key", "model", "cause", where="ended_at IS NULL", unique=True),
 )
 schedules = Records(Schedule, "schedules", partial("schedules_by_deadline", "deadline", where=HAS_DEADLINE))
-firings = Records(Firing, "firings", UniqueConstraint("schedule_id", "due"))
+firings = Records(
+    Firing, "firings", UniqueConstraint("schedule_id", "due"), Index("firings_by_miss", "schedule_id", "missed")
+)
 outbox = Records(
     Outgoing,
     "outbox",
     Index("outbox_by_merge_key", "merge_key"),
+    partial("outbox_by_task", "task_id", where="task_id IS NOT NULL"),
     partial("outbox_by_retry", "not_before", where="not_before IS NOT NULL"),
     Index("outbox_queue", "pending", "priority", "id"),
 )
