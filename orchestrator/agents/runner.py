@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from orchestrator.agents import check_run, drafts, model_call, prompts, tool_call, transcript
+from orchestrator.agents import check_run, drafts, model_call, program_turn, prompts, tool_call, transcript
 from orchestrator.agents.host import mirror
 from orchestrator.agents.model_call import Answer
 from orchestrator.agents.models import Model, Models
@@ -48,25 +49,26 @@ async def work(held: HeldRun, models: Models, lineup: Sequence[AgentConfig]) -> 
             await tool_call.perform(held, story.pending[0])
         elif story.replies >= limits.max_steps:
             raise CrewlineError(f"{name} used all {limits.max_steps} steps (tasks.max_steps) without finishing.")
-        else:
-            answer = await (_call_program if agent.command else _call)(held, models, lineup, story)
+        elif answer := await (_call_program if agent.command else _call_model)(held, models, lineup, story):
             model = answer.model
             if not await held.store.write(_take_answer, held, story, answer):
                 break
     return None
 
 
-async def _call(held: HeldRun, models: Models, lineup: Sequence[AgentConfig], story: Transcript) -> Answer:
+async def _call_model(held: HeldRun, models: Models, lineup: Sequence[AgentConfig], story: Transcript) -> Answer:
     if held.run.draft is None or story.summarising:
         return await model_call.call(held, models, lineup, story.request)
     async with drafts.drafting(held) as on_text:
         return await model_call.call(held, models, lineup, replace(story.request, on_text=on_text))
 
 
-async def _call_program(held: HeldRun, models: Models, lineup: Sequence[AgentConfig], story: Transcript) -> Answer:
+async def _call_program(
+    held: HeldRun, models: Models, lineup: Sequence[AgentConfig], story: Transcript
+) -> Answer | None:
     """Call a command agent, and sync the workspace, which it uses without any tool of ours."""
     await mirror.sync(held.store, held.settings)
-    answer = await _call(held, models, lineup, story)
+    answer = await program_turn.Turn(held, story).take(partial(model_call.call, held, models, lineup))
     await mirror.sync(held.store, held.settings)
     return answer
 
@@ -94,7 +96,7 @@ def _catch_up(
         return story.caught_up(tx, run)
     said = []
     if not story.turns:
-        system = prompts.system(tx, run, constitution, tools=list(held.tools) if agent.model else None)
+        system = prompts.system(tx, run, constitution, tools=list(held.tools) if agent.model or agent.preset else None)
         specs = (tool.spec for tool in held.tools.values() if tool.listed)
         story = story.extended([transcript.save_opening(tx, run, redact(system), specs)])
         said.append(prompts.opening(tx, run))
@@ -150,7 +152,8 @@ def _take_answer(tx: Tx, held: HeldRun, story: Transcript, answer: Answer) -> bo
         reminder = "Your reply hit the length limit, so it was dropped. Send it again, shorter."
         model_replies.remind(tx, run, reminder, f"The reply hit the length limit (agents.{run.agent}.max_tokens).")
     else:
-        model_replies.hear(tx, held.claim, text, final=not reply.calls and reply.stop is Stop.FINISHED)
+        waits = reply.calls or (held.settings.config.agents[run.agent].command and story.caught_up(tx, run).pending)
+        model_replies.hear(tx, held.claim, text, final=not waits and reply.stop is Stop.FINISHED)
     return runs.holding(tx, held.claim) is not None
 
 

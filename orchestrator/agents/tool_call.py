@@ -30,8 +30,13 @@ MAX_NESTING = 50
 log = logging.getLogger(__name__)
 
 
-async def perform(held: HeldRun, pending: Pending) -> None:
+class Postponed(Exception):
+    """A call would take the run out of its worker's hands while its program is at work, so nothing was done."""
+
+
+async def perform(held: HeldRun, pending: Pending, *, midway: bool = False) -> None:
     """Make a tool call. It gets a saved result, or is to be repeated: to wait, or to learn how a payment ended."""
+    admit = _admit_midway if midway else _admit
     try:
         tool, arguments = _read(held, pending)
         spend = await _spend(held, pending, tool, arguments)
@@ -39,7 +44,7 @@ async def perform(held: HeldRun, pending: Pending) -> None:
             await mirror.sync(held.store, held.settings)
         prepared = await tool.prepare(held, arguments) if tool.prepare and not pending.started else None
         held.paying = spend is not None
-        use = await held.store.write(_admit, Use(held, pending.key, prepared=prepared), pending, tool, arguments, spend)
+        use = await held.store.write(admit, Use(held, pending.key, prepared=prepared), pending, tool, arguments, spend)
         if use:
             await _run(use, pending, tool, arguments)
     except CrewlineError as error:
@@ -134,6 +139,15 @@ def _admit(tx: Tx, use: Use, pending: Pending, tool: Tool, arguments: Arguments,
     if verdict.payment or not tool.repeatable:
         runs.save_step(tx, run, transcript.Kind.STARTED, {})
     return replace(use, payment=verdict.payment)
+
+
+def _admit_midway(
+    tx: Tx, use: Use, pending: Pending, tool: Tool, arguments: Arguments, spend: Spend | None
+) -> Use | None:
+    admitted = _admit(tx, use, pending, tool, arguments, spend)
+    if runs.holding(tx, use.held.claim) is None:
+        raise Postponed  # which rolls it all back
+    return admitted
 
 
 async def _run(use: Use, pending: Pending, tool: Tool, arguments: Arguments) -> None:

@@ -52,7 +52,7 @@ class Transcript:
     system: str = ""
     tools: tuple[ToolSpec, ...] = ()
     turns: tuple[Turn, ...] = ()
-    pending: tuple[Pending, ...] = ()  # the calls of the last reply that have no result yet
+    pending: tuple[Pending, ...] = ()  # the calls that have no result yet
     last_step: int = 0
     replies: int = 0
     finished: tuple[tuple[ToolCall, ToolResult], ...] = ()  # every call so far, compacted or not
@@ -76,8 +76,8 @@ class Transcript:
 
     def repeats(self) -> int:
         """How many times in a row the next call has been made, itself included."""
-        this = _signature(self.pending[0].call)
-        return 1 + len(list(takewhile(lambda made: _signature(made[0]) == this, reversed(self.finished))))
+        this = signature(self.pending[0].call)
+        return 1 + len(list(takewhile(lambda made: signature(made[0]) == this, reversed(self.finished))))
 
     @property
     def can_shrink(self) -> bool:
@@ -103,7 +103,8 @@ class Transcript:
                 reply = replace(reply, account=body.get("account", ""))
                 pending = tuple(Pending(call, f"{step.id}.{at}", started=False) for at, call in enumerate(calls))
                 self = replace(self, has_more_room=self.has_more_room or lacked_room(reply))
-                return replace(self, turns=(*self.turns, reply), pending=pending, replies=self.replies + 1)
+                replies = self.replies + (reply.stop is not Stop.MIDWAY)
+                return replace(self, turns=(*self.turns, reply), pending=self.pending + pending, replies=replies)
             case Kind.STARTED:
                 return replace(self, pending=(replace(self.pending[0], started=True), *self.pending[1:]))
             case Kind.RESULT:
@@ -120,7 +121,8 @@ def lacked_room(reply: Reply) -> bool:
     return reply.stop is Stop.TRUNCATED and (not shown or (reply.usage is not None and shown < reply.usage.output))
 
 
-def _signature(call: ToolCall) -> tuple[str, str]:
+def signature(call: ToolCall) -> tuple[str, str]:
+    """What makes two calls the same."""
     with suppress(ValueError, RecursionError):
         return call.name, json.dumps(json.loads(call.arguments), sort_keys=True)
     return call.name, call.arguments

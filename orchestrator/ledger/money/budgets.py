@@ -148,6 +148,11 @@ def settle_lost(tx: Tx, claim: Claim, booked: Booked) -> None:
     settle(tx, claim, booked, guess)
 
 
+def settle_unanswered(tx: Tx, claim: Claim) -> None:
+    """A program was stopped before it reported, while its run goes on. Its start keeps its reservation."""
+    db.calls.update_all(tx, db.calls.c.run_id == runs.held(tx, claim).id, ~db.calls.c.settled, settled=True)
+
+
 def is_tight(tx: Tx, run: Run, least: Charge) -> bool:
     """Whether calls of this size would stop a job early, while there is still room for one that shortens them."""
     if not (run.root_id and least.amount):

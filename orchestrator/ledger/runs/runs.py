@@ -196,7 +196,7 @@ def tool_uses(tx: Tx, run: Run) -> list[ToolUse]:
     for step in db.steps.all(tx, db.steps.c.run_id == run.id, db.steps.c.kind.in_(("reply", "result"))):
         if step.kind == "reply":
             calls = step.body["calls"]
-            asked = [ToolUse(run.agent, call["name"], call["arguments"], at=step.created_at) for call in calls]
+            asked += [ToolUse(run.agent, call["name"], call["arguments"], at=step.created_at) for call in calls]
         else:
             ended.append(replace(asked.pop(0), result=step.body["text"], failed=step.body["failed"]))
     return ended + asked[:1]

@@ -10,6 +10,11 @@ from orchestrator.store.states import AgentKind
 from orchestrator.store.tx import Tx
 
 
+def new() -> str:
+    """A token, in the shape by which it is hidden wherever it turns up."""
+    return f"crew_{secrets.token_urlsafe(32)}"
+
+
 def digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
@@ -20,7 +25,7 @@ def issue_owner_token(tx: Tx) -> str:
 
 
 def issue(tx: Tx, holder: str, project: str | None) -> str:
-    token = f"crew_{secrets.token_urlsafe(32)}"
+    token = new()
     revoke(tx, holder)
     db.tokens.add(tx, Token(holder=holder, digest=digest(token), project=project))
     return token
