@@ -22,6 +22,8 @@ def teammate(tx: Tx, agent: Agent) -> str:
         can = "a program with tools of its own"
     else:
         online = "shell with network" if config.network else "shell"
+        if config.hosts:
+            online = f"shell that reaches {' '.join(config.hosts)}"
         can = "tools: " + (
             ", ".join(online if one == "shell" else one for one in registry.of(tx.config, agent.name)) or "none"
         )
@@ -31,12 +33,16 @@ def teammate(tx: Tx, agent: Agent) -> str:
 def reach(tx: Tx, run: Run, tools: list[str]) -> str:
     """Say whether there is a network, so that the agent does not find out by failing."""
     agent, said = tx.config.agents[run.agent], []
+    listed_only = f"Through the proxy in HTTPS_PROXY, your sandbox reaches only {', '.join(agent.hosts)}."
+    if agent.command and agent.hosts:
+        return listed_only
     if agent.command:
         return "You run in a sandbox with no network." if agent.sandbox and not agent.network else ""
     if "shell" in tools and tx.config.shell.sandbox:
-        said.append(
-            "Your shell has the network." if agent.network else "Your shell has no network, so it installs nothing."
-        )
+        offline = listed_only if agent.hosts else "Your shell has no network, so it installs nothing."
+        said.append("Your shell has the network." if agent.network else offline)
+    if "ask_for_hosts" in tools:
+        said.append("With ask_for_hosts, the owner can open a host to your shell.")
     if "fetch" in tools:
         said.append("The fetch tool reads web pages.")
     if "web_search" in (agent.tools or ()):

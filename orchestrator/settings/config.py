@@ -18,7 +18,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.settings import fields, sections
 from orchestrator.settings.fields import Cents, Command, Count, Delay, Duration, Micros, Section, Variable, wrong
 from orchestrator.settings.fields import http_url as http_url
-from orchestrator.settings.tools import FetchConfig, McpConfig, ShellConfig, named_servers
+from orchestrator.settings.tools import FetchConfig, Hosts, McpConfig, ShellConfig, named_servers
 from orchestrator.settings.tools import ToolConfig as ToolConfig
 
 PROVIDERS = ("anthropic", "openai", "openai-chat")
@@ -103,6 +103,7 @@ class AgentConfig(Section):
     env: tuple[Variable, ...] = ()  # variables that a command agent, or a model's shell, receives
     tools: tuple[str, ...] | None = None  # what a model is granted; None means the defaults
     network: bool = False  # inside the sandbox
+    hosts: Hosts = ()  # all that the sandbox reaches without `network`
     preset: Literal["claude-code", "codex"] | None = None  # how to talk to a command agent's program
     sandbox: bool = False  # run a command agent's program in the sandbox
     max_cost: Micros = 1_000_000  # reserved for one start of a preset's program
@@ -159,6 +160,10 @@ class AgentConfig(Section):
         if len(kinds) != 1:
             found = f"has {fields.listed(kinds)}, but " if kinds else ""
             raise ValueError(f"{found}needs exactly one of model, command and external = true")
+        if self.hosts and self.network:
+            raise ValueError(".hosts limits nothing while network is true: remove one of the two")
+        if self.hosts and not (self.model or self.sandbox):
+            raise ValueError(".hosts holds only in the sandbox: set sandbox = true for a program, or remove it")
         if self.fallback and not self.model:
             raise ValueError(".fallback is for an agent with a model: remove it, or name a backup instead")
         return self

@@ -21,6 +21,7 @@ OF_AN_AGENT = {
     "check": "Crewline runs this command after each result of {name}: {value}",
     "env": "{name} and its programs can read these variables: {value}.",
     "network": "{name}'s commands can reach the internet and this machine's network.",
+    "hosts": "{name}'s commands can reach these hosts, and send them anything that they can read: {value}.",
     "external": "{name} works outside Crewline, where its spending cannot be seen.",
 }
 OF_A_SECTION = {

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, field_validator, model_validator
 
+from orchestrator.protocol import hosts
 from orchestrator.settings.fields import Command, Duration, Section, Variable, http_url, wrong
 
 DEFAULT_TOOLS = ("files", "shell", "fetch", "spend")
@@ -50,6 +51,14 @@ def _host_or_network(entry: str) -> str:
     raise wrong(entry, 'it must be a host, an address or a network with no port, such as "nas.lan" or "10.0.0.0/8"')
 
 
+def _listed_host(text: str) -> str:
+    try:
+        return hosts.entry(text)
+    except ValueError:
+        raise wrong(text, f"that is no host: {hosts.FORM}") from None
+
+
+Hosts = tuple[Annotated[str, AfterValidator(_listed_host)], ...]
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 
 

@@ -53,6 +53,11 @@ class Bench:
         self.held.tools = await self.toolbox.tools_for(self.held.run)
         return self
 
+    async def take(self, claim):
+        """Go on with another run."""
+        self.held = HeldRun(self.held.store, self.held.settings, claim, self.desk.read(runs.held, claim))
+        self.held.tools = await self.toolbox.tools_for(self.held.run)
+
     def queue(self, tool, /, **arguments):
         reply = Reply("", (ToolCall("id", tool, json.dumps(arguments)),), Stop.FINISHED, None, "model", None)
         self.desk.write(transcript.save, self.held.run, reply)

@@ -3,11 +3,20 @@
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from orchestrator.agents.host import sandbox
+from orchestrator.agents.host import proxy, relay, sandbox
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
+
+CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+# Java reads neither HOME nor the proxy variables.
+JAVA_HOME_FOLDER = "-Duser.home=/tmp"
+JAVA_PROXY = (
+    f"-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={proxy.PORT} -Dhttps.proxyHost=127.0.0.1 "
+    f"-Dhttps.proxyPort={proxy.PORT} -Dhttp.nonProxyHosts= -Daether.connector.http.useSystemProperties=true"
+)
 
 
 @dataclass(frozen=True)
@@ -16,6 +25,7 @@ class Launch:
 
     argv: list[str]
     env: dict[str, str]
+    refused: proxy.Refused = field(default_factory=proxy.Refused)  # filled in while it runs
 
 
 @dataclass
@@ -23,6 +33,8 @@ class Confinement:
     settings: Settings
     folder: Path  # where the command starts, and may write
     network: bool = False  # all of it, unchecked
+    hosts: list[str] = field(default_factory=list)  # what it reaches otherwise, through the proxy
+    ports: list[int] = field(default_factory=list)  # of this machine's loopback, which it reaches under the same number
     read_only: list[Path] = field(default_factory=list)
     writable: list[Path] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=lambda: {"HOME": "/tmp", "TMPDIR": "/tmp"})
@@ -30,13 +42,28 @@ class Confinement:
     @asynccontextmanager
     async def around(self, argv: Sequence[str], env: Mapping[str, str]) -> AsyncIterator[Launch]:
         """How to start `argv` confined. Run it inside the block."""
-        home, shown = self.settings.home, self.read_only
-        line = sandbox.wrap(argv, self.folder, home, network=self.network, read_only=shown, writable=self.writable)
-        yield Launch(line, {**env, **self.variables})
+        variables = {**env, **self.variables}
+        shown = [*self.read_only, *(Path(variables[name]) for name in CERTIFICATES if name in variables)]
+        wrap = partial(sandbox.wrap, workspace=self.folder, home=self.settings.home, writable=self.writable)
+        if self.network:
+            yield Launch(wrap(argv, network=True, read_only=shown), _for_java(variables, JAVA_HOME_FOLDER))
+            return
+        way_out = proxy.Proxy(self.settings, self.hosts, self.ports)
+        handlers = {proxy.PORT: way_out.serve} | {port: relay.to_port(port) for port in self.ports}
+        async with relay.serving(handlers) as first:
+            line = wrap([*first.prefix, *argv], network=False, read_only=[*shown, *first.needs])
+            variables = _for_java(variables | way_out.variables(), f"{JAVA_HOME_FOLDER} {JAVA_PROXY}")
+            yield Launch(line, variables, way_out.refused)
 
 
 def of(settings: Settings, agent: AgentConfig, folder: Path) -> Confinement:
     """An agent's confinement in `folder`. Whatever all of its commands should see is added here."""
     confinement = Confinement(settings, folder)
-    confinement.network = agent.network
+    confinement.network, confinement.hosts = agent.network, list(agent.hosts)
     return confinement
+
+
+def _for_java(variables: dict[str, str], options: str) -> dict[str, str]:
+    """Not in JAVA_TOOL_OPTIONS, which every Java program would announce in its output."""
+    given = {name: f"{options} {variables.get(name, '')}".strip() for name in ("MAVEN_OPTS", "GRADLE_OPTS")}
+    return variables | given

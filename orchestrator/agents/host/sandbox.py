@@ -17,6 +17,15 @@ ETC = (
     *("os-release", "mime.types", "fonts", "hosts", "resolv.conf", "services", "protocols", "ca-certificates"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust", "crypto-policies"),
 )
+# What installed tools keep outside /usr and cannot start without. Not files for a user's passwords, such as Maven's
+# settings.xml, npmrc, pip.conf and gitconfig.
+OF_TOOLS = (
+    *("java*", "maven/m2.conf", "maven/logging", "maven/toolchains.xml", "m2.conf", "gradle", "groovy", "ant.conf"),
+    *("python3*", "perl", "R", "php", "php.d", "php.ini", "mono", "dotnet", "gdb", "vim", "chromium", "chromium.d"),
+    *("texmf", "ImageMagick-*", "ghostscript", "libreoffice", "xml", "sgml", "groff", "papersize", "magic", "terminfo"),
+    *("timezone", "locale.alias", "debian_version", "gai.conf", "host.conf", "pki/java"),
+)
+TOOL_DATA = ("/var/lib/texmf", "/var/lib/ghostscript", "/var/lib/libreoffice", "/var/lib/gems", "/var/cache/fontconfig")
 ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 PRIVATE = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
 PROBE_SECONDS = 10
@@ -71,7 +80,8 @@ def wrap(
 
     Crewline's `home` and the user's look empty, but for the paths in them that are named here.
     """
-    shown = [*map(Path, SYSTEM), *(Path("/etc", name) for name in ETC), *read_only]
+    etc = [*(Path("/etc", name) for name in ETC), *(found for name in OF_TOOLS for found in Path("/etc").glob(name))]
+    shown = [*map(Path, (*SYSTEM, *TOOL_DATA)), *etc, *read_only]
     binds = _binds(shown, "--ro-bind") | _binds([*writable, workspace], "--bind")
     hidden = _hidden([home.absolute(), Path(os.path.expanduser("~"))], binds)  # noqa: PTH111
     mounts: dict[Path, tuple[str, ...]] = {at: (how, str(source)) for at, (how, source) in binds.items()}

@@ -67,8 +67,8 @@ def _program_fault(agent: AgentConfig) -> str | None:
         return None
     if clash := next((word for word in agent.command[1:] if word.partition("=")[0] in start.own_flags), None):
         return f'command has "{clash}", which is up to the preset: remove it.'
-    if agent.sandbox and not agent.network:
-        return "sandbox would keep the program from reaching its model: set network = true."
+    if agent.sandbox and not (agent.network or agent.hosts):
+        return "sandbox would keep the program from reaching its model: set network = true, or name that host in hosts."
     if agent.price and start is ClaudeCode:
         return "price is not used, since Claude Code reports its own cost: remove it."
     if "max_cost" in written and start is Codex and not agent.price:

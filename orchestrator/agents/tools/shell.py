@@ -9,7 +9,9 @@ from orchestrator.agents.host import confinement, sandbox
 from orchestrator.agents.host.confinement import Launch
 from orchestrator.agents.host.process import run_process
 from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Use, tool
+from orchestrator.agents.tools.web import hosts
 from orchestrator.ledger.money.gate import Action
+from orchestrator.ledger.work import host_requests
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import duration_text
 from orchestrator.settings.config import AgentConfig
@@ -31,13 +33,14 @@ def _asks(held: HeldRun, arguments: Arguments) -> Action | None:
 
 
 def _launched(
-    settings: Settings, agent: AgentConfig, folder: Path, argv: list[str]
+    settings: Settings, agent: AgentConfig, folder: Path, argv: list[str], granted: list[str]
 ) -> AbstractAsyncContextManager[Launch]:
     env = settings.child_env(agent.env)
     if not is_sandboxed(settings):
         return nullcontext(Launch(argv, env))
     confined = confinement.of(settings, agent, folder)
     confined.read_only += [settings.home / Path(shown) for shown in settings.config.shell.read_only]
+    confined.hosts += granted
     return confined.around(argv, env)
 
 
@@ -51,9 +54,10 @@ async def shell(use: Use, command: str) -> str:
         raise CrewlineError(f"A command is text of up to {MAX_COMMAND_BYTES:,} bytes. Put a longer one in a file.")
     argv = [shutil.which("bash", path=os.defpath) or "/bin/sh", "-c", f"exec 2>&1; {command}"]
     folder, seconds = settings.workspace, limits.timeout.total_seconds()
+    granted = await use.held.store.read(host_requests.granted, use.held.run)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        async with _launched(settings, agent, folder, argv) as launch:
+        async with _launched(settings, agent, folder, argv, granted) as launch:
             done = await run_process(
                 launch.argv, stdin=b"", cwd=folder, env=launch.env, timeout=seconds, limit=MAX_OUTPUT_BYTES, tidy=True
             )
@@ -63,6 +67,7 @@ async def shell(use: Use, command: str) -> str:
     if done.clipped:
         output = output.rpartition("\n")[0] or output[:-CUT_MARGIN]  # half a secret would not be redacted
         note = f"Output past {MAX_OUTPUT_BYTES:,} bytes was dropped. Redirect it to a file to keep it all.\n"
+    output += hosts.refusals(use.held, launch.refused)
     if done.code is None:
         raise OutcomeUnknown(f"The command was stopped after {duration_text(limits.timeout)}.\n{note}{output}".strip())
     if done.code:

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from orchestrator.agents.host import agent_code
-from orchestrator.agents.tools import lead, mcp_tools, memory, registry, scheduling, team
+from orchestrator.agents.tools import lead, mcp_tools, memory, registry, scheduling, shell, team
 from orchestrator.agents.tools.base import Tool
 from orchestrator.agents.tools.mcp_client import Connection, Servers
 from orchestrator.agents.tools.permission import permission
+from orchestrator.agents.tools.web import hosts
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import secrets
 from orchestrator.settings.load import Settings
@@ -44,6 +45,8 @@ class Toolbox:
             tools += lead.FOR_TASKS
         if run.kind is RunKind.TASK or run.kind in BESIDES_READING:
             tools += [tool for tool in registry.BUILT_IN.values() if self._may(run, tool, tool in registry.READING)]
+            if shell.shell in tools and shell.is_sandboxed(self._settings) and not agent.network:
+                tools.append(hosts.ask_for_hosts)
             servers = [self._servers.get(name, self._settings) for name in registry.servers(self._config, run.agent)]
             for offered in await asyncio.gather(*(self._offered(run, server) for server in servers)):
                 tools += offered

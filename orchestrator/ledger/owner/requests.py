@@ -11,6 +11,7 @@ from typing import assert_never
 from orchestrator.ledger.money import budgets, gate, guards, payments
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import days
+from orchestrator.ledger.work import host_requests
 from orchestrator.protocol.amounts import money_text, number_text
 from orchestrator.protocol.text import one_line, visible
 from orchestrator.store import schema as db
@@ -131,6 +132,8 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
             why = approval.why and f"Tier {approval.tier}: {approval.why}"
             lines = [f"Amount: {amount}", payee, purpose, *who, why, f"Payer: {_payer(tx, approval)}", runs]
             return f"💰 Spend {amount}?", lines, f"Approve {amount}", "Deny"
+        case ApprovalKind.ACTION if approval.subject == host_requests.SUBJECT:
+            return f"🔐 {approval.text}?", [*who, f"Hosts: {approval.action}", approval.why], "Approve", "Deny"
         case ApprovalKind.ACTION:
             return f"🔐 {approval.text}?", [*who, runs], "Approve", "Deny"
         case ApprovalKind.CHANGE:
