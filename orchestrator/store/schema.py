@@ -315,6 +315,7 @@ class ModelCall(Record):
     starts_at: datetime
     cost: int  # millionths of a dollar
     unpriced: int  # tokens of a model with no known price
+    covered: int = 0  # what it would have cost without the agent's subscription; no budget counts that
     tokens: int = 0
     settled: bool = False
     estimated: bool = False  # the provider has reported nothing, so the charge is Crewline's guess

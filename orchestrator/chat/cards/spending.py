@@ -59,7 +59,11 @@ def payments_text(total: reports.Sum) -> str:
 def models_text(total: reports.Sum) -> str:
     estimated = f" ({cost_text(total.estimated)} of it estimated)" if total.estimated else ""
     unpriced = f" + {total.unpriced:,} tokens with no known price" if total.unpriced else ""
-    return f"{cost_text(total.cost)}{estimated}{unpriced}"
+    return f"{cost_text(total.cost)}{estimated}{unpriced}{subscription_text(total.covered)}"
+
+
+def subscription_text(covered: int) -> str:
+    return f" (apart from about {cost_text(covered)} on a subscription)" if covered else ""
 
 
 def amounts_text(by_currency: dict[str, int]) -> str:

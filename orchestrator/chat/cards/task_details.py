@@ -12,10 +12,11 @@ from orchestrator.protocol.text import clip, one_line
 def card(details: Details, *, most: int = 12, width: int = 80) -> Card:
     """Show the latest `most` entries of each list, each cut to `width`."""
     unpriced = f" + {details.unpriced_tokens:,} tokens with no known price" if details.unpriced_tokens else ""
+    covered = spending.subscription_text(details.on_subscription)
     lines = [
         clip(details.text, 4 * width),
         "",
-        f"Cost: {cost_text(details.model_cost)}{unpriced}, in {details.model_calls} model calls",
+        f"Cost: {cost_text(details.model_cost)}{unpriced}{covered}, in {details.model_calls} model calls",
     ]
     paid = {details.currency: details.paid} if details.paid else {}
     if paid := paid | details.paid_in_other_currencies:

@@ -128,6 +128,8 @@ def _figures(total: reports.Sum) -> dict[str, object]:
             figures[key] = {currency: decimal_text(cents, currency) for currency, cents in amounts.items()}
     if total.unclear:
         figures["unclear_payments"] = total.unclear
+    if total.covered:
+        figures["on_subscription"] = cost_decimal(total.covered)
     if total.estimated:
         figures["estimated_model_cost"] = cost_decimal(total.estimated)
     return figures

@@ -35,6 +35,7 @@ class Charge:
     cost: int = 0  # millionths of a dollar
     unpriced: int = 0  # tokens of a model with no known price
     estimated: bool = False  # the provider reported nothing
+    covered: int = 0  # what it would have cost without a subscription
 
     @property
     def amount(self) -> int:
@@ -301,7 +302,7 @@ def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> outcomes.W
         limit = _limit(tx, run.project, budget)
         lacking, why = spent + need - limit, f"{_usage_text(tx, budget, spent, limit)} is used"
         if budget.unit is BudgetUnit.STARTS:
-            why += f". Crewline cannot see what this program spends (agents.{run.agent}.daily_starts)."
+            why += f". This program is limited by starts, not by dollars (agents.{run.agent}.daily_starts)."
         else:
             why += f", and the next call may take {budget.text(need)}."
             lacking = math.ceil(lacking / ROUND_TO) * ROUND_TO

@@ -35,6 +35,7 @@ class Sum:
     cost: int = 0
     estimated: int = 0  # the part of the cost that no provider reported
     unpriced: int = 0  # tokens
+    covered: int = 0  # an estimate of what subscriptions have covered, which is no part of the cost
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,15 @@ def spending(tx: Tx, project: str, count: int) -> Spending:
         for payment in _payments(tx, project, start, db.payments.c.started_at < end):
             for total in totals(day, payment.agent, payment.root_id):
                 _count(tx, total, payment)
-        used = select(c.agent, c.root_id, c.estimated, func.sum(c.cost), func.sum(c.unpriced))
+        used = select(c.agent, c.root_id, c.estimated, func.sum(c.cost), func.sum(c.unpriced), func.sum(c.covered))
         used = used.where(c.project == project, c.starts_at >= start, c.starts_at < end, c.settled)
         used = used.group_by(c.agent, c.root_id, c.estimated)
-        for agent, root_id, estimated, cost, unpriced in [*tx.execute(used)]:
+        for agent, root_id, estimated, cost, unpriced, covered in [*tx.execute(used)]:
             for total in totals(day, agent, root_id):
                 total.cost += int(cost)
                 total.estimated += int(cost) if estimated else 0
                 total.unpriced += int(unpriced)
+                total.covered += int(covered)
     return report
 
 
@@ -150,6 +152,7 @@ def spent_since(tx: Tx, project: str, start: datetime) -> Sum:
     used = (c.project == project, c.starts_at >= start, c.settled)
     total.cost, total.unpriced = db.calls.total(tx, c.cost, *used), db.calls.total(tx, c.unpriced, *used)
     total.estimated = db.calls.total(tx, c.cost, *used, c.estimated)
+    total.covered = db.calls.total(tx, c.covered, *used)
     return total
 
 

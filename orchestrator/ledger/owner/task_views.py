@@ -49,6 +49,7 @@ class Details(TaskView):
     tokens: int
     model_cost: int  # millionths of a dollar
     unpriced_tokens: int
+    on_subscription: int  # an estimate in the unit of the model cost, and no part of it
     paid: int  # cents
     currency: str
     paid_in_other_currencies: dict[str, int]
@@ -83,6 +84,7 @@ def details(tx: Tx, task: Task) -> Details:
         tokens=sum(call.tokens for call in calls),
         model_cost=sum(call.cost for call in calls),
         unpriced_tokens=sum(call.unpriced for call in calls),
+        on_subscription=sum(call.covered for call in calls),
         paid=paid.pop(own, 0),
         currency=own,
         paid_in_other_currencies=dict(paid),
