@@ -1,10 +1,12 @@
 """Reading other people's text, and making it safe to show, compare and log."""
 
+import codecs
 import json
 import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from urllib.parse import quote, quote_plus
 
 MAX_ACTION = 2500  # characters; a card shows an action whole, because nobody can approve what they cannot see
@@ -15,29 +17,72 @@ MAX_MARKS = 4  # enough for any script; a taller stack draws over the line above
 MIN_SECRET = 6  # shorter values turn up in ordinary text
 OWN_TOKEN = re.compile(r"crew_[A-Za-z0-9_-]{43}")  # only its hash is stored, so it is known by its shape
 BOM = "\ufeff"
-WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+WESTERN = "cp1252"
 NOT_IN_TEXT = re.compile(r"[\x00-\x06\x0e-\x19]")
+STRAY = re.compile("[\udc80-\udcff]")  # stands for a byte that is not valid in its encoding
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """Bytes as text."""
+
+    exact: str  # with its BOM, its line ends and its stray bytes
+    encoding: str
+    guessed: bool = False
+
+    @property
+    def text(self) -> str:
+        return plain(readable(self.exact))
+
+    def size(self, start: int, end: int) -> int:
+        """How many bytes a part of the exact text came from."""
+        return len(self.exact[start:end].encode(self.encoding, "surrogateescape"))
+
+
+def decode_exactly(data: bytes, encoding: str = "", *, otherwise: str = "") -> Decoded | None:
+    """Turn bytes into text; None if they are binary. All reading of files and pages comes through here.
+
+    Without an `encoding`, sound Unicode is taken as such. The rest is read as `otherwise`, or else as chardet guesses.
+    """
+    if encoding:
+        return _as(data, encoding)
+    with suppress(UnicodeError):
+        data.decode(unicode := json.detect_encoding(data))
+        return _if_text(_as(data, unicode))
+    if not otherwise:
+        import chardet  # it takes 26 MB, which an idle service cannot spare for its own settings
+
+        web = chardet.EncodingEra.MODERN_WEB
+        guess = chardet.detect(data, encoding_era=web, max_bytes=len(data), prefer_superset=True, compat_names=False)
+        otherwise = guess["encoding"] or ""
+    return _if_text(_as(data, otherwise, guessed=True)) if otherwise else None
+
+
+def _as(data: bytes, encoding: str, *, guessed: bool = False) -> Decoded | None:
+    """The encoding is spelt so that it neither drops nor adds a BOM. LookupError if there is none of that name."""
+    name = codecs.lookup(encoding).name.removesuffix("-sig")
+    if name in ("utf-16", "utf-32"):
+        name += "-be" if data.startswith(BOM.encode(f"{name}-be")) else "-le"
+    with suppress(UnicodeError):
+        is_wide = name.startswith(("utf-16", "utf-32"))
+        return Decoded(data.decode(name, "replace" if is_wide else "surrogateescape"), name, guessed)
+    return None
+
+
+def _if_text(found: Decoded | None) -> Decoded | None:
+    is_binary = found and ("\0" in found.exact if found.encoding == "utf-8" else NOT_IN_TEXT.search(found.exact))
+    return None if is_binary else found
 
 
 def decode(data: bytes) -> str | None:
-    """Text, whichever way an editor saved it, with plain line ends. None if it is no text."""
-    for encoding in (json.detect_encoding(data), "cp1252"):  # the first tells UTF-8, 16 and 32, with or without a BOM
-        with suppress(UnicodeError):
-            if "\0" not in (text := data.decode(encoding)):
-                return plain(text.lstrip(BOM))
-    return None
+    """Settings or a message, in Unicode or Windows-1252, with plain line ends. None if it is no such text."""
+    found = decode_exactly(data, otherwise=WESTERN)
+    return plain(found.exact.lstrip(BOM)) if found and not STRAY.search(found.exact) else None
 
 
-def decode_exactly(data: bytes) -> tuple[str, str] | None:
-    """The text, with any BOM, and the encoding that gives the same bytes back. None for binary data."""
-    marked = [encoding for encoding in WIDE if data.startswith(BOM.encode(encoding))]
-    guessed = [encoding for encoding in WIDE if encoding == json.detect_encoding(data)]
-    for encoding in (*marked, "utf-8", *guessed, "cp1252", "latin-1"):
-        with suppress(UnicodeError):
-            text = data.decode(encoding)
-            if not ("\0" in text if encoding == "utf-8" else NOT_IN_TEXT.search(text)):
-                return text, encoding
-    return None
+def readable(exact: str) -> str:
+    """Text with a replacement character for each stray byte."""
+    return STRAY.sub("\ufffd", exact)
 
 
 def plain(text: str) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 from dotenv.parser import parse_stream
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import BOM, decode, decode_exactly, plain
+from orchestrator.protocol.text import BOM, WESTERN, decode, decode_exactly, plain
 from orchestrator.settings.config import Config
 from orchestrator.settings.differences import Key
 from orchestrator.settings.load import parse_toml
@@ -64,7 +64,8 @@ def write_alike(path: Path, text: str) -> None:
     """Replace a file's text, in the encoding and with the line ends that its editor gave it."""
     old, encoding = "", "utf-8"
     with suppress(OSError):
-        old, encoding = decode_exactly(path.read_bytes()) or (old, encoding)
+        if found := decode_exactly(path.read_bytes(), otherwise=WESTERN):
+            old, encoding = found.exact, found.encoding
     text = (BOM if old.startswith(BOM) else "") + (text.replace("\n", "\r\n") if "\r\n" in old else text)
     data = text.encode(encoding, errors="replace")
     _write(path, data if decode(data) == plain(text) else text.encode(errors="replace"))

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import decode_exactly, one_line
+from orchestrator.protocol.text import WESTERN, decode_exactly, one_line
 
 MAX_FILE_BYTES = 50_000_000  # also the most that a Telegram bot can send
 MAX_PATH = 1000
@@ -42,9 +42,10 @@ def read_bytes(root: Path, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def without_secrets(data: bytes, redact: Callable[[str], str]) -> bytes:
     """Text is redacted. Other data would break if it were, so it is refused."""
-    if found := decode_exactly(data):
-        data = redact(found[0]).encode(found[1])
-    if (not found or found[1] != "utf-8") and redact(raw := data.decode(errors="replace")) != raw:
+    found = decode_exactly(data, otherwise=WESTERN)  # whatever it really is, this gives its other bytes back
+    if found and (redacted := redact(found.exact)) != found.exact:
+        data = redacted.encode(found.encoding, "surrogateescape")
+    if (not found or found.encoding != "utf-8") and redact(raw := data.decode(errors="replace")) != raw:
         raise CrewlineError("The file holds a secret that cannot be taken out of it, so it is not passed on.")
     return data
 

@@ -4,53 +4,59 @@ import asyncio
 import os
 import stat
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch
 from itertools import islice
 from pathlib import PurePath
+from typing import TypeVar
 
-from orchestrator.agents.tools import pictures
+from orchestrator.agents.tools import editing, pictures
 from orchestrator.agents.tools.base import Arguments, HeldRun, Shown, Use, ledger_tool, tool
+from orchestrator.agents.tools.documents import conversion, paging
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import clip, decode_exactly, one_line, plain
+from orchestrator.protocol.text import STRAY, Decoded, clip, decode_exactly, one_line
 from orchestrator.settings.load import Settings
 from orchestrator.store import workspace
 from orchestrator.store.tx import Tx
 
-PAGE = 25_000  # under output.MAX_RESULT, so that reading a long file does not make another
 MAX_LISTED = 500
 MAX_MATCHES = 100
 MAX_VISITED = 20_000
 MAX_SEARCHED_BYTES = 200_000_000
+MAX_SEARCH_SECONDS = 120
 MAX_CAPTION = 900
+
+Item = TypeVar("Item")
 
 _changing = threading.Lock()  # or two agents that edit one file could undo each other
 
 
 @tool(repeatable=True)
-async def read_file(use: Use, path: str, line: int = 1, offset: int = 0) -> str | Shown:
-    """Read a text file from the team's workspace, or look at a photo or another image there. A long file comes in
-    pages: start at a `line`, or skip `offset` characters."""
+async def read_file(
+    use: Use, path: str, line: int = 1, offset: int = 0, page: int = 0, encoding: str = "", password: str = ""
+) -> str | Shown:
+    """Read a text, PDF, Word, Excel or PowerPoint file from the team's workspace, or look at an image there. A long
+    file comes in parts: start at a `line`, or skip `offset` characters. `page` shows a PDF's page as a picture.
+    `encoding` corrects a wrong guess, and `password` opens a PDF."""
+    settings = use.held.settings
+    data = await asyncio.to_thread(workspace.read_bytes, settings.workspace, path)
+    if _is_document(data, encoding):
+        return await paging.of_document(settings, path, data, line=line, offset=offset, page=page, password=password)
 
     def read() -> str | Shown:
-        data = workspace.read_bytes(use.held.settings.workspace, path)
         if picture := pictures.shown(data):
             return picture
-        text = _readable(use.held.settings, path, data)
-        if line < 1 or offset < 0:
-            raise CrewlineError("`line` starts at 1, and `offset` at 0.")
-        lines = text.count("\n") + 1
-        start = offset + (len(text) - len(text.split("\n", line - 1)[-1]) if line <= lines else len(text))
-        if start >= len(text):
-            return f"[The file ends after {lines:,} lines, {len(text):,} characters.]" if text else "[An empty file.]"
-        if (end := start + PAGE) >= len(text):
-            return text[start:]
-        end = text.rfind("\n", start + PAGE // 2, end) + 1 or end
-        return f"{text[start:end]}\n[{len(text) - end:,} more characters. Read on with only offset={end}.]"
+        if page > 1:
+            raise CrewlineError("Only a PDF has a `page`. Read on with `offset` or `line`.")
+        found = _text(path, data, encoding)
+        # Redacted as a whole, or pages and searches would give a secret away piece by piece.
+        return f"{_doubt(found)}\n{paging.part(settings.redact(found.text), line, offset)}".removeprefix("\n")
 
     return await asyncio.to_thread(read)
 
@@ -68,27 +74,19 @@ async def write_file(use: Use, path: str, content: str) -> str:
 
 
 @tool(repeatable=False)
-async def edit_file(use: Use, path: str, old: str, new: str, everywhere: bool = False) -> str:
-    """Replace exact text in a workspace file. `old` must occur just once, unless `everywhere` is true."""
+async def edit_file(use: Use, path: str, old: str, new: str, everywhere: bool = False, encoding: str = "") -> str:
+    """Replace exact text in a workspace text file. `old` must occur just once, unless `everywhere` is true."""
 
     def edit() -> str:
         with _changing:
-            text, encoding = _text(path, workspace.read_bytes(use.held.settings.workspace, path))
-            before, after = old, new
-            if "\r\n" in text and (windows := plain(old).replace("\n", "\r\n")) in text:
-                before, after = windows, plain(new).replace("\n", "\r\n")
-            if not (count := text.count(before) if before else 0):
-                raise CrewlineError("`old` is not in the file. Read it, and copy the text exactly.")
-            if count > 1 and not everywhere:
-                raise CrewlineError(f"`old` occurs {count:,} times. Add the text around it, or set `everywhere`.")
-            if len(text) + count * (len(after) - len(before)) > workspace.MAX_FILE_BYTES:
-                raise CrewlineError(f"The file would grow past {workspace.MAX_FILE_BYTES:,} bytes.")
-            try:
-                data = text.replace(before, after).encode(encoding)
-            except UnicodeError:
-                raise CrewlineError(f"The file is {encoding}, which cannot hold `new`. Write it afresh.") from None
+            data = workspace.read_bytes(use.held.settings.workspace, path)
+            if _is_document(data, encoding or "utf-8"):
+                raise CrewlineError(f'"{one_line(path)}" is no text file. Change a document with a Python script.')
+            found = _text(path, data, encoding)
+            data, count = editing.replaced(data, found, old, new, everywhere=everywhere)
             workspace.write_bytes(use.held.settings.workspace, path, data)
-        return f"Replaced it in {count:,} places." if count > 1 else "Replaced it."
+        done = f"Replaced it in {count:,} places." if count > 1 else "Replaced it."
+        return f"{done} It was written as {found.encoding}, a guess." if found.guessed and not new.isascii() else done
 
     return await asyncio.to_thread(edit)
 
@@ -102,33 +100,40 @@ async def list_files(use: Use, path: str = ".", pattern: str = "*") -> str:
             size = f"{found.st_size:,} bytes" if stat.S_ISREG(found.st_mode) else "a link or special file"
             yield f"{name}/" if stat.S_ISDIR(found.st_mode) else f"{name} ({size})"
 
-    return await asyncio.to_thread(_at_most, MAX_LISTED, lines())
+    return await _at_most(MAX_LISTED, _on_a_thread(lines()))
 
 
 @tool(repeatable=True)
 async def search_files(use: Use, text: str, path: str = ".", pattern: str = "*") -> str:
-    """Find the lines that contain `text` in the workspace's text files. It is plain text, and case does not count.
-    `path` is a file or folder, and `pattern` picks names, as in "*.csv"."""
+    """Find the lines that contain `text` in the workspace's text files and documents. It is plain text, and case does
+    not count. `path` is a file or folder, and `pattern` picks names, as in "*.csv"."""
     if not (wanted := text.lower()):
         raise CrewlineError("Give the text to search for.")
 
-    def lines() -> Iterator[str]:
+    settings, ends = use.held.settings, time.monotonic() + MAX_SEARCH_SECONDS
+
+    def files() -> Iterator[str | tuple[str, bytes]]:
+        """The lines that are found in text files, and the documents, which have to be converted first."""
         searched = 0
-        for name, found in _named(use.held.settings, path, pattern):
+        for name, found in _named(settings, path, pattern):
             if found.st_size > workspace.MAX_FILE_BYTES:
                 yield f"[{name} is too large to search.]"
                 continue
-            if (searched := searched + found.st_size) > MAX_SEARCHED_BYTES:
+            if (searched := searched + found.st_size) > MAX_SEARCHED_BYTES or time.monotonic() > ends:
                 raise _TooMuch
-            try:
-                content = _readable(use.held.settings, name) if stat.S_ISREG(found.st_mode) else ""
-            except CrewlineError:
-                continue
-            for number, line in enumerate(content.split("\n"), 1):
-                if (at := line.lower().find(wanted)) >= 0:
-                    yield f"{name}:{number}: {clip(line[max(0, at - 100) :], 200)}"
+            with suppress(CrewlineError):
+                data = workspace.read_bytes(settings.workspace, name) if stat.S_ISREG(found.st_mode) else b""
+                if conversion.is_document(data):
+                    yield name, data
+                else:
+                    yield from _in_text(settings, name, _text(name, data), wanted)
 
-    return await asyncio.to_thread(_at_most, MAX_MATCHES, lines())
+    async def lines() -> AsyncIterator[str]:
+        async for one in _on_a_thread(files()):
+            for line in [one] if isinstance(one, str) else await _in_document(settings, *one, wanted):
+                yield line
+
+    return await _at_most(MAX_MATCHES, lines())
 
 
 @ledger_tool
@@ -150,18 +155,62 @@ async def _load(held: HeldRun, arguments: Arguments) -> bytes:
 send_file = replace(send_file, prepare=_load)
 
 
-def _text(path: str, data: bytes) -> tuple[str, str]:
-    if found := decode_exactly(data):
-        return found
-    raise CrewlineError(
-        f'"{one_line(path)}" is a binary file of {len(data):,} bytes, not text. A shell command may be able to read it.'
-    )
+def _is_document(data: bytes, encoding: str) -> bool:
+    """RTF is text too, so with an encoding its source is meant."""
+    return conversion.is_document(data) and not (encoding and data.startswith(b"{"))
 
 
-def _readable(settings: Settings, path: str, data: bytes | None = None) -> str:
-    """A file's text, redacted as a whole, or pages and searches would give a secret away piece by piece."""
-    data = workspace.read_bytes(settings.workspace, path) if data is None else data
-    return settings.redact(plain(_text(path, data)[0]))
+def _text(path: str, data: bytes, encoding: str = "") -> Decoded:
+    try:
+        found = decode_exactly(data, encoding)
+    except (LookupError, ValueError):
+        raise CrewlineError(f'There is no encoding "{one_line(encoding, 40)}". Try utf-8, cp1252 or cp932.') from None
+    if found is None and encoding:
+        raise CrewlineError(f'"{one_line(path)}" is not {one_line(encoding, 40)}. Try another encoding, or none.')
+    if found is None:
+        raise CrewlineError(
+            f'"{one_line(path)}" is a binary file of {len(data):,} bytes, not text. '
+            "A shell command may be able to read it."
+        )
+    return found
+
+
+def _doubt(found: Decoded) -> str:
+    if found.guessed:
+        return (
+            f"[This is not sound UTF-8, and was read as {found.encoding}, which is a guess. "
+            'If letters look wrong, give an `encoding`, such as "utf-8".]'
+        )
+    return f"[Some bytes are not {found.encoding}, and show as \ufffd.]" if STRAY.search(found.exact) else ""
+
+
+def _matches(name: str, text: str, wanted: str) -> list[str]:
+    found = ((number, line, line.lower().find(wanted)) for number, line in enumerate(text.split("\n"), 1))
+    lines = (f"{name}:{number}: {clip(line[max(0, at - 100) :], 200)}" for number, line, at in found if at >= 0)
+    return list(islice(lines, MAX_MATCHES + 1))
+
+
+def _in_text(settings: Settings, name: str, found: Decoded, wanted: str) -> list[str]:
+    lines = _matches(name, settings.redact(found.text), wanted)
+    if found.guessed and (lines or not wanted.isascii()):
+        lines.append(f"[{name} was read as {found.encoding}, which is a guess.]")
+    return lines
+
+
+async def _in_document(settings: Settings, name: str, data: bytes, wanted: str) -> list[str]:
+    """What was not searched is named, so that finding nothing is not taken for proof."""
+    try:
+        read = await conversion.document(name, data)
+    except CrewlineError as error:
+        return [f"[Not searched: {error}]"]
+
+    def search() -> list[str]:
+        unmarked = str.maketrans("", "", "\\*")  # Markdown's own marks would break a phrase up
+        text = settings.redact(settings.redact(read.text).translate(unmarked))
+        return _matches(name, text, wanted.translate(unmarked) or wanted)
+
+    lines = await asyncio.to_thread(search)
+    return [*lines, f"[{name}: {clip(settings.redact(' '.join(read.notes)), 200)}]"] if read.notes else lines
 
 
 class _TooMuch(Exception):
@@ -177,10 +226,15 @@ def _named(settings: Settings, path: str, pattern: str) -> Iterator[tuple[str, o
         raise _TooMuch
 
 
-def _at_most(limit: int, lines: Iterator[str]) -> str:
+async def _on_a_thread(items: Iterator[Item]) -> AsyncIterator[Item]:
+    while (item := await asyncio.to_thread(lambda: next(items, None))) is not None:
+        yield item
+
+
+async def _at_most(limit: int, lines: AsyncIterator[str]) -> str:
     kept: list[str] = []
     try:
-        for line in lines:
+        async for line in lines:
             if len(kept) == limit:
                 raise _TooMuch
             kept.append(line)

@@ -98,11 +98,7 @@ def _say(client: Client, given: Namespace) -> None:
 
 def _standard_input() -> str:
     data = sys.stdin.buffer.read(4 * incoming.MAX_MESSAGE + 8) if sys.stdin else b""
-    try:
-        text: str | None = data.decode("utf-8-sig")
-    except UnicodeError:
-        text = None
-    if (text := decode(data) if text is None or "\0" in text else text) is None:
+    if (text := decode(data)) is None:
         raise CrewlineError("Standard input is not text. Send it as UTF-8.")
     return text
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 
-from orchestrator.protocol.text import visible
+from orchestrator.protocol.text import BOM, WESTERN, decode_exactly, visible
 
 SYSTEM, TEAM = "SYSTEM", "TEAM"
 INDENT = "  "  # before our further lines, so that no text can start an entry
@@ -58,11 +58,9 @@ def _start(wide: str) -> re.Pattern[bytes]:
 
 
 def _decoded(data: bytes, encoding: str) -> str:
-    try:
-        text = data.decode(encoding)
-    except UnicodeError:
-        text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
-    return re.sub(r"\r\n?", "\n", text).lstrip("\ufeff")
+    found = decode_exactly(data, otherwise=WESTERN) if encoding == "utf-8" and b"\0" not in data else None
+    found = found or decode_exactly(data, encoding)
+    return found.text.lstrip(BOM) if found else ""
 
 
 def _entry(text: str) -> Entry:

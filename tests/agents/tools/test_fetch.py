@@ -9,7 +9,8 @@ import httpx2
 import pytest
 
 from orchestrator.agents.host import addresses
-from orchestrator.agents.tools import fetch, html
+from orchestrator.agents.tools import fetch
+from orchestrator.agents.tools.documents import web_page
 from orchestrator.protocol.errors import CrewlineError
 
 PUBLIC, OTHER = "93.184.216.34", "93.184.216.35"
@@ -165,4 +166,4 @@ async def test_a_page_that_never_ends(bench, site):
 
 @pytest.mark.parametrize("junk", ["<a ", "<!--", "<![", "</", "&#", "<a b='"])
 def test_broken_markup_keeps_the_text_before_it(junk):
-    assert html.page_text("<p>Prices</p>" + junk * 20_000, "https://a.test").startswith("Prices")
+    assert web_page.convert("<p>Prices</p>" + junk * 20_000, "https://a.test", whole=False).text.startswith("Prices")

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from orchestrator.agents.tools import files
+from orchestrator.agents.tools.documents import paging
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store import workspace
@@ -82,7 +82,8 @@ async def test_odd_files_and_paths_are_plain_errors(bench):
 async def test_a_windows_file_is_read_plainly_and_edited_in_its_own_form(bench, encoding):
     await bench.start()
     (file := bench.workspace / "a.csv").write_bytes("Käse;3 €\r\nBrot;2 €\r\n".encode(encoding))
-    assert await bench.ok("read_file", path="a.csv") == "Käse;3 €\nBrot;2 €\n"
+    guess, _, text = (await bench.ok("read_file", path="a.csv")).rpartition("]\n")
+    assert text == "Käse;3 €\nBrot;2 €\n" and ("cp1252, which is a guess" in guess) == (encoding == "cp1252")
     await bench.ok("edit_file", path="a.csv", old="3 €\nBrot", new="4 €\nÖl")
     assert file.read_bytes() == "Käse;4 €\r\nÖl;2 €\r\n".encode(encoding)
 
@@ -102,7 +103,7 @@ def test_a_failed_write_keeps_the_old_file_and_a_good_one_its_mode(tmp_path, mon
 
 async def test_pages_add_up_to_the_file_and_cannot_split_a_secret(bench):
     await bench.start(**WITH_SECRET)
-    (bench.workspace / "long").write_text(text := "x" * (files.PAGE - 5) + SECRET + "\nrow" * 10_000)
+    (bench.workspace / "long").write_text(text := "x" * (paging.PAGE - 5) + SECRET + "\nrow" * 10_000)
     read, offset = "", 0
     while more := re.search(
         r"\n\[.*offset=(\d+)\.\]$", page := await bench.ok("read_file", path="long", offset=offset)

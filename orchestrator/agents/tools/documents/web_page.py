@@ -1,0 +1,80 @@
+"""A web page's main text as Markdown, or all of its text."""
+
+import re
+import sys
+from contextlib import suppress
+from copy import deepcopy
+from urllib.parse import urljoin
+
+import trafilatura
+from lxml import html  # type: ignore[import-untyped]
+
+from orchestrator.agents.tools.documents.job import Converted
+
+UNREAD = "//script | //style | //template | //svg | //noscript"
+FURNITURE = "//nav | //*[@role='navigation'] | (//footer | //aside)[not(ancestor::article or ancestor::main)]"
+BLOCK = re.compile(r"p|div|br|hr|h[1-6]|li|tr|d[dlt]|[ou]l|table|pre|title|section|article|blockquote|option|nav")
+PRICE = re.compile(r"[$€£¥₹₽] ?\d[\d.,]*\d|\d[\d.,]*\d ?[€₽円]|[$€£¥₹₽]\d")
+SHORT = 250  # characters, below which the library finds no main text and runs everything together
+MAX_LINK = 500
+
+
+def convert(source: str, url: str, *, whole: bool) -> Converted:
+    sys.setrecursionlimit(20_000)  # the parser nests tags that are never closed, up to 2,048 deep
+    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
+    page = html.document_fromstring(re.sub(r"[\0-\x08\x0b-\x1f]", " ", source).encode() + b"<p>", parser)
+    _drop(page, UNREAD)
+    everything = _lines(page, url)
+    if whole:
+        return Converted(everything)
+    _drop(page, FURNITURE)
+    content = _lines(page, url)
+    main = trafilatura.extract(deepcopy(page), url=url, output_format="markdown", include_links=True) or ""
+    if _is_article(page, main, content):
+        title = " ".join((page.findtext(".//title") or "").split())
+        content = main if title in main else f"{title}\n\n{main}"
+    if set(re.findall(r"\w+", everything)) <= set(re.findall(r"\w+", content)) or not content:
+        return Converted(content or everything)
+    return Converted(content, ["This is the main text. For menus, side bars and the rest, fetch with whole=true."])
+
+
+def _is_article(page: html.HtmlElement, main: str, content: str) -> bool:
+    """Whether the main text can stand for the page. Of a shop or an index, the library keeps only the prose."""
+    words, linked = (sum(len(text.strip()) for text in page.xpath(path)) for path in ("//text()", "//a//text()"))
+    has_prices = all(price in main for price in set(PRICE.findall(content)))
+    return len(main) >= max(SHORT, words / 2) and linked < words / 2 and has_prices
+
+
+def _drop(page: html.HtmlElement, path: str) -> None:
+    for element in page.xpath(path):
+        if element is not page:
+            element.drop_tree()
+
+
+def _lines(page: html.HtmlElement, url: str) -> str:
+    """A line for each block, cells between bars, and each link's address after its words."""
+
+    def flowing(text: str | None, verbatim: bool) -> str:
+        return (text or "").replace(" ", "\0") if verbatim else re.sub(r"\s+", " ", text or "")
+
+    def written(element: html.HtmlElement, verbatim: bool) -> str:
+        verbatim = verbatim or element.tag == "pre"
+        text = flowing(element.text, verbatim)
+        text += "".join(written(inner, verbatim) + flowing(inner.tail, verbatim) for inner in element)
+        if element.tag == "a":
+            return text + _address(url, element.get("href", "#"))
+        if element.tag in ("td", "th"):
+            return f" | {text.strip()}"
+        if element.tag == "li":
+            return f"\n- {text.strip()}\n"
+        return f"\n{text}\n" if BLOCK.fullmatch(element.tag) else text
+
+    lines = (re.sub(" +", " ", line).strip() for line in written(page, False).split("\n"))
+    return "\n".join(filter(None, lines)).replace("\0", " ")
+
+
+def _address(url: str, href: str) -> str:
+    with suppress(ValueError):
+        if not href.startswith("#") and (link := urljoin(url, href)).startswith("http") and len(link) <= MAX_LINK:
+            return f" ({link}) "
+    return ""
