@@ -11,6 +11,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
 from orchestrator.settings.prices import can_search, search_fault
+from orchestrator.settings.tools import PROGRAM_TOOLS
 
 PRESETS: dict[str | None, type[Start]] = {start.label: start for start in (ClaudeCode, Codex)}
 
@@ -57,8 +58,8 @@ def _program_fault(agent: AgentConfig) -> str | None:
     if not agent.command:
         key = "preset" if start else "sandbox" if agent.sandbox else None
         return f"{key} is for an agent with a command: remove it." if key else None
-    if agent.tools:
-        return "tools is for an agent with a model, since a program brings its own: remove it."
+    if not set(agent.tools or ()) <= set(PROGRAM_TOOLS):
+        return f"tools can hold only {' and '.join(PROGRAM_TOOLS)}, since a program brings its own: remove the others."
     if agent.effort:
         return "effort is for an agent with a model: remove it, and give the program its own option."
     if "network" in written and not agent.network and not agent.sandbox:

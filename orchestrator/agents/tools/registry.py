@@ -10,7 +10,7 @@ from orchestrator.agents.tools.spending import spend
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.config import Config
 from orchestrator.settings.fields import closest
-from orchestrator.settings.tools import DEFAULT_TOOLS, server_of
+from orchestrator.settings.tools import DEFAULT_TOOLS, PROGRAM_TOOLS, server_of
 
 READING = (files.read_file, files.list_files, files.search_files)
 GROUPS: dict[str, tuple[Tool, ...]] = {
@@ -27,7 +27,9 @@ GROUP_OF = {tool.spec.name: group for group, tools in GROUPS.items() for tool in
 def of(config: Config, agent: str) -> tuple[str, ...]:
     if agent not in config.agents:
         return ()
-    return DEFAULT_TOOLS if (written := config.agents[agent].tools) is None else written
+    if (written := config.agents[agent].tools) is not None:
+        return written
+    return PROGRAM_TOOLS if config.agents[agent].command else DEFAULT_TOOLS
 
 
 def servers(config: Config, agent: str) -> list[str]:

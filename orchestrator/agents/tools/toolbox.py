@@ -33,10 +33,8 @@ class Toolbox:
         self._servers = servers or Servers()
 
     async def tools_for(self, run: Run) -> dict[str, Tool]:
-        """A run's tools by name. A hint, a verdict or an answer gets none, and a command agent brings its own."""
+        """A run's tools by name. A program gets the same as a model, as far as it is granted them."""
         agent = self._config.agents[run.agent]
-        if not agent.model:
-            return {permission.spec.name: permission} if agent.preset else {}
         tools = list(team.BY_RUN_KIND.get(run.kind, ()))
         if run.rank:  # a person's turn of conversation
             tools = [replace(team.delegate, own_facts=True), *lead.FOR_TURNS, *memory.TOOLS]
@@ -50,6 +48,8 @@ class Toolbox:
             servers = [self._servers.get(name, self._settings) for name in registry.servers(self._config, run.agent)]
             for offered in await asyncio.gather(*(self._offered(run, server) for server in servers)):
                 tools += offered
+        if agent.preset:
+            tools.append(permission)
         return {tool.spec.name: tool for tool in tools}
 
     async def close(self) -> None:

@@ -48,7 +48,7 @@ class Program:
         self, arguments: Sequence[str], server: ToolServer | None = None
     ) -> AbstractAsyncContextManager[Launch]:
         """Make the program's folders, and say how to start it so that it reaches `server`. Run it inside the block."""
-        env = self.env | ({server.URL_VARIABLE: server.url, server.TOKEN_VARIABLE: server.token} if server else {})
+        env = self.env | (self._way_to(server) if server else {})
         self.workspace.mkdir(parents=True, exist_ok=True)
         if not self.agent.sandbox:
             return nullcontext(Launch([str(self._path), *arguments], env))
@@ -56,6 +56,7 @@ class Program:
         confined = confinement.of(self._settings, self.agent, self.workspace)
         confined.read_only += self._needed()
         confined.writable.append(self._home)
+        confined.ports += [server.port] if server else []
         confined.variables["HOME"] = str(self._home)
         return confined.around([str(self._path.resolve()), *arguments], env)
 
@@ -74,6 +75,14 @@ class Program:
         # Redact first: a cut through a secret would leave a part that is no longer recognised.
         ending = self.redact(printed.strip())[-SHOWN:]
         return f"{self.name} {cause}{f': {one_line(ending, SHOWN)}' if ending else '.'}"
+
+    def _way_to(self, server: ToolServer) -> dict[str, str]:
+        """The variables that lead to the run's tools. A proxy that the program is given must not get the token."""
+        variables = {server.URL_VARIABLE: server.url, server.TOKEN_VARIABLE: server.token}
+        if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in self.env):
+            direct = ",".join(filter(None, [self.env.get("no_proxy") or self.env.get("NO_PROXY"), "127.0.0.1"]))
+            variables |= {"no_proxy": direct, "NO_PROXY": direct}
+        return variables
 
     def _which(self, wanted: str) -> Path | None:
         found = shutil.which(wanted, path=self.env.get("PATH", os.defpath))
