@@ -53,7 +53,8 @@ class Chats:
         owners = self.owners(tx)
         if user is None or user.id not in (*owners, *tx.config.telegram.members):
             return None
-        return Sender(f"{one_line(user.full_name, 40)} ({user.id})", Rank.OWNER if user.id in owners else Rank.MEMBER)
+        rank = Rank.OWNER if user.id in owners else Rank.MEMBER
+        return Sender(f"{one_line(user.full_name, 40)} ({user.id})", rank, person=str(user.id))
 
     def project(self, tx: Tx, chat: Chat, message: Message | None) -> str:
         """A message's project: that of the card which it is or answers, or else that of its topic or chat."""

@@ -11,7 +11,7 @@ from typing import Any
 from telegram import Bot, CallbackQuery, Chat, Message, Update
 from telegram.error import TelegramError
 
-from bot import attachments, pairing, texts
+from bot import attachments, board_links, pairing, texts
 from bot.attachments import Arrival, Porter
 from bot.chats import FRONTEND, Chats
 from bot.ordering import Progress, Queue
@@ -45,6 +45,7 @@ log = logging.getLogger(__name__)
 class Handler:
     def __init__(self, bot: Bot, store: Store, chats: Chats, settings: Settings) -> None:
         self._bot, self._store, self._chats, self._redact = bot, store, chats, settings.redact
+        self._settings = settings
         self._porter, self._watch = Porter(bot, store, chats, settings), store.watch(db.updates)
         self._sieve = Sieve(bot, store, chats, settings.redact)
         self.queue = Queue(bot, source(bot), chats, self.handle, self._obey_caption, self._sieve.cleaned)
@@ -66,7 +67,7 @@ class Handler:
                 made, self._made = self._made, []
                 for progress in made:
                     for stored, answer in progress.answers:
-                        beside.create_task(self._answer(stored, self._redact(answer)))
+                        beside.create_task(self._answer(stored, answer))
                     for stored in progress.files:
                         if stored.id not in self._fetching:
                             self._fetching.add(stored.id)
@@ -99,12 +100,14 @@ class Handler:
         return self.queue.work_off(tx)
 
     async def _answer(self, stored: db.Update, text: str) -> None:
-        """Answer a tap or a stranger, if possible. A tap is already committed, and its card will show it."""
+        """Answer a tap, a stranger or /board, if possible. A tap is already committed, and its card will show it."""
         with suppress(TelegramError):
             if query := stored.body.get("callback_query"):
-                await self._bot.answer_callback_query(query["id"], clip(text, MAX_TOAST))
+                await self._bot.answer_callback_query(query["id"], clip(self._redact(text), MAX_TOAST))
+            elif board_links.is_asked(self._bot, message := Message.de_json(stored.body["message"], self._bot)):
+                await board_links.send(self._bot, self._settings, message, text)
             else:
-                await self._bot.send_message(stored.body["message"]["chat"]["id"], text)
+                await self._bot.send_message(message.chat.id, self._redact(text))
 
     def handle(self, tx: Tx, stored: db.Update, arrival: Arrival | None = None) -> str | None:
         """Act on an update, unless that has been done. Returns the answer for a tap or a stranger."""
@@ -130,6 +133,8 @@ class Handler:
         update = Update.de_json(stored.body, self._bot)
         if update.callback_query:
             return self._press(tx, update.callback_query)
+        if update.message and board_links.is_asked(self._bot, update.message):
+            return board_links.issue(tx, self._bot, self._chats, update.message)
         if update.message and (answer := pairing.admit(tx, self._chats, self._bot, update.message)):
             return answer if isinstance(answer, str) else None
         if message := update.message or update.edited_message:

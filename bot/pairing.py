@@ -13,7 +13,7 @@ from orchestrator.chat.card import Card
 from orchestrator.chat.incoming import reply
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.team import days, places, state, tokens
-from orchestrator.ledger.upkeep import pairing
+from orchestrator.ledger.upkeep import pairing, sessions
 from orchestrator.ledger.upkeep.pairing import Guess
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -83,6 +83,7 @@ def admit(tx: Tx, chats: Chats, bot: Bot, message: Message) -> str | bool:
     if invited and (payload not in (None, HOME) or (start and not owners and not in_group)):
         verdict = pairing.redeem(tx, FRONTEND, str(user.id), payload or "")
         if verdict is Guess.RIGHT:
+            sessions.end_lapsed(tx)
             return _settle(tx, chats, bot, message, user)
         if user.id not in owners:
             return verdict is Guess.IGNORED or (WRONG_CODE if payload else NO_CODE)

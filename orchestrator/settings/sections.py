@@ -17,6 +17,15 @@ class HttpConfig(Section):
     url: Annotated[str, AfterValidator(http_url)] | None = None  # at which other machines reach it
     requests_per_minute: Count = 1200  # for each token
 
+    @property
+    def is_https(self) -> bool:
+        return (self.url or "").lower().startswith("https://")
+
+    def address(self, port: int) -> str:
+        """Where the service is reached, with no slash at the end."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return (self.url or f"http://{f'[{host}]' if ':' in host else host}:{port}").rstrip("/")
+
 
 class BridgeConfig(Section):
     project: Annotated[str, AfterValidator(place_name)] = DEFAULT_PROJECT

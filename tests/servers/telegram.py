@@ -725,6 +725,9 @@ def _keyboard(markup):
     _require(sum(map(len, rows)) <= 100, "reply markup is too long")
     for button in itertools.chain(*rows):
         data, url = button.get("callback_data"), button.get("url")
+        if web_app := button.get("web_app"):
+            url = web_app["url"]
+            _require(url.startswith("https://"), f"inline keyboard button Web App URL '{url}' is invalid")
         _require(button.get("text", "").strip(), "BUTTON_TEXT_INVALID")
         _require(data or url, "can't parse inline keyboard button: Text buttons are unallowed in the inline keyboard")
         _require(not data or len(data.encode()) <= 64, "BUTTON_DATA_INVALID")

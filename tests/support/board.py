@@ -15,8 +15,7 @@ def member(crew):
 
 def link(crew, sender=OWNER):
     """For a browser: go there, and press the button "Sign in"."""
-    code = crew.write(lambda tx: sessions.issue_link(tx, sender))
-    return f"http://127.0.0.1:{crew.port}/board/sign-in?code={code}"
+    return f"http://127.0.0.1:{crew.port}{crew.write(lambda tx: sessions.issue_link(tx, sender))}"
 
 
 def stranger(crew):

@@ -14,8 +14,11 @@ from orchestrator.board.access import mini_app
 from orchestrator.board.access.shield import Shield
 from orchestrator.board.access.visitors import Gate, SignedIn, SignedOut, gate, visitor_of
 from orchestrator.gateways.http.guard import STRANGERS
-from orchestrator.ledger.team.authority import Forbidden, Rank
+from orchestrator.ledger.owner.sign_in import end_board_sessions
+from orchestrator.ledger.owner.table import Asker
+from orchestrator.ledger.team.authority import Forbidden
 from orchestrator.ledger.upkeep import sessions
+from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.settings.load import Settings
 from orchestrator.store.writer import Store
 
@@ -94,10 +97,11 @@ async def sign_out(visitor: SignedIn) -> Response:
 
 @router.post("/sign-out-everywhere")
 async def sign_out_everywhere(visitor: SignedIn) -> Response:
-    if visitor.sender.rank is not Rank.OWNER:
-        return _page(403, fault=visitor.sender.refusal)
-    await visitor.gate.store.write(sessions.end_all)
-    return _page(200, news="Everyone is signed out.")
+    try:
+        news = await visitor.gate.store.write(end_board_sessions, Asker(visitor.sender, DEFAULT_PROJECT))
+    except Forbidden as refusal:
+        return _page(403, fault=str(refusal))
+    return _page(200, news=news)
 
 
 def _admit(request: Request, response: Response, secret: str, lasts: timedelta, *, framed: bool = False) -> Response:

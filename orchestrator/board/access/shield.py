@@ -31,8 +31,7 @@ CROSS_SITE = "The board takes no request from another site's page."
 class Shield:
     def __init__(self, app: ASGIApp, http: HttpConfig) -> None:
         self._app, self._http = app, http
-        in_telegram = (http.url or "").lower().startswith("https://")
-        policy = POLICY.format(ancestors=TELEGRAM_WEB if in_telegram else "'none'")
+        policy = POLICY.format(ancestors=TELEGRAM_WEB if http.is_https else "'none'")
         self._headers = HEADERS | {"Content-Security-Policy": policy}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -3,9 +3,10 @@
 from orchestrator.chat.card import Card
 from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger.owner import control, work
+from orchestrator.ledger.owner import control, sign_in, work
 from orchestrator.ledger.team import days
 from orchestrator.ledger.upkeep import switches
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import as_name
 from orchestrator.store import schema as db
 from orchestrator.store.states import Mode
@@ -53,6 +54,16 @@ def _project(tx: Tx, message: Incoming, text: str) -> Card | str:
         for one in control.list_projects(tx, message.asker)
     ]
     return Card("Projects", "\n".join(lines))
+
+
+@group.command("/board [signout]", "Get a link to the web board, or sign everyone out of it")
+def _board(tx: Tx, message: Incoming, text: str) -> str:
+    """A front end that has private chats sends the link itself, before the command gets here."""
+    if "".join(filter(str.isalpha, text.lower())) in ("signout", "logout"):
+        return sign_in.end_board_sessions(tx, message.asker)
+    raise CrewlineError(
+        "For a link, send /board by itself in Telegram, or run `crewline board`. /board signout ends every session."
+    )
 
 
 @group.command("/new", "Start the conversation here afresh")

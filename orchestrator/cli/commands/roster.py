@@ -29,9 +29,7 @@ def agents(as_json: AsJson = False) -> None:
 
 
 def address(settings: Settings) -> str:
-    http = settings.config.http
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(http.host, http.host)
-    return (http.url or f"http://{f'[{host}]' if ':' in host else host}:{settings.port}").rstrip("/")
+    return settings.config.http.address(settings.port)
 
 
 @for_one_agent.command()

@@ -25,6 +25,7 @@ GROUPS = (
     "control",
     "settings",
     "team_settings",
+    "sign_in",
     "changes",
     "wordings",
     "model_keys",

@@ -9,7 +9,7 @@ from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import budgets, guards, payees, tiers
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, days, places, state
-from orchestrator.ledger.upkeep import pairing, switches
+from orchestrator.ledger.upkeep import pairing, sessions, switches
 from orchestrator.ledger.work import blocks
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Token
@@ -104,6 +104,7 @@ def take_precautions(tx: Tx, backup_at: datetime) -> None:
     why = f"Crewline was restored from a backup of {stamp}, so this may have been done since. Check first."
     guards.RESTORED.put(tx, {"why": why, "at": tx.now.timestamp(), "started": None})
     a = db.approvals.c
+    sessions.end_all(tx)
     db.files.delete(tx)  # or their older versions would replace what the machines have
     CHAT_LOG.clear_all(tx)  # or it would be read again from where the backup stood, our own entries as another's
     for waiting in db.updates.all(tx, ~db.updates.c.handled):

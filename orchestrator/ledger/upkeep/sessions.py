@@ -23,9 +23,12 @@ ALL_ENDED = state.Key[float]("sessions:ended", 0)
 
 
 def issue_link(tx: Tx, sender: Sender) -> str:
-    """Make the code of a link that signs this sender in, once."""
+    """Make the path of a link that signs this sender in, once."""
+    if not (sender.rank is Rank.MEMBER and sender.person):
+        sender.require(Rank.OWNER)
     by_token = sender == authority.TOKEN_HOLDER and db.tokens.first(tx, db.tokens.c.holder == authority.OWNER)
-    return _add(tx, sender, LINK_LIFETIME, is_link=True, token=by_token.digest if by_token else "")
+    code = _add(tx, sender, LINK_LIFETIME, is_link=True, token=by_token.digest if by_token else "")
+    return f"/board/sign-in?code={code}"
 
 
 def invited(tx: Tx, code: str) -> Sender | None:
@@ -84,7 +87,7 @@ def end_lapsed(tx: Tx) -> None:
 
 def _add(tx: Tx, sender: Sender, lifetime: timedelta, *, is_link: bool = False, token: str = "") -> str:
     db.sessions.delete(tx, db.sessions.c.expires_at <= tx.now)
-    secret = secrets.token_urlsafe(32)
+    secret = f"crew_{secrets.token_urlsafe(32)}"  # of a token's shape, so that it is hidden wherever it is quoted
     session = Session(
         digest=tokens.digest(secret), is_link=is_link, name=sender.name, rank=sender.rank, expires_at=tx.now + lifetime
     )

@@ -5,7 +5,7 @@ from orchestrator.ledger.outside import presence
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days, preferences, roster
-from orchestrator.ledger.upkeep import restoring, stray_projects, switches
+from orchestrator.ledger.upkeep import restoring, sessions, stray_projects, switches
 from orchestrator.ledger.work import claims, provider_waits
 from orchestrator.store import schema as db
 from orchestrator.store.states import AgentKind, RunKind, RunState
@@ -37,6 +37,7 @@ def follow_settings(tx: Tx, *, team_changed: bool) -> None:
     budgets.reconsider(tx)
     schedules.follow_zone(tx)
     stray_projects.tell(tx)
+    sessions.end_lapsed(tx)
 
 
 def _follow_team(tx: Tx, project: str) -> None:

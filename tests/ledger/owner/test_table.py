@@ -87,6 +87,8 @@ RIGHTS = [
     ("change_rules", OWNERS, ("Be brief.",)),
     ("list_keys", OWNERS, ()),
     ("replace_key", OWNERS, ("OPENAI_API_KEY", "another-key-4")),
+    ("make_board_link", OWNERS, ()),
+    ("end_board_sessions", OWNERS, ()),
     ("list_notes", CAPTIONS, ()),
     ("delete_note", SCRIPTS, ("1",)),
     ("list_files", SCRIPTS, ()),
