@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from sqlalchemy.exc import DBAPIError
 
-from orchestrator.agents import runner
+from orchestrator.agents import checkouts, runner
 from orchestrator.agents.models import Connect, Models
 from orchestrator.agents.providers.connect import connect
 from orchestrator.agents.tools.base import HeldRun, Outdated
@@ -24,6 +24,7 @@ from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.database import cause
+from orchestrator.store.repos import copies
 from orchestrator.store.schema import Run
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
@@ -42,6 +43,7 @@ class Worker:
     ) -> None:
         """Set up a worker. One that has a `name` runs outside a service."""
         self._store, self._settings, self._name = store, settings, name
+        self._machine = copies.machine(settings.home)
         self._only, self._standing_by = only, ""
         self._rules = shared_rules.digests(settings.config) if name else {}
         self._held: dict[Claim, tuple[HeldRun, asyncio.Task[None]]] = {}
@@ -79,7 +81,10 @@ class Worker:
             await self._watch.wait()
 
     def _look(self, tx: Tx, taken: list[Claim]) -> tuple[set[Claim], list[Claimed]]:
-        lost, claimed = claims.lost(tx, taken), claims.claim(tx, self._agents(tx), worker=self._name)
+        lost, claimed = (
+            claims.lost(tx, taken),
+            claims.claim(tx, self._agents(tx), worker=self._name, machine=self._machine),
+        )
         return lost, [(claim, run, *self._equipment(tx, run)) for claim, run in claimed]
 
     def _agents(self, tx: Tx) -> list[str]:
@@ -135,6 +140,7 @@ class Worker:
         """Work on a run, through any changes of the settings."""
         held.settings.workspace.mkdir(parents=True, exist_ok=True)
         while True:
+            held.settings = await checkouts.enter(held)
             held.tools = await Toolbox(held.settings, self._servers).tools_for(held.run)
             with suppress(Outdated):
                 return await runner.work(held, self._models, lineup)

@@ -18,6 +18,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.settings import fields, sections
 from orchestrator.settings.fields import Cents, Command, Count, Delay, Duration, Micros, Section, Variable, wrong
 from orchestrator.settings.fields import http_url as http_url
+from orchestrator.settings.repos import Repos
 from orchestrator.settings.tools import FetchConfig, Hosts, McpConfig, ShellConfig, named_servers
 from orchestrator.settings.tools import ToolConfig as ToolConfig
 
@@ -250,6 +251,7 @@ class Config(Section):
     shell: ShellConfig = ShellConfig()
     fetch: FetchConfig = FetchConfig()
     mcp: Annotated[dict[str, McpConfig], AfterValidator(named_servers)] = {}
+    repos: Repos = {}
     schedules: ScheduleConfig = ScheduleConfig()
     telegram: TelegramConfig = TelegramConfig()
     transcription: TranscriptionConfig = TranscriptionConfig()

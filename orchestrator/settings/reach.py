@@ -30,6 +30,7 @@ OF_A_SECTION = {
     "budget": "It changes how much the agents' models may cost.",
     "money": "It changes what can be paid without asking you.",
     "mcp": "Crewline runs or calls that MCP server, outside the sandbox, and gives it the variables named.",
+    "repos": "Agents can read that repository's files and history. Crewline reaches it with your Git credentials.",
     "shell": "It changes how far agents' commands are confined.",
     "fetch": "It changes which private hosts agents can fetch from, or which variables go to a host.",
     "tools": "It changes which tool calls count as spending, or wait for you.",

@@ -28,7 +28,7 @@ def values(config: Config, env: Mapping[str, str], database_url: str) -> list[st
     names = [*_own(config, env), *granted, *(name for name in passed if _looks_secret(name, env))]
     found = [env.get(name, "").strip() for name in names]
     urls = [*(model.base_url for model in _models(config)), *(server.url for server in config.mcp.values())]
-    urls += [config.transcription.base_url, config.network.repo_url]
+    urls += [config.transcription.base_url, config.network.repo_url, *(repo.url for repo in config.repos.values())]
     return spellings(found, [url for url in (database_url, *map(env.get, passed), *urls) if url])
 
 

@@ -12,6 +12,8 @@ from orchestrator.store.states import (
     AgentKind,
     ApprovalKind,
     ApprovalState,
+    BranchAction,
+    BranchState,
     BudgetUnit,
     EventKind,
     MessageKind,
@@ -93,6 +95,8 @@ class Task(Record):
     parent_id: TaskId | None = None
     schedule_id: ScheduleId | None = None
     follows_id: TaskId | None = None  # the closed task that this one goes on from
+    repo: str | None = None
+    branch: str | None = None  # its name; subtasks and follow-ups share it
     depth: int = 0
     reviewer: str | None = None
     check: str | None = None
@@ -151,6 +155,31 @@ class Dependency(Record):
     needs_id: TaskId
     asked: bool = False  # that one was cancelled, and whoever gave the task has been asked
     waived: bool = False  # and has said to go on without it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Branch(Record):
+    """Work in a repository. The commits themselves are on the disk of one machine."""
+
+    project: ProjectName
+    repo: str
+    name: str
+    task_id: TaskId  # the latest task that was given a checkout of it
+    state: BranchState = BranchState.WORKING
+    machine: str = ""  # empty until it is begun, and after a restore
+    target: str = ""  # the owner's branch that it starts from, and is merged into
+    by_url: bool = False  # so a merge goes straight to the remote
+    has_remote: bool = False
+    base: str = ""  # the commit of the target that its diff is measured from
+    parents: list[str] | None = None  # of that task's one commit; None until its checkout is begun
+    commit: str = ""
+    summary: str = ""
+    diff_id: int | None = None  # an attachment
+    conflicts: list[str] | None = None  # the files in which it has one that is not resolved
+    wanted: BranchAction | None = None  # by the owner, and not yet done
+    note: str = ""  # why that last failed
+    pushed: str = ""  # the commit
+    tidy: bool = True  # False while there is something to do on the disk
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -351,6 +380,7 @@ class Schedule(Record):
     agent: str = ""  # none for a reminder or the daily digest
     reminder: bool = False
     text: str = ""
+    repo: str | None = None  # that its tasks work in
     skips_missed: bool = False
     outside: bool = True  # its text is not just what an owner typed
     quiet: bool = False
@@ -500,11 +530,13 @@ tasks = Records(
     partial("tasks_by_root", "root_id", where="root_id IS NOT NULL"),
     partial("tasks_by_schedule", "schedule_id", "id", where="schedule_id IS NOT NULL"),
     partial("tasks_by_parent", "parent_id", where="parent_id IS NOT NULL"),
+    partial("tasks_by_branch", "branch", where="branch IS NOT NULL"),
     CheckConstraint("(closed_at IS NULL) = (state IN ('TASK', 'ACK', 'BLOCKED'))", name="closed_matches_state"),
 )
 dependencies = Records(
     Dependency, "dependencies", UniqueConstraint("task_id", "needs_id"), Index("dependencies_by_need", "needs_id")
 )
+branches = Records(Branch, "branches", UniqueConstraint("name"))
 notes = Records(Note, "notes", Index("notes_by_agent", "project", "agent"))
 runs = Records(
     Run,

@@ -85,6 +85,7 @@ class EventKind(StrEnum):
     APPROVED = auto()
     ASKED = auto()
     BLOCKED = auto()
+    BRANCH = auto()
     BUDGET = auto()
     CANCELLED = auto()
     CHANGED = auto()
@@ -175,6 +176,20 @@ class Wait(StrEnum):
     PROVIDER = auto()
     START = auto()
     HOLD = auto()
+
+
+class BranchState(StrEnum):
+    WORKING = auto()  # an open task has it
+    STOPPED = auto()  # its task was cancelled, and what that left is still to be committed
+    READY = auto()  # it waits for the owner
+    MERGED = auto()
+    DISCARDED = auto()
+    EMPTY = auto()  # its task changed nothing
+
+
+class BranchAction(StrEnum):
+    MERGE = auto()
+    PUSH = auto()
 
 
 class RunKind(StrEnum):

@@ -14,18 +14,19 @@ MOST = 200  # in one summary, which bounds the size of its file
 LISTED = 8
 
 _UNSENT = (db.outbox.c.pending, outbox.UNSENT)
+_RESULTS = (*_UNSENT, db.outbox.c.kind == EventKind.DONE, db.outbox.c.merge_key.is_(None))  # not one with buttons
 
 
 def crowded_places(tx: Tx) -> list[int]:
     c = db.outbox.c
-    results = select(c.place_id).where(*_UNSENT, c.kind == EventKind.DONE)
+    results = select(c.place_id).where(*_RESULTS)
     return list(tx.execute(results.group_by(c.place_id).having(func.count() >= BURST)).scalars())
 
 
 def condense(tx: Tx, place_id: int) -> None:
     """Sum up a place's results. What else is unsent about those tasks is dropped, except files and news of money."""
     c = db.outbox.c
-    results = db.outbox.all(tx, *_UNSENT, c.place_id == place_id, c.kind == EventKind.DONE, limit=MOST)
+    results = db.outbox.all(tx, *_RESULTS, c.place_id == place_id, limit=MOST)
     if len(results) < BURST:
         return
     content = "\n\n".join(f"## {row.title}\n\n{row.prose}" for row in results) + "\n"

@@ -29,6 +29,8 @@ class TaskView:
     start: datetime | None  # like `due`, in UTC
     due: datetime | None
     hold: bool  # it is on hold, or a task above it is
+    repo: str | None
+    branch: str | None
 
 
 @dataclass(frozen=True)

@@ -64,12 +64,15 @@ def add_task(
     due: str | None = None,
     start: str | None = None,
     hold: bool | None = None,
+    repo: str | None = None,
 ) -> TaskView:
-    """Give a task, by default to the lead. `context` is added to the text, but not used to make a name."""
+    """Give a task, by default to the lead. `context` is added to the text, but not used to make a name. With `repo`,
+    it works on a branch of that repository."""
     if check:  # it runs with no approval
         asker.sender.require(Rank.OWNER)
     whole = f"{text}\n\n{context}" if text.strip() else ""
-    new = tasks.NewTask(whole, to, name, after, reviewer, check, tags.slug(text), Terms(priority, start, due, hold))
+    asked = Terms(priority, start, due, hold)
+    new = tasks.NewTask(whole, to, name, after, reviewer, check, tags.slug(text), asked, repo)
     outside = bool(context) or not asker.sender.is_owner_speaking
     return view(tasks.create(tx, asker.place(tx), new, asker.sender.role, outside=outside))
 

@@ -5,7 +5,7 @@ from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import authority, preferences, roster
 from orchestrator.ledger.team.preferences import Verbosity
-from orchestrator.ledger.work import dependencies, tasks
+from orchestrator.ledger.work import branches, dependencies, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
@@ -152,9 +152,10 @@ def _next_taker(tx: Tx, task: Task) -> Agent | None:
     if task.taken_over:
         return None
     # In a debate, whoever can still speak sums up.
-    if not tasks.turns_left(task) and (asker := _asking_agent(tx, task)):
+    if not tasks.turns_left(task) and (asker := _asking_agent(tx, task)) and branches.suits(task, asker):
         return asker
-    return next((one for one in roster.stand_ins(tx, task.project, tasks.holder(task)) if _takes_work(tx, one)), None)
+    others = roster.stand_ins(tx, task.project, tasks.holder(task))
+    return next((one for one in others if _takes_work(tx, one) and branches.suits(task, one)), None)
 
 
 def _take_over(tx: Tx, task: Task, taker: Agent) -> None:

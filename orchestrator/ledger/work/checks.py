@@ -3,7 +3,7 @@
 from orchestrator.ledger.journal import events, messages, outbox
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import roster
-from orchestrator.ledger.work import blocks, tasks
+from orchestrator.ledger.work import blocks, branches, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
@@ -16,6 +16,9 @@ MAX_REVIEW = 2000
 
 def submit(tx: Tx, task: Task, result: str) -> None:
     """Take the holder's DONE, and start its checks if it has any."""
+    if fault := branches.unresolved(tx, task):
+        blocks.block(tx, task, fault, hint=fault)
+        return
     if _plan(tx, task):
         messages.say_on(tx, task, task.assignee, f"(to be checked) {result}")
         task = db.tasks.update(tx, task, draft=result, checks_passed=0)

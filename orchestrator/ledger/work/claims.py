@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import islice
 
 from orchestrator.ledger.journal import events, faults, messages, outbox
@@ -9,7 +10,7 @@ from orchestrator.ledger.money import in_words, payments
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.team import projects, roster
-from orchestrator.ledger.work import blocks, checks, order
+from orchestrator.ledger.work import blocks, branches, checks, order
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
@@ -32,12 +33,16 @@ DEATHS_BEFORE_BLOCK = 3
 MAX_SHORT_RUNS = 32  # at once; they never queue behind a task
 
 
-def claim(tx: Tx, agents: Collection[str], *, leased: bool = True, worker: str = "") -> list[tuple[Claim, Run]]:
+def claim(
+    tx: Tx, agents: Collection[str], *, leased: bool = True, worker: str = "", machine: str = ""
+) -> list[tuple[Claim, Run]]:
     """Take every run that these agents may start now. An outside agent has no lease, only its timeout.
 
-    The services share each agent's `max_tasks`, and each worker has as many again.
+    The services share each agent's `max_tasks`, and each worker has as many again. Work in a repository is for the
+    service of the `machine` that has its branch.
     """
     c, a, claimed = db.runs.c, db.agents.c, []
+    can_reach = partial(branches.is_within_reach, tx, machine=None if worker else machine)
     if not db.runs.count(tx, c.state == RunState.READY, c.agent.in_(list(agents))):
         return []
     for project in db.projects.all(tx, db.projects.c.mode != Mode.PAUSED):
@@ -50,14 +55,16 @@ def claim(tx: Tx, agents: Collection[str], *, leased: bool = True, worker: str =
         for run in db.runs.all(tx, c.state == RunState.READY, *ours, c.kind != RunKind.TASK):
             short = [other for other in running if other.kind is not RunKind.TASK]
             free = len(short) < MAX_SHORT_RUNS and not any(_same_conversation(run, other) for other in short)
-            if free and not is_held_back(tx, run):
+            if free and can_reach(run) and not is_held_back(tx, run):
                 running.append(take(tx, run, leased, worker))
                 claimed.append(running[-1])
         held = Counter(run.agent for run in running if run.kind is RunKind.TASK and run.worker == worker)
         answering = {run.agent for run in running if run.kind is RunKind.ANSWER}  # open questions come first
         for agent in able:
             if agent not in answering and (room := task_slots(tx, agent) - held[agent]) > 0:
-                startable = (run for run in queued(tx, project.name, agent, room) if may_start(tx, run))
+                startable = (
+                    run for run in queued(tx, project.name, agent, room) if can_reach(run) and may_start(tx, run)
+                )
                 claimed += [take(tx, run, leased, worker) for run in islice(startable, room)]
     return [(Claim(run.id, run.fence), run) for run in claimed]
 

@@ -12,7 +12,7 @@ from orchestrator.ledger.runs import approvals, outages, outcomes, runs
 from orchestrator.ledger.runs.outages import Failure, Route
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.team import authority, projects, roster
-from orchestrator.ledger.work import blocks, tasks
+from orchestrator.ledger.work import blocks, branches, tasks
 from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -244,7 +244,11 @@ def _backup_for(tx: Tx, task: Task) -> Agent | None:
         return None
     named = roster.named(tx, task.project, task.assignee).backup
     for other in roster.stand_ins(tx, task.project, task.assignee):
-        if (other.kind is AgentKind.MODEL or other.name == named) and _can_work(tx, other):
+        if (
+            (other.kind is AgentKind.MODEL or other.name == named)
+            and branches.suits(task, other)
+            and _can_work(tx, other)
+        ):
             return other
     return None
 

@@ -41,4 +41,4 @@ def _like(tx: Tx, old: Task) -> tasks.NewTask:
     reviewer = old.reviewer if old.reviewer != agent.name else None
     after = tuple(f"#{needed.id}" for needed in dependencies.needed_by(tx, old))
     terms = Terms(old.priority, start, due, hold=old.held_by == old.id)
-    return tasks.NewTask(old.text, agent.name, None, after, reviewer, old.check, old.name, terms)
+    return tasks.NewTask(old.text, agent.name, None, after, reviewer, old.check, old.name, terms, old.repo)

@@ -11,7 +11,7 @@ from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, preferences, projects, roster
 from orchestrator.ledger.team.preferences import Verbosity
-from orchestrator.ledger.work import dependencies, earlier_runs, order, terms
+from orchestrator.ledger.work import branches, dependencies, earlier_runs, order, terms
 from orchestrator.ledger.work.terms import Terms
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
@@ -51,13 +51,15 @@ class NewTask:
     check: str | None = None
     stem: str | None = None  # to make a name from, instead of the text
     terms: Terms = field(default_factory=Terms)
+    repo: str | None = None  # by default, that of its parent or of the task that it follows
 
     @classmethod
     def read(cls, text: str, to: str | None = None, name: str | None = None) -> "NewTask":
         """From words, which may start with options such as `after=a,b`, `check="command"` and `due=Friday`."""
-        options, text = split_options(text, ("after", "reviewer", "check", *terms.OPTIONS), terms.DATES)
+        options, text = split_options(text, ("after", "reviewer", "check", "repo", *terms.OPTIONS), terms.DATES)
         after = tuple(options.get("after", "").replace(",", " ").split())
-        return cls(text, to, name, after, options.get("reviewer"), options.get("check"), terms=Terms.read(options))
+        reviewer, check, repo = map(options.get, ("reviewer", "check", "repo"))
+        return cls(text, to, name, after, reviewer, check, terms=Terms.read(options), repo=repo)
 
 
 def create(tx: Tx, place: Place, new: NewTask, requester: str = authority.OWNER, **links: Any) -> Task:
@@ -72,7 +74,10 @@ def create(tx: Tx, place: Place, new: NewTask, requester: str = authority.OWNER,
     needs = [find(tx, place.project, needed) for needed in new.after]
     links |= _checks(tx, agent, new) | {"project": place.project, "place_id": place.id}
     links |= terms.columns(tx, new.terms, db.tasks.get(tx, links["parent_id"]) if links.get("parent_id") else None)
-    task = db.tasks.add(tx, Task(name=name, text=text, requester=requester, assignee=agent.name, **links))
+    repo, branch = branches.choose(tx, agent, new.repo, links)
+    task = db.tasks.add(tx, Task(name=name, text=text, requester=requester, assignee=agent.name, repo=repo, **links))
+    if repo:
+        task = branches.attach(tx, task, branch)
     if new.terms.hold:
         task = db.tasks.update(tx, task, held_by=task.id)
     dependencies.add(tx, task, needs)
@@ -88,6 +93,8 @@ def create(tx: Tx, place: Place, new: NewTask, requester: str = authority.OWNER,
 
 def reassign(tx: Tx, task: Task, agent: Agent, sender: str, kind: MessageKind, said: str, hint: str = "") -> Task:
     """Start a new attempt. In another agent's hands a task keeps no unused approval."""
+    if agent.name != task.assignee and not branches.suits(task, agent):
+        raise CrewlineError(branches.OUTSIDE.format(agent.name))
     _let_go(tx, task)
     in_words.withdraw(tx, task)
     if agent.name != task.assignee:
@@ -110,12 +117,20 @@ def report_activity(tx: Tx, run: Run, activity: str) -> None:
 def finish(tx: Tx, task: Task, result: str, checked: str = "", review: str = "") -> None:
     """Close a task as DONE. A reviewer's words go wherever the result is told, but are no part of it."""
     tell = None if task.parent_id or _is_silent(replace(task, result=result)) else Priority.ANSWER
-    if tell:
+    if branch := branches.closing(tx, task):
+        branches.send_diff(tx, task, branch, wait=tx.now + task_files.LONGEST_WAIT)
+    if tell or (branch and branch.summary):
         task_files.gather(tx, task.id)
     task = _close(tx, task, TaskState.DONE, result=result)
     told = f"{result}\n\n{review}" if review else result
     headline = f"✅ {task.name} is DONE ({task.assignee}{f', {checked}' if checked else ''})"
-    events.record(tx, task, EventKind.DONE, headline, told, tell=tell, prose=True)
+    if branch and (tell or branch.summary):  # only the owner can take a change, whoever asked for it
+        ready = db.branches.get(tx, branch.id)
+        branches.tell(
+            tx, task, ready, EventKind.DONE, headline, branches.offer_text(ready), told, ring=not task.parent_id
+        )
+    else:
+        events.record(tx, task, EventKind.DONE, headline, told, tell=tell, prose=True)
     _report(tx, task, task.assignee, f"[DONE:{task.name}] {told}")
 
 
@@ -218,6 +233,7 @@ def _close(tx: Tx, task: Task, state: TaskState, **changes: Any) -> Task:
     _let_go(tx, task)
     approvals.void(tx, f"The task is {state}.", db.approvals.c.task_id == task.id)
     task = db.tasks.update(tx, task, state=state, waiting_on=None, deadline=None, closed_at=tx.now, **changes)
+    branches.settle(tx, task)
     outbox.redraw(tx, View.TASK, task)
     return task
 

@@ -26,6 +26,8 @@ def test_tasks_given_while_the_service_is_down_wait_for_it(crew):
         "start": None,
         "due": None,
         "hold": False,
+        "repo": None,
+        "branch": None,
     }
     assert (boat["state"], boat["assignee"], crew.requests("jim")) == ("CANCELLED", "jim", [])
 

@@ -1,0 +1,147 @@
+"""Gives a run its checkout, and commits what the agent has done there before its word is taken."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from orchestrator.agents.host import uploads
+from orchestrator.agents.host.agent_code import Reach
+from orchestrator.agents.tools.base import HeldRun
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.work import branches
+from orchestrator.ledger.work.branches import Saved
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import clip, one_line
+from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
+from orchestrator.store.repos import checkouts, copies, diffs
+from orchestrator.store.repos.checkouts import Checkout
+from orchestrator.store.repos.copies import HEADS, Copy, Source
+from orchestrator.store.schema import Branch, Run, Task
+from orchestrator.store.states import RunKind
+from orchestrator.store.tx import Tx
+
+T = TypeVar("T")
+UPLOAD = re.compile(rf"\b{uploads.FOLDER}/[^\s/,\"'`]*[^\s/,\"'`.)]")
+_THREADS = ThreadPoolExecutor(8, "git")  # apart from the others, which a slow remote must not use up
+
+
+async def in_copy(settings: Settings, repo: str, act: Callable[[Copy], T]) -> T:
+    def turn() -> T:
+        with copies.opened(settings, repo) as copy:
+            return act(copy)
+
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, turn)
+
+
+def require_out_of_reach(source: Source) -> None:
+    """Git trusts the settings of the owner's repository, so that must be where no agent can write them."""
+    local = unquote(source.address.removeprefix("file://"))
+    if local.startswith("/") and Reach(source.settings).entered_by(Path(local)):
+        raise CrewlineError(
+            f"The repository {source.name} is in a folder that agents can write, so Git could run their code with "
+            f"your rights. Move it out of {source.settings.home}, and correct repos.{source.name}."
+        )
+
+
+async def enter(held: HeldRun) -> Settings:
+    """The run's settings, with its checkout for a workspace if its task has a branch."""
+    if (found := await held.store.read(_place, held.run) if held.run.holds_task else None) is None:
+        return held.settings
+    (branch, task), settings = found, held.settings
+    if branch.parents is None:
+        require_out_of_reach(Source(settings, branch.repo))
+        facts = await in_copy(settings, branch.repo, lambda copy: _start(copy, branch, task))
+        branch = await held.store.write(_begin, held, branch, facts)
+    if not (path := checkouts.path_of(settings, branches.folder(task))).exists():
+        await in_copy(settings, branch.repo, lambda copy: _make(copy, branch, task))
+    return settings.inside(path)
+
+
+async def lend_uploads(held: HeldRun, text: str) -> None:
+    """Bring into the checkout the files from the chat that a message names, since the agent sees no other folder."""
+    for path in UPLOAD.findall(text) if held.settings.checkout else ():
+        with suppress(CrewlineError, OSError):
+            await asyncio.to_thread(checkouts.lend, held.settings, path)
+
+
+async def save(held: HeldRun) -> tuple[Branch, Saved] | None:
+    """Commit an attempt's work. Checks and reviews come after that, so nothing that they write is in the change."""
+    if not (held.settings.checkout and held.run.kind is RunKind.TASK):
+        return None
+    found = await held.store.read(_place, held.run)
+    assert found is not None
+    return found[0], await in_copy(held.settings, found[0].repo, lambda copy: commit(copy, *found))
+
+
+def commit(copy: Copy, branch: Branch, task: Task) -> Saved:
+    """Make the files one commit, in place of this task's last, so the history holds only what a diff has shown."""
+    assert branch.parents
+    tree, nested = Checkout(copy, branches.folder(task)).read(branch.commit)
+    is_merge, tip = len(branch.parents) > 1, branch.commit
+    if not is_merge and tree == copy.tree(branch.parents[0]):
+        tip = branch.parents[0]
+    elif tree != copy.tree(tip):
+        tip = copy.commit(tree, branch.parents, _message(branch, task, is_merge), task.assignee)
+    copy.point(branch.name, tip)
+    diff = diffs.between(copy, branch.base, tip)
+    if nested and diff.summary:
+        names = one_line(", ".join(nested), 300)
+        diff = replace(diff, summary=f"{diff.summary}\n⚠️ Left out, as each is a repository of its own: {names}")
+    return Saved(tip, diff, diffs.with_markers(copy, branch.base, tip))
+
+
+def _message(branch: Branch, task: Task, is_merge: bool) -> str:
+    if is_merge:
+        return f"Merge {branch.target} into {branch.name}"
+    subject = one_line(task.text.partition("\n")[0], 72)
+    body = "" if subject == task.text else f"{clip(task.text, 2000)}\n\n"
+    return f"{subject}\n\n{body}Crewline task {task.name} (number {task.id})."
+
+
+def _place(tx: Tx, run: Run) -> tuple[Branch, Task] | None:
+    branch = branches.of_run(tx, run)
+    return (branch, db.tasks.get(tx, branch.task_id)) if branch else None
+
+
+def _begin(tx: Tx, held: HeldRun, branch: Branch, facts: dict[str, Any]) -> Branch:
+    runs.sign_of_life(tx, runs.held(tx, held.claim))
+    return branches.begin(tx, branch, **facts)
+
+
+def _start(copy: Copy, branch: Branch, task: Task) -> dict[str, Any]:
+    """Work out where a checkout starts: at the owner's branch, at the earlier work, or at a merge of the two."""
+    source, target = copy.source, branch.target or copy.source.target()
+    facts: dict[str, Any] = {"target": target, "has_remote": bool(source.remote()), "by_url": not source.folder}
+    if not branch.commit:
+        tip = copy.fetch(target)
+        facts |= {"base": tip, "commit": tip, "parents": [tip]}
+        if (unknown := copy.find(HEADS + branch.name)) and not copy.contains(tip, unknown):  # from before a restore
+            copy.point(f"{branch.name}-kept-{unknown[:8]}", unknown)
+    elif branch.conflicts:
+        copy.require(branch.commit)
+        parents = [branch.commit, tip := copy.fetch(target)]
+        merged = copy.commit(copy.combine(*parents)[0], parents, _message(branch, task, is_merge=True))
+        facts |= {"base": tip, "commit": merged, "parents": parents}
+    else:
+        copy.require(branch.commit)
+        facts |= {"commit": branch.commit, "parents": [branch.commit]}
+    Checkout(copy, branches.folder(task)).set_aside()
+    copy.point(branch.name, facts["commit"])
+    return facts | {"machine": copies.machine(source.settings.home)}
+
+
+def _make(copy: Copy, branch: Branch, task: Task) -> None:
+    if (checkout := Checkout(copy, branches.folder(task))).path.exists():
+        return
+    if not copy.find(HEADS + branch.name):  # as after the restore of a backup with only the database
+        copy.fetch(branch.target)
+        copy.require(branch.commit)
+        copy.point(branch.name, branch.commit)
+    checkout.make(branch.name, branch.target, branch.base)

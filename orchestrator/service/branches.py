@@ -1,0 +1,89 @@
+"""Does the Git work that the ledger has noted: merges, pushes, reading what a cancelled task left, and clean-up."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from orchestrator.agents.checkouts import commit, in_copy, require_out_of_reach
+from orchestrator.ledger.work import branches, merges
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings.load import Settings
+from orchestrator.store import schema as db
+from orchestrator.store.repos import checkouts, copies, merging
+from orchestrator.store.repos.checkouts import Checkout
+from orchestrator.store.repos.copies import Copy, Source
+from orchestrator.store.schema import Branch, Task
+from orchestrator.store.states import BranchAction, BranchState
+from orchestrator.store.tx import Tx
+from orchestrator.store.writer import Store
+
+log = logging.getLogger("crewline")
+
+
+async def run(store: Store, settings: Settings) -> None:
+    watch, machine = store.watch(db.branches), await asyncio.to_thread(copies.machine, settings.home)
+    while True:
+        if not await step(store, settings, machine):
+            await watch.wait()
+
+
+async def step(store: Store, settings: Settings, machine: str) -> bool:
+    """Do the next thing, if there is one. Each can be done again, should the process die before it is recorded."""
+    if (found := await store.read(_next, settings, machine)) is None:
+        return False
+    settings, branch, tasks = found
+    if branch.wanted:
+        await _carry_out(store, settings, branch)
+    elif branch.state is BranchState.STOPPED:
+        await _read_what_is_left(store, settings, branch, next(one for one in tasks if one.id == branch.task_id))
+    else:
+        try:
+            await in_copy(settings, branch.repo, lambda copy: _tidy(copy, branch, tasks))
+        except CrewlineError as error:
+            log.warning("%s could not be cleaned up. %s", branch.name, error)
+        await store.write(merges.tidied, branch)
+    return True
+
+
+def _next(tx: Tx, settings: Settings, machine: str) -> tuple[Settings, Branch, list[Task]] | None:
+    due = merges.due(tx, machine)
+    return (settings.under(tx.config), due[0], branches.tasks_on(tx, due[0])) if due else None
+
+
+async def _carry_out(store: Store, settings: Settings, branch: Branch) -> None:
+    def merge(copy: Copy) -> list[str]:
+        return merging.merge(copy, branch.commit, branch.target, f"Merge branch '{branch.name}'")
+
+    try:
+        require_out_of_reach(Source(settings, branch.repo))
+        if branch.wanted is BranchAction.PUSH:
+            await in_copy(settings, branch.repo, lambda copy: merging.push(copy, branch.commit, branch.name))
+            await store.write(merges.pushed, branch)
+        elif conflicts := await in_copy(settings, branch.repo, merge):
+            await store.write(merges.conflicted, branch, conflicts)
+        else:
+            await store.write(merges.merged, branch)
+    except CrewlineError as error:
+        await store.write(merges.failed, branch, settings.redact(str(error)))
+
+
+async def _read_what_is_left(store: Store, settings: Settings, branch: Branch, task: Task) -> None:
+    saved, fault = None, ""
+    if branch.parents and (path := checkouts.path_of(settings, branches.folder(task))).exists():
+        try:
+            saved = await in_copy(settings, branch.repo, lambda copy: commit(copy, branch, task))
+        except CrewlineError as error:
+            with suppress(OSError):  # under another name it is never cleaned up
+                path = path.rename(path.with_name(f"{path.name}.kept"))
+            fault = f"Its latest files could not be read, so they are kept in {path}. {error}"
+    await store.write(merges.stopped, branch, saved, fault)
+
+
+def _tidy(copy: Copy, branch: Branch, tasks: list[Task]) -> None:
+    """Remove the checkouts whose work is committed. The branch goes only once it has nothing left to lose."""
+    for task in tasks:
+        if task.id != branch.task_id or branch.state not in branches.IN_USE:
+            Checkout(copy, branches.folder(task)).remove()
+    tip = copy.find(copies.HEADS + branch.name)
+    if tip and branch.state not in branches.UNSETTLED and tip == branch.commit:
+        copy.delete(branch.name)

@@ -1,0 +1,1 @@
+"""Git repositories on disk. Everything here blocks, so call it on a thread."""

@@ -1,0 +1,126 @@
+"""The folders that agents work in. Each is a whole clone, so Git works there, also in the sandbox.
+
+Once a folder is handed over, Crewline never uses its `.git` again. It reads the files alone, through its own copy.
+"""
+
+import os
+import re
+import secrets
+import shutil
+import stat
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings.load import Settings
+from orchestrator.store import workspace
+from orchestrator.store.repos.copies import HEADS, Copy
+from orchestrator.store.repos.git import EMAIL, NAME, Git
+
+FOLDER = "checkouts"  # in CREWLINE_HOME
+NEVER_ADDED = (
+    *(f"/{workspace.OUTPUT_FOLDER}/", f"{workspace.DRAFT}*"),
+    *("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".venv/", "node_modules/"),
+)
+MAX_NEW_FILES, MAX_NEW_BYTES = 20_000, 500_000_000
+SUBMODULE = b"160000 "
+
+
+def path_of(settings: Settings, name: str) -> Path:
+    return (settings.home / FOLDER / name).absolute()
+
+
+@dataclass(frozen=True)
+class Checkout:
+    copy: Copy
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return path_of(self.copy.git.settings, self.name)
+
+    def make(self, branch: str, target: str, base: str) -> None:
+        """Clone the branch, and nothing of any other task's. The folder gets its name only when it is whole."""
+        _remove(draft := _beside(self.path, "new"))
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        git = replace(self.copy.git, env={})
+        only = ("--single-branch", "--no-tags", "--branch", branch)
+        # With --no-local no file is a hard link into the copy, through which an agent could change that.
+        git("clone", "--quiet", "--no-local", "--template=", *only, "--", str(git.folder), str(draft))
+        git = replace(git, folder=draft)
+        git("remote", "remove", "origin")
+        git("config", "user.name", NAME)
+        git("config", "user.email", EMAIL)
+        git("update-ref", HEADS + target, base)
+        workspace.write_bytes(draft, ".git/info/exclude", "".join(f"{one}\n" for one in NEVER_ADDED).encode())
+        draft.rename(self.path)
+
+    def set_aside(self) -> None:
+        """Keep a folder that the ledger does not know, as after a restore, when a task's number comes up again."""
+        if self.path.exists():
+            self.path.rename(_beside(self.path, f"kept-{secrets.token_hex(4)}"))
+
+    def remove(self) -> None:
+        for path in (self.path, _beside(self.path, "new")):
+            _remove(path)
+        _beside(self.path, "lent").unlink(missing_ok=True)
+
+    def read(self, like: str) -> tuple[str, list[str]]:
+        """Store the files as a tree, tracking what the commit `like` tracks. Also names the repositories left out."""
+        with tempfile.TemporaryDirectory() as scratch:
+            env = {**self.copy.git.env, "GIT_WORK_TREE": str(self.path), "GIT_INDEX_FILE": f"{scratch}/index"}
+            git = replace(self.copy.git, folder=self.path, env=env)
+            git("read-tree", like)
+            # Git would look into a submodule with that one's own settings, so none is in the index meanwhile.
+            links = [one for one in git.entries("ls-files", "--stage", "-z") if one.startswith(SUBMODULE)]
+            modules = [one.partition(b"\t")[2] for one in links]
+            git("update-index", "--force-remove", "-z", "--stdin", given=_joined(modules))
+            git("add", "--update")
+            new, nested = self._untracked(git, tuple(one + b"/" for one in modules))
+            git("update-index", "--add", "--replace", "-z", "--stdin", given=_joined(new))
+            git("update-index", "-z", "--index-info", given=_joined(links))
+            return git("write-tree"), nested
+
+    def _untracked(self, git: Git, modules: tuple[bytes, ...]) -> tuple[list[bytes], list[str]]:
+        lent = _beside(self.path, "lent")
+        skipped = [f"--exclude={one}" for one in NEVER_ADDED] + ([f"--exclude-from={lent}"] if lent.exists() else [])
+        found = git.entries("ls-files", "--others", "--exclude-standard", *skipped, "-z")
+        found = [one for one in found if not one.startswith(modules)]
+        new = [one for one in found if not one.endswith(b"/")]
+        sizes = ((self.path / os.fsdecode(one)).lstat().st_size for one in new)
+        if len(new) > MAX_NEW_FILES or sum(sizes) > MAX_NEW_BYTES:
+            raise CrewlineError(
+                f"The checkout has more than {MAX_NEW_FILES:,} new files, or {MAX_NEW_BYTES // 10**6} MB of them. "
+                "Delete what is generated or downloaded, or list it in .gitignore."
+            )
+        return new, [one.decode(errors="replace") for one in found if one.endswith(b"/")]
+
+
+def lend(settings: Settings, path: str) -> None:
+    """Put a file of the team's workspace in the run's checkout, where it never becomes part of the change."""
+    assert settings.checkout
+    if not os.path.lexists(settings.checkout / path):
+        data = workspace.read_bytes(settings.team_workspace, path)
+        with _beside(settings.checkout, "lent").open("a", encoding="utf-8") as lent:
+            lent.write("/" + re.sub(r"([][*?\\])", r"\\\1", path) + "\n")
+        workspace.write_bytes(settings.checkout, path, data, replace=False)
+
+
+def _beside(path: Path, ending: str) -> Path:
+    return path.with_name(f"{path.name}.{ending}")
+
+
+def _joined(entries: Sequence[bytes]) -> bytes:
+    return b"".join(one + b"\0" for one in entries)
+
+
+def _remove(path: Path) -> None:
+    """Delete a folder, with any in it that a build has made read-only."""
+    for folder, inner, _ in os.walk(path):
+        for one in (Path(folder, name) for name in inner):
+            if not one.is_symlink() and not os.access(one, os.R_OK | os.W_OK | os.X_OK):
+                one.chmod(stat.S_IRWXU)
+    if path.exists():
+        shutil.rmtree(path)

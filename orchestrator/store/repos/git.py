@@ -1,0 +1,111 @@
+"""Runs Git so that it starts nothing that an agent could have written: no hook, no filter and no monitor."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
+from orchestrator.settings.load import Settings
+
+SECONDS = 600  # for one command, which may be the first copy of a large repository
+MAX_OUTPUT = 100_000_000
+OLDEST = (2, 38)  # which can merge without a working tree
+SIGN_IN = (
+    *("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO", "XDG_CONFIG_HOME"),
+    *("https_proxy", "HTTPS_PROXY", "http_proxy", "no_proxy", "NO_PROXY"),
+)
+NAME, EMAIL = "Crewline", "crewline@localhost"
+ALWAYS = {
+    **dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), NAME),
+    **dict.fromkeys(("GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"), EMAIL),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh",
+    "LC_ALL": "C",
+}
+NO_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+GUARDS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.alternateRefsCommand": "true",
+    "submodule.recurse": "false",
+    "gc.autoDetach": "false",
+    "core.fsync": "committed",
+}
+
+
+class GitFault(CrewlineError):
+    """Git refused or failed. The text has its own words."""
+
+
+@dataclass(frozen=True)
+class Git:
+    """Git in one folder. It reads the user's own settings only with `as_user`."""
+
+    settings: Settings
+    folder: Path
+    as_user: bool = False
+    env: Mapping[str, str] = field(default_factory=dict)
+    config: Mapping[str, str] = field(default_factory=dict)
+    lock: int | None = None  # inherited, so a command that outlives a killed service holds off the next one
+
+    def __call__(self, *arguments: str, given: bytes = b"") -> str:
+        return self.run(*arguments, given=given)[1].decode(errors="replace").strip()
+
+    def succeeds(self, *arguments: str) -> bool:
+        """For a command that answers a question with the exit code 0 or 1."""
+        return self.run(*arguments, also_fine=1)[0] == 0
+
+    def entries(self, *arguments: str) -> list[bytes]:
+        """The output of a command that ends each entry with a NUL."""
+        return self.run(*arguments)[1].split(b"\0")[:-1]
+
+    def signed_in(self) -> "Git":
+        """For reaching a remote. It gets no lock, since ssh and credential helpers can stay on for hours."""
+        return replace(self, as_user=True, lock=None)
+
+    def run(self, *arguments: str, given: bytes = b"", also_fine: int = 0) -> tuple[int, bytes]:
+        env = self._environment()
+        if not (program := shutil.which("git", path=env.get("PATH", os.defpath))):
+            raise GitFault("Git is not installed, and repositories need it. Install it.")
+        # Files and a session of its own let it finish what it has begun, even if this process is killed.
+        with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            source.write(given)
+            source.seek(0)
+            try:
+                process = subprocess.Popen(
+                    [Path(program).absolute(), *arguments],
+                    cwd=self.folder,
+                    env=env,
+                    stdin=source,
+                    stdout=out,
+                    stderr=err,
+                    start_new_session=True,
+                    pass_fds=() if self.lock is None else (self.lock,),
+                )
+                code = process.wait(SECONDS)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+                raise GitFault(f"git {arguments[0]} took more than {SECONDS // 60} minutes, and was stopped.") from None
+            except OSError as error:
+                raise GitFault(f"Git cannot be run in {self.folder} ({error.strerror}).") from None
+            out.seek(0)
+            err.seek(0)
+            if code not in (0, also_fine):
+                said = self.settings.redact(err.read(100_000).decode(errors="replace"))
+                raise GitFault(f"git {arguments[0]} says: {one_line(said, 500)}")
+            return code, out.read(min(MAX_OUTPUT, os.fstat(out.fileno()).st_size))
+
+    def _environment(self) -> dict[str, str]:
+        env = self.settings.child_env(SIGN_IN) if self.as_user else self.settings.child_env(()) | NO_USER_SETTINGS
+        config = GUARDS | dict(self.config)
+        for at, (key, value) in enumerate(config.items()):
+            env |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": value}
+        ceiling = str(self.folder.resolve().parent)  # so that it never takes a repository further up for this one
+        return env | ALWAYS | {"GIT_CONFIG_COUNT": str(len(config)), "GIT_CEILING_DIRECTORIES": ceiling, **self.env}
