@@ -97,6 +97,9 @@ class Task(Record):
     follows_id: TaskId | None = None  # the closed task that this one goes on from
     repo: str | None = None
     branch: str | None = None  # its name; subtasks and follow-ups share it
+    hook: str = ""  # the one whose delivery gave it
+    watch: str = ""  # the page whose change gave it
+    may_spend: bool = False  # that hook or watch let its jobs pay within the tiers
     depth: int = 0
     reviewer: str | None = None
     check: str | None = None
@@ -384,6 +387,10 @@ class Schedule(Record):
     skips_missed: bool = False
     outside: bool = True  # its text is not just what an owner typed
     quiet: bool = False
+    watch: str = ""  # the page whose change it waits for
+    spend: bool = False  # the jobs that a change begins may pay within the tiers
+    look_at: datetime | None = None  # since when a look at that page is due
+    look_failures: int = 0  # in a row
     failures: int = 0
     paused: bool = False
     deleted: bool = False
@@ -398,6 +405,32 @@ class Firing(Record):
     skipped: str = ""  # why no task was made
     done: bool = False  # a reminder has been dealt with
     snoozed_until: datetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page(Record):
+    """A watched page, as it was when its schedule last gave a task, or first looked."""
+
+    schedule_id: ScheduleId
+    url: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delivery(Record):
+    """What came to a hook. Once it has its task or is dropped, it is kept without its words, to know it again."""
+
+    project: ProjectName
+    hook: str
+    key: str
+    agent: str
+    may_spend: bool
+    text: str = ""  # the hook's own
+    payload: str = ""  # quoted
+    held: bool = False  # it has had to wait for the owner
+    approval_id: ApprovalId | None = None  # the card on which it waits now
+    deadline: datetime | None = None  # from when its task is to be made
+    task_id: TaskId | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -598,6 +631,15 @@ outages = Records(
 schedules = Records(Schedule, "schedules", partial("schedules_by_deadline", "deadline", where=HAS_DEADLINE))
 firings = Records(
     Firing, "firings", UniqueConstraint("schedule_id", "due"), Index("firings_by_miss", "schedule_id", "missed")
+)
+pages = Records(Page, "pages", UniqueConstraint("schedule_id"))
+deliveries = Records(
+    Delivery,
+    "deliveries",
+    Index("deliveries_by_key", "hook", "key"),
+    Index("deliveries_by_time", "hook", "created_at"),
+    partial("deliveries_by_card", "approval_id", where="approval_id IS NOT NULL"),
+    partial("deliveries_by_deadline", "deadline", where=HAS_DEADLINE),
 )
 outbox = Records(
     Outgoing,

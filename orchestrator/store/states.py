@@ -219,6 +219,7 @@ class ApprovalKind(StrEnum):
     OUTCOME = auto()  # did an interrupted payment go through?
     GRANT = auto()  # an AUTHORIZED tag typed in advance
     CHANGE = auto()  # an owner operation that was proposed, or done on the owner's word
+    DELIVERIES = auto()  # are those that wait at a hook to be run?
 
 
 class ApprovalState(StrEnum):

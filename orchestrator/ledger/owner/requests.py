@@ -99,6 +99,8 @@ def _outcome(tx: Tx, approval: Approval) -> str:
         return f"Marked as {'not paid' if denied else 'paid'} {stamp}."
     if approval.kind is ApprovalKind.BUDGET:
         return f"{'Cancelled' if denied else 'Raised'} {stamp}."
+    if approval.kind is ApprovalKind.DELIVERIES:
+        return f"{'Dropped' if denied else 'Run'} {stamp}."
     if denied:
         return f"❌ Denied {stamp}."
     if approval.kind is ApprovalKind.CHANGE and _is_begun(approval):
@@ -152,6 +154,8 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
         case ApprovalKind.BUDGET:
             raise_by = budgets.amount_text(approval.amount or 0, approval.unit)
             return f"⛽ {approval.text}", [approval.why], f"Raise by {raise_by}", "Cancel"
+        case ApprovalKind.DELIVERIES:
+            return f"📥 {approval.text}", [approval.why], "Run", "Drop"
         case ApprovalKind.OUTCOME:
             check = f"Check your account for payment id {approval.subject}. It will not run again by itself."
             return (

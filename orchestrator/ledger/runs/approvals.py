@@ -71,10 +71,10 @@ def summary(approval: Approval) -> str:
 
 
 def ask_owner(tx: Tx, approval: Approval, why: str = "") -> Approval:
-    """Put a card in front of the owner. A budget or a payment's outcome stays open until it is answered."""
+    """Put a card in front of the owner. A budget, a payment's outcome or a flood stays open until it is answered."""
     runs.end_all(tx, _deciding(approval))
     rules = tx.config.approvals
-    lasting = approval.kind in (ApprovalKind.BUDGET, ApprovalKind.OUTCOME)
+    lasting = approval.kind in (ApprovalKind.BUDGET, ApprovalKind.OUTCOME, ApprovalKind.DELIVERIES)
     expires_at = approval.expires_at if lasting else tx.now + rules.expiry
     remind_at = tx.now + min(rules.reminder, rules.expiry / 2)
     undecided = {"state": ApprovalState.PENDING, "peer": None, "decided_by": None, "decided_at": None}

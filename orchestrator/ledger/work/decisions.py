@@ -139,6 +139,9 @@ def _follow_up(tx: Tx, approval: Approval, *, by_owner: bool) -> Approval:
             if approval.task_id and not approval.by_tag:  # kept for whoever tries next
                 task = db.tasks.get(tx, approval.task_id)
                 messages.say_on(tx, task, authority.CREWLINE, questions.answer_text(approval))
+        case ApprovalKind.DELIVERIES:  # the sweep makes their tasks, a batch at a time
+            fate: dict[str, object] = {"text": "", "payload": ""} if denied else {"deadline": tx.now}
+            db.deliveries.update_all(tx, db.deliveries.c.approval_id == approval.id, approval_id=None, **fate)
         case ApprovalKind.CHANGE | ApprovalKind.ACTION | ApprovalKind.GRANT:
             pass
         case _:
