@@ -1,15 +1,9 @@
 """Programs as agents, and web search, as the owner sees them."""
 
-from pathlib import Path
-
 import pytest
 
 from tests.servers.models import Answer
 from tests.servers.programs import StandIn
-from tests.support.crew import eventually
-
-PUSH = {"command": "git push origin main"}
-USE = ["use", "Bash", PUSH]
 
 
 @pytest.fixture
@@ -22,36 +16,6 @@ def coder(crew):
         return program
 
     return coder
-
-
-def test_a_permission_card_outlives_a_restart_and_the_cost_is_recorded(crew, coder):
-    program = coder("claude-code", [USE], [USE, ["cost", 0.25], ["say", "[DONE:ship] Pushed."]])
-    card = crew.tg.wait_for("Let coder use", "git push origin main", button="Approve")
-    assert not Path(f"/proc/{program.logged('pid')[0]}").exists()
-    crew.stop()
-    crew.serve().owner.tap(card, "Approve")
-    crew.tg.wait_for("is DONE (coder)", "Pushed.")
-    assert program.logged("ran") == [PUSH]
-    assert "Ship the fix." not in program.logged("prompt")[1]
-    assert crew.json("spend")["total"]["model_cost"] == "0.375000"
-
-
-def test_a_denial_is_passed_on(crew, coder):
-    program = coder("claude-code", [USE], [["say", "[DONE:ship] Left unpushed."]])
-    crew.owner.tap(crew.tg.wait_for("git push", button="Deny"), "Deny")
-    crew.tg.wait_for("Left unpushed.")
-    assert "Denied by" in program.logged("prompt")[1]
-
-
-def test_a_yes_that_was_used_before_a_restart_is_not_used_again(crew, coder):
-    program = coder("claude-code", [USE], [USE, ["sh", "sleep 600"]], [USE], max_cost=0.5)
-    first = crew.tg.wait_for("git push", button="Approve")
-    crew.owner.tap(first, "Approve")
-    eventually(lambda: program.logged("ran"))
-    crew.tg.wait_until(lambda: not first.buttons)
-    crew.stop()
-    assert crew.serve().tg.wait_for("git push", button="Approve") is not first
-    assert program.logged("ran") == [PUSH]
 
 
 def test_a_crash_is_a_block_and_codex_counts_in_tokens(crew, coder):

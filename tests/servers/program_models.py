@@ -2,7 +2,7 @@
 
 import json
 
-from tests.servers.models import Completions, Messages, ModelServer, Responses
+from tests.servers.models import Completions, Messages, ModelServer, Responses, _Handler
 
 
 def text_in(content):
@@ -56,6 +56,13 @@ class AnyResponses(Responses):
         return [event for event in head if not event["type"].endswith(".delta")], end
 
 
+class _NoWebSockets(_Handler):
+    def do_GET(self):
+        """This answer makes Codex use plain requests at once."""
+        self.protocol_version = "HTTP/1.1"
+        self.send(426 if "Upgrade" in self.headers else 404, {"Connection": "close"}, "")
+
+
 class ProgramModels(ModelServer):
     def __init__(self, key):
         super().__init__(key)
@@ -64,6 +71,7 @@ class ProgramModels(ModelServer):
             "/v1/responses": AnyResponses(),
             "/v1/chat/completions": AnyCompletions(),
         }
+        self._http.RequestHandlerClass = _NoWebSockets
 
     def _respond(self, path, headers, payload):
         if "x-api-key" in headers:

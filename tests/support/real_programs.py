@@ -10,7 +10,9 @@ import json
 import os
 import platform
 import shutil
+import signal
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -136,3 +138,9 @@ class RealPrograms:
             except OSError:  # it has ended, or is another user's
                 continue
         return [pid for pid in found if pid != os.getpid()]
+
+    def kill(self, word):
+        """Kill those of this test's processes whose command line holds `word`."""
+        for pid in self.running(word):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)

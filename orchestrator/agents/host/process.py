@@ -11,6 +11,8 @@ from pathlib import Path
 
 # Seconds to go on reading after the program has ended. A background child can hold the pipes open for ever.
 LINGER = 0.5
+# Agent programs start their commands in groups of their own, and end those only when they are asked to stop.
+GRACE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ async def run_process(
     limit: int = 1_000_000,
     tidy: bool = False,
 ) -> Finished:
-    """Run `argv` in `cwd` to its end. A timeout or a cancellation kills its whole process group, and with `tidy`
+    """Run `argv` in `cwd` to its end. A timeout or a cancellation ends its whole process group, and with `tidy`
     so does a normal exit.
 
     OSError means that the program never started.
@@ -68,7 +70,7 @@ async def run_process(
         process = await starting
         try:
             if tidy or not in_time:
-                signal_group(process, signal.SIGKILL)
+                await end_group(process, output.drained)
             await within(LINGER, output.drained)
         finally:
             process.close()
@@ -92,7 +94,19 @@ async def _start(
     return process
 
 
-def signal_group(process: asyncio.SubprocessTransport, number: signal.Signals) -> None:
+async def end_group(process: asyncio.SubprocessTransport, drained: asyncio.Event) -> None:
+    """Ask a program and its children to stop, and then kill what is left. `drained` says that their output is closed.
+
+    The program's own exit would come too early where it is a script around the one that has to tidy up.
+    """
+    try:
+        _signal_group(process, signal.SIGTERM)
+        await within(GRACE_SECONDS, drained)
+    finally:
+        _signal_group(process, signal.SIGKILL)
+
+
+def _signal_group(process: asyncio.SubprocessTransport, number: signal.Signals) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.get_pid(), number)
 

@@ -18,6 +18,9 @@ from orchestrator.protocol.causes import Cause
 
 SESSION_ID = re.compile(r"[0-9A-Za-z][\w-]{0,99}", re.ASCII)  # it becomes an argument, so it must not look like a flag
 TIMEOUTS_IN_ALL = 12  # `timeout` limits silence; a program that never falls silent gets this many of them
+MOST_OUTPUT = 256_000_000  # bytes in one start
+MOST_EVENTS = 1_000_000
+MOST_STRAY = 1000  # lines that are no event
 EXIT_SECONDS = 10.0  # between the last event of a turn and the program's end
 UNKNOWN_LIMIT_SECONDS = 1800.0  # the wait after a usage limit whose end the program does not name
 
@@ -34,6 +37,7 @@ class Start(ABC):
         self.program, self.request = program, request
         self.resumed = resumed  # the `native` of the reply to go on from, or nothing
         self.native: Json = {}
+        self.env: dict[str, str] = {}  # that the program was started with
         self.text = self.error = self.cause = ""
         self.calls: tuple[ToolCall, ...] = ()
         self.usage: Usage | None = None
@@ -51,6 +55,20 @@ class Start(ABC):
     @abstractmethod
     async def hear(self, dialogue: Dialogue, event: Json) -> None: ...
 
+    def variables(self) -> dict[str, str]:
+        """What the preset adds to the program's environment."""
+        return {}
+
+    def key_refused(self) -> str:
+        """The cause, for a program whose model's host answers 401."""
+        cure = f"log it in again, or correct the key that {self.program.setting}.env names"
+        return f"has a login or key that is refused (401), so {cure}"
+
+    async def talk(self, dialogue: Dialogue, prompt: str) -> tuple[int | None, str]:
+        """Take one turn. Returns the exit code, or None if the program must be stopped, and any stray output."""
+        self.begin(dialogue, prompt)
+        return await self._follow(dialogue)
+
     def given(self, *flags: str) -> bool:
         """Whether the owner's `command` has one of these flags."""
         return any(word.partition("=")[0] in flags for word in self.program.arguments)
@@ -59,12 +77,10 @@ class Start(ABC):
         """Start the program, and return its reply. None if the session to resume is gone."""
         program = self.program
         try:
-            async with (
-                program.prepare(self.arguments(), self.request.server) as launch,
-                converse(launch.argv, cwd=program.workspace, env=launch.env) as dialogue,
-            ):
-                self.begin(dialogue, prompt)
-                code, stray = await self._follow(dialogue)
+            async with program.prepare(self.arguments(), self.request.server) as launch:
+                self.env = launch.env | self.variables()
+                async with converse(launch.argv, cwd=program.workspace, env=self.env) as dialogue:
+                    code, stray = await self.talk(dialogue, prompt)
         except OSError as error:
             raise program.not_started(error) from None
         native = self.native if SESSION_ID.fullmatch(str(self.native.get("session") or "")) else None
@@ -84,20 +100,28 @@ class Start(ABC):
         if self.resumed and not self.working and self.gone.search(printed):
             return None
         cause = self.cause or ("failed" if self.error and code == 0 else "")
-        raise ProviderError(program.explain(code, printed, cause), maybe_billed=self.working, usage=self.usage)
+        # Its own account of the failure stands alone, or the warnings that it prints would bury it.
+        message = program.explain(code, self.error if self.ended and self.error else printed, cause)
+        raise ProviderError(message, maybe_billed=self.working, usage=self.usage)
 
     async def _follow(self, dialogue: Dialogue) -> tuple[int | None, str]:
-        """The exit code, or None if the program must be stopped, and the end of any output that was no event."""
         silence, stray, shown = self.program.timeout, "", ""
         end, reported = time.monotonic() + silence * TIMEOUTS_IN_ALL, time.monotonic()
+        size = lines = strays = 0
         with suppress(TimeoutError):
             while (now := time.monotonic()) < end:
                 if (line := await dialogue.listen(silence)) is None:
                     return dialogue.process.get_returncode(), stray
+                size, lines = size + len(line), lines + 1
+                if size > MOST_OUTPUT or lines > MOST_EVENTS or strays > MOST_STRAY:
+                    what = f"does not speak the {self.label} protocol" if strays > MOST_STRAY else "floods its output"
+                    self.cause = f"{what}, and was stopped after {lines:,} lines and {size:,} bytes"
+                    return None, stray
                 try:
                     await self.hear(dialogue, encodable(json.loads(line)))
                 except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
                     stray = self.program.redact(stray + line.decode(errors="replace"))[-SHOWN:]
+                    strays += 1
                 if self.ended:
                     silence, end = EXIT_SECONDS, min(end, now + EXIT_SECONDS)
                 elif self.request.caller and self.activity != shown:

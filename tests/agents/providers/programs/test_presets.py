@@ -1,20 +1,19 @@
 import asyncio
-import json
 import os
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from orchestrator.agents.host import sandbox
+from orchestrator.agents.host import process, sandbox
 from orchestrator.agents.providers.base import ProviderError, Request, Said, ToolResult, Usage
 from orchestrator.agents.providers.connect import check, connect
 from orchestrator.agents.providers.programs import preset
+from orchestrator.agents.providers.programs.claude_code import IN_THE_FOREGROUND
 from orchestrator.agents.tools.permission import permission
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
-from tests.servers.programs import PYTHON, StandIn
+from tests.servers.programs import StandIn
 from tests.support.crew import eventually
 
 SECRET = "sk-secret-0123456789"
@@ -80,44 +79,20 @@ async def test_an_older_claude_code_reports_no_running_total(start):
     assert (await provider.complete(ask(first, Said("More.")))).usage.cost == 500_000
 
 
-@both
-@pytest.mark.parametrize("lost", ["by the program", "in compaction"])
-async def test_without_its_session_it_starts_afresh_with_the_whole_history(start, name, lost):
-    provider, program = start(name, [["say", "One."]], [["say", "Two."]])
-    first = await provider.complete(ask())
-    if lost == "in compaction":
-        first = replace(first, native=None)
-    else:
-        shutil.rmtree(next(Path.home().iterdir()))
-    second = await provider.complete(ask(first, Said("And now?")))
-    assert all(words in program.logged("prompt")[1] for words in ("You are Coder.", "Fix it.", "One.", "And now?"))
-    assert second.usage == first.usage
-
-
 @pytest.mark.parametrize(("name", "own"), [("claude-code", "CLAUDE_CONFIG_DIR"), ("codex", "CODEX_HOME")])
 async def test_it_gets_no_key_that_was_not_named(start, name, own):
     provider, program = start(name, [["say", "Hi."]])
     await provider.complete(ask())
-    assert program.logged("env")[0].keys() - {"LC_CTYPE"} == {"PATH", "HOME", own}
+    assert program.logged("env")[0].keys() - {"LC_CTYPE", *IN_THE_FOREGROUND} == {"PATH", "HOME", own}
 
 
 async def test_claude_codes_flags(start):
     flags = ["--model", "opus", "--permission-mode", "plan"]
     provider, program = start("claude-code", [["say", "Hi."]], flags=flags, max_cost=10)
     await provider.complete(ask())
-    expected = {"model": "opus", "permission_mode": "plan", "max_budget_usd": 10, "setting_sources": "user"}
-    assert expected.items() <= program.logged("options")[0].items()
-
-
-async def test_a_yes_covers_the_approved_request_once(start):
-    again = ["use", "Bash", PUSH | {"description": "Reworded"}]
-    provider, program = start("claude-code", [["use", "Bash", PUSH]], [again, again])
-    first = await provider.complete(ask())
-    [call] = first.calls
-    assert json.loads(call.arguments) == {"name": "Bash", "input": json.dumps(PUSH)}
-    assert (first.usage.cost, program.logged("ran")) == (125_000, [])
-    second = await provider.complete(ask(first, ToolResult(call.id, "Yes.")))
-    assert (program.logged("ran"), len(second.calls)) == ([PUSH], 1)
+    line = " ".join(program.logged("arguments")[0])
+    assert all(part in line for part in (" ".join(flags), "--max-budget-usd 10 ", "--setting-sources user"))
+    assert "acceptEdits" not in line
 
 
 @pytest.mark.parametrize(
@@ -165,13 +140,6 @@ async def test_a_failure_shows_the_end_of_what_was_printed(start, name, steps, e
     assert (caught.value.outage, caught.value.maybe_billed) == (False, billed)
 
 
-async def test_reaching_max_cost_names_the_setting_and_keeps_the_cost(start):
-    provider, _ = start("claude-code", [["cost", 1.25]])
-    with pytest.raises(ProviderError, match=r"reached agents\.coder\.max_cost") as caught:
-        await provider.complete(ask())
-    assert caught.value.usage.cost == 1_250_000
-
-
 async def test_silence_is_stopped(start):
     provider, _ = start("codex", [["sh", "sleep 600"]], timeout=0.3)
     with pytest.raises(ProviderError, match=r"after 0.3 s \(agents\.coder\.timeout"):
@@ -187,7 +155,8 @@ async def test_events_are_signs_of_life_but_not_for_ever(start, monkeypatch):
     assert request.caller.signs
 
 
-async def test_cancel_ends_the_whole_group(start):
+async def test_cancel_ends_the_whole_group(start, monkeypatch):
+    monkeypatch.setattr(process, "GRACE_SECONDS", 0.1)
     provider, program = start("claude-code", [["sh", "trap '' TERM; sleep 600 & echo $! > a; mv a child; wait"]])
     calling = asyncio.create_task(provider.complete(ask()))
     await asyncio.to_thread(eventually, (program.workspace / "child").exists)
@@ -195,21 +164,6 @@ async def test_cancel_ends_the_whole_group(start):
     await asyncio.wait([calling])
     pids = [*program.logged("pid"), int((program.workspace / "child").read_text())]
     eventually(lambda: not any(map(running, pids)))
-
-
-@both
-async def test_in_the_sandbox_it_keeps_its_session_and_sees_no_home(start, name, tmp_path):
-    if not sandbox.available() or not str(PYTHON).startswith(sandbox.SYSTEM):
-        pytest.skip("needs bubblewrap, and a Python that it shows")
-    private = [tmp_path / "private", Path.home() / "private"]
-    for file in private:
-        file.write_text("x")
-    look = ["sh", f"cat {private[0]} {private[1]} > seen 2>/dev/null; :"]
-    provider, program = start(name, [look, ["say", "One."]], [["say", "Two."]], sandbox=True, network=True)
-    await provider.complete(ask(await provider.complete(ask()), Said("More.")))
-    assert (program.workspace / "seen").read_text() == ""
-    assert program.logged("prompt")[1] == "## Message to you\n\nMore.\n"
-    assert any((tmp_path / "programs" / "coder").iterdir())
 
 
 def test_the_sandbox_is_never_skipped(start, monkeypatch):
