@@ -1,0 +1,1 @@
+"""Agent Skills: reading the folder of skills, and changing it."""
