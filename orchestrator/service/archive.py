@@ -1,4 +1,4 @@
-"""A backup is a zip file: the database as SQLite, whichever kind it came from, with the settings and the workspaces."""
+"""A backup is a zip file: the database as SQLite, whichever kind it came from, with settings, skills and workspaces."""
 
 import json
 import os
@@ -18,6 +18,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION
 from orchestrator.settings import sources
 from orchestrator.settings.load import Settings
+from orchestrator.settings.skills import library
 from orchestrator.settings.sources import make_home
 from orchestrator.store import copying, workspace
 from orchestrator.store import schema as db
@@ -27,7 +28,7 @@ from orchestrator.store.tx import Tx
 MANIFEST, DATABASE, FORMAT = "backup.json", "crewline.db", 1
 SETTINGS = ("crewline.toml", CONSTITUTION)
 DRAFTS = ".backup-"  # the start of the name of a folder in which one is being made
-WORKSPACES = ("workspace/", "workspaces/")
+FOLDERS = ("workspace/", "workspaces/", f"{library.FOLDER}/")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ def write(settings: Settings, database: Database, path: Path) -> list[str]:
     """Write a whole backup, and return what had to be left out."""
     with _begun(settings.home, database, path) as archive:
         projects = database.read(db.projects.all)
-        return [fault for one in projects for fault in _add_workspace(archive, settings.of(one.name))]
+        folders = [*(settings.of(one.name).team_workspace for one in projects), *library.folders(settings)]
+        return [fault for folder in folders for fault in _add_folder(archive, settings.home, folder)]
 
 
 def write_database(home: Path, database: Database, path: Path) -> None:
@@ -81,15 +83,17 @@ def _begun(home: Path, database: Database, path: Path) -> Iterator[zipfile.ZipFi
         sources.flush_folder(path.parent)
 
 
-def _add_workspace(archive: zipfile.ZipFile, settings: Settings) -> Iterator[str]:
-    for path, found in workspace.walk(settings.workspace, ".", hidden=True):
+def _add_folder(archive: zipfile.ZipFile, home: Path, folder: Path) -> Iterator[str]:
+    if not folder.is_dir():
+        return
+    for path, found in workspace.walk(folder, ".", hidden=True):
         if stat.S_ISREG(found.st_mode) and path != mirror.MEMORY:
             try:
-                entry = zipfile.ZipInfo(f"{settings.workspace.relative_to(settings.home)}/{path}")
+                entry = zipfile.ZipInfo(f"{folder.relative_to(home)}/{path}")
                 entry.external_attr, entry.compress_type = found.st_mode << 16, zipfile.ZIP_DEFLATED
                 if not path.isprintable():
                     raise CrewlineError(f"{path!a} has a name that a zip file cannot hold.")
-                archive.writestr(entry, workspace.read_bytes(settings.workspace, path))
+                archive.writestr(entry, workspace.read_bytes(folder, path))
             except CrewlineError as error:
                 yield str(error)
 
@@ -118,10 +122,12 @@ def opened(settings: Settings, path: Path) -> Iterator[Backup]:
 def restore_files(backup: Backup, into: Path) -> tuple[int, list[str]]:
     """Bring back the missing files; any other may be newer. Returns how many, and what had to be left out."""
     count, left_out = 0, []
-    for entry in backup.archive.infolist():
+    # A skill comes back whole or not at all, since old files do not belong in a newer version of it.
+    installed = tuple(f"{one.parent.relative_to(into)}/" for one in into.glob(f"{library.FOLDER}/*/{library.MAIN}"))
+    for entry in sorted(backup.archive.infolist(), key=lambda one: one.filename.endswith(library.MAIN)):
         if entry.filename in SETTINGS:
             root, path = into, entry.filename
-        elif entry.filename.startswith(WORKSPACES) and not entry.is_dir():
+        elif entry.filename.startswith(FOLDERS) and not entry.is_dir() and not entry.filename.startswith(installed):
             top, _, path = entry.filename.partition("/")
             root = into / top
         else:

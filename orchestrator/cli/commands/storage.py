@@ -31,7 +31,7 @@ ID_GAPS = {"messages": 1_000_000, "runs": 100_000, "tasks": 10_000, "schedules":
 
 @app.command()
 def backup(file: Annotated[Path | None, typer.Argument(help="A file or a folder; by default, here.")] = None) -> None:
-    """Save the database, the settings and the workspaces, but not .env. Crewline may be running."""
+    """Save the database, the settings, the skills and the workspaces, but not .env. Crewline may be running."""
     from orchestrator.service import archive
 
     file = _dated(file or Path(), "crewline") if file is None or file.is_dir() else file

@@ -30,10 +30,9 @@ AS_COMMITTED = "* -export-ignore -export-subst -filter -text -ident\n"
 
 async def from_anywhere(settings: Settings, source: str, only: Sequence[str]) -> Picked:
     """For an owner at this machine."""
-    path = Path(source).expanduser()
     if REMOTE.match(source) or source.startswith("file://"):
         return await _cloned(settings, source, only)
-    if not path.exists():
+    if not (path := Path(source).expanduser()).exists():  # noqa: ASYNC240 - a command waits for nothing else
         raise CrewlineError(f'There is no "{one_line(source)}". Give a folder, a zip file or a whole Git address.')
     if (path / "HEAD").is_file() and (path / "objects").is_dir():  # a bare repository
         return await _cloned(settings, path.resolve().as_uri(), only)

@@ -87,7 +87,7 @@ def _mapping(text: str) -> dict[str, Any] | None:
     import yaml
 
     with suppress(yaml.YAMLError, RecursionError):
-        if isinstance(found := yaml.load(text, yaml.BaseLoader), dict):  # noqa: S506 - it makes only text, lists and tables
+        if isinstance(found := yaml.load(text, yaml.BaseLoader), dict):
             return found
     return None
 
