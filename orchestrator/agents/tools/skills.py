@@ -50,7 +50,7 @@ async def catalogue(held: HeldRun) -> str:
         return ""
     lines = [f"- {one.name}: {clip(settings.redact(one.description), ROOM // len(listed))}" for one in listed]
     how = "load it with use_skill" if agent.model or agent.preset else f"read {library.root(settings)}/NAME/SKILL.md"
-    return "\n".join([f"Skills, which the owner has installed. When one fits the work, first {how}:", *lines])
+    return "\n".join([f"Skills, which the owner has installed. When one fits, first {how}, and follow it:", *lines])
 
 
 def _load(held: HeldRun, name: str, file: str, offset: int) -> str:
