@@ -107,6 +107,7 @@ class AgentConfig(Section):
     hosts: Hosts = ()  # all that the sandbox reaches without `network`
     preset: Literal["claude-code", "codex"] | None = None  # how to talk to a command agent's program
     sandbox: bool = False  # run a command agent's program in the sandbox
+    subscription: bool = False  # its program's use is paid for already, so starts are limited in place of dollars
     max_cost: Micros = 1_000_000  # reserved for one start of a preset's program
     reviewer: Annotated[str, AfterValidator(lower)] | None = None  # checks each DONE of this agent
     check: str | None = None  # a shell command that must pass before a DONE of this agent counts
@@ -123,7 +124,9 @@ class AgentConfig(Section):
 
     @property
     def reports_no_cost(self) -> bool:
-        """Whether it is a program whose spending Crewline cannot see, so that its starts are limited instead."""
+        """Whether it is a program whose starts are limited, since Crewline cannot see a cost or there is none."""
+        if self.subscription:
+            return True
         return bool(self.command) and (self.preset is None or (self.preset == "codex" and self.price is None))
 
     def fallbacks(self) -> list[Self]:

@@ -6,7 +6,7 @@ from shlex import join
 from orchestrator.settings import differences
 from orchestrator.settings.config import AgentConfig, Config
 from orchestrator.settings.fields import listed
-from orchestrator.settings.tools import DEFAULT_TOOLS, server_of
+from orchestrator.settings.tools import DEFAULT_TOOLS, PROGRAM_TOOLS, server_of
 
 Route = tuple[str, str | None, str | None]  # a provider, its address and the variable with its key
 
@@ -22,6 +22,7 @@ OF_AN_AGENT = {
     "env": "{name} and its programs can read these variables: {value}.",
     "network": "{name}'s commands can reach the internet and this machine's network.",
     "hosts": "{name}'s commands can reach these hosts, and send them anything that they can read: {value}.",
+    "subscription": "No dollar budget holds for {name} any more. Only its starts in a day are limited.",
     "external": "{name} works outside Crewline, where its spending cannot be seen.",
 }
 OF_A_SECTION = {
@@ -107,9 +108,9 @@ def _prices(agent: AgentConfig) -> set[tuple[str | None, object]]:
 
 
 def _tools(agent: AgentConfig) -> tuple[str, ...]:
-    if not agent.model:
+    if agent.external or not (agent.model or agent.command):
         return ()
-    return DEFAULT_TOOLS if agent.tools is None else agent.tools
+    return (DEFAULT_TOOLS if agent.model else PROGRAM_TOOLS) if agent.tools is None else agent.tools
 
 
 def _is_among(tool: str, granted: tuple[str, ...]) -> bool:

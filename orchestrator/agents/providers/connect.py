@@ -13,12 +13,13 @@ from orchestrator.settings.load import Settings
 from orchestrator.settings.prices import can_search, search_fault
 from orchestrator.settings.tools import PROGRAM_TOOLS
 
+BILLED_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CODEX_API_KEY")
 PRESETS: dict[str | None, type[Start]] = {start.label: start for start in (ClaudeCode, Codex)}
 
 
 def check(name: str, agent: AgentConfig, settings: Settings) -> None:
     """Raise CrewlineError if the agent's settings clash, or it lacks its key or program. This calls nobody."""
-    if fault := search_fault(agent) or _program_fault(agent):
+    if fault := search_fault(agent) or _subscription_fault(agent) or _program_fault(agent):
         raise CrewlineError(f"crewline.toml: agents.{name}.{fault}")
     if agent.command:
         connect(name, agent, settings)
@@ -48,6 +49,18 @@ def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
     from orchestrator.agents.providers.openai_chat import Completions
 
     return Completions(endpoint)
+
+
+def _subscription_fault(agent: AgentConfig) -> str | None:
+    if not agent.subscription:
+        return None
+    if not agent.command:
+        return "subscription is for an agent with a command, since a model's calls are billed by use: remove it."
+    if key := next((name for name in agent.env if name in BILLED_KEYS), None):
+        return f"subscription is true, but env has {key}, which is billed by use: remove one of the two."
+    if budget := next((name for name in ("daily_budget", "daily_tokens") if getattr(agent, name) is not None), None):
+        return f"{budget} does not hold on a subscription: remove it, and set daily_starts instead."
+    return None
 
 
 def _program_fault(agent: AgentConfig) -> str | None:

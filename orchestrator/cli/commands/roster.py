@@ -13,6 +13,7 @@ from orchestrator.cli.owner import ask, remote_url
 from orchestrator.gateways.operations import PROTOCOL
 from orchestrator.ledger.owner import team
 from orchestrator.ledger.team import roster
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, checked
 from orchestrator.settings.load import Settings, load
 
@@ -51,6 +52,22 @@ def invite(
         f"  codex mcp add crewline --env CREWLINE_URL={url} --env CREWLINE_TOKEN={token} -- {program} mcp\n\n"
         f"Then give it this prompt:\n\nYour name is {name}. {PROTOCOL}"
     )
+
+
+@for_one_agent.command()
+def login(name: Name) -> None:
+    """Sign an agent's Claude Code or Codex in. In the sandbox, that is a login of its own."""
+    from orchestrator.agents.providers.programs import logins
+
+    settings, name = load(), checked(agent_name, name)
+    if (agent := settings.config.agents.get(name)) is None:
+        raise CrewlineError(f"There is no agent {name} in crewline.toml. `crewline agents` lists the team.")
+    is_subscribed = logins.sign_in(name, agent, settings) is logins.Login.SUBSCRIPTION
+    typer.echo(f"{name} is signed in, {'with' if is_subscribed else 'without'} a subscription.")
+    if is_subscribed != agent.subscription:
+        typer.echo(
+            f"Set agents.{name}.subscription = {str(is_subscribed).lower()}, so that its use is limited rightly."
+        )
 
 
 @for_one_agent.command()

@@ -6,7 +6,7 @@ import re
 import typer
 
 from orchestrator.chat import frontend
-from orchestrator.cli.commands import setup_model
+from orchestrator.cli.commands import setup_model, setup_program
 from orchestrator.cli.commands.questions import BOT_TOKEN, ask, keep, settings_with, typed
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
@@ -32,10 +32,16 @@ def interview(*, again: bool) -> None:
         ask("Bot token", "keeps the present one" if settings.telegram else "skips it, for the console", _take_token)
     typer.echo(f"\nAgents need a model. Crewline knows {listed(service.name for service in SERVICES.values())}.")
     typer.echo("Paste a key, or type one of those names or a server's address. That stays hidden too.")
+    if programs := setup_program.installed(settings):
+        typer.echo(
+            f"You need none for {listed(known.title for known in programs)}: the offer comes after this question."
+        )
     enter = "keeps the present team" if settings.config.agents else "skips it"
     ask("Model key, service or address", enter, setup_model.take)
+    setup_model.write_team_down(settings_with())
+    for known, path in programs.items():
+        setup_program.offer(known, path)
     if (settings := settings_with()).config.agents:
-        setup_model.write_team_down(settings)
         _ask_limits(settings)
     typer.echo()
 

@@ -77,8 +77,10 @@ def _unmetered(tx: Tx) -> list[str]:
     if unpriced:
         tokens = _days_touched(tx) * sum(limits.budget(tx, one, "daily_tokens") for one in set(unpriced.values()))
         found.append(f"up to {tokens:,} tokens of models with no known price ({_named(list(unpriced))})")
-    if programs := [name for name, one in config.agents.items() if one.command]:
+    if programs := [name for name, one in config.agents.items() if one.command and not one.subscription]:
         found.append(f"what programs spend unreported or past a start's reservation ({_named(programs)})")
+    if subscribed := [name for name, one in config.agents.items() if one.subscription]:
+        found.append(f"subscriptions, with any extra usage that they bill ({_named(subscribed)})")
     registered = db.agents.all(tx, db.agents.c.active, db.agents.c.kind == AgentKind.EXTERNAL)
     outside = {agent.name for agent in registered} | {name for name, one in config.agents.items() if one.external}
     if outside:

@@ -64,6 +64,7 @@ def crew(crew):
         crew.env = {name: value for name, value in crew.env.items() if not name.endswith(("_KEY", "_TOKEN", "_ID"))}
         crew.env |= {service.url_variable: crew.models.base_url(service.dialect) for service in SERVICES.values()}
         crew.home = crew.home.with_name("new home")
+        crew.env["PATH"] = str(crew.home.with_name("bin"))  # with no agent's program to offer
         crew.env |= {"CREWLINE_HOME": str(crew.home), "TZ": "Asia/Tokyo", "NO_COLOR": "1"}
         yield crew
     crew.models.key = KEY
