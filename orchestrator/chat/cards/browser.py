@@ -85,7 +85,7 @@ def _folder(row: Outgoing, listing: files.Listing, page: int) -> tuple[Card, lis
     rows: list[tuple[Button, ...]] = []
     for entry in listing.entries:
         name = one_line(entry.name, 48)
-        label = f"📁 {name}" if entry.is_folder else f"{name} · {_size(entry.size)}"
+        label = f"📁 {name}" if entry.is_folder else f"{name} · {size_text(entry.size)}"
         rows.append((_button(row, label, entry.path, 0 if entry.is_folder else "get"),))
     moves = [_button(row, "⬆️ Up", above, 0)] if here else []
     turns = (("‹ Back", page - 1), ("Next ›", page + 1))
@@ -98,7 +98,7 @@ def _folder(row: Outgoing, listing: files.Listing, page: int) -> tuple[Card, lis
     return card, [here, above, *(entry.path for entry in listing.entries)]
 
 
-def _size(size: int) -> str:
+def size_text(size: int) -> str:
     if size < 1000:
         return f"{size} B"
     return f"{size / 1000:.0f} kB" if size < 1_000_000 else f"{size / 1_000_000:,.1f} MB"

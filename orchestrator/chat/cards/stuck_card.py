@@ -2,6 +2,7 @@
 
 from orchestrator.chat.card import Button, Card
 from orchestrator.ledger.journal import stuck
+from orchestrator.ledger.team import roster
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Task
@@ -17,7 +18,16 @@ def draw(tx: Tx, row: Outgoing) -> Card:
         return Card(was, "That has been dealt with.", silent=True)
     if stuck.is_repeated(tx, row):
         return Card(was, "A newer card has the buttons. /approvals shows it again.", silent=True)
+    return of(waiting)
+
+
+def of(waiting: list[Task]) -> Card:
     return _one(waiting[0]) if len(waiting) == 1 else _several(waiting)
+
+
+def takers(tx: Tx, task: Task) -> tuple[Button, ...]:
+    """What "Give to…" leads to."""
+    return tuple(button(one.name, task.id, task.attempt, f"to{one.id}") for one in roster.team(tx, task.project))
 
 
 def button(label: str, task_id: int, attempt: int, action: str) -> Button:

@@ -16,7 +16,7 @@ from orchestrator.ledger.team import authority, days
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import as_name, one_line
+from orchestrator.protocol.text import as_name, clip
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Outgoing, Task
@@ -27,14 +27,14 @@ MAX_PAGE = 200
 SEARCHED = 5000  # closed tasks in one call, since no index can find a part of a word
 MAX_REMARKS = 200
 MAX_FILES = 100
-LINE = 160
+START = 400  # characters of a text in a list
 OPEN_STATES = (TaskState.BLOCKED, TaskState.ACK, TaskState.TASK)
 
 
 @dataclass(frozen=True)
 class Summary(TaskView):
     text: str  # its start
-    latest: str  # of its result, its progress or the reason for its block
+    latest: str  # the start of its result, its progress or the reason for its block
     activity: str  # the step that its holder is at
     given_at: datetime
     closed_at: datetime | None
@@ -86,8 +86,8 @@ class Outcome:
 def summary(tx: Tx, task: Task) -> Summary:
     return Summary(
         **vars(view(task)),
-        text=one_line(task.text[: 4 * LINE], LINE),
-        latest=one_line((task.result or task.note)[: 4 * LINE], LINE),
+        text=clip(task.text, START),
+        latest=clip(task.result or task.note, START),
         activity=task.activity if task.state is TaskState.ACK else "",
         given_at=task.created_at,
         closed_at=task.closed_at,
