@@ -1,6 +1,7 @@
 """Where an agent is, in words: its team and their tools, its network and budget, and for the lead what is going on."""
 
 from orchestrator.agents import recap
+from orchestrator.agents.host import workbench
 from orchestrator.agents.recap import section
 from orchestrator.agents.tools import lead, registry
 from orchestrator.ledger.money import budgets
@@ -31,7 +32,11 @@ def teammate(tx: Tx, agent: Agent) -> str:
 
 
 def reach(tx: Tx, run: Run, tools: list[str]) -> str:
-    """Say whether there is a network, so that the agent does not find out by failing."""
+    """Say whether there is a network and what is installed, so that the agent does not find out by failing."""
+    return f"{_network(tx, run, tools)}\n{_installed(tx, run, tools)}".strip()
+
+
+def _network(tx: Tx, run: Run, tools: list[str]) -> str:
     agent, said = tx.config.agents[run.agent], []
     listed_only = f"Through the proxy in HTTPS_PROXY, your sandbox reaches only {', '.join(agent.hosts)}."
     if agent.command and agent.hosts:
@@ -50,6 +55,13 @@ def reach(tx: Tx, run: Run, tools: list[str]) -> str:
     elif "fetch" in tools:
         said.append("You cannot search the web.")
     return " ".join(said)
+
+
+def _installed(tx: Tx, run: Run, tools: list[str]) -> str:
+    """Say what its Python can do. A program outside the sandbox has the machine's own."""
+    agent = tx.config.agents[run.agent]
+    has_shell = "shell" in tools or (agent.preset and (agent.sandbox or agent.hosts))
+    return workbench.INSTALLED if has_shell and workbench.is_for(tx.config, agent) else ""
 
 
 def now(tx: Tx, run: Run) -> str:

@@ -1,12 +1,14 @@
 """Reading other people's text, and making it safe to show, compare and log."""
 
 import codecs
+import io
 import json
 import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from urllib.parse import quote, quote_plus
 
 MAX_ACTION = 2500  # characters; a card shows an action whole, because nobody can approve what they cannot see
@@ -18,6 +20,7 @@ MIN_SECRET = 6  # shorter values turn up in ordinary text
 OWN_TOKEN = re.compile(r"crew_[A-Za-z0-9_-]{43}")  # only its hash is stored, so it is known by its shape
 BOM = "\ufeff"
 WESTERN = "cp1252"
+SAMPLE_LINES = 2000
 NOT_IN_TEXT = re.compile(r"[\x00-\x06\x0e-\x19]")
 STRAY = re.compile("[\udc80-\udcff]")  # stands for a byte that is not valid in its encoding
 
@@ -49,13 +52,18 @@ def decode_exactly(data: bytes, encoding: str = "", *, otherwise: str = "") -> D
     with suppress(UnicodeError):
         data.decode(unicode := json.detect_encoding(data))
         return _if_text(_as(data, unicode))
-    if not otherwise:
-        import chardet  # it takes 26 MB, which an idle service cannot spare for its own settings
-
-        web = chardet.EncodingEra.MODERN_WEB
-        guess = chardet.detect(data, encoding_era=web, max_bytes=len(data), prefer_superset=True, compat_names=False)
-        otherwise = guess["encoding"] or ""
+    otherwise = otherwise or _guess(data)
     return _if_text(_as(data, otherwise, guessed=True)) if otherwise else None
+
+
+def _guess(data: bytes) -> str:
+    import chardet  # it takes 26 MB, which an idle service cannot spare for its own settings
+
+    # Plain lines tell nothing, and among many of them the few others would not be noticed.
+    telling = (line for line in io.BytesIO(data) if not line.isascii() or b"charset" in line)
+    sample = b"".join(islice(telling, SAMPLE_LINES))
+    era = chardet.EncodingEra.MODERN_WEB
+    return chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)["encoding"] or ""
 
 
 def _as(data: bytes, encoding: str, *, guessed: bool = False) -> Decoded | None:

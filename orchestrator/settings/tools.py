@@ -74,6 +74,7 @@ class ShellConfig(Section):
     timeout: Duration = timedelta(minutes=5)
     sandbox: bool = True  # false asks the owner about each command instead
     read_only: tuple[str, ...] = ()  # more folders that the sandbox shows
+    workbench: bool = True  # false leaves `python` as the one on PATH, without the libraries for documents
 
 
 class FetchConfig(Section):

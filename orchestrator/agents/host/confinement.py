@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from orchestrator.agents.host import proxy, relay, sandbox
+from orchestrator.agents.host import proxy, relay, sandbox, workbench
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
 
@@ -38,12 +38,18 @@ class Confinement:
     read_only: list[Path] = field(default_factory=list)
     writable: list[Path] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=lambda: {"HOME": "/tmp", "TMPDIR": "/tmp"})
+    has_workbench: bool = False  # its `python` is the one with the libraries for documents
 
     @asynccontextmanager
     async def around(self, argv: Sequence[str], env: Mapping[str, str]) -> AsyncIterator[Launch]:
         """How to start `argv` confined. Run it inside the block."""
-        variables = {**env, **self.variables}
-        shown = [*self.read_only, *(Path(variables[name]) for name in CERTIFICATES if name in variables)]
+        with workbench.set_up({**env, **self.variables}, wanted=self.has_workbench) as python:
+            async with self._around(argv, python.env, [*self.read_only, *python.needs]) as launch:
+                yield launch
+
+    @asynccontextmanager
+    async def _around(self, argv: Sequence[str], variables: dict[str, str], shown: list[Path]) -> AsyncIterator[Launch]:
+        shown += [Path(variables[name]) for name in CERTIFICATES if name in variables]
         wrap = partial(sandbox.wrap, workspace=self.folder, home=self.settings.home, writable=self.writable)
         if self.network:
             yield Launch(wrap(argv, network=True, read_only=shown), _for_java(variables, JAVA_HOME_FOLDER))
@@ -58,7 +64,7 @@ class Confinement:
 
 def of(settings: Settings, agent: AgentConfig, folder: Path) -> Confinement:
     """An agent's confinement in `folder`. Whatever all of its commands should see is added here."""
-    confinement = Confinement(settings, folder)
+    confinement = Confinement(settings, folder, has_workbench=workbench.is_for(settings.config, agent))
     confinement.network, confinement.hosts = agent.network, list(agent.hosts)
     return confinement
 

@@ -2,10 +2,11 @@
 
 import os
 import shutil
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 
-from orchestrator.agents.host import confinement, sandbox
+from orchestrator.agents.host import confinement, sandbox, workbench
 from orchestrator.agents.host.confinement import Launch
 from orchestrator.agents.host.process import run_process
 from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Use, tool
@@ -37,11 +38,17 @@ def _launched(
 ) -> AbstractAsyncContextManager[Launch]:
     env = settings.child_env(agent.env)
     if not is_sandboxed(settings):
-        return nullcontext(Launch(argv, env))
+        return _unconfined(argv, env, has_workbench=workbench.is_for(settings.config, agent))
     confined = confinement.of(settings, agent, folder)
     confined.read_only += [settings.home / Path(shown) for shown in settings.config.shell.read_only]
     confined.hosts += granted
     return confined.around(argv, env)
+
+
+@asynccontextmanager
+async def _unconfined(argv: list[str], env: dict[str, str], *, has_workbench: bool) -> AsyncIterator[Launch]:
+    with workbench.set_up(env, wanted=has_workbench) as python:
+        yield Launch(argv, python.env)
 
 
 @tool(repeatable=False, asks=_asks)

@@ -12,6 +12,7 @@ from orchestrator.agents.host import addresses
 from orchestrator.agents.tools import fetch
 from orchestrator.agents.tools.documents import web_page
 from orchestrator.protocol.errors import CrewlineError
+from tests.support import papers
 
 PUBLIC, OTHER = "93.184.216.34", "93.184.216.35"
 HTML = """<title>Prices</title><style>p {}</style><![odd]><script>let a = "<p>"</script>
@@ -156,6 +157,24 @@ async def test_pages_files_errors_and_the_size_limit(bench, site, monkeypatch):
     assert (await bench.ok("fetch", url=f"{site.url}/bomb")).endswith("first 1,000 bytes):\n" + "a" * 1000)
     assert "could not be fetched" in await bench.error("fetch", url=f"{site.url}/broken")
     assert "larger than the limit" in await bench.error("fetch", url=f"{site.url}/big")
+
+
+@pytest.mark.parametrize(
+    ("header", "head"),
+    [("", '<meta charset="Shift_JIS">'), ("; charset=Shift_JIS", ""), ("; charset=none", '<meta charset="x-sjis">')],
+)
+async def test_a_page_is_read_in_the_encoding_that_it_names(bench, site, header, head):
+    site.pages["/"] = 200, {"content-type": f"text/html{header}"}, f"{head}<p>価格表 ①</p>".encode("cp932")
+    assert await fetch.page_text(bench.settings(fetch={"allow": ["127.0.0.1"]}), site.url) == "価格表 ①"
+
+
+async def test_a_document_is_read_and_saved_whatever_its_stated_type(bench, site, monkeypatch):
+    monkeypatch.setattr(fetch, "MAX_BYTES", 100)
+    site.pages["/"] = 200, {"content-type": "text/html"}, (offer := papers.pdf(["Bolts cost 12 cents."]))
+    await bench.start(fetch={"allow": ["127.0.0.1"]})
+    assert "12 cents" in (result := await bench.ok("fetch", url=site.url))
+    assert (bench.workspace / re.search(r"saved as (\S+)\]", result)[1]).read_bytes() == offer
+    assert "12 cents" in await fetch.page_text(bench.held.settings, site.url)
 
 
 async def test_a_page_that_never_ends(bench, site):

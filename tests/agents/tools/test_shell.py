@@ -87,3 +87,15 @@ async def test_the_owner_can_show_more_folders(bench):
     (bench.home / "data/rates").write_text("1.08")
     await bench.start(shell={"read_only": ["data"]})
     assert await bench.ok("shell", command="cat ../data/rates; echo; ls ..") == "1.08\ndata\nworkspace"
+
+
+async def test_python_has_the_libraries_for_documents(bench, start):
+    await start()
+    script = "import docx, pptx, reportlab, pypdfium2; docx.Document().save('a.docx')"
+    await bench.ok("shell", command=f'python -c "{script}" && python3 -c "import reportlab"')
+    assert (bench.workspace / "a.docx").read_bytes().startswith(b"PK")
+
+
+async def test_the_owner_can_keep_the_machines_own_python(bench, start):
+    await start({"workbench": False})
+    assert await bench.ok("shell", command="echo $PATH") == os.defpath
