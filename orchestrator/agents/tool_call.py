@@ -3,10 +3,11 @@
 import asyncio
 import json
 import logging
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 
 from orchestrator.agents import transcript
-from orchestrator.agents.host import mirror
+from orchestrator.agents.host import mirror, writers
 from orchestrator.agents.providers.base import ToolResult
 from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Shown, Tool, Use
 from orchestrator.agents.tools.output import MAX_RESULT, fitted
@@ -26,6 +27,7 @@ from orchestrator.store.states import Payer, PaymentState
 from orchestrator.store.tx import Tx
 
 MAX_NESTING = 50
+WRITE_ONE_FILE = ("write_file", "edit_file")
 
 log = logging.getLogger(__name__)
 
@@ -153,7 +155,8 @@ def _admit_midway(
 async def _run(use: Use, pending: Pending, tool: Tool, arguments: Arguments) -> None:
     assert tool.run is not None
     try:
-        outcome, output = PaymentState.PAID, await tool.run(use, arguments)
+        async with _followed(use, tool, arguments):
+            outcome, output = PaymentState.PAID, await tool.run(use, arguments)
     except OutcomeUnknown as error:
         outcome, output = PaymentState.UNKNOWN, str(error)
     except CrewlineError as error:
@@ -170,6 +173,14 @@ async def _run(use: Use, pending: Pending, tool: Tool, arguments: Arguments) -> 
     if not use.payment:  # nothing may come between a payment and its record
         await mirror.sync(use.held.store, use.held.settings)
     await use.held.store.write(_finish, use, pending, outcome, text, picture)
+
+
+def _followed(use: Use, tool: Tool, arguments: Arguments) -> AbstractAsyncContextManager[None]:
+    """Note which files a call changes. A check's shell counts, though it is safe to repeat."""
+    held, name = use.held, tool.spec.name
+    if use.payment or not (tool.writes or not tool.repeatable or name == "shell"):
+        return nullcontext()
+    return writers.step(held.store, held.settings, held.run, arguments["path"] if name in WRITE_ONE_FILE else None)
 
 
 def _finish(tx: Tx, use: Use, pending: Pending, outcome: PaymentState, output: str, picture: str) -> None:

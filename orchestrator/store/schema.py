@@ -538,6 +538,31 @@ class File(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FileChange(Record):
+    """A change to a file of the plain workspace, seen while a step of this task was under way."""
+
+    project: ProjectName
+    task_id: TaskId
+    sure_of: int | None  # the lowest task that surely made it, itself or through a subtask
+    path: str
+    old_digest: str  # empty where there is no file
+    old_mode: int
+    new_digest: str
+    new_mode: int
+    undone: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Undo(Record):
+    """An owner's wish to take back a task's changes to files."""
+
+    task_id: TaskId
+    place_id: PlaceId
+    asker: str
+    done: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Commit(Record):
     """A process's latest batch of writes, by which it learns whether a COMMIT that got no answer has worked."""
 
@@ -664,4 +689,8 @@ receipts = Records(
     partial("receipts_by_deadline", "deadline", where=HAS_DEADLINE),
 )
 files = Records(File, "files", UniqueConstraint("project", "path"))
+file_changes = Records(
+    FileChange, "file_changes", Index("file_changes_by_task", "task_id"), Index("file_changes_by_path", "path", "id")
+)
+undos = Records(Undo, "undos", partial("one_undo_at_a_time", "task_id", where="NOT done", unique=True))
 commits = Records(Commit, "commits", UniqueConstraint("writer"))

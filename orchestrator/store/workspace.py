@@ -50,7 +50,9 @@ def without_secrets(data: bytes, redact: Callable[[str], str]) -> bytes:
     return data
 
 
-def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True, executable: bool | None = None) -> bool:
+def write_bytes(
+    root: Path, path: str, data: bytes, *, replace: bool = True, executable: bool | None = None, mode: int | None = None
+) -> bool:
     """Create or replace a file, and any folders above it. A reader sees the old content or the new, never a part.
 
     False if the name is taken and `replace` is off.
@@ -67,9 +69,11 @@ def write_bytes(root: Path, path: str, data: bytes, *, replace: bool = True, exe
             try:
                 opened = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
                 with os.fdopen(opened, "wb") as file:
-                    if old or executable:
-                        mode = (old or os.fstat(file.fileno())).st_mode & (0o666 if executable is False else 0o777)
-                        os.fchmod(file.fileno(), mode | stat.S_IXUSR if executable else mode)
+                    if mode is not None:
+                        os.fchmod(file.fileno(), mode & 0o777)
+                    elif old or executable:
+                        kept = (old or os.fstat(file.fileno())).st_mode & (0o666 if executable is False else 0o777)
+                        os.fchmod(file.fileno(), kept | stat.S_IXUSR if executable else kept)
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
@@ -89,6 +93,14 @@ def delete(root: Path, path: str) -> None:
         *folders, name = _parts(root, path)
         with _folder(root, folders) as folder:
             os.unlink(name, dir_fd=folder)
+
+
+def move(root: Path, path: str, to: str) -> None:
+    """Rename a file, or a link itself, and make any folders above its new name."""
+    with _explained(path, "moved"):
+        (above, _, name), (*folders, new_name) = path.rpartition("/"), _parts(root, to)
+        with _folder(root, _parts(root, above)) as source, _folder(root, folders, create=True) as target:
+            os.rename(name, new_name, src_dir_fd=source, dst_dir_fd=target)
 
 
 def delete_empty_folders(root: Path, path: str) -> None:

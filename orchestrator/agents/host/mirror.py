@@ -12,10 +12,11 @@ import logging
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.agents.host import writers
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import guards
 from orchestrator.ledger.team import shared_files
@@ -119,11 +120,12 @@ def _settle(
     file = database.read(shared_files.fetch, project, path)
     if _stamp(_stat(root, path)) != stamp:  # something wrote to it meanwhile, which the next sync sees
         return base
-    if file.digest:
-        workspace.delete_empty_folders(root, path)
-        workspace.write_bytes(root, path, file.content, executable=file.executable)
-    else:
-        workspace.delete(root, path)
+    with writers.apart(database, settings, [path]) if writers.is_any_under_way(settings) else nullcontext():
+        if file.digest:
+            workspace.delete_empty_folders(root, path)
+            workspace.write_bytes(root, path, file.content, executable=file.executable)
+        else:
+            workspace.delete(root, path)
     return Version(file.digest, "read it again" if file.digest else "")
 
 

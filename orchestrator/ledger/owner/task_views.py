@@ -3,7 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
+from typing import Literal
 
+from orchestrator.ledger.journal import file_changes
+from orchestrator.ledger.journal.file_changes import Changed, Standing
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.runs import ToolUse
 from orchestrator.ledger.team import days
@@ -13,6 +16,7 @@ from orchestrator.store.states import EventKind, PaymentState, TaskPriority, Tas
 from orchestrator.store.tx import Tx
 
 TROUBLE = (EventKind.BLOCKED, EventKind.STUCK, EventKind.FAILED, EventKind.DEATH)
+MOST_FILES = 1000
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,13 @@ class Moment:
 
 
 @dataclass(frozen=True)
+class FileView:
+    path: str
+    change: Literal["added", "changed", "deleted"]
+    standing: Standing
+
+
+@dataclass(frozen=True)
 class Details(TaskView):
     text: str
     subtasks: list[TaskView]
@@ -57,6 +68,9 @@ class Details(TaskView):
     paid_in_other_currencies: dict[str, int]
     last_error: str | None
     zone: str
+    files: list[FileView]  # of the plain workspace, that it and its subtasks changed; the first MOST_FILES
+    file_count: int
+    can_undo: bool
 
 
 def view(task: Task) -> TaskView:
@@ -74,7 +88,7 @@ def details(tx: Tx, task: Task) -> Details:
     paid: Counter[str] = Counter()
     for payment in db.payments.all(tx, p.root_id == task.root, p.task_id == task.id, p.state == PaymentState.PAID):
         paid[payment.currency] += payment.amount
-    own = tx.config.money.currency
+    own, changed = tx.config.money.currency, file_changes.of(tx, task)
     return Details(
         **vars(view(task)),
         text=task.text,
@@ -91,4 +105,12 @@ def details(tx: Tx, task: Task) -> Details:
         currency=own,
         paid_in_other_currencies=dict(paid),
         last_error=errors[-1] if errors else None,
+        files=[file_view(one) for one in changed[:MOST_FILES]],
+        file_count=len(changed),
+        can_undo=not task.is_open and any(one.standing is Standing.OWN for one in changed),
     )
+
+
+def file_view(changed: Changed) -> FileView:
+    path, old, new = changed.whole
+    return FileView(path, "deleted" if not new.digest else "changed" if old.digest else "added", changed.standing)

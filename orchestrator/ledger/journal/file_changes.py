@@ -1,0 +1,150 @@
+"""Which files of the plain workspace a task has changed, and which of those changes are surely its own.
+
+A change that was seen while several tasks' steps ran gets a row for each of them.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+
+from sqlalchemy import select
+
+from orchestrator.store import schema as db
+from orchestrator.store.history.index import Difference, Version
+from orchestrator.store.schema import FileChange, Task
+from orchestrator.store.states import RunState
+from orchestrator.store.tx import Tx
+
+KEPT_FOR = timedelta(days=30)  # after a task has closed
+
+
+class Standing(StrEnum):
+    OWN = "own"
+    UNSURE = "unsure"  # another step ran at the same time, or Crewline was killed during this one
+    MIXED = "mixed"  # somebody else changed the file between two of this task's changes
+    UNDONE = "undone"
+
+
+@dataclass(frozen=True)
+class Seen:
+    difference: Difference
+    tasks: frozenset[int | None]  # one of which made it; None stands for anybody else
+
+
+@dataclass(frozen=True)
+class Changed:
+    """All that a task and its subtasks did to one file."""
+
+    parts: list[Difference]  # more than one if others changed it in between
+    standing: Standing
+    rows: list[FileChange]
+
+    @property
+    def whole(self) -> Difference:
+        return self.parts[0]._replace(new=self.parts[-1].new)
+
+
+def record(tx: Tx, project: str, seen: Sequence[Seen]) -> None:
+    """Note changes. Noting one again, after a crash, does nothing."""
+    c, unseen = db.file_changes.c, _has_unseen_writers(tx, project)
+    lines = {task: _lineage(tx, task) for one in seen for task in one.tasks}
+    for one in seen:
+        (path, old, new), first, *others = one.difference, *(lines[task] for task in one.tasks)
+        sure_of = None if unseen else next((task for task in first if all(task in line for line in others)), None)
+        last = db.file_changes.last(tx, c.project == project, c.path == path)
+        if last and not last.undone and last.task_id in one.tasks and _difference(last).new == new:
+            continue
+        if (
+            last
+            and not last.undone
+            and {last.task_id} == {last.sure_of} == {sure_of} == one.tasks
+            and _difference(last).new == old
+        ):
+            db.file_changes.update(tx, last, new_digest=new.digest, new_mode=new.mode)
+            continue
+        for task in (lines[task][0] for task in one.tasks if lines[task]):
+            row = FileChange(
+                project=project,
+                task_id=task,
+                sure_of=sure_of,
+                path=path,
+                old_digest=old.digest,
+                old_mode=old.mode,
+                new_digest=new.digest,
+                new_mode=new.mode,
+            )
+            db.file_changes.add(tx, row)
+
+
+def _lineage(tx: Tx, task_id: int | None) -> list[int]:
+    """A task and those above it. After a restore, the disk may know of one that the ledger does not."""
+    task = db.tasks.first(tx, db.tasks.c.id == task_id) if task_id else None
+    return [task.id, *_lineage(tx, task.parent_id)] if task else []
+
+
+def _has_unseen_writers(tx: Tx, project: str) -> bool:
+    """Machines that share one folder do not know of each other's steps."""
+    running = db.runs.all(tx, db.runs.c.state == RunState.RUNNING, db.runs.c.project == project)
+    return not tx.config.workspace.sync and len({run.worker for run in running}) > 1
+
+
+def family(tx: Tx, task: Task) -> list[Task]:
+    """A task and all below it."""
+    return [task, *(one for child in db.tasks.all(tx, db.tasks.c.parent_id == task.id) for one in family(tx, child))]
+
+
+def of(tx: Tx, task: Task) -> list[Changed]:
+    """By path. A file that ended as it began is left out."""
+    ids, by_path = {one.id for one in family(tx, task)}, defaultdict[str, list[FileChange]](list)
+    for row in db.file_changes.all(tx, db.file_changes.c.task_id.in_(ids)):
+        by_path[row.path].append(row)
+    found = (_changed(rows, ids) for _, rows in sorted(by_path.items()))
+    return [one for one in found if any(part.old != part.new for part in one.parts)]
+
+
+def _changed(rows: list[FileChange], ids: set[int]) -> Changed:
+    in_force = [row for row in rows if not row.undone]
+    parts, previous = list[Difference](), None
+    for step in map(_difference, in_force or rows):
+        if step == previous:  # the row of another subtask, for the same change
+            continue
+        if parts and step.old == parts[-1].new:
+            parts[-1] = parts[-1]._replace(new=step.new)
+        else:
+            parts.append(step)
+        previous = step
+    if not in_force:
+        return Changed(parts, Standing.UNDONE, rows)
+    if any(row.sure_of not in ids for row in in_force):
+        return Changed(parts, Standing.UNSURE, in_force)
+    return Changed(parts, Standing.MIXED if len(parts) > 1 else Standing.OWN, in_force)
+
+
+def _difference(row: FileChange) -> Difference:
+    return Difference(row.path, Version(row.old_digest, row.old_mode), Version(row.new_digest, row.new_mode))
+
+
+def changed_later_by(tx: Tx, changed: Changed) -> Task | None:
+    c, last = db.file_changes.c, changed.rows[-1]
+    later = db.file_changes.all(tx, c.project == last.project, c.path == last.path, c.id > last.id)
+    steps = [row for row in later if not row.undone]
+    if len(steps) == 1 and steps[0].old_digest == steps[0].new_digest and steps[0].old_mode == steps[0].new_mode:
+        return None  # it put the file back itself
+    return db.tasks.get(tx, steps[-1].task_id) if steps else None
+
+
+def mark_undone(tx: Tx, changed: Changed) -> None:
+    for row in changed.rows:
+        db.file_changes.update(tx, row, undone=True)
+
+
+def expire(tx: Tx, project: str) -> set[str]:
+    """Forget the changes of tasks that closed long ago. Returns the digests of the versions that are still needed."""
+    c, t, long_ago = db.file_changes.c, db.tasks.c, tx.now - KEPT_FOR
+    open_jobs = select(t.id).where(t.closed_at.is_(None) | (t.closed_at >= long_ago))
+    recent = select(t.id).where(t.id.in_(open_jobs) | t.root_id.in_(open_jobs))
+    db.file_changes.delete(tx, c.project == project, c.created_at < long_ago, c.task_id.not_in(recent))
+    rows = tx.execute(select(c.old_digest, c.new_digest).where(c.project == project))
+    return {digest for row in rows for digest in row}

@@ -1,0 +1,45 @@
+"""Puts files back as they were. Whatever is in the way is moved aside first, so a crash at any point loses nothing."""
+
+import os
+import stat
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store import workspace
+from orchestrator.store.history.index import MAX_FILE_BYTES, Difference, Index, is_direct
+
+CHANGED_SINCE = "it has changed since"
+NOT_KEPT = f"its earlier version was not kept (a link, over {MAX_FILE_BYTES // 10**6} MB, or no room)"
+
+
+def undo(index: Index, root: Path, changes: Sequence[Difference], aside: str) -> dict[str, str]:
+    """Undo each change whose file is still as it left it, by the index's last look. Returns why the others were left.
+
+    Called again after a crash, it goes on from where it was.
+    """
+    left = {}
+    for change in sorted(changes, key=lambda one: bool(one.old.digest)):  # new files may lie where an old one belongs
+        try:
+            _undo(index, root, change, f"{aside}/{change.path}")
+        except CrewlineError as error:
+            left[change.path] = str(error)
+    return left
+
+
+def _undo(index: Index, root: Path, change: Difference, aside: str) -> None:
+    path, now = change.path, index.version(change.path)
+    if now == change.old:
+        return
+    is_half_done = not now.digest and os.path.lexists(root / aside)
+    if not (now == change.new or is_half_done) or not is_direct(root, path):
+        raise CrewlineError(CHANGED_SINCE)
+    content = index.content(change.old) if change.old.digest else None
+    if change.old.digest and content is None:
+        raise CrewlineError(NOT_KEPT)
+    if now.digest:
+        workspace.move(root, path, aside)
+    if content is not None:
+        workspace.delete_empty_folders(root, path)
+        if not workspace.write_bytes(root, path, content, replace=False, mode=stat.S_IMODE(change.old.mode)):
+            raise CrewlineError(CHANGED_SINCE)
