@@ -60,7 +60,7 @@ async def enter(held: HeldRun) -> Settings:
         facts = await in_copy(settings, branch.repo, lambda copy: _start(copy, branch, task))
         branch = await held.store.write(_begin, held, branch, facts)
     if not (path := checkouts.path_of(settings, branches.folder(task))).exists():
-        await in_copy(settings, branch.repo, lambda copy: _make(copy, branch, task))
+        await in_copy(settings, branch.repo, lambda copy: make(copy, branch, task))
     return settings.inside(path)
 
 
@@ -83,8 +83,8 @@ async def save(held: HeldRun) -> tuple[Branch, Saved] | None:
 def commit(copy: Copy, branch: Branch, task: Task) -> Saved:
     """Make the files one commit, in place of this task's last, so the history holds only what a diff has shown."""
     assert branch.parents
-    tree, nested = Checkout(copy, branches.folder(task)).read(branch.commit)
-    is_merge, tip = len(branch.parents) > 1, branch.commit
+    is_merge, tip = len(branch.parents) > 1, copy.find(branch.commit) or copy.find(HEADS + branch.name)
+    tree, nested = Checkout(copy, branches.folder(task)).read(tip)
     if not is_merge and tree == copy.tree(branch.parents[0]):
         tip = branch.parents[0]
     elif tree != copy.tree(tip):
@@ -137,7 +137,8 @@ def _start(copy: Copy, branch: Branch, task: Task) -> dict[str, Any]:
     return facts | {"machine": copies.machine(source.settings.home)}
 
 
-def _make(copy: Copy, branch: Branch, task: Task) -> None:
+def make(copy: Copy, branch: Branch, task: Task) -> None:
+    """Make a checkout that has been begun, unless it is there."""
     if (checkout := Checkout(copy, branches.folder(task))).path.exists():
         return
     if not copy.find(HEADS + branch.name):  # as after the restore of a backup with only the database

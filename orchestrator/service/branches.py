@@ -4,7 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from orchestrator.agents.checkouts import commit, in_copy, require_out_of_reach
+from orchestrator.agents.checkouts import commit, in_copy, make, require_out_of_reach
 from orchestrator.ledger.work import branches, merges
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
@@ -68,14 +68,17 @@ async def _carry_out(store: Store, settings: Settings, branch: Branch) -> None:
 
 
 async def _read_what_is_left(store: Store, settings: Settings, branch: Branch, task: Task) -> None:
-    saved, fault = None, ""
-    if branch.parents and (path := checkouts.path_of(settings, branches.folder(task))).exists():
-        try:
-            saved = await in_copy(settings, branch.repo, lambda copy: commit(copy, branch, task))
-        except CrewlineError as error:
-            with suppress(OSError):  # under another name it is never cleaned up
-                path = path.rename(path.with_name(f"{path.name}.kept"))
-            fault = f"Its latest files could not be read, so they are kept in {path}. {error}"
+    def read(copy: Copy) -> branches.Saved:
+        make(copy, branch, task)  # after a restore, the work is on the branch alone
+        return commit(copy, branch, task)
+
+    saved, fault, path = None, "", checkouts.path_of(settings, branches.folder(task))
+    try:
+        saved = await in_copy(settings, branch.repo, read) if branch.parents else None
+    except CrewlineError as error:
+        fault = f"Its latest files could not be read. {error}"
+        with suppress(OSError):  # under another name it is never cleaned up
+            fault += f" They are kept in {path.rename(path.with_name(f'{path.name}.kept'))}."
     await store.write(merges.stopped, branch, saved, fault)
 
 

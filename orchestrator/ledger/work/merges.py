@@ -126,6 +126,13 @@ def tidied(tx: Tx, branch: Branch) -> None:
         db.branches.update(tx, now, tidy=True)
 
 
+def after_restore(tx: Tx) -> None:
+    """The branches are now wherever the backup was restored, and a tap from before it may have been carried out."""
+    db.branches.update_all(tx, db.branches.c.machine != "", machine="")
+    for branch in db.branches.all(tx, db.branches.c.wanted.is_not(None)):
+        failed(tx, branch, "Crewline was restored from a backup, so it may have been done since. Tap again to be sure.")
+
+
 def _give_back(tx: Tx, branch: Branch, names: str) -> Task:
     first, last = branches.tasks_on(tx, branch)[0], _task(tx, branch)
     agent = roster.find(tx, last.project, last.assignee) or roster.able(tx, last.project, None)

@@ -71,6 +71,7 @@ class Source:
             self.git()
         wanted, where = self.config.branch, f"repos.{self.name}"
         git = Git(self.settings, Path("/"), as_user=True)
+        git.require_version()
         try:
             found = git("ls-remote", "--symref", "--", self.address, HEADS + wanted if wanted else "HEAD")
         except GitFault as error:

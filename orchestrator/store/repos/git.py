@@ -1,6 +1,7 @@
 """Runs Git so that it starts nothing that an agent could have written: no hook, no filter and no monitor."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -64,6 +65,11 @@ class Git:
     def entries(self, *arguments: str) -> list[bytes]:
         """The output of a command that ends each entry with a NUL."""
         return self.run(*arguments)[1].split(b"\0")[:-1]
+
+    def require_version(self) -> None:
+        found = re.search(r"(\d+)\.(\d+)", self("version"))
+        if found and (int(found[1]), int(found[2])) < OLDEST:
+            raise GitFault(f"This is Git {found[0]}, and repositories need {OLDEST[0]}.{OLDEST[1]} or later. Upgrade it.")
 
     def signed_in(self) -> "Git":
         """For reaching a remote. It gets no lock, since ssh and credential helpers can stay on for hours."""

@@ -16,9 +16,10 @@ def merge(copy: Copy, commit: str, target: str, message: str) -> list[str]:
 
     The merge is made in the copy, so all that the owner's repository ever does is to move forward.
     """
-    copy.require(commit)
     for left in reversed(range(TRIES)):
-        if copy.contains(tip := copy.fetch(target), commit):
+        tip = copy.fetch(target)
+        copy.require(commit)
+        if copy.contains(tip, commit):
             break
         merged = commit
         if not copy.contains(commit, tip):
