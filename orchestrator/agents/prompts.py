@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import assert_never
 
-from orchestrator.agents import recap, situation
+from orchestrator.agents import recap, repo_prompts, situation
 from orchestrator.agents.recap import section
 from orchestrator.agents.tools import manual
 from orchestrator.ledger.journal import messages, notes
@@ -91,6 +91,7 @@ def system(tx: Tx, run: Run, constitution: str, *, tools: list[str] | None) -> s
         section("The rules that this team shares with other sites. The owner's own come first", [shared]),
         situation.reach(tx, run, tools or []),
         OVER_MCP if preset and "delegate" in (tools or ()) else "",
+        repo_prompts.available(tx, run),
     ]
     if run.kind is RunKind.TASK:
         currency = tx.config.money.currency
@@ -165,6 +166,7 @@ def _joined(parts: Iterable[str]) -> str:
 
 def _task(tx: Tx, run: Run, task: Task, *, resumed: bool) -> list[str]:
     parts = [f"[TASK:{task.name}] {task.text}", f"Asked by: {task.requester}. {situation.now(tx, run)}"]
+    parts.append(repo_prompts.for_holder(tx, task))
     if task.check:
         parts.append(f"Your result counts only once this command passes:\n{quoted(task.check)}")
     if task.quiet:
@@ -211,6 +213,7 @@ def _review(tx: Tx, run: Run, task: Task) -> list[str]:
         section("What was asked for since", map(recap.said, messages.instructions(tx, task, recap.INSTRUCTIONS))),
         recap.answers(tx, task),
         f"The result:\n{quoted(task.draft or '', recap.RESULT_LENGTH)}",
+        repo_prompts.for_reviewer(tx, task),
         recap.tool_calls(tx, task, "How it was made"),
         f"Is it right and complete? {VERDICT_FORM} If you refuse it, say exactly what must change.",
     ]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from orchestrator.agents import check_run, drafts, model_call, program_turn, prompts, tool_call, transcript
+from orchestrator.agents import check_run, checkouts, drafts, model_call, program_turn, prompts, tool_call, transcript
 from orchestrator.agents.host import mirror
 from orchestrator.agents.model_call import Answer
 from orchestrator.agents.models import Model, Models
@@ -16,7 +16,7 @@ from orchestrator.ledger.money import budgets
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import model_replies
 from orchestrator.ledger.team import roster
-from orchestrator.ledger.work import claims, tasks
+from orchestrator.ledger.work import branches, claims, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION
 from orchestrator.protocol.text import clip, one_line
@@ -42,6 +42,8 @@ async def work(held: HeldRun, models: Models, lineup: Sequence[AgentConfig]) -> 
     model = await models.get(name, agent, held.settings)
     while not held.stopping:
         story = await held.store.write(_catch_up, held, agent, model, constitution, story)
+        if story.turns and isinstance(said := story.turns[-1], Said):
+            await checkouts.lend_uploads(held, said.text)
         if story.pending:
             if (repeats := story.repeats()) >= limits.max_repeats:
                 tool = one_line(story.pending[0].call.name, 64)
@@ -51,7 +53,7 @@ async def work(held: HeldRun, models: Models, lineup: Sequence[AgentConfig]) -> 
             raise CrewlineError(f"{name} used all {limits.max_steps} steps (tasks.max_steps) without finishing.")
         elif answer := await (_call_program if agent.command else _call_model)(held, models, lineup, story):
             model = answer.model
-            if not await held.store.write(_take_answer, held, story, answer):
+            if not await _take(held, story, answer):
                 break
     return None
 
@@ -118,6 +120,22 @@ def _is_too_long(tx: Tx, run: Run, agent: AgentConfig, model: Model, story: Tran
 
 def _is_paused(story: Transcript) -> bool:
     return isinstance(last := story.turns[-1], Reply) and last.stop is Stop.PAUSED
+
+
+async def _take(held: HeldRun, story: Transcript, answer: Answer) -> bool:
+    """Take an answer. One that may close a task in a repository is taken together with a commit of the work."""
+    try:
+        saved = None if answer.reply.calls or story.summarising else await checkouts.save(held)
+    except CrewlineError:
+        await held.store.write(answer.settle, held.claim)
+        raise
+
+    def take(tx: Tx) -> bool:
+        if saved and runs.holding(tx, held.claim):
+            branches.record(tx, *saved)
+        return _take_answer(tx, held, story, answer)
+
+    return await held.store.write(take)
 
 
 def _take_answer(tx: Tx, held: HeldRun, story: Transcript, answer: Answer) -> bool:

@@ -4,6 +4,7 @@ import re
 
 from orchestrator.chat.card import Card
 from orchestrator.chat.cards import browser, reminder_card, schedule_card, spending, stuck_card, task_details
+from orchestrator.chat.commands import repos
 from orchestrator.chat.commands.money import send_audit
 from orchestrator.chat.incoming import reply
 from orchestrator.ledger.journal import outbox, stuck
@@ -49,6 +50,8 @@ def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
                 return _show(tx, asker, found[1])
             if found := re.fullmatch(r"reminder:(\d{1,18}):(done|snooze|tomorrow)", data, re.ASCII):
                 return reminder_card.act(tx, asker, int(found[1]), found[2])
+            if found := re.fullmatch(repos.TAP, data, re.ASCII):
+                return repos.press(tx, asker, *found.groups())
             if found := re.fullmatch(browser.TAP, data, re.ASCII):
                 return browser.act(tx, asker, int(found[1]), found[2], found[3])
             if found := re.fullmatch(r"page:(\d{1,18}):(\d{1,6})", data, re.ASCII):

@@ -45,7 +45,17 @@ def give(tx: Tx, message: Incoming, new: tasks.NewTask) -> TaskView:
     earlier = [f"Sent just before this task. {one}" for one in with_owner.just_mentioned(tx, message.place)]
     context = message.with_files("") or "\n\n".join(earlier)
     given = work.add_task(
-        tx, message.asker, new.text, new.to, new.name, new.after, new.reviewer, new.check, context, **vars(new.terms)
+        tx,
+        message.asker,
+        new.text,
+        new.to,
+        new.name,
+        new.after,
+        new.reviewer,
+        new.check,
+        context,
+        repo=new.repo,
+        **vars(new.terms),
     )
     quote_on(tx, message, given.id, is_new=True)
     return given

@@ -2,14 +2,14 @@
 
 import inspect
 import os
-from typing import Any, ParamSpec, TypeVar, cast, get_type_hints
+from typing import Any, ParamSpec, TypeVar, cast
 
 import typer
 from pydantic import TypeAdapter
 
 from orchestrator.cli.remote import Remote
 from orchestrator.gateways.operations.owner import route
-from orchestrator.ledger.owner.table import Asker, Effect, Operation
+from orchestrator.ledger.owner.table import Asker, Effect, OnDisk, Operation
 from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.service import home
@@ -28,7 +28,7 @@ def ask(operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     if url := remote_url(settings):
         entry, token = route(operation), os.environ[home.OWNER_TOKEN].strip()
         answer = Remote(url, token).send(entry, "", given | {"project": settings.project})
-        return cast(T, TypeAdapter(get_type_hints(operation.function)["return"]).validate_python(answer))
+        return cast(T, TypeAdapter(operation.result).validate_python(answer))
     if "CREWLINE_URL" in settings.env:
         typer.echo(f"Without {home.OWNER_TOKEN}, this acts on {settings.home} and not on CREWLINE_URL.", err=True)
     cleaned: dict[str, Any] = {  # a check must run as it was written
@@ -43,6 +43,12 @@ def ask(operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         if operation.effect is not Effect.LOOK or operation.name in SHOW_THE_ROSTER:
             database.write(home.enrol, settings)
         return database.read(act) if operation.effect is Effect.LOOK else database.write(act)
+
+
+def ask_disk(operation: Operation[P, OnDisk[T]], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Ask for what is read from the disk. Over HTTP the service has done that."""
+    found: OnDisk[T] | T = ask(operation, *args, **kwargs)
+    return found(load()) if isinstance(found, OnDisk) else found
 
 
 def remote_url(settings: Settings) -> str | None:

@@ -16,6 +16,7 @@ from pathlib import Path
 from orchestrator.agents.host import mirror
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION
+from orchestrator.service import branch_backups
 from orchestrator.settings import sources
 from orchestrator.settings.load import Settings
 from orchestrator.settings.skills import library
@@ -43,7 +44,8 @@ def write(settings: Settings, database: Database, path: Path) -> list[str]:
     with _begun(settings.home, database, path) as archive:
         projects = database.read(db.projects.all)
         folders = [*(settings.of(one.name).team_workspace for one in projects), *library.folders(settings)]
-        return [fault for folder in folders for fault in _add_folder(archive, settings.home, folder)]
+        left_out = [fault for folder in folders for fault in _add_folder(archive, settings.home, folder)]
+        return [*left_out, *branch_backups.add(archive, settings, database)]
 
 
 def write_database(home: Path, database: Database, path: Path) -> None:

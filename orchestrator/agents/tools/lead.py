@@ -10,7 +10,7 @@ from orchestrator.ledger.owner import lead, money, scheduling, team, wordings, w
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told
 from orchestrator.ledger.team import days, roster
-from orchestrator.ledger.work import dependencies, tasks, terms
+from orchestrator.ledger.work import branches, dependencies, tasks, terms
 from orchestrator.protocol.amounts import cost_text, money_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.signatures import describe
@@ -40,6 +40,8 @@ def task_line(tx: Tx, task: Task) -> str:
         facts.append(f"a subtask of {db.tasks.get(tx, task.parent_id).name}")
     if task.is_open and (its := terms.describe(tx, task)):
         facts.append(its)
+    if branch := branches.of(tx, task):
+        facts.append(branches.standing(branch))
     return f"{task.name} (#{task.id}, {', '.join(facts)})"
 
 
@@ -74,12 +76,14 @@ def show_task(tx: Tx, use: Use, name: str) -> Told:
         name = current
     found = work.show_task(tx, who, name)
     task = db.tasks.get(tx, found.id)
+    branch = branches.of(tx, task)
     calls = (f"{one.tool} {one_line(one.arguments, 120)}" for one in found.tool_calls[-5:])
     parts = {
         "Its text": quoted(task.text, 2000),
         "Its result": quoted(task.result, MAX_RESULT) if task.result else "",
         "Its latest news": quoted(task.note, 1000) if task.note and not task.result else "",
         "Its latest tool calls": "\n".join(calls) if task.is_open else "",
+        "What it changed": quoted(branch.summary) if branch and branch.summary else "",
         "Its subtasks": "\n".join(task_line(tx, db.tasks.get(tx, one.id)) for one in found.subtasks),
     }
     head = f"{task_line(tx, task)}. Model cost: {cost_text(found.model_cost)}."
@@ -178,6 +182,7 @@ def _forgiving(tool: Tool) -> Tool:
     return replace(tool, check=check)
 
 
+FOR_BRANCHES = ("merge_task", "push_task")  # of no use without a repository
 FOR_TASKS = (cancel_task, message_task)
 _FOR_TURNS = (
     *(list_tasks, show_task, list_schedules),

@@ -44,16 +44,19 @@ def delegate(
     start: str = "",
     due: str = "",
     hold: bool = False,
+    repo: str = "",
 ) -> Told:
     """Give a task to an agent. It sees only the text, so put in all that it needs. Optional: a short name; `after`,
     the names of tasks that must close first, whose results it gets; a `reviewer`, another agent that must approve the
     result; `check`, a shell command that must exit with 0 in the workspace before the result counts; `priority`, high
-    or low; `start` and `due`, times such as "Friday" or "tomorrow 14:00"; and `hold`, to wait for the owner's word."""
+    or low; `start` and `due`, times such as "Friday" or "tomorrow 14:00"; `hold`, to wait for the owner's word;
+    and `repo`, the name of a repository to work in."""
 
     run = runs.held(tx, use.held.claim)
     if check and not registry.is_granted(tx.config, run.agent, "shell"):
         raise CrewlineError("You have no shell, so you cannot name a check command. Name a reviewer instead.")
-    new = tasks.NewTask(text, agent, name, after, reviewer, check, terms=terms.Terms(priority, start, due, hold))
+    wanted = terms.Terms(priority, start, due, hold)
+    new = tasks.NewTask(text, agent, name, after, reviewer, check, terms=wanted, repo=repo)
     task = delegation.delegate(tx, run, new)
     asked = terms.describe(tx, task)
     named = f"{task.name} ({asked})" if asked else task.name

@@ -39,6 +39,7 @@ class Toolbox:
         if run.rank:  # a person's turn of conversation
             tools = [replace(team.delegate, own_facts=True), *lead.FOR_TURNS, *memory.TOOLS]
             tools.append(replace(scheduling.propose_schedule, listed=False))  # an owner's rules may still name it
+            tools = [tool for tool in tools if self._config.repos or tool.spec.name not in lead.FOR_BRANCHES]
         elif run.kind is RunKind.TASK:
             tools += lead.FOR_TASKS
         if run.kind is RunKind.TASK or run.kind in BESIDES_READING:

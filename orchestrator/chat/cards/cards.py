@@ -18,7 +18,7 @@ from orchestrator.ledger.journal import task_files
 from orchestrator.ledger.owner import control, money, requests, scheduling
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.team import days, places, projects
-from orchestrator.ledger.work import questions, terms
+from orchestrator.ledger.work import branches, questions, terms
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Outgoing, Task
@@ -107,6 +107,8 @@ def _task(tx: Tx, task: Task, remark: str) -> Card:
         f"{task.requester} → {task.assignee}" + (" (took over)" if task.taken_over else ""),
         terms.describe(tx, task),
     ]
+    if branch := branches.of(tx, task):
+        lines += [branches.standing(branch), branch.note]
     story = _story(tx, task) if task.blocks else ()
     lines += ["…", *story[-TOLD:]] if len(story) > TOLD else story
     if task.shown_wait:
@@ -121,6 +123,8 @@ def _task(tx: Tx, task: Task, remark: str) -> Card:
     if task.hold and task.held_by == task.id:
         actions = ("Release", *actions)
     buttons = tuple(Button(label, f"task:{task.id}:0:{label.lower()}") for label in actions)  # for any attempt
+    if branch and branch.task_id == task.id:
+        buttons = (*(Button(label, data) for label, data in branches.buttons(branch)), *buttons)
     title = f"{listings.ICONS[task.state]} {task.name} · {task.state}"
     rows = () if task.waiting_on is Wait.OWNER else (buttons,)  # then its stuck card is the only live one
     return Card(title, "\n".join(filter(None, [*lines, remark])), buttons=rows, story=story)

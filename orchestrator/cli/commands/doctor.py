@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 import typer
 from sqlalchemy import make_url
 
+from orchestrator.agents import checkouts
 from orchestrator.agents.host import agent_code, sandbox
 from orchestrator.agents.providers import catalog, connect, ollama
 from orchestrator.agents.providers.endpoint import find_endpoint
@@ -31,6 +32,7 @@ from orchestrator.service import home, preflight
 from orchestrator.settings.load import Settings, load
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database, cause
+from orchestrator.store.repos.copies import Source
 
 MEGABYTE = 1024 * 1024
 DISK_FAILS_BELOW, DISK_WARNS_BELOW = 100 * MEGABYTE, 1000 * MEGABYTE
@@ -84,6 +86,8 @@ def _findings(settings: Settings, faults: list[str]) -> Iterator[Finding]:
         if database and "DISCORD_BOT_TOKEN" in settings.env:
             yield _graded("Discord", partial(_discord, settings, database))
         yield _graded("sandbox", partial(_sandbox, settings))
+        for name in settings.config.repos:
+            yield _graded(f"repo {name}", partial(_repo, settings, name))
         yield _graded("disk", partial(_disk, settings))
 
 
@@ -182,6 +186,12 @@ def _sandbox(settings: Settings) -> Result:
     if needing:
         return Grade.FAIL, f"There is none, but agents.{needing[0]}.sandbox needs one. {cure}"
     return Grade.WARN, f"There is none, so each shell command asks the owner. {cure}"
+
+
+def _repo(settings: Settings, name: str) -> Result:
+    checkouts.require_out_of_reach(source := Source(settings, name))
+    where = f"Tasks start from {source.target()} in {source.address}"
+    return Grade.OK, f"{where}. " + ("Nothing was pushed as a trial." if source.remote() else "It has no remote.")
 
 
 def _disk(settings: Settings) -> Result:

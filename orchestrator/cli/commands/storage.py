@@ -31,7 +31,7 @@ ID_GAPS = {"messages": 1_000_000, "runs": 100_000, "tasks": 10_000, "schedules":
 
 @app.command()
 def backup(file: Annotated[Path | None, typer.Argument(help="A file or a folder; by default, here.")] = None) -> None:
-    """Save the database, the settings, the skills and the workspaces, but not .env. Crewline may be running."""
+    """Save the database, settings, skills, workspaces and unmerged branches, but not .env. Crewline may be running."""
     from orchestrator.service import archive
 
     file = _dated(file or Path(), "crewline") if file is None or file.is_dir() else file
@@ -46,7 +46,7 @@ def restore(
     replace: Annotated[bool, typer.Option("--replace", help="Replace a database that is in use.")] = False,
 ) -> None:
     """Go back to a backup. No payment that may have been made since runs again without your approval."""
-    from orchestrator.service import archive
+    from orchestrator.service import archive, branch_backups
 
     with archive.opened(settings := load(), file) as saved, _to_restore(settings, replace=replace) as database:
         if not database.read(copying.is_empty):
@@ -55,6 +55,7 @@ def restore(
             archive.write(settings, database, former := _dated(settings.home, "before-restore"))
             typer.echo(f"What was here is saved in {former}.")
         files, left_out = archive.restore_files(saved, settings.home)
+        left_out += branch_backups.restore(saved.archive, settings)
         database.config = load().config  # crewline.toml may have just come back
 
         def put_back(tx: Tx) -> None:

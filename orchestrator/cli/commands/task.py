@@ -1,5 +1,6 @@
 """`crewline task …`. These work whether or not the service is up."""
 
+import sys
 from dataclasses import asdict
 from datetime import UTC
 from typing import Annotated
@@ -9,8 +10,8 @@ import typer
 
 from orchestrator.chat.cards import task_details
 from orchestrator.cli.output import AsJson, print_rows, to_json
-from orchestrator.cli.owner import ask
-from orchestrator.ledger.owner import control, work
+from orchestrator.cli.owner import ask, ask_disk
+from orchestrator.ledger.owner import control, repos, work
 from orchestrator.ledger.owner.task_views import TaskView
 from orchestrator.ledger.work import terms
 from orchestrator.protocol.amounts import cost_decimal, decimal_text
@@ -21,6 +22,7 @@ Name = Annotated[str, typer.Argument(help="The task's name or number.")]
 Priority = Annotated[str | None, typer.Option(help="high, normal or low.")]
 Start = Annotated[str | None, typer.Option(help='When it may begin, such as "Friday" (09:00); or "none".')]
 Due = Annotated[str | None, typer.Option(help='When it must be finished, such as "31 Dec" (23:59); or "none".')]
+Commit = Annotated[str, typer.Option(help="Do it only if the branch is at this commit.")]
 Hold = Annotated[bool | None, typer.Option("--hold/--release", help="Stop it for now, or let it go on.")]
 
 
@@ -36,10 +38,23 @@ def add(
     start: Start = None,
     due: Due = None,
     hold: Hold = None,
+    repo: Annotated[str | None, typer.Option(help="A repository to work in, on a branch of its own.")] = None,
 ) -> None:
     """Give a task."""
     task = ask(
-        work.add_task, " ".join(text), to, name, tuple(after or ()), reviewer, check, "", priority, due, start, hold
+        work.add_task,
+        " ".join(text),
+        to,
+        name,
+        tuple(after or ()),
+        reviewer,
+        check,
+        "",
+        priority,
+        due,
+        start,
+        hold,
+        repo,
     )
     _say_where(task)
 
@@ -82,6 +97,35 @@ def show(name: Name, as_json: AsJson = False) -> None:
     else:
         card = task_details.card(found, most=1000, width=200)
         typer.echo(visible(f"{card.title}\n{card.text}"))
+
+
+@app.command()
+def diff(name: Name) -> None:
+    """Print what a task has changed."""
+    found = ask_disk(repos.show_diff, name)
+    if not found.diff:
+        typer.echo(found.summary or "No file has changed.", err=True)
+    typer.echo(visible(found.diff) if sys.stdout.isatty() else found.diff, nl=False, color=True)
+
+
+@app.command()
+def merge(name: Name, commit: Commit = "") -> None:
+    """Have the service merge a finished task's branch."""
+    branch = ask(repos.merge_task, name, commit)
+    typer.echo(f"The service merges {branch.commit[:12]} of {branch.name} into {branch.target}, and tells the chat.")
+
+
+@app.command()
+def push(name: Name, commit: Commit = "") -> None:
+    """Have the service push a finished task's branch to the remote."""
+    branch = ask(repos.push_task, name, commit)
+    typer.echo(f"The service pushes {branch.commit[:12]} of {branch.name}, and tells the chat.")
+
+
+@app.command()
+def discard(name: Name, commit: Commit = "") -> None:
+    """Delete a finished task's branch."""
+    typer.echo(f"{ask(repos.discard_task, name, commit).name} is discarded.")
 
 
 @app.command()

@@ -122,16 +122,17 @@ def create_task(
     start: str = "",
     due: str = "",
     hold: bool = False,
+    repo: str = "",
 ) -> Task:
     """Give a task to an agent, yourself included. While you hold a task, the new one is its subtask. The result
     comes as a message. `priority` is high, normal or low. `start` and `due` are times such as "Friday" or "in 2h".
-    With `hold`, it waits until the owner releases it."""
+    With `hold`, it waits until the owner releases it. With `repo`, it works on a branch of that repository."""
     if roster.find(tx, caller.project, caller.name) is None:
         presence.register(tx, caller)
     new = tasks.NewTask.read(text, to or None, name or None)
     said = new.terms
     asked = Terms(priority or said.priority, start or said.start, due or said.due, hold or said.hold)
-    return _shown(attempts.create(tx, caller, replace(new, terms=asked), parent=parent))
+    return _shown(attempts.create(tx, caller, replace(new, terms=asked, repo=repo or new.repo), parent=parent))
 
 
 @operation("GET /tasks")

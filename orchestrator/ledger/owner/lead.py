@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.ledger.owner import changes, control, money, scheduling, team, team_settings, work
+from orchestrator.ledger.owner import changes, control, money, repos, scheduling, team, team_settings, work
 from orchestrator.ledger.owner.changes import Arguments, Change, Wording
 from orchestrator.ledger.owner.table import Asker, Effect, Operation
 from orchestrator.ledger.talk import turns, with_owner
@@ -43,6 +43,9 @@ OFFERS = (
     Offer(control.pause, ("which",), hidden=("which", "reason")),
     Offer(control.resume, hidden=("which", "reason")),
     Offer(work.accept_result),
+    Offer(repos.merge_task, hidden=("commit",)),
+    Offer(repos.push_task, hidden=("commit",)),
+    Offer(repos.add_repo),
     Offer(money.set_budget),
     Offer(team.set_model),
     Offer(team_settings.add_agent),

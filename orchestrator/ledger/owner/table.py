@@ -26,6 +26,7 @@ GROUPS = (
     "settings",
     "team_settings",
     "sign_in",
+    "repos",
     "changes",
     "wordings",
     "model_keys",

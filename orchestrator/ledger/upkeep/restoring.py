@@ -10,7 +10,7 @@ from orchestrator.ledger.money import budgets, guards, payees, tiers
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import authority, days, places, state
 from orchestrator.ledger.upkeep import pairing, sessions, switches
-from orchestrator.ledger.work import blocks
+from orchestrator.ledger.work import blocks, merges
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Token
 from orchestrator.store.states import ApprovalKind, ApprovalState, EventKind, Payer, Priority
@@ -106,6 +106,7 @@ def take_precautions(tx: Tx, backup_at: datetime) -> None:
     a = db.approvals.c
     sessions.end_all(tx)
     db.files.delete(tx)  # or their older versions would replace what the machines have
+    merges.after_restore(tx)
     CHAT_LOG.clear_all(tx)  # or it would be read again from where the backup stood, our own entries as another's
     for waiting in db.updates.all(tx, ~db.updates.c.handled):
         if "authorized" in str(waiting.body).lower():

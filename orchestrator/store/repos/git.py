@@ -69,7 +69,9 @@ class Git:
     def require_version(self) -> None:
         found = re.search(r"(\d+)\.(\d+)", self("version"))
         if found and (int(found[1]), int(found[2])) < OLDEST:
-            raise GitFault(f"This is Git {found[0]}, and repositories need {OLDEST[0]}.{OLDEST[1]} or later. Upgrade it.")
+            raise GitFault(
+                f"This is Git {found[0]}, and repositories need {OLDEST[0]}.{OLDEST[1]} or later. Upgrade it."
+            )
 
     def signed_in(self) -> "Git":
         """For reaching a remote. It gets no lock, since ssh and credential helpers can stay on for hours."""

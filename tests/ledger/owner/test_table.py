@@ -18,6 +18,7 @@ from orchestrator.store.states import RunKind
 from tests.support.crew import toml
 from tests.support.desk import OWNER, TEAM
 from tests.support.homes import home_with
+from tests.support.repos import REPOS, finish_with_a_change
 
 OWNERS = {Rank.OWNER}
 SCRIPTS = {Rank.OWNER, Rank.SCRIPT}
@@ -89,6 +90,13 @@ RIGHTS = [
     ("replace_key", OWNERS, ("OPENAI_API_KEY", "another-key-4")),
     ("make_board_link", OWNERS, ()),
     ("end_board_sessions", OWNERS, ()),
+    ("list_repos", MEMBERS, ()),
+    ("show_diff", SCRIPTS, ("fixed",)),
+    ("merge_task", OWNERS, ("fixed",)),
+    ("push_task", OWNERS, ("fixed",)),
+    ("discard_task", OWNERS, ("fixed",)),
+    ("add_repo", OWNERS, ("site", "~/site")),
+    ("remove_repo", OWNERS, ("spare",)),
     ("list_notes", CAPTIONS, ()),
     ("delete_note", SCRIPTS, ("1",)),
     ("list_files", SCRIPTS, ()),
@@ -115,8 +123,8 @@ class Undo(Exception):
 
 @pytest.fixture
 def busy(desk, tmp_path):
-    desk.database.files = home_with(tmp_path, toml({"agents": TEAM}))
-    desk.configure(agents=TEAM, projects={"shop": {}})
+    desk.database.files = home_with(tmp_path, toml({"repos": REPOS, "agents": TEAM}))
+    desk.configure(repos=REPOS, agents=TEAM, projects={"shop": {}})
     owner = Asker(OWNER, "default")
     desk.reply(desk.start("closed"), "[DONE] Counted.")
     desk.reply(desk.start("stuck", text="reviewer=clawdy Count."), "[DONE] Seven.")
@@ -139,6 +147,7 @@ def busy(desk, tmp_path):
     desk.say("/payees add Acme")
     hurry = changes.Change("update_task", {"name": "asking", "priority": "high"})
     desk.write(changes.make_at_once, owner, hurry, desk.rows(db.runs)[0])
+    finish_with_a_change(desk, desk.start("fixed", "clawdy", "repo=shop Fix it."))
     desk.say("/pause shop")
     return desk
 

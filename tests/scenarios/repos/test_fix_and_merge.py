@@ -1,0 +1,215 @@
+"""A bug is fixed in a repository and merged by a tap, through the real bot, sandbox and Git."""
+
+import json
+import re
+import shutil
+import threading
+
+import pytest
+
+from tests.servers.models import call
+from tests.servers.programs import StandIn
+from tests.support.bench import need_sandbox
+from tests.support.crew import eventually
+from tests.support.repos import BUGGY, FIXED, commit, git, make_shop
+
+CHECK = "python3 -c 'import shop; assert shop.total([1, 2]) == 3' && touch checked.log"
+FIX = "sed -i 's/ + 1//' shop.py"
+# Kills the service that has started a merge. Git then does not run, runs as an orphan, or has run.
+DYING_GIT = """\
+#!/bin/sh
+if [ "$1" = merge ] && [ -e {flag} ]; then
+    when=$(cat {flag}); rm {flag}
+    [ $when = after ] && {git} "$@"
+    kill -9 $PPID
+    [ $when = during ] || exit 1
+fi
+exec {git} "$@"
+"""
+
+
+@pytest.fixture
+def shop(crew, tmp_path):
+    crew.config["repos"] = {"shop": {"path": str(folder := make_shop(tmp_path / "owner" / "shop"))}}
+    return folder
+
+
+def steps(**by_task):
+    """A model that plays the steps of whichever task it is given. A step may be a function of what it has seen."""
+
+    def answer(seen):
+        step = by_task[re.match(r"\[TASK:(.*?)]", seen.first)[1].replace("-", "_")][seen.step]
+        return step(seen) if callable(step) else step
+
+    return answer
+
+
+def left_on_disk(crew):
+    return [*(crew.home / "checkouts").iterdir(), *git(crew.home / "repos/shop.git", "branch").split()]
+
+
+def test_a_fix_is_checked_reviewed_and_merged_once_beside_another_task_whenever_the_service_dies(crew, shop, tmp_path):
+    need_sandbox()
+    edited, go_on, flag = threading.Barrier(3), threading.Event(), tmp_path / "flag"
+    (wrapper := tmp_path / "git").write_text(DYING_GIT.format(flag=flag, git=shutil.which("git")))
+    wrapper.chmod(0o755)
+    crew.env["PATH"] = f"{tmp_path}:{crew.env['PATH']}"
+
+    def look(_):
+        if not go_on.is_set():
+            edited.wait(60)
+            go_on.wait(60)
+        return call("shell", command="git status --short; git branch --show-current; cat shop.py README.md")
+
+    def report(seen):
+        return f"[DONE] I see:\n```\n{seen.last}\n```"
+
+    fix = [call("shell", command=f"{FIX} && git commit -qam 'Fix it'"), look, report]
+    docs = [call("write_file", path="README.md", content="A fine shop.\n"), look, report]
+    crew.script("jim", steps(fix=fix, docs=docs))
+    crew.script(
+        "clawdy", lambda seen: "APPROVED: good" if "-    return sum(prices) + 1" in seen.first else "REFUSED: ?"
+    )
+    crew.config["agents"]["jim"] |= {"max_tasks": 2, "tools": ["files", "shell"]}
+    (shop / "notes.txt").write_text("mine")
+    before = git(shop, "for-each-ref")
+    crew.start().owner.say(f'@jim [TASK:fix] repo=shop reviewer=clawdy check="{CHECK}" The total is too high.')
+    crew.owner.say("@jim [TASK:docs] repo=shop Praise the shop.")
+    edited.wait(60)
+    assert "+A fine shop." in crew.cli("task", "diff", "docs").stdout
+    crew.kill()
+    go_on.set()
+    crew.start()
+    fixed = crew.tg.wait_for("fix is DONE (jim, checked by a command and clawdy)", "1 file changed", button="Merge")
+    praised = crew.tg.wait_for("docs is DONE", "README.md +1 −1", button="Merge")
+    assert "crewline/fix-1\ndef" in fixed.text and "fine" not in fixed.text and "+ 1" in praised.text
+    assert fixed.buttons == ["Merge", "Discard"] and not fixed.silent
+    sent = crew.tg.wait_until(lambda: [one for one in crew.tg.messages if one.file_name == "fix-1.diff"])
+    assert sent[0].document.decode() == crew.cli("task", "diff", "fix").stdout
+    assert (git(shop, "for-each-ref"), (shop / "shop.py").read_text()) == (before, BUGGY)
+
+    for result, moments in ((fixed, ["before", "during"]), (praised, ["after"])):
+        for at, when in enumerate(moments):
+            flag.write_text(when)
+            crew.start() if at else crew.owner.tap(result, "Merge")
+            crew.process.wait(60)
+        crew.start().tg.wait_until(lambda result=result: not result.buttons)
+    crew.tg.wait_for("Merged docs into main")
+    assert ((shop / "shop.py").read_text(), (shop / "README.md").read_text()) == (FIXED, "A fine shop.\n")
+    assert git(shop, "status", "--short") == "?? notes.txt" and not (shop / "checked.log").exists()
+    subjects = ["Begin", "Merge branch 'crewline/docs-2'", "Praise the shop.", "The total is too high."]
+    assert sorted(git(shop, "log", "--format=%s").split("\n")) == subjects
+    assert f"commit {git(shop, 'rev-parse', 'HEAD^')[:12]}" in fixed.text
+    eventually(lambda: not left_on_disk(crew))
+
+
+@pytest.mark.parametrize("sandbox", [False, True], ids=["open", "sandbox"])
+@pytest.mark.parametrize("kind", ["command", "claude-code", "codex"])
+def test_a_program_works_in_the_checkout(crew, shop, kind, sandbox):
+    if sandbox:
+        need_sandbox()
+    work = f"{FIX} && git commit -qam Fixed && git branch --show-current > branch.txt"
+    agent = {"command": ["sh", "-c", f"{work} && echo '[DONE] Fixed.'"]}
+    if kind != "command":  # a stand-in reads its script from the folder that it works in
+        agent = StandIn(kind, crew.home, crew.workspace).config
+        script = {"starts": [[["sh", work], ["say", "[DONE] Fixed."]]], "version": "2.1.300"}
+        commit(shop, {"script.json": json.dumps(script), ".gitignore": "log.jsonl\n"})
+    crew.config["agents"] = {"coder": agent | {"sandbox": sandbox, "network": True}}
+    crew.serve().owner.say("@coder [TASK:fix] repo=shop Fix the total.")
+    crew.owner.tap(crew.tg.wait_for("fix is DONE", button="Merge"), "Merge")
+    crew.tg.wait_for("Merged fix")
+    assert ((shop / "shop.py").read_text(), (shop / "branch.txt").read_text()) == (FIXED, "crewline/fix-1\n")
+    assert git(shop, "log", "-1", "--format=%an") == "coder"
+
+
+def test_a_conflict_goes_back_to_the_agent_until_it_is_resolved(crew, shop):
+    both = "def total(prices):\n    return round(sum(prices))\n"
+
+    def resolve(seen):
+        if "markers are still in shop.py" not in seen.first:
+            return [call("read_file", path="shop.py"), "[DONE] Nothing to do."][seen.step]
+        return [call("write_file", path="shop.py", content=both), "[DONE] Both are kept."][seen.step]
+
+    fix = [call("write_file", path="shop.py", content=FIXED), "[DONE] Fixed."]
+    crew.script("jim", steps(fix=fix, fix_conflict=[resolve, resolve]))
+    crew.script("clawdy", lambda _: "APPROVED: good")
+    crew.serve().owner.say("@jim [TASK:fix] repo=shop reviewer=clawdy Fix the total.")
+    first = crew.tg.wait_for("fix is DONE", button="Merge")
+    theirs = commit(shop, {"shop.py": "def total(prices):\n    return round(sum(prices)) + 1\n"})
+    crew.owner.tap(first, "Merge")
+    second = crew.tg.wait_for("fix-conflict is DONE (jim, checked by clawdy)", "Both are kept.", button="Merge")
+    assert any("<<<<<<<" in seen.last for seen in crew.requests("jim"))
+    assert git(shop, "rev-parse", "HEAD") == theirs and not first.buttons
+
+    (shop / "shop.py").write_text("half written")
+    crew.owner.tap(second, "Merge")
+    refusal = crew.tg.wait_for("did not go through", "uncommitted work", "shop.py", button="Merge")
+    assert (shop / "shop.py").read_text() == "half written"
+    git(shop, "checkout", "shop.py")
+    crew.owner.tap(refusal, "Merge")
+    crew.tg.wait_for("Merged fix-conflict")
+    assert (shop / "shop.py").read_text() == both and git(shop, "rev-parse", "HEAD^2") == theirs
+
+
+def test_a_repository_is_added_by_card_and_a_subtask_an_upload_and_a_follow_up_use_one_branch(crew, tmp_path):
+    git(tmp_path, "clone", "-q", "--bare", make_shop(tmp_path / "shop"), remote := tmp_path / "remote.git")
+    fix = [
+        call("read_file", path="uploads/bug.txt"),
+        lambda seen: call("delegate", agent="clawdy", name="part", text=seen.last),
+        "I wait.",
+        "[DONE] Fixed.",
+    ]
+    crew.script(
+        "jim", steps(fix=fix, fix_again=[call("write_file", path="NEWS", content="Fixed.\n"), "[DONE] NEWS has it."])
+    )
+    crew.script("clawdy", steps(part=[call("edit_file", path="shop.py", old=" + 1", new=""), "[DONE] Edited."]))
+    crew.serve().owner.say(f"/repo add Shop file://{remote}")
+    crew.owner.tap(crew.tg.wait_for("Add the repository shop", "your Git credentials", button="Approve"), "Approve")
+    eventually(lambda: "repos.shop" in (crew.home / "crewline.toml").read_text())
+    crew.tg.wait_for("Add the repository shop", "in force")
+    crew.owner.send_file("document", b"One too many.", "bug.txt", "@jim [TASK:fix] repo=shop See the report.")
+    first = crew.tg.wait_for("fix is DONE", "1 file changed", button="Push")
+    assert "One too many." in crew.requests("clawdy")[0].first and "shop" in crew.requests("jim")[0].system
+    crew.owner.tap(first, "Push")
+    crew.tg.wait_for("Pushed crewline/fix-1")
+    assert git(remote, "show", "crewline/fix-1:shop.py") == FIXED.strip() != git(remote, "show", "main:shop.py")
+    crew.owner.say("Note it in NEWS.", reply_to=first)
+    crew.owner.tap(crew.tg.wait_for("NEWS has it.", "2 files changed", button="Merge"), "Merge")
+    crew.tg.wait_for("Merged fix-again")
+    assert git(remote, "ls-tree", "-r", "--name-only", "main").split() == ["NEWS", "README.md", "shop.py"]
+
+
+def test_what_a_cancelled_task_leaves_is_kept_until_it_is_discarded(crew, shop):
+    crew.script("jim", [call("write_file", path="shop.py", content=FIXED), call("ask", question="More?")])
+    crew.serve().owner.say("@jim [TASK:fix] repo=shop Fix the total.")
+    crew.tg.wait_for("More?")
+    crew.owner.say("/cancel fix")
+    left = crew.tg.wait_for("fix was cancelled", "shop.py +1 −1", button="Discard")
+    eventually(lambda: left_on_disk(crew) == ["crewline/fix-1"])
+    crew.owner.tap(left, "Discard")
+    eventually(lambda: not left_on_disk(crew))
+    assert left.silent and "+    return sum(prices)\n" in crew.cli("task", "diff", "fix").stdout
+
+
+def test_a_backup_takes_finished_and_unfinished_branches_to_a_new_home(crew, tmp_path):
+    commit(whole := make_shop(tmp_path / "whole"), {"LICENSE": "Free.\n"})
+    git(tmp_path, "clone", "-q", "--depth=1", f"file://{whole}", shop := tmp_path / "shallow")
+    crew.config["repos"] = {"shop": {"path": str(shop)}}
+    fix = [call("write_file", path="shop.py", content=FIXED), "[DONE] Fixed."]
+    docs = [call("write_file", path="NEWS", content="News.\n"), call("ask", question="More?"), "[DONE] Written."]
+    crew.script("jim", steps(fix=fix, docs=docs))
+    assert crew.cli("task", "add", "--repo", "shop", "--name", "fix", "Fix it.").returncode == 0
+    crew.serve().owner.say("@jim [TASK:docs] repo=shop Write the news.")
+    fixed, question = crew.tg.wait_for("fix is DONE", button="Merge"), crew.tg.wait_for("More?")
+    crew.stop()
+    saved = crew.cli("backup", str(file := tmp_path / "saved.zip"))
+    assert saved.returncode == 0 and "Left out" not in saved.stdout
+    shutil.rmtree(crew.home)
+    crew.home.mkdir()
+    restored = crew.cli("restore", str(file))
+    assert restored.returncode == 0 and "Left out" not in restored.stdout
+    crew.serve().owner.say("No.", reply_to=question)
+    for result in (fixed, crew.tg.wait_for("docs is DONE", "NEWS +1", button="Merge")):
+        crew.owner.tap(result, "Merge")
+    crew.tg.wait_for("Merged docs")
+    assert ((shop / "shop.py").read_text(), (shop / "NEWS").read_text()) == (FIXED, "News.\n")
