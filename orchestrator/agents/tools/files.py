@@ -27,6 +27,7 @@ from orchestrator.store.tx import Tx
 
 MAX_LISTED = 500
 MAX_MATCHES = 100
+MAX_DOUBTS = 20
 MAX_VISITED = 20_000
 MAX_SEARCHED_BYTES = 200_000_000
 MAX_SEARCH_SECONDS = 120
@@ -109,8 +110,8 @@ async def search_files(use: Use, text: str, path: str = ".", pattern: str = "*")
     not count. `path` is a file or folder, and `pattern` picks names, as in "*.csv"."""
     if not (wanted := text.lower()):
         raise CrewlineError("Give the text to search for.")
-
     settings, ends = use.held.settings, time.monotonic() + MAX_SEARCH_SECONDS
+    doubts: list[str] = []  # what was not searched, so that finding nothing is not taken for proof
 
     def files() -> Iterator[str | tuple[str, bytes]]:
         """The lines that are found in text files, and the documents, which have to be converted first."""
@@ -126,14 +127,16 @@ async def search_files(use: Use, text: str, path: str = ".", pattern: str = "*")
                 if conversion.is_document(data):
                     yield name, data
                 else:
-                    yield from _in_text(settings, name, _text(name, data), wanted)
+                    yield from _in_text(settings, name, _text(name, data), wanted, doubts)
 
     async def lines() -> AsyncIterator[str]:
         async for one in _on_a_thread(files()):
-            for line in [one] if isinstance(one, str) else await _in_document(settings, *one, wanted):
+            for line in [one] if isinstance(one, str) else await _in_document(settings, *one, wanted, doubts):
                 yield line
 
-    return await _at_most(MAX_MATCHES, lines())
+    found = await _at_most(MAX_MATCHES, lines())
+    more = [f"[And {len(doubts) - MAX_DOUBTS:,} more such files.]"] if len(doubts) > MAX_DOUBTS else []
+    return "\n".join([found, *doubts[:MAX_DOUBTS], *more])
 
 
 @ledger_tool
@@ -190,27 +193,28 @@ def _matches(name: str, text: str, wanted: str) -> list[str]:
     return list(islice(lines, MAX_MATCHES + 1))
 
 
-def _in_text(settings: Settings, name: str, found: Decoded, wanted: str) -> list[str]:
+def _in_text(settings: Settings, name: str, found: Decoded, wanted: str, doubts: list[str]) -> list[str]:
     lines = _matches(name, settings.redact(found.text), wanted)
     if found.guessed and (lines or not wanted.isascii()):
-        lines.append(f"[{name} was read as {found.encoding}, which is a guess.]")
+        doubts.append(f"[{name} was read as {found.encoding}, which is a guess.]")
     return lines
 
 
-async def _in_document(settings: Settings, name: str, data: bytes, wanted: str) -> list[str]:
-    """What was not searched is named, so that finding nothing is not taken for proof."""
+async def _in_document(settings: Settings, name: str, data: bytes, wanted: str, doubts: list[str]) -> list[str]:
     try:
         read = await conversion.document(name, data)
     except CrewlineError as error:
-        return [f"[Not searched: {error}]"]
+        doubts.append(f"[Not searched: {clip(settings.redact(str(error)), 300)}]")
+        return []
+    if read.notes:
+        doubts.append(f"[{name}: {one_line(settings.redact(' '.join(read.notes)), 200)}]")
 
     def search() -> list[str]:
         unmarked = str.maketrans("", "", "\\*")  # Markdown's own marks would break a phrase up
         text = settings.redact(settings.redact(read.text).translate(unmarked))
         return _matches(name, text, wanted.translate(unmarked) or wanted)
 
-    lines = await asyncio.to_thread(search)
-    return [*lines, f"[{name}: {clip(settings.redact(' '.join(read.notes)), 200)}]"] if read.notes else lines
+    return await asyncio.to_thread(search)
 
 
 class _TooMuch(Exception):

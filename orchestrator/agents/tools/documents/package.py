@@ -4,6 +4,7 @@ import io
 import posixpath
 import zipfile
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from lxml import etree  # type: ignore[import-untyped]
@@ -38,6 +39,16 @@ class Package:
         for _, element in etree.iterparse(self._zip.open(part), tag=wanted, resolve_entities=False):
             yield element
             element.clear()
+
+    def up_to(self, part: str, tag: str, count: int) -> Element:
+        """A part's XML, without whatever follows the first `count` elements of that name."""
+        found = etree.iterparse(self._zip.open(part), tag=f"{{*}}{tag}", resolve_entities=False)
+        for _, last in islice(found, count - 1, count):
+            for element in (last, *last.iterancestors()):
+                for later in list(element.itersiblings()):
+                    element.getparent().remove(later)
+            return last.getroottree().getroot()
+        return found.root
 
     def related(self, part: str, *kinds: str) -> list[str]:
         return [target for _, kind, target in self._links(part) if kind in kinds]

@@ -7,10 +7,11 @@ from orchestrator.agents.tools.documents.job import Converted, some
 from orchestrator.agents.tools.documents.package import Element, Package, add, words
 
 YES = ("1", "true")
+MAX_CELLS = 200_000  # of one sheet; the library refuses a whole workbook over a much larger one
 
 
 def extras(package: Package) -> Converted:
-    """Also puts each formula that has no saved result in place of its empty cell."""
+    """Also puts each formula that has no saved result in place of its empty cell, and cuts long sheets."""
     book = package.xml(main := package.main())
     # Programs that cannot calculate save no result, or save 0 and ask for a calculation on opening.
     is_stale = any(setting.get("fullCalcOnLoad") in YES for setting in book.iter("{*}calcPr"))
@@ -32,6 +33,7 @@ def extras(package: Package) -> Converted:
 
 def _survey(package: Package, part: str, is_stale: bool) -> Iterator[str]:
     rows, columns, unsaved, number = [], [], [], 0
+    cells = count = shown = last_shown = 0
     for element in package.stream(part, "col", "row"):
         is_hidden = element.get("hidden") in YES
         if element.tag.endswith("col"):
@@ -39,9 +41,18 @@ def _survey(package: Package, part: str, is_stale: bool) -> Iterator[str]:
                 columns.append(_span(_letters(element.get("min")), _letters(element.get("max"))))
             continue
         number = int(element.get("r", number + 1))
+        cells, count = cells + len(element), count + 1
+        if cells > MAX_CELLS:
+            continue
+        shown, last_shown = count, number
         if is_hidden and len(element):
             rows.append(number)
         unsaved += [cell.get("r", "?") for cell in _unsaved(element, is_stale)]
+    if unsaved or shown < count:
+        sheet = package.up_to(part, "row", shown) if shown < count else package.xml(part)
+        package.change(part, _with_formulas(sheet, is_stale))
+    if shown < count:
+        yield f"rows {last_shown + 1:,} to {number:,} are left out, since it is so long. A script can read them all."
     if rows:
         runs = ([row for _, row in run] for _, run in groupby(enumerate(rows), lambda pair: pair[1] - pair[0]))
         spans = [_span(str(run[0]), str(run[-1])) for run in runs]
@@ -49,7 +60,6 @@ def _survey(package: Package, part: str, is_stale: bool) -> Iterator[str]:
     if columns:
         yield f"the hidden columns {some(columns)} are left out."
     if unsaved:
-        _show_formulas(package, part, is_stale)
         yield f"no value is saved for the formulas in {some(unsaved)}, so each shows as its formula."
     if package.related(part, "drawing"):
         yield "its charts, pictures and text boxes are left out."
@@ -63,14 +73,13 @@ def _unsaved(within: Element, is_stale: bool) -> Iterator[Element]:
             yield cell
 
 
-def _show_formulas(package: Package, part: str, is_stale: bool) -> None:
-    sheet = package.xml(part)
+def _with_formulas(sheet: Element, is_stale: bool) -> Element:
     for cell in _unsaved(sheet, is_stale):
         formula = cell.findtext("{*}f") or "(the formula beside or above it, continued)"
         cell[:] = []
         cell.set("t", "inlineStr")
         add(cell, "is", "t").text = f"={formula}"
-    package.change(part, sheet)
+    return sheet
 
 
 def _letters(column: str) -> str:

@@ -17,7 +17,7 @@ from pptx.opc.package import Part
 from pptx.opc.packuri import PackURI
 from reportlab.pdfgen.canvas import Canvas
 
-from orchestrator.agents.tools.documents import child, package
+from orchestrator.agents.tools.documents import child, package, sheets
 from orchestrator.agents.tools.documents.job import Job, Unreadable
 from tests.support import papers
 
@@ -84,6 +84,16 @@ def test_a_workbook_names_all_that_it_hides():
     assert not any(hidden in found.text for hidden in ("private", "Older", "Cost"))
     for named in ('sheets "Margins", "Macro"', "rows 3 to 4", "columns C", "formulas in B5", "charts"):
         assert named in " ".join(found.notes)
+
+
+def test_a_long_sheet_gives_its_first_rows_and_names_the_rest(monkeypatch):
+    monkeypatch.setattr(sheets, "MAX_CELLS", 100)
+    book = openpyxl.Workbook()
+    for number in range(1, 2001):
+        book.active.append([f"Part {number}", number])
+    book.create_sheet("Terms").append(["Net", 30])
+    found = read(papers.saved(book))
+    assert "| Part 50 | 50 |\n\n## Terms" in found.text and "rows 51 to 2,000 are left out" in found.notes[0]
 
 
 def test_a_formulas_saved_value_is_shown_but_not_a_zero_that_only_holds_its_place():

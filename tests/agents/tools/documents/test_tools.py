@@ -67,9 +67,12 @@ async def test_a_search_names_what_it_could_not_look_into(bench):
     (bench.workspace / "a.pdf").write_bytes(papers.pdf(["Bolts cost 12 cents."], [papers.scan("red")]))
     (bench.workspace / "b.pdf").write_bytes(papers.pdf(["Bolts cost 9 cents."], encrypt="plum"))
     (bench.workspace / "c.pdf").write_text("Bolts: see the %PDF-1.4 file")
+    for copy in range(120):
+        (bench.workspace / f"b{copy}.pdf").hardlink_to(bench.workspace / "b.pdf")
     found = (await bench.ok("search_files", text="bolts")).split("\n")
-    assert re.fullmatch("a.pdf:3: .*Bolts cost 12 cents.", found[0]) and "not searched: 2" in found[1]
-    assert found[2].startswith('[Not searched: "b.pdf" is locked') and found[3].startswith("c.pdf:1: Bolts")
+    assert re.fullmatch("a.pdf:3: .*Bolts cost 12 cents.", found[0]) and found[1].startswith("c.pdf:1: Bolts")
+    assert "not searched: 2" in found[2] and found[3].startswith('[Not searched: "b.pdf" is locked')
+    assert found[-1] == "[And 102 more such files.]"
     assert "9 cents" in await bench.ok("read_file", path="b.pdf", password="plum")
 
 
