@@ -9,7 +9,7 @@ from orchestrator.gateways import discord
 from orchestrator.ledger.team import roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
-from orchestrator.settings import proxies
+from orchestrator.settings import proxies, secrets
 from orchestrator.settings.load import Settings
 
 
@@ -37,6 +37,7 @@ def check_change(settings: Settings, only: Collection[str] = ()) -> None:
 def check_parts(settings: Settings) -> None:
     proxies.check()
     toolbox.check_rules(settings)
+    secrets.check_hooks(settings.config, settings.env)
     if settings.config.transcription.model:
         transcription.endpoint(settings)
     if "DISCORD_BOT_TOKEN" in settings.env:

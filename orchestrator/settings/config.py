@@ -18,6 +18,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.settings import fields, sections
 from orchestrator.settings.fields import Cents, Command, Count, Delay, Duration, Micros, Section, Variable, wrong
 from orchestrator.settings.fields import http_url as http_url
+from orchestrator.settings.hooks import HookConfig, named_hooks
 from orchestrator.settings.repos import Repos
 from orchestrator.settings.tools import FetchConfig, Hosts, McpConfig, ShellConfig, named_servers
 from orchestrator.settings.tools import ToolConfig as ToolConfig
@@ -256,6 +257,7 @@ class Config(Section):
     mcp: Annotated[dict[str, McpConfig], AfterValidator(named_servers)] = {}
     repos: Repos = {}
     schedules: ScheduleConfig = ScheduleConfig()
+    hooks: Annotated[dict[str, HookConfig], AfterValidator(named_hooks)] = {}
     telegram: TelegramConfig = TelegramConfig()
     transcription: TranscriptionConfig = TranscriptionConfig()
     http: sections.HttpConfig = sections.HttpConfig()
@@ -321,6 +323,14 @@ class Config(Section):
                 if other is not None and agents[other].project != agent.project:
                     raise ValueError(f".{name}.{key} {wrong(other, 'that agent is in another project')}")
         return agents
+
+    @model_validator(mode="after")
+    def _hooks_have_agents(self) -> Self:
+        for name, hook in self.hooks.items():
+            if hook.agent not in self.agents:
+                known = f"the agents are {fields.listed(self.agents)}" if self.agents else "there is no agent"
+                raise ValueError(f".hooks.{name}.agent {wrong(hook.agent, known)}")
+        return self
 
     @model_validator(mode="wrap")
     @classmethod

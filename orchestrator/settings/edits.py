@@ -141,7 +141,7 @@ def _key(dotted: str, table: Mapping[str, Any]) -> Key:
     if not re.fullmatch(rf"(?:{PART})(?:\.(?:{PART}))*", dotted):
         raise CrewlineError(f'"{one_line(dotted, 60)}" is no name of a setting. Write one such as tasks.timeout.')
     first, *rest = (quoted or bare for quoted, bare in re.findall(PART, dotted))
-    if rest and first in ("agents", "projects") and isinstance(named := table.get(first), Mapping):
+    if rest and first in ("agents", "hooks", "projects") and isinstance(named := table.get(first), Mapping):
         rest[0] = next((name for name in named if lower(name) == lower(rest[0])), rest[0])
     return first, *rest
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from shlex import join
 
-from orchestrator.settings import differences
+from orchestrator.settings import differences, hooks
 from orchestrator.settings.config import AgentConfig, Config
 from orchestrator.settings.fields import listed
 from orchestrator.settings.tools import DEFAULT_TOOLS, PROGRAM_TOOLS, server_of
@@ -50,8 +50,9 @@ def allowed_by(before: Config, after: Config) -> list[str]:
             beyond = [list(_of_agent(name, like, agent)) for like in [*likes, _nobody(agent)]]
             fewest = min(beyond, key=len)
             said += fewest
+    said += hooks.allowed_by(before.hooks, after.hooks)
     for key, _, _ in differences.between(before.model_dump(), after.model_dump()):
-        if key[0] not in ("agents", *HARMLESS_SECTIONS):
+        if key[0] not in ("agents", "hooks", *HARMLESS_SECTIONS):
             unknown = f"It changes [{key[0]}], which can decide what Crewline runs or reaches."
             said.append(OF_A_SECTION.get(".".join(key[:2])) or OF_A_SECTION.get(key[0], unknown))
     return list(dict.fromkeys(said))

@@ -47,6 +47,17 @@ def check_grants(config: Config, env: Mapping[str, str]) -> None:
             raise CrewlineError(f"{name} goes into a header ({where}), so it must be one line of ASCII.")
 
 
+def check_hooks(config: Config, env: Mapping[str, str]) -> None:
+    """A hook's secret is shared with its sender, so it may open nothing else."""
+    others = {*SECRETS, *model_keys(config), *config.money.env, "CREWLINE_DATABASE_URL"}
+    for name, hook in config.hooks.items():
+        where = f"crewline.toml: hooks.{name}.secret_env"
+        if hook.secret_env in others:
+            raise CrewlineError(f"{where} names {hook.secret_env}, which has another use. Give it a secret of its own.")
+        if not env.get(hook.secret_env, "").strip():
+            raise CrewlineError(f"{where} names a variable that is not set: add {_shown(hook.secret_env)} to .env.")
+
+
 def model_keys(config: Config) -> set[str]:
     """The variables that hold the keys of the agents' models."""
     named = {model.api_key_env for model in _models(config) if model.api_key_env}
@@ -59,7 +70,8 @@ def _models(config: Config) -> list[AgentConfig]:
 
 def _own(config: Config, env: Mapping[str, str]) -> list[str]:
     keys = filter(None, [config.transcription.api_key_env, *(model.api_key_env for model in _models(config))])
-    return [*SECRETS, *keys, *(name for name in config.money.env if _looks_secret(name, env))]
+    of_hooks = (hook.secret_env for hook in config.hooks.values())
+    return [*SECRETS, *keys, *of_hooks, *(name for name in config.money.env if _looks_secret(name, env))]
 
 
 def _grants(config: Config) -> Iterator[tuple[str, str, bool]]:

@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from orchestrator.gateways.http import api, bridge_routes, monitoring
+from orchestrator.gateways.http import api, bridge_routes, hooks, monitoring
 from orchestrator.gateways.http.guard import Guard
 from orchestrator.gateways.operations.base import KeyReused, Unauthorized
 from orchestrator.ledger.outside.attempts import NotYours
@@ -31,6 +31,7 @@ def build(settings: Settings, store: Store, closing: asyncio.Event) -> FastAPI:
     app = FastAPI(title="Crewline", version=version("crewline"), description=ABOUT, redoc_url=None)
     guard = Guard(settings, store, closing)
     api.add_routes(app, guard)
+    hooks.add_routes(app, guard)
     monitoring.add_routes(app, guard)
     if token := settings.env.get("ACP_BRIDGE_TOKEN"):
         bridge_routes.add_routes(app, guard, token)

@@ -100,19 +100,24 @@ def bears(request: Request, token: str) -> bool:
     return secrets.compare_digest(bearer(request).encode("latin-1"), token.encode(errors="replace"))
 
 
-async def json_body(request: Request) -> dict[str, Any]:
-    """Whatever its content type. A raw newline in a string is read as one, since shell scripts write those."""
+async def raw_body(request: Request, limit: int = MAX_BODY) -> bytes:
     data = bytearray()
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
                 data += chunk
-                if len(data) > MAX_BODY:
-                    raise HTTPException(413, f"A body has at most {MAX_BODY:,} bytes.")
+                if len(data) > limit:
+                    raise HTTPException(413, f"A body has at most {limit:,} bytes.")
     except TimeoutError:
         raise HTTPException(408, f"The body did not arrive within {BODY_SECONDS} seconds.") from None
+    return bytes(data)
+
+
+async def json_body(request: Request) -> dict[str, Any]:
+    """Whatever its content type. A raw newline in a string is read as one, since shell scripts write those."""
+    data = await raw_body(request)
     try:
-        body = json.loads((decode(bytes(data)) or "?") if data.strip() else "{}", strict=False)
+        body = json.loads((decode(data) or "?") if data.strip() else "{}", strict=False)
     except (ValueError, RecursionError) as error:
         raise CrewlineError(f"The body is not JSON ({getattr(error, 'msg', 'it is too large or too deep')}).") from None
     if not isinstance(body, dict):

@@ -1,4 +1,5 @@
-"""What sends a request to the owner whatever its amount: a refusal, a duplicate, failures, a restore, a new payee."""
+"""What sends a request to the owner whatever its amount: a refusal, a duplicate, failures, a restore, a new payee,
+or a job that anyone could have caused."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -33,7 +34,20 @@ def objection(tx: Tx, request: Approval) -> str | None:
 def warning(tx: Tx, request: Approval) -> str | None:
     """The objections that only a card answers, and no yes given in advance."""
     found = (restored(tx, request), duplicate(tx, request), failing(tx, request), unlisted(tx, request))
-    return " ".join(filter(None, found)) or None
+    return " ".join(filter(None, (*found, from_outside(tx, request)))) or None
+
+
+def from_outside(tx: Tx, request: Approval) -> str | None:
+    """A job that a hook or a watch began, or that goes on from one. Leave to spend must hold both then and now."""
+    assert request.root_id is not None
+    job = db.tasks.get(tx, request.root_id)
+    while job.follows_id:
+        job = db.tasks.get(tx, db.tasks.get(tx, job.follows_id).root)
+    if job.hook and not (job.may_spend and (hook := tx.config.hooks.get(job.hook)) and hook.spend):
+        return f"The hook {job.hook} began this job, so anyone may have caused it."
+    if job.watch and job.schedule_id and not (job.may_spend and db.schedules.get(tx, job.schedule_id).spend):
+        return "A change to a watched page began this job, so anyone may have caused it."
+    return None
 
 
 def related_jobs(tx: Tx, root_id: int | None) -> list[int]:
@@ -197,5 +211,8 @@ def _asked_for_at(tx: Tx, job: Task) -> datetime:
     f, r = db.firings.c, db.runs.c
     if job.schedule_id and (firing := db.firings.last(tx, f.schedule_id == job.schedule_id, f.task_id == job.id)):
         return firing.due
+    d = db.deliveries.c
+    if job.hook and (delivery := db.deliveries.last(tx, d.hook == job.hook, d.task_id == job.id)):
+        return delivery.created_at
     turn = db.runs.first(tx, r.task_id.is_(None), r.root_id == job.id, r.kind == RunKind.CHAT)
     return min(turn.created_at, job.created_at) if turn else job.created_at

@@ -14,7 +14,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.settings.config import AgentConfig, model_id
 from orchestrator.store.tx import Tx
 
-LISTS = ("tools", "env", "fallback", "members", "payees", "allow", "read_only", "hosts")
+LISTS = ("events", "tools", "env", "fallback", "members", "payees", "allow", "read_only", "hosts")
 
 Do = Callable[[], Any]
 

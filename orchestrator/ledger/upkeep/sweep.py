@@ -12,7 +12,7 @@ from orchestrator.ledger.journal import faults
 from orchestrator.ledger.money import payments
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.schedules import firing
+from orchestrator.ledger.schedules import firing, hooks
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.work import blocks, claims, decisions, provider_waits, terms
 from orchestrator.protocol.times import duration_text
@@ -69,6 +69,7 @@ def _not_paused(table: Records[Any]) -> Condition:
     return table.c.project.in_(select(db.projects.c.name).where(db.projects.c.mode != Mode.PAUSED))
 
 
+_TAKING_WORK = select(db.projects.c.name).where(db.projects.c.mode == Mode.NORMAL)
 _FOR_OWNER = or_(db.approvals.c.expires_at.is_not(None), db.approvals.c.peer.is_(None))
 # Leases come first: a task whose worker died has not timed out. A request to the owner expires even in a pause.
 TIMERS = (
@@ -82,6 +83,7 @@ TIMERS = (
     Timer(
         db.schedules, db.schedules.c.deadline, firing.fire, (or_(db.schedules.c.reminder, _not_paused(db.schedules)),)
     ),
+    Timer(db.deliveries, db.deliveries.c.deadline, hooks.give, (db.deliveries.c.project.in_(_TAKING_WORK),)),
     Timer(db.tasks, db.tasks.c.warn_at, terms.warn),
 )
 _EARLIEST = select(

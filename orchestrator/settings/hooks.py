@@ -1,0 +1,59 @@
+"""The [hooks.NAME] sections of crewline.toml: which deliveries become tasks."""
+
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from orchestrator.protocol.names import lower
+from orchestrator.settings.fields import Count, Section, Variable
+
+MAX_TEXT = 5000  # the rest of a task's text is for the payload
+
+
+def _text(written: str) -> str:
+    if not written.strip():
+        raise ValueError("is empty: say what the agent is to do with a delivery")
+    if len(written) > MAX_TEXT:
+        raise ValueError(f"has more than {MAX_TEXT:,} characters: put the rest in a workspace file")
+    return written.strip()
+
+
+class HookConfig(Section):
+    agent: Annotated[str, AfterValidator(lower)]
+    text: Annotated[str, AfterValidator(_text)]
+    secret_env: Variable
+    verify: Literal["github", "stripe", "bearer"]
+    events: tuple[Annotated[str, AfterValidator(lower)], ...] = ()  # with none, every event counts
+    spend: bool = False  # whether its jobs may pay within the tiers
+    max_per_hour: Count = 20  # tasks that start without the owner
+
+    def wants(self, event: str) -> bool:
+        """`issues` stands for `issues.opened` too. GitHub's greeting to a new hook counts only if it is named."""
+        if not self.events:
+            return not (self.verify == "github" and event == "ping")
+        return any(fnmatchcase(event.lower(), one) or event.lower().startswith(f"{one}.") for one in self.events)
+
+
+def named_hooks(written: dict[str, HookConfig]) -> dict[str, HookConfig]:
+    hooks: dict[str, HookConfig] = {}
+    for key, hook in written.items():
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name := lower(key)):
+            raise ValueError(f'.{key} is not a usable name: use 1 to 40 of the letters a to z, digits, "-" and "_"')
+        if name in hooks:
+            raise ValueError(f".{key} is there twice, as case does not count: rename one")
+        hooks[name] = hook
+    return hooks
+
+
+def allowed_by(before: Mapping[str, HookConfig], after: Mapping[str, HookConfig]) -> Iterator[str]:
+    """What each new or changed hook allows, for its card."""
+    for name, hook in after.items():
+        if hook != before.get(name):
+            pays = "can spend within the tiers without asking you" if hook.spend else "ask you before every payment"
+            yield (
+                f"Whoever has the secret in {hook.secret_env}, or can cause an event at its sender, can start up to "
+                f"{hook.max_per_hour} tasks an hour for {hook.agent} at /hooks/{name}. They {pays}."
+            )
