@@ -35,7 +35,8 @@ async def test_a_guess_is_named_and_can_be_corrected(bench):
     (bench.workspace / "log").write_bytes(b"\x1b[31mred\x1b[0m")
     guess, text = (await bench.ok("read_file", path="ru.csv")).split("\n", 1)
     assert "cp1251, which is a guess" in guess and text == TABLES["cp1251"]
-    assert "ru.csv:2: Болты;12\n[ru.csv was read as cp1251" in await bench.ok("search_files", text="БОЛТЫ")
+    found = await bench.ok("search_files", text="БОЛТЫ")
+    assert found.startswith("ru.csv:2: Болты;12\n") and "[ru.csv was read as cp1251" in found
     assert "a guess" in await bench.ok("read_file", path="de.txt")
     assert (await bench.ok("read_file", path="de.txt", encoding="UTF8")).endswith("]\nMüller, Köln\ncaf\ufffd\n")
     await bench.ok("edit_file", path="de.txt", old="Köln", new="Düren", encoding="utf-8")
