@@ -9,6 +9,7 @@ from pathlib import Path
 from orchestrator.agents.host import proxy, relay, sandbox, workbench
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
+from orchestrator.settings.skills import library
 
 CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 # Java reads neither HOME nor the proxy variables.
@@ -66,6 +67,7 @@ def of(settings: Settings, agent: AgentConfig, folder: Path) -> Confinement:
     """An agent's confinement in `folder`. Whatever all of its commands should see is added here."""
     confinement = Confinement(settings, folder, has_workbench=workbench.is_for(settings.config, agent))
     confinement.network, confinement.hosts = agent.network, list(agent.hosts)
+    confinement.read_only += library.shown_in_sandbox(settings)
     return confinement
 
 
