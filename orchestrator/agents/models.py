@@ -21,8 +21,11 @@ Credentials = tuple[str | None, ...]
 class Model:
     provider: Provider
     pricing: Pricing
+    subscription: bool = False
 
     def charge(self, usage: Usage) -> Charge:
+        if self.subscription:
+            return Charge(covered=self.pricing.cost(usage))
         if self.pricing.known:
             return Charge(cost=self.pricing.cost(usage))
         return Charge(unpriced=usage.input + usage.output)
@@ -69,7 +72,7 @@ class Models:
     async def _make(self, name: str, agent: AgentConfig, settings: Settings) -> Model:
         """An SDK takes seconds to import, so that happens off the event loop."""
         provider = await asyncio.to_thread(self._connect, name, agent, settings)
-        return Model(provider, await asyncio.to_thread(Pricing, agent))
+        return Model(provider, await asyncio.to_thread(Pricing, agent), agent.subscription)
 
     async def close(self) -> None:
         for model in self._models.values():

@@ -1,8 +1,17 @@
 """The loopback model server as other makers' programs need it. It checks their key, but not their requests."""
 
 import json
+from dataclasses import dataclass
 
-from tests.servers.models import Completions, Messages, ModelServer, Responses, _Handler
+from tests.servers.models import Completions, Messages, ModelServer, Raw, Responses, _Handler
+
+
+@dataclass(frozen=True)
+class UsageLimit(Raw):
+    """A subscription is used up until this timestamp."""
+
+    body: None = None
+    until: int = 0
 
 
 def text_in(content):
@@ -72,6 +81,15 @@ class ProgramModels(ModelServer):
             "/v1/chat/completions": AnyCompletions(),
         }
         self._http.RequestHandlerClass = _NoWebSockets
+
+    def _encode(self, api, answer, body):
+        if not isinstance(answer, UsageLimit):
+            return super()._encode(api, answer, body)
+        if api.dialect != "anthropic":
+            return 429, {}, {"error": {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": answer.until}}
+        facts = {"status": "rejected", "reset": str(answer.until), "representative-claim": "five_hour"}
+        headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in facts.items()}
+        return 429, headers, {"type": "error", "error": {"type": "rate_limit_error", "message": "Limit reached."}}
 
     def _respond(self, path, headers, payload):
         if "x-api-key" in headers:

@@ -69,6 +69,9 @@ def steps(prompt):
 def claude_code():
     file, before = session_file("--resume")
     first = json.loads(sys.stdin.readline())
+    if first["type"] == "control_request":  # for Crewline's tools
+        emit("control_response", response={"subtype": "success", "request_id": first["request_id"], "response": {}})
+        first = json.loads(sys.stdin.readline())
     version = json.loads(SCRIPT.read_text())["version"]
     emit("system", subtype="init", session_id=file.name, claude_code_version=version)
     cost, result = 0.125, {"subtype": "success", "is_error": False, "result": ""}

@@ -1,22 +1,31 @@
 """Claude Code, over its stream-json protocol."""
 
 import json
+import logging
 import math
 import re
+import time
 import uuid
 from dataclasses import replace
 from decimal import Decimal
 
 from orchestrator.agents.host.process_stream import Dialogue
+from orchestrator.agents.providers.base import ProviderError, ToolServer
 from orchestrator.agents.providers.programs import permissions
-from orchestrator.agents.providers.programs.preset import Start
+from orchestrator.agents.providers.programs.preset import UNKNOWN_LIMIT_SECONDS, Start
 from orchestrator.agents.providers.raw import Json, anthropic_usage
+from orchestrator.protocol.text import one_line
 
 RUNNING_TOTAL_SINCE = (2, 1, 277)  # from this version on, a resumed session reports its earlier cost as well
 # A start ends with its turn, so it has no use for tools whose work comes after that.
 LATER_TOOLS = ("Workflow", "Monitor", "ScheduleWakeup", "CronCreate")
 IN_THE_FOREGROUND = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}  # subagents and commands
 REFUSALS = 3  # a login that has run out is renewed after one; by itself it would go on trying for minutes
+OUR_TOOLS = f"mcp__{ToolServer.NAME}"
+CONNECTING = "connect-crewline"  # the id of that request
+SUBJECTS = ("command", "file_path", "pattern", "url", "query", "description")  # of a tool's input, for the card
+
+log = logging.getLogger(__name__)
 
 
 class ClaudeCode(Start):
@@ -28,12 +37,16 @@ class ClaudeCode(Start):
     )
     gone = re.compile("no conversation found", re.IGNORECASE)
     _running_total = True
+    _refused_until: float | None = None  # while the subscription serves no request
 
     def arguments(self) -> list[str]:
         flags = ["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
         flags += ["--permission-prompt-tool", "stdio", "--strict-mcp-config"]
         flags += [f"--disallowedTools={','.join(LATER_TOOLS)}"]
-        flags += ["--max-budget-usd", f"{Decimal(self.program.agent.max_cost).scaleb(-6).normalize():f}"]
+        if self.request.server:  # Crewline's gate asks for what these need
+            flags += [f"--allowedTools={OUR_TOOLS}"]
+        if not (agent := self.program.agent).subscription or "max_cost" in agent.model_fields_set:
+            flags += ["--max-budget-usd", f"{Decimal(agent.max_cost).scaleb(-6).normalize():f}"]
         if not self.given("--setting-sources"):  # any agent can write the workspace's settings, and hooks with them
             flags += ["--setting-sources", "user"]
         if not self.given("--permission-mode", "--dangerously-skip-permissions"):
@@ -41,16 +54,34 @@ class ClaudeCode(Start):
         return [*self.program.arguments, *flags, *(["--resume", self.resumed["session"]] if self.resumed else [])]
 
     def variables(self) -> dict[str, str]:
-        return IN_THE_FOREGROUND
+        return IN_THE_FOREGROUND | {ToolServer.TOKEN_VARIABLE: ""}  # its commands could show that to its model
 
     def begin(self, dialogue: Dialogue, prompt: str) -> None:
-        _send(dialogue, "user", message={"role": "user", "content": prompt}, parent_tool_use_id=None)
+        self._prompt = prompt
+        if server := self.request.server:
+            ours = {"type": "http", "url": server.url, "headers": {"Authorization": f"Bearer {server.token}"}}
+            asked = {"subtype": "mcp_set_servers", "servers": {server.NAME: ours | {"alwaysLoad": True}}}
+            _send(dialogue, "control_request", request_id=CONNECTING, request=asked)
+        else:
+            self._give_prompt(dialogue)
+
+    def _give_prompt(self, dialogue: Dialogue) -> None:
+        _send(dialogue, "user", message={"role": "user", "content": self._prompt}, parent_tool_use_id=None)
 
     async def hear(self, dialogue: Dialogue, event: Json) -> None:
         match event["type"], event.get("subtype"):
             case "assistant", _:
                 self.working = True
+                self._read_activity(event["message"]["content"])
+            case "control_response", _ if (answered := event["response"])["request_id"] == CONNECTING:
+                self._give_prompt(dialogue)
+                if fault := answered.get("error") or answered["response"].get("errors"):  # it still has the tags
+                    log.warning("%s works without Crewline's tools: %s", self.program.setting, one_line(str(fault)))
+            case "rate_limit_event", _:
+                limit = event["rate_limit_info"]
+                self._refused_until = float(limit.get("resetsAt") or 0) if limit["status"] == "rejected" else None
             case "system", "init":
+                self._check_login(str(event.get("apiKeySource") or "none"))
                 if version := tuple(map(int, re.findall(r"\d+", event.get("claude_code_version") or ""))):
                     self._running_total = version >= RUNNING_TOTAL_SINCE
             case "system", "api_retry" if event.get("error_status") == 401 and event["attempt"] == REFUSALS:
@@ -74,11 +105,27 @@ class ClaudeCode(Start):
             return {"behavior": "allow", "updatedInput": verdict.input}
         return {"behavior": "deny", "message": verdict.message, "interrupt": verdict.ends_turn}
 
+    def _check_login(self, key_source: str) -> None:
+        if self.program.agent.subscription and key_source != "none":
+            raise ProviderError(
+                f"{self.program.name} was stopped, since it uses a key ({one_line(key_source, 40)}) that no budget "
+                f"would count. Sign it in with the subscription, or remove {self.program.setting}.subscription."
+            )
+
+    def _read_activity(self, content: list[Json]) -> None:
+        for use in (block for block in content if block["type"] == "tool_use"):
+            name, given = str(use["name"]).removeprefix(f"{OUR_TOOLS}__"), use["input"]
+            subject = next((str(given[key]) for key in SUBJECTS if key in given), "")
+            self.activity = f"{name}: {subject.removeprefix(f'{self.program.workspace}/')}" if subject else name
+
     def _read_result(self, event: Json) -> None:
         self.native = {"session": event.get("session_id")}
         text = str(event.get("result") or "")
         if event.get("is_error") or event.get("subtype") != "success":
             self.error = self.error or text or " ".join(map(str, event.get("errors") or [event.get("subtype")]))
+            if self._refused_until is not None and event.get("subtype") == "success":  # a call failed, and no more
+                left = self._refused_until - time.time()
+                self.limited = left if left > 0 else UNKNOWN_LIMIT_SECONDS
         elif not self.calls:
             self.text = text
         if event.get("subtype") == "error_max_budget_usd":

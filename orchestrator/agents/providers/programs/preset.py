@@ -95,7 +95,7 @@ class Start(ABC):
                 cause=Cause.LIMIT,
                 retry_after=self.limited,
                 usage=self.usage,
-                unfinished=Reply("", model=self.label, native=native) if native and self.working else None,
+                unfinished=Reply("", model=self.label, native=native) if native and self.activity else None,
             )
         if self.resumed and not self.working and self.gone.search(printed):
             return None
