@@ -54,7 +54,8 @@ class ClaudeCode(Start):
         return [*self.program.arguments, *flags, *(["--resume", self.resumed["session"]] if self.resumed else [])]
 
     def variables(self) -> dict[str, str]:
-        return IN_THE_FOREGROUND | {ToolServer.TOKEN_VARIABLE: ""}  # its commands could show that to its model
+        """The token goes by standard input instead, since its commands could show a variable to its model."""
+        return IN_THE_FOREGROUND | ({ToolServer.TOKEN_VARIABLE: ""} if self.request.server else {})
 
     def begin(self, dialogue: Dialogue, prompt: str) -> None:
         self._prompt = prompt
