@@ -62,7 +62,7 @@ class Handler:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as beside:
             while True:
-                if await self._store.read(updates.unhandled, source(self._bot)):
+                if await self._store.glance(updates.unhandled, source(self._bot)):
                     self._made.append(await self._store.write(self.queue.work_off, most=AT_ONCE))
                 made, self._made = self._made, []
                 for progress in made:

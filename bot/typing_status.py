@@ -48,7 +48,7 @@ class TypingStatus:
     async def run(self) -> None:
         watch = self._store.watch(db.runs, db.outbox)
         while True:
-            signs = await self._store.read(self._signs)
+            signs = await self._store.glance(self._signs)
             self._no_drafts &= {sign.run_id for sign in signs}
             signs = [replace(sign, draft="") if sign.run_id in self._no_drafts else sign for sign in signs]
             self._shown_until = {sign: self._shown_until.get(sign, 0.0) for sign in signs}

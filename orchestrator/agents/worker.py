@@ -47,7 +47,7 @@ class Worker:
         self._only, self._standing_by = only, ""
         self._rules = shared_rules.digests(settings.config) if name else {}
         self._held: dict[Claim, tuple[HeldRun, asyncio.Task[None]]] = {}
-        self._looking: asyncio.Task[tuple[set[Claim], list[Claimed]]] | None = None
+        self._claiming: asyncio.Task[list[Claimed]] | None = None
         self._models = Models(connect)
         self._servers = Servers()
         self._changed = asyncio.Event()  # the settings
@@ -64,13 +64,14 @@ class Worker:
     async def _claim(self) -> None:
         latest, retiring = self._settings, False
         while True:
-            self._looking = asyncio.create_task(self._store.write(self._look, list(self._held)))
-            lost, claimed = await asyncio.shield(self._looking)  # a stop needs its answer, to give those runs back
+            lost, is_wanted = await self._store.glance(self._look, list(self._held))
             for claim in lost & self._held.keys():
                 self._interrupt(claim)
-            for claim, run, settings, lineup in claimed:
-                held = HeldRun(self._store, settings, claim, run, is_current=self._is_current)
-                self._held[claim] = held, asyncio.create_task(self._work(held, lineup))
+            if is_wanted:
+                self._claiming = asyncio.create_task(self._store.write(self._take))
+                for claim, run, settings, lineup in await asyncio.shield(self._claiming):  # a stop gives these back
+                    held = HeldRun(self._store, settings, claim, run, is_current=self._is_current)
+                    self._held[claim] = held, asyncio.create_task(self._work(held, lineup))
             if latest is not self._settings:
                 latest, retiring = self._settings, True
                 self._changed.set()
@@ -80,12 +81,12 @@ class Worker:
                 await self._servers.close([latest, *in_use])
             await self._watch.wait()
 
-    def _look(self, tx: Tx, taken: list[Claim]) -> tuple[set[Claim], list[Claimed]]:
-        lost, claimed = (
-            claims.lost(tx, taken),
-            claims.claim(tx, self._agents(tx), worker=self._name, machine=self._machine),
-        )
-        return lost, [(claim, run, *self._equipment(tx, run)) for claim, run in claimed]
+    def _look(self, tx: Tx, taken: list[Claim]) -> tuple[set[Claim], bool]:
+        return claims.lost(tx, taken), claims.any_ready(tx, self._agents(tx))
+
+    def _take(self, tx: Tx) -> list[Claimed]:
+        claimed = claims.claim(tx, self._agents(tx), worker=self._name, machine=self._machine)
+        return [(claim, run, *self._equipment(tx, run)) for claim, run in claimed]
 
     def _agents(self, tx: Tx) -> list[str]:
         """Take up the settings in force, and say whom this may run: nobody, if its rules are not the service's."""
@@ -163,9 +164,9 @@ class Worker:
             await self._store.write(claims.give_up, held.claim, reason)
 
     async def _release(self, taken: set[Claim]) -> None:
-        if self._looking:
+        if self._claiming:
             with suppress(Exception):  # then it claimed nothing, and the claim loop has raised the error
-                taken |= {claim for claim, *_ in (await self._looking)[1]}
+                taken |= {claim for claim, *_ in await self._claiming}
         await asyncio.gather(*(self._store.write(claims.release, claim) for claim in taken))
 
     async def _stop(self) -> None:

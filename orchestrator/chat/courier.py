@@ -96,13 +96,14 @@ class Courier(Generic[P]):
 
     async def flush(self) -> None:
         """Deliver all that may go now."""
+        await self._store.write(lambda _: None)  # so that a glance sees what other processes have written
         while not await self.step():
             pass
 
     async def step(self, pulse: Pulse = lambda _: None) -> float:
         """Make the next request and return 0, or else return the seconds until one may be due. It never sleeps."""
         async with self._turn:
-            parcel = await self._store.read(self._next)
+            parcel = await self._store.glance(self._next)
             if not isinstance(parcel, Parcel):
                 return parcel
             if parcel.uploads:
@@ -118,7 +119,7 @@ class Courier(Generic[P]):
 
     async def _let_decision_pass(self, slow: Parcel) -> None:
         """One that has been lost once waits its turn, or an upload that fills the line would use up its strikes."""
-        parcel = await self._store.read(self._next)
+        parcel = await self._store.glance(self._next)
         if not isinstance(parcel, Parcel) or parcel.row.strikes:
             return
         if parcel.row.priority == Priority.DECISION != slow.row.priority:
@@ -162,7 +163,8 @@ class Courier(Generic[P]):
     async def _deliver(self, parcel: Parcel) -> None:
         """Make the one request that brings the chat closer to the card."""
         row, name, redact, write = parcel.row, self._outlet.name, self._settings.redact, self._store.write
-        card = await self._store.read(cards.draw, row)
+        look = self._store.glance if row.view in (View.TASK, View.NOTE) else self._store.read  # the others can be slow
+        card = await look(cards.draw, row)
         if row.view is View.WORKSPACE:
             card = await browser.fill(self._store, self._settings, row, card)
         card = replace(card, title=redact(card.title), text=redact(card.text), prose=redact(card.prose))

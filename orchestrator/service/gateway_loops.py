@@ -42,7 +42,7 @@ async def prepare(settings: Settings, store: Store) -> None:
 async def dispatch_offers(store: Store) -> None:
     watch = store.watch(db.runs, db.projects, db.agents)
     while True:
-        if await store.read(offers.due):
+        if await store.glance(offers.due):
             await store.write(offers.dispatch)
         await watch.wait()
         await asyncio.sleep(SETTLE_SECONDS)

@@ -61,7 +61,7 @@ def set_up(settings: Settings, level: int, *, as_service: bool = False) -> None:
 async def follow_events(store: Store, after: int, redact: Callable[[str], str]) -> None:
     watch = store.watch(db.events)
     while True:
-        events = await store.read(db.events.all, db.events.c.id > after, limit=500)
+        events = await store.glance(db.events.all, db.events.c.id > after, limit=500)
         for event in events:
             after, detail = event.id, one_line(redact(event.detail)[:1000])
             about = {"task": event.task_id, "project": event.project, "event": event.kind}

@@ -9,7 +9,8 @@ import os
 import re
 import sqlite3
 import zlib
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, closing, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,7 +18,7 @@ from typing import Any, Protocol
 import sqlalchemy as sa
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.store.driver import Driver
+from orchestrator.store.sql.driver import Driver
 
 LOCK_WAIT_SECONDS = 30
 FROZEN_SECONDS = 20  # after which a silent process loses its roles and its turn to write
@@ -33,6 +34,8 @@ POOLER_ROUNDS = 5
 # Without these, each end takes hours to notice that the other's machine has gone, and keeps waiting or keeps its locks.
 KEEPALIVES = {"keepalives_idle": 8, "keepalives_interval": 3, "keepalives_count": 4}
 
+Statement = tuple[str, Any]  # with its parameters
+
 
 class Backend(Protocol):
     """One kind of database. The methods that have a body here are those that only one kind needs."""
@@ -40,15 +43,24 @@ class Backend(Protocol):
     engine: sa.Engine
     shared: bool  # whether several services may use it at once
 
-    def begin(self, connection: sa.Connection, *, write: bool) -> datetime:
-        """Start a transaction, and return the time by the clock that all processes share."""
+    def begin(self, connection: sa.Connection, *, write: bool) -> tuple[datetime, int]:
+        """Start a transaction. Returns the time by the clock that all processes share, and a version.
+
+        The version changes with every commit of another connection, even one that is not Crewline's.
+        """
+
+    def send(self, connection: sa.Connection, statements: Sequence[Statement]) -> None:
+        """Run statements in their order, in one round trip."""
+
+    def commit(self, connection: sa.Connection, statements: Sequence[Statement], *, announce: bool) -> int:
+        """Send the last statements with the COMMIT. Returns how far this surely moves the connection's version."""
+
+    def reserving(self, ids: Mapping[str, int]) -> list[Statement]:
+        """What tells the tables' counters of the ids that have been given out."""
+        return []
 
     def check(self) -> None:
         """Refuse a way of connecting that Crewline cannot work with."""
-        return
-
-    def announce(self, connection: sa.Connection) -> None:
-        """Let other processes know of this transaction once it commits. On SQLite they notice by `data_version`."""
         return
 
     def changed_elsewhere(self, connection: sa.Connection) -> bool:
@@ -69,8 +81,8 @@ class Backend(Protocol):
         """Move a damaged database's files out of the way, and return where they are now."""
         return None
 
-    def counter(self, connection: sa.Connection, table: str) -> int:
-        """The highest id that a table has ever given."""
+    def counters(self, connection: sa.Connection, tables: Collection[str]) -> dict[str, int]:
+        """The highest id that each table has ever given."""
 
     def set_counter(self, connection: sa.Connection, table: str, value: int) -> None: ...
 
@@ -111,9 +123,19 @@ class Sqlite(Backend):
             for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "temp_store=MEMORY"):
                 connection.execute(f"PRAGMA {pragma}")
 
-    def begin(self, connection: sa.Connection, *, write: bool) -> datetime:
-        Driver.of(connection).run(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
-        return datetime.now(UTC)
+    def begin(self, connection: sa.Connection, *, write: bool) -> tuple[datetime, int]:
+        driver = Driver.of(connection)
+        driver.run(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
+        return datetime.now(UTC), driver.run(connection, "PRAGMA data_version", fetch=True)[0][0]
+
+    def send(self, connection: sa.Connection, statements: Sequence[Statement]) -> None:
+        with (driver := Driver.of(connection)).errors(connection):
+            for statement in statements:
+                driver.cursor.execute(*statement)
+
+    def commit(self, connection: sa.Connection, statements: Sequence[Statement], *, announce: bool) -> int:
+        self.send(connection, [*statements, ("COMMIT", ())])  # others notice by their `data_version`
+        return 0
 
     def changed_elsewhere(self, connection: sa.Connection) -> bool:
         (version,) = connection.connection.cursor().execute("PRAGMA data_version").fetchone()
@@ -141,8 +163,9 @@ class Sqlite(Backend):
                 moved = Path(f"{self._path}{ending}").rename(f"{self._path}.{mark}{ending}")
         return moved
 
-    def counter(self, connection: sa.Connection, table: str) -> int:
-        return connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)).scalar() or 0
+    def counters(self, connection: sa.Connection, tables: Collection[str]) -> dict[str, int]:
+        used = dict(Driver.of(connection).run(connection, "SELECT name, seq FROM sqlite_sequence", fetch=True))
+        return {table: used.get(table, 0) for table in tables}
 
     def set_counter(self, connection: sa.Connection, table: str, value: int) -> None:
         connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
@@ -163,25 +186,43 @@ class Postgres(Backend):
         sa.event.listen(self.engine, "connect", self._prepare)
 
     def _prepare(self, connection: Any, _: Any) -> None:
+        connection.autocommit = True  # the driver's own BEGIN would be a round trip
         connection.prepared_max = STATEMENTS
         # A process frozen inside a transaction would otherwise keep the writers' lock for ever.
         connection.execute(f"SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'")
         # A writer must see what committed while it waited for the lock, whatever the server's default.
         connection.execute("SET default_transaction_isolation = 'read committed'")
         connection.execute("; ".join(f"SET tcp_{name} = {value}" for name, value in KEEPALIVES.items()))
-        connection.commit()
 
     @staticmethod
     def _key(name: str) -> int:
         return zlib.crc32(f"crewline:{name}".encode())
 
-    def begin(self, connection: sa.Connection, *, write: bool) -> datetime:
-        driver = Driver.of(connection)
-        if not write:
-            driver.run(connection, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        turn = f" FROM pg_advisory_xact_lock({self._key('writers')})" if write else ""
-        now: datetime = driver.run(connection, f"SELECT clock_timestamp(){turn}", fetch=True)[0][0]
-        return now.astimezone(UTC)
+    def begin(self, connection: sa.Connection, *, write: bool) -> tuple[datetime, int]:
+        """The version is the number of transactions that have written and ended, in any database of the server."""
+        turn = f"BEGIN; SELECT pg_advisory_xact_lock({self._key('writers')})"
+        start = turn if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        cursor: Any = (driver := Driver.of(connection)).cursor
+        with driver.errors(connection):
+            cursor.execute(f"{start}; SELECT clock_timestamp(), txid_current_snapshot()::text", prepare=False)
+            now, snapshot = cursor.set_result(-1).fetchone()
+        _, end, under_way = snapshot.split(":")
+        return now.astimezone(UTC), int(end) - len(re.findall(r"\d+", under_way))
+
+    def send(self, connection: sa.Connection, statements: Sequence[Statement]) -> None:
+        cursor: Any = (driver := Driver.of(connection)).cursor
+        with driver.errors(connection), cursor.connection.pipeline() if len(statements) > 1 else nullcontext():
+            for statement in statements:
+                cursor.execute(*statement)
+
+    def commit(self, connection: sa.Connection, statements: Sequence[Statement], *, announce: bool) -> int:
+        news = [("SELECT txid_current(), pg_notify('crewline', '')", ())] if announce else []
+        self.send(connection, [*statements, *news, ("COMMIT", ())])
+        return len(news)
+
+    def reserving(self, ids: Mapping[str, int]) -> list[Statement]:
+        calls = ", ".join(f"setval('{table}_id_seq', %s::bigint)" for table in ids)
+        return [(f"SELECT {calls}", list(ids.values()))]
 
     def check(self) -> None:
         """A pooler in transaction mode passes a session from one client to the next, with its locks and statements."""
@@ -197,9 +238,6 @@ class Postgres(Backend):
                 "Use the address of Postgres itself, or of a pool in session mode (PgBouncer: pool_mode = session)."
             )
 
-    def announce(self, connection: sa.Connection) -> None:
-        Driver.of(connection).run(connection, "NOTIFY crewline")
-
     def changed_elsewhere(self, connection: sa.Connection) -> bool:
         if not connection.info.get("listening"):  # also after a reconnect, when anything may have been missed
             with connection.begin():
@@ -210,7 +248,7 @@ class Postgres(Backend):
         return bool({note.pid for note in driver.notifies(timeout=0)} - {driver.info.backend_pid})
 
     def lock(self, role: str, until: ExitStack) -> Lock | None:
-        connection = until.enter_context(self.engine.connect().execution_options(isolation_level="AUTOCOMMIT"))
+        connection = until.enter_context(self.engine.connect())
         until.callback(connection.invalidate)  # back in the pool, the session would keep the lock
         taken = connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({self._key(role)})").scalar_one()
         return Lock(connection) if taken else None
@@ -225,8 +263,10 @@ class Postgres(Backend):
     def allow_pauses(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
 
-    def counter(self, connection: sa.Connection, table: str) -> int:
-        return connection.exec_driver_sql(f"SELECT last_value - (NOT is_called)::int FROM {table}_id_seq").scalar() or 0
+    def counters(self, connection: sa.Connection, tables: Collection[str]) -> dict[str, int]:
+        each = (f"(SELECT last_value - (NOT is_called)::int FROM {table}_id_seq)" for table in tables)
+        (found,) = Driver.of(connection).run(connection, f"SELECT {', '.join(each)}", fetch=True)
+        return dict(zip(tables, found, strict=True))
 
     def set_counter(self, connection: sa.Connection, table: str, value: int) -> None:
         connection.exec_driver_sql(f"ALTER SEQUENCE {table}_id_seq RESTART WITH {value + 1}")

@@ -39,7 +39,7 @@ def replace(source: Tx, source_backend: Backend, target: Tx, target_backend: Bac
             read.update(repr(rows).encode(errors="backslashreplace"))
         if read.digest() != written.digest():
             raise CrewlineError(f"The copy of the table {table.name} differs from its source, so nothing was changed.")
-        highest = max(backend.counter(tx.connection, table.name) for backend, tx in sides)
+        highest = max(backend.counters(tx.connection, [table.name])[table.name] for backend, tx in sides)
         target_backend.set_counter(target.connection, table.name, highest)
     return total
 

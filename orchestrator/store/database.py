@@ -1,7 +1,7 @@
 """Opens the database and runs ledger operations on it, blocking. The service goes through `Store` instead."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
@@ -9,8 +9,9 @@ import sqlalchemy as sa
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
-from orchestrator.store import driver, migrate
+from orchestrator.store import migrate
 from orchestrator.store.backends import Lock, backend_for, is_misconfigured
+from orchestrator.store.session import Redo, Session, notice
 from orchestrator.store.tx import Tx
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Database:
         """Connect and bring the schema up to date. A `clock` replaces the database's own."""
         self.backend, self.config, self._clock = backend_for(url), config, clock
         self.files: Files | None = None
-        sa.event.listen(self.backend.engine, "before_cursor_execute", driver.notice)
+        sa.event.listen(self.backend.engine, "before_cursor_execute", notice)
         try:
             self.backend.check()
             with self.backend.engine.connect() as connection:
@@ -48,23 +49,30 @@ class Database:
             raise
 
     @contextmanager
-    def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[Tx]:
+    def transaction(self, connection: sa.Connection, *, write: bool, patient: bool = False) -> Iterator[Tx]:
+        """A `patient` transaction lets its writes wait for the commit, so its caller must be ready for `Redo`."""
         with connection.begin():
-            now = self.backend.begin(connection, write=write)
-            tx = Tx(connection, self._clock() if self._clock else now, config := self.config, files=self.files)
-            memory = tx.driver  # now, since a connection that has been lost gives none
+            session = Session.of(self.backend, connection)
             try:
+                tx = self.at(session, session.begin(write=write, patient=patient))
+                config = tx.config
                 yield tx
-            finally:
-                memory.forget()
-            if tx.touched:
-                self.backend.announce(connection)
+                session.commit(announce=bool(tx.touched))
+            except BaseException:
+                session.abandon()
+                raise
         if tx.config is not config:
             self.config = tx.config
 
+    def at(self, session: Session, now: datetime) -> Tx:
+        return Tx(session, self._clock() if self._clock else now, self.config, files=self.files)
+
     def write(self, operation: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with self.backend.engine.connect() as connection, self.transaction(connection, write=True) as tx:
-            return operation(tx, *args, **kwargs)
+        with self.backend.engine.connect() as connection:
+            with suppress(Redo), self.transaction(connection, write=True, patient=True) as tx:
+                return operation(tx, *args, **kwargs)
+            with self.transaction(connection, write=True) as tx:
+                return operation(tx, *args, **kwargs)
 
     def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with self.backend.engine.connect() as connection, self.transaction(connection, write=False) as tx:

@@ -9,17 +9,18 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain, repeat
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 from weakref import WeakSet
 
 from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.database import Database, cause
 from orchestrator.store.mapping.records import Records
+from orchestrator.store.session import Redo, Session, Unknown
 from orchestrator.store.tx import Tx
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Write = tuple[Callable[[Tx], Any], asyncio.Future[Any]]
 Outcome = tuple[Any, Exception | None]
 
 BATCH = 64  # operations per commit, which bounds how long other processes wait for their turn
@@ -40,9 +40,16 @@ FALLBACK_POLL_SECONDS = 5.0  # in case a notification is lost, as behind a conne
 RETRY_SECONDS = (0.05, 0.25, 1, 2, 4, 5)  # the last is repeated for as long as the database is away
 LONGEST_ROUND_SECONDS = 1.0  # of the writer's loop; in a longer one it was asleep, frozen or kept waiting
 NOTICED_GAP = timedelta(seconds=5)  # well within a lease
+FRESH_SECONDS = 0.5  # for which a glance may go by what the last transaction saw
 COMMITS_KEPT = timedelta(days=90)  # after a process's last one
 
 log = logging.getLogger(__name__)
+
+
+class Write(NamedTuple):
+    operation: Callable[[Tx], Any]
+    future: asyncio.Future[Any]
+    only_looks: bool = False
 
 
 class Watch:
@@ -94,6 +101,7 @@ class Store:
         self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
         self._closing = threading.Event()
         self._changed_at = time.monotonic()
+        self._seen: tuple[Session, datetime, float] | None = None  # the last transaction's memory, and both clocks
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
@@ -122,10 +130,20 @@ class Store:
 
         A caller that is cancelled while it waits cannot tell whether the operation happened.
         """
+        return await self._submit(lambda tx: operation(tx, *args, **kwargs), only_looks=False)
+
+    async def glance(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a small query on what the writer remembers. It is for a loop that has a `watch`.
+
+        It sees all that this process has written. It may miss what another has just written, but then the watch rings.
+        """
+        return await patiently(lambda: self._submit(lambda tx: query(tx, *args, **kwargs), only_looks=True))
+
+    async def _submit(self, operation: Callable[[Tx], T], *, only_looks: bool) -> T:
         if self._closing.is_set():
             raise RuntimeError("The store is closed.")
         future: asyncio.Future[T] = self._loop.create_future()
-        self._writes.put((lambda tx: operation(tx, *args, **kwargs), future))
+        self._writes.put(Write(operation, future, only_looks))
         return await future
 
     async def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -156,7 +174,10 @@ class Store:
                 taken.append(self._writes.get(timeout=max(look_at - time.monotonic(), 0.001)))
                 while len(taken) < BATCH:
                     taken.append(self._writes.get_nowait())
-            if batch := [write for write in taken if write and not write[1].cancelled()]:
+            wanted = [write for write in taken if write and not write.future.cancelled()]
+            if glances := [write for write in wanted if write.only_looks]:
+                self._answer(glances)
+            if batch := [write for write in wanted if not write.only_looks]:
                 self._commit(batch)
             if None in taken:
                 return
@@ -170,43 +191,75 @@ class Store:
         """Wake the watchers if another process has written. Returns the seconds until the next look."""
         try:
             if self.database.backend.changed_elsewhere(self._connection):
+                self._seen = None
                 self._loop.call_soon_threadsafe(self._ring, None)
         except Exception:  # the database is away; the next write reports it
+            self._seen = None
             self._connection.invalidate()
             return RECONNECT_SECONDS
         at_rest = time.monotonic() > self._changed_at + AT_REST_AFTER_SECONDS
         return LOOK_AT_REST_SECONDS if at_rest else LOOK_ELSEWHERE_SECONDS
 
+    def _answer(self, glances: list[Write]) -> None:
+        outcomes: list[Outcome] = []
+        for glance in glances:
+            try:
+                outcomes.append((self._glance(glance.operation), None))
+            except Exception as error:
+                if is_outage(error):
+                    self._connection.invalidate()
+                outcomes.append((None, _deliverable(error)))
+        self._loop.call_soon_threadsafe(_release, glances, outcomes)
+
+    def _glance(self, query: Callable[[Tx], T]) -> T:
+        if self._seen and (age := time.monotonic() - self._seen[2]) < FRESH_SECONDS:
+            with suppress(Unknown):
+                return query(self.database.at(self._seen[0], self._seen[1] + timedelta(seconds=age)))
+        with self._transaction(write=False) as tx:
+            return query(tx)
+
+    @contextmanager
+    def _transaction(self, *, write: bool, patient: bool = False) -> Iterator[Tx]:
+        self._seen = None
+        with self.database.transaction(self._connection, write=write, patient=patient) as tx:
+            seen = tx.session, tx.now, time.monotonic()
+            yield tx
+        self._seen = seen
+
     def _commit(self, batch: list[Write]) -> None:
         """Run a batch exactly once. After a COMMIT that got no answer, the database is asked whether it worked."""
         self._batches += 1
         performed: _Performed | None = None
-        for tries, pause in enumerate(_pauses()):
+        patient, failed = True, False
+        for pause in _pauses():
             try:
-                with self.database.transaction(self._connection, write=True) as tx:
+                with self._transaction(write=True, patient=patient) as tx:
                     if not (performed and self._has_committed(tx)):
                         performed = self._perform(tx, batch)
                     tx.config = performed.config
+            except Redo:
+                patient = False
             except Exception as error:
                 self._connection.invalidate()
                 if not is_outage(error) or time.monotonic() >= self._give_up_at or self._closing.wait(pause):
                     failures: list[Outcome] = [(None, error)] * len(batch)
-                    self._loop.call_soon_threadsafe(self._release, batch, failures, set[str]())
+                    self._loop.call_soon_threadsafe(_release, batch, failures)
                     return
-                if not tries:
+                if not failed:
                     log.warning("The database did not answer (%s). Crewline waits for it.", cause(error))
+                failed = True
             else:
-                if tries:
+                if failed:
                     log.warning("The database answers again.")
                 self._last_commit = performed.at, self.working_seconds
-                self._loop.call_soon_threadsafe(self._release, batch, performed.outcomes, performed.touched)
+                self._loop.call_soon_threadsafe(self._finish, batch, performed)
                 return
 
     def _perform(self, tx: Tx, batch: list[Write]) -> _Performed:
         self._operating = True
         try:
             self._notice_gap(tx)
-            outcomes = [(None, None) if future.cancelled() else self._attempt(tx, act) for act, future in batch]
+            outcomes = [(None, None) if future.cancelled() else self._attempt(tx, act) for act, future, _ in batch]
         finally:
             self._operating = False
         performed = _Performed(outcomes, set(tx.touched), tx.now, tx.config)
@@ -234,15 +287,9 @@ class Store:
         """Whether the batch is in the database. Writers take turns, so its transaction has ended one way or another."""
         return bool(db.commits.count(tx, db.commits.c.writer == self._name, db.commits.c.number == self._batches))
 
-    def _release(self, batch: list[Write], outcomes: list[Outcome], touched: set[str]) -> None:
-        for (_, future), (result, failure) in zip(batch, outcomes, strict=True):
-            if future.cancelled():
-                continue
-            if failure is None:
-                future.set_result(result)
-            else:
-                future.set_exception(failure)
-        self._ring(touched)
+    def _finish(self, batch: list[Write], performed: _Performed) -> None:
+        _release(batch, performed.outcomes)
+        self._ring(performed.touched)
 
     @staticmethod
     def _attempt(tx: Tx, operation: Callable[[Tx], Any]) -> Outcome:
@@ -259,6 +306,16 @@ class Store:
             if error is not failure or is_outage(error):
                 raise
             return None, _deliverable(error)
+
+
+def _release(batch: list[Write], outcomes: list[Outcome]) -> None:
+    for (_, future, _), (result, failure) in zip(batch, outcomes, strict=True):
+        if future.cancelled():
+            continue
+        if failure is None:
+            future.set_result(result)
+        else:
+            future.set_exception(failure)
 
 
 async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -86,7 +86,7 @@ async def test_a_failing_operation_is_undone_alone(store):
     failed = [isinstance(outcome, Exception) for outcome in await outcomes(writes)]
     assert failed == [False, True, True, True, True, False]
     assert await store.read(names) == ["a", "f"]
-    assert len(seen) == 2 and seen[0] is seen[1]
+    assert seen[-2] is seen[-1]
 
 
 async def test_a_value_beyond_a_limit_of_postgres_is_no_outage(on_postgres):
@@ -108,21 +108,21 @@ async def test_a_result_is_released_only_after_commit(store):
 
 @pytest.mark.parametrize("worked", [True, False])
 async def test_a_commit_that_gets_no_answer_takes_effect_exactly_once(store, monkeypatch, worked):
-    dialect, tries = store.database.backend.engine.dialect, []
+    backend, tries = store.database.backend, []
 
-    def lose_the_answer(connection):
+    def lose_the_answer(*arguments, announce):
         if len(tries) == 1 and not lost:
-            lost.append(commit(connection) if worked else None)
+            lost.append(commit(*arguments, announce=announce) if worked else None)
             raise sa.exc.OperationalError("COMMIT", None, OSError("The connection was lost."))
-        commit(connection)
+        return commit(*arguments, announce=announce)
 
     def pay(tx):
         tries.append(tx)
         return put(tx, f"payment {len(tries)}")
 
     await store.write(put, "a")
-    commit, lost = dialect.do_commit, []
-    monkeypatch.setattr(dialect, "do_commit", lose_the_answer)
+    commit, lost = backend.commit, []
+    monkeypatch.setattr(backend, "commit", lose_the_answer)
     paid = await store.write(pay)
     assert lost and paid == ("payment 1" if worked else "payment 2")
     assert await store.read(names) == ["a", paid]

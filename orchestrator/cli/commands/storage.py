@@ -60,8 +60,8 @@ def restore(
 
         def put_back(tx: Tx) -> None:
             saved.database.read(lambda source: copying.replace(source, saved.database.backend, tx, database.backend))
-            for table, gap in ID_GAPS.items():
-                database.backend.set_counter(tx.connection, table, database.backend.counter(tx.connection, table) + gap)
+            for table, highest in database.backend.counters(tx.connection, ID_GAPS).items():
+                database.backend.set_counter(tx.connection, table, highest + ID_GAPS[table])
 
         since, tokens = database.write(restoring.restore, saved.made_at, put_back)
     typer.echo("".join(f"Left out: {fault}\n" for fault in left_out), nl=False)

@@ -19,6 +19,8 @@ _RESULTS = (*_UNSENT, db.outbox.c.kind == EventKind.DONE, db.outbox.c.merge_key.
 
 def crowded_places(tx: Tx) -> list[int]:
     c = db.outbox.c
+    if db.outbox.count(tx, c.pending, c.kind == EventKind.DONE) < BURST:
+        return []
     results = select(c.place_id).where(*_RESULTS)
     return list(tx.execute(results.group_by(c.place_id).having(func.count() >= BURST)).scalars())
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from sqlalchemy import exists, or_, select
+from sqlalchemy import exists
 
 from orchestrator.ledger.journal import task_files
 from orchestrator.ledger.team import places, state
 from orchestrator.store import schema as db
+from orchestrator.store.mapping.records import Condition
 from orchestrator.store.schema import Approval, Outgoing, Place, Post, Schedule, Task
 from orchestrator.store.states import ApprovalState, EventKind, PaymentState, Priority, View, Wait
 from orchestrator.store.tx import Tx
@@ -131,17 +132,20 @@ def next_for(
     """
     c = db.outbox.c
     names = [frontend] if frontend in FOLLOWERS.get(tx) else [frontend, ""]
-    ours = select(db.places.c.id).where(db.places.c.frontend.in_(names))
-    due = [c.pending, c.place_id.in_(ours), or_(c.not_before.is_(None), c.not_before <= tx.now)]
-    due += [or_(c.place_id != place_id, c.priority < priority) for place_id, priority in (waiting or {}).items()]
-    row = db.outbox.first(tx, *due, order=(c.priority,) if by_priority else ())
+    waiting, ours = waiting or {}, [place.id for place in db.places.all(tx, db.places.c.frontend.in_(names))]
+    ways: list[tuple[Condition, ...]] = [(c.place_id.in_([one for one in ours if one not in waiting]),)]
+    ways += [(c.place_id == one, c.priority < waiting[one]) for one in ours if one in waiting]
+    due = [(c.pending, *way, when) for way in ways for when in (c.not_before.is_(None), c.not_before <= tx.now)]
+    firsts = filter(None, (db.outbox.first(tx, *where, order=(c.priority,) if by_priority else ()) for where in due))
+    row = min(firsts, key=lambda one: (one.priority if by_priority else 0, one.id), default=None)
     if row is None:
         return None
     if row.task_id is not None and row.priority != Priority.DECISION:
-        earlier = [c.task_id == row.task_id, c.id < row.id, UNSENT]
+        earlier = [c.task_id == row.task_id, c.id < row.id]
         if row.priority == Priority.URGENT:  # agents' exchanges can be many, and an alert is clear without them
             earlier.append(c.kind.not_in((EventKind.SAID, EventKind.DEBATE)))
-        row = db.outbox.first(tx, *due, *earlier) or row
+        before = sorted((one for where in due for one in db.outbox.all(tx, *where, *earlier)), key=lambda one: one.id)
+        row = next((one for one in before if not db.posts.first(tx, db.posts.c.outgoing_id == one.id)), row)
     return row, db.places.get(tx, row.place_id)
 
 

@@ -38,7 +38,8 @@ def of_result(tx: Tx, row: Outgoing) -> list[Outgoing]:
     """The files that come with this row, if it is a result."""
     if row.kind != EventKind.DONE or row.task_id is None:
         return []
-    return db.outbox.all(tx, db.outbox.c.merge_key == _key(row.task_id), db.outbox.c.place_id == row.place_id)
+    c = db.outbox.c
+    return db.outbox.all(tx, c.merge_key == _key(row.task_id), c.task_id == row.task_id, c.place_id == row.place_id)
 
 
 def part_from(tx: Tx, result: Outgoing) -> None:

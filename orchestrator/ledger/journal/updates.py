@@ -16,7 +16,7 @@ def store(tx: Tx, source: str, received: Mapping[str, dict[str, Any]]) -> list[U
     """Store what has been received, and return what is new of it."""
     c = db.updates.c
     db.updates.delete(tx, c.handled, c.created_at < tx.now - REMEMBER)
-    known = {update.key for update in db.updates.all(tx, c.source == source, c.key.in_(received))}
+    known = {update.key for update in db.updates.all(tx, c.source == source, c.key.in_(list(received)))}
     new = [Update(source=source, key=key, body=body) for key, body in received.items() if key not in known]
     return [db.updates.add(tx, update) for update in new]
 

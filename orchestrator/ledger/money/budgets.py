@@ -337,7 +337,10 @@ def _room_again(tx: Tx, budget: Budget, allowed: int) -> datetime | None:
 def _next_slot(tx: Tx, run: Run) -> datetime:
     """When a call may start. Calls take their turn in the order that they ask, so none starves."""
     c, agent = db.calls.c, tx.config.agents[run.agent]
-    window: tuple[Condition, ...] = (c.project == run.project, c.agent == run.agent, c.starts_at > tx.now - RATE_WINDOW)
+    its, start = (c.project == run.project, c.agent == run.agent), tx.now - RATE_WINDOW
+    if db.calls.count(tx, *its, c.starts_at >= start.replace(second=0, microsecond=0)) < agent.calls_per_minute:
+        return tx.now  # by a count that the store keeps up to date for a minute
+    window: tuple[Condition, ...] = (*its, c.starts_at > start)
     if run.rank:  # people's conversation has a rate of its own, so it never queues behind tasks
         window += (c.run_id.in_(select(db.runs.c.id).where(db.runs.c.id == c.run_id, db.runs.c.rank > 0)),)
     window += (c.created_at <= tx.now,)  # others are from before the clock went back

@@ -43,7 +43,7 @@ def claim(
     """
     c, a, claimed = db.runs.c, db.agents.c, []
     can_reach = partial(branches.is_within_reach, tx, machine=None if worker else machine)
-    if not db.runs.count(tx, c.state == RunState.READY, c.agent.in_(list(agents))):
+    if not any_ready(tx, agents):
         return []
     for project in db.projects.all(tx, db.projects.c.mode != Mode.PAUSED):
         barred = db.agents.all(tx, a.project == project.name, a.held_offline)
@@ -67,6 +67,11 @@ def claim(
                 )
                 claimed += [take(tx, run, leased, worker) for run in islice(startable, room)]
     return [(Claim(run.id, run.fence), run) for run in claimed]
+
+
+def any_ready(tx: Tx, agents: Collection[str]) -> bool:
+    c = db.runs.c
+    return any(db.runs.first(tx, c.state == RunState.READY, c.agent == name, order=(c.lane,)) for name in agents)
 
 
 def queued(tx: Tx, project: str, agent: str, wanted: int, *only: Condition) -> Iterator[Run]:

@@ -76,6 +76,8 @@ def create(tx: Tx, place: Place, new: NewTask, requester: str = authority.OWNER,
     links |= terms.columns(tx, new.terms, db.tasks.get(tx, links["parent_id"]) if links.get("parent_id") else None)
     repo, branch = branches.choose(tx, agent, new.repo, links)
     task = db.tasks.add(tx, Task(name=name, text=text, requester=requester, assignee=agent.name, repo=repo, **links))
+    db.messages.note_empty(tx, project=task.project, room=messages.task_room(task.id))
+    db.outbox.note_empty(tx, merge_key=outbox.merge_key(View.TASK, task))
     if repo:
         task = branches.attach(tx, task, branch)
     if new.terms.hold:

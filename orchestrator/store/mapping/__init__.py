@@ -1,1 +1,1 @@
-"""Turns dataclasses into tables, and plain comparisons into prepared statements."""
+"""Turns dataclasses into tables, and answers their queries."""

@@ -1,6 +1,7 @@
 """Turns a frozen dataclass into a table, so that each column is declared once and rows come back typed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -11,9 +12,13 @@ import sqlalchemy as sa
 from sqlalchemy.sql.schema import SchemaItem
 from sqlalchemy.types import TypeEngine
 
-from orchestrator.store.mapping.columns import AnyText, Choice, JsonText, UtcTime
-from orchestrator.store.mapping.conditions import Field
-from orchestrator.store.mapping.statements import Statements
+from orchestrator.store.mapping.lookup import LARGEST_GROUP, Lookup, weight_of
+from orchestrator.store.session import Unsent
+from orchestrator.store.sql.columns import AnyText, Choice, JsonText, UtcTime
+from orchestrator.store.sql.conditions import Field
+from orchestrator.store.sql.driver import Prepared
+from orchestrator.store.sql.matching import computed, is_computable, query_of
+from orchestrator.store.sql.statements import Statements
 from orchestrator.store.tx import Tx
 
 metadata = sa.MetaData(
@@ -34,7 +39,6 @@ TYPES: dict[Any, type[TypeEngine[Any]]] = {
     datetime: UtcTime,
 }
 PLAIN = (int, bool, str, datetime)
-REMEMBERED = 1000  # rows and answers of one table in one transaction
 UNSAVED = datetime.min.replace(tzinfo=UTC)
 Condition = sa.ColumnElement[bool]
 
@@ -71,66 +75,71 @@ def _column(name: str, hint: Any) -> Field:
 
 
 class Records(Generic[R]):
-    """One table. A statement made of plain comparisons is prepared once; any other goes through SQLAlchemy."""
+    """One table. Plain comparisons go through the session's memory, and anything else through SQLAlchemy."""
 
     def __init__(self, kind: type[R], name: str, *constraints: SchemaItem) -> None:
         hints = get_type_hints(kind, include_extras=True)
         columns = [_column(field.name, hints[field.name]) for field in fields(kind)]
         # Ids travel in buttons and cursors, so SQLite must not reuse one after a delete.
         self.table = sa.Table(name, metadata, *columns, *constraints, sqlite_autoincrement=True)
-        self.name, self.c, self._kind = name, self.table.c, kind
+        self.name, self.c = name, self.table.c
         self._names = self.c.keys()
-        self._bulky = [column.name for column in columns if not column.plain]
-        self._orders = {order for column in columns if column.plain for order in (column, column.desc())}
-        self._settlers = {one.name: one.type.settled for one in columns[2:] if hasattr(one.type, "settled")}
+        self._json = [column.key for column in columns if isinstance(column.type, JsonText)]
+        self._holds_files = any(isinstance(column.type, sa.LargeBinary) for column in columns)
+        self._settlers = {one.key: one.type.settled for one in columns[2:] if hasattr(one.type, "settled")}
         self._statements = Statements(self.table)
+        self._lookup = Lookup(kind, self.table, self._statements)
+
+    def keep_by(self, *columns: str) -> None:
+        """Have a query that names these columns load all rows that share their values, for the next queries to use.
+
+        An index must lead to them. With no column it is the whole table.
+        """
+        self._lookup.keys.append(columns)
+
+    def note_empty(self, tx: Tx, **values: Any) -> None:
+        """Save looking for old rows with values that cannot have been used yet. `keep_by` must name these columns."""
+        assert tuple(values) in self._lookup.keys
+        self._lookup.memory(tx.session).complete.add((tuple(values), tuple(values.values())))
 
     def get(self, tx: Tx, key: int) -> R:
-        record: R | None = tx.driver.rows[self.name].get(key)
-        return record or self._one(self.all(tx, self.c.id == key))
+        return self._thawed(self._stored(tx, key))
 
     def add(self, tx: Tx, record: R) -> R:
-        values = self._as_stored(vars(record)) | {"created_at": tx.now}
-        self._changed(tx)
-        values["id"] = tx.insert(self._statements.insert(tx), tuple(map(values.__getitem__, self._names[1:])))
-        return self._remember(tx, values.items())
+        values = self._as_stored(vars(record))
+        values["id"], values["created_at"] = tx.session.next_id(self.name, metadata.tables), tx.now
+        statement = self._statements.prepared(tx.session.dialect, self._statements.insert)
+        self._write(tx, statement, tuple(map(values.__getitem__, self._names)), None, row := self._lookup.row(values))
+        tx.session.weight += weight_of(values)
+        return self._thawed(row)
 
     def update(self, tx: Tx, record: R, **changes: Any) -> R:
         """Write only the given columns, and return the row as it now stands."""
-        now, changes = vars(self.get(tx, record.id)), self._as_stored(changes)
-        self._changed(tx)
-        if changes := {name: value for name, value in changes.items() if now[name] != value}:
-            tx.driver.rows[self.name].pop(record.id, None)
-            prepared = self._statements.update(tx, (self.c.id == record.id,), changes)
-            assert prepared is not None
-            tx.change(*prepared)
-        return self._remember(tx, (now | changes).items())
+        return self._thawed(self._update(tx, self._stored(tx, record.id), changes))
 
     def update_all(self, tx: Tx, *where: Condition, **changes: Any) -> None:
-        prepared = self._statements.update(tx, where, changes)
-        if tx.change(*prepared) if prepared else tx.execute(self.table.update().where(*where).values(changes)).rowcount:
-            self._changed(tx)
-            tx.driver.rows[self.name].clear()
+        if not all(map(is_computable, changes.values())) or (rows := self._few(tx, where)) is None:
+            return self._in_bulk(tx, self.table.update().where(*where).values(changes))
+        for row in rows:
+            self._update(tx, row, {name: computed(value, row) for name, value in changes.items()})
+        return None
 
     def delete(self, tx: Tx, *where: Condition) -> None:
-        prepared = self._statements.delete(tx, where)
-        if tx.change(*prepared) if prepared else tx.execute(self.table.delete().where(*where)).rowcount:
-            self._changed(tx)
-            tx.driver.rows[self.name].clear()
+        if (rows := self._few(tx, where)) is None:
+            return self._in_bulk(tx, self.table.delete().where(*where))
+        for row in rows:
+            self._write(
+                tx, self._statements.prepared(tx.session.dialect, self._statements.delete), (row.id,), row, None
+            )
+        return None
 
     def all(self, tx: Tx, *where: Condition, order: tuple[Any, ...] = (), limit: int | None = None) -> list[R]:
         """Matching rows, oldest first unless `order` says otherwise."""
-        prepared = self._orders.issuperset(order) and self._statements.select(tx, where, order, limit)
-        if not prepared:
-            return self._load(
-                tx, tx.execute(self.table.select().where(*where).order_by(*order, self.c.id).limit(limit))
-            )
-        answers = tx.driver.answers[self.name]
-        if (records := answers.get(prepared)) is None:
-            records = self._load(tx, tx.fetch(*prepared))
-            if len(records) + len(answers) < REMEMBERED and all(map(self._is_light, records)):
-                answers[prepared] = records
-        return list(records)
+        if (query := query_of(where)) is None or not self._lookup.can_sort(query, order):
+            found = tx.execute(self.table.select().where(*where).order_by(*order, self.c.id).limit(limit))
+            return [self._lookup.row(zip(self._names, row, strict=True)) for row in found]
+        rows = self._lookup.rows(tx.session, query, order, limit)
+        return list(map(self._thawed, rows)) if self._json else rows
 
     def first(self, tx: Tx, *where: Condition, order: tuple[Any, ...] = ()) -> R | None:
         return next(iter(self.all(tx, *where, order=order, limit=1)), None)
@@ -149,38 +158,55 @@ class Records(Generic[R]):
         return self._sum(tx, column, where)
 
     def _sum(self, tx: Tx, column: sa.ColumnElement[int] | None, where: tuple[Condition, ...]) -> int:
-        prepared = (column is None or column in self._orders) and self._statements.total(tx, column, where)
-        if not prepared:
-            return int(tx.execute(self._statements.summing(column).where(*where)).scalar() or 0)
-        return int(tx.fetch(*prepared)[0][0] or 0)
+        if (column is None or type(column) is Field) and (query := query_of(where)) is not None:
+            return self._lookup.total(tx.session, query, column)
+        return int(tx.execute(self._statements.summing(column).where(*where)).scalar() or 0)
 
-    def _changed(self, tx: Tx) -> None:
+    def _stored(self, tx: Tx, key: int) -> R:
+        row: R | None = self._lookup.memory(tx.session).rows.get(key)
+        if row is None and (query := query_of((self.c.id == key,))):
+            row = next(iter(self._lookup.rows(tx.session, query, (), None)), None)
+        if row is None:
+            raise sa.exc.NoResultFound(f"That row of {self.name} does not exist.")
+        return row
+
+    def _few(self, tx: Tx, where: tuple[Condition, ...]) -> list[R] | None:
+        """The matching rows, if it is worth writing them one by one. A write in bulk costs the session its memory."""
+        if self._holds_files or (query := query_of(where)) is None:
+            return None
+        rows = self._lookup.rows(tx.session, query, (), LARGEST_GROUP + 1)
+        return rows if len(rows) <= LARGEST_GROUP else None
+
+    def _in_bulk(self, tx: Tx, statement: sa.Executable) -> None:
+        if tx.execute(statement).rowcount:
+            tx.touched.add(self.name)
+
+    def _update(self, tx: Tx, row: R, changes: Mapping[str, Any]) -> R:
+        now = vars(row)
         tx.touched.add(self.name)
-        tx.driver.answers[self.name].clear()
+        if not (changes := {name: value for name, value in self._as_stored(changes).items() if now[name] != value}):
+            return row
+        statement = self._statements.prepared(tx.session.dialect, self._statements.update, tuple(changes))
+        changed: R = self._lookup.row(now | changes)
+        self._write(tx, statement, (row.id, *changes.values()), row, changed)
+        return changed
+
+    def _write(self, tx: Tx, statement: Prepared, values: tuple[Any, ...], before: R | None, after: R | None) -> None:
+        self._lookup.memory(tx.session)
+        tx.session.write(Unsent(statement.sql, statement.parameters(values), self.name, before, after))
+        tx.touched.add(self.name)
 
     def _as_stored(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The values as they would be read back, which saves reading them."""
-        stored = dict(values)
+        """The values as the database would give them back, which saves reading them."""
+        stored, settlers = dict(values), self._settlers
         for name, value in values.items():
-            if value and (settle := self._settlers.get(name)):
-                stored[name] = settle(value)
+            if value is not None and name in settlers:
+                stored[name] = settlers[name](value)
         return stored
 
-    def _load(self, tx: Tx, rows: Iterable[Sequence[Any]]) -> list[R]:
-        return [self._remember(tx, zip(self._names, row, strict=True)) for row in rows]
-
-    def _remember(self, tx: Tx, values: Iterable[tuple[str, Any]]) -> R:
-        record = object.__new__(self._kind)  # a frozen dataclass's own __init__ is several times slower
-        vars(record).update(values)
-        if len(known := tx.driver.rows[self.name]) < REMEMBERED and self._is_light(record):
-            known[record.id] = record
-        return record
-
-    def _is_light(self, record: R) -> bool:
-        """Whether a row may be remembered. Files are too large, and a caller could change a list or a dictionary."""
-        return not self._bulky or all(getattr(record, name) is None for name in self._bulky)
-
-    def _one(self, records: list[R]) -> R:
-        if not records:
-            raise sa.exc.NoResultFound(f"That row of {self.name} does not exist.")
-        return records[0]
+    def _thawed(self, row: R) -> R:
+        """A row with its JSON read, so that each caller gets lists and dictionaries of its own."""
+        for name in self._json:
+            if (text := getattr(row, name)) is not None:
+                row = self._lookup.row(vars(row) | {name: json.loads(text)})
+        return row

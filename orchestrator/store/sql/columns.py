@@ -1,4 +1,4 @@
-"""Column types that behave alike on SQLite and Postgres. `settled` gives a value as it would be read back."""
+"""Column types that behave alike on SQLite and Postgres. `settled` gives a value as memory holds it."""
 
 import json
 import re
@@ -47,8 +47,12 @@ class JsonText(TypeDecorator[Any]):
     impl = Text
     cache_ok = True
 
+    @staticmethod
+    def settled(value: Any) -> str:
+        return json.dumps(value)
+
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else json.dumps(value)
+        return None if value is None else self.settled(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else json.loads(value)
