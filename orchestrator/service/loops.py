@@ -24,7 +24,7 @@ from orchestrator.ledger.money import limits
 from orchestrator.ledger.team import state
 from orchestrator.ledger.upkeep import clock, downtime, health, live_settings, sessions, shared_rules, startup
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.service import backups, branches, gateway_loops, heartbeat, home, logs
+from orchestrator.service import backups, branches, gateway_loops, heartbeat, home, logs, watching
 from orchestrator.service.heartbeat import HangGuard
 from orchestrator.service.home import SERVICE
 from orchestrator.service.live_settings import Follower
@@ -112,6 +112,7 @@ async def serve(
                     loops["backup"] = backups.run(store, settings)
                 loops["settings"] = Follower(store, settings, name).run()
                 loops["repositories"] = branches.run(store, settings)
+                loops["pages"] = watching.run(store, settings)
                 loops["offer"] = gateway_loops.dispatch_offers(store)
                 if settings.config.http.enabled:
                     loops["HTTP"] = gateway_loops.serve_http(settings, store)

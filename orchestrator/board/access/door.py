@@ -38,6 +38,12 @@ def guarded(app: FastAPI, settings: Settings, store: Store, closing: asyncio.Eve
     return Shield(app, settings.config.http)
 
 
+@router.get("")
+async def add_slash() -> Response:
+    """The framework's own redirect would name http://, also behind a proxy with HTTPS."""
+    return RedirectResponse(HOME, 303)
+
+
 @router.api_route("/sign-in", methods=["GET", "HEAD"])
 async def show_form(request: Request, code: str = "") -> Response:
     """Whatever fetches a link for a preview only gets this far."""

@@ -20,7 +20,8 @@ def name(schedule: ScheduleView) -> str:
 
 def line(schedule: ScheduleView) -> str:
     whom = "🔔 you" if schedule.reminder else schedule.agent
-    return f"{'⏸ ' if schedule.paused else ''}{schedule.in_words} → {whom}: {one_line(schedule.text, 100)}"
+    when = f"{schedule.in_words}, on a change" if schedule.watch else schedule.in_words
+    return f"{'⏸ ' if schedule.paused else ''}{when} → {whom}: {one_line(schedule.text, 100)}"
 
 
 def show(tx: Tx, asker: Asker, number: str, remark: str = "") -> None:
@@ -37,7 +38,10 @@ def draw(schedule: ScheduleView, remark: str) -> Card:
         lines.append(f"Next ({schedule.zone}): {times}")
     lines += ["Silent when it has nothing to report."] if schedule.quiet else []
     actions = {"Resume": "resume"} if schedule.paused else {"Pause": "pause"}
-    if not schedule.reminder:
+    if schedule.watch:
+        lines.append(f"Only when this page has changed: {schedule.watch}\n{schedule.on_payments}")
+        actions["Run now"] = "run"
+    elif not schedule.reminder:
         lines.append(f"After downtime it {'skips what it missed' if schedule.skips_missed else 'runs once'}.")
         actions["Run now"] = "run"
     actions["Delete"] = "delete"
@@ -56,4 +60,4 @@ def act(tx: Tx, asker: Asker, number: str, action: str, instead_of: int | None =
         show(tx, asker, number)
         return None
     task = scheduling.run_schedule(tx, asker, number, instead_of)
-    return f"{task.assignee} has {task.name}."
+    return f"{task.assignee} has {task.name}." if task else scheduling.LOOKS_NOW

@@ -8,13 +8,18 @@ from orchestrator.ledger.owner.changes import Change
 from orchestrator.ledger.owner.table import Operation
 from orchestrator.protocol import assignments
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import CONSTITUTION
+from orchestrator.protocol.names import CONSTITUTION, lower
+from orchestrator.protocol.text import one_line
 from orchestrator.store.tx import Tx
 
 AGENT = """\
 /agent add writer role="Writes the posts" — with the lead's model, unless you give model=…
 /agent set writer tools=files,fetch max_tasks=2 — the value default removes a setting
 /agent remove writer"""
+HOOK = """\
+/hook add issues agent=jim verify=github secret_env=GITHUB_HOOK_SECRET text="Draft an answer."
+/hook set issues events=issues.opened max_per_hour=50
+/hook remove issues"""
 RULES = "/rules add TEXT adds a rule, /rules remove NUMBER takes one out, and /rules set TEXT replaces them all."
 SETTINGS = "Name keys of crewline.toml, as in /settings tasks.timeout=20m money.owner_above=30. default removes one."
 
@@ -47,6 +52,26 @@ def _rules(tx: Tx, message: Incoming, text: str) -> Card | None:
         _propose(tx, message, settings.change_settings, file=CONSTITUTION, text=words)
     else:
         raise CrewlineError(RULES)
+    return None
+
+
+@group.command("/hook [add|set|remove name key=value …]", "List the webhooks, or change one")
+def _hook(tx: Tx, message: Incoming, text: str) -> Card | None:
+    settings.show_settings.check(message.asker)
+    verb, rest = first_word(text)
+    (name, wanted), verb, hooks = first_word(rest), verb.lower(), tx.config.hooks
+    if not verb:
+        lines = [f"/hooks/{key} ({one.verify}) → {one.agent}: {one_line(one.text, 100)}" for key, one in hooks.items()]
+        return Card("Hooks", "\n".join([*(lines or ["There are none yet."]), "", HOOK]))
+    name = lower(name)
+    if verb in ("remove", "delete") and name in hooks and not wanted:
+        keys: dict[str, object] = {f"hooks.{name}": None}
+    elif wanted and (verb == "add" or (verb in ("set", "change") and name in hooks)):
+        given = assignments.read(wanted, team_settings.LISTS)
+        keys = {f"hooks.{name}.{key.lower()}": value for key, value in given.items()}
+    else:
+        raise CrewlineError(f"The hooks are: {', '.join(hooks) or 'none'}. Write it like one of these:\n{HOOK}")
+    _propose(tx, message, settings.change_settings, keys=keys)
     return None
 
 

@@ -17,6 +17,8 @@ from orchestrator.settings.config import Config
 app = typer.Typer(help="Work with schedules.", no_args_is_help=True)
 When = Annotated[str, typer.Argument(help='Cron, an interval or a time, such as "every weekday at 9am".')]
 Number = Annotated[str, typer.Argument(help="The schedule's number.")]
+Page = Annotated[str | None, typer.Option(help='Give the task only when this page has changed; "off" ends that.')]
+Spend = Annotated[bool | None, typer.Option(help="Whether a watch's jobs may pay within the tiers.")]
 
 
 @app.command()
@@ -24,9 +26,11 @@ def add(
     when: When,
     text: Annotated[list[str], typer.Argument(help="What to do. It may start with missed=skip and quiet=yes.")],
     to: Annotated[str | None, typer.Option(help="The agent; by default the lead.")] = None,
+    watch: Page = None,
+    spend: Spend = None,
 ) -> None:
     """Give a task on a schedule."""
-    card = schedule_card.draw(ask(scheduling.add_schedule, when, " ".join(text), to), "added")
+    card = schedule_card.draw(ask(scheduling.add_schedule, when, " ".join(text), to, watch=watch, spend=spend), "added")
     typer.echo(f"{card.title}\n{card.text}")
 
 
@@ -46,19 +50,25 @@ def change(
     when: Annotated[str | None, typer.Option(help='New times. A time alone, such as "9:30", keeps the days.')] = None,
     text: Annotated[str | None, typer.Option(help="A new text.")] = None,
     quiet: Annotated[bool | None, typer.Option(help="Whether it is silent when it has nothing to report.")] = None,
+    watch: Page = None,
+    spend: Spend = None,
 ) -> None:
     """Move or reword a schedule or a reminder."""
-    card = schedule_card.draw(ask(scheduling.change_schedule, number, when, text, quiet), "changed")
+    card = schedule_card.draw(
+        ask(scheduling.change_schedule, number, when, text, quiet, watch=watch, spend=spend), "changed"
+    )
     typer.echo(f"{card.title}\n{card.text}")
 
 
 @app.command("list")
 def list_schedules(as_json: AsJson = False) -> None:
     """List the schedules and reminders."""
+    found = ask(scheduling.list_schedules)
     rows = [
         {"id": one.id, "when": one.when, "agent": one.agent, "paused": one.paused}
         | {"next": next(iter(one.upcoming), None), "misses": one.misses, "text": one.text, "reminder": one.reminder}
-        for one in ask(scheduling.list_schedules)
+        | ({"watch": one.watch, "spend": one.spend} if any(other.watch for other in found) else {})
+        for one in found
     ]
     print_rows(rows, "No schedules yet.", as_json=as_json)
 
@@ -79,7 +89,7 @@ def resume(number: Number) -> None:
 def run(number: Number) -> None:
     """Run a schedule now, once."""
     task = ask(scheduling.run_schedule, number)
-    typer.echo(f"{task.assignee} has {task.name}.")
+    typer.echo(f"{task.assignee} has {task.name}." if task else scheduling.LOOKS_NOW)
 
 
 @app.command()

@@ -6,7 +6,7 @@ import hmac
 import json
 import re
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -18,7 +18,8 @@ from orchestrator.ledger.schedules.hooks import Arrival, Outcome
 from orchestrator.protocol.text import Redactor, decode
 
 MAX_BYTES = 5_000_000
-AT_ONCE = 20  # bodies in memory, since a signature can be checked only once all of one has come
+AT_ONCE = 10  # large bodies in memory, since a signature can be checked only once all of one has come
+SMALL = 250_000  # bytes. These never wait, so that a stranger's slow uploads hold up no usual delivery
 STRIPE_SECONDS = 300  # the age up to which Stripe's own libraries take a signature
 UNVERIFIED = {
     "github": "X-Hub-Signature-256 is missing, or was not made with this hook's secret.",
@@ -36,7 +37,9 @@ def add_routes(app: FastAPI, guard: Guard) -> None:
         if hook is None or not (secret := guard.settings.env.get(hook.secret_env, "").strip()):
             guard.count(STRANGERS)
             raise HTTPException(404, "There is no such hook.")
-        async with turns:
+        length = int(request.headers.get("content-length", 0))
+        is_small = length <= SMALL and "transfer-encoding" not in request.headers
+        async with nullcontext() if is_small else turns:
             body = await raw_body(request, MAX_BYTES)
             if not _is_verified(hook.verify, request, body, secret):
                 guard.count(STRANGERS)

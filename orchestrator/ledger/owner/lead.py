@@ -1,5 +1,6 @@
 """What an agent may do with the owner's operations. That depends on who began its turn, and on what it has seen."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,7 +79,7 @@ def steer(tx: Tx, run: Run, offer: Offer, given: Arguments) -> tuple[Wording, bo
 
 
 def _may_act_at_once(run: Run, offer: Offer, given: Arguments, verbatim: bool) -> bool:
-    if offer.operation.effect is Effect.WIDEN:
+    if offer.operation.effect is Effect.WIDEN or _lets_a_watch_spend(offer, given):
         return False
     if run.rank == Rank.MEMBER or offer.operation is scheduling.remind:  # no more than they could do without a model
         return True
@@ -87,6 +88,12 @@ def _may_act_at_once(run: Run, offer: Offer, given: Arguments, verbatim: bool) -
     revives = given.get("delete") is False  # which would hand an agent a text that the owner had thrown out
     harmless = bool(offer.harmless) and set(given) <= set(offer.harmless) and not revives
     return not run.seen_outside or harmless or (offer.passes_on and verbatim)
+
+
+def _lets_a_watch_spend(offer: Offer, given: Arguments) -> bool:
+    """By its argument, or by an option in the schedule's text."""
+    is_schedule = offer.operation in (scheduling.add_schedule, scheduling.change_schedule)
+    return is_schedule and bool(given.get("spend") or re.search(r"(?i)\bspend=", given.get("text", "")))
 
 
 def steer_subtask(tx: Tx, run: Run, name: str, text: str | None) -> None:

@@ -15,6 +15,8 @@ from orchestrator.store import schema as db
 from orchestrator.store.schema import Schedule
 from orchestrator.store.tx import Tx
 
+LOOKS_NOW = "Crewline looks at the page now, and gives the task if it has changed."
+
 
 @dataclass(frozen=True)
 class ScheduleView:
@@ -31,6 +33,12 @@ class ScheduleView:
     zone: str
     upcoming: list[datetime]
     reminder: bool  # it has no agent, and only sends its text
+    watch: str = ""  # the page whose change it waits for
+    spend: bool = False  # the jobs that a change begins may pay within the tiers
+
+    @property
+    def on_payments(self) -> str:
+        return "⚠️ Its jobs can spend within the tiers without you." if self.spend else "Every payment comes to you."
 
 
 def view(tx: Tx, one: Schedule) -> ScheduleView:
@@ -38,6 +46,8 @@ def view(tx: Tx, one: Schedule) -> ScheduleView:
     return ScheduleView(
         **{name: getattr(one, name) for name in ("id", "agent", "text", "paused", "deleted", "quiet", "skips_missed")},
         reminder=one.reminder,
+        watch=one.watch,
+        spend=one.spend,
         when=one.spec,
         in_words=When(one.spec).describe(zone),
         misses=db.firings.count(tx, c.schedule_id == one.id, c.missed),
@@ -54,15 +64,24 @@ def list_schedules(tx: Tx, asker: Asker) -> list[ScheduleView]:
 
 @operation(Effect.STEER, "/schedules", Rank.CAPTION)
 def add_schedule(
-    tx: Tx, asker: Asker, when: str, text: str, agent: str | None = None, quiet: bool = False
+    tx: Tx,
+    asker: Asker,
+    when: str,
+    text: str,
+    agent: str | None = None,
+    quiet: bool = False,
+    watch: str | None = None,
+    spend: bool | None = None,
 ) -> ScheduleView:
     """Have an agent do a task regularly. `when` is in the owner's time zone, such as "every weekday at 8:00" or
     "every 2h". `text` says what to do each time, without the timing. Set `quiet` to true if the owner wants to hear
-    only when something is wrong or new."""
-    timing = parse_when(when, days.zone(tx), tx.now)
-    return view(
-        tx, _written_by(tx, asker, schedules.add(tx, asker.place(tx), timing, tasks.NewTask(text, agent), quiet=quiet))
-    )
+    only when something is wrong or new. `watch` is a page's URL, if the task is to be given only when that page has
+    changed. Set `spend` only if the owner says that a watch may pay without asking."""
+    timing, new = parse_when(when, days.zone(tx), tx.now), tasks.NewTask(text, agent)
+    schedule = schedules.add(tx, asker.place(tx), timing, new, quiet=quiet, watch=schedules.Watch(watch, spend))
+    if schedule.spend:
+        asker.sender.require(Rank.OWNER)
+    return view(tx, _written_by(tx, asker, schedule))
 
 
 @operation(Effect.STEER, "/schedules/change", Rank.CAPTION)
@@ -75,19 +94,25 @@ def change_schedule(
     quiet: bool | None = None,
     paused: bool | None = None,
     delete: bool | None = None,
+    watch: str | None = None,
+    spend: bool | None = None,
 ) -> ScheduleView:
     """Move, reword, pause or delete a schedule or a reminder. `id` is its number. Give only what changes. `when` is a
     whole new timing, or just a time such as "9:30", which keeps the days. `paused` true stops it for now, and false
-    lets it run again. `delete` true removes it, and false brings it back."""
-    schedule = schedules.find(tx, asker.project, id, deleted_too=delete is False)
+    lets it run again. `delete` true removes it, and false brings it back. `watch` is a page's URL, or "off", and
+    `spend` lets a watch pay without asking."""
+    before = schedule = schedules.find(tx, asker.project, id, deleted_too=delete is False)
     if delete:
         return view(tx, schedules.delete(tx, schedule))
-    if not (when or text) and quiet is None and paused is None and delete is None:
-        raise CrewlineError("Say what to change: when, text, quiet, paused or delete.")
+    edits = bool(when or text or watch) or quiet is not None or spend is not None
+    if not edits and paused is None and delete is None:
+        raise CrewlineError("Say what to change: when, text, quiet, paused or delete; or watch or spend.")
     timing = move_when(When(schedule.spec), when, days.zone(tx), tx.now) if when else None
     schedule = schedules.bring_back(tx, schedule, timing)
-    if timing or text or quiet is not None:
-        schedule = schedules.edit(tx, schedule, timing, text or None, quiet)
+    if edits:
+        schedule = schedules.edit(tx, schedule, timing, text or None, quiet, schedules.Watch(watch, spend))
+    if schedule.spend and (before.deleted or not before.spend or before.watch != schedule.watch):
+        asker.sender.require(Rank.OWNER)
     if text:
         schedule = _written_by(tx, asker, schedule)
     if paused is not None:
@@ -115,12 +140,14 @@ def answer_reminder(tx: Tx, asker: Asker, sending: int, snooze: str | None = Non
 
 
 @operation(Effect.STEER, "/schedules/run", Rank.CAPTION)
-def run_schedule(tx: Tx, asker: Asker, id: str, instead_of: int | None = None) -> task_views.TaskView:
-    """Run a schedule now, once. If its last task is still open, `instead_of` is that one's number, to cancel it."""
+def run_schedule(tx: Tx, asker: Asker, id: str, instead_of: int | None = None) -> task_views.TaskView | None:
+    """Run a schedule now, once. If its last task is still open, `instead_of` is that one's number, to cancel it.
+    A watch only looks at its page, so no task is returned."""
     schedule = schedules.find(tx, asker.project, id)
     if schedule.reminder:
         raise CrewlineError(f"{schedule.id} is a reminder, so there is nothing to run.")
-    return task_views.view(firing.run_now(tx, schedule, asker.name, instead_of=instead_of))
+    task = firing.run_now(tx, schedule, asker.name, instead_of=instead_of)
+    return task_views.view(task) if task else None
 
 
 @operation(Effect.STEER, "/digest", Rank.CAPTION)

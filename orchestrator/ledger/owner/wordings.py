@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from orchestrator.ledger.owner import control, money, scheduling, team, work
 from orchestrator.ledger.owner.changes import Arguments, Change, Wording, tells, watches
@@ -119,7 +120,8 @@ def _add_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     pinned = {"when": added.when} if added.reminder else {"when": added.when, "agent": added.agent}
     undo = Change(scheduling.change_schedule.name, {"id": str(added.id), "delete": True})
     noun = _noun(added)
-    return Wording(f"Add a {noun}", f"Added {noun} {added.id}", timing(added), added.text, pinned, undo)
+    text = _with_page(added, added.text)
+    return Wording(f"Add a {noun}", f"Added {noun} {added.id}", timing(added), text, pinned, undo)
 
 
 @tells(scheduling.change_schedule)
@@ -127,6 +129,8 @@ def _change_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     def values(one: ScheduleView) -> Arguments:
         found = _settings(one)
         asked = ["delete"] if given.get("delete") else [name for name in found if given.get(name) not in (None, "")]
+        if not given.get("delete") and (before.watch, before.spend) != (after.watch, after.spend):
+            asked += ["watch", "spend"]  # also where an option in the text has changed them
         return {"id": str(one.id)} | {name: found[name] for name in asked}
 
     before = scheduling.view(tx, stored := schedules.find(tx, asker.project, given["id"], deleted_too=True))
@@ -136,7 +140,7 @@ def _change_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
         asks, did = "Bring back", "Brought back"
     named, voice = f"{_noun(after)} {after.id}", "an earlier writer" if stored.outside else ""
     undo = Change(scheduling.change_schedule.name, values(before), voice)
-    text = after.text if given.get("text") else one_line(after.text, 200)
+    text = _with_page(after, after.text if given.get("text") else one_line(after.text, 200))
     pinned = {name: value for name, value in values(after).items() if name != "text"}  # which may begin with options
     if not (before.deleted or after.deleted):  # or a yes would bring it back, if it has been deleted by then
         pinned["delete"] = None
@@ -149,19 +153,26 @@ def _present_settings(tx: Tx, project: str, given: Arguments) -> Arguments:
     found = _settings(scheduling.view(tx, schedule))
     if not given.get("delete"):
         found = {name: found[name] for name in found if name in given}
+    elif not schedule.watch:  # as receipts from before there were watches have it
+        del found["watch"], found["spend"]
     if given.get("paused") is False:  # a later pause looks just like the first
         found["pauses"] = schedules.times_paused(tx, schedule)
     return found
 
 
 def _settings(one: ScheduleView) -> Arguments:
-    return {"when": one.when, "text": one.text, "quiet": one.quiet, "paused": one.paused, "delete": one.deleted}
+    found = {"when": one.when, "text": one.text, "quiet": one.quiet, "paused": one.paused, "delete": one.deleted}
+    return found | {"watch": one.watch or "off", "spend": one.spend}
+
+
+def _with_page(one: ScheduleView, text: str) -> str:
+    return f"watch={one.watch}\n{text}" if one.watch else text
 
 
 @tells(scheduling.run_schedule)
 def _run_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     schedule, task = schedules.find(tx, asker.project, given["id"]), do()
-    named, facts = f"schedule {schedule.id}", f"It is with {task.assignee}."
+    named, facts = f"schedule {schedule.id}", f"It is with {task.assignee}." if task else scheduling.LOOKS_NOW
     return Wording(f"Run {named} now", f"Started {named}", facts, clip(schedule.text, 1500), as_shown=True)
 
 
@@ -216,6 +227,8 @@ def timing(one: ScheduleView) -> str:
         said.append("It will not run again." if one.deleted else "It is paused.")
     elif len(one.upcoming) > 1:
         said.append(f"Next: {'; '.join(f'{due:%a %d %b %H:%M}' for due in one.upcoming)}.")
+    if one.watch:
+        said.append(f"Only when its page at {urlsplit(one.watch).hostname} has changed. {one.on_payments}")
     if one.quiet:
         said.append("Silent when it has nothing to report.")
     return "\n".join(said)

@@ -1,11 +1,13 @@
 """What happens when a schedule falls due. Only the clock and the owner can start one, never a run's own events."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.schedules import reminders, schedules
 from orchestrator.ledger.team import authority, days, projects, roster
 from orchestrator.ledger.work import provider_waits, tasks
+from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When
@@ -29,6 +31,9 @@ def fire(tx: Tx, schedule: Schedule) -> None:
     schedule = db.schedules.update(tx, schedule, deadline=upcoming, zone=zone.key, deleted=upcoming is None)
     if schedule.deleted:
         outbox.redraw(tx, View.SCHEDULE, schedule)
+    if schedule.watch:
+        _ask_for_look(tx, schedule)
+        return
     if db.firings.first(tx, db.firings.c.schedule_id == schedule.id, db.firings.c.due == due):  # the clock went back
         return
     firing = db.firings.add(tx, Firing(schedule_id=schedule.id, due=due, missed=tx.now - due > GRACE))
@@ -46,16 +51,21 @@ def fire(tx: Tx, schedule: Schedule) -> None:
         if skips:
             db.firings.update(tx, firing, skipped="missed")
             return
+    if not start(tx, schedule, firing) and upcoming is None:  # a one-off is kept for the owner to run or delete
+        db.schedules.update(tx, schedule, deleted=False, paused=True)
+
+
+def start(tx: Tx, schedule: Schedule, firing: Firing, change: str = "") -> bool:
+    """Give the schedule's task, with what has changed on its page. False if something stands in the way."""
     if obstacle := _obstacle(tx, schedule):
         db.firings.update(tx, firing, skipped=obstacle)
-        if upcoming is None:  # a one-off that has not run is kept for the owner to run or delete
-            db.schedules.update(tx, schedule, deleted=False, paused=True)
-    else:
-        db.firings.update(tx, firing, task_id=_give(tx, schedule).id)
+        return False
+    db.firings.update(tx, firing, skipped="", task_id=_give(tx, schedule, change).id)
+    return True
 
 
-def run_now(tx: Tx, schedule: Schedule, by: str, *, instead_of: int | None = None) -> Task:
-    """An extra run. Runs never overlap, so the open one must be named to be cancelled."""
+def run_now(tx: Tx, schedule: Schedule, by: str, *, instead_of: int | None = None) -> Task | None:
+    """An extra run, or for a watch an extra look. Runs never overlap, so the open one must be named to be cancelled."""
     last = last_task(tx, schedule)
     if instead_of and not (last and last.id == instead_of):
         raise CrewlineError(f"Schedule {schedule.id} has run again since.")
@@ -63,6 +73,9 @@ def run_now(tx: Tx, schedule: Schedule, by: str, *, instead_of: int | None = Non
         if not instead_of:
             raise CrewlineError(f"Its last task, {last.name}, is still open. Cancel that first.")
         tasks.cancel(tx, last, by)
+    if schedule.watch:
+        _ask_for_look(tx, schedule)
+        return None
     return _give(tx, schedule)
 
 
@@ -70,9 +83,17 @@ def last_task(tx: Tx, schedule: Schedule) -> Task | None:
     return db.tasks.last(tx, db.tasks.c.schedule_id == schedule.id)
 
 
-def _give(tx: Tx, schedule: Schedule) -> Task:
+def _ask_for_look(tx: Tx, schedule: Schedule) -> None:
+    """One that is under way is left alone, or a page that is slower than its interval would never be seen."""
+    db.schedules.update(tx, schedule, look_at=schedule.look_at or tx.now)
+
+
+def _give(tx: Tx, schedule: Schedule, change: str = "") -> Task:
     place, new = db.places.get(tx, schedule.place_id), tasks.NewTask(schedule.text, schedule.agent)
-    return tasks.create(tx, place, new, authority.SCHEDULE, schedule_id=schedule.id, quiet=schedule.quiet)
+    if change:
+        new = replace(new, text=f"{new.text}\n\n{change}", stem=tags.slug(new.text))
+    origin = {"schedule_id": schedule.id, "watch": schedule.watch, "may_spend": schedule.spend}
+    return tasks.create(tx, place, new, authority.SCHEDULE, quiet=schedule.quiet, **origin)
 
 
 def _is_due_again(tx: Tx, when: When, upcoming: datetime | None) -> bool:

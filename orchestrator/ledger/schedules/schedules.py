@@ -1,6 +1,7 @@
 """Keeping schedules. The next due time is a column, so downtime cannot lose it. `firing` acts on it."""
 
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
 
@@ -9,9 +10,10 @@ from orchestrator.ledger.team import days, roster
 from orchestrator.ledger.work import tasks
 from orchestrator.ledger.work.terms import Terms
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.options import split_options
+from orchestrator.protocol.options import split_options, yes_or_no
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import When, duration_text
+from orchestrator.settings.fields import http_url
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Place, Schedule
 from orchestrator.store.states import EventKind, Priority, View
@@ -20,17 +22,35 @@ from orchestrator.store.tx import Tx
 MAX_SCHEDULES = 100
 OPTIONS = {"missed": ("run", "skip"), "quiet": ("no", "yes")}
 MAX_REMINDER = 2000
+MAX_WATCH_TEXT = 25_000  # the rest of a task's text is for the difference
+MAX_URL = 2000
 
 
-def draft(tx: Tx, place: Place, when: When, new: tasks.NewTask, *, quiet: bool = False) -> Schedule:
-    """Check a schedule without adding it. Its text may start with `missed=skip` and `quiet=yes`."""
+@dataclass(frozen=True)
+class Watch:
+    """What is asked for about a page. None leaves it as it is."""
+
+    url: str | None = None  # or "off"
+    spend: bool | None = None
+
+
+NO_WATCH = Watch()
+
+
+def draft(
+    tx: Tx, place: Place, when: When, new: tasks.NewTask, *, quiet: bool = False, watch: Watch = NO_WATCH
+) -> Schedule:
+    """Check a schedule without adding it. Its text may start with options such as `quiet=yes` and `watch=URL`."""
     agent = roster.named(tx, place.project, new.to)
     require_room(tx, place.project)
-    return checked(tx, _with_text(replace(timed(tx, place, when), agent=agent.name, quiet=quiet), new.text))
+    schedule = _with_text(replace(timed(tx, place, when), agent=agent.name, quiet=quiet), new.text, watch)
+    return checked(tx, replace(schedule, look_at=tx.now if schedule.watch else None))
 
 
-def add(tx: Tx, place: Place, when: When, new: tasks.NewTask, *, quiet: bool = False) -> Schedule:
-    return enter(tx, draft(tx, place, when, new, quiet=quiet))
+def add(
+    tx: Tx, place: Place, when: When, new: tasks.NewTask, *, quiet: bool = False, watch: Watch = NO_WATCH
+) -> Schedule:
+    return enter(tx, draft(tx, place, when, new, quiet=quiet, watch=watch))
 
 
 def enter(tx: Tx, schedule: Schedule) -> Schedule:
@@ -52,18 +72,26 @@ def checked(tx: Tx, schedule: Schedule) -> Schedule:
         raise CrewlineError(f"A reminder needs a text that says of what, of at most {MAX_REMINDER:,} characters.")
     if not 0 < len(schedule.text) <= tasks.MAX_TEXT:
         raise CrewlineError(f"A schedule needs a text that says what to do, of at most {tasks.MAX_TEXT:,} characters.")
+    if schedule.watch and len(schedule.text) > MAX_WATCH_TEXT:
+        raise CrewlineError(f"A watch's text has at most {MAX_WATCH_TEXT:,} characters.")
+    if schedule.watch and len(upcoming(tx, schedule, 2)) == 1:
+        raise CrewlineError('A watch looks again and again, so it needs a time that repeats, such as "every 1h".')
     if any(later - earlier < shortest for earlier, later in pairwise(upcoming(tx, schedule, 5))):
         raise CrewlineError(f"The shortest interval is {duration_text(shortest)} (schedules.min_interval).")
     return schedule
 
 
-def edit(tx: Tx, schedule: Schedule, when: When | None, text: str | None, quiet: bool | None) -> Schedule:
+def edit(
+    tx: Tx, schedule: Schedule, when: When | None, text: str | None, quiet: bool | None, watch: Watch = NO_WATCH
+) -> Schedule:
     """Change what is not None. A task that it has already given stays as it is."""
     if quiet and schedule.reminder:
         raise CrewlineError("A reminder cannot be quiet. Pause it or delete it instead.")
     new = schedule if quiet is None else replace(schedule, quiet=quiet)
-    if text is not None:
-        new = _with_text(new, text)
+    new = _with_watch(new, watch) if text is None else _with_text(new, text, watch)
+    if new.watch != schedule.watch:
+        db.pages.delete(tx, db.pages.c.schedule_id == schedule.id)
+        new = replace(new, look_at=tx.now if new.watch and not schedule.paused else None, look_failures=0)
     if when and when.spec != schedule.spec:
         zone = days.zone(tx)
         new = replace(new, spec=when.spec, zone=zone.key, deadline=when.after(tx.now, zone))
@@ -107,7 +135,7 @@ def upcoming(tx: Tx, schedule: Schedule, count: int = 3) -> list[datetime]:
 
 
 def pause(tx: Tx, schedule: Schedule) -> Schedule:
-    return _change(tx, schedule, "paused", paused=True, deadline=None)
+    return _change(tx, schedule, "paused", paused=True, deadline=None, look_at=None)
 
 
 def times_paused(tx: Tx, schedule: Schedule) -> int:
@@ -126,7 +154,7 @@ def resume(tx: Tx, schedule: Schedule) -> Schedule:
 
 
 def delete(tx: Tx, schedule: Schedule) -> Schedule:
-    return _change(tx, schedule, "deleted", deleted=True, deadline=None)
+    return _change(tx, schedule, "deleted", deleted=True, deadline=None, look_at=None)
 
 
 def bring_back(tx: Tx, schedule: Schedule, when: When | None = None) -> Schedule:
@@ -187,10 +215,14 @@ def timed(tx: Tx, place: Place, when: When) -> Schedule:
     return Schedule(project=place.project, place_id=place.id, spec=when.spec, zone=zone.key, deadline=due)
 
 
-def _with_text(schedule: Schedule, text: str) -> Schedule:
+def _with_text(schedule: Schedule, text: str, watch: Watch) -> Schedule:
     if schedule.reminder:
-        return replace(schedule, text=text.strip())
-    options, text = split_options(text, OPTIONS)
+        return _with_watch(replace(schedule, text=text.strip()), watch)
+    options, text = split_options(text, (*OPTIONS, "watch", "spend"))
+    spend = yes_or_no("spend", options.pop("spend")) if "spend" in options else watch.spend
+    schedule = _with_watch(schedule, Watch(options.pop("watch", watch.url), spend))
+    if not schedule.watch and re.search(r"(?i)(?<!\S)watch ?= ?\S?https?://", text):
+        raise CrewlineError("Put watch=URL before the text, and after the agent's name, with no space in it.")
     for name, value in options.items():
         if value.lower() not in OPTIONS[name]:
             raise CrewlineError(f'{name} is "{one_line(value, 20)}", but it must be {" or ".join(OPTIONS[name])}.')
@@ -205,6 +237,30 @@ def _with_text(schedule: Schedule, text: str) -> Schedule:
     skips = options["missed"].lower() == "skip" if "missed" in options else schedule.skips_missed
     quiet = options["quiet"].lower() == "yes" if "quiet" in options else schedule.quiet
     return replace(schedule, text=text, skips_missed=skips, quiet=quiet)
+
+
+def _with_watch(schedule: Schedule, watch: Watch) -> Schedule:
+    """Leave to spend was given for one page, so it does not pass to another."""
+    url = _page(watch.url.strip()) if watch.url else schedule.watch
+    spend = schedule.spend and url == schedule.watch if watch.spend is None else watch.spend
+    if url and schedule.reminder:
+        raise CrewlineError("A reminder cannot watch a page. Add a schedule for that.")
+    if spend and not url:
+        raise CrewlineError("spend is only for a schedule with watch=URL. Any other spends within the tiers already.")
+    return replace(schedule, watch=url, spend=spend)
+
+
+def _page(written: str) -> str:
+    if written.lower() in ("off", "no", "none"):
+        return ""
+    url = written.strip("<>`").rstrip(",")
+    url = url if "://" in url or "." not in url else f"https://{url}"
+    try:
+        if len(url) > MAX_URL or "@" in http_url(url).split("/")[2] or one_line(url, MAX_URL) != url:
+            raise ValueError(f"must have no password or hidden character, and at most {MAX_URL:,} characters")
+    except ValueError as error:
+        raise CrewlineError(f'watch is "{one_line(written.rpartition("@")[2], 60)}", but it {error}.') from None
+    return url
 
 
 def _name(schedule: Schedule) -> str:

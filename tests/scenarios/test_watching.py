@@ -1,0 +1,51 @@
+"""A watched page, from the command line to the result."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from orchestrator.store import schema as db
+from tests.support.crew import eventually
+
+
+@pytest.fixture
+def shop():
+    class Page(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.visits += 1
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(f"<script>nonce={server.visits}</script><h1>Bolts</h1><p>{server.price}</p>".encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Page) as server:
+        server.visits, server.price, server.url = 0, "12 cents", f"http://127.0.0.1:{server.server_port}/"
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_no_model_is_called_until_the_text_changes_also_while_crewline_is_down(crew, shop):
+    crew.config |= {"fetch": {"allow": ["127.0.0.1"]}, "schedules": {"min_interval": "1s"}}
+    crew.script("jim", ["[DONE] Bolts cost more."])
+    assert crew.cli("schedule", "add", "every 1s", "Report.", "--watch", shop.url).returncode == 0
+    crew.serve()
+    eventually(lambda: shop.visits >= 3)
+    crew.stop()
+    assert not crew.requests("jim")
+    shop.price = "14 cents"
+    crew.serve().tg.wait_for("Bolts cost more.")
+    assert "> - 12 cents\n> + 14 cents" in crew.requests("jim")[0].first
+    visits = shop.visits
+    eventually(lambda: shop.visits >= visits + 2)
+    assert len(crew.read(db.tasks.all)) == 1
+
+
+def test_a_watch_has_the_address_rules_of_fetch(crew, shop):
+    crew.serve().owner.say(f"/schedule every 1h watch={shop.url} Report.")
+    crew.tg.wait_for("cannot read its page", "fetch.allow")
+    assert shop.visits == 0
