@@ -12,8 +12,8 @@ from orchestrator.ledger.schedules import watches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
-from orchestrator.store.mapping.columns import AnyText
 from orchestrator.store.schema import Schedule
+from orchestrator.store.sql.columns import AnyText
 from orchestrator.store.writer import Store
 
 AT_ONCE = 4
