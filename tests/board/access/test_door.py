@@ -1,12 +1,15 @@
 """Getting in to the board, over HTTP."""
 
 import re
+from unittest.mock import Mock
 
 import pytest
 
+from orchestrator.board import app as board_app
 from orchestrator.board.access.shield import is_our_host
 from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.upkeep import sessions
+from orchestrator.settings.load import load
 from orchestrator.settings.sections import HttpConfig
 from orchestrator.store import schema as db
 from tests.support import board
@@ -30,9 +33,12 @@ def test_no_route_shows_anything_without_a_session(crew):
     token = crew.owner_token()
     crew.serve()
     with_token = crew.caller(token)
-    for path in ("/board/", "/board/tasks", "/board/tasks/job", "/board/sign-in?code=wrong", "/board/openapi.json"):
-        answer = with_token.get(path)
-        assert answer.status_code in (401, 404) and "jim" not in answer.text, path
+    paths = board_app.build(load(crew.env), Mock(), None)._app.openapi()["paths"]
+    doors = {"/board", "/board/sign-in", "/board/telegram", "/board/door.js"}
+    assert {"/board/", "/board/tasks", *doors} <= set(paths)
+    for method, path in [(how, one) for one in paths.keys() - doors for how in paths[one]]:
+        answer = with_token.request(method, re.sub("{.*?}", "1", path))
+        assert answer.status_code == 401 and "jim" not in answer.text, path
         assert "default-src 'none'" in answer.headers["content-security-policy"]
     assert with_token.get("/board/", headers={"Cookie": f"crewline-{crew.port}={token}"}).status_code == 401
 

@@ -16,9 +16,11 @@ from urllib.parse import quote, urlencode
 import pytest
 from playwright.sync_api import sync_playwright
 
+from orchestrator.ledger.team import projects
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.upkeep import sessions
 from tests.support import board
+from tests.support.crew import eventually
 from tests.support.installed import chromium
 
 URL = "https://board.example"
@@ -103,5 +105,7 @@ def test_it_works_in_telegram_webs_frame_without_third_party_cookies_and_in_no_o
                 page.evaluate("url => document.querySelector('iframe').src = url", address)
             assert home.value.status == 200
             page.frame("app").wait_for_url(f"{URL}/board/")
+        page.frame("app").get_by_role("button", name="Pause").first.click()
+        eventually(lambda: crew.read(projects.is_paused, "default"))
         assert hosts == {"elsewhere.example", "web.telegram.org", "board.example"}
         browser.close()
