@@ -1,6 +1,7 @@
 """Gives a run its checkout, and commits what the agent has done there before its word is taken."""
 
 import asyncio
+import logging
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -31,11 +32,22 @@ T = TypeVar("T")
 UPLOAD = re.compile(rf"\b{uploads.FOLDER}/[^\s/,\"'`]*[^\s/,\"'`.)]")
 _THREADS = ThreadPoolExecutor(8, "git")  # apart from the others, which a slow remote must not use up
 
+log = logging.getLogger(__name__)
+
 
 async def in_copy(settings: Settings, repo: str, act: Callable[[Copy], T]) -> T:
+    """Do some Git work on a thread, in its turn."""
+
     def turn() -> T:
-        with copies.opened(settings, repo) as copy:
-            return act(copy)
+        try:
+            with copies.opened(settings, repo) as copy:
+                return act(copy)
+        except CrewlineError:
+            raise
+        except Exception as error:  # one odd repository must not stop the service at every start
+            log.exception("Git work in %s failed.", repo)
+            fault = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
+            raise CrewlineError(fault) from None
 
     return await asyncio.get_running_loop().run_in_executor(_THREADS, turn)
 

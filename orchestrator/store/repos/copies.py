@@ -63,7 +63,8 @@ class Source:
         keys = (key.decode(errors="surrogateescape") for key in git.entries("config", "--list", "--name-only", "-z"))
         filters = {key.rpartition(".")[0] for key in keys if key.startswith("filter.")}
         off = {f"{one}.{key}": "" for one in filters for key in ("clean", "smudge", "process", "required")}
-        return replace(git, config=off | {"gc.auto": "0", "maintenance.auto": "false"})
+        quiet = {"gc.auto": "0", "maintenance.auto": "false", "merge.stat": "false"}
+        return replace(git, config=off | quiet, env={"GIT_ALLOW_PROTOCOL": "file"})
 
     def target(self) -> str:
         """The branch that new tasks start from, and are merged into."""
