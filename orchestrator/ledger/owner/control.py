@@ -23,7 +23,7 @@ from orchestrator.protocol.times import parse_clock
 from orchestrator.settings.config import Config
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import ApprovalState, EventKind, Mode, TaskState
+from orchestrator.store.states import ApprovalState, BranchState, EventKind, Mode, TaskState
 from orchestrator.store.tx import Tx
 
 SHOWN = 5  # open tasks in the status
@@ -32,7 +32,7 @@ START = 200  # characters of a result in the digest
 
 @dataclass(frozen=True)
 class Need:
-    """A request or a stuck task. A provider's fault, and what waits in another project, has only its text."""
+    """A request or a stuck task. A branch, a provider's fault, and what waits in another project, has only its text."""
 
     text: str
     request: str = ""
@@ -215,7 +215,8 @@ def _needs(tx: Tx, project: str) -> list[Need]:
             needs.append(Need(f"{approvals.summary(one)} is still to pay", request=one.key))
         elif not one.peer:
             needs.append(Need(f"{approvals.summary(one)} ({one.asker})", request=one.key))
-    return needs
+    ready = db.branches.all(tx, db.branches.c.project == project, db.branches.c.state == BranchState.READY)
+    return [*needs, *(Need(f"{one.name} waits for Merge or Discard (/repo)") for one in ready)]
 
 
 def _how_it_mended(tx: Tx, task: Task) -> str:

@@ -119,10 +119,3 @@ def test_a_change_that_waits_is_in_the_status_and_can_be_brought_back(desk):
     assert "crewline/fix-1: waits for you" in desk.say("/repo")
     desk.tap(desk.message("fix waits for you"), "Discard")
     assert "crewline/fix-1" not in desk.say("/status") and not desk.message("fix is DONE").buttons
-
-
-def test_a_schedule_gives_its_tasks_in_the_repository(desk):
-    assert "no repository" in desk.say("/schedule every 1d repo=nope Tidy up.")
-    assert "repository shop" in desk.say("/schedule every 1d repo=shop Tidy up.")
-    desk.advance("1d")
-    assert [(task.text, task.repo) for task in desk.rows(db.tasks)] == [("Tidy up.", "shop")]

@@ -213,3 +213,29 @@ def test_a_backup_takes_finished_and_unfinished_branches_to_a_new_home(crew, tmp
         crew.owner.tap(result, "Merge")
     crew.tg.wait_for("Merged docs")
     assert ((shop / "shop.py").read_text(), (shop / "NEWS").read_text()) == (FIXED, "News.\n")
+
+
+def test_the_lead_gives_the_task_and_can_only_ask_for_the_merge(crew, shop):
+    give = call("delegate", agent="clawdy", name="fix", text="Fix the total.", repo="shop")
+    crew.script("jim", [give, "clawdy has it.", call("merge_task", name="fix"), "It waits for your tap."])
+    crew.script("clawdy", [call("write_file", path="shop.py", content=FIXED), "[DONE] Fixed."])
+    crew.serve().owner.say("the shop's total is wrong")
+    crew.tg.wait_for("fix is DONE", button="Merge")
+    assert "Git repositories: shop" in crew.requests("jim")[0].system
+    assert "on the branch crewline/fix-1" in crew.requests("clawdy")[0].first
+    api = crew.caller(crew.owner_token())
+    assert "-    return sum(prices) + 1" in api.ask("/v1/owner/tasks/diff", name="fix")["diff"]
+    assert api.post("/v1/owner/tasks/merge", json={"name": "fix", "commit": "0" * 12}).is_client_error
+    crew.owner.say("merge it")
+    card = crew.tg.wait_for("Merge fix", "shop.py +1 −1", button="Approve")
+    assert (shop / "shop.py").read_text() == BUGGY
+    crew.owner.tap(card, "Approve")
+    crew.tg.wait_for("Merged fix into main")
+    assert (shop / "shop.py").read_text() == FIXED
+
+
+def test_the_doctor_tries_each_repository(crew, shop):
+    crew.config |= {"agents": {}, "repos": crew.config["repos"] | {"gone": {"path": "gone"}}}
+    said = crew.cli("doctor").stdout
+    assert re.search(r"(?i)ok +repo shop +Tasks start from main", said)
+    assert re.search(r"(?i)fail +repo gone +There is no folder .* Correct repos\.gone\.path", said)
