@@ -1,6 +1,7 @@
 """The loopback model server as other makers' programs need it. It checks their key, but not their requests."""
 
 import json
+import re
 from dataclasses import dataclass
 
 from tests.servers.models import Completions, Messages, ModelServer, Raw, Responses, _Handler
@@ -65,6 +66,34 @@ class AnyResponses(Responses):
         return [event for event in head if not event["type"].endswith(".delta")], end
 
 
+class GenerateContent:
+    """Gemini's own dialect, as far as Gemini CLI needs it."""
+
+    dialect = "gemini"
+
+    def read(self, body, headers):
+        turns = []
+        for content in body["contents"]:
+            texts = [part.get("text") or json.dumps(part.get("functionResponse", "")) for part in content["parts"]]
+            turns.append(("assistant" if content["role"] == "model" else "user", "\n".join(texts)))
+        tools = [tool["name"] for group in body.get("tools", ()) for tool in group.get("functionDeclarations", ())]
+        return text_in(body.get("systemInstruction", {}).get("parts")), tools, turns
+
+    def write(self, answer, body, number):
+        parts = [{"text": answer.text}] if answer.text else []
+        parts += [{"functionCall": {"name": each.name, "args": json.loads(each.arguments)}} for each in answer.calls]
+        usage = {"promptTokenCount": answer.usage.input, "candidatesTokenCount": answer.usage.output}
+        usage["totalTokenCount"] = sum(usage.values())
+        candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+        return {"candidates": [candidate], "usageMetadata": usage}
+
+    def events(self, reply, body):
+        return [], [reply]
+
+    def error(self, fail):
+        return {"error": {"code": fail.status, "message": fail.message}}
+
+
 class _NoWebSockets(_Handler):
     def do_GET(self):
         """This answer makes Codex use plain requests at once."""
@@ -79,6 +108,7 @@ class ProgramModels(ModelServer):
             "/v1/messages": AnyMessages(),
             "/v1/responses": AnyResponses(),
             "/v1/chat/completions": AnyCompletions(),
+            "gemini": GenerateContent(),
         }
         self._http.RequestHandlerClass = _NoWebSockets
 
@@ -92,6 +122,8 @@ class ProgramModels(ModelServer):
         return 429, headers, {"type": "error", "error": {"type": "rate_limit_error", "message": "Limit reached."}}
 
     def _respond(self, path, headers, payload):
-        if "x-api-key" in headers:
-            headers = headers | {"authorization": f"Bearer {headers['x-api-key']}"}
+        if key := headers.get("x-api-key") or headers.get("x-goog-api-key"):
+            headers = headers | {"authorization": f"Bearer {key}"}
+        if named := re.match(r"/v1beta/models/(.+):(stream)?[gG]enerateContent", path):
+            path, payload = "gemini", json.dumps(json.loads(payload) | {"model": named[1], "stream": bool(named[2])})
         return super()._respond(path.partition("?")[0], headers, payload)
