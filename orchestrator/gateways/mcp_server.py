@@ -13,7 +13,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
 from orchestrator.gateways.operations import OPERATIONS, PROTOCOL
-from orchestrator.gateways.operations.base import Arguments, Operation
+from orchestrator.gateways.operations.base import MAX_WAIT, Arguments, Operation
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.signatures import describe
 from orchestrator.protocol.text import one_line
@@ -23,6 +23,7 @@ Run = Callable[[Operation, Arguments, str], Awaitable[Any]]  # the last argument
 KEY = "idempotency_key"
 KEY_SCHEMA = {"type": "string", "description": "A call with the same key acts only once."}
 LEFT_OUT = ("poll_messages", "mark_read", "clean_rooms")  # for programs; a model has no use for them
+LONGEST_WAIT = 50  # seconds; clients give up on a call after 60, so the answer has to come before that
 KEYED = ("send_message", "create_task", "request_spend")  # the others are refused, or change nothing, when repeated
 
 
@@ -51,7 +52,10 @@ def _server(run: Run) -> Server[Any]:
         try:
             if asked.name not in _tools():
                 raise CrewlineError(f'There is no tool "{one_line(asked.name, 64)}".')
-            answer = await run(OPERATIONS[asked.name], _tools()[asked.name][1](given), key)
+            arguments = _tools()[asked.name][1](given)
+            if LONGEST_WAIT < arguments.get("wait", 0) <= MAX_WAIT:
+                arguments["wait"] = LONGEST_WAIT
+            answer = await run(OPERATIONS[asked.name], arguments, key)
         except CrewlineError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
         text = types.TextContent(text=json.dumps(answer, ensure_ascii=False))

@@ -8,6 +8,7 @@ import mcp
 import pytest
 from mcp.client.streamable_http import streamable_http_client
 
+from orchestrator.gateways import mcp_server
 from tests.support import forks
 
 
@@ -48,6 +49,17 @@ async def test_a_client_claims_asks_for_100_dollars_waits_for_the_tap_and_finish
         await call("finish_task", task="server", result="Renewed for a year.")
     crew.tg.wait_for("server is DONE (ann)")
     assert crew.payments == []
+
+
+async def test_the_longest_wait_ends_before_a_client_gives_up(crew, monkeypatch):
+    assert mcp_server.LONGEST_WAIT < 60
+    monkeypatch.setattr(mcp_server, "LONGEST_WAIT", 0.01)
+    ann = crew.invite("ann")
+    crew.serve()
+    ann.ask("/v1/tasks")
+    async with connected(crew, ann, "http") as client, asyncio.timeout(45):
+        assert (await client.call_tool("claim_task", {"wait": 60})).structured_content["task"] is None
+        assert (await client.call_tool("claim_task", {"wait": 61})).is_error
 
 
 def test_without_a_token_there_is_no_mcp_and_the_invitation_says_how_to_join(crew):

@@ -1,6 +1,5 @@
 """The owner's commands for the roster."""
 
-import shlex
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +9,7 @@ import typer
 
 from orchestrator.cli.output import AsJson, Reason, print_rows
 from orchestrator.cli.owner import ask, remote_url
-from orchestrator.gateways.operations import PROTOCOL
+from orchestrator.gateways.invitation import invitation
 from orchestrator.ledger.owner import team
 from orchestrator.ledger.team import roster
 from orchestrator.protocol.errors import CrewlineError
@@ -42,16 +41,8 @@ def invite(
     """Put an outside agent on the team, and print its token and how it joins. An earlier token of its ends."""
     token, settings, name = ask(team.invite_agent, name, role, timeout), load(), checked(agent_name, name)
     url = (remote_url(settings) or address(settings)).rstrip("/")
-    program = shlex.quote(str(Path(sys.argv[0]).absolute())) if Path(sys.argv[0]).name == "crewline" else "crewline"
-    typer.echo(
-        f"{name} is on the team. Its token is shown only now:\n\n"
-        f"  export CREWLINE_URL={url} CREWLINE_TOKEN={token}\n\n"
-        f"Claude Code joins with:\n\n"
-        f'  claude mcp add --transport http crewline {url}/mcp --header "Authorization: Bearer {token}"\n\n'
-        f"Codex joins with:\n\n"
-        f"  codex mcp add crewline --env CREWLINE_URL={url} --env CREWLINE_TOKEN={token} -- {program} mcp\n\n"
-        f"Then give it this prompt:\n\nYour name is {name}. {PROTOCOL}"
-    )
+    program = str(Path(sys.argv[0]).absolute()) if Path(sys.argv[0]).name == "crewline" else "crewline"
+    typer.echo(invitation(name, token, url, program))
 
 
 @for_one_agent.command()
