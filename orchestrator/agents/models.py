@@ -26,7 +26,7 @@ class Model:
     def charge(self, usage: Usage) -> Charge:
         if self.subscription:
             return Charge(covered=self.pricing.cost(usage))
-        if self.pricing.known:
+        if self.pricing.known or usage.cost is not None:
             return Charge(cost=self.pricing.cost(usage))
         return Charge(unpriced=usage.input + usage.output)
 
@@ -62,6 +62,7 @@ class Models:
         if agent.command and settings.checkout:  # a program is bound to its folder, and checkouts come and go
             return await self._make(name, agent, settings)
         config, key = settings.config, credentials(outages.route_of(agent), settings)
+        key += tuple(map(settings.env.get, agent.env))
         folder = settings.workspace if agent.command else None
         if (which := (name, agent, config.shell, config.tasks.timeout, key, folder)) not in self._models:
             async with self._loading:

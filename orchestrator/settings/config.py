@@ -106,7 +106,7 @@ class AgentConfig(Section):
     tools: tuple[str, ...] | None = None  # what a model is granted; None means the defaults
     network: bool = False  # inside the sandbox
     hosts: Hosts = ()  # all that the sandbox reaches without `network`
-    preset: Literal["claude-code", "codex"] | None = None  # how to talk to a command agent's program
+    preset: Literal["claude-code", "codex", "acp"] | None = None  # how to talk to a command agent's program
     sandbox: bool = False  # run a command agent's program in the sandbox
     subscription: bool = False  # its program's use is paid for already, so starts are limited in place of dollars
     max_cost: Micros = 1_000_000  # reserved for one start of a preset's program
@@ -128,7 +128,7 @@ class AgentConfig(Section):
         """Whether it is a program whose starts are limited, since Crewline cannot see a cost or there is none."""
         if self.subscription:
             return True
-        return bool(self.command) and (self.preset is None or (self.preset == "codex" and self.price is None))
+        return bool(self.command) and (self.preset is None or (self.preset != "claude-code" and self.price is None))
 
     def fallbacks(self) -> list[Self]:
         """These settings for each fallback. A key is inherited only with the address, so it reaches no other host."""

@@ -33,7 +33,7 @@ def check(name: str, agent: AgentConfig, settings: Settings) -> None:
 
 def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
     """Make an agent's provider. This blocks while the SDK loads, which can take seconds."""
-    if start := PRESETS.get(agent.preset):
+    if start := _start_of(agent):
         return Preset(start, Program(name, agent, settings, start.own_folder))
     if agent.command:
         return Command(Program(name, agent, settings))
@@ -63,9 +63,17 @@ def _subscription_fault(agent: AgentConfig) -> str | None:
     return None
 
 
+def _start_of(agent: AgentConfig) -> type[Start] | None:
+    if agent.preset == "acp":
+        from orchestrator.agents.providers.programs.acp import Acp
+
+        return Acp
+    return PRESETS.get(agent.preset)
+
+
 def _program_fault(agent: AgentConfig) -> str | None:
     """What is wrong with a program's settings. One that would be ignored is refused, lest the owner rely on it."""
-    written, start = agent.model_fields_set, PRESETS.get(agent.preset)
+    written, start = agent.model_fields_set, _start_of(agent)
     if "max_cost" in written and not start:
         return "max_cost works only with a preset: remove it, and set a daily_budget instead."
     if not agent.command:
@@ -87,4 +95,6 @@ def _program_fault(agent: AgentConfig) -> str | None:
         return "price is not used, since Claude Code reports its own cost: remove it."
     if "max_cost" in written and start is Codex and not agent.price:
         return "max_cost is in dollars, but Codex reports tokens: set a price too, or remove it."
+    if agent.preset == "acp" and agent.daily_tokens is not None:
+        return "daily_tokens does not hold for this preset: set a price and a daily_budget, or daily_starts."
     return None if agent.max_cost else "max_cost must be more than 0."

@@ -79,7 +79,8 @@ class Pricing:
         """Guess what a program will use: a preset's `max_cost`, or else the prompt and one long reply."""
         agent = self._agent
         usage = Usage(tokens_in(render(request.system, request.turns)), agent.max_tokens)
-        costly = agent.preset == "claude-code" or (agent.preset and self.cost(usage))
+        names_its_cost = agent.preset == "claude-code" or (agent.preset == "acp" and agent.price is None)
+        costly = names_its_cost or (agent.preset and self.cost(usage))
         return replace(usage, cost=agent.max_cost) if costly else usage
 
 

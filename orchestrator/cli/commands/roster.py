@@ -9,7 +9,7 @@ import typer
 
 from orchestrator.cli.output import AsJson, Reason, print_rows
 from orchestrator.cli.owner import ask, remote_url
-from orchestrator.gateways.invitation import invitation
+from orchestrator.gateways.operations.invitation import invitation
 from orchestrator.ledger.owner import team
 from orchestrator.ledger.team import roster
 from orchestrator.protocol.errors import CrewlineError

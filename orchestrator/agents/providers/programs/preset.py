@@ -15,8 +15,8 @@ from orchestrator.agents.providers.programs.command import LIMIT, render
 from orchestrator.agents.providers.programs.program import SHOWN, Program
 from orchestrator.agents.providers.raw import Json, encodable
 from orchestrator.protocol.causes import Cause
+from orchestrator.protocol.text import one_line
 
-SESSION_ID = re.compile(r"[0-9A-Za-z][\w-]{0,99}", re.ASCII)  # it becomes an argument, so it must not look like a flag
 TIMEOUTS_IN_ALL = 12  # `timeout` limits silence; a program that never falls silent gets this many of them
 MOST_OUTPUT = 256_000_000  # bytes in one start
 MOST_EVENTS = 1_000_000
@@ -32,6 +32,7 @@ class Start(ABC):
     own_folder: ClassVar[str]  # the variable that says where the program keeps its login and sessions
     own_flags: ClassVar[tuple[str, ...]]  # set or ruled out by the preset, so refused in `command`
     gone: ClassVar[re.Pattern[str]]  # how the program says that it has no such session
+    session_id = re.compile(r"[0-9A-Za-z][\w-]{0,99}", re.ASCII)  # it becomes an argument, so it must not be a flag
 
     def __init__(self, program: Program, request: Request, resumed: Json) -> None:
         self.program, self.request = program, request
@@ -83,7 +84,7 @@ class Start(ABC):
                     code, stray = await self.talk(dialogue, prompt)
         except OSError as error:
             raise program.not_started(error) from None
-        native = self.native if SESSION_ID.fullmatch(str(self.native.get("session") or "")) else None
+        native = self.native if self.session_id.fullmatch(str(self.native.get("session") or "")) else None
         said_enough = self.text.strip() or (self.request.server and self.request.server.waiting)
         if self.ended and (self.calls or (said_enough and not self.error)):
             stop = Stop.TRUNCATED if len(self.text) > LIMIT else Stop.FINISHED
@@ -102,6 +103,8 @@ class Start(ABC):
         cause = self.cause or ("failed" if self.error and code == 0 else "")
         # Its own account of the failure stands alone, or the warnings that it prints would bury it.
         message = program.explain(code, self.error if self.ended and self.error else printed, cause)
+        if refused := launch.refused.take(f"If it needs that, add it to {program.setting}.hosts."):
+            message = f"{message} {one_line(program.redact(refused), SHOWN)}"
         raise ProviderError(message, maybe_billed=self.working, usage=self.usage)
 
     async def _follow(self, dialogue: Dialogue) -> tuple[int | None, str]:

@@ -1,0 +1,217 @@
+"""The Agent Client Protocol's corners and faults. tests/programs has the real programs."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from orchestrator.agents.providers.base import ProviderError, Request, Said, ToolResult, ToolServer, Usage
+from orchestrator.agents.providers.connect import check, connect
+from orchestrator.agents.providers.programs import acp, preset
+from orchestrator.agents.tools.permission import permission
+from orchestrator.protocol.causes import Cause
+from orchestrator.settings.config import AgentConfig
+from tests.servers import acp_agent
+from tests.support.crew import eventually
+
+SECRET = "sk-secret-0123456789"
+PUSH = "kind='execute', title='git push', rawInput={'command': 'git push'}"
+HANG = "import time; time.sleep(600)"
+CAN = "answer(protocolVersion=1, agentCapabilities={})".format
+
+
+class Caller:
+    def __init__(self):
+        self.used, self.steps = [], []
+
+    async def alive(self):
+        pass
+
+    async def doing(self, activity):
+        self.steps.append(activity)
+
+    async def use_permission(self, call_id, name):
+        self.used.append(call_id)
+        return self.used.count(call_id) == 1
+
+
+def ask(*turns, **fields):
+    return Request("You are Coder.", (permission.spec,), (Said("Fix it."), *turns), Caller(), **fields)
+
+
+@pytest.fixture
+def start(settings):
+    """Each script is the Python for the prompt, or a table of it by method."""
+
+    def start(*scripts, **options):
+        given = settings(PATH=os.defpath, ANTHROPIC_API_KEY=SECRET)
+        given.workspace.mkdir(exist_ok=True)
+        scripts = [script if isinstance(script, dict) else {"prompt": script} for script in scripts]
+        (given.workspace / "script.json").write_text(json.dumps(scripts))
+        command = [sys.executable, "-IS", acp_agent.__file__]
+        agent = AgentConfig(**{"command": command, "preset": "acp", "env": ["ANTHROPIC_API_KEY"]} | options)
+        check("coder", agent, given)
+        return connect("coder", agent, given)
+
+    return start
+
+
+@pytest.fixture
+def heard(tmp_path):
+    def heard(method):
+        file = tmp_path / "workspace" / "heard.jsonl"
+        messages = map(json.loads, file.read_text().splitlines() if file.exists() else ())
+        return [message["params"] for message in messages if message.get("method") == f"session/{method}"]
+
+    return heard
+
+
+def test_the_sdk_is_loaded_only_for_an_agent_that_needs_it():
+    code = "import sys, orchestrator.service.loops, orchestrator.agents.providers.connect; print('acp' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("second", "resumed"),
+    [
+        ({}, True),
+        ({"initialize": CAN({"loadSession": True}), "load": "say('[DONE] From the past.'); answer()"}, True),
+        ({"initialize": CAN({})}, False),
+        ({"resume": "fail(-32002, 'No such session')"}, False),
+    ],
+    ids=["resume", "load", "neither", "lost"],
+)
+async def test_a_session_goes_on_where_it_can_and_is_billed_for_only_the_new_turn(start, heard, second, resumed):
+    provider = start("cost(0.25); end('One.')", second | {"prompt": "cost(0.75); end('Two.')"})
+    first = await provider.complete(ask())
+    reply = await provider.complete(ask(first, Said("And now?")))
+    prompt = heard("prompt")[1]["prompt"][0]["text"]
+    assert "And now?" in prompt
+    assert [words in prompt for words in ("You are Coder.", "Fix it.", "One.")] == [not resumed] * 3
+    assert (reply.text, first.usage.cost, reply.usage.cost) == ("Two.", 250_000, 500_000 if resumed else 750_000)
+
+
+@pytest.mark.parametrize(
+    ("script", "usage"),
+    [
+        ("end('Hi.', usage={'inputTokens': 90, 'outputTokens': 9, 'cachedReadTokens': 30})", Usage(90, 9, 30)),
+        ("cost(7, 'credits'); end('Hi.', usage={'inputTokens': 90})", Usage(90)),
+        ("cost(0); cost(-1); cost(1e30); end('Hi.', usage={'inputTokens': 90})", Usage(90)),
+        ("update('usage_update', used=5000, size=9000); end('Hi.', usage='much')", Usage(5000, 1)),
+        (
+            "update('usage_update', used=1, size=2, cumulativeUsage={'totalTokens': 8, 'inputTokens': 8}); end('Hi.')",
+            Usage(8),
+        ),
+    ],
+)
+async def test_without_dollars_it_counts_tokens(start, script, usage):
+    assert (await start(script).complete(ask())).usage == usage
+
+
+async def test_the_reply_is_the_last_message_and_noise_is_passed_over(start):
+    noise = "print('A banner'); print('[1]'); sys.stderr.write('x' * 2_000_000); update('of_the_future')"
+    noise += "; send(id=5, method='fs/read_text_file', params={}); assert hear()['error']"
+    steps = "say('[BLOCKED] Maybe.'); update('tool_call', toolCallId='1', title='Read notes'); say('It is ')"
+    request = ask()
+    reply = await start(f"{noise}; {steps}; end('done.'); sys.exit(1)").complete(request)
+    assert (reply.text, request.caller.steps) == ("It is done.", ["Read notes"])
+
+
+@pytest.mark.parametrize("http", [True, False])
+async def test_it_is_given_the_runs_tools_if_it_can_reach_them(start, heard, http):
+    provider = start({"initialize": CAN({"mcpCapabilities": {"http": http}}), "prompt": "end('Hi.')"})
+    await provider.complete(ask(server=ToolServer(1234, "t0ken")))
+    headers = [{"name": "Authorization", "value": "Bearer t0ken"}]
+    server = {"type": "http", "name": "crewline", "url": "http://127.0.0.1:1234/mcp", "headers": headers}
+    assert heard("new")[0]["mcpServers"] == ([server] if http else [])
+
+
+@pytest.mark.parametrize(
+    ("denied", "again", "chosen"),
+    [
+        (False, f"ask({PUSH})", "allow_once"),
+        (False, f"update('tool_call', toolCallId='1', {PUSH}) or ask()", "allow_once"),
+        (False, f"ask({PUSH}) and ask({PUSH})", "cancelled"),
+        (True, f"ask({PUSH})", "cancelled"),
+        (False, f"ask({PUSH.replace('push', 'push --force')})", "cancelled"),
+        (False, f"ask(['allow_always', 'reject_once'], {PUSH})", "reject_once"),
+    ],
+)
+async def test_a_yes_covers_that_request_once(start, heard, tmp_path, denied, again, chosen):
+    provider = start(f"ask({PUSH}); end(stop='cancelled')", f"Path('chosen').write_text({again}); end('Done.')")
+    first = await provider.complete(ask())
+    assert json.loads(first.calls[0].arguments) == {"name": "execute", "input": '{"command": "git push"}'}
+    assert heard("cancel")
+    second = await provider.complete(ask(first, ToolResult(first.calls[0].id, "The answer.", failed=denied)))
+    assert (tmp_path / "workspace" / "chosen").read_text() == chosen
+    assert len(second.calls) == (chosen == "cancelled")
+
+
+async def test_a_card_shows_the_change_of_a_request_that_has_no_input(start):
+    diff = {"type": "diff", "path": "/a", "oldText": "1", "newText": "2"}
+    reply = await start(f"ask(kind='edit', title='Edit a', content=[{diff}]); end()").complete(ask())
+    assert json.loads(json.loads(reply.calls[0].arguments)["input"]) == {"title": "Edit a", "changes": [diff]}
+
+
+@pytest.mark.parametrize(
+    ("script", "named", "billed"),
+    [
+        ("while True: say('x' * 10_000)", "floods its output.*1,000,000 characters", True),
+        ("while True: update('plan', entries=[])", "floods its output.*lines", True),
+        ("while True: print('y')", "does not speak the acp protocol.*: y y", True),
+        ("while True: send(id=1, method='nothing')", "does not speak the acp protocol", True),
+        ("while True: update('tool_call')", "does not speak the acp protocol", True),
+        (f"say('Hm'); sys.exit('Out of memory near {SECRET}')", r"code 1: Out of memory near \[secret\]", True),
+        ("import os; os.kill(os.getpid(), 9)", "killed by signal 9", True),
+        ("answer(stopReason='tired')", "breaks the Agent Client Protocol.*stopReason", True),
+        ("send(id=asked['id'], result=[])", "breaks the Agent Client Protocol", True),
+        ("end()", "printed no reply", True),
+        ("end('No.', 'refusal')", "model refused: No", True),
+        ("end('Half', 'max_tokens')", "length limit", True),
+        ("cost(1.5); hear(); end(stop='cancelled')", r"reached agents\.coder\.max_cost", True),
+        ("ask(title='x' * 3000); end()", "stopped at a request.*card can show 2,500", True),
+        ({"new": "fail(-32000, 'Authentication required')"}, r"needs a login.*agents\.coder\.env", False),
+        ({"initialize": "answer(protocolVersion=2)"}, "speaks version 2", False),
+        ({"initialize": "print('Usage: agent [--acp]'); sys.exit()"}, r"does not speak.*command.*Usage: agent", False),
+    ],
+)
+async def test_a_fault_is_named(start, monkeypatch, script, named, billed):
+    monkeypatch.setattr(preset, "MOST_EVENTS", 2000)
+    monkeypatch.setattr(acp, "PARTING_SECONDS", 0.1)
+    with pytest.raises(ProviderError, match=named) as caught:
+        await start(script).complete(ask())
+    assert (caught.value.cause, caught.value.maybe_billed) == (None, billed)
+
+
+@pytest.mark.parametrize(
+    ("method", "named"), [("prompt", r"after 2 s \(agents\.coder\.timeout"), ("initialize", "does not speak")]
+)
+async def test_a_hang_is_stopped(start, monkeypatch, method, named):
+    monkeypatch.setattr(acp, "PARTING_SECONDS", 0.1)
+    monkeypatch.setattr(acp, "GREETING_SECONDS", 0.1 if method == "initialize" else 60)
+    with pytest.raises(ProviderError, match=named):
+        await start({method: HANG}, timeout=2).complete(ask())
+
+
+async def test_an_answer_stands_though_the_program_does_not_leave(start, monkeypatch):
+    monkeypatch.setattr(acp, "PARTING_SECONDS", 0.1)
+    assert (await start(f"end('Hi.'); {HANG}").complete(ask())).text == "Hi."
+
+
+async def test_a_used_up_quota_is_an_outage(start):
+    with pytest.raises(ProviderError) as caught:
+        await start("fail(-32003, 'Quota exceeded')").complete(ask())
+    assert (caught.value.cause, caught.value.usage) == (Cause.LIMIT, Usage())
+
+
+async def test_a_cancelled_turn_is_told_so_before_it_is_stopped(start, heard):
+    calling = asyncio.create_task(start({"cancel": "sys.exit()"}).complete(replace(ask(), caller=None)))
+    await asyncio.to_thread(eventually, lambda: heard("prompt"))
+    calling.cancel()
+    await asyncio.wait([calling])
+    assert calling.cancelled()
+    assert heard("cancel") == [{"sessionId": acp_agent.SESSION}]
