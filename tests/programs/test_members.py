@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 from orchestrator.store import schema as db
+from tests.servers.models import call
 from tests.servers.program_models import UsageLimit
 from tests.support.bench import need_sandbox
 from tests.support.crew import eventually
+from tests.support.repos import BUGGY, FIXED, git, make_shop
 
 both = pytest.mark.parametrize("kind", ["claude_code", "codex"])
 TOKEN = re.compile(r"crew_[\w-]{43}")
@@ -86,12 +88,30 @@ def test_a_subscription_counts_in_no_budget_and_its_limit_is_waited_out(crew, re
     crew.tg.wait_for("fix", "Waiting on:", "provider")
     (outage,) = crew.read(db.outages.all)
     assert timedelta() <= outage.not_before - datetime.fromtimestamp(until, UTC) < timedelta(minutes=2)
-    crew.write(lambda tx: db.outages.update(tx, outage, not_before=tx.now, deadline=tx.now))
+    crew.owner.say("/retry fix")
     crew.tg.wait_for("is DONE (coder)", "Fixed.")
     assert "half of it" in coder.requests[-1].text  # the session went on
     assert (crew.read(db.outages.all), crew.read(db.tasks.all)[0].blocks) == ([], 0)
     crew.owner.say("/spend")
     crew.tg.wait_for("models $0.0000 (apart from about $0.000")
+
+
+def test_claude_code_fixes_a_bug_codex_reviews_it_and_the_owner_merges_it_by_a_tap(crew, real, tmp_path):
+    shop = make_shop(tmp_path / "owner" / "shop")
+    coder, critic = real.claude_code("coder"), real.codex("critic")
+    crew.config |= {"repos": {"shop": {"path": str(shop)}}, "agents": {"coder": coder.config, "critic": critic.config}}
+    edit = call("Edit", file_path="shop.py", old_string="(prices) + 1", new_string="(prices)")
+    coder.script([call("Read", file_path="shop.py"), edit, "[DONE:fix] It added a cent."])
+    test = critic.shell("python3 -B -c 'import shop; print(\"total\", shop.total([20, 22]))'")
+    critic.script(lambda seen: ("APPROVED: 42" if "total 42" in seen.last else "REFUSED: no") if seen.step else test)
+    crew.serve().owner.say("@coder [TASK:fix] repo=shop reviewer=critic The total is too high.")
+    result = crew.tg.wait_for("fix is DONE (coder, checked by critic)", "1 file changed", button="Merge")
+    assert "-    return sum(prices) + 1" in critic.requests[0].text
+    assert (shop / "shop.py").read_text() == BUGGY
+    crew.owner.tap(result, "Merge")
+    crew.tg.wait_for("Merged fix into main")
+    assert ((shop / "shop.py").read_text(), git(shop, "status", "--short")) == (FIXED, "")
+    assert git(shop, "log", "--format=%s").split("\n") == ["The total is too high.", "Begin"]
 
 
 def test_codex_has_the_runs_tools_even_if_it_has_also_joined_from_outside(crew, real):

@@ -1,6 +1,7 @@
 """Crewline's own tools, as any program has them over MCP."""
 
 import json
+from pathlib import Path
 
 import httpx
 import pytest
@@ -184,6 +185,33 @@ def test_as_the_lead_it_counts_as_having_seen_outside_words(crew, program):
     reminded, scheduled = seen(crew, "told")
     assert (reminded.startswith("Done"), scheduled.startswith("NOT done yet. The owner has a card")) == (True, True)
     assert [one.text for one in crew.read(db.schedules.all)] == ["Call Acme."]
+
+
+def test_a_call_during_a_pause_is_made_after_it(crew, program):
+    program('while not os.path.exists("go"): time.sleep(0.05)', f'print("[DONE:buy]", {PAY.format(5)})')
+    crew.serve().owner.say("@coder [TASK:buy] Get bolts.")
+    eventually(lambda: seen(crew, "prompt"))
+    crew.owner.say("/pause")
+    eventually(lambda: crew.read(db.projects.all)[0].mode == "paused")
+    (crew.workspace / "go").touch()
+    eventually(lambda: crew.read(db.runs.all)[0].state == "ready")
+    assert (len(seen(crew, "told")), crew.payments) == (1, [])
+    crew.owner.say("/resume")
+    crew.tg.wait_for("is DONE (coder)")
+    assert len(crew.payments) == 1
+
+
+def test_a_cancel_lets_its_payment_finish_and_then_ends_it(crew, program):
+    pay = "touch started; until [ -e go ]; do sleep 0.05; done; cat >> payments.jsonl"
+    crew.config["money"]["command"] = ["/bin/sh", "-c", pay]
+    program("note(pid=os.getpid())", PAY.format(5), "time.sleep(600)")
+    crew.serve().owner.say("@coder [TASK:buy] Get bolts.")
+    eventually((crew.home / "started").exists)
+    crew.owner.say("/cancel buy")
+    crew.tg.wait_for("CANCELLED")
+    (crew.home / "go").touch()
+    eventually(lambda: not Path(f"/proc/{seen(crew, 'pid')[0]}").exists())
+    assert [one.state for one in crew.read(db.payments.all)] == ["paid"]
 
 
 def test_it_gives_its_verdict_with_the_tool(crew, program):

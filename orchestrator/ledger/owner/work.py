@@ -13,7 +13,7 @@ from orchestrator.ledger.owner.task_views import Details, TaskView, view
 from orchestrator.ledger.talk import with_owner
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.team.authority import Rank
-from orchestrator.ledger.work import blocks, checks, debates, restarts, tasks, terms
+from orchestrator.ledger.work import blocks, checks, debates, provider_waits, restarts, tasks, terms
 from orchestrator.ledger.work.terms import Terms
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
@@ -112,7 +112,10 @@ def retry_task(tx: Tx, asker: Asker, name: str, text: str = "") -> TaskView:
     task = tasks.find(tx, asker.project, name)
     if text:
         note_speaker(tx, asker, task.root)
-    blocks.owner_retries(tx, task, text, by=asker.sender.role)
+    if not provider_waits.try_limit_now(tx, task):
+        blocks.owner_retries(tx, task, text, by=asker.sender.role)
+    elif text:
+        with_owner.steer(tx, task, text, asker.sender.role)
     return _now(tx, task)
 
 

@@ -202,6 +202,7 @@ def _begin(tx: Tx, route: Route, failure: Failure) -> Outage:
 def _notice(tx: Tx, outage: Outage) -> tuple[str, str]:
     if outage.cause is Cause.LIMIT:
         advice = f"Work moves to a backup if it has one, and otherwise waits{_until(tx, outage)}."
+        advice += " If you buy more before that, send /retry with a waiting task's name."
     elif outage.cause.passes:
         advice = "This usually passes. Work uses a fallback or a backup if it has one, and otherwise waits."
     else:

@@ -120,6 +120,16 @@ def on_deadline(tx: Tx, outage: Outage) -> None:
     _set_timer(tx, outage)
 
 
+def try_limit_now(tx: Tx, task: Task) -> bool:
+    """Probe a usage limit before its end, for an owner who has bought more. False if the task waits on none."""
+    awaited = {one for run in _waiting(tx) if run.task_id == task.id and run.holds_task for one in run.outages or ()}
+    limits = [one for one in db.outages.all(tx, outages.OPEN) if one.id in awaited and one.cause is Cause.LIMIT]
+    for limit in limits:
+        events.record(tx, task, EventKind.DELAYED, "🔁 The usage limit is tried again now", tell=Priority.ROUTINE)
+        on_deadline(tx, db.outages.update(tx, limit, not_before=tx.now))
+    return bool(limits)
+
+
 def reconsider(tx: Tx, project: str) -> None:
     """After a start, a pause or a change of model: waiting runs choose again, and an unused model's outage ends."""
     for run in _waiting(tx):
