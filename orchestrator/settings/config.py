@@ -20,6 +20,7 @@ from orchestrator.settings.fields import Cents, Command, Count, Delay, Duration,
 from orchestrator.settings.fields import http_url as http_url
 from orchestrator.settings.hooks import HookConfig, named_hooks
 from orchestrator.settings.repos import Repos
+from orchestrator.settings.search import SearchConfig
 from orchestrator.settings.tools import FetchConfig, Hosts, McpConfig, ShellConfig, named_servers
 from orchestrator.settings.tools import ToolConfig as ToolConfig
 
@@ -254,6 +255,7 @@ class Config(Section):
     tools: dict[str, ToolConfig] = {}
     shell: ShellConfig = ShellConfig()
     fetch: FetchConfig = FetchConfig()
+    search: SearchConfig = SearchConfig()
     mcp: Annotated[dict[str, McpConfig], AfterValidator(named_servers)] = {}
     repos: Repos = {}
     schedules: ScheduleConfig = ScheduleConfig()

@@ -31,6 +31,7 @@ OF_A_SECTION = {
     "budget": "It changes how much the agents' models may cost.",
     "money": "It changes what can be paid without asking you.",
     "mcp": "Crewline runs or calls that MCP server, outside the sandbox, and gives it the variables named.",
+    "search": "It changes where agents' searches and the key for them go, or how many may be paid for.",
     "repos": "Agents can read that repository's files and history. Crewline reaches it with your Git credentials.",
     "shell": "It changes how far agents' commands are confined.",
     "fetch": "It changes which private hosts agents can fetch from, or which variables go to a host.",
@@ -52,7 +53,14 @@ def allowed_by(before: Config, after: Config) -> list[str]:
             said += fewest
     said += hooks.allowed_by(before.hooks, after.hooks)
     for key, _, _ in differences.between(before.model_dump(), after.model_dump()):
-        if key[0] not in ("agents", "hooks", *HARMLESS_SECTIONS):
+        if key[0] == "mcp" and key[1] in after.mcp and after.mcp[key[1]].sandbox:
+            reached = (
+                ", ".join("any public host" if one == "*" else one for one in after.mcp[key[1]].hosts) or "no host"
+            )
+            said.append(
+                f"Crewline runs that MCP server in the sandbox, with the variables named. It reaches {reached}."
+            )
+        elif key[0] not in ("agents", "hooks", *HARMLESS_SECTIONS):
             unknown = f"It changes [{key[0]}], which can decide what Crewline runs or reaches."
             said.append(OF_A_SECTION.get(".".join(key[:2])) or OF_A_SECTION.get(key[0], unknown))
     return list(dict.fromkeys(said))

@@ -28,7 +28,12 @@ def values(config: Config, env: Mapping[str, str], database_url: str) -> list[st
     names = [*_own(config, env), *granted, *(name for name in passed if _looks_secret(name, env))]
     found = [env.get(name, "").strip() for name in names]
     urls = [*(model.base_url for model in _models(config)), *(server.url for server in config.mcp.values())]
-    urls += [config.transcription.base_url, config.network.repo_url, *(repo.url for repo in config.repos.values())]
+    urls += [
+        config.transcription.base_url,
+        config.search.url,
+        config.network.repo_url,
+        *(repo.url for repo in config.repos.values()),
+    ]
     return spellings(found, [url for url in (database_url, *map(env.get, passed), *urls) if url])
 
 
@@ -71,6 +76,7 @@ def _models(config: Config) -> list[AgentConfig]:
 def _own(config: Config, env: Mapping[str, str]) -> list[str]:
     keys = filter(None, [config.transcription.api_key_env, *(model.api_key_env for model in _models(config))])
     of_hooks = (hook.secret_env for hook in config.hooks.values())
+    keys = filter(None, [*keys, config.search.key_variable])
     return [*SECRETS, *keys, *of_hooks, *(name for name in config.money.env if _looks_secret(name, env))]
 
 

@@ -97,6 +97,8 @@ class McpConfig(Section):
     url: Annotated[str, AfterValidator(http_url)] | None = None
     headers: Headers = {}
     timeout: Duration = timedelta(seconds=60)  # for one call
+    sandbox: bool = False  # each task gets its own start of the program, which sees only the workspace
+    hosts: Hosts = ()  # all that it then reaches
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
@@ -104,6 +106,8 @@ class McpConfig(Section):
             raise ValueError("needs exactly one of command and url")
         if self.env if self.url else self.headers:
             raise ValueError("takes env only with a command, and headers only with a url")
+        if (self.sandbox and self.url) or (self.hosts and not self.sandbox):
+            raise ValueError("takes sandbox only with a command, and hosts only with sandbox = true")
         return self
 
 
