@@ -37,6 +37,7 @@ def draw(schedule: ScheduleView, remark: str) -> Card:
     if times := "; ".join(f"{due:%a %d %b %H:%M}" for due in schedule.upcoming):
         lines.append(f"Next ({schedule.zone}): {times}")
     lines += ["Silent when it has nothing to report."] if schedule.quiet else []
+    lines += [f"Each task gets a branch of the repository {schedule.repo}."] if schedule.repo else []
     actions = {"Resume": "resume"} if schedule.paused else {"Pause": "pause"}
     if schedule.watch:
         lines.append(f"Only when this page has changed: {schedule.watch}\n{schedule.on_payments}")

@@ -35,6 +35,7 @@ class ScheduleView:
     reminder: bool  # it has no agent, and only sends its text
     watch: str = ""  # the page whose change it waits for
     spend: bool = False  # the jobs that a change begins may pay within the tiers
+    repo: str | None = None  # that its tasks work in
 
     @property
     def on_payments(self) -> str:
@@ -48,6 +49,7 @@ def view(tx: Tx, one: Schedule) -> ScheduleView:
         reminder=one.reminder,
         watch=one.watch,
         spend=one.spend,
+        repo=one.repo,
         when=one.spec,
         in_words=When(one.spec).describe(zone),
         misses=db.firings.count(tx, c.schedule_id == one.id, c.missed),

@@ -139,7 +139,8 @@ def _change_schedule(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     if before.deleted and not after.deleted:
         asks, did = "Bring back", "Brought back"
     named, voice = f"{_noun(after)} {after.id}", "an earlier writer" if stored.outside else ""
-    undo = Change(scheduling.change_schedule.name, values(before), voice)
+    repo = {} if before.repo == after.repo else {"text": f"repo={before.repo or 'none'} {before.text}"}
+    undo = Change(scheduling.change_schedule.name, values(before) | repo, voice)
     text = _with_page(after, after.text if given.get("text") else one_line(after.text, 200))
     pinned = {name: value for name, value in values(after).items() if name != "text"}  # which may begin with options
     if not (before.deleted or after.deleted):  # or a yes would bring it back, if it has been deleted by then
@@ -229,6 +230,8 @@ def timing(one: ScheduleView) -> str:
         said.append(f"Next: {'; '.join(f'{due:%a %d %b %H:%M}' for due in one.upcoming)}.")
     if one.watch:
         said.append(f"Only when its page at {urlsplit(one.watch).hostname} has changed. {one.on_payments}")
+    if one.repo:
+        said.append(f"In the repository {one.repo}.")
     if one.quiet:
         said.append("Silent when it has nothing to report.")
     return "\n".join(said)

@@ -89,7 +89,7 @@ def _ask_for_look(tx: Tx, schedule: Schedule) -> None:
 
 
 def _give(tx: Tx, schedule: Schedule, change: str = "") -> Task:
-    place, new = db.places.get(tx, schedule.place_id), tasks.NewTask(schedule.text, schedule.agent)
+    place, new = db.places.get(tx, schedule.place_id), tasks.NewTask(schedule.text, schedule.agent, repo=schedule.repo)
     if change:
         new = replace(new, text=f"{new.text}\n\n{change}", stem=tags.slug(new.text))
     origin = {"schedule_id": schedule.id, "watch": schedule.watch, "may_spend": schedule.spend}

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.team import days, roster
-from orchestrator.ledger.work import tasks
+from orchestrator.ledger.work import branches, tasks
 from orchestrator.ledger.work.terms import Terms
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import split_options, yes_or_no
@@ -43,7 +43,7 @@ def draft(
     """Check a schedule without adding it. Its text may start with options such as `quiet=yes` and `watch=URL`."""
     agent = roster.named(tx, place.project, new.to)
     require_room(tx, place.project)
-    schedule = _with_text(replace(timed(tx, place, when), agent=agent.name, quiet=quiet), new.text, watch)
+    schedule = _with_text(tx, replace(timed(tx, place, when), agent=agent.name, quiet=quiet), new.text, watch)
     return checked(tx, replace(schedule, look_at=tx.now if schedule.watch else None))
 
 
@@ -88,7 +88,7 @@ def edit(
     if quiet and schedule.reminder:
         raise CrewlineError("A reminder cannot be quiet. Pause it or delete it instead.")
     new = schedule if quiet is None else replace(schedule, quiet=quiet)
-    new = _with_watch(new, watch) if text is None else _with_text(new, text, watch)
+    new = _with_watch(new, watch) if text is None else _with_text(tx, new, text, watch)
     if new.watch != schedule.watch:
         db.pages.delete(tx, db.pages.c.schedule_id == schedule.id)
         new = replace(new, look_at=tx.now if new.watch and not schedule.paused else None, look_failures=0)
@@ -215,10 +215,14 @@ def timed(tx: Tx, place: Place, when: When) -> Schedule:
     return Schedule(project=place.project, place_id=place.id, spec=when.spec, zone=zone.key, deadline=due)
 
 
-def _with_text(schedule: Schedule, text: str, watch: Watch) -> Schedule:
+def _with_text(tx: Tx, schedule: Schedule, text: str, watch: Watch) -> Schedule:
     if schedule.reminder:
         return _with_watch(replace(schedule, text=text.strip()), watch)
-    options, text = split_options(text, (*OPTIONS, "watch", "spend"))
+    options, text = split_options(text, (*OPTIONS, "watch", "spend", "repo"))
+    if repo := options.pop("repo", None):
+        schedule = replace(
+            schedule, repo=None if repo.lower() == "none" else branches.known(tx, schedule.project, repo)
+        )
     spend = yes_or_no("spend", options.pop("spend")) if "spend" in options else watch.spend
     schedule = _with_watch(schedule, Watch(options.pop("watch", watch.url), spend))
     if not schedule.watch and re.search(r"(?i)(?<!\S)watch ?= ?\S?https?://", text):

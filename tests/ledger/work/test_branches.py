@@ -3,11 +3,13 @@
 import pytest
 
 from orchestrator.ledger.journal import bursts
+from orchestrator.ledger.owner import changes
+from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.upkeep import restoring
 from orchestrator.ledger.work import claims, merges
 from orchestrator.store import schema as db
-from tests.support.desk import TEAM
+from tests.support.desk import OWNER, TEAM
 from tests.support.repos import REPOS, finish_with_a_change
 
 
@@ -119,3 +121,15 @@ def test_a_change_that_waits_is_in_the_status_and_can_be_brought_back(desk):
     assert "crewline/fix-1: waits for you" in desk.say("/repo")
     desk.tap(desk.message("fix waits for you"), "Discard")
     assert "crewline/fix-1" not in desk.say("/status") and not desk.message("fix is DONE").buttons
+
+
+def test_a_schedule_gives_its_tasks_in_the_repository(desk):
+    assert "no repository" in desk.say("/schedule every 1d repo=nope Tidy up.")
+    assert "repository shop" in desk.say("/schedule every 1d repo=shop Tidy up.")
+    desk.advance("1d")
+    assert [(task.text, task.repo) for task in desk.rows(db.tasks)] == [("Tidy up.", "shop")]
+    moved = changes.Change("change_schedule", {"id": "1", "text": "repo=spare Sweep."})
+    desk.write(changes.propose, Asker(OWNER, "default"), moved)
+    desk.tap(desk.message("Change schedule 1", "In the repository spare."), "Approve")
+    desk.tap(desk.message("Changed schedule 1"), "Undo")
+    assert [(one.text, one.repo) for one in desk.rows(db.schedules)] == [("Tidy up.", "shop")]
