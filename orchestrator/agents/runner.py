@@ -5,16 +5,17 @@ from dataclasses import replace
 from functools import partial
 
 from orchestrator.agents import check_run, checkouts, drafts, model_call, program_turn, prompts, tool_call, transcript
-from orchestrator.agents.host import mirror
+from orchestrator.agents.host import mirror, writers
 from orchestrator.agents.model_call import Answer
 from orchestrator.agents.models import Model, Models
 from orchestrator.agents.providers.base import Reply, Said, Stop
+from orchestrator.agents.tools import skills
 from orchestrator.agents.tools.base import HeldRun
 from orchestrator.agents.transcript import Kind, Transcript
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import budgets
 from orchestrator.ledger.runs import runs
-from orchestrator.ledger.talk import model_replies
+from orchestrator.ledger.talk import model_replies, turns
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.work import branches, claims, tasks
 from orchestrator.protocol.errors import CrewlineError
@@ -37,11 +38,11 @@ async def work(held: HeldRun, models: Models, lineup: Sequence[AgentConfig]) -> 
     """
     if held.run.kind is RunKind.CHECK:
         return await check_run.work(held)
-    agent, constitution = lineup[0], _constitution(held)
+    agent, constitution, catalogue = lineup[0], _constitution(held), await skills.catalogue(held)
     limits, story, name = held.settings.config.tasks, Transcript(max_tokens=agent.max_tokens), held.run.agent
     model = await models.get(name, agent, held.settings)
     while not held.stopping:
-        story = await held.store.write(_catch_up, held, agent, model, constitution, story)
+        story = await held.store.write(_catch_up, held, agent, model, constitution, catalogue, story)
         if story.turns and isinstance(said := story.turns[-1], Said):
             await checkouts.lend_uploads(held, said.text)
         if story.pending:
@@ -70,7 +71,8 @@ async def _call_program(
 ) -> Answer | None:
     """Call a command agent, and sync the workspace, which it uses without any tool of ours."""
     await mirror.sync(held.store, held.settings)
-    answer = await program_turn.Turn(held, story).take(partial(model_call.call, held, models, lineup))
+    async with writers.step(held.store, held.settings, held.run):
+        answer = await program_turn.Turn(held, story).take(partial(model_call.call, held, models, lineup))
     await mirror.sync(held.store, held.settings)
     return answer
 
@@ -83,7 +85,7 @@ def _constitution(held: HeldRun) -> str:
 
 
 def _catch_up(
-    tx: Tx, held: HeldRun, agent: AgentConfig, model: Model, constitution: str, story: Transcript
+    tx: Tx, held: HeldRun, agent: AgentConfig, model: Model, constitution: str, catalogue: str, story: Transcript
 ) -> Transcript:
     """Read what is saved. Before a model call, add the opening or whatever has been said to the agent since."""
     run, redact = runs.proceed(tx, held.claim), held.settings.redact
@@ -99,6 +101,9 @@ def _catch_up(
     said = []
     if not story.turns:
         system = prompts.system(tx, run, constitution, tools=list(held.tools) if agent.model or agent.preset else None)
+        if catalogue:
+            system += f"\n\n{catalogue}"
+            turns.saw_outside(tx, run)  # the owner did not type the descriptions
         specs = (tool.spec for tool in held.tools.values() if tool.listed)
         story = story.extended([transcript.save_opening(tx, run, redact(system), specs)])
         said.append(prompts.opening(tx, run))

@@ -20,6 +20,7 @@ from orchestrator.cli.commands import (
     project,
     roster,
     schedule,
+    skill,
     storage,
     task,
 )
@@ -32,6 +33,7 @@ from orchestrator.settings.load import Settings, load
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(task.app, name="task")
 app.add_typer(schedule.app, name="schedule")
+app.add_typer(skill.app, name="skill")
 app.add_typer(notes.app, name="notes")
 app.add_typer(money.app)
 app.add_typer(agent.app)

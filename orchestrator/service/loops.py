@@ -24,10 +24,11 @@ from orchestrator.ledger.money import limits
 from orchestrator.ledger.team import state
 from orchestrator.ledger.upkeep import clock, downtime, health, live_settings, sessions, shared_rules, startup
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.service import backups, branches, gateway_loops, heartbeat, home, logs, watching
+from orchestrator.service import backups, branches, gateway_loops, heartbeat, home, logs, undos, watching
 from orchestrator.service.heartbeat import HangGuard
 from orchestrator.service.home import SERVICE
 from orchestrator.service.live_settings import Follower
+from orchestrator.service.skills import changes as skill_changes
 from orchestrator.service.supervision import Loops, a_signal, alone, supervise
 from orchestrator.service.timers import prune, run_timers
 from orchestrator.settings.load import Settings
@@ -113,6 +114,8 @@ async def serve(
                 loops["settings"] = Follower(store, settings, name).run()
                 loops["repositories"] = branches.run(store, settings)
                 loops["pages"] = watching.run(store, settings)
+                loops["skills"] = skill_changes.run(store, settings)
+                loops["undo"] = undos.run(store, settings)
                 loops["offer"] = gateway_loops.dispatch_offers(store)
                 if settings.config.http.enabled:
                     loops["HTTP"] = gateway_loops.serve_http(settings, store)

@@ -1,6 +1,7 @@
 """Carries out each Undo of a task's changes to the workspace."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 
 from orchestrator.agents.host import mirror, writers
@@ -15,6 +16,9 @@ from orchestrator.store.writer import Store, patiently
 
 async def run(store: Store, settings: Settings) -> None:
     watch = store.watch(db.undos)
+    for project in await store.read(db.projects.all):
+        with suppress(CrewlineError, OSError):  # the next step tries again, and reports it
+            await patiently(partial(asyncio.to_thread, writers.settle, store.database, settings.of(project.name)))
     while True:
         while plan := await store.read(undo.next_plan):
             its = settings.under(store.database.config).of(plan.project)

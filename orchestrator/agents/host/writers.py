@@ -70,6 +70,13 @@ def is_any_under_way(settings: Settings) -> bool:
     return any(history.folder_of(settings).glob("*.step"))
 
 
+def settle(database: Database, settings: Settings) -> None:
+    """List what the steps that a crash cut off may have changed, before anybody changes more. This blocks."""
+    if not all([_is_alive(file) for file in history.folder_of(settings).glob("*.step")]):  # noqa: C419 - each clears its file
+        with history.opened(settings) as index:
+            _look(database, settings, index, ())
+
+
 def _inside(root: Path, path: str) -> str:
     """The name under which a file is followed; empty if it is not."""
     with suppress(ValueError, OSError, RuntimeError):

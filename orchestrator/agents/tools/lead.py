@@ -66,8 +66,9 @@ def list_tasks(tx: Tx, use: Use, words: str = "") -> Told:
 
 
 @ledger_tool
-def show_task(tx: Tx, use: Use, name: str) -> Told:
-    """See one task: what it is doing now, why it is blocked, or its whole result. `name` is its name or #number."""
+def show_task(tx: Tx, use: Use, name: str, steps: bool = False) -> Told:
+    """See one task: what it is doing now, why it is blocked, or its whole result. `name` is its name or #number.
+    `steps` adds how it was done."""
     who = lead.asker(tx, use.held.run)
     if not tasks.by_name(tx, who.project, name) and (agent := roster.find(tx, who.project, name)):
         current = next(one.task for one in team.list_agents(tx, who) if one.name == agent.name)
@@ -77,12 +78,16 @@ def show_task(tx: Tx, use: Use, name: str) -> Told:
     found = work.show_task(tx, who, name)
     task = db.tasks.get(tx, found.id)
     branch = branches.of(tx, task)
-    calls = (f"{one.tool} {one_line(one.arguments, 120)}" for one in found.tool_calls[-5:])
+    count, width = (30, 500) if steps else (5, 120)
+    calls = (
+        f"{one.tool} {one_line(one.arguments, width)}{' (failed)' if one.failed else ''}"
+        for one in found.tool_calls[-count:]
+    )
     parts = {
         "Its text": quoted(task.text, 2000),
         "Its result": quoted(task.result, MAX_RESULT) if task.result else "",
         "Its latest news": quoted(task.note, 1000) if task.note and not task.result else "",
-        "Its latest tool calls": "\n".join(calls) if task.is_open else "",
+        "Its latest tool calls": "\n".join(calls) if task.is_open or steps else "",
         "What it changed": quoted(branch.summary) if branch and branch.summary else "",
         "Its subtasks": "\n".join(task_line(tx, db.tasks.get(tx, one.id)) for one in found.subtasks),
     }

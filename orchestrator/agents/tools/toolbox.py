@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from orchestrator.agents.host import agent_code
-from orchestrator.agents.tools import lead, mcp_tools, memory, registry, scheduling, shell, team
+from orchestrator.agents.tools import lead, mcp_tools, memory, registry, scheduling, shell, skills, team
 from orchestrator.agents.tools.base import Tool
 from orchestrator.agents.tools.mcp_client import Connection, Servers
 from orchestrator.agents.tools.permission import permission
@@ -42,6 +42,7 @@ class Toolbox:
             tools = [tool for tool in tools if self._config.repos or tool.spec.name not in lead.FOR_BRANCHES]
         elif run.kind is RunKind.TASK:
             tools += lead.FOR_TASKS
+        tools += skills.tools(self._settings, run.kind)
         if run.kind is RunKind.TASK or run.kind in BESIDES_READING:
             tools += [tool for tool in registry.BUILT_IN.values() if self._may(run, tool, tool in registry.READING)]
             if shell.shell in tools and shell.is_sandboxed(self._settings) and not agent.network:

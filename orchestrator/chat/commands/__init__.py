@@ -4,7 +4,7 @@ import re
 from difflib import get_close_matches
 
 from orchestrator.chat.card import Card
-from orchestrator.chat.commands import control, money, repos, scheduling, settings, team, work
+from orchestrator.chat.commands import control, money, repos, scheduling, settings, skills, team, work
 from orchestrator.chat.incoming import Incoming, reply
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.team.authority import Rank as Rank
@@ -12,7 +12,16 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store.tx import Tx
 
-GROUPS = (work.group, money.group, scheduling.group, team.group, repos.group, settings.group, control.group)
+GROUPS = (
+    work.group,
+    money.group,
+    scheduling.group,
+    team.group,
+    repos.group,
+    skills.group,
+    settings.group,
+    control.group,
+)
 
 
 @control.group.command("/help", "This list")

@@ -22,6 +22,7 @@ from orchestrator.chat.frontend import Finding, Grade
 from orchestrator.gateways import discord
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import worst_case
+from orchestrator.ledger.owner import skills
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days, roster, state
 from orchestrator.ledger.upkeep import stray_projects
@@ -30,6 +31,7 @@ from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
 from orchestrator.service import home, preflight
 from orchestrator.settings.load import Settings, load
+from orchestrator.settings.skills import library
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database, cause
 from orchestrator.store.repos.copies import Source
@@ -88,6 +90,7 @@ def _findings(settings: Settings, faults: list[str]) -> Iterator[Finding]:
         yield _graded("sandbox", partial(_sandbox, settings))
         for name in settings.config.repos:
             yield _graded(f"repo {name}", partial(_repo, settings, name))
+        yield from _skills(settings)
         yield _graded("disk", partial(_disk, settings))
 
 
@@ -192,6 +195,15 @@ def _repo(settings: Settings, name: str) -> Result:
     checkouts.require_out_of_reach(source := Source(settings, name))
     where = f"Tasks start from {source.target()} in {source.address}"
     return Grade.OK, f"{where}. " + ("Nothing was pushed as a trial." if source.remote() else "It has no remote.")
+
+
+def _skills(settings: Settings) -> Iterator[Finding]:
+    if (root := library.root(settings)).exists() and not (root.is_dir() and os.access(root, os.R_OK | os.X_OK)):
+        yield Finding("skills", Grade.FAIL, f"{root} is no folder that Crewline may read. Check its owner and rights.")
+    elif found := skills.views(settings):
+        yield from (Finding("skills", Grade.WARN, f"{one.name}: {one.remark}") for one in found if one.remark)
+        ready = sum(not (one.fault or one.lacks) for one in found)
+        yield Finding("skills", Grade.OK, f"{ready} of {len(found)} have all that they ask for. None was run.")
 
 
 def _disk(settings: Settings) -> Result:

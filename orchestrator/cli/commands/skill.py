@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.output import AsJson, to_json
-from orchestrator.cli.owner import ask, remote_url
+from orchestrator.cli.owner import ask, ask_disk, remote_url
 from orchestrator.ledger.owner import skills
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.protocol.errors import CrewlineError
@@ -50,8 +50,7 @@ def add(
 @app.command("list")
 def list_skills(as_json: AsJson = False) -> None:
     """List them, each with what it needs and this machine lacks."""
-    found = ask(skills.list_skills) if remote_url(settings := load()) else None
-    views = found if isinstance(found, list) else skills.views(settings)
+    views = ask_disk(skills.list_skills)
     if as_json:
         typer.echo(to_json([asdict(one) for one in views], indent=2))
         return

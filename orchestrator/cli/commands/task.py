@@ -13,6 +13,7 @@ from orchestrator.cli.output import AsJson, print_rows, to_json
 from orchestrator.cli.owner import ask, ask_disk
 from orchestrator.ledger.owner import control, repos, work
 from orchestrator.ledger.owner.task_views import TaskView
+from orchestrator.ledger.owner.undo import undo_task
 from orchestrator.ledger.work import terms
 from orchestrator.protocol.amounts import cost_decimal, decimal_text
 from orchestrator.protocol.text import visible
@@ -106,6 +107,12 @@ def diff(name: Name) -> None:
     if not found.diff:
         typer.echo(found.summary or "No file has changed.", err=True)
     typer.echo(visible(found.diff) if sys.stdout.isatty() else found.diff, nl=False, color=True)
+
+
+@app.command()
+def undo(name: Name) -> None:
+    """Have the service take back what a closed task changed in the workspace."""
+    typer.echo(f"{ask(undo_task, name)} The service does that, and tells the chat.")
 
 
 @app.command()

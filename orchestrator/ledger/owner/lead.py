@@ -4,7 +4,18 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.ledger.owner import changes, control, money, repos, scheduling, team, team_settings, work
+from orchestrator.ledger.owner import (
+    changes,
+    control,
+    money,
+    repos,
+    scheduling,
+    skills,
+    team,
+    team_settings,
+    undo,
+    work,
+)
 from orchestrator.ledger.owner.changes import Arguments, Change, Wording
 from orchestrator.ledger.owner.table import Asker, Effect, Operation
 from orchestrator.ledger.talk import turns, with_owner
@@ -53,6 +64,9 @@ OFFERS = (
     Offer(team_settings.change_agent),
     Offer(team_settings.delete_agent),
     Offer(team_settings.change_rules),
+    Offer(skills.add_skill, hidden=("replace",)),
+    Offer(skills.remove_skill),
+    Offer(undo.undo_task),
 )
 
 

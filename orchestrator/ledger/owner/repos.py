@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.ledger.journal import file_changes
+from orchestrator.ledger.owner import task_views, undo
 from orchestrator.ledger.owner.changes import Arguments, Wording, tells
 from orchestrator.ledger.owner.settings import SettingsChange, change_settings, worded
 from orchestrator.ledger.owner.table import Asker, Effect, OnDisk, operation
@@ -14,6 +16,8 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
 from orchestrator.settings.repos import ADDRESS
 from orchestrator.store import schema as db
+from orchestrator.store.history import index as history
+from orchestrator.store.history.diffs import patch
 from orchestrator.store.repos import checkouts, copies, diffs
 from orchestrator.store.schema import Branch
 from orchestrator.store.states import BranchAction, BranchState
@@ -69,7 +73,7 @@ def show_diff(tx: Tx, asker: Asker, name: str) -> OnDisk[TaskDiff]:
     """Show what a task has changed. In a repository that is its whole branch."""
     task = tasks.find(tx, asker.project, name)
     if (branch := branches.of(tx, task)) is None:
-        raise CrewlineError(f"{task.name} has no branch, since it was given with no repo=.")
+        return _plain_diff(asker.project, file_changes.of(tx, task))
     saved = TaskDiff(branch.summary, branches.patch(tx, branch), view(tx, branch))
     folder = branches.folder(db.tasks.get(tx, branch.task_id))
 
@@ -81,6 +85,16 @@ def show_diff(tx: Tx, asker: Asker, name: str) -> OnDisk[TaskDiff]:
         return TaskDiff(now.summary, now.patch.decode(errors="replace"), saved.branch)
 
     return OnDisk(asker.project, read)
+
+
+def _plain_diff(project: str, changed: list[file_changes.Changed]) -> OnDisk[TaskDiff]:
+    parts = [(part, task_views.REMARKS[one.standing]) for one in changed for part in one.parts]
+
+    def read(settings: Settings) -> TaskDiff:
+        with history.opened(settings) as index:
+            return TaskDiff(undo.summary(changed), patch(index, parts, settings.redact))
+
+    return OnDisk(project, read)
 
 
 @operation(Effect.WIDEN, "/tasks/merge")

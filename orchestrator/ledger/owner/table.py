@@ -25,6 +25,8 @@ GROUPS = (
     "control",
     "settings",
     "team_settings",
+    "skills",
+    "undo",
     "sign_in",
     "repos",
     "changes",

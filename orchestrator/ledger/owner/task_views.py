@@ -10,6 +10,7 @@ from orchestrator.ledger.journal.file_changes import Changed, Standing
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.runs import ToolUse
 from orchestrator.ledger.team import days
+from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
 from orchestrator.store.states import EventKind, PaymentState, TaskPriority, TaskState, Wait
@@ -17,6 +18,12 @@ from orchestrator.store.tx import Tx
 
 TROUBLE = (EventKind.BLOCKED, EventKind.STUCK, EventKind.FAILED, EventKind.DEATH)
 MOST_FILES = 1000
+REMARKS = {
+    Standing.OWN: "",
+    Standing.UNSURE: " (perhaps by somebody else)",
+    Standing.MIXED: " (others changed it in between)",
+    Standing.UNDONE: " (undone)",
+}
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,10 @@ class FileView:
     path: str
     change: Literal["added", "changed", "deleted"]
     standing: Standing
+
+    @property
+    def line(self) -> str:
+        return f"{self.change}: {one_line(self.path, 200)}{REMARKS[self.standing]}"
 
 
 @dataclass(frozen=True)

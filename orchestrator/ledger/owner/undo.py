@@ -1,14 +1,17 @@
 """Taking back what a task changed in the plain workspace. The wish waits here until a service has carried it out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from orchestrator.ledger.journal import events, file_changes, outbox
 from orchestrator.ledger.journal.file_changes import Changed, Standing
+from orchestrator.ledger.owner import task_views
+from orchestrator.ledger.owner.changes import Arguments, Wording, tells
 from orchestrator.ledger.owner.table import Asker, Effect, operation
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import one_line
+from orchestrator.protocol.text import clip, one_line
 from orchestrator.store import schema as db
 from orchestrator.store.history.index import UNDONE
 from orchestrator.store.schema import Undo
@@ -46,6 +49,18 @@ def undo_task(tx: Tx, asker: Asker, name: str) -> str:
         raise CrewlineError(f"There is nothing to undo for {task.name}. {what}.")
     db.undos.add(tx, Undo(task_id=task.id, place_id=asker.place(tx).id, asker=asker.name))
     return f"Taking back the changes of {task.name}."
+
+
+@tells(undo_task)
+def _undo(tx: Tx, asker: Asker, given: Arguments, do: Callable[[], Any]) -> Wording:
+    task = tasks.find(tx, asker.project, given["name"])
+    do()
+    what, files = f"the file changes of {task.name}", clip(summary(file_changes.of(tx, task)), 1500)
+    return Wording(f"Take back {what}", f"Asked to take back {what}", text=files, pinned={"name": f"#{task.id}"})
+
+
+def summary(changed: list[Changed]) -> str:
+    return "\n".join(task_views.file_view(one).line for one in changed)
 
 
 def next_plan(tx: Tx) -> Plan | None:

@@ -10,23 +10,24 @@ MAX_FILE_BYTES = 500_000  # comparing lines can take a time that grows with the 
 MAX_CHARACTERS = 5_000_000
 
 
-def patch(index: Index, changes: Iterable[Difference], redact: Callable[[str], str]) -> str:
+def patch(index: Index, changes: Iterable[tuple[Difference, str]], redact: Callable[[str], str]) -> str:
+    """Each change comes with a remark for its heading."""
     parts, size = [], 0
-    for change in changes:
+    for change, remark in changes:
         if size > MAX_CHARACTERS:
             parts.append(f"The rest is left out, since a diff has at most {MAX_CHARACTERS:,} characters.\n")
             break
-        parts.append(part := "".join(_lines(index, change, redact)))
+        parts.append(part := "".join(_lines(index, change, remark, redact)))
         size += len(part)
     return "".join(parts)
 
 
-def _lines(index: Index, change: Difference, redact: Callable[[str], str]) -> Iterator[str]:
+def _lines(index: Index, change: Difference, remark: str, redact: Callable[[str], str]) -> Iterator[str]:
     path = one_line(change.path, len(change.path))
     old_name = f"a/{path}" if change.old.digest else "/dev/null"
     new_name = f"b/{path}" if change.new.digest else "/dev/null"
     old, new = _text(index, change.old, redact), _text(index, change.new, redact)
-    yield f"diff a/{path} b/{path}\n"
+    yield f"diff a/{path} b/{path}{remark}\n"
     if change.old.digest and change.new.digest and change.old.mode != change.new.mode:
         yield f"old mode {change.old.mode:o}\nnew mode {change.new.mode:o}\n"
     if change.old.digest == change.new.digest:

@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 from pydantic import TypeAdapter
 
-from orchestrator.ledger.journal import events, notes
-from orchestrator.ledger.owner import changes, scheduling, table, team
+from orchestrator.ledger.journal import events, file_changes, notes, receipts
+from orchestrator.ledger.owner import changes, scheduling, skills, table, team
 from orchestrator.ledger.owner.table import Asker, Effect
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import places
@@ -14,6 +14,7 @@ from orchestrator.ledger.team.authority import Forbidden, Rank, Sender
 from orchestrator.settings.load import load
 from orchestrator.store import schema as db
 from orchestrator.store import workspace
+from orchestrator.store.history.index import Difference, Version
 from orchestrator.store.states import RunKind
 from tests.support.crew import toml
 from tests.support.desk import OWNER, TEAM
@@ -43,6 +44,7 @@ RIGHTS = [
     ("message_task", MEMBERS, ("buying", "Hurry.")),
     ("message_task", CAPTIONS, ("stuck", "Hurry.")),
     ("follow_up", MEMBERS, ("closed", "And more.")),
+    ("undo_task", OWNERS, ("closed",)),
     ("accept_result", OWNERS, ("stuck",)),
     ("start_debate", CAPTIONS, ("Tabs or spaces?",)),
     ("talk", MEMBERS, ("Hello.",)),
@@ -97,6 +99,12 @@ RIGHTS = [
     ("discard_task", OWNERS, ("fixed",)),
     ("add_repo", OWNERS, ("site", "~/site")),
     ("remove_repo", OWNERS, ("spare",)),
+    ("list_skills", MEMBERS, ()),
+    ("add_skill", OWNERS, ("Count twice.", "counting", "For counting.")),
+    ("fetch_skills", CAPTIONS, ("uploads/skills.zip",)),
+    ("fetch_skills", OWNERS, ("https://git.example/skills",)),
+    ("install_skills", OWNERS, ("fetched",)),
+    ("remove_skill", OWNERS, ("adding",)),
     ("list_notes", CAPTIONS, ()),
     ("delete_note", SCRIPTS, ("1",)),
     ("list_files", SCRIPTS, ()),
@@ -148,6 +156,10 @@ def busy(desk, tmp_path):
     hurry = changes.Change("update_task", {"name": "asking", "priority": "high"})
     desk.write(changes.make_at_once, owner, hurry, desk.rows(db.runs)[0])
     finish_with_a_change(desk, desk.start("fixed", "clawdy", "repo=shop Fix it."))
+    (tmp_path / "home/skills/adding").mkdir(parents=True)
+    desk.write(receipts.keep, skills.PACKAGES, "fetched", {"replaces": []})
+    written = Difference("a.txt", Version(), Version("digest"))
+    desk.write(file_changes.record, "default", [file_changes.Seen(written, frozenset([desk.task("closed").id]))])
     desk.say("/pause shop")
     return desk
 
