@@ -23,6 +23,8 @@ from orchestrator.settings.load import Settings
 from orchestrator.store.writer import Store
 
 HOME = "/board/"
+PLAIN = "Path=/board; HttpOnly; SameSite=Lax"
+FRAMED = "Path=/board; HttpOnly; SameSite=None; Partitioned"
 SPENT = "That link has been used, or is too old."
 NO_COOKIE = "This browser did not keep the session. Allow cookies here, or use the link that the bot sends."
 
@@ -44,7 +46,8 @@ async def add_slash() -> Response:
     return RedirectResponse(HOME, 303)
 
 
-@router.api_route("/sign-in", methods=["GET", "HEAD"])
+@router.head("/sign-in")
+@router.get("/sign-in")
 async def show_form(request: Request, code: str = "") -> Response:
     """Whatever fetches a link for a preview only gets this far."""
     if await gate(request).read(lambda tx: sessions.invited(tx, code)):
@@ -112,9 +115,12 @@ async def sign_out_everywhere(visitor: SignedIn) -> Response:
 
 def _admit(request: Request, response: Response, secret: str, lasts: timedelta, *, framed: bool = False) -> Response:
     """Set the cookie. In a frame it is kept only if partitioned, and then no other site's frame gets it."""
-    cookie = f"{gate(request).cookie(request)}={secret}; Path=/board; HttpOnly; Max-Age={lasts.total_seconds():.0f}"
-    cookie += "; SameSite=None; Partitioned" if framed else "; SameSite=Lax"
-    response.headers.append("Set-Cookie", f"{cookie}; Secure" if gate(request).is_secure(request) else cookie)
+    name, is_secure = gate(request).cookie(request), gate(request).is_secure(request)
+    ours, other = (FRAMED, PLAIN) if framed else (PLAIN, FRAMED)
+    if is_secure:  # a browser keeps both kinds, and an old one would hide the new
+        response.headers.append("Set-Cookie", f"{name}=; {other}; Max-Age=0; Secure")
+    cookie = f"{name}={secret}; {ours}; Max-Age={lasts.total_seconds():.0f}"
+    response.headers.append("Set-Cookie", f"{cookie}; Secure" if is_secure else cookie)
     return response
 
 

@@ -44,7 +44,8 @@ def test_only_fresh_signed_data_of_an_owner_or_a_member_signs_in_and_only_once(c
             assert answer.status_code == 403
             return None
         client.cookies.clear()
-        return crew.read(sessions.signed_in, answer.headers["set-cookie"].split(";")[0].partition("=")[2]).rank
+        cookie = answer.headers.get_list("set-cookie")[-1]
+        return crew.read(sessions.signed_in, cookie.split(";")[0].partition("=")[2]).rank
 
     good, members = init_data(token, crew.owner.id), init_data(token, int(member.person))
     assert [rank(good), rank(good), rank(members)] == [Rank.OWNER, None, Rank.MEMBER]
