@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 
-from orchestrator.agents.host import confinement, sandbox, workbench
+from orchestrator.agents.host import confinement, git_settings, sandbox, workbench
 from orchestrator.agents.host.confinement import Launch
 from orchestrator.agents.host.process import run_process
 from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Use, tool
@@ -38,6 +38,7 @@ def _launched(
 ) -> AbstractAsyncContextManager[Launch]:
     env = settings.child_env(agent.env)
     if not is_sandboxed(settings):
+        git_settings.reset(settings)
         return _unconfined(argv, env, has_workbench=workbench.is_for(settings.config, agent))
     confined = confinement.of(settings, agent, folder)
     confined.read_only += [settings.home / Path(shown) for shown in settings.config.shell.read_only]

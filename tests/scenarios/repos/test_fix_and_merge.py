@@ -239,3 +239,17 @@ def test_the_doctor_tries_each_repository(crew, shop):
     said = crew.cli("doctor").stdout
     assert re.search(r"(?i)ok +repo shop +Tasks start from main", said)
     assert re.search(r"(?i)fail +repo gone +There is no folder .* Correct repos\.gone\.path", said)
+
+
+@pytest.mark.parametrize("then", ["reviewer=looker", 'check="git status; git commit -qam Mine"'])
+def test_git_outside_the_sandbox_runs_nothing_that_an_agent_put_in_the_checkouts_settings(crew, shop, tmp_path, then):
+    settings = f'[core]\nfsmonitor = touch {tmp_path}/ran\n[filter "own"]\nclean = touch {tmp_path}/ran\n'
+    files = {".git/config": settings, ".gitattributes": "* filter=own\n", "shop.py": FIXED}
+    crew.script(
+        "jim", [*(call("write_file", path=path, content=text) for path, text in files.items()), "[DONE] Fixed."]
+    )
+    crew.config["agents"]["looker"] = {"command": ["sh", "-c", "git commit -qam Mine && echo APPROVED: good"]}
+    crew.config["shell"] = {"sandbox": False}
+    crew.serve().owner.say(f"@jim [TASK:fix] repo=shop {then} Fix the total.")
+    crew.tg.wait_for("fix is DONE (jim, checked by", button="Merge")
+    assert not (tmp_path / "ran").exists()

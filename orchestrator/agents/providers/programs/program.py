@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
-from orchestrator.agents.host import confinement, sandbox
+from orchestrator.agents.host import confinement, git_settings, sandbox
 from orchestrator.agents.host.confinement import Launch
 from orchestrator.agents.providers.base import ProviderError, ToolServer
 from orchestrator.protocol.errors import CrewlineError
@@ -51,6 +51,7 @@ class Program:
         env = self.env | (self._way_to(server) if server else {})
         self.workspace.mkdir(parents=True, exist_ok=True)
         if not self.agent.sandbox:
+            git_settings.reset(self._settings)
             return nullcontext(Launch([str(self._path), *arguments], env))
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         confined = confinement.of(self._settings, self.agent, self.workspace)
