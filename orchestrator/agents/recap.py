@@ -90,7 +90,7 @@ def tool_calls(tx: Tx, task: Task, title: str) -> str:
     lines = [
         f"{use.agent}: {use.tool} {one_line(use.arguments, 200)} -> {one_line(use.result or '?', 300)}"
         for run in db.runs.latest(tx, 3, db.runs.c.task_id == task.id, db.runs.c.kind == RunKind.TASK)
-        for use in runs.tool_uses(tx, run)
+        for use in runs.tool_uses(tx, run, CALLS)
     ]
     return section(title, lines[-CALLS:])
 

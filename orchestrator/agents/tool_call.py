@@ -9,6 +9,7 @@ from dataclasses import replace
 from orchestrator.agents import transcript
 from orchestrator.agents.host import mirror, writers
 from orchestrator.agents.providers.base import ToolResult
+from orchestrator.agents.tools import registry
 from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Shown, Tool, Use
 from orchestrator.agents.tools.output import MAX_RESULT, fitted
 from orchestrator.agents.transcript import Pending
@@ -43,7 +44,7 @@ async def perform(held: HeldRun, pending: Pending, *, midway: bool = False) -> N
         tool, arguments = _read(held, pending)
         spend = await _spend(held, pending, tool, arguments)
         if not pending.started:
-            await mirror.sync(held.store, held.settings)
+            await mirror.sync(held.store, held.settings, only=())
         prepared = await tool.prepare(held, arguments) if tool.prepare and not pending.started else None
         held.paying = spend is not None
         use = await held.store.write(admit, Use(held, pending.key, prepared=prepared), pending, tool, arguments, spend)
@@ -171,8 +172,16 @@ async def _run(use: Use, pending: Pending, tool: Tool, arguments: Arguments) -> 
     text, picture = (output.text, output.picture) if isinstance(output, Shown) else (output, "")
     text = await fitted(use, text)
     if not use.payment:  # nothing may come between a payment and its record
-        await mirror.sync(use.held.store, use.held.settings)
+        await mirror.sync(use.held.store, use.held.settings, _may_have_changed(use, tool, arguments))
     await use.held.store.write(_finish, use, pending, outcome, text, picture)
+
+
+def _may_have_changed(use: Use, tool: Tool, arguments: Arguments) -> list[str] | None:
+    """The files of the team's workspace that a call can have changed, or None for any."""
+    settings = use.held.settings
+    if tool.spec.name in WRITE_ONE_FILE and not settings.checkout:
+        return [name] if (name := writers.inside(settings.workspace, arguments["path"])) else None
+    return [] if tool in registry.READING else None
 
 
 def _followed(use: Use, tool: Tool, arguments: Arguments) -> AbstractAsyncContextManager[None]:

@@ -23,6 +23,7 @@ from orchestrator.agents.providers.base import (
 )
 from orchestrator.ledger.runs import runs
 from orchestrator.protocol.signatures import ToolSpec
+from orchestrator.store import schema as db
 from orchestrator.store.schema import Run, Step
 from orchestrator.store.tx import Tx
 
@@ -67,7 +68,7 @@ class Transcript:
         return Request(self.system, self.tools, self.turns, max_tokens=room)
 
     def caught_up(self, tx: Tx, run: Run) -> Self:
-        return self.extended(runs.steps_of(tx, run.id, self.last_step))
+        return self.extended(_with_tools(tx, step) for step in runs.steps_of(tx, run.id, self.last_step))
 
     def extended(self, steps: Iterable[Step]) -> Self:
         for step in steps:
@@ -129,7 +130,16 @@ def signature(call: ToolCall) -> tuple[str, str]:
 
 
 def save_opening(tx: Tx, run: Run, system: str, tools: Iterable[ToolSpec]) -> Step:
-    return runs.save_step(tx, run, Kind.OPENING, {"system": system, "tools": [vars(tool) for tool in tools]})
+    toolset = runs.save_toolset(tx, json.dumps(specs := [vars(tool) for tool in tools]))
+    step = runs.save_step(tx, run, Kind.OPENING, {"system": system, "toolset": toolset})
+    return replace(step, body=step.body | {"tools": specs})
+
+
+def _with_tools(tx: Tx, step: Step) -> Step:
+    """An opening names its toolset. One from an earlier release holds the tools itself."""
+    if step.kind != Kind.OPENING or "toolset" not in step.body:
+        return step
+    return replace(step, body=step.body | {"tools": json.loads(db.toolsets.get(tx, step.body["toolset"]).tools)})
 
 
 def save(tx: Tx, run: Run, turn: Turn) -> Step:

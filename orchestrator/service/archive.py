@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from orchestrator.agents.host import mirror
+from orchestrator.agents.host import agreed
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION
 from orchestrator.service import branch_backups
@@ -89,7 +89,7 @@ def _add_folder(archive: zipfile.ZipFile, home: Path, folder: Path) -> Iterator[
     if not folder.is_dir():
         return
     for path, found in workspace.walk(folder, ".", hidden=True):
-        if stat.S_ISREG(found.st_mode) and path != mirror.MEMORY:
+        if stat.S_ISREG(found.st_mode) and path not in agreed.FILES:
             try:
                 entry = zipfile.ZipInfo(f"{folder.relative_to(home)}/{path}")
                 entry.external_attr, entry.compress_type = found.st_mode << 16, zipfile.ZIP_DEFLATED

@@ -55,7 +55,11 @@ class Memory:
             self._totals[total] += difference(total, before, after)
 
     def members(self, groups: Sequence[Group]) -> list[Any]:
-        return [row for group in groups if (rows := self._members.get(group)) for row in rows.values()]
+        found: list[Any] = []
+        for group in groups:
+            if rows := self._members.get(group):
+                found += rows.values()
+        return found
 
     def total(self, total: Total) -> int | None:
         if (value := self._totals.pop(total, None)) is not None:

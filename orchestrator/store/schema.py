@@ -240,6 +240,14 @@ class Step(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Toolset(Record):
+    """The descriptions of some tools, which all transcripts that were given just these share."""
+
+    digest: str
+    tools: str  # as JSON
+
+
+@dataclass(frozen=True, kw_only=True)
 class Message(Record):
     project: ProjectName
     room: str
@@ -611,6 +619,7 @@ runs = Records(
     partial("runs_by_deadline", "deadline", where=HAS_DEADLINE),
 )
 steps = Records(Step, "steps", Index("steps_by_run", "run_id", "id"))
+toolsets = Records(Toolset, "toolsets", UniqueConstraint("digest"))
 messages = Records(
     Message,
     "messages",

@@ -7,16 +7,16 @@ if both have, the other's version is kept beside it.
 import asyncio
 import fcntl
 import hashlib
-import json
 import logging
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import NamedTuple
 
 from orchestrator.agents.host import writers
+from orchestrator.agents.host.agreed import Agreed, Version, stamp_of, stat_of
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import guards
 from orchestrator.ledger.team import shared_files
@@ -35,56 +35,86 @@ from orchestrator.store.writer import Store, patiently
 
 MAX_BYTES = 25_000_000
 MAX_FILES = 10_000
-MEMORY = ".crewline/mirror.json"  # in the workspace, so that one which is wiped is filled anew rather than copied
 LEFT_OUT = ("node_modules", "__pycache__")
 EVERY_SECONDS = 5.0
+LONGEST_PAUSE_SECONDS = 120.0
+IDLE_SHARE = 0.003  # of its time, at most, an idle machine spends on looking through its workspaces
 
 log = logging.getLogger(__name__)
+_known: dict[Path, Agreed] = {}  # by workspace
 
 
-class Version(NamedTuple):
-    digest: str
-    stamp: str = ""  # by which a file is known to be unchanged without reading it
-
-
-async def sync(store: Store, settings: Settings) -> None:
+async def sync(store: Store, settings: Settings, only: Collection[str] | None = None) -> None:
+    """Take in what other machines have changed, and hand in our changes: all, or those of the files `only`."""
     if settings.config.workspace.sync:
-        await patiently(lambda: asyncio.to_thread(_sync, store.database, settings))
+        await patiently(lambda: asyncio.to_thread(_sync, store.database, settings, only))
 
 
 async def run(store: Store, settings: Settings) -> None:
     """Sync now and then, for what people put there or look for. Runs sync by themselves, around each step."""
+    look_at = 0.0
     while True:
-        for project in await store.read(db.projects.all):
+        began = time.monotonic()
+        for project in await store.glance(db.projects.all):
             try:
-                await sync(store, settings.of(project.name))
+                await sync(store, settings.of(project.name), None if began >= look_at else ())
             except Exception as error:
                 if not (is_outage(error) or isinstance(error, OSError | CrewlineError)):
                     raise
                 log.warning("The workspace could not be synced (%s).", type(error).__name__)
+        if began >= look_at:
+            look_at = began + min((time.monotonic() - began) / IDLE_SHARE, LONGEST_PAUSE_SECONDS)
         await asyncio.sleep(EVERY_SECONDS)
 
 
-def _sync(database: Database, settings: Settings) -> None:
-    root, project = settings.team_workspace, settings.project
+def _sync(database: Database, settings: Settings, only: Collection[str] | None = None) -> None:
+    root, project, faults = settings.team_workspace, settings.project, list[str]()
     with (settings.home / f"mirror-{project}.lock").open("a") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        era = str(database.read(guards.RESTORED.get).get("at", ""))
-        before, faults = _recall(root, era), []
-        agreed, theirs, ours = dict(before), database.read(shared_files.digests, project), _look(root)
-        if len(ours) > MAX_FILES:
-            faults.append(f"It has more than {MAX_FILES:,} files.")
-        new = [path for path in ours if path not in agreed and path not in theirs][: max(0, MAX_FILES - len(agreed))]
-        for path in sorted({*agreed, *theirs, *new}, key=lambda path: (theirs.get(path) != GONE, path)):
+        known = database.read(_caught_up, root, project)
+        agreed, theirs, changes = known.files, known.theirs, dict[str, Version]()
+        changed = _changed(root, agreed, only, faults)
+        new = [path for path in changed if path not in agreed and path not in theirs]
+        known.unsettled |= set(changed) - set(new[max(0, MAX_FILES - len(agreed)) :])
+        try:
+            for path in sorted(known.unsettled, key=lambda path: (theirs.get(path) != GONE, path)):
+                with _noting(faults):
+                    base = agreed.get(path, Version(GONE))
+                    if (now := _settle(database, settings, path, stat_of(root, path), base, theirs.get(path))) != base:
+                        changes[path] = now
+                    known.unsettled.discard(path)
+        finally:
             with _noting(faults):
-                found = ours.get(path) or _stat(root, path)  # a folder that cannot be listed has not been emptied
-                base = agreed.get(path, Version(GONE))
-                agreed[path] = _settle(database, settings, path, found, base, theirs.get(path))
-        if (agreed := {path: one for path, one in agreed.items() if one.digest}) != before:
-            with _noting(faults):
-                workspace.write_bytes(root, MEMORY, json.dumps({"era": era, "files": agreed}).encode())
+                if changes:
+                    known.note(changes)
         if faults:
             database.write(_tell, project, one_line(faults[0], 300))
+
+
+def _caught_up(tx: Tx, root: Path, project: str) -> Agreed:
+    era = str(guards.RESTORED.get(tx).get("at", ""))
+    if (known := _known.get(root)) is None or not known.is_current(era):
+        known = _known[root] = Agreed(root, era)
+        known.load()
+    news, newest = shared_files.digests(tx, project, known.cursor)
+    if newest < known.cursor:  # a row goes only when a newer takes its place, so the database has been emptied
+        del _known[root]
+        return _caught_up(tx, root, project)
+    known.cursor = newest
+    known.theirs |= news
+    known.unsettled.update(news)
+    return known
+
+
+def _changed(root: Path, agreed: dict[str, Version], only: Collection[str] | None, faults: list[str]) -> list[str]:
+    """The files that may have changed here."""
+    if only is not None:
+        return [path for path in only if _syncs(path) and not any(part[0] == "." for part in path.split("/")[:-1])]
+    ours = {path: found for path, found in workspace.walk(root, ".") if stat.S_ISREG(found.st_mode) and _syncs(path)}
+    if len(ours) > MAX_FILES:
+        faults.append(f"It has more than {MAX_FILES:,} files.")
+    changed = [path for path, found in ours.items() if path not in agreed or agreed[path].stamp != stamp_of(found)]
+    return [*changed, *(agreed.keys() - ours.keys())]
 
 
 def _tell(tx: Tx, project: str, fault: str) -> None:
@@ -104,7 +134,7 @@ def _noting(faults: list[str]) -> Iterator[None]:
 def _settle(
     database: Database, settings: Settings, path: str, found: os.stat_result | None, base: Version, theirs: str | None
 ) -> Version:
-    root, project, stamp = settings.team_workspace, settings.project, _stamp(found)
+    root, project, stamp = settings.team_workspace, settings.project, stamp_of(found)
     unchanged = stamp == base.stamp and theirs is not None
     content = workspace.read_bytes(root, path, MAX_BYTES) if found and not unchanged else b""
     executable = bool(found and found.st_mode & stat.S_IXUSR)
@@ -118,7 +148,7 @@ def _settle(
         if database.write(shared_files.offer, file, base.digest):
             return Version(digest, stamp)
     file = database.read(shared_files.fetch, project, path)
-    if _stamp(_stat(root, path)) != stamp:  # something wrote to it meanwhile, which the next sync sees
+    if stamp_of(stat_of(root, path)) != stamp:  # something wrote to it meanwhile, which the next sync sees
         return base
     with writers.apart(database, settings, [path]) if writers.is_any_under_way(settings) else nullcontext():
         if file.digest:
@@ -129,28 +159,6 @@ def _settle(
     return Version(file.digest, "read it again" if file.digest else "")
 
 
-def _look(root: Path) -> dict[str, os.stat_result]:
-    return {path: found for path, found in workspace.walk(root, ".") if stat.S_ISREG(found.st_mode) and _syncs(path)}
-
-
 def _syncs(path: str) -> bool:
     parts = path.split("/")
     return path.isprintable() and not parts[-1].startswith(workspace.DRAFT) and set(LEFT_OUT).isdisjoint(parts)
-
-
-def _stat(root: Path, path: str) -> os.stat_result | None:
-    with suppress(FileNotFoundError, NotADirectoryError):
-        return None if stat.S_ISDIR((found := (root / path).lstat()).st_mode) else found
-    return None
-
-
-def _stamp(found: os.stat_result | None) -> str:
-    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}" if found else ""
-
-
-def _recall(root: Path, era: str) -> dict[str, Version]:
-    """The versions last agreed on. After a restore there are none, so that no old file replaces a newer unseen."""
-    with suppress(CrewlineError, ValueError, TypeError, AttributeError, KeyError):
-        if (memory := json.loads(workspace.read_bytes(root, MEMORY)))["era"] == era:
-            return {path: Version(*one) for path, one in memory["files"].items()}
-    return {}

@@ -39,7 +39,7 @@ async def step(store: Store, settings: Settings, run: Run, path: str | None = No
 
     A fault here costs the list of changes, and never the step.
     """
-    only = None if path is None else _inside(settings.workspace, path)
+    only = None if path is None else inside(settings.workspace, path)
     if settings.checkout or only == "":
         yield
         return
@@ -77,7 +77,7 @@ def settle(database: Database, settings: Settings) -> None:
             _look(database, settings, index, ())
 
 
-def _inside(root: Path, path: str) -> str:
+def inside(root: Path, path: str) -> str:
     """The name under which a file is followed; empty if it is not."""
     with suppress(ValueError, OSError, RuntimeError):
         if history.is_followed(name := (root / path).resolve().relative_to(root.resolve()).as_posix()):

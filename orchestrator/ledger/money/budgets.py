@@ -214,7 +214,8 @@ def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
 
 def _month_budget(tx: Tx, monthly: int) -> Budget:
     c, everywhere = db.calls.c, [project.name for project in db.projects.all(tx)]
-    calls = (c.project.in_(everywhere), c.starts_at > days.month_start(tx))  # the projects lead to the index
+    since = days.month_start(tx).replace(second=0, microsecond=0)  # the store keeps a sum whose terms stay the same
+    calls = (c.project.in_(everywhere), c.starts_at > since)  # the projects lead to the index
     label, lost = "the model budget for 30 days", _forgotten(tx, days.month_start(tx))
     return Budget(MONTHLY, label, monthly, BudgetUnit.DOLLARS, calls, forgotten=lost)
 

@@ -1,5 +1,6 @@
 """A run's life: it is queued, held under a fence, waits without a worker, and ends."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -185,15 +186,30 @@ def save_step(tx: Tx, run: Run, kind: str, body: dict[str, Any]) -> Step:
     return db.steps.add(tx, Step(run_id=run.id, kind=kind, body=body))
 
 
+def save_toolset(tx: Tx, tools: str) -> int:
+    """Store tools' descriptions, unless an earlier run has."""
+    digest = hashlib.sha256(tools.encode()).hexdigest()
+    known = db.toolsets.first(tx, db.toolsets.c.digest == digest)
+    return (known or db.toolsets.add(tx, db.Toolset(digest=digest, tools=tools))).id
+
+
 def steps_of(tx: Tx, run_id: int, after: int = 0) -> list[Step]:
     return db.steps.all(tx, db.steps.c.run_id == run_id, db.steps.c.id > after)
 
 
-def tool_uses(tx: Tx, run: Run) -> list[ToolUse]:
-    """The calls in a run's transcript that have ended, and the one under way. Results come in the order of calls."""
+def tool_uses(tx: Tx, run: Run, last: int | None = None) -> list[ToolUse]:
+    """The calls in a run's transcript that have ended, and the one under way. Results come in the order of calls.
+
+    With `last`, it reads only as far back as that many take.
+    """
+    c = db.steps.c
+    first = db.steps.latest(tx, last, c.run_id == run.id, c.kind == "result")[:1] if last else []
+    start = db.steps.last(tx, c.run_id == run.id, c.kind == "reply", c.id < first[0].id) if first else None
     ended: list[ToolUse] = []
     asked: list[ToolUse] = []
-    for step in db.steps.all(tx, db.steps.c.run_id == run.id, db.steps.c.kind.in_(("reply", "result"))):
+    for step in db.steps.all(
+        tx, c.run_id == run.id, c.kind.in_(("reply", "result")), c.id >= (start.id if start else 0)
+    ):
         if step.kind == "reply":
             calls = step.body["calls"]
             asked += [ToolUse(run.agent, call["name"], call["arguments"], at=step.created_at) for call in calls]

@@ -1,5 +1,7 @@
 """The files of a project's workspace, as the machines that sync it have handed them in."""
 
+from dataclasses import replace
+
 from sqlalchemy import select
 
 from orchestrator.store import schema as db
@@ -9,9 +11,11 @@ from orchestrator.store.tx import Tx
 GONE = ""  # the digest of a file that is not there
 
 
-def digests(tx: Tx, project: str) -> dict[str, str]:
+def digests(tx: Tx, project: str, start: int = 0) -> tuple[dict[str, str], int]:
+    """The files that have been handed in from the row `start` on, and the newest row."""
     c = db.files.c
-    return {row.path: row.digest for row in tx.execute(select(c.path, c.digest).where(c.project == project))}
+    rows = tx.execute(select(c.id, c.path, c.digest).where(c.id >= start, c.project == project)).all()
+    return {row.path: row.digest for row in rows}, max((row.id for row in rows), default=0)
 
 
 def fetch(tx: Tx, project: str, path: str) -> File:
@@ -28,7 +32,7 @@ def offer(tx: Tx, file: File, base: str) -> bool:
             return False
         beside = f"{file.path}.conflict-{other.digest[:8]}"
         db.files.delete(tx, c.project == file.project, c.path == beside)
-        db.files.update(tx, other, path=beside)
+        db.files.add(tx, replace(other, path=beside))  # as a new row, which others' cursors have not passed
     db.files.delete(tx, c.project == file.project, c.path == file.path)
     db.files.add(tx, file)
     return True

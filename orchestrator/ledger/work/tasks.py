@@ -36,6 +36,7 @@ from orchestrator.store.tx import Tx
 
 OPEN = dependencies.OPEN
 MAX_TEXT = 50_000
+SMALL_NUMBERS = range(2, 21)  # that tell tasks of one name apart; further ones get a number that is new
 MAX_CHECK = 1000
 
 
@@ -297,4 +298,7 @@ def _free_name(tx: Tx, project: str, new: NewTask) -> str:
             )
         return name
     stem = new.stem or tags.slug(new.text)
-    return next(name for n in count(1) if not open_one(name := stem if n == 1 else f"{stem}-{n}"))
+    if free := next((name for name in (stem, *(f"{stem}-{n}" for n in SMALL_NUMBERS)) if not open_one(name)), None):
+        return free
+    newest = db.tasks.last(tx)  # trying every number would take longer with each task that starts alike
+    return next(name for n in count(newest.id + 1 if newest else 1) if not open_one(name := f"{stem}-{n}"))

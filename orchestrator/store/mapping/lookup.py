@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from orchestrator.store.memory import Group, Key, Memory, difference, groups_of, sum_of
 from orchestrator.store.session import MOST_BYTES, Session
+from orchestrator.store.sql.conditions import split
 from orchestrator.store.sql.matching import Query, in_order, query_of
 from orchestrator.store.sql.statements import Statements
 
@@ -36,7 +37,7 @@ class Lookup:
             memory = session.tables[self._name] = Memory({*self.keys, *((name,) for name in self._parents)})
         return memory
 
-    def can_sort(self, query: Query, order: tuple[Any, ...]) -> bool:
+    def _can_sort(self, query: Query, order: tuple[Any, ...]) -> bool:
         """The two databases put NULL at opposite ends."""
         for one in order:
             name = self._sorts.get(one, ("",))[0]
@@ -44,23 +45,35 @@ class Lookup:
                 return False
         return True
 
-    def rows(self, session: Session, query: Query, order: tuple[Any, ...], limit: int | None) -> list[Any]:
-        memory, sorts = self.memory(session), [self._sorts[one] for one in order]
+    def find(
+        self, session: Session, where: tuple[Any, ...], order: tuple[Any, ...], limit: int | None
+    ) -> list[Any] | None:
+        """The matching rows, in a list that the caller must not change. None if the query is not a plain one."""
+        if (parts := split(where)) is None:
+            return None
+        memory, question = self.memory(session), (parts, order, limit)
+        if (rows := memory.answers.get(question)) is None:
+            if (query := query_of(where, parts)) is None or not self._can_sort(query, order):
+                return None
+            rows = self._work_out(session, memory, query, order, limit)
+            if session.weight < MOST_BYTES:
+                memory.keep_answer(question, rows)
+        return rows
+
+    def _work_out(
+        self, session: Session, memory: Memory, query: Query, order: tuple[Any, ...], limit: int | None
+    ) -> list[Any]:
+        sorts = [self._sorts[one] for one in order]
         if (rows := self._candidates(session, memory, query)) is not None:
             return in_order(query.matching(rows), sorts, limit)
         if (rows := self._newest(session, memory, query, sorts, limit)) is not None:
             return rows
-        if (rows := memory.answers.get(question := (query, tuple(sorts), limit))) is None:
-            unsent = {(write.before or write.after).id: write.after for write in session.unsent(self._name)}
-            most = None if limit is None else limit + len(unsent)
-            found = [
-                row for row in self._fetch(session, query, (*order, self._table.c.id), most) if row.id not in unsent
-            ]
-            rows = in_order(found + query.matching(filter(None, unsent.values())), sorts, limit)
-            if session.weight < MOST_BYTES:
-                self._learn(session, memory, found)
-                memory.keep_answer(question, rows)
-        return list(rows)
+        unsent = {(write.before or write.after).id: write.after for write in session.unsent(self._name)}
+        found = self._fetch(session, query, (*order, self._table.c.id), None if limit is None else limit + len(unsent))
+        found = [row for row in found if row.id not in unsent]
+        if session.weight < MOST_BYTES:
+            self._learn(session, memory, found)
+        return in_order(found + query.matching(filter(None, unsent.values())), sorts, limit)
 
     def total(self, session: Session, query: Query, column: sa.Column[int] | None) -> int:
         memory, total = self.memory(session), (None if column is None else column.key, query)

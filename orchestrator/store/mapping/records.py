@@ -109,9 +109,10 @@ class Records(Generic[R]):
         values = self._as_stored(vars(record))
         values["id"], values["created_at"] = tx.session.next_id(self.name, metadata.tables), tx.now
         statement = self._statements.prepared(tx.session.dialect, self._statements.insert)
-        self._write(tx, statement, tuple(map(values.__getitem__, self._names)), None, row := self._lookup.row(values))
+        self._write(tx, statement, tuple(map(values.__getitem__, self._names)), None, self._lookup.row(values))
         tx.session.weight += weight_of(values)
-        return self._thawed(row)
+        given: R = self._lookup.row(values | {name: getattr(record, name) for name in self._json})
+        return given
 
     def update(self, tx: Tx, record: R, **changes: Any) -> R:
         """Write only the given columns, and return the row as it now stands."""
@@ -135,11 +136,10 @@ class Records(Generic[R]):
 
     def all(self, tx: Tx, *where: Condition, order: tuple[Any, ...] = (), limit: int | None = None) -> list[R]:
         """Matching rows, oldest first unless `order` says otherwise."""
-        if (query := query_of(where)) is None or not self._lookup.can_sort(query, order):
+        if (rows := self._lookup.find(tx.session, where, order, limit)) is None:
             found = tx.execute(self.table.select().where(*where).order_by(*order, self.c.id).limit(limit))
             return [self._lookup.row(zip(self._names, row, strict=True)) for row in found]
-        rows = self._lookup.rows(tx.session, query, order, limit)
-        return list(map(self._thawed, rows)) if self._json else rows
+        return list(map(self._thawed, rows) if self._json else rows)
 
     def first(self, tx: Tx, *where: Condition, order: tuple[Any, ...] = ()) -> R | None:
         return next(iter(self.all(tx, *where, order=order, limit=1)), None)
@@ -164,18 +164,16 @@ class Records(Generic[R]):
 
     def _stored(self, tx: Tx, key: int) -> R:
         row: R | None = self._lookup.memory(tx.session).rows.get(key)
-        if row is None and (query := query_of((self.c.id == key,))):
-            row = next(iter(self._lookup.rows(tx.session, query, (), None)), None)
+        if row is None:
+            row = next(iter(self._lookup.find(tx.session, (self.c.id == key,), (), None) or ()), None)
         if row is None:
             raise sa.exc.NoResultFound(f"That row of {self.name} does not exist.")
         return row
 
     def _few(self, tx: Tx, where: tuple[Condition, ...]) -> list[R] | None:
         """The matching rows, if it is worth writing them one by one. A write in bulk costs the session its memory."""
-        if self._holds_files or (query := query_of(where)) is None:
-            return None
-        rows = self._lookup.rows(tx.session, query, (), LARGEST_GROUP + 1)
-        return rows if len(rows) <= LARGEST_GROUP else None
+        rows = None if self._holds_files else self._lookup.find(tx.session, where, (), LARGEST_GROUP + 1)
+        return None if rows is None or len(rows) > LARGEST_GROUP else rows
 
     def _in_bulk(self, tx: Tx, statement: sa.Executable) -> None:
         if tx.execute(statement).rowcount:
@@ -198,10 +196,10 @@ class Records(Generic[R]):
 
     def _as_stored(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values as the database would give them back, which saves reading them."""
-        stored, settlers = dict(values), self._settlers
-        for name, value in values.items():
-            if value is not None and name in settlers:
-                stored[name] = settlers[name](value)
+        stored = dict(values)
+        for name in self._settlers.keys() & values.keys():
+            if (value := values[name]) is not None:
+                stored[name] = self._settlers[name](value)
         return stored
 
     def _thawed(self, row: R) -> R:

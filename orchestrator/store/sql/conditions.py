@@ -18,11 +18,20 @@ WITH_NULL = {ops.is_, ops.is_not}
 LONGEST_LIST = 256
 
 Form = tuple["Field", Any, int]  # a column, an operator, and how many values it takes
+Parts = tuple[tuple[Form, ...], tuple[Any, ...]]  # of several conditions, with all their values
 
 
 class Field(sa.Column[Any]):
     inherit_cache = True
     plain: type | tuple[()] = ()  # the type of its values; none for a copy in an alias or a subquery
+
+    def __eq__(self, other: Any) -> Any:
+        """The commonest comparison, by the shortest way."""
+        if self.plain in (str, int) and type(other) is self.plain:
+            return Comparison((self, ops.eq, 1), (other,))
+        return self.operate(ops.eq, other)
+
+    __hash__ = object.__hash__
 
     def operate(self, op: Any, *other: Any, **options: Any) -> Any:
         if self.plain and not options and (values := self._values(op, *other)) is not None:
@@ -89,7 +98,7 @@ def expression(form: Form, place: Callable[[Field], Any]) -> sa.ColumnElement[An
     return sa.Column.operate(column, op, *operands)
 
 
-def split(conditions: tuple[Any, ...]) -> tuple[tuple[Form, ...], tuple[Any, ...]] | None:
+def split(conditions: tuple[Any, ...]) -> Parts | None:
     """The forms and the values of conditions, or None unless each is a comparison or a column of flags."""
     forms: tuple[Form, ...] = ()
     values: tuple[Any, ...] = ()

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy.sql import operators as ops
 
 from orchestrator.store.sql.columns import AnyText
-from orchestrator.store.sql.conditions import Comparison, Field, Form, split
+from orchestrator.store.sql.conditions import Comparison, Field, Form, Parts, split
 
 RANGES = {ops.lt, ops.le, ops.gt, ops.ge}
 BY_ID = attrgetter("id")
@@ -53,9 +53,9 @@ class Query:
         return max(limits, default=0)
 
 
-def query_of(conditions: tuple[Any, ...]) -> Query | None:
+def query_of(conditions: tuple[Any, ...], parts: Parts | None = None) -> Query | None:
     """None unless all are plain. The order of texts is not, since each database has its own."""
-    if not (parts := split(conditions)):
+    if not (parts := parts or split(conditions)):
         return None
     query = Query(*parts)
     values: tuple[Any, ...]

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from orchestrator.agents.host import mirror
+from orchestrator.agents.host import agreed, mirror
 from orchestrator.ledger.upkeep import restoring
 from orchestrator.settings.load import load
 from orchestrator.store import schema as db
@@ -17,11 +17,11 @@ class Machine:
         self.root = self._settings.workspace
         self.root.mkdir(parents=True)
 
-    def sync(self, **files):
+    def sync(self, only=None, **files):
         """Write these files, or with None delete them, and sync. Returns what is there afterwards."""
         for name, text in files.items():
             (self.root / name).unlink() if text is None else (self.root / name).write_text(text)
-        mirror._sync(self._desk.database, self._settings)
+        mirror._sync(self._desk.database, self._settings, only)
         return {file.name: file.read_text() for file in self.root.iterdir() if file.is_file()}
 
 
@@ -98,3 +98,19 @@ def test_a_file_can_become_a_folder_and_back_and_its_mode_travels(machines):
         (a.root / "out").chmod(mode)
         a.sync(), b.sync()
         assert (b.root / "out").stat().st_mode & 0o100 == mode & 0o100
+
+
+def test_a_step_that_names_its_file_looks_at_no_other_and_a_restart_forgets_nothing(desk, machines, monkeypatch):
+    a, b = machines
+    monkeypatch.setattr(agreed, "MOST_LATEST", 3)
+    a.sync(**{f"file{number}": "0" for number in range(6)}), b.sync(), b.sync(file0="from b"), a.sync(file1="1")
+    b.sync(file2="from b")
+    with monkeypatch.context() as patch:
+        looked_at, settle = [], mirror._settle
+        patch.setattr(mirror, "_settle", lambda *given: looked_at.append(given[2]) or settle(*given))
+        assert a.sync(only=["file3"], file3="from a", file4="unnoticed")["file2"] == "from b"
+    assert sorted(looked_at) == ["file1", "file2", "file3"]
+    mirror._known.clear()
+    b.sync(file1=None, file0="again")
+    expected = {"file0": "again", "file2": "from b", "file3": "from a", "file4": "unnoticed", "file5": "0"}
+    assert a.sync() == b.sync() == expected
