@@ -24,7 +24,7 @@ class Relay:
         self._loop = asyncio.new_event_loop()
         self._server = self._loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0))
         port = self._server.sockets[0].getsockname()[1]
-        self.url = self._url.replace(f":{self._port}/", f":{port}/") + "?sslmode=disable&gssencmode=disable"
+        self.url = self._url.replace(f":{self._port}/", f":{port}/") + "?sslmode=disable"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         return self
