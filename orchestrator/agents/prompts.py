@@ -98,7 +98,7 @@ def system(tx: Tx, run: Run, constitution: str, *, tools: list[str] | None) -> s
         currency = tx.config.money.currency
         by_tags = TAGS_INSTEAD_OF_TOOLS.format(example=example(currency))
         parts += [HOW_TO_CLOSE, WITH_TOOLS if has_tools else by_tags]
-        if preset not in (None, "claude-code", "codex"):  # not every such program takes an MCP server
+        if preset:  # a program may refuse an MCP server
             parts.append(f"Only if you lack those tools:\n{by_tags}")
         if currency != USD:
             parts.append(f"The owner pays in {currency}. Name the currency of any other price; never convert one.")

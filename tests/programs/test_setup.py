@@ -103,7 +103,7 @@ def test_the_real_programs_say_how_they_are_signed_in(crew, real):
     crew.env["CLAUDE_CODE_OAUTH_TOKEN"] = crew.models.key
     real.claude_code("key")
     real.claude_code("token", env=["CLAUDE_CODE_OAUTH_TOKEN", *real.claude_env])
-    real.claude_code("inside", env=[*real.claude_env], sandbox=True, hosts=["api.anthropic.com"])
+    real.claude_code("inside", env=[*real.claude_env], sandbox=True, hosts=[real.models.url])
     real.codex("codex")
     crew.save()
     settings = load(crew.env)

@@ -64,15 +64,18 @@ def test_it_has_a_models_tools_and_they_work(crew, program):
         'use("remember", text="Acme is cheap."); use("report_status", text="Found a shop.")',
         'use("send_file", path="list.txt"); use("shell", command="id"); use("spend", amount="5")',
         PAY.format(5),
+        'use("use_skill", name="buying")',
         'print(use("delegate", agent="jim", text="Count them.", name="count"))',
     )
+    (crew.home / "skills/buying").mkdir(parents=True)
+    (crew.home / "skills/buying/SKILL.md").write_text("---\nname: buying\ndescription: How to buy.\n---\nHaggle.")
     crew.script("jim", ["[DONE:count] There are twelve."])
     crew.serve().owner.say("@coder [TASK:buy] Get bolts.")
     crew.tg.wait_for("is DONE (coder)", "Bought.")
     brought = {"read_file", "list_files", "search_files", "write_file", "edit_file", "shell", "fetch", "ask_for_hosts"}
     assert set(seen(crew, "tools")[0]) == set(crew.requests("jim")[0].tools) - brought
-    kept, _, sent, no_shell, wrong, *_ = seen(crew, "told")
-    assert ("Kept as" in kept, "on its way" in sent) == (True, True)
+    kept, _, sent, no_shell, wrong, _, skill, _ = seen(crew, "told")
+    assert ("Kept as" in kept, "on its way" in sent, "Haggle." in skill) == (True, True, True)
     assert ('no tool "shell"' in no_shell, "payee: Field required" in wrong) == (True, True)
     assert [one["amount"] for one in crew.payments] == ["5.00"]
     assert "There are twelve." in seen(crew, "prompt")[1]

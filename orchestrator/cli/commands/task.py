@@ -93,6 +93,7 @@ def show(name: Name, as_json: AsJson = False) -> None:
         others = {name: decimal_text(cents, name) for name, cents in found.paid_in_other_currencies.items()}
         paid = {"paid": decimal_text(found.paid, found.currency), "paid_in_other_currencies": others}
         money = {"model_cost": cost_decimal(found.model_cost), **paid}
+        money["on_subscription"] = cost_decimal(found.on_subscription)
         timeline = [asdict(one) | {"at": one.at.astimezone(UTC)} for one in found.timeline]
         typer.echo(to_json(asdict(found) | money | {"timeline": timeline}, indent=2))
     else:
