@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -40,3 +40,8 @@ def checked(kind: Callable[[str], str], text: str) -> str:
         return kind(text)
     except ValueError as error:
         raise CrewlineError(f'"{one_line(text, 64)}" {error}.') from None
+
+
+def listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, Validatio
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import DEFAULT_PROJECT, lower, place_name
+from orchestrator.protocol.names import DEFAULT_PROJECT, listed, lower, place_name
 from orchestrator.protocol.names import agent_name as agent_name
 from orchestrator.protocol.text import one_line
 from orchestrator.settings import fields, sections
@@ -164,7 +164,7 @@ class AgentConfig(Section):
     def _one_kind(self) -> Self:
         kinds = [kind for kind in ("model", "command", "external") if getattr(self, kind)]
         if len(kinds) != 1:
-            found = f"has {fields.listed(kinds)}, but " if kinds else ""
+            found = f"has {listed(kinds)}, but " if kinds else ""
             raise ValueError(f"{found}needs exactly one of model, command and external = true")
         if self.hosts and self.network:
             raise ValueError(".hosts limits nothing while network is true: remove one of the two")
@@ -320,7 +320,7 @@ class Config(Section):
                 if other == name:
                     raise ValueError(f".{name}.{key} is the agent itself: name another, or leave it out")
                 if other is not None and other not in agents:
-                    known = f"the agents are {fields.listed(agents)}" if len(agents) > 1 else "there is no other agent"
+                    known = f"the agents are {listed(agents)}" if len(agents) > 1 else "there is no other agent"
                     raise ValueError(f".{name}.{key} {wrong(other, known)}")
                 if other is not None and agents[other].project != agent.project:
                     raise ValueError(f".{name}.{key} {wrong(other, 'that agent is in another project')}")
@@ -330,7 +330,7 @@ class Config(Section):
     def _hooks_have_agents(self) -> Self:
         for name, hook in self.hooks.items():
             if hook.agent not in self.agents:
-                known = f"the agents are {fields.listed(self.agents)}" if self.agents else "there is no agent"
+                known = f"the agents are {listed(self.agents)}" if self.agents else "there is no agent"
                 raise ValueError(f".hooks.{name}.agent {wrong(hook.agent, known)}")
         return self
 

@@ -10,11 +10,10 @@ from typing import Any
 
 from orchestrator.protocol import keys
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION, lower
+from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION, listed, lower
 from orchestrator.protocol.text import one_line, plain
 from orchestrator.settings import differences, reach, save
 from orchestrator.settings.differences import Key
-from orchestrator.settings.fields import listed
 from orchestrator.settings.load import Settings, default_agents, parse_toml
 from orchestrator.settings.sources import read_text
 

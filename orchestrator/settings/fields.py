@@ -16,6 +16,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from orchestrator.protocol import currencies
 from orchestrator.protocol.amounts import MAX_CENTS, money_text, typed_money
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import listed
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import parse_duration
 
@@ -26,11 +27,6 @@ _CURRENCY = ContextVar("currency", default=currencies.USD)  # of the file that i
 
 def wrong(value: object, reason: str) -> ValueError:
     return ValueError(f'is "{one_line(str(value), 70)}", but {reason}')
-
-
-def listed(names: Iterable[str]) -> str:
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from shlex import join
 
+from orchestrator.protocol.names import listed
 from orchestrator.settings import differences, hooks
 from orchestrator.settings.config import AgentConfig, Config
-from orchestrator.settings.fields import listed
 from orchestrator.settings.tools import DEFAULT_TOOLS, PROGRAM_TOOLS, server_of
 
 Route = tuple[str, str | None, str | None]  # a provider, its address and the variable with its key

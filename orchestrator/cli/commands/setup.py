@@ -11,8 +11,8 @@ from orchestrator.cli.commands.questions import BOT_TOKEN, ask, keep, settings_w
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import listed
 from orchestrator.settings import proxies, save
-from orchestrator.settings.fields import listed
 from orchestrator.settings.load import Settings, load
 from orchestrator.settings.services import SERVICES
 

@@ -7,10 +7,9 @@ from orchestrator.ledger.money import limits
 from orchestrator.ledger.team import days, roster
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
-from orchestrator.protocol.names import DEFAULT_PROJECT
+from orchestrator.protocol.names import DEFAULT_PROJECT, listed
 from orchestrator.settings import prices
 from orchestrator.settings.config import AgentConfig
-from orchestrator.settings.fields import listed
 from orchestrator.store import schema as db
 from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState
 from orchestrator.store.tx import Tx

@@ -4,8 +4,8 @@ import logging
 
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.team import roster
-from orchestrator.protocol.names import DEFAULT_PROJECT
-from orchestrator.settings.fields import closest, listed
+from orchestrator.protocol.names import DEFAULT_PROJECT, listed
+from orchestrator.settings.fields import closest
 from orchestrator.store import schema as db
 from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx

@@ -8,9 +8,8 @@ from typing import Any
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.runs import runs
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import lower
+from orchestrator.protocol.names import listed, lower
 from orchestrator.protocol.text import one_line
-from orchestrator.settings.fields import listed
 from orchestrator.store import schema as db
 from orchestrator.store.repos.diffs import Diff
 from orchestrator.store.schema import Agent, Attachment, Branch, Outgoing, Run, Task

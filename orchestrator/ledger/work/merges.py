@@ -7,8 +7,8 @@ from orchestrator.ledger.team import projects, roster
 from orchestrator.ledger.work import branches, tasks
 from orchestrator.ledger.work.branches import Saved
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import listed
 from orchestrator.protocol.text import one_line, quoted
-from orchestrator.settings.fields import listed
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Branch, Place, Task
 from orchestrator.store.states import BranchAction, BranchState, EventKind, Priority
