@@ -13,6 +13,7 @@ from tests.servers.postgres import Postgres, find_binaries
 
 # The test server turns the first two off and has less memory. These are Postgres's own defaults.
 SETTINGS = {"fsync": "on", "full_page_writes": "on", "synchronous_commit": "on", "shared_buffers": "128MB"}
+DISTANCE = 0.02  # seconds for a round trip to a hosted database
 
 
 @dataclass(frozen=True)

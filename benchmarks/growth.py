@@ -92,7 +92,7 @@ def _fill(database: Database, count: int) -> None:
     database.write(model_replies.hear, claim, "[DONE] It is 42.")
 
     def multiply(tx: Tx) -> None:
-        call = db.Call(project="default", run_id=run.id, agent="jim", starts_at=tx.now, cost=1, unpriced=0)
+        call = db.ModelCall(project="default", run_id=run.id, agent="jim", starts_at=tx.now, cost=1, unpriced=0)
         db.calls.add(tx, replace(call, settled=True, starts_at=tx.now - timedelta(days=2)))
         old = messages.say(tx, "default", ROOM, "bo", "Something old.")
         db.outbox.update_all(tx, pending=False)
