@@ -1,0 +1,340 @@
+"""Every page and action in Chromium, against the real service: dark on a phone, and light on a desktop."""
+
+import base64
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect
+
+from orchestrator.settings.sources import read_dotenv
+from orchestrator.store import schema as db
+from tests.servers.models import call
+from tests.support import board
+from tests.support.browser import SCREENS, Tab, launched
+from tests.support.crew import eventually
+
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+RUNS = "<script>document.title = 'ran'</script>"
+RESULT = f"""# Prices
+
+Bolts are **cheap**. {RUNS} ![chart](https://pictures.example/chart.png) {"x" * 200}
+
+| Supplier | Bolts | Nuts | Washers | Screws | Delivery | Minimum |
+| --- | --: | --: | --: | --: | --: | --: |
+| Acme | 12 | 8 | 3 | 14 | Tuesdays | 1,000 |"""
+STEPS = {  # what either agent does with a task, by the first word of its name
+    "server": [call("spend", amount="100.00", payee="Example Hosting", purpose="a year"), "[DONE] Settled."],
+    "lamp": [call("spend", amount="70.00", payee="Example Lamps", purpose="a lamp"), "[DONE] Settled."],
+    "tone": [call("ask", question="Which tone?", choices=["Playful", "Plain"]), "[DONE] Written."],
+    "noted": [call("remember", text="Bolts are cheap."), "[DONE] It is in my notes."],
+    "prices": [
+        call("report_status", text="Half way."),
+        call("delegate", agent="clawdy", text="Count the bolts.", name="count"),
+        *(call("send_file", path=name) for name in ("chart.png", "page.html", "drawing.svg")),
+        f"[DONE] {RESULT}",
+    ],
+}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with launched() as browser:
+        yield browser
+
+
+@pytest.fixture
+def start(browser, crew):
+    """Starts the service with agents that follow STEPS, and gives a tab that is signed in."""
+    taken = {}
+
+    def play(seen):
+        name = seen.first.removeprefix("[TASK:").partition("]")[0]
+        if name.startswith("stuck"):
+            return f"[BLOCKED] The site of {name} is down."
+        steps = STEPS.get(name.partition("-")[0], ["[DONE] Finished."])
+        taken[name] = taken.get(name, -1) + 1
+        return steps[min(taken[name], len(steps) - 1)]
+
+    def begin(screen, *tasks, sender=board.OWNER, **options):
+        for agent in ("jim", "clawdy"):
+            crew.script(agent, play)
+        crew.serve()
+        for name in tasks:
+            crew.owner.say(f"@jim [TASK:{name}] See to the {name}.")
+        return stack.enter_context(Tab(browser, crew, screen, **options)).sign_in(sender)
+
+    with ExitStack() as stack:
+        yield begin
+
+
+at_both_widths = pytest.mark.parametrize("screen", SCREENS)
+
+
+def task(crew, name):
+    return crew.read(db.tasks.last, db.tasks.c.name == name)
+
+
+@at_both_widths
+def test_home_has_the_chats_cards_and_a_decision_there_changes_them(crew, start, screen):
+    tab = start(screen, "server", "lamp", "tone", "tone-2")
+    server, lamp = (crew.tg.wait_for(payee, button="Approve") for payee in ("Example Hosting", "Example Lamps"))
+    eventually(lambda: crew.read(db.approvals.count) == 4)
+    tab.open()
+    tab.shows("Waits on", "Paid without you", "$0.00 of $100.00")
+    tab.check()
+    assert tab.card("Example Hosting").get_by_role("button").all_inner_texts() == server.buttons
+
+    tab.press("Approve $100.00", "Approved by the terminal")
+    tab.press("Deny", "Denied", tab.card("Example Lamps"))
+    tab.press("Playful", "Playful")
+    tab.page.get_by_label("Your answer").fill("Brisk & <b>bold</b>")
+    tab.press("Answer", "Brisk & <b>bold</b>")
+    tab.shows("Nothing needs you")
+    crew.tg.wait_until(lambda: not (server.buttons or lamp.buttons))
+    assert "Approved by the terminal" in server.text and "Denied" in lamp.text
+    assert [one["amount"] for one in eventually(lambda: crew.payments)] == ["100.00"]
+
+    tab.press("Pause all work", "Paused")
+    crew.tg.wait_for("the terminal pauses all work")
+    tab.check()
+    tab.press("Resume", "Work goes on")
+    assert crew.read(db.projects.first).mode == "normal"
+
+    crew.tg.wait_for("server is DONE")
+    tab.follow("Money")
+    tab.unfold("Each day")
+    tab.unfold("100.00 USD")
+    tab.shows("The most on one day was $100.00", "Example Hosting", "Decided by", "Denied")
+    tab.check()
+    with tab.page.expect_download() as saved:
+        tab.page.get_by_role("link", name="Download CSV").click()
+    assert '"100.00","Example Hosting"' in saved.value.path().read_text()
+    tab.follow("30 days")
+    expect(tab.page.locator(".chart.payments svg")).to_have_count(30)
+
+
+@at_both_widths
+def test_a_stuck_task_is_retried_given_away_cancelled_and_restarted(crew, start, screen):
+    tab = start(screen, "stuck")
+
+    def stuck_again():
+        eventually(lambda: task(crew, "stuck").waiting_on == "owner")
+        tab.open()
+
+    stuck_again()
+    tab.press("Retry", "tries again")
+    stuck_again()
+    tab.page.get_by_label("A hint").fill("Use the mirror.")
+    tab.press("Send hint", "tries again")
+    stuck_again()
+    tab.press("jim", "goes to jim", tab.unfold("Give to…"))
+    stuck_again()
+    tab.follow("Open stuck")
+    tab.shows("takes over", "Use the mirror.", "The site of stuck is down.")
+    tab.check()
+    tab.press("Cancel", "stuck is cancelled")
+    crew.tg.wait_for("stuck was stuck")
+    tab.press("Restart", "has stuck")
+    assert task(crew, "stuck").is_open
+
+
+@at_both_widths
+def test_a_task_is_given_changed_found_and_stopped(crew, start, screen):
+    tab, page = (tab := start(screen)), tab.page
+    tab.follow("Tasks")
+    tab.shows("No tasks yet")
+    tab.follow("New task")
+    tab.check()
+    page.get_by_label("What is to be done?").fill("Print the flyers.\nIn colour.")
+    page.get_by_label("Name").fill("flyers")
+    page.get_by_label("Start").fill("whenever")
+    tab.press("Give the task", "whenever")
+    page.get_by_label("Start").fill("in 2 days")
+    tab.press("Give the task", "jim has flyers")
+    assert page.url.endswith("/board/tasks/flyers") and task(crew, "flyers").text == "Print the flyers.\nIn colour."
+    crew.tg.wait_for("flyers", button="Stop")
+
+    tab.press("Hold", "changed")
+    tab.press("Release", "released")
+    page.get_by_label("Say something to jim").fill("On thick paper.")
+    tab.press("Send", "Passed on to jim")
+    terms = tab.unfold("Change priority or dates")
+    terms.get_by_label("Priority").select_option("high")
+    tab.press("Save", "changed")
+    tab.press("Give", "goes to clawdy", tab.unfold("Give to another agent"))
+    tab.shows("On thick paper.", "high priority", "With clawdy")
+    tab.check()
+
+    crew.owner.say("@jim [TASK:sums] Add it up.")
+    crew.tg.wait_for("sums is DONE")
+    tab.follow("Tasks")
+    queued, done = (page.locator(f"#column-{state}").bounding_box() for state in ("task", "done"))
+    assert (queued["y"] == done["y"]) == (screen == "desktop")
+    filters = tab.unfold("Filters")
+    tab.check()
+    filters.get_by_label("Agent").select_option("jim")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator(".task-link strong")).to_have_text(["sums"])
+    filters.get_by_label("To", exact=True).fill("2020-01-01")
+    page.get_by_role("button", name="Apply").click()
+    tab.shows("No task matches")
+    tab.follow("Clear")
+    page.get_by_role("searchbox").fill("colour")
+    page.keyboard.press("Enter")
+    expect(page.locator(".task-link strong")).to_have_text(["flyers"])
+    tab.follow("flyers")
+    tab.press("Stop", "flyers is cancelled")
+
+
+@at_both_widths
+def test_a_result_is_drawn_and_nothing_of_an_agents_runs_or_loads(crew, start, screen):
+    (crew.workspace / "chart.png").write_bytes(PNG)
+    (crew.workspace / "page.html").write_text(RUNS)
+    (crew.workspace / "drawing.svg").write_text(f'<svg xmlns="http://www.w3.org/2000/svg">{RUNS}</svg>')
+    tab, page = (tab := start(screen, "prices")), tab.page
+    crew.tg.wait_for("prices is DONE")
+    tab.open("tasks/prices")
+    expect(page.locator(".prose strong")).to_have_text("cheap")
+    tab.unfold("delegate")
+    tab.shows(RUNS, "[Picture: chart]", "Tuesdays", "Half way.", "Count the bolts.", "Model cost")
+    (picture := page.get_by_role("img", name="chart.png")).scroll_into_view_if_needed()
+    expect(picture).to_have_js_property("naturalWidth", 1)
+    tab.check()
+    for name in ("page.html", "drawing.svg"):
+        with page.expect_download() as saved:  # as if its address were typed, so the link's own hint plays no part
+            page.get_by_role("link", name=name).evaluate("link => { location.href = link.href }")
+        assert saved.value.suggested_filename == name and RUNS in saved.value.path().read_text()
+    assert page.title() == "prices · Crewline"
+
+    tab.follow("count")
+    tab.shows("Comes from")
+    page.get_by_label("Ask for more work").fill("And the nuts.")
+    tab.press("Send", "has count-again")
+    tab.shows("And the nuts.")
+
+
+@at_both_widths
+def test_schedules_are_added_run_edited_and_deleted(crew, start, screen):
+    tab, page = (tab := start(screen)), tab.page
+    tab.follow("Schedules")
+    tab.shows("Nothing is scheduled")
+    form = page.locator("#add-schedule")
+    form.get_by_label("When").fill("every weekday at 8:00")
+    form.get_by_label("What").fill("Check the shop.")
+    form.get_by_label("only if something is wrong").check()
+    tab.press("Add schedule", "Schedule 1 is saved")
+    card = tab.card("Check the")
+    tab.press("Run now", "jim has", card)
+    crew.tg.wait_for("is DONE")
+    tab.open("schedules")
+    form = tab.unfold("Edit", card)
+    form.get_by_label("When").fill("9:30")
+    form.get_by_label("What").fill("Check the till.")
+    form.get_by_label("only if something is wrong").uncheck()
+    tab.check()
+    tab.press("Save", "09:30", card)
+    tab.shows("Done", "Finished.", "09:30", "Check the till.")
+    assert not crew.read(db.schedules.first).quiet
+    for label in ("Pause", "Resume", "Delete"):
+        tab.press(label, f"Schedule 1 is {label.lower()}d", card)
+    expect(card).to_have_count(0)
+
+    form = tab.unfold("New reminder")
+    form.get_by_label("When").fill("in 1s")
+    form.get_by_label("What").fill("Call the bank.")
+    tab.press("Add reminder", "Reminder 2 is saved")
+    crew.tg.wait_for("Call the bank.", button="Snooze")
+    tab.open()
+    tab.press("Done", "Done.", tab.card("Call the bank."))
+    crew.tg.wait_for("Reminder done")
+
+
+@at_both_widths
+def test_the_team_is_changed_and_a_new_key_ends_an_outage_unseen(crew, start, screen):
+    crew.env["ANTHROPIC_API_KEY"] = "a-revoked-key"
+    tab, page = (tab := start(screen, "noted")), tab.page
+    crew.tg.wait_for("refuses the key")
+    tab.open()
+    tab.shows("Trouble", "and work waits")
+    tab.follow("Replace the key")
+    page.get_by_label("A new key for ANTHROPIC_API_KEY").fill(crew.models.key)
+    tab.press("Replace", "ANTHROPIC_API_KEY is replaced")
+    expect(page.get_by_label("A new key for ANTHROPIC_API_KEY")).to_have_value("")
+    crew.tg.wait_for("noted is DONE", timeout=90)
+    assert read_dotenv(crew.home) == {"ANTHROPIC_API_KEY": crew.models.key}
+
+    tab.open("team")
+    tab.shows("All is well", "Bolts are cheap.")
+    assert crew.models.key not in page.content() and "a-revoked-key" not in page.content()
+    form = tab.unfold("Change", tab.card("clawdy"))
+    tab.check()
+    form.get_by_role("textbox").fill("gpt-6-sol")
+    tab.press("Use model", "clawdy uses openai:gpt-6-sol", form)
+    tab.press("Take offline", "offline", form)
+    tab.press("Bring online", "back", form)
+    tab.press("Delete note", "deleted")
+    tab.shows("No notes yet", "openai:gpt-6-sol")
+    page.get_by_role("button", name="Sign out").click()
+    tab.shows("You are signed out")
+    tab.check()
+
+
+@at_both_widths
+def test_an_update_moves_no_button_and_loses_no_typing(crew, start, screen):
+    tab, page = (tab := start(screen, "server")), tab.page
+    updates = page.get_by_role("button", name="Show updates")
+    first = crew.tg.wait_for("Example Hosting", button="Approve")
+    expect(tab.card("Example Hosting")).to_be_visible()
+    crew.owner.say("@jim [TASK:tone] Write it.")
+    question = crew.tg.wait_for("Which tone?")
+    (answer := page.get_by_label("Your answer")).fill("Half a thou")
+    place = answer.bounding_box()
+
+    crew.owner.tap(first, "Deny")
+    expect(updates).to_be_visible()
+    expect(page.get_by_role("button", name="Approve")).to_be_disabled()
+    assert answer.bounding_box() == place
+    page.keyboard.type("ght")
+    updates.click()
+    expect(tab.card("Example Hosting")).to_have_count(0)
+
+    crew.owner.tap(question, "Plain")
+    expect(page.get_by_role("button", name="Answer")).to_be_disabled()
+    expect(answer).to_have_value("Half a thought")
+
+
+def test_a_tap_is_never_taken_by_the_card_that_moves_up(crew, start):
+    tab, page = (tab := start("desktop", "server", "lamp")), tab.page
+    eventually(lambda: crew.read(db.approvals.count) == 2)
+    tab.open()
+    page.evaluate("""() => new MutationObserver(() => {
+        const [button, ...others] = document.querySelectorAll("button.success");
+        if (!others.length) window.takes ??= getComputedStyle(button).pointerEvents;
+    }).observe(document.body, {childList: true, subtree: true})""")
+    tab.press("Approve", "Approved")
+    assert page.evaluate("window.takes") == "none"
+
+
+def test_a_result_arrives_while_a_reply_is_typed_with_the_keyboard_alone(crew, start):
+    tab, page = (tab := start("desktop", "server")), tab.page
+    card = crew.tg.wait_for("Example Hosting", button="Approve")
+    tab.open("tasks/server")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("link", name="Skip to the page")).to_be_focused()
+    page.locator("#reply textarea").focus()
+    page.keyboard.type("Send me the")
+    crew.owner.tap(card, "Approve")
+    tab.shows("Settled.")
+    page.keyboard.type(" receipt.")
+    page.keyboard.press("Control+Enter")
+    assert eventually(lambda: task(crew, "server-again")).text == "Send me the receipt."
+
+
+def test_the_board_works_with_no_script(crew, start):
+    tab = start("phone", "server", java_script_enabled=False)
+    crew.tg.wait_for("Example Hosting", button="Approve")
+    tab.open()
+    tab.page.get_by_role("button", name="Deny").click()
+    tab.shows("Denied by the terminal")
