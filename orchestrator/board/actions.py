@@ -40,9 +40,7 @@ FORMS: dict[Operation[..., Any], Callable[[Any], str]] = {
     work.update_task: lambda task: f"{task.name} is changed.",
     work.give_task: lambda task: f"{task.name} goes to {task.assignee}.",
     work.accept_result: lambda task: f"The result of {task.name} is accepted.",
-    money.answer_question: lambda decision: (
-        ("" if decision.decided else "Already settled. ") + decision.request.outcome
-    ),
+    money.answer_question: buttons.said,
     scheduling.add_schedule: _scheduled,
     scheduling.remind: _scheduled,
     scheduling.change_schedule: _scheduled,

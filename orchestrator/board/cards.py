@@ -46,6 +46,7 @@ class Posted:
     menus: dict[str, tuple[Button, ...]] = field(default_factory=dict)  # by the data of the button that opens each
     question: str = ""  # the request that a reply answers
     stuck: Task | None = None  # the task for which a reply is a hint
+    asks: bool = True  # it waits for a decision
     about_a_key: bool = False
 
 
@@ -66,7 +67,7 @@ def inbox(tx: Tx, asker: Asker) -> Inbox:
     rows = _news(tx, db.outbox.c.id > (newest.id if newest else 0) - LOOKED_THROUGH)
     notices = []
     for row, posted in _with_buttons(tx, rows, subjects):
-        if _is_a_decision(row, posted.card):
+        if posted.asks:
             dated.append((row.created_at, posted))
         elif row.created_at > tx.now - NOTICES_LAST:
             notices.append(posted)
@@ -82,7 +83,6 @@ def of_task(tx: Tx, asker: Asker, details: Details) -> tuple[list[Button], list[
         return [], []
     task = db.tasks.get(tx, details.id)
     own = (_drawn(tx, View.TASK, task), task_details.card(details))
-    buttons = [one for card in own for line in _as_page(card).buttons for one in line]
     undecided = outbox.undecided(tx, task.project)
     asked = {
         _key(one): one for one in undecided if isinstance(one, Approval) and one.task_id == task.id and not one.peer
@@ -90,7 +90,11 @@ def of_task(tx: Tx, asker: Asker, details: Details) -> tuple[list[Button], list[
     found = [_stuck(tx, [task])] if task.waiting_on is Wait.OWNER else []
     found += [_decision(tx, one) for one in asked.values()]
     found += [posted for _, posted in _with_buttons(tx, _news(tx, db.outbox.c.task_id == task.id), asked)]
-    return buttons, [replace(one, tasks=[], card=replace(one.card, prose="")) for one in found]
+    on_cards = {one.data for posted in found for line in posted.card.buttons for one in line}
+    buttons = {one.data: one for card in own for line in _as_page(card).buttons for one in line}
+    return [one for data, one in buttons.items() if data not in on_cards], [
+        replace(one, tasks=[], card=replace(one.card, prose="")) for one in found
+    ]
 
 
 def _is_a_decision(row: Outgoing, card: Card) -> bool:
@@ -117,8 +121,9 @@ def _with_buttons(tx: Tx, rows: list[Outgoing], known: Container[str | None]) ->
     for row in rows:
         if row.merge_key not in known and (card := _as_page(_draw(tx, row))).buttons:
             about = [view(db.tasks.get(tx, row.task_id))] if row.task_id else []
-            posted = Posted(f"message-{row.id}", db.places.get(tx, row.place_id).project, card, about)
-            found.setdefault(row.merge_key or card.buttons, (row, posted))
+            project = db.places.get(tx, row.place_id).project
+            posted = Posted(f"message-{row.id}", project, card, about, asks=_is_a_decision(row, card))
+            found[row.merge_key or card.buttons] = row, posted
     return list(found.values())
 
 

@@ -38,7 +38,7 @@ def draw(template: str, shown: dict[str, Any], settings: Settings) -> bytes:
     return _templates(settings.redact).get_template(f"{template}.html").render(read).encode(errors="replace")
 
 
-def address(path: str, project: str, **query: object) -> str:
+def address(path: str, project: str, /, **query: object) -> str:
     wanted = {"project": None if project == DEFAULT_PROJECT else project, **query}
     asked = urlencode({name: value for name, value in wanted.items() if value})
     return f"/board/{path}?{asked}" if asked else f"/board/{path}"
@@ -86,7 +86,7 @@ def _templates(redact: Redactor) -> Environment:
 
 
 @pass_context
-def _url(context: Context, path: str = "", project: str = "", **query: object) -> str:
+def _url(context: Context, path: str = "", project: str = "", /, **query: object) -> str:
     return address(path, project or context["project"], **query)
 
 

@@ -31,7 +31,7 @@ def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
                 return _decide(tx, asker, found[1], found[2])
             if found := re.fullmatch(r"by-hand:(\w+):(yes|no)", data, re.ASCII):
                 mark = money.mark_paid if found[2] == "yes" else money.mark_not_paying
-                return _said(mark(tx, asker, found[1]))
+                return said(mark(tx, asker, found[1]))
             if data == spending.SEND_AUDIT:
                 send_audit(tx, asker)
                 return "Here it is."
@@ -67,10 +67,10 @@ def _decide(tx: Tx, asker: Asker, key: str, choice: str) -> str:
     if choice.isdigit() and choice not in answers:
         return UNKNOWN
     decision = money.deny(tx, asker, key) if choice == "no" else money.approve(tx, asker, key, answers.get(choice, ""))
-    return _said(decision)
+    return said(decision)
 
 
-def _said(decision: money.Decision) -> str:
+def said(decision: money.Decision) -> str:
     return ("" if decision.decided else "Already settled. ") + decision.request.outcome
 
 
@@ -117,7 +117,7 @@ def _on_task(tx: Tx, asker: Asker, task: Task, attempt: int, action: str) -> str
         return f"{work.retry_task(tx, asker, name).assignee} tries again."
     if action == "give":
         work.give_task.check(asker)
-        choices = tuple((stuck_card.button(agent, task.id, attempt, to),) for to, agent in team.items())
+        choices = tuple((one,) for one in stuck_card.takers(tx, task))
         reply(tx, asker.place(tx), Card(text=f"Who should take {task.name}?", buttons=choices), task.id)
         return "Choose an agent."
     if action not in team:

@@ -12,6 +12,7 @@ from tests.servers.models import call
 from tests.support import board
 from tests.support.browser import SCREENS, Tab, launched
 from tests.support.crew import eventually
+from tests.support.repos import FIXED, make_shop
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -29,6 +30,7 @@ STEPS = {  # what either agent does with a task, by the first word of its name
     "lamp": [call("spend", amount="70.00", payee="Example Lamps", purpose="a lamp"), "[DONE] Settled."],
     "tone": [call("ask", question="Which tone?", choices=["Playful", "Plain"]), "[DONE] Written."],
     "noted": [call("remember", text="Bolts are cheap."), "[DONE] It is in my notes."],
+    "fix": [call("write_file", path="shop.py", content=f"{FIXED.rstrip()}  # <b>\u202e\n"), "[DONE] It adds up."],
     "prices": [
         call("report_status", text="Half way."),
         call("delegate", agent="clawdy", text="Count the bolts.", name="count"),
@@ -216,6 +218,30 @@ def test_a_result_is_drawn_and_nothing_of_an_agents_runs_or_loads(crew, start, s
 
 
 @at_both_widths
+def test_a_change_is_read_and_merged(crew, start, screen, tmp_path):
+    crew.config["repos"] = {"shop": {"path": str(shop := make_shop(tmp_path / "shop"))}}
+    tab = start(screen)
+    tab.open("new")
+    tab.page.get_by_label("What is to be done?").fill("Fix the total.")
+    tab.page.get_by_label("Name").fill("fix")
+    tab.page.get_by_label("Repository").select_option("shop")
+    tab.press("Give the task", "jim has fix")
+    result = crew.tg.wait_for("fix is DONE", button="Merge")
+    tab.open()
+    assert tab.card("fix is DONE").get_by_role("button").all_inner_texts() == result.buttons
+    tab.follow("Open fix")
+    expect(tab.page.locator(".diff .removed")).to_have_text(["-    return sum(prices) + 1"])
+    tab.check()
+    tab.follow("The whole diff")
+    tab.shows("+    return sum(prices)  # <b>\\u202e")
+    tab.check()
+    tab.follow("Back to the task")
+    tab.press("Merge", "erg")
+    crew.tg.wait_until(lambda: not result.buttons)
+    eventually(lambda: "+ 1" not in (shop / "shop.py").read_text())
+
+
+@at_both_widths
 def test_schedules_are_added_run_edited_and_deleted(crew, start, screen):
     tab, page = (tab := start(screen)), tab.page
     tab.follow("Schedules")
@@ -254,6 +280,8 @@ def test_schedules_are_added_run_edited_and_deleted(crew, start, screen):
 @at_both_widths
 def test_the_team_is_changed_and_a_new_key_ends_an_outage_unseen(crew, start, screen):
     crew.env["ANTHROPIC_API_KEY"] = "a-revoked-key"
+    (skill := crew.home / "skills" / "weekly").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: weekly\ndescription: Writes the <b>report</b>.\n---\nCount.")
     tab, page = (tab := start(screen, "noted")), tab.page
     crew.tg.wait_for("refuses the key")
     tab.open()
@@ -266,7 +294,7 @@ def test_the_team_is_changed_and_a_new_key_ends_an_outage_unseen(crew, start, sc
     assert read_dotenv(crew.home) == {"ANTHROPIC_API_KEY": crew.models.key}
 
     tab.open("team")
-    tab.shows("All is well", "Bolts are cheap.")
+    tab.shows("All is well", "Writes the <b>report</b>.", "Bolts are cheap.")
     assert crew.models.key not in page.content() and "a-revoked-key" not in page.content()
     form = tab.unfold("Change", tab.card("clawdy"))
     tab.check()

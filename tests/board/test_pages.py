@@ -16,7 +16,7 @@ from tests.support.crew import Caller, eventually
 
 SPEND = call("spend", amount="100.00", payee="<i>Example</i> Hosting", purpose="a year")
 PAGES = ("", "tasks", "new", "tasks/server", "money", "schedules", "team")
-DOWNLOADS = ("money/audit.csv", "file?path=a.txt", "sent/1/1")
+DOWNLOADS = ("money/audit.csv", "file?path=a.txt", "sent/1/1", "tasks/server/diff")
 
 
 def post(client, path, /, **fields):

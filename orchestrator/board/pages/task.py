@@ -7,8 +7,10 @@ from functools import partial
 from fastapi import APIRouter, HTTPException, Response
 
 from orchestrator.board import cards
+from orchestrator.board.pages import changes
+from orchestrator.board.rights import may
 from orchestrator.board.visit import Shown, Visit
-from orchestrator.ledger.owner import task_views, team, work
+from orchestrator.ledger.owner import repos, task_views, team, work
 from orchestrator.ledger.owner.overviews import tasks
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.runs.runs import ToolUse
@@ -18,6 +20,8 @@ from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 
 LATEST = 200  # entries of the timeline, unless all are asked for
+DIFF_LINES = 300
+DIFF_FILES = 20  # of the workspace; more would take too long to compare at each update
 TONES = {
     **dict.fromkeys(task_views.TROUBLE, "bad"),
     **dict.fromkeys((EventKind.ASKED, EventKind.TAKEOVER, EventKind.RETRY, EventKind.DELAYED), "warn"),
@@ -50,7 +54,10 @@ def gather(tx: Tx, asker: Asker, name: str, everything: bool = False) -> Shown:
     thread = tasks.show_thread(tx, asker, f"#{details.id}")
     buttons, posted = cards.of_task(tx, asker, details)
     entries = list(enumerate(_timeline(details, thread)))
+    is_small = details.branch or 0 < details.file_count <= DIFF_FILES
+    has_diff = is_small and thread.task.closed_at and may(asker, repos.show_diff)
     return {
+        "diff": changes.first_lines(tx, asker, f"#{details.id}", DIFF_LINES) if has_diff else None,
         "task": thread.task,
         "details": details,
         "thread": thread,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from orchestrator.board.visit import Shown, Visit
-from orchestrator.ledger.owner import team
+from orchestrator.ledger.owner import repos, team
 from orchestrator.ledger.owner.overviews import tasks
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.protocol.errors import CrewlineError
@@ -34,7 +34,11 @@ async def show(
 
 @router.get("/board/new")
 async def show_form(visit: Visit) -> Response:
-    return await visit.show("new_task", lambda tx, asker: {"agents": team.list_agents(tx, asker)})
+    return await visit.show("new_task", choices)
+
+
+def choices(tx: Tx, asker: Asker) -> Shown:
+    return {"agents": team.list_agents(tx, asker), "repos": repos.list_repos(tx, asker).repos}
 
 
 def gather(tx: Tx, asker: Asker, **wanted: Any) -> Shown:

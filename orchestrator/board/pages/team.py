@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from orchestrator.board.rights import may
 from orchestrator.board.visit import Shown, Visit
-from orchestrator.ledger.owner import model_keys, team
+from orchestrator.ledger.owner import model_keys, skills, team
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.store.tx import Tx
 
@@ -21,6 +21,7 @@ async def show(visit: Visit) -> Response:
 def gather(tx: Tx, asker: Asker) -> Shown:
     return {
         "agents": team.list_agents(tx, asker),
+        "skills": skills.list_skills(tx, asker),
         "keys": model_keys.list_keys(tx, asker) if may(asker, model_keys.list_keys) else None,
         "notes": team.list_notes(tx, asker)[::-1][:NOTES] if may(asker, team.list_notes) else None,
     }
