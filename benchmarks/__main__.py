@@ -5,9 +5,9 @@ import os
 import platform
 import sqlite3
 
-from benchmarks import databases, growth, peers, processes, report
+from benchmarks import databases, growth, pages, peers, processes, report
 
-PARTS = ("peers", "growth", "processes")
+PARTS = ("peers", "growth", "pages", "processes")
 
 options = argparse.ArgumentParser(prog="make bench")
 options.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default, all")
@@ -26,6 +26,7 @@ with databases.durable() as empty:
     rows = {
         "peers": peers.measure(empty, given.python, given.rounds, given.seconds),
         "growth": growth.measure(empty),
+        "pages": pages.measure(empty),
         "processes": processes.measure(empty),
     }
     for part in given.parts or PARTS:

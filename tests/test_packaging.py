@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from orchestrator.store import migrate
 from orchestrator.store.backends import backend_for
+from tests.support import board
 
 ROOT = Path(__file__).parents[1]
 SOURCES = ("pyproject.toml", "README.md", ".gitignore", "orchestrator", "bot", "migrations", "docs")
@@ -64,7 +65,7 @@ def as_git_url(source):
 
 
 @pytest.mark.parametrize("package", [as_wheel, as_git_url])
-def test_installed_outside_the_checkout_it_runs_a_task(crew, tmp_path, package):
+def test_installed_outside_the_checkout_it_runs_a_task_and_shows_it_on_the_board(crew, tmp_path, package):
     source, python = copy(SOURCES, tmp_path / "source"), venv_with_only_the_dependencies(tmp_path / "venv")
     run(*pip(python), "install", "--no-index", "--no-deps", "--no-build-isolation", package(source), cwd=tmp_path)
     shutil.rmtree(source)
@@ -78,6 +79,11 @@ def test_installed_outside_the_checkout_it_runs_a_task(crew, tmp_path, package):
     crew.script("jim", ["[DONE:prices] Bolts cost 12 cents."])
     crew.start().owner.say("@jim [TASK:prices] Fetch the price list.")
     crew.tg.wait_for("prices is DONE", "Bolts cost 12 cents.", timeout=120)  # a busy machine loads an SDK slowly
+    owner = board.sign_in(crew)
+    page = owner.get("/board/tasks/prices").text
+    assert "Bolts cost 12 cents." in page
+    static = [path.name for path in (ROOT / "orchestrator/board/static").iterdir()]
+    assert {owner.get(f"/board/static/{name}").status_code for name in static} == {200}
     assert crew.stop() == 0
 
 

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Scope
 
 from orchestrator.board import access, actions, downloads
 from orchestrator.board.access.visitors import visitor_of
@@ -22,12 +22,20 @@ from orchestrator.store.writer import Store
 TITLES = {403: "That is not open to you", 404: "Not found"}
 
 
+class _Static(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        """Unlike a page, these may be kept, if the browser asks each time whether they have changed."""
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
 def build(settings: Settings, store: Store, closing: asyncio.Event) -> ASGIApp:
     app = FastAPI(openapi_url=None)
     app.state.changes = Changes(store)
     for part in (home, tasks, task, changes, money, schedules, team, actions, downloads):
         app.include_router(part.router, dependencies=[Depends(access.signed_in)])
-    app.mount("/board/static", StaticFiles(packages=[(__package__, "static")]))
+    app.mount("/board/static", _Static(packages=[(__package__, "static")]))
     for kind in (CrewlineError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     return access.guarded(app, settings, store, closing)

@@ -63,8 +63,9 @@ def inbox(tx: Tx, asker: Asker) -> Inbox:
     undecided = [one for project in db.projects.all(tx) for one in outbox.undecided(tx, project.name)]
     subjects = {_key(one): one for one in undecided if isinstance(one, Task) or not one.peer}
     dated = [(_since(tx, one), _decision(tx, one)) for one in list(subjects.values())[:MOST]]
-    newest = db.outbox.last(tx)
-    rows = _news(tx, db.outbox.c.id > (newest.id if newest else 0) - LOOKED_THROUGH)
+    newest, c = db.outbox.last(tx), db.outbox.c
+    may_count = (c.created_at > tx.now - NOTICES_LAST) | (c.merge_key.is_not(None) & (c.view != View.APPROVAL))
+    rows = _news(tx, c.id > (newest.id if newest else 0) - LOOKED_THROUGH, may_count)
     notices = []
     for row, posted in _with_buttons(tx, rows, subjects):
         if posted.asks:
@@ -92,9 +93,8 @@ def of_task(tx: Tx, asker: Asker, details: Details) -> tuple[list[Button], list[
     found += [posted for _, posted in _with_buttons(tx, _news(tx, db.outbox.c.task_id == task.id), asked)]
     on_cards = {one.data for posted in found for line in posted.card.buttons for one in line}
     buttons = {one.data: one for card in own for line in _as_page(card).buttons for one in line}
-    return [one for data, one in buttons.items() if data not in on_cards], [
-        replace(one, tasks=[], card=replace(one.card, prose="")) for one in found
-    ]
+    found = [replace(one, tasks=[], card=replace(one.card, prose="")) for one in found]  # the page has both already
+    return [one for data, one in buttons.items() if data not in on_cards], found
 
 
 def _is_a_decision(row: Outgoing, card: Card) -> bool:

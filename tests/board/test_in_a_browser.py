@@ -360,6 +360,19 @@ def test_a_result_arrives_while_a_reply_is_typed_with_the_keyboard_alone(crew, s
     assert eventually(lambda: task(crew, "server-again")).text == "Send me the receipt."
 
 
+def test_a_page_says_when_it_is_out_of_date_and_keeps_what_was_typed(crew, start):
+    tab = start("phone")
+    tab.open("new")
+    (text := tab.page.get_by_label("What is to be done?")).fill("A long text.")
+    crew.stop()
+    expect(tab.page.get_by_role("status")).to_contain_text("does not answer")
+    tab.press("Give the task", "No answer came")
+    board.stranger(crew.serve()).get("/health")
+    expect(text).to_have_value("A long text.")
+    tab.press("Give the task", "jim has")
+    tab.faults[:] = [fault for fault in tab.faults if "net::ERR_" not in fault]
+
+
 def test_the_board_works_with_no_script(crew, start):
     tab = start("phone", "server", java_script_enabled=False)
     crew.tg.wait_for("Example Hosting", button="Approve")

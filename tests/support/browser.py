@@ -39,10 +39,7 @@ class Tab:
         self.crew, self.origin, self.faults = crew, f"http://127.0.0.1:{crew.port}", []
         self._width = SCREENS[screen]["viewport"]["width"]
         self.page = page = browser.new_context(**SCREENS[screen], **options).new_page()
-        page.on(
-            "console",
-            lambda said: said.type in ("error", "warning") and self.faults.append(repr(said) + said.location["url"]),
-        )
+        page.on("console", lambda said: said.type in ("error", "warning") and self.faults.append(said.text))
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("request", lambda asked: asked.url.startswith(self.origin) or self.faults.append(asked.url))
 

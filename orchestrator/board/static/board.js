@@ -7,6 +7,7 @@ const ASK_EVERY_MS = 1500;
 const PATIENCE_MS = 40000;
 const VERSION = "X-Board-Version";
 const OFFLINE = "Crewline does not answer, so this page may be out of date.";
+const SIGNED_OUT = "You are signed out. Copy anything that you have typed, then reload.";
 
 const page = document.getElementById("page");
 const toast = document.getElementById("toast");
@@ -16,6 +17,7 @@ let latest = ""; // the page as the server last drew it
 let isShown = true;
 let isPressed = false;
 let asked = 0;
+let trouble = "";
 let toastTimer;
 
 function say(text, isRefusal = false) {
@@ -23,6 +25,12 @@ function say(text, isRefusal = false) {
   toast.textContent = text;
   toast.classList.toggle("refused", isRefusal);
   if (text && !isRefusal) toastTimer = setTimeout(() => say(""), 3000 + 60 * text.length);
+}
+
+// Say a lasting trouble once, and take it back when it is over.
+function report(now) {
+  if (now !== trouble && (now || toast.textContent === trouble)) say(now, true);
+  trouble = now;
 }
 
 // Show what can be shown without moving a control, or with `all` everything. The rest waits behind a button.
@@ -51,16 +59,15 @@ async function refresh(all = false) {
     const headers = all ? {} : { [VERSION]: version };
     const answer = await fetch(location.href, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
     const text = await answer.text();
-    if (answer.status === 401) return say("You are signed out. Copy anything that you have typed, then reload.", true);
-    if (!answer.ok) return say(OFFLINE, true);
-    if (toast.textContent === OFFLINE) say("");
+    if (!answer.ok) return report(answer.status === 401 ? SIGNED_OUT : OFFLINE);
+    report("");
     if (answer.status === 200 && (turn === asked || all)) {
       version = answer.headers.get(VERSION);
       isShown &&= text === latest && !all;
       latest = text;
     }
   } catch {
-    return say(OFFLINE, true);
+    return report(OFFLINE);
   }
   show(all);
 }
@@ -72,7 +79,8 @@ async function keepFresh() {
 
 async function send(form, button) {
   const body = new URLSearchParams(new FormData(form, button));
-  const options = { method: "POST", body, headers: { Accept: "application/json" }, signal: AbortSignal.timeout(PATIENCE_MS) };
+  const headers = { Accept: "application/json" };
+  const options = { method: "POST", body, headers, signal: AbortSignal.timeout(PATIENCE_MS) };
   let outcome;
   try {
     const answer = await fetch(form.getAttribute("action"), options);
@@ -85,7 +93,7 @@ async function send(form, button) {
   if (!outcome.ok) return;
   form.reset();
   if (outcome.go) {
-    history.pushState(null, "", outcome.go);
+    history.replaceState(null, "", outcome.go);
     scrollTo(0, 0);
   }
   await refresh(true);
@@ -106,7 +114,9 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") say("");
 });
 document.addEventListener("pointerdown", () => (isPressed = true));
-for (const end of ["pointerup", "pointercancel", "contextmenu"]) document.addEventListener(end, () => (isPressed = false));
+for (const end of ["pointerup", "pointercancel", "contextmenu"]) {
+  document.addEventListener(end, () => (isPressed = false));
+}
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 toast.addEventListener("click", () => say(""));
 updates.addEventListener("click", () => show(true));

@@ -20,6 +20,10 @@ function isOnScreen(control) {
   return width > 0 && bottom > 0 && top < innerHeight && !isFolded(control);
 }
 
+function isPointedAt(link) {
+  return link.matches(":hover") && matchMedia("(hover)").matches;
+}
+
 function isFolded(control) {
   return control.closest("details:not([open])") && !control.matches("summary");
 }
@@ -39,7 +43,7 @@ export function wouldDisturb(page, id, fresh) {
   const twins = [...ghost.querySelectorAll(TARGETS)];
   const watched = [...page.querySelectorAll(TARGETS)]
     .map((one, at) => ({ one, twin: twins[at] }))
-    .filter(({ one }) => (one.matches(CONTROLS) || (one.matches(":hover") && matchMedia("(hover)").matches)) && isOnScreen(one))
+    .filter(({ one }) => (one.matches(CONTROLS) || isPointedAt(one)) && isOnScreen(one))
     .map(({ one, twin }) => ({ twin, spot: place(one), was: meaning(one) }));
   morph(id === "page" ? ghost : ghost.querySelector(`[id="${id}"]`), fresh);
   ghost.classList.add("ghost");
