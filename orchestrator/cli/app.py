@@ -119,9 +119,12 @@ def chat(context: typer.Context) -> None:
 
 
 @app.command()
-def demo() -> None:
+def demo(board: Annotated[bool, typer.Option("--board", help="Show the web board instead.")] = False) -> None:
     """Watch a takeover and all three spending tiers, with scripted agents and no keys."""
-    from orchestrator.cli.commands.demo import run_demo
+    if board:
+        from orchestrator.cli.commands.demo_board import run_demo
+    else:
+        from orchestrator.cli.commands.demo import run_demo
 
     run_demo()
 

@@ -33,6 +33,7 @@ STEPS = {  # what either agent does with a task, by the first word of its name
     "fix": [call("write_file", path="shop.py", content=f"{FIXED.rstrip()}  # <b>\u202e\n"), "[DONE] It adds up."],
     "prices": [
         call("report_status", text="Half way."),
+        call("write_file", path="a & b.txt", content="12 cents\n"),
         call("delegate", agent="clawdy", text="Count the bolts.", name="count"),
         *(call("send_file", path=name) for name in ("chart.png", "page.html", "drawing.svg")),
         f"[DONE] {RESULT}",
@@ -209,6 +210,14 @@ def test_a_result_is_drawn_and_nothing_of_an_agents_runs_or_loads(crew, start, s
             page.get_by_role("link", name=name).evaluate("link => { location.href = link.href }")
         assert saved.value.suggested_filename == name and RUNS in saved.value.path().read_text()
     assert page.title() == "prices · Crewline"
+
+    expect(page.locator(".diff .added")).to_have_text(["+12 cents"])
+    with page.expect_download() as saved:
+        page.get_by_role("link", name="a & b.txt").click()
+    assert saved.value.path().read_text() == "12 cents\n"
+    tab.press("Undo", "Taking back")
+    crew.tg.wait_for("Undo of prices")
+    assert not (crew.workspace / "a & b.txt").exists()
 
     tab.follow("count")
     tab.shows("Comes from")
