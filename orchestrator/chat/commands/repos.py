@@ -1,5 +1,7 @@
 """Repositories in the chat: the command, and the buttons under a change."""
 
+import re
+
 from orchestrator.chat.card import Card
 from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
@@ -13,9 +15,10 @@ from orchestrator.store.states import BranchState
 from orchestrator.store.tx import Tx
 
 TAP = r"branch:(\d{1,18}):([0-9a-f]{12}):(merge|push|discard)"
+MAX_TYPED = 2000
 SHOWN_AGAIN = 10
 USAGE = """\
-/repo add shop git@example.com:me/shop.git — or a folder on this machine; branch=NAME may stand before it
+/repo add shop git@example.com:me/shop.git — or a folder on this machine; branch=NAME is optional
 /repo remove shop
 /task repo=shop Fix the total — works on a branch of its own"""
 
@@ -26,6 +29,7 @@ group = Group("Repositories")
 def _repo(tx: Tx, message: Incoming, text: str) -> Card | None:
     verb, rest = first_word(text)
     name, rest = first_word(rest)
+    rest = re.sub(r"(?is)^(.*\S)\s+(branch=\S+)$", r"\2 \1", rest.strip()[:MAX_TYPED])
     options, rest = split_options(rest, ("branch", "path", "url"))
     address = options.get("path") or options.get("url") or rest.strip("\"'“”")
     if verb.lower() in ("", "list"):

@@ -1,5 +1,6 @@
 """Repositories, and what tasks have changed in them. A `commit` is the one that the owner was shown."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from orchestrator.ledger.journal import file_changes
 from orchestrator.ledger.owner import task_views, undo
 from orchestrator.ledger.owner.changes import Arguments, Wording, tells
-from orchestrator.ledger.owner.settings import SettingsChange, change_settings, worded
+from orchestrator.ledger.owner.settings import SettingsChange, change_settings, files, worded
 from orchestrator.ledger.owner.table import Asker, Effect, OnDisk, operation
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import branches, merges, tasks
@@ -122,6 +123,8 @@ def add_repo(tx: Tx, asker: Asker, name: str, address: str, branch: str = "") ->
     if (name := names.checked(names.place_name, name)) in tx.config.repos:
         raise CrewlineError(f"There is a repository called {name} already. Choose another name.")
     table = {"url" if ADDRESS.fullmatch(address.strip()) else "path": address.strip(), "branch": branch.strip()}
+    if "path" in table and not os.path.lexists(copies.folder_at(files(tx).last_good, table["path"])):
+        raise CrewlineError("There is no such folder on Crewline's machine. An address starts with https:// or git@.")
     if asker.project != names.DEFAULT_PROJECT:
         table["project"] = asker.project
     return change_settings(tx, asker, {f'repos."{name}".{key}': value for key, value in table.items() if value})

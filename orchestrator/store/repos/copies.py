@@ -32,6 +32,10 @@ def path_of(settings: Settings, name: str) -> Path:
     return (settings.home / FOLDER / f"{name}.git").absolute()
 
 
+def folder_at(settings: Settings, written: str) -> Path:
+    return (settings.home / expand(written, settings.env.get("HOME", "~"))).absolute()
+
+
 @dataclass(frozen=True)
 class Source:
     """A repository as the owner has it: a folder or an address."""
@@ -47,9 +51,7 @@ class Source:
 
     @property
     def folder(self) -> Path | None:
-        if self.config.path is None:
-            return None
-        return (self.settings.home / expand(self.config.path, self.settings.env.get("HOME", "~"))).absolute()
+        return folder_at(self.settings, self.config.path) if self.config.path else None
 
     @property
     def address(self) -> str:

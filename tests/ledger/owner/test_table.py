@@ -97,7 +97,7 @@ RIGHTS = [
     ("merge_task", OWNERS, ("fixed",)),
     ("push_task", OWNERS, ("fixed",)),
     ("discard_task", OWNERS, ("fixed",)),
-    ("add_repo", OWNERS, ("site", "~/site")),
+    ("add_repo", OWNERS, ("site", "git@example.com:me/site.git")),
     ("remove_repo", OWNERS, ("spare",)),
     ("list_skills", MEMBERS, ()),
     ("add_skill", OWNERS, ("Count twice.", "counting", "For counting.")),

@@ -9,7 +9,9 @@ from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.ledger.upkeep import restoring
 from orchestrator.ledger.work import claims, merges
 from orchestrator.store import schema as db
+from tests.support.crew import toml
 from tests.support.desk import OWNER, TEAM
+from tests.support.homes import home_with
 from tests.support.repos import REPOS, finish_with_a_change
 
 
@@ -133,3 +135,20 @@ def test_a_schedule_gives_its_tasks_in_the_repository(desk):
     desk.tap(desk.message("Change schedule 1", "In the repository spare."), "Approve")
     desk.tap(desk.message("Changed schedule 1"), "Undo")
     assert [(one.text, one.repo) for one in desk.rows(db.schedules)] == [("Tidy up.", "shop")]
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [
+        ("site https://example.com/me/site branch=dev", '+ repos.site.branch = "dev"'),
+        ("site.org branch=dev url=git@example.com:me/site.git", '.url = "git@example.com:me/site.git"'),
+        ("site “My Site”", '+ repos.site.path = "My Site"'),
+        ("site example.com/me/site", "no such folder"),
+        ("site https://me:hunter2hunter2@example.com/site", "holds a key or a password"),
+        ("shop https://example.com/shop", "called shop already"),
+    ],
+)
+def test_a_repository_is_added_as_people_type_it(desk, tmp_path, typed, shown):
+    desk.database.files = home_with(tmp_path, toml({"agents": TEAM}))
+    (desk.database.files.last_good.home / "My Site").mkdir()
+    assert shown in desk.say(f"/repo add {typed}")
