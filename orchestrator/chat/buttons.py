@@ -8,7 +8,7 @@ from orchestrator.chat.commands import repos
 from orchestrator.chat.commands.money import send_audit
 from orchestrator.chat.incoming import reply
 from orchestrator.ledger.journal import outbox, stuck
-from orchestrator.ledger.owner import changes, money, requests, work
+from orchestrator.ledger.owner import changes, money, requests, undo, work
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import roster
@@ -107,6 +107,8 @@ def _on_task(tx: Tx, asker: Asker, task: Task, attempt: int, action: str) -> str
     if action == "details":
         reply(tx, asker.place(tx), task_details.card(work.show_task(tx, asker, name)), task.id)
         return "Here they are."
+    if action == "undo":
+        return undo.undo_task(tx, asker, name)
     if action == "release":
         return f"{work.update_task(tx, asker, name, hold=False).name} is released."
     if action != "stop" and (task.waiting_on is not Wait.OWNER or task.attempt != attempt):

@@ -69,8 +69,9 @@ def _load(held: HeldRun, name: str, file: str, offset: int) -> str:
 
 
 def _file(skill: Skill, name: str) -> str:
-    folder = skill.folder.resolve()
-    if not ((path := (folder / name).resolve()).is_relative_to(folder) and path.is_file()):
+    """Skills of one set refer to each other's files, as in ../other/notes.md."""
+    path = (skill.folder / name).resolve()
+    if not (any(path.is_relative_to(one.resolve()) for one in (skill.folder, skill.folder.parent)) and path.is_file()):
         raise CrewlineError(f'The skill {skill.name} has no file "{one_line(name)}". {_files(skill)}'.strip())
     if path.stat().st_size > MAX_FILE_BYTES:
         raise CrewlineError(f"It has more than {MAX_FILE_BYTES:,} bytes. Read it with a shell command: {path}")

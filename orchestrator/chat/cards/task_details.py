@@ -2,7 +2,7 @@
 
 from zoneinfo import ZoneInfo
 
-from orchestrator.chat.card import Card
+from orchestrator.chat.card import Button, Card
 from orchestrator.chat.cards import listings, spending
 from orchestrator.ledger.owner.task_views import Details
 from orchestrator.protocol.amounts import cost_text
@@ -38,4 +38,8 @@ def card(details: Details, *, most: int = 12, width: int = 80) -> Card:
         if entries:
             heading = f"{title} (the last {most} of {len(entries)})" if len(entries) > most else title
             lines += ["", heading, *entries[-most:]]
-    return Card(listings.task_line(details, ZoneInfo(details.zone)), "\n".join(lines))
+    if shown := details.files[: 3 * most]:
+        first = f" (the first {len(shown)} of {details.file_count:,})" if details.file_count > len(shown) else ""
+        lines += ["", f"Files changed{first}", *(one.line for one in shown)]
+    undo = ((Button("Undo file changes", f"task:{details.id}:0:undo"),),) if details.can_undo else ()
+    return Card(listings.task_line(details, ZoneInfo(details.zone)), "\n".join(lines), buttons=undo)

@@ -47,35 +47,36 @@ class Changed:
 
 
 def record(tx: Tx, project: str, seen: Sequence[Seen]) -> None:
-    """Note changes. Noting one again, after a crash, does nothing."""
-    c, unseen = db.file_changes.c, _has_unseen_writers(tx, project)
-    lines = {task: _lineage(tx, task) for one in seen for task in one.tasks}
+    unseen = _has_unseen_writers(tx, project)
+    lineages = {task: _lineage(tx, task) for task in {task for one in seen for task in one.tasks}}
     for one in seen:
-        (path, old, new), first, *others = one.difference, *(lines[task] for task in one.tasks)
-        sure_of = None if unseen else next((task for task in first if all(task in line for line in others)), None)
-        last = db.file_changes.last(tx, c.project == project, c.path == path)
-        if last and not last.undone and last.task_id in one.tasks and _difference(last).new == new:
-            continue
-        if (
-            last
-            and not last.undone
-            and {last.task_id} == {last.sure_of} == {sure_of} == one.tasks
-            and _difference(last).new == old
-        ):
+        first, *others = lines = [lineages[task] for task in one.tasks]
+        above_all = next((task for task in first if all(task in line for line in others)), None)
+        _add(tx, project, one.difference, [line[0] for line in lines if line], None if unseen else above_all)
+
+
+def _add(tx: Tx, project: str, change: Difference, tasks: list[int], sure_of: int | None) -> None:
+    """One task's changes in a row share a row."""
+    (path, old, new), c = change, db.file_changes.c
+    last = db.file_changes.last(tx, c.project == project, c.path == path)
+    if last and not last.undone and last.task_id in tasks:
+        if _difference(last) == change:  # it is seen again, after a crash
+            return
+        if tasks == [sure_of] == [last.sure_of] and _difference(last).new == old:
             db.file_changes.update(tx, last, new_digest=new.digest, new_mode=new.mode)
-            continue
-        for task in (lines[task][0] for task in one.tasks if lines[task]):
-            row = FileChange(
-                project=project,
-                task_id=task,
-                sure_of=sure_of,
-                path=path,
-                old_digest=old.digest,
-                old_mode=old.mode,
-                new_digest=new.digest,
-                new_mode=new.mode,
-            )
-            db.file_changes.add(tx, row)
+            return
+    for task in tasks:
+        row = FileChange(
+            project=project,
+            task_id=task,
+            sure_of=sure_of,
+            path=path,
+            old_digest=old.digest,
+            old_mode=old.mode,
+            new_digest=new.digest,
+            new_mode=new.mode,
+        )
+        db.file_changes.add(tx, row)
 
 
 def _lineage(tx: Tx, task_id: int | None) -> list[int]:
@@ -126,13 +127,16 @@ def _difference(row: FileChange) -> Difference:
     return Difference(row.path, Version(row.old_digest, row.old_mode), Version(row.new_digest, row.new_mode))
 
 
-def changed_later_by(tx: Tx, changed: Changed) -> Task | None:
-    c, last = db.file_changes.c, changed.rows[-1]
-    later = db.file_changes.all(tx, c.project == last.project, c.path == last.path, c.id > last.id)
-    steps = [row for row in later if not row.undone]
-    if len(steps) == 1 and steps[0].old_digest == steps[0].new_digest and steps[0].old_mode == steps[0].new_mode:
-        return None  # it put the file back itself
-    return db.tasks.get(tx, steps[-1].task_id) if steps else None
+def changed_later_by(tx: Tx, changed: Sequence[Changed]) -> dict[str, Task]:
+    """The latest task that has changed each of these files since, unless that has been undone."""
+    if not (lasts := {one.whole.path: one.rows[-1] for one in changed}):
+        return {}
+    c, oldest = db.file_changes.c, min(lasts.values(), key=lambda row: row.id)
+    return {
+        row.path: db.tasks.get(tx, row.task_id)
+        for row in db.file_changes.all(tx, c.id > oldest.id, c.project == oldest.project, ~c.undone)
+        if row.path in lasts and row.id > lasts[row.path].id and _difference(row).old != _difference(row).new
+    }
 
 
 def mark_undone(tx: Tx, changed: Changed) -> None:
@@ -143,8 +147,8 @@ def mark_undone(tx: Tx, changed: Changed) -> None:
 def expire(tx: Tx, project: str) -> set[str]:
     """Forget the changes of tasks that closed long ago. Returns the digests of the versions that are still needed."""
     c, t, long_ago = db.file_changes.c, db.tasks.c, tx.now - KEPT_FOR
-    open_jobs = select(t.id).where(t.closed_at.is_(None) | (t.closed_at >= long_ago))
-    recent = select(t.id).where(t.id.in_(open_jobs) | t.root_id.in_(open_jobs))
+    lately = select(t.id).where(t.closed_at.is_(None) | (t.closed_at >= long_ago))
+    recent = select(t.id).where(t.id.in_(lately) | t.root_id.in_(lately))
     db.file_changes.delete(tx, c.project == project, c.created_at < long_ago, c.task_id.not_in(recent))
     rows = tx.execute(select(c.old_digest, c.new_digest).where(c.project == project))
     return {digest for row in rows for digest in row}

@@ -67,11 +67,12 @@ def next_plan(tx: Tx) -> Plan | None:
     if (undo := db.undos.first(tx, ~db.undos.c.done)) is None:
         return None
     task, changes, left = db.tasks.get(tx, undo.task_id), [], {}
-    for one in file_changes.of(tx, task):
+    later = file_changes.changed_later_by(tx, found := file_changes.of(tx, task))
+    for one in found:
         if one.standing in DOUBTS:
             left[one.whole.path] = DOUBTS[one.standing]
-        elif one.standing is Standing.OWN and (later := file_changes.changed_later_by(tx, one)):
-            left[one.whole.path] = f"{later.name} has changed it since"
+        elif one.standing is Standing.OWN and one.whole.path in later:
+            left[one.whole.path] = f"{later[one.whole.path].name} has changed it since"
         elif one.standing is Standing.OWN:
             changes.append(one)
     return Plan(undo, task.project, f"{UNDONE}/{undo.created_at:%Y%m%d-%H%M%S}-{task.id}-{undo.id}", changes, left)

@@ -31,6 +31,8 @@ async def test_a_long_skill_and_its_files_can_be_read_and_nothing_else(bench):
         read, page = read + page[: more.start()], await bench.ok("use_skill", name="sums", offset=int(more[1]))
     assert read + page == body
     assert await bench.ok("use_skill", name="sums", file="notes/a.md") == "Notes."
+    write_tree(bench.home / "skills", {"other/b.md": "Its neighbour's."})
+    assert await bench.ok("use_skill", name="sums", file="../other/b.md") == "Its neighbour's."
     assert "not text" in await bench.error("use_skill", name="sums", file="logo.png")
     for file in ("../../crewline.toml", str(bench.home / "crewline.toml"), "link"):
         assert "has no file" in await bench.error("use_skill", name="sums", file=file)
