@@ -1,7 +1,7 @@
 """The rules for a program on a subscription."""
 
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -53,9 +53,10 @@ def test_a_limit_rings_once_with_its_end_and_holds_all_who_share_the_login(desk)
     assert "until Wed 02 Dec 10:00" in desk.say("/status")
     desk.configure(agents=team)
     assert not starts(desk, desk.claim("coder")) and not starts(desk, desk.claim("twin"))
-    desk.advance("24h")
+    desk.now += timedelta(hours=24, minutes=50)
+    desk.advance("2m")
     assert (desk.claim("coder"), desk.claim("twin"), desk.task("one").waiting_on) == (None, None, "provider")
-    desk.advance("54m")
+    desk.advance("2m")
     assert starts(desk, desk.claim("coder")) and starts(desk, desk.claim("twin"))
     assert (desk.message("works again").row.id, desk.task("one").blocks) == (notice.row.id, 0)
 
