@@ -25,7 +25,7 @@ from orchestrator.ledger.money import budgets
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told
 from orchestrator.ledger.team import tokens
-from orchestrator.ledger.work import tasks
+from orchestrator.ledger.work import host_requests, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store.tx import Tx
@@ -62,7 +62,7 @@ class Turn:
         """Start the program, and serve it until it ends. None if it gave no answer, but the run can go on."""
         token = tokens.new()  # in no table: it is good for this port, which closes with the turn
         async with endpoint.serving(self._serve, token) as port:
-            server = ToolServer(port, token)
+            server = ToolServer(port, token, tuple(await self._held.store.read(host_requests.granted, self._held.run)))
             program = asyncio.create_task(start(replace(self._story.request, server=server)))
             program.add_done_callback(lambda _: self._queue.put_nowait(None))
             try:

@@ -50,7 +50,7 @@ def _network(tx: Tx, run: Run, tools: list[str]) -> str:
         said.append("With ask_for_hosts, the owner can open a host to your shell.")
     if "fetch" in tools:
         said.append("The fetch tool reads web pages.")
-    if "web_search" in (agent.tools or ()):
+    if "web_search" in (agent.tools or ()) or "search_web" in tools:
         said.append("You can search the web.")
     elif "fetch" in tools:
         said.append("You cannot search the web.")

@@ -24,6 +24,7 @@ from orchestrator.cli.commands import (
     storage,
     task,
 )
+from orchestrator.cli.commands.web import commands as browser
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
@@ -43,6 +44,7 @@ app.add_typer(log.app)
 app.add_typer(folder.app, name="folder")
 app.add_typer(network.app, name="network")
 app.add_typer(storage.app)
+app.add_typer(browser.app, name="browser")
 app.add_typer(install.app, name="service")
 
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.config import AgentConfig, Config
 
 
 def seller(agent: AgentConfig) -> dict[str, Any] | None:
@@ -28,9 +28,12 @@ def can_search(agent: AgentConfig) -> bool:
     return "web_search" in (agent.tools or ()) and (agent.model or "").startswith(("anthropic:", "openai:"))
 
 
-def search_fault(agent: AgentConfig) -> str | None:
-    if "web_search" in (agent.tools or ()) and not can_search(agent):
-        return 'tools has web_search, which is not offered here: remove it, or use an "anthropic:" or "openai:" model.'
+def search_fault(agent: AgentConfig, config: Config) -> str | None:
+    service = "set up a search service with `crewline setup`"
+    if "search_web" in (agent.tools or ()) and not config.search.service:
+        return f"tools has search_web, but there is no [search]: remove it, or {service}."
+    if "web_search" in (agent.tools or ()) and not (can_search(agent) or config.search.service):
+        return f"tools has web_search, which is not offered by its provider: remove it, or {service}."
     if can_search(agent) and not (agent.price or seller(agent)):
         return "tools has web_search, which is paid in dollars, but the model has no known price: give it a price."
     return None

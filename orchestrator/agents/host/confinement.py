@@ -1,5 +1,7 @@
 """What an agent's commands may see and reach in the sandbox. Its shell, checks and programs all start from `of`."""
 
+import os
+import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -69,6 +71,17 @@ def of(settings: Settings, agent: AgentConfig, folder: Path) -> Confinement:
     confinement.network, confinement.hosts = agent.network, list(agent.hosts)
     confinement.read_only += library.shown_in_sandbox(settings)
     return confinement
+
+
+def files_of(program: Path, arguments: Sequence[str], env: Mapping[str, str]) -> list[Path]:
+    """What a program needs to be shown: single files, as a folder may hold anything, but an npm package whole."""
+    named = [Path(word) for word in arguments if word.startswith("/") and os.path.isfile(word)]  # noqa: PTH113
+    needed = [program.resolve(), *named]
+    for file in tuple(needed):
+        if packages := [folder for folder in file.parents if folder.name == "node_modules"]:
+            node = shutil.which("node", path=env.get("PATH", os.defpath))
+            needed += [packages[-1], *([Path(node)] if node else [])]
+    return needed
 
 
 def _for_java(variables: dict[str, str], options: str) -> dict[str, str]:

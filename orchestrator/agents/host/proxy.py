@@ -15,6 +15,7 @@ from orchestrator.settings import proxies
 from orchestrator.settings.load import Settings
 
 PORT = 31280  # inside the sandbox
+URL = f"http://127.0.0.1:{PORT}"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 HEAD_SECONDS = 60
 MAX_REMEMBERED = 10
@@ -50,8 +51,8 @@ class Proxy:
     def variables(self) -> dict[str, str]:
         """How programs learn of the proxy. Loopback is the sandbox's own, for its tests, unless it is listed."""
         listed = {re.sub(r":\d+$", "", entry).strip("[]") for entry in self.hosts}
-        address, direct = f"http://127.0.0.1:{PORT}", [host for host in LOOPBACK if host not in listed]
-        usual = {"http_proxy": address, "https_proxy": address, "no_proxy": ",".join(direct)}
+        direct = [host for host in LOOPBACK if host not in listed]
+        usual = {"http_proxy": URL, "https_proxy": URL, "no_proxy": ",".join(direct)}
         return usual | {name.upper(): value for name, value in usual.items()} | {"NODE_USE_ENV_PROXY": "1"}
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -51,7 +51,7 @@ class Messages(Hosted):
         if request.tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": dict(tool.parameters)}
-                for tool in request.tools
+                for tool in search.beside(request.tools, self.endpoint.web_search)
             ] + ([SEARCH] if self.endpoint.web_search else [])
         prefix = _Prefix(body)
         unchanged = False

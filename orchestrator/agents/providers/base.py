@@ -102,6 +102,7 @@ class ToolServer:
 
     port: int
     token: str = field(repr=False)
+    hosts: tuple[str, ...] = ()  # that the owner has opened to this run's sandbox, as one of its calls asked
     waiting: bool = False  # a call waits for the turn to end, so the program need not say anything
 
     @property

@@ -19,14 +19,16 @@ PRESETS: dict[str | None, type[Start]] = {start.label: start for start in (Claud
 
 def check(name: str, agent: AgentConfig, settings: Settings) -> None:
     """Raise CrewlineError if the agent's settings clash, or it lacks its key or program. This calls nobody."""
-    if fault := search_fault(agent) or _subscription_fault(agent) or _program_fault(agent):
+    if fault := search_fault(agent, settings.config) or _subscription_fault(agent) or _program_fault(agent):
         raise CrewlineError(f"crewline.toml: agents.{name}.{fault}")
     if agent.command:
         connect(name, agent, settings)
     elif not agent.external:
         find_endpoint(name, agent, settings)
     for other in agent.fallbacks():
-        if can_search(other) and (fault := search_fault(other)):  # one that cannot search just does without
+        if can_search(other) and (
+            fault := search_fault(other, settings.config)
+        ):  # one that cannot search just does without
             raise CrewlineError(f"crewline.toml: with the fallback {other.model}, agents.{name}.{fault}")
         find_endpoint(name, other, settings)
 

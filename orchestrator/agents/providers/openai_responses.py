@@ -43,7 +43,8 @@ class Responses(Hosted):
             body["instructions"] = request.system
         if request.tools:
             # Strict mode, the default here, would make every optional argument required.
-            body["tools"] = [{"type": "function", "strict": False, **function(tool)} for tool in request.tools]
+            tools = search.beside(request.tools, searching)
+            body["tools"] = [{"type": "function", "strict": False, **function(tool)} for tool in tools]
         if searching:
             body["tools"].append({"type": "web_search"})
             body["max_tool_calls"] = search.MAX_USES

@@ -4,11 +4,19 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
+from orchestrator.protocol.signatures import ToolSpec
+
 NAME = "web_search"
+STANDS_FOR = "search_web"  # Crewline's own tool, which a run has too, for a model that cannot search
 MAX_USES = 5  # in one call
 RESULT_TOKENS = 10_000  # allowed for what one search finds; neither provider states a bound
 PRICE = 10_000  # micro-dollars a search, at both providers
 ENDING = re.compile(r"[\s*_]*(?:\[[^\[\]\n]+\][\s*_.]*)?\Z")
+
+
+def beside(tools: Iterable[ToolSpec], searching: bool) -> list[ToolSpec]:
+    """The tools to offer beside the provider's search, if that is on."""
+    return [tool for tool in tools if not (searching and tool.name == STANDS_FOR)]
 
 
 def cited(text: str, citations: Iterable[dict[str, str]] | None) -> str:

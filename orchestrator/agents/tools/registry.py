@@ -7,6 +7,7 @@ from orchestrator.agents.tools.base import Tool
 from orchestrator.agents.tools.fetch import fetch
 from orchestrator.agents.tools.shell import shell
 from orchestrator.agents.tools.spending import spend
+from orchestrator.agents.tools.web.search import search_web
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.config import Config
 from orchestrator.settings.fields import closest
@@ -18,7 +19,7 @@ GROUPS: dict[str, tuple[Tool, ...]] = {
     "shell": (shell,),
     "fetch": (fetch,),
     "spend": (spend,),
-    "web_search": (),  # the provider acts on it
+    "web_search": (search_web,),  # a provider with a search of its own puts that in its place
 }
 BUILT_IN = {tool.spec.name: tool for tools in GROUPS.values() for tool in tools}
 GROUP_OF = {tool.spec.name: group for group, tools in GROUPS.items() for tool in tools}

@@ -10,7 +10,7 @@ from orchestrator.agents.tools import lead, mcp_tools, memory, registry, schedul
 from orchestrator.agents.tools.base import Tool
 from orchestrator.agents.tools.mcp_client import Connection, Servers
 from orchestrator.agents.tools.permission import permission
-from orchestrator.agents.tools.web import hosts
+from orchestrator.agents.tools.web import hosts, search
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import secrets
 from orchestrator.settings.load import Settings
@@ -45,9 +45,10 @@ class Toolbox:
         tools += skills.tools(self._settings, run.kind)
         if run.kind is RunKind.TASK or run.kind in BESIDES_READING:
             tools += [tool for tool in registry.BUILT_IN.values() if self._may(run, tool, tool in registry.READING)]
-            if shell.shell in tools and shell.is_sandboxed(self._settings) and not agent.network:
+            has_shell = shell.shell in tools and shell.is_sandboxed(self._settings)
+            if (has_shell or (agent.sandbox and run.kind is RunKind.TASK)) and not agent.network:
                 tools.append(hosts.ask_for_hosts)
-            servers = [self._servers.get(name, self._settings) for name in registry.servers(self._config, run.agent)]
+            servers = [self._servers.get(name, self._settings) for name in self._server_names(run)]
             for offered in await asyncio.gather(*(self._offered(run, server) for server in servers)):
                 tools += offered
         if agent.preset:
@@ -57,10 +58,19 @@ class Toolbox:
     async def close(self) -> None:
         await self._servers.close()
 
+    def _server_names(self, run: Run) -> list[str]:
+        """A server in the sandbox starts out blank, so it is of no use to a run that may only read from it."""
+        granted = registry.servers(self._config, run.agent)
+        return [name for name in granted if run.kind is RunKind.TASK or not self._config.mcp[name].sandbox]
+
     def _may(self, run: Run, tool: Tool, only_reads: bool) -> bool:
         name = tool.spec.name
         besides = FOR_PEOPLE if run.rank else BESIDES_READING.get(run.kind, ())
         spends = name in self._config.tools and self._config.tools[name].spending is not None
+        if tool is search.search_web:
+            only_reads = True
+            if not self._config.search.service:
+                return False
         suits = run.kind is RunKind.TASK or (not spends and (only_reads or name in besides))
         return suits and registry.is_granted(self._config, run.agent, name)
 
@@ -68,7 +78,7 @@ class Toolbox:
         if not server.tools:
             with suppress(TimeoutError):
                 await asyncio.wait_for(server.check(), RECONNECT_SECONDS if server.fault else None)
-        tools = mcp_tools.tools_of(server, self._settings)
+        tools = mcp_tools.tools_of(server, self._settings, self._servers)
         if not any(registry.is_granted(self._config, run.agent, name) for name in tools):
             return [mcp_tools.stand_in(server)]
         return [tool for tool in tools.values() if self._may(run, tool, only_reads=tool.repeatable)]
@@ -80,6 +90,7 @@ def check_rules(settings: Settings) -> None:
     if fault := registry.start_fault(config, (tool for tools in team.BY_RUN_KIND.values() for tool in tools)):
         raise CrewlineError(fault)
     secrets.check_grants(config, settings.env)
+    search.check(settings)
     agent_code.check_all(settings)
     for server in config.mcp:
         if not any(server in registry.servers(config, agent) for agent in config.agents):

@@ -15,6 +15,7 @@ from orchestrator.store.tx import Tx
 AGENT = """\
 /agent add writer role="Writes the posts" — with the lead's model, unless you give model=…
 /agent set writer tools=files,fetch max_tasks=2 — the value default removes a setting
+/agent allow writer example.com — its sandbox may reach that host too
 /agent remove writer"""
 HOOK = """\
 /hook add issues agent=jim verify=github secret_env=GITHUB_HOOK_SECRET text="Draft an answer."
@@ -26,7 +27,7 @@ SETTINGS = "Name keys of crewline.toml, as in /settings tasks.timeout=20m money.
 group = Group("Settings")
 
 
-@group.command("/agent add|set|remove name [key=value …]", "Add, change or remove an agent")
+@group.command("/agent add|set|allow|remove name [key=value …]", "Add, change or remove an agent")
 def _agent(tx: Tx, message: Incoming, text: str) -> None:
     verb, rest = first_word(text)
     name, wanted = first_word(rest)
@@ -34,6 +35,8 @@ def _agent(tx: Tx, message: Incoming, text: str) -> None:
         _propose(tx, message, team_settings.add_agent, name=name, settings=wanted)
     elif name and verb.lower() in ("set", "change"):
         _propose(tx, message, team_settings.change_agent, name=name, settings=wanted)
+    elif name and verb.lower() == "allow":
+        _propose(tx, message, team_settings.allow_hosts, name=name, hosts=wanted)
     elif name and verb.lower() in ("remove", "delete") and not wanted:
         _propose(tx, message, team_settings.delete_agent, name=name)
     else:

@@ -17,8 +17,10 @@ from orchestrator.agents import checkouts
 from orchestrator.agents.host import agent_code, sandbox
 from orchestrator.agents.providers import catalog, connect, ollama
 from orchestrator.agents.providers.endpoint import find_endpoint
+from orchestrator.agents.tools.web import playwright
 from orchestrator.chat import frontend
 from orchestrator.chat.frontend import Finding, Grade
+from orchestrator.cli.commands.web import browser, search
 from orchestrator.gateways import discord
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import worst_case
@@ -31,6 +33,7 @@ from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
 from orchestrator.service import home, preflight
 from orchestrator.settings.load import Settings, load
+from orchestrator.settings.prices import can_search
 from orchestrator.settings.skills import library
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database, cause
@@ -91,6 +94,7 @@ def _findings(settings: Settings, faults: list[str]) -> Iterator[Finding]:
         for name in settings.config.repos:
             yield _graded(f"repo {name}", partial(_repo, settings, name))
         yield from _skills(settings)
+        yield from _web(settings)
         yield _graded("disk", partial(_disk, settings))
 
 
@@ -204,6 +208,14 @@ def _skills(settings: Settings) -> Iterator[Finding]:
         yield from (Finding("skills", Grade.WARN, f"{one.name}: {one.remark}") for one in found if one.remark)
         ready = sum(not (one.fault or one.lacks) for one in found)
         yield Finding("skills", Grade.OK, f"{ready} of {len(found)} have all that they ask for. None was run.")
+
+
+def _web(settings: Settings) -> Iterator[Finding]:
+    if settings.config.search.service or any(map(can_search, settings.config.agents.values())):
+        yield _graded("search", partial(search.examine, settings))
+    for name, server in settings.config.mcp.items():
+        if playwright.is_started_by(server.command):
+            yield _graded("browser", partial(browser.examine, settings, name))
 
 
 def _disk(settings: Settings) -> Result:

@@ -49,3 +49,14 @@ def keep(settings: Settings, name: str, value: str) -> None:
 
 def typed(question: str) -> str:
     return str(typer.prompt(question, default="", show_default=False)).strip()
+
+
+def typed_or_nothing(question: str) -> str:
+    """Like `typed`, but the end of the input counts as Enter."""
+    try:
+        return typed(question)
+    except typer.Abort as abort:
+        if not isinstance(abort.__context__, EOFError):
+            raise
+        typer.echo()
+        return ""

@@ -7,7 +7,8 @@ import typer
 
 from orchestrator.chat import frontend
 from orchestrator.cli.commands import setup_model, setup_program
-from orchestrator.cli.commands.questions import BOT_TOKEN, ask, keep, settings_with, typed
+from orchestrator.cli.commands.questions import BOT_TOKEN, ask, keep, settings_with, typed_or_nothing
+from orchestrator.cli.commands.web import search
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.errors import CrewlineError
@@ -43,6 +44,7 @@ def interview(*, again: bool) -> None:
         setup_program.offer(known, path)
     if (settings := settings_with()).config.agents:
         _ask_limits(settings)
+        search.ask()
     typer.echo()
 
 
@@ -70,13 +72,7 @@ def _ask_limits(settings: Settings) -> None:
 
 def _ask_limit(settings: Settings, key: tuple[str, ...], question: str, suggested: int, currency: str) -> None:
     while True:
-        try:
-            answer = typed(f"{question} (Enter for {money_text(suggested, currency)})")
-        except typer.Abort as abort:
-            if not isinstance(abort.__context__, EOFError):
-                raise
-            answer = ""  # the answers have run out
-            typer.echo()
+        answer = typed_or_nothing(f"{question} (Enter for {money_text(suggested, currency)})")
         if not answer:
             value: object = suggested / 100 if suggested % 100 else suggested // 100
         else:

@@ -9,6 +9,7 @@ from orchestrator.ledger.talk import turns
 from orchestrator.ledger.team import projects, roster
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import tasks
+from orchestrator.settings.prices import can_search
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Message, Run, Schedule, Task
 from orchestrator.store.states import ApprovalKind, TaskState
@@ -56,10 +57,11 @@ def open_turn(tx: Tx, run: Run) -> Briefing:
 def _always_sees_outside(tx: Tx, run: Run) -> bool:
     """Whether outside words are in the agent's standing prompt or tools, or can reach it unseen by Crewline."""
     agent = tx.config.agents[run.agent]
-    from_elsewhere = ("web_search", *tx.config.mcp)
+    from_elsewhere = [name for name, server in tx.config.mcp.items() if not server.sandbox]
     written = {name: its.role for name, its in tx.config.agents.items()}  # an outside agent can rewrite its own
     return bool(
         not agent.model
+        or any(map(can_search, roster.models_of(tx, run.project, run.agent)))
         or any(name.partition("__")[0] in from_elsewhere for name in agent.tools or ())
         or notes.notes_of(tx, run.project, run.agent)
         or notes.recent_decisions(tx, run.project)

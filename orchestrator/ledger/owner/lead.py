@@ -62,6 +62,7 @@ OFFERS = (
     Offer(team.set_model),
     Offer(team_settings.add_agent),
     Offer(team_settings.change_agent),
+    Offer(team_settings.allow_hosts),
     Offer(team_settings.delete_agent),
     Offer(team_settings.change_rules),
     Offer(skills.add_skill, hidden=("replace",)),

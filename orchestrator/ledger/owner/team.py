@@ -103,7 +103,7 @@ def set_model(tx: Tx, asker: Asker, name: str, model: str) -> AgentView:
     except ValueError as error:
         raise CrewlineError(f"The model {error}.") from None
     roster.choose_model(tx, agent, chosen)
-    if fault := search_fault(roster.config_of(tx, asker.project, agent.name)):
+    if fault := search_fault(roster.config_of(tx, asker.project, agent.name), tx.config):
         raise CrewlineError(f"The model is unchanged. With that one, agents.{agent.name}.{fault}")
     provider_waits.reconsider(tx, asker.project)
     return _agent(tx, agent)

@@ -9,6 +9,7 @@ from orchestrator.ledger.owner.table import Asker, Effect, operation
 from orchestrator.ledger.team import roster
 from orchestrator.protocol import assignments, names
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.hosts import read as read_hosts
 from orchestrator.protocol.names import CONSTITUTION, DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.config import AgentConfig, model_id
@@ -57,6 +58,16 @@ def change_agent(
     return change_settings(tx, asker, {f"agents.{name}.{key}": value for key, value in wanted.items()})
 
 
+@operation(Effect.WIDEN, "/agents/allow")
+def allow_hosts(tx: Tx, asker: Asker, name: str, hosts: str) -> SettingsChange:
+    """Let an agent's sandbox reach further `hosts`, such as "example.com *.example.org"."""
+    name, wanted = _configured(tx, asker, name), read_hosts([hosts])
+    if not wanted:
+        raise CrewlineError("Name a host, such as example.com.")
+    allowed = [*dict.fromkeys([*tx.config.agents[name].hosts, *wanted])]
+    return change_settings(tx, asker, {f"agents.{name}.hosts": allowed})
+
+
 @operation(Effect.WIDEN, "/agents/delete")
 def delete_agent(tx: Tx, asker: Asker, name: str) -> SettingsChange:
     """Remove an agent from the team for good. Its open tasks go to the others."""
@@ -86,6 +97,11 @@ def _add(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
 @tells(change_agent)
 def _change(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     return worded(do(), f"Change the agent {_configured(tx, asker, given['name'])}")
+
+
+@tells(allow_hosts)
+def _allow(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    return worded(do(), f"Let {_configured(tx, asker, given['name'])} reach further hosts")
 
 
 @tells(delete_agent)
@@ -125,7 +141,8 @@ def _from_the_lead(tx: Tx, project: str, wanted: Arguments) -> dict[str, Any]:
         if lead.price and model == lead.model:
             found["price"] = {kind: float(amount) for kind, amount in lead.price if amount is not None}
     if lead.tools is not None:
-        found["tools"] = [tool for tool in lead.tools if tool != "web_search" or model == lead.model]
+        searches = model == lead.model or (tx.config.search.service and model.startswith("openai-chat:"))
+        found["tools"] = [tool for tool in lead.tools if tool != "web_search" or searches]
     return found
 
 

@@ -101,6 +101,7 @@ def test_from_an_empty_home_through_set_up_and_pairing_to_a_first_result(crew):
         owner.answer("Model key", KEY)
         owner.answer("Payments without", "")
         owner.answer("Cost of the models", "40")
+        owner.answer("Web search", "")
         crew.owner.open_link(owner.wait_for(r"https://t\.me/\S+startgroup=\w+(?=\s)"))
         crew.tg.wait_for("Owner is the owner", "Asia/Tokyo")
         crew.owner.say("/task find the price of bolts")
@@ -119,6 +120,7 @@ def test_skipping_the_token_opens_the_console(crew):
         owner.answer("Bot token", "")
         owner.answer("Model key", KEY)
         owner.answer("Payments without", "\x04")  # the end of the input, and then Enter
+        owner.answer("Web search", "")
         owner.wait_for("Crewline console")
 
 

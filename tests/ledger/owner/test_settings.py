@@ -258,3 +258,11 @@ def test_nobody_below_an_owner_gets_a_card_that_reaches_further(desk, home, rank
 def test_nor_to_a_new_agent_that_is_to_have_no_address(home):
     writer = home.approve("/agent add writer base_url=default").agents["writer"]
     assert (writer.base_url, writer.api_key_env) == (None, None)
+
+
+def test_a_host_is_added_to_those_that_an_agent_has(desk, home):
+    home.approve("/agent allow jim example.com")
+    assert "can reach these hosts" in home.card("/agent allow Jim example.net").text
+    hosts = home.approve("/agent allow jim https://Example.org/, *.example.com").agents["jim"].hosts
+    assert hosts == ("example.com", "example.org", "*.example.com")
+    assert "is no host" in desk.say("/agent allow jim example.com/page")

@@ -86,6 +86,7 @@ RIGHTS = [
     ("change_settings", OWNERS, (None, "AGENT_CONSTITUTION.md", "Be brief.")),
     ("add_agent", OWNERS, ("writer",)),
     ("change_agent", OWNERS, ("jim", "Leads")),
+    ("allow_hosts", OWNERS, ("jim", "example.com")),
     ("delete_agent", OWNERS, ("clawdy",)),
     ("change_rules", OWNERS, ("Be brief.",)),
     ("list_keys", OWNERS, ()),

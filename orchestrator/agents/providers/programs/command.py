@@ -36,7 +36,8 @@ class Command:
             raise program.not_started(error) from None
         usage = Usage(tokens_in(prompt), tokens_in(done.stdout))
         if done.code != 0 or not (done.stdout.strip() or (request.server and request.server.waiting)):
-            raise ProviderError(program.explain(done.code, done.stderr.strip() or done.stdout), usage=usage)
+            why = program.explain(done.code, done.stderr.strip() or done.stdout) + program.refusals(launch)
+            raise ProviderError(why, usage=usage)
         cut = done.clipped and len(done.stdout.encode()) >= LIMIT  # a long log on stderr clips nothing of the reply
         text = without_thoughts(done.stdout).strip()
         return Reply(text, stop=Stop.TRUNCATED if cut else Stop.FINISHED, usage=usage, model="command")

@@ -103,6 +103,7 @@ class Start(ABC):
         cause = self.cause or ("failed" if self.error and code == 0 else "")
         # Its own account of the failure stands alone, or the warnings that it prints would bury it.
         message = program.explain(code, self.error if self.ended and self.error else printed, cause)
+        message += program.refusals(launch)
         if refused := launch.refused.take(f"If it needs that, add it to {program.setting}.hosts."):
             message = f"{message} {one_line(program.redact(refused), SHOWN)}"
         raise ProviderError(message, maybe_billed=self.working, usage=self.usage)

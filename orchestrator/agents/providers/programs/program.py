@@ -15,7 +15,6 @@ from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
 
 SHOWN = 300  # characters from the end of a failed program's output
-CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
 class Program:
@@ -55,15 +54,21 @@ class Program:
             return nullcontext(Launch([str(self._path), *arguments], env))
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         confined = confinement.of(self._settings, self.agent, self.workspace)
-        confined.read_only += self._needed()
+        confined.read_only += confinement.files_of(self._path, self.arguments, self.env)
         confined.writable.append(self._home)
         confined.ports += [server.port] if server else []
+        confined.hosts += server.hosts if server else ()
         confined.variables["HOME"] = str(self._home)
         return confined.around([str(self._path.resolve()), *arguments], env)
 
     def not_started(self, error: OSError) -> ProviderError:
         cure = f"Check {self.setting}.command."
         return ProviderError(f"{self.name} could not be started ({error.strerror or error}). {cure}")
+
+    def refusals(self, launch: Launch) -> str:
+        """Nothing, or a sentence to end a failure's explanation with."""
+        said = launch.refused.take(f"If it needs that, add it to {self.setting}.hosts.")
+        return f" {said}" if said else ""
 
     def explain(self, code: int | None, printed: str, cause: str = "") -> str:
         """Why there is no reply. `code` is None for a program that had to be stopped."""
@@ -88,12 +93,3 @@ class Program:
     def _which(self, wanted: str) -> Path | None:
         found = shutil.which(wanted, path=self.env.get("PATH", os.defpath))
         return Path(found).absolute() if found else None
-
-    def _needed(self) -> list[Path]:
-        """What the sandbox must show: single files, as a folder may hold anything, but an npm package whole."""
-        real = self._path.resolve()
-        needed = [real, *(Path(word) for word in self.arguments if word.startswith("/") and os.path.isfile(word))]  # noqa: PTH113
-        needed += [Path(self.env[name]) for name in CERTIFICATES if name in self.env]
-        if packages := [folder for folder in real.parents if folder.name == "node_modules"]:
-            needed += filter(None, [packages[-1], self._which("node")])
-        return needed
