@@ -89,6 +89,19 @@ def test_cards_of_every_project_are_on_home_and_a_receipt_has_its_undo(crew):
     assert {one.mode for one in crew.read(db.projects.all)} == {"normal"}
 
 
+def test_a_hooks_flood_is_one_card(crew):
+    crew.env["HOOK_SECRET"] = "a-secret-of-the-hook"
+    hook = {"agent": "jim", "text": "start=tomorrow Look.", "verify": "bearer", "secret_env": "HOOK_SECRET"}
+    crew.config["hooks"] = {"shop": hook | {"max_per_hour": 1}}
+    owner, sender = board.sign_in(crew.serve()), crew.caller(crew.env["HOOK_SECRET"])
+    for number in range(3):
+        sender.post("/hooks/shop", json={"order": number})
+    card, shown = crew.tg.wait_for("Stored: 2", button="Drop"), buttons(owner)
+    assert list(shown) == card.buttons
+    post(owner, "press", data=shown["Drop"])
+    crew.tg.wait_until(lambda: not card.buttons)
+
+
 def test_a_result_that_nobody_could_check_is_accepted(crew):
     crew.script("jim", ["[DONE] It is **seven**."])
     crew.script("clawdy", lambda _: "Hm.")
