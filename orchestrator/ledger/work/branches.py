@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.ledger.journal import events, outbox
 from orchestrator.ledger.runs import runs
@@ -11,10 +11,12 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import listed, lower
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
-from orchestrator.store.repos.diffs import Diff
 from orchestrator.store.schema import Agent, Attachment, Branch, Outgoing, Run, Task
 from orchestrator.store.states import AgentKind, BranchAction, BranchState, EventKind, Priority, TaskState, View
 from orchestrator.store.tx import Tx
+
+if TYPE_CHECKING:
+    from orchestrator.store.repos.diffs import Diff
 
 SHOWN_COMMIT = 12  # digits
 IN_USE = (BranchState.WORKING, BranchState.STOPPED)  # its checkout holds the work
@@ -27,7 +29,7 @@ class Saved:
     """A checkout's files, as a commit."""
 
     commit: str
-    diff: Diff
+    diff: "Diff"
     unresolved: list[str]  # the files that still have a conflict's markers
 
 

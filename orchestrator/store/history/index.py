@@ -12,11 +12,13 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.load import Settings
 from orchestrator.store import workspace
+
+if TYPE_CHECKING:
+    from orchestrator.settings.load import Settings
 
 MAX_FILE_BYTES = 20_000_000  # a larger file is listed, but no version of it is kept
 MAX_BYTES = 1_000_000_000  # of all the versions of a project
@@ -57,7 +59,7 @@ class TooMany(CrewlineError):
     pass
 
 
-def folder_of(settings: Settings) -> Path:
+def folder_of(settings: "Settings") -> Path:
     return settings.home / "history" / settings.project
 
 
@@ -69,7 +71,7 @@ def is_followed(path: str) -> bool:
 
 
 @contextmanager
-def opened(settings: Settings) -> Iterator["Index"]:
+def opened(settings: "Settings") -> Iterator["Index"]:
     """Take this project's turn. What the block notes is saved only if it ends well."""
     (folder := folder_of(settings)).mkdir(mode=0o700, parents=True, exist_ok=True)
     with (folder / "lock").open("a") as turn:
