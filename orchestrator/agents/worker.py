@@ -27,7 +27,7 @@ from orchestrator.store.database import cause
 from orchestrator.store.repos import copies
 from orchestrator.store.schema import Run
 from orchestrator.store.tx import Tx
-from orchestrator.store.writer import Store
+from orchestrator.store.writer import IN_BACKGROUND, Store
 
 Claimed = tuple[Claim, Run, Settings, list[AgentConfig]]
 
@@ -129,6 +129,7 @@ class Worker:
         task.add_done_callback(lambda _: self._held.pop(claim, None))
 
     async def _work(self, held: HeldRun, lineup: list[AgentConfig]) -> None:
+        IN_BACKGROUND.set(True)
         try:
             await self._attempt(held, lineup)
         except Exception as error:

@@ -52,8 +52,12 @@ class Backend(Protocol):
     def send(self, connection: sa.Connection, statements: Sequence[Statement]) -> None:
         """Run statements in their order, in one round trip."""
 
-    def commit(self, connection: sa.Connection, statements: Sequence[Statement], *, announce: bool) -> int:
-        """Send the last statements with the COMMIT. Returns how far this surely moves the connection's version."""
+    def commit(self, connection: sa.Connection, statements: Sequence[Statement], *, announce: bool) -> None:
+        """Send the last statements with the COMMIT. `announce` wakes other processes."""
+
+    def own_steps(self, nested: int) -> int:
+        """How far an announced commit moves its own connection's version, with writes in so many savepoints."""
+        return 0
 
     def reserving(self, ids: Mapping[str, int]) -> list[Statement]:
         """What tells the tables' counters of the ids that have been given out."""
@@ -133,9 +137,8 @@ class Sqlite(Backend):
             for statement in statements:
                 driver.cursor.execute(*statement)
 
-    def commit(self, connection: sa.Connection, statements: Sequence[Statement], *, announce: bool) -> int:
+    def commit(self, connection: sa.Connection, statements: Sequence[Statement], *, announce: bool) -> None:
         self.send(connection, [*statements, ("COMMIT", ())])  # others notice by their `data_version`
-        return 0
 
     def changed_elsewhere(self, connection: sa.Connection) -> bool:
         (version,) = connection.connection.cursor().execute("PRAGMA data_version").fetchone()
@@ -215,10 +218,12 @@ class Postgres(Backend):
             for statement in statements:
                 cursor.execute(*statement)
 
-    def commit(self, connection: sa.Connection, statements: Sequence[Statement], *, announce: bool) -> int:
+    def commit(self, connection: sa.Connection, statements: Sequence[Statement], *, announce: bool) -> None:
         news = [("SELECT txid_current(), pg_notify('crewline', '')", ())] if announce else []
         self.send(connection, [*statements, *news, ("COMMIT", ())])
-        return len(news)
+
+    def own_steps(self, nested: int) -> int:
+        return 1 + nested  # a savepoint that writes is a transaction of its own
 
     def reserving(self, ids: Mapping[str, int]) -> list[Statement]:
         calls = ", ".join(f"setval('{table}_id_seq', %s::bigint)" for table in ids)

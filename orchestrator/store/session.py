@@ -54,6 +54,7 @@ class Session:
         self._version: int | None = None
         self._unsent: list[Unsent] = []
         self._savepoints: list[Savepoint] = []
+        self._writes = self._nested = 0  # in this transaction: rows written, and real savepoints that hold any
         self._open = self._patient = False
 
     @staticmethod
@@ -71,16 +72,18 @@ class Session:
         if not self.is_alone:
             self.forget()
         self._version, self._open, self._patient = version, True, patient
+        self._writes = self._nested = 0
         return now
 
     def commit(self, *, announce: bool) -> None:
-        assert self._version is not None
         try:
-            self._version += self._backend.commit(self.connection, self._take_unsent(), announce=announce)
+            self._backend.commit(self.connection, self._take_unsent(), announce=announce)
         except Exception as error:
             if self._patient and not is_outage(error):
                 raise Redo from error
             raise
+        if self._version is not None and announce:
+            self._version += self._backend.own_steps(self._nested)
         self._open = False
         if self.weight > MOST_BYTES:
             self.forget()
@@ -127,6 +130,7 @@ class Session:
         if write.before is None:
             self._last_ids[write.table] = write.after.id
         self._unsent.append(write)
+        self._writes += 1
         if not self._patient:
             self.send()
 
@@ -152,7 +156,7 @@ class Session:
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Undo what the block wrote if it raises. The database hears of that only if it has seen any of the block."""
-        depth = len(self._savepoints)
+        depth, writes = len(self._savepoints), self._writes
         self._savepoints.append(point := Savepoint(f"step{depth}", len(self._unsent)))
         try:
             yield
@@ -163,17 +167,20 @@ class Session:
             del self._savepoints[depth:]
         if point.at is None:
             self._unsent.append(Unsent(f"RELEASE SAVEPOINT {point.name}"))
+            self._nested += self._writes > writes
 
     def _undo(self, point: Savepoint) -> None:
         if point.at is None:
             self._unsent.clear()
             self.forget()
+            self._version = None  # how far the commit will move it is no longer known
             if not self.connection.invalidated:
                 back = [(f"{verb} SAVEPOINT {point.name}", ()) for verb in ("ROLLBACK TO", "RELEASE")]
                 self._backend.send(self.connection, back)
             return
         while len(self._unsent) > point.at:
             write = self._unsent.pop()
+            self._writes -= 1
             self.tables[write.table].change(write.after, write.before)
             if write.before is None:
                 self._last_ids[write.table] -= 1

@@ -10,6 +10,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain, repeat
@@ -31,6 +32,7 @@ T = TypeVar("T")
 Outcome = tuple[Any, Exception | None]
 
 BATCH = 64  # operations per commit, which bounds how long other processes wait for their turn
+BATCH_SECONDS = 0.1  # after which the rest of a batch's background writes wait for the next
 READERS = 4  # threads of their own, so that slow work on the shared ones never delays a button
 LOOK_ELSEWHERE_SECONDS = 0.05
 AT_REST_AFTER_SECONDS = 3.0  # with no change for this long, it looks less often
@@ -43,13 +45,16 @@ NOTICED_GAP = timedelta(seconds=5)  # well within a lease
 FRESH_SECONDS = 0.5  # for which a glance may go by what the last transaction saw
 COMMITS_KEPT = timedelta(days=90)  # after a process's last one
 
+IN_BACKGROUND = ContextVar("in_background", default=False)  # set by an agent's run, whose writes let others pass
+
 log = logging.getLogger(__name__)
 
 
 class Write(NamedTuple):
     operation: Callable[[Tx], Any]
     future: asyncio.Future[Any]
-    only_looks: bool = False
+    only_looks: bool
+    in_background: bool
 
 
 class Watch:
@@ -143,7 +148,7 @@ class Store:
         if self._closing.is_set():
             raise RuntimeError("The store is closed.")
         future: asyncio.Future[T] = self._loop.create_future()
-        self._writes.put(Write(operation, future, only_looks))
+        self._writes.put(Write(operation, future, only_looks, IN_BACKGROUND.get()))
         return await future
 
     async def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -167,20 +172,23 @@ class Store:
                 watch.ring()
 
     def _serve(self) -> None:
-        look_at, began = 0.0, time.monotonic()
-        while True:
+        look_at, began, closed = 0.0, time.monotonic(), False
+        waiting: list[Write] = []
+        while waiting or not closed:
             taken: list[Write | None] = []
             with suppress(queue.Empty):
-                taken.append(self._writes.get(timeout=max(look_at - time.monotonic(), 0.001)))
-                while len(taken) < BATCH:
+                if not waiting:
+                    taken.append(self._writes.get(timeout=max(look_at - time.monotonic(), 0.001)))
+                while True:
                     taken.append(self._writes.get_nowait())
-            wanted = [write for write in taken if write and not write.future.cancelled()]
+            closed = closed or None in taken
+            wanted = [write for write in (*waiting, *taken) if write and not write.future.cancelled()]
             if glances := [write for write in wanted if write.only_looks]:
                 self._answer(glances)
-            if batch := [write for write in wanted if not write.only_looks]:
-                self._commit(batch)
-            if None in taken:
-                return
+            first = [write for write in wanted if not write.only_looks and not write.in_background]
+            rest = [write for write in wanted if not write.only_looks and write.in_background]
+            if waiting := first[:BATCH] + rest + first[BATCH:]:
+                del waiting[: self._commit(waiting[: len(first[:BATCH]) + len(rest[:BATCH])])]
             if time.monotonic() >= look_at and not self._closing.is_set():
                 pause = self._look_elsewhere()
                 look_at = time.monotonic() + pause
@@ -226,12 +234,16 @@ class Store:
             yield tx
         self._seen = seen
 
-    def _commit(self, batch: list[Write]) -> None:
-        """Run a batch exactly once. After a COMMIT that got no answer, the database is asked whether it worked."""
+    def _commit(self, batch: list[Write]) -> int:
+        """Run a batch, or the start of it, exactly once. Returns how many of its writes are dealt with.
+
+        After a COMMIT that got no answer, the database is asked whether it worked.
+        """
         self._batches += 1
         performed: _Performed | None = None
         patient, failed = True, False
-        for pause in _pauses():
+        pauses = _pauses()
+        while True:
             try:
                 with self._transaction(write=True, patient=patient) as tx:
                     if not (performed and self._has_committed(tx)):
@@ -241,10 +253,10 @@ class Store:
                 patient = False
             except Exception as error:
                 self._connection.invalidate()
-                if not is_outage(error) or time.monotonic() >= self._give_up_at or self._closing.wait(pause):
+                if not is_outage(error) or time.monotonic() >= self._give_up_at or self._closing.wait(next(pauses)):
                     failures: list[Outcome] = [(None, error)] * len(batch)
                     self._loop.call_soon_threadsafe(_release, batch, failures)
-                    return
+                    return len(batch)
                 if not failed:
                     log.warning("The database did not answer (%s). Crewline waits for it.", cause(error))
                 failed = True
@@ -252,14 +264,17 @@ class Store:
                 if failed:
                     log.warning("The database answers again.")
                 self._last_commit = performed.at, self.working_seconds
-                self._loop.call_soon_threadsafe(self._finish, batch, performed)
-                return
+                self._loop.call_soon_threadsafe(self._finish, batch[: len(performed.outcomes)], performed)
+                return len(performed.outcomes)
 
     def _perform(self, tx: Tx, batch: list[Write]) -> _Performed:
-        self._operating = True
+        self._operating, outcomes, end = True, list[Outcome](), time.monotonic() + BATCH_SECONDS
         try:
             self._notice_gap(tx)
-            outcomes = [(None, None) if future.cancelled() else self._attempt(tx, act) for act, future, _ in batch]
+            for write in batch:
+                outcomes.append((None, None) if write.future.cancelled() else self._attempt(tx, write.operation))
+                if write.in_background and time.monotonic() > end:
+                    break
         finally:
             self._operating = False
         performed = _Performed(outcomes, set(tx.touched), tx.now, tx.config)
@@ -309,7 +324,7 @@ class Store:
 
 
 def _release(batch: list[Write], outcomes: list[Outcome]) -> None:
-    for (_, future, _), (result, failure) in zip(batch, outcomes, strict=True):
+    for (_, future, *_), (result, failure) in zip(batch, outcomes, strict=True):
         if future.cancelled():
             continue
         if failure is None:

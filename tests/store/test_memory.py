@@ -1,5 +1,6 @@
 """What is kept between transactions never shows: every answer is that of a database with no memory in front of it."""
 
+import itertools
 import random
 import subprocess
 import sys
@@ -177,6 +178,32 @@ def test_a_change_is_seen_that_was_under_way_before_the_memory_was_filled(postgr
                 database.write(db.preferences.add, db.Preference(name=name, value=name))
                 assert "late" not in database.write(values)
         assert database.write(values) == ["a", "b", "late"]
+
+
+def test_its_own_commit_never_passes_for_anothers_nor_hides_one(desk):
+    def write(tx, shape):
+        """Each list is a savepoint. In it, w writes, s makes the database see that, and x undoes it."""
+        for part in shape:
+            if isinstance(part, list):
+                with suppress(InterruptedError), tx.savepoint():
+                    write(tx, part)
+            elif part == "w":
+                db.preferences.add(tx, db.Preference(name=str(next(names)), value=""))
+            elif part == "s":
+                tx.execute(sa.select(1))
+            else:
+                raise InterruptedError
+
+    names, engine = itertools.count(), backend_for(desk.url).engine
+    shapes = [["w", [*"s"]], [[*"ws"], [*"sw"]], [[[*"ws"]], [*"w"]], [["s", [*"wx"]], "w"], [["w", [*"s"]]]]
+    with engine.connect() as other:
+        for shape in (*shapes, [["w", [*"wsx"]]], [["s", "w", [*"wsx"]]]):
+            desk.write(write, shape)
+            assert desk.write(lambda tx: tx.session.is_alone) == (shape in shapes)
+            desk.write(write, shape)
+            other.execute(db.projects.table.update().values(created_at=desk.now + timedelta(seconds=next(names))))
+            assert not desk.write(lambda tx: tx.session.is_alone)
+    engine.dispose()
 
 
 def test_a_write_that_the_database_refuses_fails_where_it_was_made(desk):

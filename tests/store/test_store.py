@@ -89,6 +89,23 @@ async def test_a_failing_operation_is_undone_alone(store):
     assert seen[-2] is seen[-1]
 
 
+async def test_the_owners_write_passes_those_of_agents_and_waits_for_one_at_most(store, monkeypatch):
+    async def as_agent(operation):
+        store_module.IN_BACKGROUND.set(True)
+        return await store.write(operation)
+
+    monkeypatch.setattr(store_module, "BATCH_SECONDS", -1)
+    busy, go_on = threading.Event(), threading.Event()
+    writes = [asyncio.create_task(as_agent(lambda _: (busy.set(), go_on.wait(30))))]
+    writes += [asyncio.create_task(as_agent(lambda tx, name=name: put(tx, name))) for name in "abc"]
+    await asyncio.to_thread(busy.wait, 30)
+    writes.append(asyncio.create_task(store.write(put, "pause")))
+    await asyncio.sleep(0)
+    go_on.set()
+    assert (await outcomes(writes))[1:] == ["a", "b", "c", "pause"]
+    assert await store.read(names) == ["pause", "a", "b", "c"]
+
+
 async def test_a_value_beyond_a_limit_of_postgres_is_no_outage(on_postgres):
     async with Store(on_postgres) as store:
         writes = await in_one_batch(store, lambda tx: put(tx, secrets.token_hex(10_000)), lambda tx: put(tx, "a"))
