@@ -1,6 +1,7 @@
 """The web through the real bot: a real sandbox, Playwright's server and Chromium, and sites that the tests start."""
 
 import io
+import json
 import re
 import shutil
 import tomllib
@@ -118,3 +119,18 @@ def test_a_program_and_its_check_reach_a_host_once_the_owner_adds_it_from_the_ph
         crew.owner.tap(stuck, "Retry")
         crew.tg.wait_for("is DONE", "Bolts cost 12 cents.", timeout=120)
         assert len(shop.asked) == 2
+
+
+def test_a_program_asks_for_a_refused_host_by_card(crew):
+    need_sandbox()
+    with Site({"/": ("text/plain", "[DONE] Bolts cost 12 cents.")}) as shop:
+        wish = {"name": "ask_for_hosts", "arguments": {"hosts": [shop.host]}}
+        request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": wish})
+        ask = f"curl -s --json '{request}' --oauth2-bearer $CREWLINE_MCP_TOKEN $CREWLINE_MCP_URL >&2; echo I wait."
+        program = {"command": ["sh", "-c", f"curl -sf {shop.url} || ({ask})"], "sandbox": True}
+        crew.config |= {"agents": {"jim": program}, "fetch": {"allow": ["127.0.0.0/8"]}}
+        crew.serve().owner.say("/task jim Find the price.")
+        card = crew.tg.wait_for(f"Hosts: {shop.host}", button="Approve")
+        assert not shop.asked
+        crew.owner.tap(card, "Approve")
+        crew.tg.wait_for("is DONE", "Bolts cost 12 cents.")
