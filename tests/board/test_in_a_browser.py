@@ -145,7 +145,9 @@ def test_a_stuck_task_is_retried_given_away_cancelled_and_restarted(crew, start,
 
 @at_both_widths
 def test_a_task_is_given_changed_found_and_stopped(crew, start, screen):
-    tab, page = (tab := start(screen)), tab.page
+    crew.config["projects"] = {"shop": {}}
+    tab = start(screen)
+    page = tab.page
     tab.follow("Tasks")
     tab.shows("No tasks yet")
     tab.follow("New task")
@@ -184,6 +186,10 @@ def test_a_task_is_given_changed_found_and_stopped(crew, start, screen):
     page.get_by_role("button", name="Apply").click()
     tab.shows("No task matches")
     tab.follow("Clear")
+    tab.unfold("Filters").get_by_label("Project").select_option("shop")
+    page.get_by_role("button", name="Apply").click()
+    tab.shows("No tasks yet")
+    tab.follow("default")
     page.get_by_role("searchbox").fill("colour")
     page.keyboard.press("Enter")
     expect(page.locator(".task-link strong")).to_have_text(["flyers"])
@@ -196,7 +202,8 @@ def test_a_result_is_drawn_and_nothing_of_an_agents_runs_or_loads(crew, start, s
     (crew.workspace / "chart.png").write_bytes(PNG)
     (crew.workspace / "page.html").write_text(RUNS)
     (crew.workspace / "drawing.svg").write_text(f'<svg xmlns="http://www.w3.org/2000/svg">{RUNS}</svg>')
-    tab, page = (tab := start(screen, "prices")), tab.page
+    tab = start(screen, "prices")
+    page = tab.page
     crew.tg.wait_for("prices is DONE")
     tab.open("tasks/prices")
     expect(page.locator(".prose strong")).to_have_text("cheap")
@@ -252,7 +259,8 @@ def test_a_change_is_read_and_merged(crew, start, screen, tmp_path):
 
 @at_both_widths
 def test_schedules_are_added_run_edited_and_deleted(crew, start, screen):
-    tab, page = (tab := start(screen)), tab.page
+    tab = start(screen)
+    page = tab.page
     tab.follow("Schedules")
     tab.shows("Nothing is scheduled")
     form = page.locator("#add-schedule")
@@ -291,7 +299,8 @@ def test_the_team_is_changed_and_a_new_key_ends_an_outage_unseen(crew, start, sc
     crew.env["ANTHROPIC_API_KEY"] = "a-revoked-key"
     (skill := crew.home / "skills" / "weekly").mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\nname: weekly\ndescription: Writes the <b>report</b>.\n---\nCount.")
-    tab, page = (tab := start(screen, "noted")), tab.page
+    tab = start(screen, "noted")
+    page = tab.page
     crew.tg.wait_for("refuses the key")
     tab.open()
     tab.shows("Trouble", "and work waits")
@@ -320,7 +329,8 @@ def test_the_team_is_changed_and_a_new_key_ends_an_outage_unseen(crew, start, sc
 
 @at_both_widths
 def test_an_update_moves_no_button_and_loses_no_typing(crew, start, screen):
-    tab, page = (tab := start(screen, "server")), tab.page
+    tab = start(screen, "server")
+    page = tab.page
     updates = page.get_by_role("button", name="Show updates")
     first = crew.tg.wait_for("Example Hosting", button="Approve")
     expect(tab.card("Example Hosting")).to_be_visible()
@@ -343,7 +353,8 @@ def test_an_update_moves_no_button_and_loses_no_typing(crew, start, screen):
 
 
 def test_a_tap_is_never_taken_by_the_card_that_moves_up(crew, start):
-    tab, page = (tab := start("desktop", "server", "lamp")), tab.page
+    tab = start("desktop", "server", "lamp")
+    page = tab.page
     eventually(lambda: crew.read(db.approvals.count) == 2)
     tab.open()
     page.evaluate("""() => new MutationObserver(() => {
@@ -355,7 +366,8 @@ def test_a_tap_is_never_taken_by_the_card_that_moves_up(crew, start):
 
 
 def test_a_result_arrives_while_a_reply_is_typed_with_the_keyboard_alone(crew, start):
-    tab, page = (tab := start("desktop", "server")), tab.page
+    tab = start("desktop", "server")
+    page = tab.page
     card = crew.tg.wait_for("Example Hosting", button="Approve")
     tab.open("tasks/server")
     page.keyboard.press("Tab")

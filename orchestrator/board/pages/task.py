@@ -13,6 +13,7 @@ from orchestrator.board.visit import Shown, Visit
 from orchestrator.ledger.owner import repos, task_views, team, work
 from orchestrator.ledger.owner.overviews import tasks
 from orchestrator.ledger.owner.table import Asker
+from orchestrator.ledger.runs.approvals import TIER_3_TAG
 from orchestrator.ledger.runs.runs import ToolUse
 from orchestrator.ledger.team import authority
 from orchestrator.protocol.errors import CrewlineError
@@ -69,10 +70,10 @@ def gather(tx: Tx, asker: Asker, name: str, everything: bool = False) -> Shown:
 
 
 def _timeline(details: task_views.Details, thread: tasks.Thread) -> list[Entry]:
-    entries = [
-        Entry(one.at, one.headline, "" if one.kind in TOLD_ABOVE else one.detail, TONES.get(one.kind, "plain"))
-        for one in details.timeline
-    ]
+    entries = []
+    for one in details.timeline:
+        headline, detail = one.headline.removeprefix(f"{TIER_3_TAG} "), "" if one.kind in TOLD_ABOVE else one.detail
+        entries.append(Entry(one.at, headline, detail, TONES.get(one.kind, "plain")))
     for remark in thread.remarks:
         by_a_person = remark.sender in (authority.OWNER, authority.MEMBER)
         entries.append(Entry(remark.at, f"{remark.sender} {'says' if by_a_person else 'reports'}", remark.text, "said"))

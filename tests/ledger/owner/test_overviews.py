@@ -50,6 +50,7 @@ def test_filters_go_by_words_agent_and_the_owners_days(desk):
     assert browse(desk, agent="Clawdy")[0] == ["late"]
     assert browse(desk, words="RESULT early")[0] == ["early"]
     assert browse(desk, words="%")[0] == ["open"]
+    assert browse(desk, words="\0x\0 needle", agent="\0")[0] == []
     for wrong in ({"since": date(2026, 12, 2), "until": date(2026, 12, 1)}, {"until": date.max}, {"limit": 0}):
         with pytest.raises(CrewlineError):
             browse(desk, **wrong)
