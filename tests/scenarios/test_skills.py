@@ -100,3 +100,13 @@ def test_the_doctor_names_what_a_skill_lacks_and_a_backup_brings_skills_back(cre
     assert {name: (root / "invoices" / name).read_text() for name in INVOICES} == INVOICES
     assert (root / "invoices/scripts/total.sh").stat().st_mode & 0o100
     assert not (root / "sums/old.sh").exists()
+
+
+def test_a_skill_that_is_sent_from_the_phone_comes_with_its_whole_text(crew):
+    text = skill_text("long", body="Go on. " * 500 + "The end.")
+    crew.serve().owner.send_file("document", text.encode("utf-8-sig"), "SKILL.md", "/skills add")
+    card = crew.tg.wait_for("Add the skill long?", "skills.txt")
+    crew.tg.wait_for("The whole text of what would be added")
+    crew.owner.tap(card, "Approve")
+    crew.tg.wait_for("Agents can use it now.")
+    assert (crew.home / "skills/long/SKILL.md").read_text("utf-8-sig") == text

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.agents.host import mirror, writers
 from orchestrator.ledger.journal import file_changes
-from orchestrator.ledger.owner import repos, undo, work
+from orchestrator.ledger.owner import changes, repos, undo, work
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import shared_files
@@ -123,6 +123,17 @@ async def test_what_the_owner_and_later_tasks_change_is_left_and_listed(office):
     office.undo("next")
     office.undo()
     assert office.tree()["later"] == "0"
+
+
+async def test_the_lead_proposes_an_undo_that_only_a_tap_begins(office, desk):
+    async with office.step():
+        office.put(a="1")
+    office.close()
+    desk.write(changes.propose, ASKER, changes.Change(undo.undo_task.name, {"name": "job"}))
+    assert desk.read(undo.next_plan) is None
+    desk.tap(desk.message("Take back the file changes of job?", "added: a"), "Approve")
+    office.serve()
+    assert office.tree() == {}
 
 
 async def test_only_what_changes_while_two_commands_run_is_in_doubt(office):
