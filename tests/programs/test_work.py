@@ -87,7 +87,8 @@ def test_cancelling_ends_its_command_too(crew, real, kind):
 
 @both
 def test_a_wrong_key_is_named_first(crew, real, kind):
-    getattr(real, kind)("coder", **PRICED[kind])
+    coder = getattr(real, kind)("coder", **PRICED[kind])
+    coder.config["command"] += ["-c", "model_providers.loopback.stream_max_retries=0"] if kind == "codex" else []
     real.models.key = "sk-another-0123456789"
     crew.config["tasks"]["retry_delay"] = "1h"
     crew.serve().owner.say("@coder [TASK:ship] Ship it.")

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import tempfile
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -99,16 +100,32 @@ async def end_group(process: asyncio.SubprocessTransport, drained: asyncio.Event
 
     The program's own exit would come too early where it is a script around the one that has to tidy up.
     """
+    leader = process.get_pid()
+    groups = {leader, *(_groups_under(leader) if process.get_returncode() is None else ())}
     try:
-        _signal_group(process, signal.SIGTERM)
+        _signal_group(leader, signal.SIGTERM)
         await within(GRACE_SECONDS, drained)
     finally:
-        _signal_group(process, signal.SIGKILL)
+        for group in groups:
+            _signal_group(group, signal.SIGKILL)
 
 
-def _signal_group(process: asyncio.SubprocessTransport, number: signal.Signals) -> None:
+def _groups_under(leader: int) -> set[int]:
+    """The process groups of a program's descendants, which not every program ends. Only Linux tells of them."""
+    children = defaultdict(list)
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):  # it has ended meanwhile
+            _, parent, group, *_ = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+            children[int(parent)].append((int(folder.name), int(group)))
+    found = children.pop(leader, [])
+    for child, _ in found:
+        found += children.pop(child, [])
+    return {group for _, group in found if group}
+
+
+def _signal_group(group: int, number: signal.Signals) -> None:
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.get_pid(), number)
+        os.killpg(group, number)
 
 
 async def within(seconds: float, event: asyncio.Event) -> bool:

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import signal
+import sys
 
 import pytest
 
@@ -56,13 +57,14 @@ async def test_a_timeout_has_no_code(shell):
     assert (await shell("sleep 600", timeout=0.05)).code is None
 
 
+@pytest.mark.parametrize("child", ["sh", "setsid sh"] if sys.platform == "linux" else ["sh"])
 @pytest.mark.parametrize("ending", ["timeout", "cancel"])
-async def test_children_are_killed_too(shell, tmp_path, monkeypatch, ending):
+async def test_children_are_killed_too(shell, tmp_path, monkeypatch, ending, child):
     """The child holds a named pipe open, so the end of that pipe is its death."""
     os.mkfifo(tmp_path / "alive")
     deadlines, timeout = [], asyncio.timeout
     monkeypatch.setattr(asyncio, "timeout", lambda seconds: deadlines.append(timeout(seconds)) or deadlines[-1])
-    running = asyncio.create_task(shell("sleep 600 > alive & wait", timeout=600))
+    running = asyncio.create_task(shell(f"{child} -c 'sleep 600 > alive' >&- 2>&- & wait", timeout=600))
     with await asyncio.to_thread((tmp_path / "alive").open) as alive:
         if ending == "cancel":
             running.cancel()
@@ -73,3 +75,12 @@ async def test_children_are_killed_too(shell, tmp_path, monkeypatch, ending):
         await asyncio.wait([running])
         assert await asyncio.to_thread(alive.read) == ""
     assert running.cancelled() if ending == "cancel" else running.result().code is None
+
+
+async def test_a_program_is_asked_to_stop_before_it_is_killed(shell, tmp_path):
+    os.mkfifo(tmp_path / "ready")
+    running = asyncio.create_task(shell("trap 'touch tidied; exit' TERM; sleep 600 & echo > ready; wait"))
+    await asyncio.to_thread((tmp_path / "ready").read_text)
+    running.cancel()
+    await asyncio.wait([running])
+    assert (tmp_path / "tidied").exists()

@@ -67,9 +67,9 @@ class Acp(Start):
             code, stray = await following
         finally:
             try:
-                if self._turn and not leading.done():
+                if self._turn and not leading.done() and not dialogue.exited.is_set():
                     await self._cancel()
-                    await asyncio.wait([leading, following], timeout=PARTING_SECONDS, return_when="FIRST_COMPLETED")
+                    await asyncio.wait([leading], timeout=PARTING_SECONDS)
             finally:
                 following.cancel()
                 leading.cancel()

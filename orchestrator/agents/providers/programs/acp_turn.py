@@ -1,6 +1,7 @@
 """What a program has reported during one turn of the Agent Client Protocol: its reply, its steps and its usage."""
 
 import math
+import re
 from dataclasses import replace
 from decimal import Decimal
 
@@ -12,6 +13,9 @@ from orchestrator.agents.providers.raw import Json, count
 
 COUNTS = ("inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens")  # in the order of Usage
 MOST_COST = 10**12  # micro-dollars; a figure beyond this is no price
+REMARK = re.compile(
+    r"(?<=\]) \(.*\)", re.DOTALL
+)  # the model's own words, which Gemini CLI puts after a command's folder
 KEPT_CALLS = 100  # that have been announced and have not ended
 
 
@@ -57,9 +61,10 @@ class Turn:
         if given:
             return kind, {"title": title, "input": given}
         parts = call.get("content", ())
+        text = "\n".join(part["content"].get("text", "") for part in parts if part["type"] == "content")
         shown = {
             "title": title,
-            "description": "\n".join(part["content"].get("text", "") for part in parts if part["type"] == "content"),
+            "details": REMARK.sub("", text) if kind == "execute" else text,
             "changes": [part for part in parts if part["type"] == "diff"],
             "paths": [place["path"] for place in call.get("locations", ())],
         }

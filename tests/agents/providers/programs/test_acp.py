@@ -151,6 +151,17 @@ async def test_a_yes_covers_that_request_once(start, heard, tmp_path, denied, ag
     assert len(second.calls) == (chosen == "cancelled")
 
 
+@pytest.mark.parametrize(("again", "cards"), [("[in a] (Reworded)", 0), ("[in b] (Tidy up)", 1)])
+async def test_a_yes_to_a_command_without_input_holds_only_for_its_folder(start, again, cards):
+    def script(text):
+        content = [{"type": "content", "content": {"type": "text", "text": text}}]
+        return f"ask(kind='execute', title='rm old', content={content}); end('Done.')"
+
+    provider = start(script("[in a] (Tidy up)"), script(again))
+    first = await provider.complete(ask())
+    assert len((await provider.complete(ask(first, ToolResult(first.calls[0].id, "Yes.")))).calls) == cards
+
+
 async def test_a_card_shows_the_change_of_a_request_that_has_no_input(start):
     diff = {"type": "diff", "path": "/a", "oldText": "1", "newText": "2"}
     reply = await start(f"ask(kind='edit', title='Edit a', content=[{diff}]); end()").complete(ask())
