@@ -72,7 +72,9 @@ def test_in_the_sandbox_it_reaches_its_model_and_its_tools_and_no_other_host(cre
     coder = program(real, "coder", sandbox=True, hosts=[host])
     crew.config["fetch"] = {"allow": ["localhost"]}
     unasked(crew, coder)
-    look = coder.shell(f"curl -s {other.models.url} > seen; cat {crew.home}/crewline.toml >> seen")
+    look = coder.shell(
+        f"curl -s {other.models.url.replace('127.0.0.1', 'localhost')} > seen; cat {crew.home}/crewline.toml >> seen"
+    )
     coder.script([look, coder.crewline("send_file", path="seen"), "[DONE:ship] Looked."])
     give(crew)
     crew.tg.wait_for("is DONE (coder)", timeout=SLOW)

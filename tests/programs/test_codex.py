@@ -43,17 +43,3 @@ def test_openai_api_key_reaches_openai_itself(crew, real, coder):
     coder.config["command"] += ["-c", 'model_provider="openai"', "-c", f'openai_base_url="{real.models.url}/v1"']
     coder.script(["[DONE:ship] Shipped."])
     assert cost_after(crew, "is DONE (coder)") == "0.000400"
-
-
-def test_a_key_that_is_corrected_in_dotenv_is_used_without_a_restart(crew, real, coder):
-    del crew.env["OPENAI_API_KEY"]
-    del crew.config["agents"]["clawdy"]
-    (crew.home / ".env").write_text("OPENAI_API_KEY=sk-mistyped-0123456789\n")
-    coder.config["command"] += ["-c", "model_providers.loopback.stream_max_retries=0"]
-    coder.script(["[DONE:next] Shipped."])
-    cost_after(crew, "BLOCKED (coder", "401")
-    (crew.home / ".env").write_text(f"OPENAI_API_KEY={real.models.key}\n")
-    crew.owner.say("/cancel ship")
-    crew.tg.wait_for("ship is CANCELLED")
-    crew.owner.say("@coder [TASK:next] Ship the next one.")
-    crew.tg.wait_for("next is DONE (coder)")

@@ -62,7 +62,7 @@ class Start(ABC):
 
     def key_refused(self) -> str:
         """The cause, for a program whose model's host answers 401."""
-        cure = f"log it in again, or correct the key that {self.program.setting}.env names"
+        cure = f"log it in again, or correct the key that {self.program.setting}.env names and restart"
         return f"has a login or key that is refused (401), so {cure}"
 
     async def talk(self, dialogue: Dialogue, prompt: str) -> tuple[int | None, str]:
