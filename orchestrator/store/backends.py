@@ -22,6 +22,7 @@ from orchestrator.store.sql.driver import Driver
 
 LOCK_WAIT_SECONDS = 30
 FROZEN_SECONDS = 20  # after which a silent process loses its roles and its turn to write
+STALLED_SECONDS = 120  # the same in the middle of sending its writes, when it may only be on a slow line
 STATEMENTS = 500  # kept parsed on each connection
 URL_FORMS = "Use postgresql://user:password@host/name or sqlite:///path, or unset it."
 SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_NOMEM")
@@ -30,6 +31,7 @@ POSTGRES_OUTAGES = ("08", "40", "53", "55", "57", "58")  # connection, deadlock,
 POSTGRES_REFUSAL = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied for|no such database"
 )
+LOCK_TIMEOUT = "55P03"
 POOLER_ROUNDS = 5
 # Without these, each end takes hours to notice that the other's machine has gone, and keeps waiting or keeps its locks.
 KEEPALIVES = {"keepalives_idle": 8, "keepalives_interval": 3, "keepalives_count": 4}
@@ -192,7 +194,8 @@ class Postgres(Backend):
         connection.autocommit = True  # the driver's own BEGIN would be a round trip
         connection.prepared_max = STATEMENTS
         # A process frozen inside a transaction would otherwise keep the writers' lock for ever.
-        connection.execute(f"SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'")
+        limits = ("idle_in_transaction_session_timeout", "lock_timeout")
+        connection.execute("; ".join(f"SET {name} = '{FROZEN_SECONDS}s'" for name in limits))
         # A writer must see what committed while it waited for the lock, whatever the server's default.
         connection.execute("SET default_transaction_isolation = 'read committed'")
         connection.execute("; ".join(f"SET tcp_{name} = {value}" for name, value in KEEPALIVES.items()))
@@ -206,11 +209,28 @@ class Postgres(Backend):
         turn = f"BEGIN; SELECT pg_advisory_xact_lock({self._key('writers')})"
         start = turn if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         cursor: Any = (driver := Driver.of(connection)).cursor
-        with driver.errors(connection):
-            cursor.execute(f"{start}; SELECT clock_timestamp(), txid_current_snapshot()::text", prepare=False)
-            now, snapshot = cursor.set_result(-1).fetchone()
-        _, end, under_way = snapshot.split(":")
-        return now.astimezone(UTC), int(end) - len(re.findall(r"\d+", under_way))
+        while True:
+            try:
+                with driver.errors(connection):
+                    cursor.execute(f"{start}; SELECT clock_timestamp(), txid_current_snapshot()::text", prepare=False)
+                    now, snapshot = cursor.set_result(-1).fetchone()
+            except sa.exc.OperationalError as error:
+                if getattr(error.orig, "sqlstate", None) != LOCK_TIMEOUT:
+                    raise
+                self._end_stalled_writer(connection)
+            else:
+                _, end, under_way = snapshot.split(":")
+                return now.astimezone(UTC), int(end) - len(re.findall(r"\d+", under_way))
+
+    def _end_stalled_writer(self, connection: sa.Connection) -> None:
+        """In the middle of a pipeline a session is not idle, so none of the server's own timeouts ends it."""
+        Driver.of(connection).run(
+            connection,
+            "ROLLBACK; SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)"
+            f" WHERE locktype = 'advisory' AND objid = {self._key('writers')} AND granted"
+            " AND datname = current_database() AND state = 'active' AND wait_event = 'ClientRead'"
+            f" AND state_change < now() - interval '{STALLED_SECONDS}s'",
+        )
 
     def send(self, connection: sa.Connection, statements: Sequence[Statement]) -> None:
         cursor: Any = (driver := Driver.of(connection)).cursor

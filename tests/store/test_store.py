@@ -233,6 +233,28 @@ def test_a_frozen_process_loses_its_role_and_its_turn_to_write(postgres, monkeyp
                 lock.check()
 
 
+def test_a_process_that_freezes_while_it_sends_its_writes_loses_its_turn(postgres, monkeypatch):
+    class Freezing(list):
+        def __iter__(self):
+            yield from self[:-1]
+            if not others:
+                others.append(threading.Thread(target=database.write, args=(put, "awake")))
+                others[0].start()
+                others[0].join(30)
+            yield self[-1]
+
+    for name in ("FROZEN_SECONDS", "STALLED_SECONDS"):
+        monkeypatch.setattr(backends, name, 1)
+    url, others = postgres.create_database(), []
+    with closing(Database(url, Config())) as database, closing(Database(url, Config())) as frozen:
+        send = frozen.backend.send
+        monkeypatch.setattr(frozen.backend, "send", lambda connection, all_of: send(connection, Freezing(all_of)))
+        with pytest.raises(sa.exc.DBAPIError) as lost:
+            frozen.write(put, "frozen")
+        assert backends.is_outage(lost.value)
+        assert database.read(names) == ["awake"]
+
+
 async def test_the_store_rides_out_a_postgres_restart(postgres, on_postgres, monkeypatch):
     restarts = []
 
