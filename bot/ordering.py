@@ -113,10 +113,9 @@ class Queue:
         progress, c = Progress(), db.updates.c
         new, self._heard_at = updates.store(tx, self._source, received), tx.now
         if self._may_join or any(map(joining.may_go_on, new)):
+            self._may_join = any(map(joining.may_go_on, self._stored(tx)))  # before the join, which may be undone
             faults.contained(tx, "Joining a long message", lambda: joining.join(tx, self._stored(tx), self._cleaned))
-            long = [stored for stored in self._stored(tx) if joining.may_go_on(stored)]
-            self._may_join = bool(long)
-            progress.expects_more = any(joining.awaits_rest(stored, tx.now) for stored in long)
+            progress.expects_more = any(joining.awaits_rest(stored, tx.now) for stored in self._stored(tx))
         for stored in new:
             what = f"Hurrying your message or tap (update {stored.key})"
             progress.answers += faults.contained(tx, what, partial(self._hurry, tx, stored)) or []

@@ -44,6 +44,19 @@ def test_a_cut_message_is_joined_across_polls_and_other_peoples_words(room):
     assert hear(room, *parts) == ([f"{FIRST[6:]}{'c' * 2500}\n{REST}"], [])
 
 
+def test_a_cut_message_is_joined_when_its_transaction_is_run_again(room):
+    def receive_and_fail(tx):
+        room.handler.queue.receive(tx, rest)
+        raise InterruptedError
+
+    room.receive([say(FIRST)])
+    rest = dict(room._bodies([say(REST)]))
+    with pytest.raises(InterruptedError):
+        room.till.write(receive_and_fail)
+    room.till.write(room.handler.queue.receive, rest)
+    assert hear(room) == ([FIRST[6:] + REST], [])
+
+
 def test_a_first_part_waits_for_a_poll_however_long_crewline_was_down(room):
     assert room.receive([say(FIRST)]).expects_more
     room.till.now += timedelta(hours=1)
