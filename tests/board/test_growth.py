@@ -7,6 +7,7 @@ from orchestrator.board import cards
 from orchestrator.ledger.owner.overviews import tasks
 from orchestrator.settings.load import load
 from orchestrator.store.database import Database
+from orchestrator.store.mapping import lookup
 from tests.support.desk import copy_of_sqlite
 
 
@@ -21,6 +22,7 @@ def instructions(tx, name, settings):
 def test_ten_times_the_history_costs_no_page_more(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(tasks, "SEARCHED", 50)
     monkeypatch.setattr(cards, "LOOKED_THROUGH", 50)
+    monkeypatch.setattr(lookup, "LARGEST_GROUP", 20)  # or the short history's payments would all come from memory
     settings, cost = load({"CREWLINE_HOME": str(tmp_path)}), {}
     for count in (300, 3000):
         with closing(Database(copy_of_sqlite(tmp_path_factory), pages.CONFIG)) as database:
