@@ -5,9 +5,9 @@ import os
 import platform
 import sqlite3
 
-from benchmarks import databases, growth, pages, peers, processes, report
+from benchmarks import databases, distant, growth, loads, pages, peers, processes, report, workers
 
-PARTS = ("peers", "growth", "pages", "processes")
+PARTS = ("peers", "distant", "workers", "growth", "loads", "pages", "processes")
 
 options = argparse.ArgumentParser(prog="make bench")
 options.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default, all")
@@ -25,6 +25,9 @@ with databases.durable() as empty:
     print(f"{'' if empty.postgres else 'Postgres is not installed, so its rows are missing.'}\n{report.HEAD}")
     rows = {
         "peers": peers.measure(empty, given.python, given.rounds, given.seconds),
+        "distant": distant.measure(empty),
+        "workers": workers.measure(empty),
+        "loads": loads.measure(empty),
         "growth": growth.measure(empty),
         "pages": pages.measure(empty),
         "processes": processes.measure(empty),
