@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.tx import Tx
 
-HEAD = "0016"
+HEAD = "0017"
 MOVED = "moved-"  # before the version of a database that has been replaced by its copy
 
 _IN_WHEEL = Path(__file__).with_name("migrations")

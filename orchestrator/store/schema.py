@@ -397,6 +397,7 @@ class Schedule(Record):
     quiet: bool = False
     watch: str = ""  # the page whose change it waits for
     spend: bool = False  # the jobs that a change begins may pay within the tiers
+    proposed_in: int | None = None  # the job in which an agent proposed it
     look_at: datetime | None = None  # since when a look at that page is due
     look_failures: int = 0  # in a row
     failures: int = 0

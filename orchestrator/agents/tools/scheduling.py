@@ -1,5 +1,7 @@
 """Lets an agent propose a schedule. It is added only once the owner has approved exactly that one."""
 
+from dataclasses import replace
+
 from orchestrator.agents.tools.base import Use, ledger_tool
 from orchestrator.ledger.money import gate
 from orchestrator.ledger.money.gate import Action
@@ -8,6 +10,7 @@ from orchestrator.ledger.runs.outcomes import Go, Told, Waiting
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import days
 from orchestrator.ledger.work import tasks
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import parse_when
 from orchestrator.store import schema as db
 from orchestrator.store.tx import Tx
@@ -23,10 +26,13 @@ def propose_schedule(tx: Tx, use: Use, when: str, agent: str, text: str) -> Told
     timing, new = parse_when(when, zone, asked.created_at if asked else tx.now), tasks.NewTask(text, agent)
     place = db.places.get(tx, run.place_id)
     draft = schedules.draft(tx, place, timing, new)
+    if draft.spend:
+        raise CrewlineError("Only the owner can let a watch spend without asking. Propose it without spend=.")
     action = Action("Add a schedule", f"{timing.describe(zone)}, for {draft.agent}: {text}")
     verdict = gate.permit(tx, use.held.claim, request_key, action)
     if not isinstance(verdict, Go):
         return verdict
     if draft.deadline is None:
         return Told("The owner approved it, but its time had passed by then.", failed=True)
-    return Told(f"The owner approved it. It is schedule {schedules.add(tx, place, timing, new).id}.")
+    added = schedules.enter(tx, replace(draft, proposed_in=run.root_id))
+    return Told(f"The owner approved it. It is schedule {added.id}.")

@@ -39,23 +39,32 @@ def warning(tx: Tx, request: Approval) -> str | None:
 
 def from_outside(tx: Tx, request: Approval) -> str | None:
     """A job that a hook or a watch began, or that goes on from one. Leave to spend must hold both then and now."""
-    assert request.root_id is not None
-    job = db.tasks.get(tx, request.root_id)
+    job, which = _first_job(tx, request.root_id), "this job"
+    while True:
+        if job.hook and not (job.may_spend and (hook := tx.config.hooks.get(job.hook)) and hook.spend):
+            return f"The hook {job.hook} began {which}, so anyone may have caused it."
+        if job.schedule_id is None:
+            return None
+        schedule = db.schedules.get(tx, job.schedule_id)
+        if job.watch and not (job.may_spend and schedule.spend):
+            return f"A change to a watched page began {which}, so anyone may have caused it."
+        if schedule.proposed_in is None:
+            return None
+        job, which = _first_job(tx, schedule.proposed_in), "the job that proposed this schedule"
+
+
+def _first_job(tx: Tx, root_id: int | None) -> Task:
+    """The job itself or, for a follow-up, the earliest that it goes on from."""
+    assert root_id is not None
+    job = db.tasks.get(tx, root_id)
     while job.follows_id:
         job = db.tasks.get(tx, db.tasks.get(tx, job.follows_id).root)
-    if job.hook and not (job.may_spend and (hook := tx.config.hooks.get(job.hook)) and hook.spend):
-        return f"The hook {job.hook} began this job, so anyone may have caused it."
-    if job.watch and job.schedule_id and not (job.may_spend and db.schedules.get(tx, job.schedule_id).spend):
-        return "A change to a watched page began this job, so anyone may have caused it."
-    return None
+    return job
 
 
 def related_jobs(tx: Tx, root_id: int | None) -> list[int]:
     """A job and, if it is a follow-up, all that it goes on from and their other follow-ups."""
-    assert root_id is not None
-    first = db.tasks.get(tx, root_id)
-    while first.follows_id:
-        first = db.tasks.get(tx, db.tasks.get(tx, first.follows_id).root)
+    first = _first_job(tx, root_id)
     related, c = [first.id], db.tasks.c
     if first.id != root_id:
         for task in db.tasks.all(tx, c.id > first.id, c.follows_id > 0):

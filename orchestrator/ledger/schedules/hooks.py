@@ -1,5 +1,6 @@
 """Turns a hook's deliveries into tasks. Each is a row first, so that one which has to wait is not lost."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import StrEnum, auto
@@ -38,7 +39,18 @@ class Arrival:
     may_recur: bool = False  # nothing in it tells one event from the next, so its key holds for an hour only
 
 
+class _NoRoom(Exception):
+    pass
+
+
 def receive(tx: Tx, name: str, arrival: Arrival) -> Outcome:
+    """Only trying shows whether a delivery has to wait, so one for which there is then no room is taken back."""
+    with suppress(_NoRoom), tx.savepoint():
+        return _receive(tx, name, arrival)
+    return Outcome.FULL
+
+
+def _receive(tx: Tx, name: str, arrival: Arrival) -> Outcome:
     hook, c = tx.config.hooks.get(name), db.deliveries.c
     if hook is None or not hook.wants(arrival.event):
         return Outcome.IGNORED
@@ -48,8 +60,7 @@ def receive(tx: Tx, name: str, arrival: Arrival) -> Outcome:
     card, project = _card(tx, name), tx.config.agents[hook.agent].project
     lately = db.deliveries.count(tx, c.hook == name, c.created_at > tx.now - AN_HOUR, ~c.held)
     is_flood = lately >= hook.max_per_hour
-    if is_flood and card and _waiting(tx, card) >= MAX_WAITING:
-        return Outcome.FULL
+    is_full = card is not None and _waiting(tx, card) >= MAX_WAITING
     delivery = Delivery(project=project, hook=name, key=arrival.key, agent=hook.agent, may_spend=hook.spend)
     delivery = db.deliveries.add(tx, replace(delivery, text=hook.text, payload=_quotation(name, arrival)))
     if is_flood:
@@ -58,7 +69,11 @@ def receive(tx: Tx, name: str, arrival: Arrival) -> Outcome:
         db.deliveries.update(tx, delivery, deadline=tx.now)
     else:
         give(tx, delivery)
-    return Outcome.WAITING if db.deliveries.get(tx, delivery.id).held else Outcome.ACCEPTED
+    if not db.deliveries.get(tx, delivery.id).held:
+        return Outcome.ACCEPTED
+    if is_full:
+        raise _NoRoom
+    return Outcome.WAITING
 
 
 def give(tx: Tx, delivery: Delivery) -> None:

@@ -1,7 +1,10 @@
 """What a verified delivery does, and who decides on the payments of its job."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from orchestrator.agents.tools import scheduling
 from orchestrator.ledger.runs.outcomes import Waiting
 from orchestrator.ledger.schedules import hooks
 from orchestrator.ledger.schedules.hooks import Arrival, Outcome
@@ -194,3 +197,36 @@ def test_a_hook_is_added_from_the_chat_by_a_card_that_says_what_it_allows(desk, 
 def test_a_wrong_hook_is_explained(written, fault):
     with pytest.raises(CrewlineError, match=fault):
         Config.model_validate({"agents": TEAM, "hooks": written})
+
+
+def test_deliveries_that_can_make_no_task_are_stored_up_to_the_limit(desk, monkeypatch):
+    monkeypatch.setattr(hooks, "MAX_WAITING", 2)
+    set_up(desk, agent="clawdy")
+    desk.say("/offline clawdy")
+    assert [deliver(desk, text) for text in "abc"] == [Outcome.WAITING, Outcome.WAITING, Outcome.FULL]
+    desk.say("/online clawdy")
+    assert deliver(desk, "c") is Outcome.ACCEPTED
+
+
+def propose_schedule(desk, claim, text):
+    use = SimpleNamespace(held=SimpleNamespace(claim=claim), key="1")
+    return desk.write(scheduling.propose_schedule.act, use, {"when": "every 2h", "agent": "jim", "text": text})
+
+
+@pytest.mark.parametrize("spend", [False, True])
+def test_a_schedule_that_its_job_proposed_asks_as_that_job_would(desk, spend):
+    set_up(desk, spend=spend)
+    deliver(desk)
+    for text in ("Do what notes.txt says.", "Go on with that."):
+        propose_schedule(desk, desk.claim("jim"), text)
+        desk.tap(desk.message("Add a schedule", text), "Approve")
+        propose_schedule(desk, claim := desk.claim("jim"), text)
+        desk.reply(claim, "[DONE] It is set up.")
+        desk.say(f"/schedule run {desk.rows(db.schedules)[-1].id}")
+    assert isinstance(desk.spend(desk.claim("jim"), "1"), Waiting) is not spend
+    assert bool(desk.messages("Spend $1.00?", "The hook shop began the job that proposed")) is not spend
+
+
+def test_no_task_proposes_a_watch_that_may_spend(desk):
+    with pytest.raises(CrewlineError, match="Only the owner"):
+        propose_schedule(desk, desk.start(), "watch=https://shop.example spend=yes Buy it when it is cheap.")
