@@ -19,6 +19,7 @@ from orchestrator.store.writer import Store
 AT_ONCE = 4
 LONG_LINE = 500
 MAX_ALIGNED = 3000  # lines; lining up more can take minutes
+LINK_QUERY = re.compile(r"(\(https?://[^\s?()]++)\?[^\s()]*+\)")  # shops put a new token there for each visit
 
 log = logging.getLogger("crewline")
 
@@ -66,7 +67,8 @@ async def look(store: Store, settings: Settings, schedule: Schedule) -> None:
 
 
 def difference(old: str, new: str) -> str:
-    """The lines that differ, with those around them. Empty if only the spacing does."""
+    """The lines that differ, with those around them. Empty if only the spacing does, or the queries of links."""
+    old, new = (LINK_QUERY.sub(r"\1?…)", text) for text in (old, new))
     if old.split() == new.split():
         return ""
     before, after = _lines(old), _lines(new)

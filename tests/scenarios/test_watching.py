@@ -49,3 +49,18 @@ def test_a_watch_has_the_address_rules_of_fetch(crew, shop):
     crew.serve().owner.say(f"/schedule every 1h watch={shop.url} Report.")
     crew.tg.wait_for("cannot read its page", "fetch.allow")
     assert shop.visits == 0
+
+
+def test_a_price_beside_a_long_description_is_watched_too(crew, shop):
+    prose = "".join(
+        f"<p>Kettle {n} boils water quickly and quietly, and has a warranty of two years.</p>" for n in range(9)
+    )
+    page = f"</p><main><form><span>{{}}</span><button>Add</button></form><div class='description'>{prose}</div></main>"
+    crew.config |= {"fetch": {"allow": ["127.0.0.1"]}}
+    crew.script("jim", ["[DONE] It is gone."])
+    shop.price = page.format("499 kr")
+    crew.serve().owner.say(f"/schedule every 1h watch={shop.url} Report.")
+    assert "499 kr" in eventually(lambda: crew.read(db.pages.all))[0].text
+    shop.price = page.format("Sold out")
+    crew.owner.say("/schedule run 1")
+    crew.tg.wait_for("It is gone.")

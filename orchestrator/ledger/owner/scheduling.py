@@ -78,7 +78,8 @@ def add_schedule(
     """Have an agent do a task regularly. `when` is in the owner's time zone, such as "every weekday at 8:00" or
     "every 2h". `text` says what to do each time, without the timing. Set `quiet` to true if the owner wants to hear
     only when something is wrong or new. `watch` is a page's URL, if the task is to be given only when that page has
-    changed. Set `spend` only if the owner says that a watch may pay without asking."""
+    changed; the owner is also told if it goes down. Set `spend` only if the owner says that a watch may pay without
+    asking."""
     timing, new = parse_when(when, days.zone(tx), tx.now), tasks.NewTask(text, agent)
     schedule = schedules.add(tx, asker.place(tx), timing, new, quiet=quiet, watch=schedules.Watch(watch, spend))
     if schedule.spend:

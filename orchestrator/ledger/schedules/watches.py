@@ -15,6 +15,8 @@ from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 
 FAILURES_BEFORE_TELLING = 3
+IS_DOWN = "⚠️ Schedule {} cannot read its page"
+IS_BACK = "Schedule {} can read its page again"
 MAX_DIFFERENCE = 20_000  # characters, as it is quoted
 
 
@@ -37,6 +39,8 @@ def saw(tx: Tx, asked: Schedule, before: Page | None, sight: Sight) -> None:
     """Take a look's text. A change that can make no task now is not noted, so the next look finds it again."""
     if not (schedule := _answered(tx, asked, before)):
         return
+    if schedule.look_failures and _is_reported(tx, schedule):
+        events.record(tx, schedule, EventKind.ONLINE, IS_BACK.format(schedule.id), schedule.watch, tell=Priority.ANSWER)
     schedule = db.schedules.update(tx, schedule, look_failures=0)
     if before and not sight.difference:
         return
@@ -55,13 +59,22 @@ def failed(tx: Tx, asked: Schedule, before: Page | None, why: str) -> None:
     if not (schedule := _answered(tx, asked, before)):
         return
     schedule = db.schedules.update(tx, schedule, look_failures=schedule.look_failures + 1)
-    if schedule.look_failures == (FAILURES_BEFORE_TELLING if before else 1):
-        headline = f"⚠️ Schedule {schedule.id} cannot read its page"
+    is_new = before is None and schedule.look_failures == 1
+    if is_new or (schedule.look_failures >= FAILURES_BEFORE_TELLING and not _is_reported(tx, schedule)):
+        headline = IS_DOWN.format(schedule.id)
         said = one_line(why.partition("\n")[0], 300)  # further lines are the page's own words
-        detail = f"{schedule.watch}\n{said}\nIt keeps looking, and says no more about this."
+        detail = f"{schedule.watch}\n{said}\nIt keeps looking, and says when the page is back."
         buttons = [("Pause", f"schedule:{schedule.id}:pause"), ("Delete", f"schedule:{schedule.id}:delete")]
         once = f"watch:{schedule.id}:{schedule.watch[:200]}:{tx.now:%F}"  # also if it comes and goes all day
         events.record(tx, schedule, EventKind.ERROR, headline, detail, tell=Priority.ANSWER, once=once, buttons=buttons)
+
+
+def _is_reported(tx: Tx, schedule: Schedule) -> bool:
+    """Whether the last that the owner heard of its page is that it fails."""
+    c, down = db.events.c, IS_DOWN.format(schedule.id)
+    kinds, headlines = (EventKind.ERROR, EventKind.ONLINE), (down, IS_BACK.format(schedule.id))
+    last = db.events.last(tx, c.project == schedule.project, c.kind.in_(kinds), c.headline.in_(headlines))
+    return last is not None and last.headline == down
 
 
 def _answered(tx: Tx, asked: Schedule, before: Page | None) -> Schedule | None:

@@ -158,3 +158,21 @@ def test_a_change_shows_at_the_end_of_a_long_line_and_in_a_long_page():
     assert difference(f"{line}, $1,200", f"{line}, $1,300").endswith("item 1999,\n- $1,200\n+ $1,300")
     page = "\n".join(f"row {number}" for number in range(50_000))
     assert difference(page, page.replace("row 777\n", "gone\n")) == "- row 777\n+ gone"
+
+
+def test_a_page_that_was_reported_is_said_to_be_back_once(desk):
+    watch(desk)
+    looks(desk, "same", None, "same")
+    assert not desk.messages("again")
+    looks(desk, *[None, None, None, "same"] * 2)
+    assert len(desk.messages("cannot read")) == len(desk.messages("can read its page again")) == 1
+    looks(desk, *[None] * 60)  # for good, from the same day on
+    assert len(desk.messages("cannot read")) == 2
+
+
+def test_a_visitors_token_in_a_link_is_no_change():
+    def page(visit, price):
+        return f"Cart (https://shop.example/cart?s={visit})\n\n\n[Bolts](https://shop.example/b?t={visit}) {price}"
+
+    assert difference(page(1, "12"), page(2, "12")) == ""
+    assert "+ Cart" not in (found := difference(page(1, "12"), page(2, "14"))) and found.endswith(" 14")

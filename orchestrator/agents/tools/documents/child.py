@@ -13,7 +13,9 @@ def convert(data: bytes, job: Job) -> Converted:
     if job.kind != "document":
         from orchestrator.agents.tools.documents import web_page
 
-        return web_page.convert(data.decode(), job.url, whole=job.kind == "whole page")
+        return web_page.convert(
+            data.decode(), job.url, whole=job.kind == "whole page", main_text=job.kind == "main text"
+        )
     from orchestrator.agents.tools.documents import office, pdf
 
     return office.convert(data, job.page) if data.startswith(office.SIGNATURES) else pdf.convert(data, job)

@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from orchestrator.agents.host.process import run_process
-from orchestrator.agents.tools.documents.job import MAX_CHARACTERS, MAX_MEMORY, MAX_SECONDS, Converted, Job
+from orchestrator.agents.tools.documents.job import MAX_CHARACTERS, MAX_MEMORY, MAX_SECONDS, Converted, Job, Part
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 
@@ -44,9 +44,9 @@ async def document(name: str, data: bytes, *, page: int = 0, password: str = "")
     return await asyncio.to_thread(lambda: _converted(name, zlib.decompress(packed)))
 
 
-async def web_page(html: str, url: str, *, whole: bool = False) -> Converted:
-    """A page's main text as Markdown, or all of its text."""
-    job = Job("whole page" if whole else "main text", url=url)
+async def web_page(html: str, url: str, part: Part = "main text") -> Converted:
+    """A page's main text as Markdown, or more of its text."""
+    job = Job(part, url=url)
     return _converted(url, await _answer(url, html.encode(errors="replace"), job))
 
 

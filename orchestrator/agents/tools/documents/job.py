@@ -9,10 +9,13 @@ MAX_UNPACKED = 500_000_000
 MAX_CHARACTERS = 10_000_000
 MAX_PAGES = 5_000
 
+# Of a web page. Its content is all but its menus, footer and side bars.
+Part = Literal["main text", "content", "whole page"]
+
 
 @dataclass(frozen=True)
 class Job:
-    kind: Literal["document", "main text", "whole page"] = "document"
+    kind: Literal["document"] | Part = "document"
     page: int = 0  # a page of a PDF, or a picture in another document, to look at
     password: str = ""
     url: str = ""  # what a web page's links are relative to

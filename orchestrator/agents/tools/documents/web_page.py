@@ -14,12 +14,14 @@ from orchestrator.agents.tools.documents.job import Converted
 UNREAD = "//script | //style | //template | //svg | //noscript"
 FURNITURE = "//nav | //*[@role='navigation'] | (//footer | //aside)[not(ancestor::article or ancestor::main)]"
 BLOCK = re.compile(r"p|div|br|hr|h[1-6]|li|tr|d[dlt]|[ou]l|table|pre|title|section|article|blockquote|option|nav")
-PRICE = re.compile(r"[$€£¥₹₽] ?\d[\d.,]*\d|\d[\d.,]*\d ?[€₽円]|[$€£¥₹₽]\d")
+UNIT = r"[$€£¥₹₽円]|(?<![A-Za-z])(?:USD|EUR|GBP|CHF|CAD|AUD|SEK|NOK|DKK|PLN|kr|zł|Kč)(?![A-Za-z])"
+NUMBER = r"\d(?:[\d.,]{0,20}\d)?"
+PRICE = re.compile(rf"(?:{UNIT}) ?{NUMBER}|{NUMBER} ?(?:{UNIT})")
 SHORT = 250  # characters, below which the library finds no main text and runs everything together
 MAX_LINK = 500
 
 
-def convert(source: str, url: str, *, whole: bool) -> Converted:
+def convert(source: str, url: str, *, whole: bool, main_text: bool = True) -> Converted:
     sys.setrecursionlimit(20_000)  # the parser nests tags that are never closed, up to 2,048 deep
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     page = html.document_fromstring(re.sub(r"[\0-\x08\x0b-\x1f]", " ", source).encode() + b"<p>", parser)
@@ -29,6 +31,8 @@ def convert(source: str, url: str, *, whole: bool) -> Converted:
         return Converted(everything)
     _drop(page, FURNITURE)
     content = _lines(page, url)
+    if not main_text:
+        return Converted(content or everything)
     main = trafilatura.extract(deepcopy(page), url=url, output_format="markdown", include_links=True) or ""
     if _is_article(page, main, content):
         title = " ".join((page.findtext(".//title") or "").split())
