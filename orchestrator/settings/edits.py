@@ -4,8 +4,9 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import unified_diff
+from secrets import token_hex
 from typing import Any
 
 from orchestrator.protocol import keys
@@ -14,6 +15,7 @@ from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION, listed, 
 from orchestrator.protocol.text import one_line, plain
 from orchestrator.settings import differences, reach, save
 from orchestrator.settings.differences import Key
+from orchestrator.settings.hooks import own_variable
 from orchestrator.settings.load import Settings, default_agents, parse_toml
 from orchestrator.settings.sources import read_text
 
@@ -40,6 +42,7 @@ class Plan:
     shown: str  # the exact change, line by line. Empty if the file is like that already
     allows: tuple[str, ...] = ()  # what can be run or reached afterwards that could not before
     notes: tuple[str, ...] = ()
+    unset: tuple[str, ...] = ()  # the variables of hooks that are to get a random secret
 
 
 class Files:
@@ -54,7 +57,7 @@ class Files:
         return read_text(self.last_good.home / name)
 
     def replace_key(self, variable: str, key: str) -> bool:
-        """Save a model's key, and use it at once. True if the environment has another, which wins at the next start."""
+        """Save a key, and use it at once. True if the environment has another, which wins at the next start."""
         running = self._running
         is_overruled = running.env.get(variable) not in (None, running.saved.get(variable), key)
         save.save_variable(running.home, variable, key)
@@ -88,7 +91,10 @@ class Files:
 
     def write(self, edit: Edit, base: str) -> None:
         """Make an edit, unless what it replaces has changed. One that is already made, before a crash, is left so."""
-        with save.alone(home := self.last_good.home):
+        home = self.last_good.home
+        for variable in self.plan(edit).unset:  # first, since the file is not valid without them
+            save.save_variable(home, variable, token_hex())
+        with save.alone(home):
             if not (plan := self.plan(edit)).shown:
                 return
             if plan.base != base:
@@ -119,13 +125,16 @@ class Files:
         after = parse_toml(text := save.changed(text, changes))
         if before.get("agents") and not after.get("agents"):
             raise CrewlineError("That would leave no agent. Add another first.")
-        self._check(fresh := self.last_good.read_again(text))
+        fresh = self.last_good.read_again(text)
+        own = (hook.secret_env for name, hook in fresh.config.hooks.items() if hook.secret_env == own_variable(name))
+        unset = {variable: token_hex() for variable in own if variable not in fresh.env}
+        self._check(replace(fresh, env=fresh.env | unset))
         old, new = self.last_good.config, fresh.config
         if waiting := differences.named(differences.without_restart(old, new), new):
             notes.append(f"Only after a restart: {', '.join(waiting)}.")
         base = _digest([self._section(before, key) for key in changes])
         allows = tuple(map(self.hide, reach.allowed_by(old, new)))
-        return Plan(text, base, self.hide("\n".join(_lines(before, after))), allows, tuple(notes))
+        return Plan(text, base, self.hide("\n".join(_lines(before, after))), allows, tuple(notes), tuple(unset))
 
     def _section(self, table: Mapping[str, Any], key: Key) -> object:
         """The table that a key is in, such as [agents.jim] or [money]. Its other keys bear on what that one means."""

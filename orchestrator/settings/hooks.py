@@ -48,6 +48,11 @@ def named_hooks(written: dict[str, HookConfig]) -> dict[str, HookConfig]:
     return hooks
 
 
+def own_variable(name: str) -> str:
+    """For the secret of a hook that names none. Crewline fills it with a random one, until the owner gives theirs."""
+    return f"HOOK_{name.upper().replace('-', '_')}_SECRET"
+
+
 def allowed_by(before: Mapping[str, HookConfig], after: Mapping[str, HookConfig]) -> Iterator[str]:
     """What each new or changed hook allows, for its card."""
     for name, hook in after.items():

@@ -102,8 +102,8 @@ class Settings:
             self.env[name], self.saved[name] = fresh.env[name], fresh.saved[name]
 
     def variables_for_restart(self, earlier: Mapping[str, str]) -> list[str]:
-        """Those that differ from an `earlier` .env, and are neither simply new nor a model's key."""
-        keys = secrets.model_keys(self.config)
+        """Those that differ from an `earlier` .env, and are not simply new, a model's key or in use already."""
+        keys = secrets.model_keys(self.config) | {name for name, _ in self.saved.items() & self.env.items()}
         changed = [name for name in {**earlier, **self.saved} if earlier.get(name) != self.saved.get(name)]
         return [name for name in changed if name in READ_ONCE or (name in earlier and name not in keys)]
 

@@ -60,7 +60,10 @@ def check_hooks(config: Config, env: Mapping[str, str]) -> None:
         if hook.secret_env in others:
             raise CrewlineError(f"{where} names {hook.secret_env}, which has another use. Give it a secret of its own.")
         if not env.get(hook.secret_env, "").strip():
-            raise CrewlineError(f"{where} names a variable that is not set: add {_shown(hook.secret_env)} to .env.")
+            raise CrewlineError(
+                f"{where} names a variable that is not set: add {_shown(hook.secret_env)} to .env. "
+                "/hook add with no secret_env needs none."
+            )
 
 
 def model_keys(config: Config) -> set[str]:

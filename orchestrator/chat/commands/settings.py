@@ -18,8 +18,8 @@ AGENT = """\
 /agent allow writer example.com — its sandbox may reach that host too
 /agent remove writer"""
 HOOK = """\
-/hook add issues agent=jim verify=github secret_env=GITHUB_HOOK_SECRET text="Draft an answer."
-/hook set issues events=issues.opened max_per_hour=50
+/hook add issues verify=github events=issues.opened text="Draft an answer." — or verify=stripe, or bearer
+/hook set issues agent=jim max_per_hour=50
 /hook remove issues"""
 RULES = "/rules add TEXT adds a rule, /rules remove NUMBER takes one out, and /rules set TEXT replaces them all."
 SETTINGS = "Name keys of crewline.toml, as in /settings tasks.timeout=20m money.owner_above=30. default removes one."
@@ -67,9 +67,12 @@ def _hook(tx: Tx, message: Incoming, text: str) -> Card | None:
         lines = [f"/hooks/{key} ({one.verify}) → {one.agent}: {one_line(one.text, 100)}" for key, one in hooks.items()]
         return Card("Hooks", "\n".join([*(lines or ["There are none yet."]), "", HOOK]))
     name = lower(name)
+    if verb == "add" and wanted:
+        _propose(tx, message, team_settings.add_hook, name=name, settings=wanted)
+        return None
     if verb in ("remove", "delete") and name in hooks and not wanted:
         keys: dict[str, object] = {f"hooks.{name}": None}
-    elif wanted and (verb == "add" or (verb in ("set", "change") and name in hooks)):
+    elif wanted and verb in ("set", "change") and name in hooks:
         given = assignments.read(wanted, team_settings.LISTS)
         keys = {f"hooks.{name}.{key.lower()}": value for key, value in given.items()}
     else:

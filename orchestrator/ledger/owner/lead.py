@@ -65,6 +65,7 @@ OFFERS = (
     Offer(team_settings.allow_hosts),
     Offer(team_settings.delete_agent),
     Offer(team_settings.change_rules),
+    Offer(team_settings.add_hook),
     Offer(skills.add_skill, hidden=("replace",)),
     Offer(skills.remove_skill),
     Offer(undo.undo_task),

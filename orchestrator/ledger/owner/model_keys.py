@@ -1,4 +1,4 @@
-"""The keys of the agents' models. One can be replaced, and never read."""
+"""The keys of the agents' models, and the hooks' secrets. One can be replaced, and never read."""
 
 import re
 from dataclasses import dataclass
@@ -22,11 +22,12 @@ class KeyView:
     variable: str
     agents: list[str]
     trouble: list[str]  # the outages of the accounts that it opens
+    hooks: tuple[str, ...] = ()
 
 
 @operation(Effect.LOOK, "/keys")
 def list_keys(tx: Tx, asker: Asker) -> list[KeyView]:
-    """List the variables that hold the keys of the project's models, and who uses each."""
+    """List the variables that hold the keys of the project's models and hooks, and who uses each."""
     users: dict[str, dict[str, None]] = {}
     trouble: dict[str, dict[str, None]] = {}
     for name, agent in roster.configured(tx, asker.project).items():
@@ -35,14 +36,19 @@ def list_keys(tx: Tx, asker: Asker) -> list[KeyView]:
             users.setdefault(route.key, {})[name] = None
             known = (one for one in outages.on(tx, route) if not outages.is_forgotten(tx, one))
             trouble.setdefault(route.key, {}).update(dict.fromkeys(map(outages.headline, known)))
-    return [KeyView(variable, list(names), list(trouble[variable])) for variable, names in users.items()]
+    hooks: dict[str, tuple[str, ...]] = {}
+    for name, hook in tx.config.hooks.items():
+        if tx.config.agents[hook.agent].project == asker.project:
+            hooks[hook.secret_env] = (*hooks.get(hook.secret_env, ()), name)
+    of_models = [KeyView(variable, list(names), list(trouble[variable])) for variable, names in users.items()]
+    return of_models + [KeyView(variable, [], [], names) for variable, names in hooks.items()]
 
 
 @operation(Effect.WIDEN, "/keys", secret=True)
 def replace_key(tx: Tx, asker: Asker, variable: str, key: str) -> str:
-    """Put a model's new key into this machine's .env. It is used from the next call."""
+    """Put a model's new key, or a hook's secret, into this machine's .env. It is used at once."""
     if variable not in (known := [one.variable for one in list_keys(tx, asker)]):
-        raise CrewlineError(f"Name a variable that holds a model's key: {', '.join(known) or 'no agent has one'}.")
+        raise CrewlineError(f"Name a variable that holds a key: {', '.join(known) or 'no agent has one'}.")
     key = re.sub(rf"^(?:export )?{re.escape(variable)} ?= ?", "", key.strip()).strip("\"'“”‘’")
     if not re.fullmatch(rf"[!-~]{{{MIN_SECRET},{MAX_KEY}}}", key):
         raise CrewlineError("That is no key. Paste all of it, as one word with no spaces or line breaks.")

@@ -1,4 +1,4 @@
-"""Agents and the team's rules, each as a change to the settings files."""
+"""Agents, hooks and the team's rules, each as a change to the settings files."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +12,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.hosts import read as read_hosts
 from orchestrator.protocol.names import CONSTITUTION, DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
+from orchestrator.settings import hooks
 from orchestrator.settings.config import AgentConfig, model_id
 from orchestrator.store.tx import Tx
 
@@ -87,6 +88,33 @@ def change_rules(tx: Tx, asker: Asker, add: str = "", remove: str = "") -> Setti
     at = _rule(lines, remove.strip()) if remove.strip() else len(lines)
     lines[at : at + 1] = [add.strip()] if add.strip() else []
     return change_settings(tx, asker, file=CONSTITUTION, text="\n".join(lines))
+
+
+@operation(Effect.WIDEN, "/hooks/add")
+def add_hook(tx: Tx, asker: Asker, name: str, verify: str = "", text: str = "", settings: str = "") -> SettingsChange:
+    """Have a webhook give a task at each delivery. `name` is one word. `verify` is "github", "stripe" or "bearer".
+    `text` says what to do. `settings` is such as "agent=jim events=issues.opened" or "events=charge.failed"; name the
+    events, or every one makes a task. The card tells the owner how to connect it. Never ask for its secret."""
+    if (name := names.lower(name)) in tx.config.hooks:
+        raise CrewlineError(f"There is a hook called {name} already. /hook set {name} key=value changes it.")
+    wanted = {key: value for key, value in (("verify", verify.lower()), ("text", text)) if value}
+    wanted |= _wanted("", "", settings)
+    if "agent" not in wanted:
+        wanted["agent"] = roster.named(tx, asker.project, None).name
+    wanted.setdefault("secret_env", hooks.own_variable(name))
+    return change_settings(tx, asker, {f"hooks.{name}.{key}": value for key, value in wanted.items()})
+
+
+@tells(add_hook)
+def _hook(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    change, name = do(), names.lower(given["name"])
+    address = f"{(tx.config.http.url or 'https://YOUR-HOST').rstrip('/')}/hooks/{name}"
+    steps = [f"Afterwards, give the sender the address {address}, which it must be able to reach."]
+    if (variable := change.keys[f"hooks.{name}.secret_env"]) == hooks.own_variable(name):
+        is_stripe = change.keys[f"hooks.{name}.verify"] == "stripe"
+        secret = "Copy the signing secret that Stripe shows" if is_stripe else "Give it a long random secret too"
+        steps.append(f"{secret}, and paste that into {variable} on the board's Team page (/board), never in the chat.")
+    return worded(change, f"Add the hook {name}", *steps)
 
 
 @tells(add_agent)

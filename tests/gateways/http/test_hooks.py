@@ -7,7 +7,8 @@ import time
 from urllib.parse import urlencode
 
 from orchestrator.store import schema as db
-from tests.support.board import stranger
+from tests.servers.models import call
+from tests.support.board import sign_in, stranger
 
 SECRET = "whsec_ein schlüssel 42"
 
@@ -90,3 +91,23 @@ def test_a_hook_added_from_the_chat_works_at_once_and_an_answer_outlasts_a_kill(
     assert post("new", "{}", github("{}")) == "accepted"
     crew.kill()
     assert len(texts(crew)) == 1 and SECRET not in crew.log
+
+
+def test_a_hook_and_its_secret_need_only_a_phone(crew):
+    post, secret = set_up(crew), "whsec_0123456789abcdefghijklmn"
+    del crew.config["hooks"]
+    crew.script("jim", [call("add_hook", name="New", verify="github", text="Look.", settings="agent=scout"), "Tap it."])
+    crew.serve().owner.say("Have scout look at each new issue.")
+    card = crew.tg.wait_for("YOUR-HOST/hooks/new", "HOOK_NEW_SECRET on the board", button="Approve")
+    assert not (crew.home / ".env").exists()
+    crew.owner.tap(card, "Approve")
+    crew.tg.wait_for("It is in force")
+    assert [post("new", "{}", github("{}", secret=one)) for one in (secret, "")] == [401, 401]
+    board = sign_in(crew)
+    assert "For the hook new" in board.get("/board/team").text
+    assert board.post("/board/do/replace_key", data={"variable": "HOOK_NEW_SECRET", "key": secret}).status_code < 400
+    assert post("new", "{}", github("{}", secret=secret)) == "accepted"
+    crew.owner.say("/hook set new max_per_hour=5")  # which is made only once the new .env has been taken up
+    crew.owner.tap(crew.tg.wait_for("max_per_hour", button="Approve"), "Approve")
+    crew.tg.wait_for("max_per_hour", "It is in force")
+    assert "restart" not in crew.tg.transcript() and secret not in crew.tg.transcript()

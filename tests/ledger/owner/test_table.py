@@ -89,6 +89,7 @@ RIGHTS = [
     ("allow_hosts", OWNERS, ("jim", "example.com")),
     ("delete_agent", OWNERS, ("clawdy",)),
     ("change_rules", OWNERS, ("Be brief.",)),
+    ("add_hook", OWNERS, ("issues", "github", "Look.")),
     ("list_keys", OWNERS, ()),
     ("replace_key", OWNERS, ("OPENAI_API_KEY", "another-key-4")),
     ("make_board_link", OWNERS, ()),
