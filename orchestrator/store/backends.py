@@ -270,7 +270,9 @@ class Postgres(Backend):
             connection.info["listening"] = True
             return True
         driver: Any = connection.connection.driver_connection
-        return bool({note.pid for note in driver.notifies(timeout=0)} - {driver.info.backend_pid})
+        senders = {note.pid for note in driver.notifies(timeout=0)}
+        senders |= {note.be_pid for note in iter(driver.pgconn.notifies, None)}  # a pipeline can leave some in libpq
+        return bool(senders - {driver.info.backend_pid})
 
     def lock(self, role: str, until: ExitStack) -> Lock | None:
         connection = until.enter_context(self.engine.connect())

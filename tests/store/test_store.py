@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import select
 import shutil
 import socket
 import subprocess
@@ -214,6 +215,16 @@ async def test_another_process_wakes_a_watch_and_keeps_its_role_until_it_dies(st
         assert not role_is_free()
         other.kill()
     eventually(role_is_free)
+
+
+def test_a_notification_counts_that_came_in_with_the_end_of_a_pipeline(on_postgres):
+    with on_postgres.backend.engine.connect() as ours:
+        assert [on_postgres.backend.changed_elsewhere(ours) for _ in range(2)] == [True, False]
+        on_postgres.write(put, "elsewhere")
+        libpq = ours.connection.driver_connection.pgconn
+        assert select.select([libpq.socket], [], [], 30)[0]
+        libpq.consume_input()
+        assert on_postgres.backend.changed_elsewhere(ours)
 
 
 def test_a_frozen_process_loses_its_role_and_its_turn_to_write(postgres, monkeypatch):
