@@ -4,6 +4,7 @@ python -m benchmarks.trial ENGINE URL IN_FLIGHT SECONDS
 """
 
 import asyncio
+import gc
 import json
 import sys
 import time
@@ -42,6 +43,8 @@ async def measure(name: str, url: str, in_flight: int, seconds: float) -> Trial:
             return [one for took in await asyncio.gather(*(client(until) for _ in range(in_flight))) for one in took]
 
     async with import_module(f"benchmarks.engines.{name}").opened(url, in_flight) as engine:
+        gc.freeze()  # as `crewline` does; the other engines get it too
+        gc.set_threshold(10_000)
         await load(min(WARM_UP_SECONDS, seconds))
         start, cpu = time.perf_counter(), time.process_time()
         took = await load(seconds)

@@ -7,6 +7,7 @@ sees that it has gone.
 import json
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
+from functools import lru_cache
 
 from orchestrator.ledger.team import preferences, state
 from orchestrator.store.tx import Tx
@@ -42,9 +43,10 @@ class Published:
 SERVICES = state.Key[dict[str, Published]](
     "money:services",
     {},
-    lambda text: {name: Published(**one) for name, one in json.loads(text).items()},
+    lru_cache(1)(lambda text: {name: Published(**one) for name, one in json.loads(text).items()}),
     lambda services: json.dumps(services, default=asdict),
 )
+_worked_out: dict[int, tuple[object, Published]] = {}  # with the settings, so that no others can get their id
 
 
 def in_force(tx: Tx, project: str) -> Limits:
@@ -95,7 +97,7 @@ def publish(tx: Tx, service: str, *, alone: bool = False) -> None:
     # After an outage of the database all beats are late, so only a service whose own came in time judges the others.
     in_time = service in known and known[service].seen > lately
     live = {name: one for name, one in known.items() if one.seen > (lately if in_time else 0)}
-    SERVICES.put(tx, live | {service: _own(tx)})
+    SERVICES.put(tx, live | {service: replace(_own(tx), seen=tx.now.timestamp())})
 
 
 def note_stop(tx: Tx, service: str) -> None:
@@ -108,9 +110,17 @@ def _everyone(tx: Tx) -> list[Published]:
 
 
 def _own(tx: Tx) -> Published:
+    """This process's settings. Every model call asks many times, so they are worked out once."""
+    if (known := _worked_out.get(id(tx.config))) is None:
+        _worked_out.clear()
+        known = _worked_out[id(tx.config)] = tx.config, _work_out(tx)
+    return known[1]
+
+
+def _work_out(tx: Tx) -> Published:
     config, money, projects = tx.config, tx.config.money, ("", *tx.config.projects)
     return Published(
-        seen=tx.now.timestamp(),
+        seen=0,
         peer_from=money.peer_from,
         owner_above=money.owner_above,
         daily={name: config.daily_unattended(name) for name in projects},
