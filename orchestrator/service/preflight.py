@@ -10,7 +10,7 @@ from orchestrator.ledger.team import roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings import proxies, secrets
-from orchestrator.settings.load import Settings
+from orchestrator.settings.load import VARIABLES, Settings
 
 
 def check_settings(settings: Settings, only: Collection[str] = ()) -> None:
@@ -37,7 +37,7 @@ def check_change(settings: Settings, only: Collection[str] = ()) -> None:
 def check_parts(settings: Settings) -> None:
     proxies.check()
     toolbox.check_rules(settings)
-    secrets.check_hooks(settings.config, settings.env)
+    secrets.check_hooks(settings.config, settings.env, VARIABLES)
     if settings.config.transcription.model:
         transcription.endpoint(settings)
     if "DISCORD_BOT_TOKEN" in settings.env:

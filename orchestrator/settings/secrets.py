@@ -1,7 +1,7 @@
 """Which values are secret, and which of them a tool may be given."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig, Config
@@ -52,12 +52,13 @@ def check_grants(config: Config, env: Mapping[str, str]) -> None:
             raise CrewlineError(f"{name} goes into a header ({where}), so it must be one line of ASCII.")
 
 
-def check_hooks(config: Config, env: Mapping[str, str]) -> None:
-    """A hook's secret is shared with its sender, so it may open nothing else."""
-    others = {*SECRETS, *model_keys(config), *config.money.env, "CREWLINE_DATABASE_URL"}
+def check_hooks(config: Config, env: Mapping[str, str], reserved: Iterable[str]) -> None:
+    """A hook's secret is shared with its sender, so it may open nothing else, and be no setting that others know."""
+    others = {*reserved, *model_keys(config), *config.money.env}
+    services = (config.transcription.api_key_env, config.search.key_variable)
     for name, hook in config.hooks.items():
         where = f"crewline.toml: hooks.{name}.secret_env"
-        if hook.secret_env in others:
+        if hook.secret_env in (*others, *services) or INHERITED.fullmatch(hook.secret_env):
             raise CrewlineError(f"{where} names {hook.secret_env}, which has another use. Give it a secret of its own.")
         if not env.get(hook.secret_env, "").strip():
             raise CrewlineError(

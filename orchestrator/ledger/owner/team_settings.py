@@ -99,6 +99,8 @@ def add_hook(tx: Tx, asker: Asker, name: str, verify: str = "", text: str = "", 
         raise CrewlineError(f"There is a hook called {name} already. /hook set {name} key=value changes it.")
     wanted = {key: value for key, value in (("verify", verify.lower()), ("text", text)) if value}
     wanted |= _wanted("", "", settings)
+    if not (wanted.get("verify") and wanted.get("text")):
+        raise CrewlineError('A hook needs verify=github, verify=stripe or verify=bearer, and text="What to do."')
     if "agent" not in wanted:
         wanted["agent"] = roster.named(tx, asker.project, None).name
     wanted.setdefault("secret_env", hooks.own_variable(name))

@@ -177,7 +177,9 @@ def test_a_hook_is_added_from_the_chat_by_a_card_that_says_what_it_allows(desk, 
     desk.database.files = home_with(tmp_path, toml({"agents": TEAM}))
     add = "/hook add Shop agent=Jim verify=stripe events=charge.failed,invoice.* text=“Look into it.” secret_env="
     assert "add HOOK_SECRET to .env" in desk.say(add + "HOOK_SECRET")
-    assert "has another use" in desk.say(add + "OPENAI_API_KEY")
+    for taken in ("OPENAI_API_KEY", "TELEGRAM_GROUP_ID", "PATH"):
+        assert "has another use" in desk.say(add + taken)
+    assert "verify=github, verify=stripe or" in desk.say('/hook add shop text="Look."')
     assert "Only an owner" in desk.say(add + "TEAM_KEY", sender=Sender("Member", Rank.MEMBER))
     card = desk.say(add + "TEAM_KEY spend=true")
     assert '+ hooks.shop.events = ["charge.failed", "invoice.*"]' in card and "without asking you" in card
