@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
+READERS_BYTES = 1_000_000  # which a connection may remember after a read; there are several, and most rest
+
 
 class Away(CrewlineError):
     """The database does not answer, but may later. A service waits for it, and any other command says so."""
@@ -76,7 +78,10 @@ class Database:
 
     def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with self.backend.engine.connect() as connection, self.transaction(connection, write=False) as tx:
-            return query(tx, *args, **kwargs)
+            answer = query(tx, *args, **kwargs)
+            if tx.session.weight > READERS_BYTES:
+                tx.session.forget()
+            return answer
 
     @contextmanager
     def role(self, name: str) -> Iterator[Lock | None]:

@@ -80,9 +80,9 @@ def _sync(database: Database, settings: Settings, only: Collection[str] | None =
             for path in sorted(known.unsettled, key=lambda path: (theirs.get(path) != GONE, path)):
                 with _noting(faults):
                     base = agreed.get(path, Version(GONE))
-                    if (now := _settle(database, settings, path, stat_of(root, path), base, theirs.get(path))) != base:
-                        changes[path] = now
-                    known.unsettled.discard(path)
+                    if now := _settle(database, settings, path, stat_of(root, path), base, theirs.get(path)):
+                        known.unsettled.discard(path)
+                        changes |= {path: now} if now != base else {}
         finally:
             with _noting(faults):
                 if changes:
@@ -133,7 +133,7 @@ def _noting(faults: list[str]) -> Iterator[None]:
 
 def _settle(
     database: Database, settings: Settings, path: str, found: os.stat_result | None, base: Version, theirs: str | None
-) -> Version:
+) -> Version | None:
     root, project, stamp = settings.team_workspace, settings.project, stamp_of(found)
     unchanged = stamp == base.stamp and theirs is not None
     content = workspace.read_bytes(root, path, MAX_BYTES) if found and not unchanged else b""
@@ -148,8 +148,8 @@ def _settle(
         if database.write(shared_files.offer, file, base.digest):
             return Version(digest, stamp)
     file = database.read(shared_files.fetch, project, path)
-    if stamp_of(stat_of(root, path)) != stamp:  # something wrote to it meanwhile, which the next sync sees
-        return base
+    if stamp_of(stat_of(root, path)) != stamp:  # something wrote to it meanwhile, so the next sync tries again
+        return None
     with writers.apart(database, settings, [path]) if writers.is_any_under_way(settings) else nullcontext():
         if file.digest:
             workspace.delete_empty_folders(root, path)

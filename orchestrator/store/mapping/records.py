@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.sql.schema import SchemaItem
 from sqlalchemy.types import TypeEngine
 
-from orchestrator.store.mapping.lookup import LARGEST_GROUP, Lookup, weight_of
+from orchestrator.store.mapping.lookup import LARGEST_GROUP, ROW_BYTES, Lookup, weight_of
 from orchestrator.store.session import Unsent
 from orchestrator.store.sql.columns import AnyText, Choice, JsonText, UtcTime
 from orchestrator.store.sql.conditions import Field
@@ -186,6 +186,7 @@ class Records(Generic[R]):
             return row
         statement = self._statements.prepared(tx.session.dialect, self._statements.update, tuple(changes))
         changed: R = self._lookup.row(now | changes)
+        tx.session.weight += weight_of(changes) - ROW_BYTES
         self._write(tx, statement, (row.id, *changes.values()), row, changed)
         return changed
 
