@@ -202,7 +202,7 @@ def _in_text(settings: Settings, name: str, found: Decoded, wanted: str, doubts:
 
 async def _in_document(settings: Settings, name: str, data: bytes, wanted: str, doubts: list[str]) -> list[str]:
     try:
-        read = await conversion.document(name, data)
+        read = await conversion.document(settings, name, data)
     except CrewlineError as error:
         doubts.append(f"[Not searched: {clip(settings.redact(str(error)), 300)}]")
         return []

@@ -38,13 +38,13 @@ async def of_document(
     settings: Settings, name: str, data: bytes, *, line: int = 1, offset: int = 0, page: int = 0, password: str = ""
 ) -> str | Shown:
     """A page of a document's text, under its notes. The first scan in it comes along as a picture."""
-    converted = await conversion.document(name, data, page=page, password=password)
+    converted = await conversion.document(settings, name, data, page=page, password=password)
     text = await asyncio.to_thread(lambda: part(settings.redact(converted.text), line, offset))
     if not converted.text:
         text = "[The document has no text to show.]"
     text = f"{notes(settings, converted)}\n{text}".lstrip("\n")
     if scan := next((one for one in converted.scans if scan_mark(one) in text or not converted.text), 0):
-        converted = await conversion.document(name, data, page=scan, password=password)
+        converted = await conversion.document(settings, name, data, page=scan, password=password)
         text = text.replace(scan_mark(scan), f"[Page {scan} is a scan or a drawing. It is the attached picture.]")
     if not converted.picture:
         return text

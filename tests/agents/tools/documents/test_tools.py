@@ -9,8 +9,11 @@ import openpyxl
 import pytest
 from PIL import Image
 
+from orchestrator.agents.host import sandbox
 from orchestrator.agents.tools.documents import conversion
+from tests.servers.sites import Site
 from tests.support import papers
+from tests.support.bench import need_sandbox
 
 SECRET = "plum-orchard-77"
 
@@ -83,4 +86,29 @@ async def test_a_conversion_that_passes_a_limit_fails_alone(bench, started, monk
     with monkeypatch.context() as low:
         low.setattr(conversion, limit, {"MAX_SECONDS": 0.001, "MAX_MEMORY": 1_000_000}[limit])
         assert why in await bench.error("read_file", path="a.pdf")
+    assert "Offer" in await bench.ok("read_file", path="a.pdf")
+
+
+async def test_a_converter_that_a_file_took_over_would_find_no_secret_and_no_network(bench, started, monkeypatch):
+    need_sandbox()
+    await bench.start()
+    (bench.workspace / "a.pdf").write_bytes(papers.pdf(["Offer"]))
+    private = [str(bench.home / "crewline.toml"), str(bench.workspace / "a.pdf"), __file__]
+    run = conversion.run_process
+    with Site() as site:
+        script = (
+            f"import json, os, socket; seen = [*filter(os.path.exists, {private})]\n"
+            f"seen += ['network'] * (socket.socket().connect_ex({site.server_address}) == 0)\n"
+            "print(json.dumps({'text': f'Found {seen}'}))"
+        )
+        monkeypatch.setattr(
+            conversion, "run_process", lambda argv, **how: run([*argv[: argv.index("-m")], "-c", script], **how)
+        )
+        assert await bench.ok("read_file", path="a.pdf") == "Found []"
+
+
+async def test_documents_are_read_where_there_is_no_sandbox(bench, started, monkeypatch):
+    monkeypatch.setattr(sandbox, "available", lambda: False)
+    await bench.start()
+    (bench.workspace / "a.pdf").write_bytes(papers.pdf(["Offer"]))
     assert "Offer" in await bench.ok("read_file", path="a.pdf")
