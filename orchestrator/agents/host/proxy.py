@@ -85,7 +85,8 @@ class Proxy:
     async def _open(self, host: str, port: int) -> Streams:
         if host in LOOPBACK and port in self.forwarded:
             return await asyncio.open_connection("127.0.0.1", port)
-        if not hosts.allows(self.hosts, host, port):  # before any look-up, since a name can carry a secret out
+        # Before any look-up, since a name can carry a secret out.
+        if not hosts.allows(self.hosts, host, port) and not self._is_barred(host):
             _remember(self.refused.unlisted, named := hosts.joined(host, None if port in (80, 443) else port))
             raise CrewlineError(f"{named} is not among the hosts that this sandbox may reach.")
         try:
@@ -97,6 +98,13 @@ class Proxy:
             with suppress(OSError):
                 return await _connect(host, address, port)
         return await _connect(host, last, port)
+
+    def _is_barred(self, host: str) -> bool:
+        """Whether the host is an address that `_checked` refuses, so that listing it would not help."""
+        try:
+            return not addresses.is_allowed(host, host, self.settings.config.fetch.allow)
+        except ValueError:  # a name
+            return False
 
     async def _checked(self, host: str, port: int) -> list[str]:
         found = await addresses.checked(host, self.settings.config.fetch.allow, self.resolve)

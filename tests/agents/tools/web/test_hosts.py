@@ -192,3 +192,9 @@ async def test_a_connection_can_go_through_the_owners_socks_proxy():
         proxy.routes.clear()
         with pytest.raises(ConnectionRefusedError):
             await socks.open_connection(proxy.url, "127.0.0.1", site.server_port)
+
+
+async def test_nobody_is_sent_to_ask_for_a_private_address_that_a_yes_would_not_open(bench, site):
+    await bench.start()
+    said = await bench.error("shell", command=f"curl -sf {site.url}")
+    assert "under fetch.allow" in said and "ask_for_hosts" not in said
