@@ -16,6 +16,7 @@ LIBRARIES = ("openpyxl", "docx", "pptx", "reportlab", "matplotlib", "numpy", "PI
 INSTALLED = (
     "`python` has openpyxl, python-docx, python-pptx, reportlab, matplotlib, numpy, Pillow and pypdfium2 installed, "
     "so it can total spreadsheets, draw charts, and write xlsx, docx, pptx and PDF files. Do not count on pandas. "
+    "Any other package needs an environment of its own: python -m venv .venv && .venv/bin/pip install NAME. "
     "Nothing here calculates a sheet's formulas, and a phone shows them empty, so write computed values. "
     'For letters beyond Western ones in a PDF, register the font matplotlib.font_manager.findfont("DejaVu Sans").'
 )

@@ -18,28 +18,34 @@ UNIT = r"[$€£¥₹₽円]|(?<![A-Za-z])(?:USD|EUR|GBP|CHF|CAD|AUD|SEK|NOK|DKK
 NUMBER = r"\d(?:[\d.,]{0,20}\d)?"
 PRICE = re.compile(rf"(?:{UNIT}) ?{NUMBER}|{NUMBER} ?(?:{UNIT})")
 SHORT = 250  # characters, below which the library finds no main text and runs everything together
+PLACEHOLDER = 50  # characters, which hold little more than "Loading…"
 MAX_LINK = 500
+ONLY_MAIN = "This is the main text. For menus, side bars and the rest, fetch with whole=true."
+MAY_NEED_SCRIPTS = "The page says little. It may need JavaScript, which only a browser runs."
 
 
 def convert(source: str, url: str, *, whole: bool, main_text: bool = True) -> Converted:
     sys.setrecursionlimit(20_000)  # the parser nests tags that are never closed, up to 2,048 deep
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     page = html.document_fromstring(re.sub(r"[\0-\x08\x0b-\x1f]", " ", source).encode() + b"<p>", parser)
+    has_scripts = page.find(".//script") is not None
     _drop(page, UNREAD)
-    everything = _lines(page, url)
-    if whole:
-        return Converted(everything)
+    title, everything = " ".join((page.findtext(".//title") or "").split()), _lines(page, url)
+    if has_scripts and everything == title:
+        return Converted()
     _drop(page, FURNITURE)
     content = _lines(page, url)
+    notes = [MAY_NEED_SCRIPTS] if has_scripts and len(content) - len(title) < PLACEHOLDER else []
+    if whole:
+        return Converted(everything, notes)
     if not main_text:
-        return Converted(content or everything)
+        return Converted(content or everything, notes)
     main = trafilatura.extract(deepcopy(page), url=url, output_format="markdown", include_links=True) or ""
     if _is_article(page, main, content):
-        title = " ".join((page.findtext(".//title") or "").split())
         content = main if title in main else f"{title}\n\n{main}"
     if set(re.findall(r"\w+", everything)) <= set(re.findall(r"\w+", content)) or not content:
-        return Converted(content or everything)
-    return Converted(content, ["This is the main text. For menus, side bars and the rest, fetch with whole=true."])
+        return Converted(content or everything, notes)
+    return Converted(content, [*notes, ONLY_MAIN])
 
 
 def _is_article(page: html.HtmlElement, main: str, content: str) -> bool:

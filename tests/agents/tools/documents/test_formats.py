@@ -187,3 +187,10 @@ def test_pages_with_next_to_nothing(page, text):
 
 def test_tags_that_are_never_closed():
     assert "Last" in web("<font>word " * 1500 + "Last").text
+
+
+@pytest.mark.parametrize("kind", ["main text", "content", "whole page"])
+def test_a_page_that_scripts_fill_says_so_although_it_has_a_title(kind):
+    assert read(b"<title>Shop</title><div id=app></div><script src=app.js></script>", kind=kind).text == ""
+    assert "JavaScript" in web("Loading<script>go()</script>", kind).notes[0]
+    assert "JavaScript" not in str(web(f"{ARTICLE}<script>go()</script>", kind).notes + web("Closed", kind).notes)
