@@ -1,6 +1,7 @@
 """Seeing and taking back what a task changed in the plain workspace."""
 
 import asyncio
+import errno
 import os
 
 import pytest
@@ -207,6 +208,10 @@ async def test_an_undo_that_is_killed_goes_on(office, monkeypatch, function, cal
     async with office.step():
         office.put(a="1", b="1", c="1")
     office.close()
+    with monkeypatch.context() as killed:  # another task's command dies with the service
+        killed.setattr(writers, "_end", lambda *_: None)
+        async with office.step("other", "clawdy"):
+            pass
     real, left = getattr(workspace, function), iter(range(calls))
 
     def dying(*arguments, **options):
@@ -215,10 +220,45 @@ async def test_an_undo_that_is_killed_goes_on(office, monkeypatch, function, cal
         return real(*arguments, **options)
 
     with monkeypatch.context() as killed, pytest.raises(SystemExit):
+        killed.setattr(writers, "_is_alive", lambda file: file.suffix == ".step")
         killed.setattr(workspace, function, dying)
         office.undo()
+    async with office.step("other"):
+        pass
     assert "Left" not in office.serve()
     assert (office.tree(), office.tree(".undone/*")) == ({"a": "0", "b": "0"}, {"a": "1", "b": "1", "c": "1"})
+    assert office.listed("other") == {}
+
+
+async def test_a_file_that_cannot_be_put_back_stays_and_can_be_undone_later(office, monkeypatch):
+    office.put(a="0")
+    async with office.step():
+        office.put(a="1")
+    office.close()
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as disk:
+        disk.setattr(os, "fsync", full)
+        assert "No space left" in office.undo()
+    assert office.tree() == {"a": "1"}
+    office.undo()
+    assert office.tree() == {"a": "0"}
+
+
+@pytest.mark.parametrize("limit", ["MAX_FILE_BYTES", "MAX_BYTES"])
+async def test_a_moved_file_of_which_no_version_is_kept_is_moved_back(office, desk, monkeypatch, limit):
+    monkeypatch.setattr(index, limit, 5)
+    office.put(film="too large")
+    async with office.step():
+        (office.root / "tidy").mkdir()
+        (office.root / "film").rename(office.root / "tidy/film")
+    office.close()
+    desk.write(undo.undo_task, ASKER, "job")
+    undos.carry_out(desk.database, office.settings, desk.read(undo.next_plan))  # then a crash
+    assert "Left" not in office.serve()
+    assert office.tree() == {"film": "too large"}
 
 
 async def test_large_files_and_links_are_listed_and_never_lost_or_followed(office, monkeypatch, tmp_path):

@@ -10,6 +10,7 @@ import logging
 import os
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
@@ -58,12 +59,21 @@ async def step(store: Store, settings: Settings, run: Run, path: str | None = No
 
 @contextmanager
 def apart(database: Database, settings: Settings, paths: Collection[str]) -> Iterator[Index]:
-    """Change these files so that no task is taken to have done it. The index has just looked at them. This blocks."""
+    """Change these files so that no task is taken to have done it. The index has just looked at them. This blocks.
+
+    Each file gets a writer without a task, or after a crash its change would be put down to a step that died too.
+    """
     followed = [path for path in paths if history.is_followed(path)]
+    marks = [Writer(f"{number}.apart", None, path) for number, path in enumerate(followed)]
     with history.opened(settings) as index:
         _look(database, settings, index, followed)
+        for mark in marks:
+            index.enter(mark)
+        index.save()
         yield index
         index.look(followed)
+        for mark in marks:
+            index.leave(mark)
 
 
 def is_any_under_way(settings: Settings) -> bool:
@@ -137,8 +147,11 @@ def _end(database: Database, settings: Settings, writer: Writer) -> None:
 
 def _look(database: Database, settings: Settings, index: Index, only: Collection[str] | None) -> None:
     """The ledger is written first, so after a crash in between the same changes are seen again."""
-    writers = index.writers()
-    dead = [one for one in writers if not _is_alive(history.folder_of(settings) / one.name)]
+    writers, dead = defaultdict[str | None, list[Writer]](list), set()
+    for writer in index.writers():
+        writers[writer.only].append(writer)
+        if not _is_alive(history.folder_of(settings) / writer.name):
+            dead.add(writer)
     try:
         differences = index.look(None if dead else only)
     except history.TooMany:
@@ -153,9 +166,9 @@ def _look(database: Database, settings: Settings, index: Index, only: Collection
         index.leave(one)
 
 
-def _suspects(change: Difference, writers: list[Writer], dead: list[Writer]) -> frozenset[int | None]:
+def _suspects(change: Difference, by_path: dict[str | None, list[Writer]], dead: set[Writer]) -> frozenset[int | None]:
     """The tasks that may have made a change. None among them means that it may have been somebody else."""
-    able = [one for one in writers if one.only == change.path] or [one for one in writers if one.only is None]
+    able = by_path.get(change.path) or by_path.get(None, [])
     may_be_sent = os.path.dirname(change.path) == uploads.FOLDER and not change.old.digest  # noqa: PTH120
     is_doubtful = any(one in dead or (may_be_sent and one.only is None) for one in able)
     return frozenset([*(one.task_id for one in able), *([None] if is_doubtful else [])])

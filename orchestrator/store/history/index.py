@@ -40,6 +40,10 @@ class Version(NamedTuple):
     digest: str = ""  # empty for a file that is not there
     mode: int = 0
 
+    def wherever(self) -> "Version":
+        """What stays the same when the file is moved. Of a stamp, that is all but its last date."""
+        return self._replace(digest=self.digest.rsplit(" ", 1)[0])
+
 
 class Difference(NamedTuple):
     path: str
@@ -88,7 +92,11 @@ def opened(settings: "Settings") -> Iterator["Index"]:
 
 class Index:
     def __init__(self, connection: sqlite3.Connection, root: Path) -> None:
-        self._sql, self._root = connection.execute, root
+        self._connection, self._sql, self._root = connection, connection.execute, root
+
+    def save(self) -> None:
+        """Keep what is noted so far, however the turn ends."""
+        self._connection.commit()
 
     def writers(self) -> list[Writer]:
         return [Writer(*row) for row in self._sql("SELECT * FROM writers")]

@@ -19,27 +19,39 @@ def undo(index: Index, root: Path, changes: Sequence[Difference], aside: str) ->
     Called again after a crash, it goes on from where it was.
     """
     left = {}
+    added = {one.new.wherever(): f"{aside}/{one.path}" for one in changes if not one.old.digest}
     for change in sorted(changes, key=lambda one: bool(one.old.digest)):  # new files may lie where an old one belongs
         try:
-            _undo(index, root, change, f"{aside}/{change.path}")
+            _undo(index, root, change, f"{aside}/{change.path}", added.get(change.old.wherever()))
         except CrewlineError as error:
             left[change.path] = str(error)
     return left
 
 
-def _undo(index: Index, root: Path, change: Difference, aside: str) -> None:
+def _undo(index: Index, root: Path, change: Difference, aside: str, moved_to: str | None) -> None:
+    """If the task only moved the old file, that is at `moved_to` by now, and serves where no version was kept."""
     path, now = change.path, index.version(change.path)
-    if now == change.old:
+    if now.wherever() == change.old.wherever():
         return
     is_half_done = not now.digest and os.path.lexists(root / aside)
     if not (now == change.new or is_half_done) or not is_direct(root, path):
         raise CrewlineError(CHANGED_SINCE)
     content = index.content(change.old) if change.old.digest else None
-    if change.old.digest and content is None:
+    if change.old.digest and content is None and not (moved_to and os.path.lexists(root / moved_to)):
         raise CrewlineError(NOT_KEPT)
     if now.digest:
         workspace.move(root, path, aside)
-    if content is not None:
-        workspace.delete_empty_folders(root, path)
-        if not workspace.write_bytes(root, path, content, replace=False, mode=stat.S_IMODE(change.old.mode)):
-            raise CrewlineError(CHANGED_SINCE)
+    if not change.old.digest:
+        return
+    workspace.delete_empty_folders(root, path)
+    try:
+        if content is not None:
+            is_back = workspace.write_bytes(root, path, content, replace=False, mode=stat.S_IMODE(change.old.mode))
+        elif is_back := not os.path.lexists(root / path):
+            workspace.move(root, str(moved_to), path)
+    except CrewlineError:  # such as a full disk. The report will say that the file was left, so it must be there
+        if change.new.digest and os.path.lexists(root / aside) and not os.path.lexists(root / path):
+            workspace.move(root, aside, path)
+        raise
+    if not is_back:
+        raise CrewlineError(CHANGED_SINCE)
