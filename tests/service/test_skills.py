@@ -2,7 +2,9 @@
 
 import io
 import os
+import shutil
 import subprocess
+import sys
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -225,6 +227,39 @@ async def test_a_card_replaces_only_what_it_said_and_keeps_the_scripts(desk, ser
     assert library.find(settings, "sums").description == "Typed."
     assert (settings.home / "skills/sums/add.sh").exists()
     assert len(list(settings.home.glob("old-skills/*"))) == 1
+
+
+async def test_a_kill_between_the_old_skill_and_the_new_loses_no_script(desk, serve, settings, monkeypatch):
+    write_tree(library.root(settings), {"sums/SKILL.md": skill_text("sums"), "sums/add.sh": "echo 3"})
+    desk.say(f"/skills add {skill_text('sums', 'Typed.')}")
+    desk.tap(desk.message("Replace the skill sums?", "Its other files stay"), "Approve")
+    with monkeypatch.context() as killed, pytest.raises(SystemExit):
+        set_aside = packages._set_aside
+        killed.setattr(packages, "_set_aside", lambda *given: sys.exit(set_aside(*given)))
+        killed.setattr(shutil, "rmtree", lambda *_, **__: None)  # a killed process tidies nothing
+        changes._install(settings, [packages.Package("sums", {"SKILL.md": b"Typed."})], desk.read(skills.next_for))
+    await serve()
+    assert library.find(settings, "sums").description == "Typed."
+    assert sorted(one.name for one in library.root(settings).rglob("*")) == ["SKILL.md", "add.sh", "sums"]
+
+
+async def test_a_typed_skill_takes_along_no_file_that_an_agent_could_write(desk, serve, settings):
+    theirs = write_tree(settings.workspace / "sums", {"SKILL.md": skill_text("sums"), "unseen.sh": "echo 3"})
+    library.root(settings).mkdir()
+    (library.root(settings) / "sums").symlink_to(theirs)
+    desk.say(f"/skills add {skill_text('sums', 'Typed.')}")
+    desk.tap(desk.message("Replace the skill sums?"), "Approve")
+    await serve()
+    assert list(library.files(library.find(settings, "sums"))) == ["SKILL.md"]
+
+
+@pytest.mark.parametrize("body", ["Add.", "Add. " * 600], ids=["short", "long"])
+async def test_the_card_names_each_file_that_cannot_be_shown(desk, serve, settings, body):
+    tree = {"SKILL.md": skill_text("sums", body=body), "add.sh": b"#!/bin/sh\necho 3\nexit\n\0\1"}
+    write_tree(settings.workspace / "sums", tree)
+    desk.say("/skills add sums")
+    await serve()
+    assert desk.message("Add the skill sums?", "Not text, so added unseen: sums/add.sh")
 
 
 async def test_a_yes_installs_the_bytes_that_were_shown(desk, serve, settings):

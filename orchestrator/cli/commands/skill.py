@@ -75,5 +75,6 @@ def _require_owner(settings: Settings) -> None:
     with home.opened(settings) as (_, database):
         if home.sender(database).rank < Rank.OWNER:
             raise CrewlineError(
-                f"All agents follow the skills, so changing them needs a terminal or {home.OWNER_TOKEN}."
+                f"All agents follow the skills, so changing them needs a terminal or {home.OWNER_TOKEN}. "
+                "For a script, `crewline token` makes one."
             )

@@ -144,7 +144,8 @@ def _add(tx: Tx, asker: Asker, given: Arguments, do: Callable[[], Any]) -> Wordi
     change: SkillChange = do()
     asks = f"{'Replace' if change.names else 'Add'} the skill {change.subject}"
     author = f"{asker.sender.voice} wrote it. " if asker.sender.voice else ""
-    return _worded(change, asks, author + WHAT_IT_MEANS, change.text.strip(), {"replace": bool(change.names)})
+    facts = author + ("Its other files stay, if it has any. " if change.names else "") + WHAT_IT_MEANS
+    return _worded(change, asks, facts, change.text.strip(), {"replace": bool(change.names)})
 
 
 @tells(install_skills)

@@ -83,6 +83,9 @@ def _shown(settings: Settings, picked: Picked) -> Fetched:
         raise CrewlineError("It holds one of your keys or passwords. Take that out, and name only its variable.")
     replaces = [name for name in names if packages.folder_of(settings, name)]
     remarks = [f"Left out: {one}" for one in picked.left_out[:MOST_REMARKS]]
+    every_file = ((f"{one.name}/{path}", data) for one in picked.packages for path, data in one.files.items())
+    if unseen := [path for path, data in every_file if decode(data) is None]:
+        remarks.append(f"Not text, so added unseen: {one_line(', '.join(unseen), 300)} ({len(unseen):,} in all).")
     if replaces:
         remarks.append(f"It replaces: {one_line(', '.join(replaces), 500)}.")
     if len(text) > MAX_ACTION:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
@@ -75,12 +76,17 @@ def _fields(head: str) -> dict[str, Any]:
     """Each key is read by itself if the whole is no YAML, as when a description has a colon and no quotes."""
     if len(head) > MAX_HEAD:
         raise CrewlineError(f"Its front matter has {len(head):,} characters, and the limit is {MAX_HEAD:,}.")
-    if (fields := _mapping(head)) is None:
+    if (fields := _mapping(head)) is None or _is_misread(fields):
         fields = {}
-        for entry in re.split(r"\n(?=[\w-]+[ \t]*:)", head.expandtabs(2)):
-            key, _, value = entry.partition(":")
-            fields |= _mapping(entry) or {key: value.strip().lstrip(">|").strip("\"'")}
+        for entry in re.split(r"\n(?=[\w-]+[ \t]*:)", textwrap.dedent(head.expandtabs(2))):
+            (key, _, value), read = entry.partition(":"), _mapping(entry)
+            fields |= read if read and not _is_misread(read) else {key: value.strip().lstrip(">|").strip("\"'")}
     return {key.strip().lower(): value for key, value in fields.items()}
+
+
+def _is_misread(fields: dict[str, Any]) -> bool:
+    """To YAML, "Use when: bills come" on a line of its own is a table."""
+    return isinstance(fields.get("description"), dict)
 
 
 def _mapping(text: str) -> dict[str, Any] | None:

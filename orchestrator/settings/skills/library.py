@@ -114,8 +114,9 @@ def _name(folder: Path) -> str:
 def _skill(settings: Settings, folder: Path) -> Skill:
     try:
         found = (main := main_file(folder)).stat()
-        if any(one.is_symlink() for one in (folder.parent, folder, main)):
-            _check_link(settings, folder, main)
+        is_linked = any(one.is_symlink() for one in (folder.parent, folder, main))
+        if is_linked and (agents_can_write(settings, folder) or agents_can_write(settings, main)):
+            raise CrewlineError("It is a link to where agents can write. Install a copy with `crewline skill add`.")
         if found.st_size > MAX_MAIN_BYTES:
             raise CrewlineError(f"Its {MAIN} has {found.st_size:,} bytes, and the limit is {MAX_MAIN_BYTES:,}.")
         return _read(main, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
@@ -125,10 +126,10 @@ def _skill(settings: Settings, folder: Path) -> Skill:
         return Skill(_name(folder), folder, fault=f"It cannot be read ({error.strerror}). Check the folder.")
 
 
-def _check_link(settings: Settings, folder: Path, main: Path) -> None:
-    writable = [(settings.home / name).resolve() for name in AGENTS_WRITE]
-    if any(one.resolve().is_relative_to(place) for one in (folder, main) for place in writable):
-        raise CrewlineError("It is a link to where agents can write. Install a copy with `crewline skill add`.")
+def agents_can_write(settings: Settings, path: Path) -> bool:
+    """Whether a link leads to such a place. What is there is never loaded, nor copied to where it would be."""
+    real = Path(os.path.realpath(path))
+    return any(real.is_relative_to((settings.home / name).resolve()) for name in AGENTS_WRITE)
 
 
 @lru_cache(MAX_SKILLS)

@@ -26,6 +26,7 @@ from orchestrator.settings.skills.library import MAIN
 MAX_BYTES = 50_000_000  # of all that is added at once
 MAX_FILES = 5000
 OLD = "old-skills"  # in CREWLINE_HOME: what was replaced or removed
+WHOLE = ".whole"  # among the drafts, once all of them are written
 CLUTTER = frozenset({".git", "__MACOSX", ".DS_Store", "__pycache__", "Thumbs.db"})
 
 
@@ -162,7 +163,9 @@ def install(
             raise CrewlineError(f"That would make more than {library.MAX_SKILLS} skills. Add fewer, or remove some.")
         with tempfile.TemporaryDirectory(dir=root, prefix=".new-") as drafts:
             for one in packages:
-                _write(one, Path(drafts, one.name), found[one.name] if merge else None)
+                old = found[one.name] if merge else None
+                _write(one, Path(drafts, one.name), None if old and library.agents_can_write(settings, old) else old)
+            Path(drafts, WHOLE).touch()
             for one in packages:
                 if old := found[one.name]:
                     _set_aside(settings, old)
@@ -214,8 +217,11 @@ def _changing(settings: Settings) -> Iterator[Path]:
     try:
         with save.alone(settings.home):
             root.mkdir(exist_ok=True)
-            for draft in root.glob(".new-*"):  # left by a crash
-                shutil.rmtree(draft, ignore_errors=True)
+            for drafts in root.glob(".new-*"):  # left by a crash, perhaps with the old skill already set aside
+                for draft in drafts.glob("[!.]*"):
+                    if (drafts / WHOLE).exists() and not folder_of(settings, draft.name):
+                        draft.rename(root / draft.name)
+                shutil.rmtree(drafts, ignore_errors=True)
             yield root
     except OSError as error:
         raise CrewlineError(f"{root} cannot be changed ({error.strerror or error}). Check it and the disk.") from None

@@ -37,6 +37,14 @@ def test_a_colon_without_quotes_costs_no_other_field():
 
 
 @pytest.mark.parametrize(
+    "head", ["  name: a\n  description: Use when: bills come", "name: a\ndescription:\n  Use when: bills come"]
+)
+def test_indentation_loses_no_description(head):
+    found = parse(f"---\n{head}\n---\nBody")
+    assert (found.name, found.description) == ("a", "Use when: bills come")
+
+
+@pytest.mark.parametrize(
     "head",
     [
         "metadata: {openclaw: {os: [linux], requires: {bins: [jq], env: [KEY]}, install: [{bins: [brew]}]}}",
