@@ -110,3 +110,15 @@ def test_a_skill_that_is_sent_from_the_phone_comes_with_its_whole_text(crew):
     crew.owner.tap(card, "Approve")
     crew.tg.wait_for("Agents can use it now.")
     assert (crew.home / "skills/long/SKILL.md").read_text("utf-8-sig") == text
+
+
+def test_the_lead_has_a_sent_skill_put_on_a_card_and_calls_no_address_of_its_own(crew):
+    sources = [f"{crew.models.base_url('openai-chat:x')}/set", "uploads/SKILL.md"]
+    crew.script("jim", [*(call("install_skill", source=one) for one in sources), "It waits."])
+    crew.serve().owner.send_file("document", skill_text("sums").encode(), "SKILL.md", "add this skill please")
+    card = crew.tg.wait_for("Add the skill sums?", "Add them.")
+    crew.tg.wait_for("It waits.")
+    assert "Only an address in the owner's own message" in crew.requests("jim")[1].last
+    assert not (crew.home / "skills").exists()
+    crew.owner.tap(card, "Approve")
+    crew.tg.wait_for("Agents can use it now.")

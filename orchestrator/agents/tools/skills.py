@@ -10,8 +10,11 @@ from itertools import islice
 from pathlib import Path
 
 from orchestrator.agents.host import confinement, sandbox
-from orchestrator.agents.tools.base import HeldRun, Tool, Use, tool
+from orchestrator.agents.tools.base import HeldRun, Tool, Use, ledger_tool, tool
 from orchestrator.agents.tools.shell import is_sandboxed, shell
+from orchestrator.ledger.owner import lead, skills
+from orchestrator.ledger.runs import runs
+from orchestrator.ledger.runs.outcomes import Told
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.config import AgentConfig
@@ -20,6 +23,7 @@ from orchestrator.settings.skills import front_matter, library
 from orchestrator.settings.skills.library import Skill
 from orchestrator.settings.sources import read_text
 from orchestrator.store.states import RunKind
+from orchestrator.store.tx import Tx
 
 FOR_KINDS = (RunKind.TASK, RunKind.CHAT, RunKind.REVIEW)
 PAGE = 24_000  # with what is said around it, under output.MAX_RESULT
@@ -33,6 +37,19 @@ OWN_FOLDER = re.compile(r"\{baseDir\}|\$\{?(?:HERMES|CLAUDE)_SKILL_DIR\b\}?")  #
 async def use_skill(use: Use, name: str, file: str = "", offset: int = 0) -> str:
     """Load a skill's instructions, by its name. To read another of its files, name that as `file` too."""
     return await asyncio.to_thread(_load, use.held, name, file, offset)
+
+
+@ledger_tool
+def install_skill(tx: Tx, use: Use, source: str) -> Told:
+    """Add a ready-made skill. `source` is a zip, folder or SKILL.md in the workspace, or a Git address."""
+    run = runs.held(tx, use.held.claim)
+    if ":" in source and source not in (word.strip("<>()\"'.,!?") for word in run.prompt.split()):
+        raise CrewlineError("Only an address in the owner's own message is called. They can send /skills add ADDRESS.")
+    skills.fetch_skills(tx, lead.asker(tx, run), source)
+    return Told("NOT done yet. The owner gets a card with its text, or the reason why not. Say only that.")
+
+
+FOR_TURNS = (replace(install_skill, own_facts=True),)
 
 
 def tools(settings: Settings, kind: RunKind) -> list[Tool]:

@@ -37,7 +37,7 @@ class Toolbox:
         agent = self._config.agents[run.agent]
         tools = list(team.BY_RUN_KIND.get(run.kind, ()))
         if run.rank:  # a person's turn of conversation
-            tools = [replace(team.delegate, own_facts=True), *lead.FOR_TURNS, *memory.TOOLS]
+            tools = [replace(team.delegate, own_facts=True), *lead.FOR_TURNS, *skills.FOR_TURNS, *memory.TOOLS]
             tools.append(replace(scheduling.propose_schedule, listed=False))  # an owner's rules may still name it
             tools = [tool for tool in tools if self._config.repos or tool.spec.name not in lead.FOR_BRANCHES]
         elif run.kind is RunKind.TASK:
