@@ -51,18 +51,20 @@ class Files:
     def __init__(self, settings: Settings, check: Callable[[Settings], None], where: str = "") -> None:
         self.last_good, self._check = settings, check
         self._running = settings
+        self._overruling = dict(settings.env.items() - settings.saved.items())  # what the environment gave at the start
         self.where = where  # tells this home from those of other machines
 
     def read(self, name: str) -> str:
         return read_text(self.last_good.home / name)
 
     def replace_key(self, variable: str, key: str) -> bool:
-        """Save a key, and use it at once. True if the environment has another, which wins at the next start."""
-        running = self._running
-        is_overruled = running.env.get(variable) not in (None, running.saved.get(variable), key)
-        save.save_variable(running.home, variable, key)
-        running.renew_key(variable)
-        return is_overruled
+        """Save a key, and use it at once. True if the environment has another, which wins at the next start.
+
+        A second time it changes nothing and answers the same, since its transaction may be run again.
+        """
+        save.save_variable(self._running.home, variable, key)
+        self._running.use_key(variable, key)
+        return self._overruling.get(variable, key) != key
 
     def refuse_secrets(self, edit: Edit) -> None:
         given = {name: value for name, value in edit.keys.items() if self._address(name, value) is None}

@@ -115,8 +115,12 @@ class Settings:
         with suppress(CrewlineError):
             key = read_dotenv(self.home).get(variable, "").strip()
             if key != self.saved.get(variable, "").strip() and re.fullmatch("[!-~]+", key):
-                self.redact.add(spellings([key], []))
-                self.env[variable] = self.saved[variable] = key
+                self.use_key(variable, key)
+
+    def use_key(self, variable: str, key: str) -> None:
+        """Use a key that is in .env now, and hide it from here on."""
+        self.redact.add(spellings([key], []))
+        self.env[variable] = self.saved[variable] = key
 
     @cached_property
     def redact(self) -> Redactor:

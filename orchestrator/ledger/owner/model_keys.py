@@ -54,7 +54,7 @@ def replace_key(tx: Tx, asker: Asker, variable: str, key: str) -> str:
         raise CrewlineError("That is no key. Paste all of it, as one word with no spaces or line breaks.")
     if "[secret]" in key:  # the API has cut it out, as it does with every secret that it knows
         raise CrewlineError("Crewline has had that secret before. Make a new key.")
-    is_overruled = files(tx).replace_key(variable, key)
     events.announce(tx, asker.project, EventKind.SETTINGS, f"🔑 {asker.name} replaced {variable}")
+    is_overruled = files(tx).replace_key(variable, key)  # last, as no rollback takes it back
     said = f"{variable} is replaced. Work that waits for it goes on within a minute."
     return f"{said} {OVERRULED.format(variable)}" if is_overruled else said

@@ -11,6 +11,8 @@ from orchestrator.ledger.owner.overviews import caps, tasks
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.runs import runs
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.settings.edits import Files
+from orchestrator.settings.load import load
 from orchestrator.settings.sources import read_dotenv
 from orchestrator.store import schema as db
 from tests.support.crew import toml
@@ -137,3 +139,17 @@ def test_nothing_but_a_models_key_is_written(desk, tmp_path, variable, key):
     with pytest.raises(CrewlineError) as refusal:
         desk.write(model_keys.replace_key, ME, variable, key)
     assert key not in str(refusal.value) and read_dotenv(files.last_good.home) == {}
+
+
+def test_replacing_a_key_says_the_same_when_its_transaction_is_run_again(desk, tmp_path):
+    desk.database.files = home_with(tmp_path, toml({"agents": TEAM}))
+    for key in ("new-key-77", "new-key-77", "new-key-88"):
+        assert "also set in Crewline's environment" in desk.write(model_keys.replace_key, ME, "OPENAI_API_KEY", key)
+
+
+def test_a_pasted_key_is_used_though_the_file_had_it_and_the_environment_another(desk, tmp_path):
+    (tmp_path / ".env").write_text("OPENAI_API_KEY=new-key-77\n")
+    settings = load({"CREWLINE_HOME": str(tmp_path), "OPENAI_API_KEY": "old-key-66"})
+    desk.database.files = Files(settings, lambda _: None)
+    desk.write(model_keys.replace_key, ME, "OPENAI_API_KEY", "new-key-77")
+    assert settings.env["OPENAI_API_KEY"] == "new-key-77"
