@@ -29,7 +29,7 @@ NEW_TASK = (work.add_task, work.follow_up, work.restart_task)
 
 
 def _scheduled(one: scheduling.ScheduleView) -> str:
-    return f"{schedule_card.name(one)} is saved: {one.in_words}."
+    return f"{schedule_card.name(one)} is saved: {one.in_words}." + (f" {one.on_payments}" if one.watch else "")
 
 
 # The operations that a form may call, and what is said of each one's result.
@@ -39,7 +39,6 @@ FORMS: dict[Operation[..., Any], Callable[[Any], str]] = {
     work.retry_task: lambda task: f"{task.assignee} tries again.",
     work.update_task: lambda task: f"{task.name} is changed.",
     work.give_task: lambda task: f"{task.name} goes to {task.assignee}.",
-    work.accept_result: lambda task: f"The result of {task.name} is accepted.",
     money.answer_question: buttons.said,
     scheduling.add_schedule: _scheduled,
     scheduling.remind: _scheduled,
@@ -130,4 +129,4 @@ async def _answer(visit: Visit, act: Callable[[Tx, Asker], Outcome]) -> Response
         return json_response(vars(replace(outcome, said=visit.gate.settings.redact(outcome.said))))
     if outcome.go:
         return RedirectResponse(outcome.go, 303)
-    return await visit.show("notice", lambda *_: {"title": "Done", "text": outcome.said})
+    return await visit.show("notice", lambda *_: {"title": outcome.said, "text": ""})

@@ -6,35 +6,26 @@ from datetime import datetime, timedelta
 
 from orchestrator.board.rights import may
 from orchestrator.chat.card import Button, Card
-from orchestrator.chat.cards import cards, stuck_card, task_details
+from orchestrator.chat.cards import cards, reminder_card, schedule_card, stuck_card, task_details
 from orchestrator.ledger.journal import outbox, stuck
-from orchestrator.ledger.owner import money
+from orchestrator.ledger.owner import money, scheduling
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.owner.task_views import Details, TaskView, view
 from orchestrator.ledger.runs import outages
-from orchestrator.ledger.work import provider_waits
+from orchestrator.ledger.schedules import reminders, troubles
+from orchestrator.ledger.work import branches, provider_waits
 from orchestrator.protocol.causes import Cause
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
-from orchestrator.store.schema import Approval, Outage, Outgoing, Task
-from orchestrator.store.states import ApprovalKind, EventKind, View, Wait
+from orchestrator.store.schema import Approval, Branch, Firing, Outage, Outgoing, Schedule, Task
+from orchestrator.store.states import ApprovalKind, BranchState, EventKind, View, Wait
 from orchestrator.store.tx import Tx
 
 MOST = 50  # cards in one list
-LOOKED_THROUGH = 2000  # of the newest messages
+LOOKED_THROUGH = 2000  # of the newest messages, for notices
 NOTICES_LAST = timedelta(days=1)
-# The board has pages in place of these.
-PAGES = (
-    View.TASK,
-    View.STUCK,
-    View.SPENDING,
-    View.AUDIT,
-    View.FILE,
-    View.WORKSPACE,
-    View.SCHEDULE,
-    View.DIGEST,
-    View.LIST,
-)
+SHOWN_ELSEWHERE = ("", EventKind.DUE)  # answers in the chat, and news that has only its task's buttons
+OF_SCHEDULES = (EventKind.SKIPPED, EventKind.ERROR)  # with no task, news of a trouble that has a card here
 
 
 @dataclass(frozen=True)
@@ -58,24 +49,28 @@ class Inbox:
 
 
 def inbox(tx: Tx, asker: Asker) -> Inbox:
-    """The cards of all projects. New ones come last, so that they push no other aside."""
+    """The cards of all projects. New ones come last, so that they push no other aside.
+
+    What waits is read from its own table, since a message may be old, pruned or never delivered.
+    """
     money.list_approvals.check(asker)
-    undecided = [one for project in db.projects.all(tx) for one in outbox.undecided(tx, project.name)]
+    projects = [one.name for one in db.projects.all(tx)]
+    undecided = [one for project in projects for one in outbox.undecided(tx, project)]
     subjects = {_key(one): one for one in undecided if isinstance(one, Task) or not one.peer}
+    ready, reminded = db.branches.all(tx, db.branches.c.state == BranchState.READY), reminders.unanswered(tx)
     dated = [(_since(tx, one), _decision(tx, one)) for one in list(subjects.values())[:MOST]]
-    newest, c = db.outbox.last(tx), db.outbox.c
-    may_count = (c.created_at > tx.now - NOTICES_LAST) | (c.merge_key.is_not(None) & (c.view != View.APPROVAL))
-    rows = _news(tx, c.id > (newest.id if newest else 0) - LOOKED_THROUGH, may_count)
-    notices = []
-    for row, posted in _with_buttons(tx, rows, subjects):
-        if posted.asks:
-            dated.append((row.created_at, posted))
-        elif row.created_at > tx.now - NOTICES_LAST:
-            notices.append(posted)
-    for project in db.projects.all(tx):
-        dated += [(one.since, _outage(one, project.name)) for one in provider_waits.left_to_owner(tx, project.name)]
+    dated += [(db.tasks.get(tx, one.task_id).closed_at or tx.now, _branch(tx, one)) for one in ready[:MOST]]
+    dated += [(one.created_at, _reminder(tx, one)) for one in reminded[:MOST]]
+    troubled = [(one.created_at, _schedule(tx, one)) for one in troubles.everywhere(tx)]
+    dated += [(since, posted) for since, posted in troubled if posted.asks]
+    for project in projects:
+        dated += [(one.since, _outage(one, project)) for one in provider_waits.left_to_owner(tx, project)]
     dated.sort(key=lambda pair: pair[0])
-    return Inbox([posted for _, posted in dated], max(len(subjects) - MOST, 0), notices)
+    newest, c = db.outbox.last(tx), db.outbox.c
+    recent = (c.id > (newest.id if newest else 0) - LOOKED_THROUGH, c.created_at > tx.now - NOTICES_LAST)
+    notices = [posted for _, posted in troubled if not posted.asks] + _notices(tx, subjects, *recent)
+    more = sum(max(len(kind) - MOST, 0) for kind in (subjects, ready, reminded))
+    return Inbox([posted for _, posted in dated], more, notices)
 
 
 def of_task(tx: Tx, asker: Asker, details: Details) -> tuple[list[Button], list[Posted]]:
@@ -90,16 +85,40 @@ def of_task(tx: Tx, asker: Asker, details: Details) -> tuple[list[Button], list[
     }
     found = [_stuck(tx, [task])] if task.waiting_on is Wait.OWNER else []
     found += [_decision(tx, one) for one in asked.values()]
-    found += [posted for _, posted in _with_buttons(tx, _news(tx, db.outbox.c.task_id == task.id), asked)]
+    if (branch := branches.of(tx, task)) and branch.task_id == task.id and branch.state is BranchState.READY:
+        found.append(_branch(tx, branch))
+    found += _notices(tx, asked, db.outbox.c.task_id == task.id)
     on_cards = {one.data for posted in found for line in posted.card.buttons for one in line}
     buttons = {one.data: one for card in own for line in _as_page(card).buttons for one in line}
     found = [replace(one, tasks=[], card=replace(one.card, prose="")) for one in found]  # the page has both already
     return [one for data, one in buttons.items() if data not in on_cards], found
 
 
-def _is_a_decision(row: Outgoing, card: Card) -> bool:
-    """It offers a choice, and is edited once that is made. One button alone, such as Undo, asks for nothing."""
-    return row.merge_key is not None and sum(map(len, card.buttons)) > 1
+def _branch(tx: Tx, branch: Branch) -> Posted:
+    """In the words of its last message, which say how it was checked, for as long as that is kept."""
+    task, c = db.tasks.get(tx, branch.task_id), db.outbox.c
+    its = c.task_id.in_([one.id for one in branches.tasks_on(tx, branch)])
+    if told := db.outbox.last(tx, its, c.view == View.NOTE, c.merge_key.is_not(None)):
+        card = _draw(tx, told)
+    else:
+        title = f"🌿 {task.name} is {task.state}, and its change waits for you"
+        card = Card(title, f"{branches.offer_text(branch)}\n{branch.note}", task.result or "")
+    text = f"{card.text}\n{branches.standing(branch)}." if branch.wanted else card.text
+    card = replace(card, text=text, buttons=(tuple(Button(*one) for one in branches.buttons(branch)),))
+    return Posted(f"branch-{branch.id}-{branch.commit}", branch.project, card, [view(task)])
+
+
+def _reminder(tx: Tx, firing: Firing) -> Posted:
+    reminder = db.schedules.get(tx, firing.schedule_id)
+    return Posted(f"reminder-{firing.id}", reminder.project, reminder_card.draw(tx, firing, reminder.text))
+
+
+def _schedule(tx: Tx, schedule: Schedule) -> Posted:
+    """One that is paused waits for the owner. A watch that fails may mend by itself."""
+    shown = scheduling.view(tx, schedule)
+    card = schedule_card.draw(shown, "is in trouble")
+    card = replace(card, text="\n".join([shown.trouble, schedule_card.line(shown), shown.watch]))
+    return Posted(f"trouble-{schedule.id}", schedule.project, card, asks=schedule.paused)
 
 
 def _outage(outage: Outage, project: str) -> Posted:
@@ -107,23 +126,16 @@ def _outage(outage: Outage, project: str) -> Posted:
     return Posted(f"outage-{outage.id}-{project}", project, card, about_a_key=outage.cause is Cause.KEY)
 
 
-def _news(tx: Tx, *where: Condition) -> list[Outgoing]:
-    """The messages that Crewline sent unasked and that may have buttons. A due date's has only those of its task."""
-    c = db.outbox.c
-    is_news = c.kind.not_in(("", EventKind.DUE)) | c.merge_key.is_not(None)
-    has_buttons = (c.view != View.NOTE) | (is_news & c.buttons.is_not(None))
-    return db.outbox.latest(tx, 2 * MOST, *where, c.view.not_in(PAGES), has_buttons)
-
-
-def _with_buttons(tx: Tx, rows: list[Outgoing], known: Container[str | None]) -> list[tuple[Outgoing, Posted]]:
-    """Each card once, though every front end has its own copy, and a card may have been asked for again."""
-    found: dict[object, tuple[Outgoing, Posted]] = {}
-    for row in rows:
+def _notices(tx: Tx, known: Container[str | None], *where: Condition) -> list[Posted]:
+    """The messages that ask for nothing, but have a button such as Undo. Each comes once, though it has copies."""
+    c, found = db.outbox.c, dict[object, Posted]()
+    is_news = (c.view == View.NOTE) & c.merge_key.is_(None) & c.buttons.is_not(None) & c.kind.not_in(SHOWN_ELSEWHERE)
+    is_news &= c.task_id.is_not(None) | c.kind.not_in(OF_SCHEDULES)
+    for row in db.outbox.latest(tx, 2 * MOST, *where, is_news | (c.view == View.APPROVAL)):
         if row.merge_key not in known and (card := _as_page(_draw(tx, row))).buttons:
             about = [view(db.tasks.get(tx, row.task_id))] if row.task_id else []
             project = db.places.get(tx, row.place_id).project
-            posted = Posted(f"message-{row.id}", project, card, about, asks=_is_a_decision(row, card))
-            found[row.merge_key or card.buttons] = row, posted
+            found[row.merge_key or card.buttons] = Posted(f"message-{row.id}", project, card, about, asks=False)
     return list(found.values())
 
 
@@ -138,7 +150,8 @@ def _decision(tx: Tx, subject: Approval | Task) -> Posted:
 
 
 def _stuck(tx: Tx, waiting: list[Task]) -> Posted:
-    task, card, about = waiting[0], stuck_card.of(waiting), [view(one) for one in waiting[: stuck_card.NAMED]]
+    task, card = waiting[0], stuck_card.of(waiting, in_chat=False)
+    about = [view(one) for one in waiting[: stuck_card.NAMED]]
     if len(waiting) > 1:
         return Posted(task.stuck_card.replace(":", "-"), task.project, card, about)
     menu = {stuck_card.button("", task.id, task.attempt, "give").data: stuck_card.takers(tx, task)}

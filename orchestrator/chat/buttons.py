@@ -117,6 +117,8 @@ def _on_task(tx: Tx, asker: Asker, task: Task, attempt: int, action: str) -> str
         return f"{work.cancel_task(tx, asker, name).name} is cancelled."
     if action == "retry":
         return f"{work.retry_task(tx, asker, name).assignee} tries again."
+    if action == "accept":
+        return f"The result of {work.accept_result(tx, asker, name).name} is accepted."
     if action == "give":
         work.give_task.check(asker)
         choices = tuple((one,) for one in stuck_card.takers(tx, task))

@@ -109,8 +109,8 @@ def test_a_result_that_nobody_could_check_is_accepted(crew):
     post(owner, "do/add_task", text="Count.", name="count", reviewer="clawdy")
     crew.tg.wait_for("count is BLOCKED and needs you")
     page = owner.get("/board/tasks/count").text
-    assert "<strong>seven</strong>" in page and "/board/do/accept_result" in page
-    assert post(owner, "do/accept_result", name="#1")["ok"]
+    assert "<strong>seven</strong>" in page
+    assert "is accepted" in post(owner, "press", data=buttons(owner, "tasks/count")["Accept this result"])["said"]
     crew.tg.wait_for("count is DONE")
 
 

@@ -21,8 +21,9 @@ def draw(tx: Tx, row: Outgoing) -> Card:
     return of(waiting)
 
 
-def of(waiting: list[Task]) -> Card:
-    return _one(waiting[0]) if len(waiting) == 1 else _several(waiting)
+def of(waiting: list[Task], *, in_chat: bool = True) -> Card:
+    """Outside a chat there is no message to reply to and no command to send, so the card names neither."""
+    return _one(waiting[0], in_chat) if len(waiting) == 1 else _several(waiting, in_chat)
 
 
 def takers(tx: Tx, task: Task) -> tuple[Button, ...]:
@@ -35,22 +36,28 @@ def button(label: str, task_id: int, attempt: int, action: str) -> Button:
     return Button(label, f"task:{task_id}:{attempt}:{action}")
 
 
-def _one(task: Task) -> Card:
+def _one(task: Task, in_chat: bool) -> Card:
     actions = {"Retry": "retry", "Give to…": "give", "Cancel": "cancel"}
     buttons = tuple(button(label, task.id, task.attempt, action) for label, action in actions.items())
-    text = f"It is with {task.assignee}. {clip(task.note, 1000)}\n\nChoose below, or reply to this message with a hint."
-    if task.draft:
-        text += f"\n\nOr send /accept {task.name} to take this result as it is:\n{clip(task.draft, 1500)}"
+    text = f"It is with {task.assignee}. {clip(task.note, 1000)}"
+    if in_chat:
+        text += "\n\nChoose below, or reply to this message with a hint."
+        if task.draft:
+            text += f"\n\nOr send /accept {task.name} to take this result as it is:\n{clip(task.draft, 1500)}"
+    elif task.draft:
+        text += f"\n\nIts result has not passed its checks:\n{clip(task.draft, 1500)}"
+        buttons += (button("Accept this result", task.id, task.attempt, "accept"),)
     return Card(f"🛑 {task.name} is BLOCKED and needs you", text, buttons=(buttons,))
 
 
-def _several(waiting: list[Task]) -> Card:
+def _several(waiting: list[Task], in_chat: bool) -> Card:
     named, first = waiting[:NAMED], waiting[0]
     names = ", ".join(task.name for task in named)
     if more := len(waiting) - len(named):
-        names += f"\n{more} more follow here once these are dealt with. /retry all reaches those too."
+        names += f"\n{more} more follow here once these are dealt with."
+        names += " /retry all reaches those too." if in_chat else ""
     how = f"For one alone, reply with its name and a hint, or send /retry {first.name} or /cancel {first.name}"
     data = f"{first.stuck_card}:{named[-1].stuck_event}"
     buttons = (Button("Retry all", f"{data}:retry"), Button("Cancel all", f"{data}:cancel"))
     title = f"🛑 {len(waiting)} tasks are BLOCKED by one cause, which needs you"
-    return Card(title, f"{clip(first.note, 1000)}\n\n{names}\n\n{how}", buttons=(buttons,))
+    return Card(title, f"{clip(first.note, 1000)}\n\n{names}" + (f"\n\n{how}" if in_chat else ""), buttons=(buttons,))

@@ -5,7 +5,7 @@ from datetime import datetime, time
 
 from orchestrator.ledger.owner import task_views
 from orchestrator.ledger.owner.table import Asker, Effect, operation
-from orchestrator.ledger.schedules import firing, reminders, schedules
+from orchestrator.ledger.schedules import firing, reminders, schedules, troubles
 from orchestrator.ledger.team import days
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import tasks
@@ -36,6 +36,7 @@ class ScheduleView:
     watch: str = ""  # the page whose change it waits for
     spend: bool = False  # the jobs that a change begins may pay within the tiers
     repo: str | None = None  # that its tasks work in
+    trouble: str = ""  # why it has stopped doing its job
 
     @property
     def on_payments(self) -> str:
@@ -50,6 +51,7 @@ def view(tx: Tx, one: Schedule) -> ScheduleView:
         watch=one.watch,
         spend=one.spend,
         repo=one.repo,
+        trouble=troubles.of(tx, one),
         when=one.spec,
         in_words=When(one.spec).describe(zone),
         misses=db.firings.count(tx, c.schedule_id == one.id, c.missed),

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import datetime
 
+from sqlalchemy import select
+
 from orchestrator.ledger.journal import events, messages, outbox
 from orchestrator.ledger.schedules import schedules
 from orchestrator.ledger.team import authority
@@ -35,6 +37,13 @@ def send(tx: Tx, reminder: Schedule, firing: Firing) -> None:
         merge_key=_key(firing),
     )
     outbox.add(tx, card)
+
+
+def unanswered(tx: Tx) -> list[Firing]:
+    """The last sending of each reminder, in all projects, unless it has been marked done or snoozed."""
+    c, s, its = db.firings.c, db.schedules.c, db.firings.table.alias().c
+    last = select(its.id).where(its.schedule_id == s.id).order_by(its.due.desc()).limit(1).scalar_subquery()
+    return db.firings.all(tx, c.id.in_(select(last).where(s.reminder)), ~c.done, c.snoozed_until.is_(None))
 
 
 def answer(tx: Tx, project: str, firing_id: int, snooze_until: datetime | None) -> Firing:
