@@ -95,7 +95,7 @@ def test_with_no_key_a_pipe_is_told_what_to_set(newcomer):
 @pytest.mark.parametrize(("answer", "plays"), [("", True), ("n", False)])
 def test_with_no_key_a_person_is_offered_the_demo(newcomer, answer, plays):
     with Screen(newcomer) as screen:
-        for question in ("Bot token", "Model key, service or address"):
+        for question in ("Bot token", "Model key or server address"):
             screen.wait_for(f"{question} ")
             screen.type("\n")
         screen.wait_for("Run the demo")

@@ -3,7 +3,8 @@
 import getpass
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -51,12 +52,12 @@ def typed(question: str) -> str:
     return str(typer.prompt(question, default="", show_default=False)).strip()
 
 
-def typed_or_nothing(question: str) -> str:
-    """Like `typed`, but the end of the input counts as Enter."""
+@contextmanager
+def optional() -> Iterator[None]:
+    """Questions that need no answer. Once the input ends, the rest of them are left out, and change nothing."""
     try:
-        return typed(question)
+        yield
     except typer.Abort as abort:
         if not isinstance(abort.__context__, EOFError):
             raise
-        typer.echo()
-        return ""
+        typer.echo("\nThe input has ended, so the rest stays as it is. `crewline setup` asks again.")

@@ -7,7 +7,7 @@ import typer
 
 from orchestrator.chat import frontend
 from orchestrator.cli.commands import setup_model, setup_program
-from orchestrator.cli.commands.questions import BOT_TOKEN, ask, keep, settings_with, typed_or_nothing
+from orchestrator.cli.commands.questions import BOT_TOKEN, ask, keep, optional, settings_with, typed
 from orchestrator.cli.commands.web import search
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
@@ -38,13 +38,14 @@ def interview(*, again: bool) -> None:
             f"You need none for {listed(known.title for known in programs)}: the offer comes after this question."
         )
     enter = "keeps the present team" if settings.config.agents else "skips it"
-    ask("Model key, service or address", enter, setup_model.take)
+    ask("Model key or server address", enter, setup_model.take)
     setup_model.write_team_down(settings_with())
-    for known, path in programs.items():
-        setup_program.offer(known, path)
-    if (settings := settings_with()).config.agents:
-        _ask_limits(settings)
-        search.ask()
+    with optional():
+        for known, path in programs.items():
+            setup_program.offer(known, path)
+        if (settings := settings_with()).config.agents:
+            _ask_limits(settings)
+            search.ask()
     typer.echo()
 
 
@@ -72,7 +73,7 @@ def _ask_limits(settings: Settings) -> None:
 
 def _ask_limit(settings: Settings, key: tuple[str, ...], question: str, suggested: int, currency: str) -> None:
     while True:
-        answer = typed_or_nothing(f"{question} (Enter for {money_text(suggested, currency)})")
+        answer = typed(f"{question} (Enter for {money_text(suggested, currency)})")
         if not answer:
             value: object = suggested / 100 if suggested % 100 else suggested // 100
         else:

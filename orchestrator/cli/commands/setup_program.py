@@ -49,12 +49,7 @@ def offer(known: Known, path: str) -> None:
 
 
 def _answer(question: str) -> str:
-    try:
-        return typed(question).strip("\"'“”.").lower()
-    except typer.Abort as abort:
-        if not isinstance(abort.__context__, EOFError):
-            raise
-        return ""  # the answers have run out
+    return typed(question).strip("\"'“”.").lower()
 
 
 def _add(known: Known, table: dict[str, Any]) -> None:

@@ -37,9 +37,9 @@ class Keyboard:
         self._read_to = found.end()
         return found[0]
 
-    def answer(self, question, keys):
+    def answer(self, question, keys, end="\n"):
         self.wait_for(f"{question}.*: ")
-        os.write(self._terminal, f"{keys}\n".encode())
+        os.write(self._terminal, f"{keys}{end}".encode())
 
 
 @contextmanager
@@ -115,12 +115,11 @@ def test_from_an_empty_home_through_set_up_and_pairing_to_a_first_result(crew):
     assert (len(crew.models.requests), crew.models.refusals) == (2, [])
 
 
-def test_skipping_the_token_opens_the_console(crew):
+def test_with_no_token_and_no_more_answers_the_console_opens(crew):
     with at_a_terminal(crew) as (owner, _):
         owner.answer("Bot token", "")
-        owner.answer("Model key", KEY)
-        owner.answer("Payments without", "\x04")  # the end of the input, and then Enter
-        owner.answer("Web search", "")
+        owner.answer("Model key or server address", KEY)
+        owner.answer("Payments without", "\x04", end="")  # a terminal reports the end of the input only once
         owner.wait_for("Crewline console")
 
 
@@ -264,6 +263,8 @@ def test_the_monthly_limits_are_suggested_corrected_kept_and_lifted(crew, set_up
         config = load(crew.env).config
         return config.money.monthly_unattended, config.budget.monthly
 
+    set_up("", KEY)
+    assert limits() == (None, None)  # nobody has agreed to the suggestions
     set_up("", KEY, "", "")
     assert limits() == (300_00, 100_000_000)
     assert "✗" in set_up("", "", "lots", "$1,250.50", "40")

@@ -8,7 +8,7 @@ import typer
 from orchestrator.agents.tools import registry
 from orchestrator.agents.tools.web import search
 from orchestrator.chat.frontend import Grade
-from orchestrator.cli.commands.questions import hidden, keep, settings_with, typed_or_nothing
+from orchestrator.cli.commands.questions import hidden, keep, settings_with, typed
 from orchestrator.cli.commands.web import grants
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import listed
@@ -25,7 +25,7 @@ TRIAL = "weather"
 def ask() -> None:
     typer.echo("\nAgents can search the web. Models of Anthropic and OpenAI do it themselves, at $0.01 a search: type")
     typer.echo('"yes". For other models, type "brave", "tavily" or the address of a SearXNG.')
-    while (answer := typed_or_nothing("Web search (Enter leaves it as it is)")).lower() not in ("", "n", "no"):
+    while (answer := typed("Web search (Enter leaves it as it is)")).lower() not in ("", "n", "no"):
         try:
             return _take(answer)
         except CrewlineError as error:
