@@ -50,10 +50,15 @@ def decode_exactly(data: bytes, encoding: str = "", *, otherwise: str = "") -> D
     if encoding:
         return _as(data, encoding)
     with suppress(UnicodeError):
-        data.decode(unicode := json.detect_encoding(data))
+        data.decode(unicode := unicode_of(data))
         return _if_text(_as(data, unicode))
     otherwise = otherwise or _guess(data)
     return _if_text(_as(data, otherwise, guessed=True)) if otherwise else None
+
+
+def unicode_of(start: bytes) -> str:
+    """Which kind of Unicode a file that starts so would be in."""
+    return _spelt(json.detect_encoding(start), start)
 
 
 def _guess(data: bytes) -> str:
@@ -66,11 +71,16 @@ def _guess(data: bytes) -> str:
     return chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)["encoding"] or ""
 
 
-def _as(data: bytes, encoding: str, *, guessed: bool = False) -> Decoded | None:
-    """The encoding is spelt so that it neither drops nor adds a BOM. LookupError if there is none of that name."""
+def _spelt(encoding: str, start: bytes) -> str:
+    """An encoding's name, such that it neither drops nor adds a BOM. LookupError if there is none of that name."""
     name = codecs.lookup(encoding).name.removesuffix("-sig")
     if name in ("utf-16", "utf-32"):
-        name += "-be" if data.startswith(BOM.encode(f"{name}-be")) else "-le"
+        name += "-be" if start.startswith(BOM.encode(f"{name}-be")) else "-le"
+    return name
+
+
+def _as(data: bytes, encoding: str, *, guessed: bool = False) -> Decoded | None:
+    name = _spelt(encoding, data)
     with suppress(UnicodeError):
         is_wide = name.startswith(("utf-16", "utf-32"))
         return Decoded(data.decode(name, "replace" if is_wide else "surrogateescape"), name, guessed)

@@ -9,10 +9,10 @@ from pathlib import Path
 from orchestrator.gateways import dropped_files
 from orchestrator.gateways.pair import chatlog, logview
 from orchestrator.gateways.pair.bridge import AN_ID_FROM
-from orchestrator.gateways.pair.log_format import Entry, encoding_of, split
+from orchestrator.gateways.pair.log_format import Entry, split
 from orchestrator.ledger.journal import receipts
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.text import decode
+from orchestrator.protocol.text import decode, unicode_of
 from orchestrator.store.states import Via
 from orchestrator.store.tx import Tx
 
@@ -35,7 +35,7 @@ def read(path: Path) -> Iterator[tuple[str, Entry] | str]:
         yield from _records(decode(data) or data.decode(errors="replace"), receiver)
         return
     seen: dict[str, int] = {}
-    for _, entry in split(data, encoding_of(data)):
+    for _, entry in split(data, unicode_of(data[:2])):
         if entry.at and entry.at.year in YEARS:
             key = chatlog.key_of(entry)
             seen[key] = seen.get(key, 0) + 1

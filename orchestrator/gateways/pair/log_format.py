@@ -1,6 +1,5 @@
 """The entries of chat.log: a local time, then `SENDER -> RECEIVER: text` or `SYSTEM: text`."""
 
-import codecs
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,13 +27,6 @@ def written(entry: Entry, *, joined: bool = False) -> str:
     head = f"{entry.sender} -> {entry.receiver}" if entry.receiver else SYSTEM
     lines = ("\t".join(map(visible, line.split("\t"))) for line in entry.text.splitlines())
     return f"{entry.at:%Y-%m-%d %H:%M:%S} {head}: " + (JOINT if joined else f"\n{INDENT}").join(lines) + "\n"
-
-
-def encoding_of(start: bytes) -> str:
-    """What a file is written in, going by its first two bytes."""
-    if start[:2] == codecs.BOM_UTF16_BE or start[:1] == b"\0":
-        return "utf-16-be"
-    return "utf-16-le" if start[:2] == codecs.BOM_UTF16_LE or start[1:2] == b"\0" else "utf-8"
 
 
 def split(data: bytes, encoding: str = "utf-8") -> list[tuple[int, Entry]]:

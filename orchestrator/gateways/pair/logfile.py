@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.gateways.dropped_files import digest
-from orchestrator.gateways.pair import log_format
+from orchestrator.protocol.text import unicode_of
 
 MARK = 256  # bytes before an offset, by which a file is known again under any name
 CHUNK = 1_000_000
@@ -33,7 +33,7 @@ class Chunk:
 def read(path: Path, start: int) -> Chunk:
     try:
         with path.open("rb") as file:
-            encoding = log_format.encoding_of(file.read(2))
+            encoding = unicode_of(file.read(2))
             file.seek(max(start - MARK, 0))
             return Chunk(start, file.read(min(start, MARK)), file.read(CHUNK), encoding)
     except FileNotFoundError:
@@ -70,7 +70,7 @@ def append(path: Path, text: str, unless_after: int | None = None) -> None:
     """Append text in one write, so that no other line lands inside it. After a crash, it may be there already."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b", buffering=0) as file:
-        encoding = log_format.encoding_of(os.pread(file.fileno(), 2, 0))
+        encoding = unicode_of(os.pread(file.fileno(), 2, 0))
         data, length = text.encode(encoding, errors="replace"), os.fstat(file.fileno()).st_size
         if unless_after is not None and data in os.pread(file.fileno(), len(data) + CHUNK, unless_after):
             return

@@ -11,6 +11,7 @@ import pytest
 
 from orchestrator.gateways.pair import inbox as inbox_gateway
 from orchestrator.gateways.pair import log_format, logfile
+from orchestrator.protocol.text import unicode_of
 from orchestrator.store import schema as db
 from tests.support.crew import eventually
 
@@ -140,7 +141,7 @@ def test_an_append_that_a_crash_may_have_made_is_not_made_again(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 def test_each_encoding_gives_the_same_entries(encoding):
     data = f"{NOW} Jim -> TEAM: Grüße: a -> b\r\nmore\r\n{NOW} SYSTEM: up\r\n".encode(encoding)
-    found = [(one.sender, one.receiver, one.text) for _, one in log_format.split(data, log_format.encoding_of(data))]
+    found = [(one.sender, one.receiver, one.text) for _, one in log_format.split(data, unicode_of(data[:2]))]
     assert found == [("Jim", "TEAM", "Grüße: a -> b\nmore"), ("SYSTEM", "", "up")]
 
 
