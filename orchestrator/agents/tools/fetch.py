@@ -12,7 +12,7 @@ from orchestrator.agents.host.addresses import CONNECT_SECONDS, Resolver, checke
 from orchestrator.agents.tools import output
 from orchestrator.agents.tools.base import Shown, Use, tool
 from orchestrator.agents.tools.documents import conversion, paging
-from orchestrator.agents.tools.documents.job import Converted, Part
+from orchestrator.agents.tools.documents.order import Converted, Part
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import Decoded, decode_exactly, one_line
 from orchestrator.protocol.times import duration_text

@@ -1,4 +1,4 @@
-"""The converter's process: a job and a file on standard input, and the result as JSON on standard output."""
+"""The converter's process: an order and a file on standard input, and the result as JSON on standard output."""
 
 import json
 import resource
@@ -6,19 +6,19 @@ import sys
 from contextlib import suppress
 from dataclasses import asdict, replace
 
-from orchestrator.agents.tools.documents.job import MAX_CHARACTERS, MAX_SECONDS, Converted, Job, Unreadable
+from orchestrator.agents.tools.documents.order import MAX_CHARACTERS, MAX_SECONDS, Converted, Order, Unreadable
 
 
-def convert(data: bytes, job: Job) -> Converted:
-    if job.kind != "document":
+def convert(data: bytes, order: Order) -> Converted:
+    if order.kind != "document":
         from orchestrator.agents.tools.documents import web_page
 
         return web_page.convert(
-            data.decode(), job.url, whole=job.kind == "whole page", main_text=job.kind == "main text"
+            data.decode(), order.url, whole=order.kind == "whole page", main_text=order.kind == "main text"
         )
     from orchestrator.agents.tools.documents import office, pdf
 
-    return office.convert(data, job.page) if data.startswith(office.SIGNATURES) else pdf.convert(data, job)
+    return office.convert(data, order.page) if data.startswith(office.SIGNATURES) else pdf.convert(data, order)
 
 
 def main() -> None:
@@ -27,9 +27,9 @@ def main() -> None:
     for kind, most in limits.items():
         with suppress(ValueError, OSError):  # a lower limit holds already, or the system has no such limit
             resource.setrlimit(kind, (most, resource.getrlimit(kind)[1]))
-    job = Job(**json.loads(sys.stdin.buffer.readline()))
+    order = Order(**json.loads(sys.stdin.buffer.readline()))
     try:
-        converted = convert(sys.stdin.buffer.read(), job)
+        converted = convert(sys.stdin.buffer.read(), order)
     except Unreadable as error:
         converted = Converted(error=str(error))
     if len(converted.text) > MAX_CHARACTERS:

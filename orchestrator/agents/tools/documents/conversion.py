@@ -19,7 +19,7 @@ import orchestrator
 from orchestrator.agents.host import sandbox, workbench
 from orchestrator.agents.host.confinement import Launch
 from orchestrator.agents.host.process import run_process
-from orchestrator.agents.tools.documents.job import MAX_CHARACTERS, MAX_MEMORY, MAX_SECONDS, Converted, Job, Part
+from orchestrator.agents.tools.documents.order import MAX_CHARACTERS, MAX_MEMORY, MAX_SECONDS, Converted, Order, Part
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
@@ -31,7 +31,7 @@ MAX_ANSWER = 8 * MAX_CHARACTERS
 MAX_REMEMBERED = 8_000_000  # bytes, compressed
 TOO_HEAVY = "Split it, or read a part of it with a script."
 
-_remembered: dict[tuple[bytes, Job], bytes] = {}  # the least recently used first
+_remembered: dict[tuple[bytes, Order], bytes] = {}  # the least recently used first
 
 
 def is_document(data: bytes | bytearray) -> bool:
@@ -42,10 +42,10 @@ def is_document(data: bytes | bytearray) -> bool:
 
 async def document(settings: Settings, name: str, data: bytes, *, page: int = 0, password: str = "") -> Converted:
     """A document as Markdown, or one page of it with its picture. `name` is for the error, if it cannot be read."""
-    job = Job(page=page, password=password)
-    key = await asyncio.to_thread(lambda: hashlib.sha256(data).digest()), job
+    order = Order(page=page, password=password)
+    key = await asyncio.to_thread(lambda: hashlib.sha256(data).digest()), order
     if key not in _remembered:
-        _remembered[key] = await asyncio.to_thread(zlib.compress, await _answer(settings, name, data, job), 1)
+        _remembered[key] = await asyncio.to_thread(zlib.compress, await _answer(settings, name, data, order), 1)
     packed = _remembered[key] = _remembered.pop(key)
     while len(_remembered) > 1 and sum(map(len, _remembered.values())) > MAX_REMEMBERED:
         del _remembered[next(iter(_remembered))]
@@ -54,8 +54,8 @@ async def document(settings: Settings, name: str, data: bytes, *, page: int = 0,
 
 async def web_page(settings: Settings, html: str, url: str, part: Part = "main text") -> Converted:
     """A page's main text as Markdown, or more of its text."""
-    job = Job(part, url=url)
-    return _converted(url, await _answer(settings, url, html.encode(errors="replace"), job))
+    order = Order(part, url=url)
+    return _converted(url, await _answer(settings, url, html.encode(errors="replace"), order))
 
 
 @lru_cache(maxsize=1)
@@ -80,8 +80,8 @@ def _converter(settings: Settings) -> Iterator[Launch]:
         yield Launch(argv, python.env)
 
 
-async def _answer(settings: Settings, name: str, data: bytes, job: Job) -> bytes:
-    request = json.dumps(asdict(job)).encode() + b"\n" + data
+async def _answer(settings: Settings, name: str, data: bytes, order: Order) -> bytes:
+    request = json.dumps(asdict(order)).encode() + b"\n" + data
     try:
         async with _turns(asyncio.get_running_loop()):
             with _converter(settings) as child:

@@ -8,7 +8,7 @@ import anydoc
 from lxml import etree  # type: ignore[import-untyped]
 
 from orchestrator.agents.tools.documents import sheets, slides, word
-from orchestrator.agents.tools.documents.job import Converted, Unreadable, some
+from orchestrator.agents.tools.documents.order import Converted, Unreadable, some
 from orchestrator.agents.tools.documents.package import Package
 
 SIGNATURES = (b"PK", b"\xd0\xcf", b"{")

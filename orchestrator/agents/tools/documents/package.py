@@ -9,7 +9,7 @@ from typing import Any
 
 from lxml import etree  # type: ignore[import-untyped]
 
-from orchestrator.agents.tools.documents.job import MAX_UNPACKED, Unreadable
+from orchestrator.agents.tools.documents.order import MAX_UNPACKED, Unreadable
 
 Element = Any  # lxml has no types
 

@@ -6,7 +6,7 @@ import base64
 from orchestrator.agents.tools import pictures
 from orchestrator.agents.tools.base import Shown
 from orchestrator.agents.tools.documents import conversion
-from orchestrator.agents.tools.documents.job import Converted, scan_mark
+from orchestrator.agents.tools.documents.order import Converted, scan_mark
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.load import Settings

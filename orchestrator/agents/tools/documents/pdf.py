@@ -11,21 +11,21 @@ import anydoc
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
-from orchestrator.agents.tools.documents.job import MAX_PAGES, Converted, Job, Unreadable, scan_mark, some
+from orchestrator.agents.tools.documents.order import MAX_PAGES, Converted, Order, Unreadable, scan_mark, some
 
 SIDE = 2000  # pixels; scaled down from this, small print stays sharper than if drawn at the final size
 LARGE = 0.1  # the share of a page above which pictures are content, and no logo
 FEW_WORDS = 200  # characters, such as a scanner's stamp
 
 
-def convert(data: bytes, job: Job) -> Converted:
+def convert(data: bytes, order: Order) -> Converted:
     try:
-        with closing(pdfium.PdfDocument(data, password=job.password or None)) as pdf:
+        with closing(pdfium.PdfDocument(data, password=order.password or None)) as pdf:
             pdf.init_forms()
-            return _one_page(pdf, job.page) if job.page else _all_pages(pdf)
+            return _one_page(pdf, order.page) if order.page else _all_pages(pdf)
     except pdfium.PdfiumError as error:
         if error.err_code == raw.FPDF_ERR_PASSWORD:
-            wrong = ", and not with that one" if job.password else ""
+            wrong = ", and not with that one" if order.password else ""
             raise Unreadable(
                 f"is locked with a password{wrong}. Ask for it and give it as `password`, or ask for an unlocked copy."
             ) from None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from orchestrator.agents.tools.documents.job import Converted, some
+from orchestrator.agents.tools.documents.order import Converted, some
 from orchestrator.agents.tools.documents.package import Element, Package, add, words
 
 YES = ("1", "true")

@@ -1,6 +1,6 @@
 """Marks a presentation's slides, speaker notes and comments, which the library would run together or drop."""
 
-from orchestrator.agents.tools.documents.job import Converted, some
+from orchestrator.agents.tools.documents.order import Converted, some
 from orchestrator.agents.tools.documents.package import Element, Package, add, words
 
 DRAWING = {

@@ -9,7 +9,7 @@ from urllib.parse import urljoin
 import trafilatura
 from lxml import html  # type: ignore[import-untyped]
 
-from orchestrator.agents.tools.documents.job import Converted
+from orchestrator.agents.tools.documents.order import Converted
 
 UNREAD = "//script | //style | //template | //svg | //noscript"
 FURNITURE = "//nav | //*[@role='navigation'] | (//footer | //aside)[not(ancestor::article or ancestor::main)]"

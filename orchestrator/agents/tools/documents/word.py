@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.agents.tools.documents.job import Converted, some
+from orchestrator.agents.tools.documents.order import Converted, some
 from orchestrator.agents.tools.documents.package import Element, Package, attribute, words
 from orchestrator.protocol.text import clip
 

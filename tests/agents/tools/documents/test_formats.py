@@ -18,15 +18,15 @@ from pptx.opc.packuri import PackURI
 from reportlab.pdfgen.canvas import Canvas
 
 from orchestrator.agents.tools.documents import child, package, sheets
-from orchestrator.agents.tools.documents.job import Job, Unreadable
+from orchestrator.agents.tools.documents.order import Order, Unreadable
 from tests.support import papers
 
 PRICES = [["Item", "Qty", "Price"], ["Bolts", "100", "12.00"], ["Nuts", "200", "9.50"]]
 ARTICLE = "".join(f"<p>Part {number} tells how steel bolts are drawn, cut and threaded.</p>" for number in range(12))
 
 
-def read(data, **job):
-    return child.convert(data, Job(**job))
+def read(data, **order):
+    return child.convert(data, Order(**order))
 
 
 def web(body, kind="main text"):

@@ -14,7 +14,7 @@ Part = Literal["main text", "content", "whole page"]
 
 
 @dataclass(frozen=True)
-class Job:
+class Order:
     kind: Literal["document"] | Part = "document"
     page: int = 0  # a page of a PDF, or a picture in another document, to look at
     password: str = ""
