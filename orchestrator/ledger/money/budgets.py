@@ -1,13 +1,11 @@
-"""Model budgets and the rate governor. A call's worst case is reserved before it is made, and settled after."""
+"""Model budgets. A call's worst case is reserved before it is made, and settled after."""
 
 import math
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import select
-
 from orchestrator.ledger.journal import events
-from orchestrator.ledger.money import limits
+from orchestrator.ledger.money import call_rate, limits
 from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.team import authority, days, places, state
@@ -21,7 +19,6 @@ from orchestrator.store.tx import Tx
 
 WARN_AT = 0.8
 MONTHLY = "month"  # the key of the one budget that all projects share
-RATE_WINDOW = timedelta(minutes=1)
 ROUND_TO = 10_000  # a raise is whole cents, or a round number of tokens
 BRIEF = timedelta(seconds=30)  # a call that broke off sooner than this was probably not worked on
 BRIEF_CALLS_SHARE = 0.1  # of a budget, which is the most that the guesses for such calls take
@@ -48,7 +45,7 @@ class Charge:
 @dataclass(frozen=True)
 class Booked:
     call_id: int
-    delay: float  # seconds until the rate governor lets it go
+    delay: float  # seconds until its agent's rate lets it go
     reserved: Charge  # which the call must keep within
 
 
@@ -108,7 +105,7 @@ def reserve(tx: Tx, claim: Claim, worst: Charge, least: Charge | None = None) ->
         events.record(
             tx, run, EventKind.UNPRICED, headline, detail, tell=Priority.ROUTINE, once=f"unpriced:{run.agent}"
         )
-    starts_at = _next_slot(tx, run)
+    starts_at = call_rate.next_slot(tx, run)
     runs.sign_of_life(tx, run, starts_at)
     call = ModelCall(
         project=run.project,
@@ -333,19 +330,3 @@ def _room_again(tx: Tx, budget: Budget, allowed: int) -> datetime | None:
         if budget.used(tx, db.calls.c.starts_at > midnight.astimezone(UTC) - days.MONTH) <= allowed:
             return midnight
     return None
-
-
-def _next_slot(tx: Tx, run: Run) -> datetime:
-    """When a call may start. Calls take their turn in the order that they ask, so none starves."""
-    c, agent = db.calls.c, tx.config.agents[run.agent]
-    its, start = (c.project == run.project, c.agent == run.agent), tx.now - RATE_WINDOW
-    if db.calls.count(tx, *its, c.starts_at >= start.replace(second=0, microsecond=0)) < agent.calls_per_minute:
-        return tx.now  # by a count that the store keeps up to date for a minute
-    window: tuple[Condition, ...] = (*its, c.starts_at > start)
-    if run.rank:  # people's conversation has a rate of its own, so it never queues behind tasks
-        window += (c.run_id.in_(select(db.runs.c.id).where(db.runs.c.id == c.run_id, db.runs.c.rank > 0)),)
-    window += (c.created_at <= tx.now,)  # others are from before the clock went back
-    if db.calls.count(tx, *window) < agent.calls_per_minute:
-        return tx.now
-    newest = db.calls.all(tx, *window, order=(c.starts_at.desc(),), limit=agent.calls_per_minute)
-    return newest[-1].starts_at + RATE_WINDOW
