@@ -513,7 +513,7 @@ class Token(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Session(Record):
+class BoardSession(Record):
     """Someone's way into the board: a link that works once, or the browser that has used one."""
 
     digest: str
@@ -691,7 +691,7 @@ posts = Records(
 updates = Records(Update, "updates", UniqueConstraint("source", "key"), Index("updates_queue", "handled", "id"))
 preferences = Records(Preference, "preferences", UniqueConstraint("name"))
 tokens = Records(Token, "tokens", UniqueConstraint("digest"))
-sessions = Records(Session, "sessions", UniqueConstraint("digest"))
+sessions = Records(BoardSession, "sessions", UniqueConstraint("digest"))
 receipts = Records(
     Receipt,
     "receipts",

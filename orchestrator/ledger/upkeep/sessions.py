@@ -1,6 +1,5 @@
 """Who is signed in to the board. Only the hashes of links and sessions are kept here."""
 
-import secrets
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -10,7 +9,7 @@ from orchestrator.ledger.team import authority, state, tokens
 from orchestrator.ledger.team.authority import Forbidden, Rank, Sender
 from orchestrator.ledger.upkeep import pairing
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Session
+from orchestrator.store.schema import BoardSession
 from orchestrator.store.tx import Tx
 
 LINK_LIFETIME = timedelta(minutes=10)
@@ -87,20 +86,20 @@ def end_lapsed(tx: Tx) -> None:
 
 def _add(tx: Tx, sender: Sender, lifetime: timedelta, *, is_link: bool = False, token: str = "") -> str:
     db.sessions.delete(tx, db.sessions.c.expires_at <= tx.now)
-    secret = f"crew_{secrets.token_urlsafe(32)}"  # of a token's shape, so that it is hidden wherever it is quoted
-    session = Session(
+    secret = tokens.new()
+    session = BoardSession(
         digest=tokens.digest(secret), is_link=is_link, name=sender.name, rank=sender.rank, expires_at=tx.now + lifetime
     )
     db.sessions.add(tx, replace(session, person=sender.person, token=token))
     return secret
 
 
-def _find(tx: Tx, secret: str, *, is_link: bool) -> Session | None:
+def _find(tx: Tx, secret: str, *, is_link: bool) -> BoardSession | None:
     session = db.sessions.first(tx, db.sessions.c.digest == tokens.digest(secret))
     return session if session and session.is_link == is_link and _holds(tx, session) else None
 
 
-def _holds(tx: Tx, session: Session) -> bool:
+def _holds(tx: Tx, session: BoardSession) -> bool:
     if session.expires_at <= tx.now:
         return False
     if session.token:
@@ -115,5 +114,5 @@ def _rank(tx: Tx, person: str) -> Rank | None:
     return Rank.MEMBER if person in map(str, tx.config.telegram.members) else None
 
 
-def _sender(session: Session) -> Sender:
+def _sender(session: BoardSession) -> Sender:
     return Sender(session.name, Rank(session.rank), "Only an owner can do that.", person=session.person)

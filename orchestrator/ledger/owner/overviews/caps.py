@@ -9,7 +9,7 @@ from orchestrator.store.tx import Tx
 
 
 @dataclass(frozen=True)
-class Use:
+class CapUse:
     used: int
     cap: int | None
 
@@ -19,10 +19,10 @@ class Caps:
     """Payments that no owner approved, in cents, and model cost, in millionths of a dollar."""
 
     currency: str
-    payments_today: Use
-    payments_month: Use  # over 30 days, in all projects
-    models_today: Use
-    models_month: Use
+    payments_today: CapUse
+    payments_month: CapUse  # over 30 days, in all projects
+    models_today: CapUse
+    models_month: CapUse
 
 
 @operation(Effect.LOOK, "/spending/caps", Rank.CAPTION)
@@ -31,8 +31,8 @@ def show_caps(tx: Tx, asker: Asker) -> Caps:
     limit = limits.in_force(tx, asker.project)
     return Caps(
         currency=tx.config.money.currency,
-        payments_today=Use(tiers.unattended_today(tx, asker.project), limit.daily),
-        payments_month=Use(tiers.unattended_this_month(tx), limit.monthly),
-        models_today=Use(*budgets.standing_today(tx, asker.project)),
-        models_month=Use(*budgets.standing_this_month(tx)),
+        payments_today=CapUse(tiers.unattended_today(tx, asker.project), limit.daily),
+        payments_month=CapUse(tiers.unattended_this_month(tx), limit.monthly),
+        models_today=CapUse(*budgets.standing_today(tx, asker.project)),
+        models_month=CapUse(*budgets.standing_this_month(tx)),
     )
