@@ -45,12 +45,7 @@ class Guard:
             raise
 
     async def read(self, query: Callable[[Tx], T]) -> T:
-        """Read for a caller, who is not kept waiting for as long as the store would wait."""
-        try:
-            async with asyncio.timeout(DATABASE_SECONDS):
-                return await self.store.read(query)
-        except TimeoutError:
-            raise HTTPException(503, "The database is away. Try again shortly.", {"Retry-After": "5"}) from None
+        return await promptly(self.store.read(query))
 
     def count(self, who: str) -> None:
         rate, now = self.settings.config.http.requests_per_minute, time.monotonic()
@@ -83,6 +78,15 @@ class Guard:
         finally:
             for task in (working, *ends):
                 task.cancel()
+
+
+async def promptly(database_work: Awaitable[T]) -> T:
+    """Ask the store for a caller, who is not kept waiting for as long as the store would wait."""
+    try:
+        async with asyncio.timeout(DATABASE_SECONDS):
+            return await database_work
+    except TimeoutError:
+        raise HTTPException(503, "The database is away. Try again shortly.", {"Retry-After": "5"}) from None
 
 
 async def _hung_up(request: Request) -> None:

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs
 
 from fastapi import FastAPI, HTTPException, Request, Response
 
-from orchestrator.gateways.http.guard import DATABASE_SECONDS, STRANGERS, Guard, bears, json_response, raw_body
+from orchestrator.gateways.http.guard import STRANGERS, Guard, bears, json_response, promptly, raw_body
 from orchestrator.ledger.schedules import hooks
 from orchestrator.ledger.schedules.hooks import Arrival, Outcome
 from orchestrator.protocol.text import Redactor, decode
@@ -46,11 +46,7 @@ def add_routes(app: FastAPI, guard: Guard) -> None:
                 raise HTTPException(401, UNVERIFIED[hook.verify])
             guard.count(f"(hook {name})")
             arrival = await asyncio.to_thread(_read, hook.verify, request, body, guard.settings.redact)
-            try:
-                async with asyncio.timeout(DATABASE_SECONDS):
-                    outcome = await guard.store.write(hooks.receive, name, arrival)
-            except TimeoutError:
-                raise HTTPException(503, "The database is away. Try again shortly.", {"Retry-After": "5"}) from None
+            outcome = await promptly(guard.store.write(hooks.receive, name, arrival))
         if outcome is Outcome.FULL:
             full = f"{hooks.MAX_WAITING:,} deliveries wait for the owner, so this one was not stored."
             raise HTTPException(429, full, {"Retry-After": "3600"})
