@@ -19,6 +19,7 @@ import sqlalchemy as sa
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.sql.driver import Driver
+from orchestrator.system import locks
 
 LOCK_WAIT_SECONDS = 30
 FROZEN_SECONDS = 20  # after which a silent process loses its roles and its turn to write
@@ -123,8 +124,7 @@ class Sqlite(Backend):
     def _prepare(self, connection: sqlite3.Connection, _: Any) -> None:
         connection.isolation_level = None  # the driver's own BEGIN would let DDL and savepoints escape a rollback
         # Two processes that switch a new file to WAL at once get "locked" without waiting.
-        with self._path.with_name(f"{self._path.name}.open.lock").open("a") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with locks.held(self._path.with_name(f"{self._path.name}.open.lock")):
             # What a savepoint can undo is kept in memory. A crash needs none of it.
             for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "temp_store=MEMORY"):
                 connection.execute(f"PRAGMA {pragma}")

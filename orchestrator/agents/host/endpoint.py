@@ -3,44 +3,15 @@
 import asyncio
 import secrets
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Any
 
-import uvicorn
-
-App = Callable[[Any, Any, Any], Awaitable[None]]  # ASGI
+from orchestrator.system.web_server import App, Server
 
 MAX_CONNECTIONS = 200
 STOP_SECONDS = 1
-
-
-class _Server(uvicorn.Server):
-    """Serves inside another program's event loop, until `closing` is set."""
-
-    def __init__(self, app: App, closing: asyncio.Event) -> None:
-        options = uvicorn.Config(
-            app,
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            date_header=False,
-            limit_concurrency=MAX_CONNECTIONS,
-            timeout_graceful_shutdown=STOP_SECONDS,
-        )
-        super().__init__(options)
-        self._closing = closing
-
-    async def main_loop(self) -> None:
-        await self._closing.wait()
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield
 
 
 @asynccontextmanager
@@ -61,9 +32,10 @@ async def serving(app: App, token: str) -> AsyncIterator[int]:
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = asyncio.create_task(_Server(guard, closing).serve([listener]))
+        server = Server(guard, closing, limit_concurrency=MAX_CONNECTIONS, timeout_graceful_shutdown=STOP_SECONDS)
+        running = asyncio.create_task(server.serve([listener]))
         try:
             yield listener.getsockname()[1]
         finally:
             closing.set()
-            await server
+            await running

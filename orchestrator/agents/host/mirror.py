@@ -5,7 +5,6 @@ if both have, the other's version is kept beside it.
 """
 
 import asyncio
-import fcntl
 import hashlib
 import logging
 import os
@@ -32,6 +31,7 @@ from orchestrator.store.schema import File
 from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store, patiently
+from orchestrator.system import locks
 
 MAX_BYTES = 25_000_000
 MAX_FILES = 10_000
@@ -69,8 +69,7 @@ async def run(store: Store, settings: Settings) -> None:
 
 def _sync(database: Database, settings: Settings, only: Collection[str] | None = None) -> None:
     root, project, faults = settings.team_workspace, settings.project, list[str]()
-    with (settings.home / f"mirror-{project}.lock").open("a") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with locks.held(settings.home / f"mirror-{project}.lock"):
         known = database.read(_caught_up, root, project)
         agreed, theirs, changes = known.files, known.theirs, dict[str, Version]()
         changed = _changed(root, agreed, only, faults)

@@ -27,6 +27,7 @@ from orchestrator.store.history.index import Difference, Index, Writer
 from orchestrator.store.schema import Run
 from orchestrator.store.states import EventKind
 from orchestrator.store.writer import Store, patiently
+from orchestrator.system import locks
 
 BATCH = 500  # changes in one transaction, so that a task that unpacks an archive holds up no button
 TIDY_SECONDS, TIDY_SECONDS_WHEN_FULL = 24 * 3600, 600
@@ -97,10 +98,9 @@ def inside(root: Path, path: str) -> str:
 
 @contextmanager
 def _sign_of_life(file: Path) -> Iterator[None]:
-    """The system ends the lock when the process dies, however it does."""
+    """A file that stays locked for as long as this process is in the block."""
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with file.open("a") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
+    with locks.held(file):
         try:
             yield
         finally:

@@ -13,7 +13,7 @@ from orchestrator.cli.output import to_json
 from orchestrator.gateways import dropped_files, network
 from orchestrator.gateways.folder import boards
 from orchestrator.gateways.network import registry, sites
-from orchestrator.gateways.network.git import GitFault, Repository
+from orchestrator.gateways.network.git import Repository
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION
@@ -21,6 +21,7 @@ from orchestrator.protocol.text import one_line
 from orchestrator.service import home
 from orchestrator.settings import save
 from orchestrator.settings.load import load
+from orchestrator.system.git import GitFault
 
 app = typer.Typer(help="Meet other sites' agents through a Git registry and Discord.", no_args_is_help=True)
 

@@ -19,7 +19,6 @@ import yarl
 from orchestrator.gateways import dropped_files, network
 from orchestrator.gateways.discord import incoming, metaline, outgoing
 from orchestrator.gateways.network import sites
-from orchestrator.gateways.network.git import GitFault
 from orchestrator.ledger.journal import events, faults
 from orchestrator.ledger.team import projects, state
 from orchestrator.protocol.errors import CrewlineError
@@ -29,6 +28,7 @@ from orchestrator.store import schema as db
 from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
+from orchestrator.system.git import GitFault
 
 STEP_SECONDS = 0.25
 LOOK_SECONDS = 60  # in case an event is lost

@@ -3,16 +3,14 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING
-
-import uvicorn
 
 from orchestrator.ledger.upkeep import health
 from orchestrator.settings.load import Settings
 from orchestrator.store.writer import Store
+from orchestrator.system.web_server import Server
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
@@ -22,19 +20,6 @@ RETRY_SECONDS = 5
 STOP_SECONDS = 3
 
 log = logging.getLogger(__name__)
-
-
-class _Server(uvicorn.Server):
-    closing: asyncio.Event
-
-    async def main_loop(self) -> None:
-        """Its own wakes ten times a second."""
-        await self.closing.wait()
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Signals are the service's."""
-        yield
 
 
 class _Site:
@@ -60,21 +45,8 @@ class _Site:
 async def run(settings: Settings, store: Store, mounts: Mapping[str, str] | None = None) -> None:
     """Serve until cancelled. `mounts` names, for the first part of a path, a module with a `build` like `app`'s."""
     site = _Site(settings, store, mounts or {})
-    options = uvicorn.Config(
-        site,
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        date_header=False,
-        timeout_graceful_shutdown=STOP_SECONDS,
-    )
     with await _listen(settings, store) as listener:
-        server = _Server(options)
-        server.closing = site.closing
+        server = Server(site, site.closing, server_header=False, timeout_graceful_shutdown=STOP_SECONDS)
         serving = asyncio.create_task(server.serve([listener]))
         try:
             await asyncio.shield(serving)

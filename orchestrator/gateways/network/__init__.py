@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 
 from orchestrator.gateways import dropped_files
 from orchestrator.gateways.network import registry, sites
-from orchestrator.gateways.network.git import GitFault, Repository
+from orchestrator.gateways.network.git import Repository
 from orchestrator.gateways.network.registry import Change, Registry
 from orchestrator.ledger.journal import events, updates
 from orchestrator.protocol.errors import CrewlineError
@@ -21,6 +21,7 @@ from orchestrator.store.schema import Update
 from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
+from orchestrator.system.git import GitFault
 
 CHANGES, ANNOUNCEMENTS = "registry", "announcement"  # queues
 RECONCILE_SECONDS = 24 * 3600

@@ -4,7 +4,6 @@ A change is committed straight on top of the remote's branch, without the workin
 that fails, or a crash, leaves nothing to undo, and nobody's own commits or edits are ever at stake.
 """
 
-import fcntl
 import random
 import subprocess
 import tempfile
@@ -16,20 +15,12 @@ from pathlib import Path
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import decode, one_line
 from orchestrator.settings.load import Settings
+from orchestrator.system import locks
+from orchestrator.system.git import SIGN_IN, UNATTENDED, GitFault, run_git
 
 TRIES = 3
 SECONDS = 60  # for one git command
 MAX_FILE = 1_000_000
-PASSED_ON = (
-    *("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO", "XDG_CONFIG_HOME"),
-    *("https_proxy", "HTTPS_PROXY", "http_proxy", "no_proxy", "NO_PROXY"),
-)
-IDENTITY = dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), "Crewline")
-IDENTITY |= dict.fromkeys(("GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"), "crewline@localhost")
-
-
-class GitFault(CrewlineError):
-    """Git or the remote failed, so the same change may succeed later."""
 
 
 class Repository:
@@ -39,7 +30,7 @@ class Repository:
             raise CrewlineError("There is no registry yet. Run: crewline network init --repo-url URL")
         self.path, self._url, self._redact = settings.home / config.local_path, config.repo_url, settings.redact
         self._branch, self._theirs = config.branch, f"refs/remotes/origin/{config.branch}"
-        self._env = settings.child_env(PASSED_ON) | IDENTITY | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        self._env = settings.child_env(SIGN_IN) | UNATTENDED
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -47,8 +38,7 @@ class Repository:
         if not (self.path / ".git").exists():
             self.path.mkdir(parents=True, exist_ok=True)
             self._git("init", f"--initial-branch={self._branch}")
-        with (Path(self._git("rev-parse", "--absolute-git-dir")) / "crewline.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locks.held(Path(self._git("rev-parse", "--absolute-git-dir")) / "crewline.lock"):
             if "origin" not in self._git("remote").split():
                 self._git("remote", "add", "--", "origin", self._url)
             yield
@@ -113,15 +103,7 @@ class Repository:
 
     def _run(self, *arguments: str, given: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         try:
-            done = subprocess.run(
-                ["git", *arguments],
-                cwd=self.path,
-                env={**self._env, **(env or {})},
-                input=given,
-                capture_output=True,
-                timeout=SECONDS,
-                start_new_session=True,  # so that ssh has no terminal to ask on
-            )
+            done = run_git(["git", *arguments], self.path, {**self._env, **(env or {})}, given, SECONDS)
         except subprocess.TimeoutExpired:
             raise GitFault(f"git {arguments[0]} took more than {SECONDS} seconds. Check network.repo_url.") from None
         except OSError as error:

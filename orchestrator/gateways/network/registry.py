@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from orchestrator.gateways.network.git import GitFault
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
+from orchestrator.system.git import GitFault
 
 FILE = "registry/agent-registry.json"
 REGISTER, HEARTBEAT, SNAPSHOT = "REGISTER", "HEARTBEAT", "REGISTRY_SNAPSHOT"

@@ -12,13 +12,13 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from orchestrator.agents.host.process import run_process
-from orchestrator.gateways.network.git import PASSED_ON
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
 from orchestrator.settings.skills import library, packages
 from orchestrator.settings.skills.packages import Entry, Picked
 from orchestrator.store import workspace
+from orchestrator.system.git import SIGN_IN, UNATTENDED
 
 REMOTE = re.compile(r"(?:https?|ssh|git)://|\w[\w.-]*@[\w.-]+:")
 # The address of a folder or a file, as a browser shows it on GitHub or GitLab.
@@ -95,7 +95,7 @@ async def _cloned(settings: Settings, address: str, only: Sequence[str]) -> Pick
 
 
 async def _git(settings: Settings, folder: Path, *arguments: str) -> None:
-    env = settings.child_env(PASSED_ON) | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    env = settings.child_env(SIGN_IN) | UNATTENDED
     try:
         done = await run_process(["git", *arguments], stdin=b"", cwd=folder, env=env, timeout=GIT_SECONDS)
     except OSError as error:

@@ -3,7 +3,6 @@
 All of that is one SQLite file for each project, whichever database the ledger has. These functions block.
 """
 
-import fcntl
 import hashlib
 import os
 import sqlite3
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import workspace
+from orchestrator.system import locks
 
 if TYPE_CHECKING:
     from orchestrator.settings.load import Settings
@@ -78,8 +78,7 @@ def is_followed(path: str) -> bool:
 def opened(settings: "Settings") -> Iterator["Index"]:
     """Take this project's turn. What the block notes is saved only if it ends well."""
     (folder := folder_of(settings)).mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (folder / "lock").open("a") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with locks.held(folder / "lock"):
         try:
             with closing(sqlite3.connect(folder / "versions.db")) as connection, connection:
                 connection.execute("PRAGMA synchronous = NORMAL")
