@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import re
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -30,13 +31,16 @@ from orchestrator.store.tx import Tx
 
 T = TypeVar("T")
 UPLOAD = re.compile(rf"\b{uploads.FOLDER}/[^\s/,\"'`]*[^\s/,\"'`.)]")
-_THREADS = ThreadPoolExecutor(8, "git")  # apart from the others, which a slow remote must not use up
+LEFT_OUT = "⚠️ Left out, as each is a submodule or a repository of its own: {}. The files will be kept in {}."
 
 log = logging.getLogger(__name__)
 
 
 async def in_copy(settings: Settings, repo: str, act: Callable[[Copy], T]) -> T:
-    """Do some Git work on a thread, in its turn."""
+    """Do some Git work in its turn.
+
+    Its thread is its own, so a slow remote holds up no other repository, and no stop: any of it can be done again.
+    """
 
     def turn() -> T:
         try:
@@ -49,17 +53,39 @@ async def in_copy(settings: Settings, repo: str, act: Callable[[Copy], T]) -> T:
             fault = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
             raise CrewlineError(fault) from None
 
-    return await asyncio.get_running_loop().run_in_executor(_THREADS, turn)
+    def report() -> None:
+        if done.set_running_or_notify_cancel():
+            try:
+                done.set_result(turn())
+            except CrewlineError as error:
+                done.set_exception(error)
+
+    done: Future[T] = Future()
+    threading.Thread(target=report, name="git", daemon=True).start()
+    return await asyncio.wrap_future(done)
 
 
 def require_out_of_reach(source: Source) -> None:
     """Git trusts the settings of the owner's repository, so that must be where no agent can write them."""
-    local = unquote(source.address.removeprefix("file://"))
-    if local.startswith("/") and Reach(source.settings).entered_by(Path(local)):
+    if _is_in_reach(source.settings, source.address):
         raise CrewlineError(
             f"The repository {source.name} is in a folder that agents can write, so Git could run their code with "
             f"your rights. Move it out of {source.settings.home}, and correct repos.{source.name}."
         )
+
+
+def require_remote_out_of_reach(source: Source) -> None:
+    """A push to a folder runs that folder's hooks."""
+    if _is_in_reach(source.settings, source.remote()):
+        raise CrewlineError(
+            f"The remote of {source.name} is a folder that agents can write, so a push could run their code with "
+            f"your rights. Move it out of {source.settings.home}."
+        )
+
+
+def _is_in_reach(settings: Settings, address: str) -> bool:
+    local = unquote(address.removeprefix("file://"))
+    return local.startswith("/") and bool(Reach(settings).entered_by(Path(local)))
 
 
 async def enter(held: HeldRun) -> Settings:
@@ -96,17 +122,21 @@ def commit(copy: Copy, branch: Branch, task: Task) -> Saved:
     """Make the files one commit, in place of this task's last, so the history holds only what a diff has shown."""
     assert branch.parents
     is_merge, tip = len(branch.parents) > 1, copy.find(branch.commit) or copy.find(HEADS + branch.name)
-    tree, nested = Checkout(copy, branches.folder(task)).read(tip)
+    checkout = Checkout(copy, branches.folder(task))
+    tree, nested = checkout.read(tip if is_merge else branch.parents[0])  # a retry may ignore what the last try added
     if not is_merge and tree == copy.tree(branch.parents[0]):
         tip = branch.parents[0]
     elif tree != copy.tree(tip):
         tip = copy.commit(tree, branch.parents, _message(branch, task, is_merge), task.assignee)
     copy.point(branch.name, tip)
     diff = diffs.between(copy, branch.base, tip)
-    if nested and diff.summary:
-        names = one_line(", ".join(nested), 300)
-        diff = replace(diff, summary=f"{diff.summary}\n⚠️ Left out, as each is a repository of its own: {names}")
-    return Saved(tip, diff, diffs.with_markers(copy, branch.base, tip))
+    if diff.summary and (filtered := checkout.filtered(branch.base, tip)):
+        names = one_line(", ".join(filtered), 300)
+        warning = f"⚠️ Committed as they are, without their filter, such as Git LFS or git-crypt: {names}"
+        diff = replace(diff, summary=f"{diff.summary}\n{warning}")
+    checkout.keep(wanted=bool(nested))
+    left_out = LEFT_OUT.format(one_line(", ".join(nested), 300), checkout.kept) if nested else ""
+    return Saved(tip, diff, diffs.with_markers(copy, branch.base, tip), left_out)
 
 
 def _message(branch: Branch, task: Task, is_merge: bool) -> str:
@@ -139,7 +169,11 @@ def _start(copy: Copy, branch: Branch, task: Task) -> dict[str, Any]:
     elif branch.conflicts:
         copy.require(branch.commit)
         parents = [branch.commit, tip := copy.fetch(target)]
-        merged = copy.commit(copy.combine(*parents)[0], parents, _message(branch, task, is_merge=True))
+        if copy.contains(tip, branch.base):
+            tree = copy.combine(*parents)[0]
+        else:  # the owner has rewritten their branch, and its old commits must not come back
+            tree, parents = copy.replay(tip, branch.base, branch.commit)[0], [tip]
+        merged = copy.commit(tree, parents, _message(branch, task, is_merge=len(parents) > 1))
         facts |= {"base": tip, "commit": merged, "parents": parents}
     else:
         copy.require(branch.commit)

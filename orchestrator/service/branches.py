@@ -4,7 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from orchestrator.agents.checkouts import commit, in_copy, make, require_out_of_reach
+from orchestrator.agents.checkouts import commit, in_copy, make, require_out_of_reach, require_remote_out_of_reach
 from orchestrator.ledger.work import branches, merges
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
@@ -21,15 +21,27 @@ log = logging.getLogger("crewline")
 
 
 async def run(store: Store, settings: Settings) -> None:
+    """Each repository does one thing at a time, and waits for no other, whose remote may be slow."""
     watch, machine = store.watch(db.branches), await asyncio.to_thread(copies.machine, settings.home)
-    while True:
-        if not await step(store, settings, machine):
+    busy: set[str] = set()
+
+    async def work_off(repo: str) -> None:
+        while await step(store, settings, machine, repo):
+            pass
+        busy.remove(repo)
+        watch.ring()
+
+    async with asyncio.TaskGroup() as group:
+        while True:
+            for repo in {branch.repo for branch in await store.read(merges.due, machine)} - busy:
+                busy.add(repo)
+                group.create_task(work_off(repo))
             await watch.wait()
 
 
-async def step(store: Store, settings: Settings, machine: str) -> bool:
+async def step(store: Store, settings: Settings, machine: str, repo: str) -> bool:
     """Do the next thing, if there is one. Each can be done again, should the process die before it is recorded."""
-    if (found := await store.read(_next, settings, machine)) is None:
+    if (found := await store.read(_next, settings, machine, repo)) is None:
         return False
     settings, branch, tasks = found
     if branch.wanted:
@@ -45,19 +57,23 @@ async def step(store: Store, settings: Settings, machine: str) -> bool:
     return True
 
 
-def _next(tx: Tx, settings: Settings, machine: str) -> tuple[Settings, Branch, list[Task]] | None:
-    due = merges.due(tx, machine)
+def _next(tx: Tx, settings: Settings, machine: str, repo: str) -> tuple[Settings, Branch, list[Task]] | None:
+    due = [branch for branch in merges.due(tx, machine) if branch.repo == repo]
     return (settings.under(tx.config), due[0], branches.tasks_on(tx, due[0])) if due else None
 
 
 async def _carry_out(store: Store, settings: Settings, branch: Branch) -> None:
     def merge(copy: Copy) -> list[str]:
-        return merging.merge(copy, branch.commit, branch.target, f"Merge branch '{branch.name}'")
+        return merging.merge(copy, branch.base, branch.commit, branch.target, f"Merge branch '{branch.name}'")
+
+    def push(copy: Copy) -> None:
+        require_remote_out_of_reach(copy.source)
+        merging.push(copy, branch.commit, branch.name)
 
     try:
         require_out_of_reach(Source(settings, branch.repo))
         if branch.wanted is BranchAction.PUSH:
-            await in_copy(settings, branch.repo, lambda copy: merging.push(copy, branch.commit, branch.name))
+            await in_copy(settings, branch.repo, push)
             await store.write(merges.pushed, branch)
         elif conflicts := await in_copy(settings, branch.repo, merge):
             await store.write(merges.conflicted, branch, conflicts)

@@ -45,7 +45,7 @@ class Job:
         return diffs.between(self.copy, self.base, self.tip)
 
     def merge(self):
-        return merging.merge(self.copy, self.tip, "main", "Merge")
+        return merging.merge(self.copy, self.base, self.tip, "main", "Merge")
 
     def script(self, path):
         """A program that leaves a mark if it is ever run."""
@@ -73,7 +73,7 @@ def test_nothing_in_a_checkouts_settings_runs_or_hides_a_change(job):
         (repo / ".gitattributes").write_text("* filter=own -diff\n")
         (repo / "shop.py").write_text(FIXED)
     patch = job.save().patch
-    assert b"+    return sum(prices)\n" in patch and b"vendor" not in patch and job.nested == ["nested/"]
+    assert b"+    return sum(prices)\n" in patch and b"vendor" not in patch and job.nested == ["nested/", "vendor/"]
     assert job.merge() == [] and not job.ran.exists()
     git(folder, "status")
     assert job.ran.exists()  # so Git would have run them

@@ -12,7 +12,16 @@ from orchestrator.protocol.names import listed, lower
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Attachment, Branch, Outgoing, Run, Task
-from orchestrator.store.states import AgentKind, BranchAction, BranchState, EventKind, Priority, TaskState, View
+from orchestrator.store.states import (
+    AgentKind,
+    BranchAction,
+    BranchState,
+    EventKind,
+    Priority,
+    RunState,
+    TaskState,
+    View,
+)
 from orchestrator.store.tx import Tx
 
 if TYPE_CHECKING:
@@ -31,6 +40,7 @@ class Saved:
     commit: str
     diff: "Diff"
     unresolved: list[str]  # the files that still have a conflict's markers
+    left_out: str = ""  # a warning, if there are files that Git cannot take
 
 
 def of(tx: Tx, task: Task) -> Branch | None:
@@ -68,6 +78,24 @@ def is_within_reach(tx: Tx, run: Run, machine: str | None) -> bool:
     return branch is None or (machine is not None and branch.machine in ("", machine))
 
 
+def must_take_turns(tx: Tx, run: Run) -> bool:
+    """Whether another run is in this one's checkout, and one of them has no sandbox.
+
+    Git's settings there are reset before it starts, so nobody may write them while it runs.
+    """
+    if not (tx.config.repos and run.holds_task and (branch := of_run(tx, run))):
+        return False
+    c = db.runs.c
+    inside = (c.state == RunState.RUNNING, c.task_id.in_([task.id for task in tasks_on(tx, branch)]), c.id != run.id)
+    others = [one for one in db.runs.all(tx, *inside) if one.holds_task]
+    return bool(others) and not all(_is_confined(tx, one.agent) for one in (run, *others))
+
+
+def _is_confined(tx: Tx, agent: str) -> bool:
+    config = tx.config.agents.get(agent)
+    return tx.config.shell.sandbox and (config is None or bool(config.model) or config.sandbox)
+
+
 def choose(tx: Tx, agent: Agent, named: str | None, links: dict[str, Any]) -> tuple[str | None, Branch | None]:
     """A new task's repository, and the branch that it goes on with: its parent's, or that of the task it follows."""
     is_outside, before = agent.kind is AgentKind.EXTERNAL, links.get("parent_id") or links.get("follows_id")
@@ -79,8 +107,9 @@ def choose(tx: Tx, agent: Agent, named: str | None, links: dict[str, Any]) -> tu
     repo = known(tx, agent.project, wanted)
     if not (earlier and earlier.repo == repo and earlier.state in UNSETTLED):
         return repo, None
-    if earlier.wanted is BranchAction.MERGE:
-        raise CrewlineError(f"{earlier.name} is being merged. Send that again in a moment.")
+    if earlier.wanted:  # it takes the branch's commit, which must stay the one that was shown
+        doing = "merged" if earlier.wanted is BranchAction.MERGE else "pushed"
+        raise CrewlineError(f"{earlier.name} is being {doing}. Send that again in a moment.")
     return repo, earlier
 
 
@@ -108,7 +137,11 @@ def record(tx: Tx, branch: Branch, saved: Saved) -> Branch:
         db.attachments.delete(tx, db.attachments.c.id == branch.diff_id)
     name = f"{branch.name.removeprefix('crewline/')}.diff"
     diff_id = db.attachments.add(tx, Attachment(name=name, content=patch)).id if patch else None
-    facts = {"commit": saved.commit, "summary": saved.diff.summary, "conflicts": saved.unresolved or None}
+    facts = {"commit": saved.commit, "conflicts": saved.unresolved or None}
+    if saved.diff.summary:
+        facts |= {"summary": f"{saved.diff.summary}\n{saved.left_out}".strip(), "note": ""}
+    else:
+        facts |= {"summary": "", "note": saved.left_out}
     return db.branches.update(tx, branch, diff_id=diff_id, **facts)
 
 
@@ -183,7 +216,7 @@ def standing(branch: Branch) -> str:
 
 def offer_text(branch: Branch) -> str:
     if branch.state is BranchState.EMPTY:
-        return f"No file changed in {branch.repo}."
+        return f"No file changed in {branch.repo}.\n{branch.note}".strip()
     takes = f"pushes it to {branch.target} at the remote" if branch.by_url else f"takes it into {branch.target}"
     how = f"Merge {takes}." + (" Push sends only this branch to the remote." if branch.has_remote else "")
     commit = f"Repository {branch.repo}, branch {branch.name}, commit {branch.commit[:SHOWN_COMMIT]}."

@@ -104,7 +104,7 @@ def stopped(tx: Tx, branch: Branch, saved: Saved | None, fault: str = "") -> Non
     if (now := db.branches.get(tx, branch.id)).state is not BranchState.STOPPED:
         return
     now, task = branches.make_ready(tx, branches.record(tx, now, saved) if saved else now), _task(tx, now)
-    if now.state is BranchState.READY or fault:
+    if now.state is BranchState.READY or fault or now.note:
         headline = f"🌿 {task.name} was cancelled, and has left changes that are unfinished and unchecked"
         branches.tell(
             tx, task, now, EventKind.BRANCH, headline, f"{branches.offer_text(now)}\n{fault}".strip(), ring=False

@@ -3,6 +3,7 @@
 Once a folder is handed over, Crewline never uses its `.git` again. It reads the files alone, through its own copy.
 """
 
+import hashlib
 import os
 import re
 import secrets
@@ -11,6 +12,7 @@ import stat
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from orchestrator.protocol.errors import CrewlineError
@@ -25,7 +27,7 @@ NEVER_ADDED = (
     *("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".venv/", "node_modules/"),
 )
 MAX_NEW_FILES, MAX_NEW_BYTES = 20_000, 500_000_000
-SUBMODULE = b"160000 "
+SUBMODULE, REGULAR = b"160000 ", b"100"  # how their modes begin
 
 
 def path_of(settings: Settings, name: str) -> Path:
@@ -62,32 +64,77 @@ class Checkout:
         if self.path.exists():
             self.path.rename(_beside(self.path, f"kept-{secrets.token_hex(4)}"))
 
+    @property
+    def kept(self) -> Path:
+        """Where it goes if it has files that no commit holds. Nothing ever deletes that."""
+        return _beside(self.path, "kept")
+
+    def keep(self, *, wanted: bool) -> None:
+        """Say whether `remove` is to keep the files."""
+        if wanted:
+            _beside(self.path, "keep").touch()
+        else:
+            _beside(self.path, "keep").unlink(missing_ok=True)
+
     def remove(self) -> None:
+        if _beside(self.path, "keep").exists() and self.path.exists():
+            if not self.kept.exists():
+                self.path.rename(self.kept)
+            self.set_aside()
+        self.keep(wanted=False)
         for path in (self.path, _beside(self.path, "new")):
             _remove(path)
         _beside(self.path, "lent").unlink(missing_ok=True)
 
     def read(self, like: str) -> tuple[str, list[str]]:
-        """Store the files as a tree, tracking what the commit `like` tracks. Also names the repositories left out."""
+        """Store the files as a tree, tracking what the commit `like` tracks.
+
+        Also names the folders whose files are left out: repositories, and submodules that are not empty.
+        """
         with tempfile.TemporaryDirectory() as scratch:
             env = {**self.copy.git.env, "GIT_WORK_TREE": str(self.path), "GIT_INDEX_FILE": f"{scratch}/index"}
             git = replace(self.copy.git, folder=self.path, env=env)
             git("read-tree", like)
             # Git would look into a submodule with that one's own settings, so none is in the index meanwhile.
-            links = [one for one in git.entries("ls-files", "--stage", "-z") if one.startswith(SUBMODULE)]
+            before = git.entries("ls-files", "--stage", "-z")
+            links = [one for one in before if one.startswith(SUBMODULE)]
             modules = [one.partition(b"\t")[2] for one in links]
             git("update-index", "--force-remove", "-z", "--stdin", given=_joined(modules))
             git("add", "--update")
+            git("update-index", "-z", "--index-info", given=_joined(self._untouched(git, before)))
             new, nested = self._untracked(git, tuple(one + b"/" for one in modules))
             git("update-index", "--add", "--replace", "-z", "--stdin", given=_joined(new))
             git("update-index", "-z", "--index-info", given=_joined(links))
             return git("write-tree"), nested
 
+    def filtered(self, base: str, tip: str) -> list[str]:
+        """The changed files that the repository wants a filter for, which Crewline never runs."""
+        git = replace(self.copy.git, folder=self.path, env={**self.copy.git.env, "GIT_WORK_TREE": str(self.path)})
+        changed = self.copy.git.entries("diff-tree", "-r", "--name-only", "--diff-filter=d", "-z", base, tip)
+        said = git.run("check-attr", "-z", "--stdin", "filter", given=_joined(changed))[1].split(b"\0")
+        rows = zip(said[::3], said[2::3], strict=False)
+        return [name.decode(errors="replace") for name, one in rows if one not in (b"unspecified", b"unset")]
+
+    def _untouched(self, git: Git, before: list[bytes]) -> list[bytes]:
+        """The entries that only a rule on line endings has changed, since their files are still as committed."""
+        was = {one.partition(b"\t")[2]: one for one in before}
+        same = []
+        for now in set(git.entries("ls-files", "--stage", "-z")) - set(before):
+            old = was.get(name := now.partition(b"\t")[2], b"")
+            if now.startswith(REGULAR) and old.split()[:1] == now.split()[:1]:
+                with (self.path / os.fsdecode(name)).open("rb") as file:
+                    header = b"blob %d\0" % os.fstat(file.fileno()).st_size
+                    blob = hashlib.file_digest(file, partial(hashlib.sha1, header, usedforsecurity=False))
+                if blob.hexdigest().encode() == old.split()[1]:
+                    same.append(old)
+        return same
+
     def _untracked(self, git: Git, modules: tuple[bytes, ...]) -> tuple[list[bytes], list[str]]:
         lent = _beside(self.path, "lent")
         skipped = [f"--exclude={one}" for one in NEVER_ADDED] + ([f"--exclude-from={lent}"] if lent.exists() else [])
         found = git.entries("ls-files", "--others", "--exclude-standard", *skipped, "-z")
-        found = [one for one in found if not one.startswith(modules)]
+        filled = [module for module in modules if any((one + b"/").startswith(module) for one in found)]
+        found = [one for one in found if not (one + b"/").startswith(modules)]
         new = [one for one in found if not one.endswith(b"/")]
         sizes = ((self.path / os.fsdecode(one)).lstat().st_size for one in new)
         if len(new) > MAX_NEW_FILES or sum(sizes) > MAX_NEW_BYTES:
@@ -95,7 +142,7 @@ class Checkout:
                 f"The checkout has more than {MAX_NEW_FILES:,} new files, or {MAX_NEW_BYTES // 10**6} MB of them. "
                 "Delete what is generated or downloaded, or list it in .gitignore."
             )
-        return new, [one.decode(errors="replace") for one in found if one.endswith(b"/")]
+        return new, [one.decode(errors="replace") for one in (*found, *filled) if one.endswith(b"/")]
 
 
 def lend(settings: Settings, path: str) -> None:

@@ -111,6 +111,11 @@ class Copy:
         self.git.signed_in()(*FETCH, "--update-shallow", "--", self.source.address, f"+{HEADS}{target}:{ours}")
         return self.git("rev-parse", ours)
 
+    def fetch_all(self) -> None:
+        self.git.signed_in()(
+            *FETCH, "--update-shallow", "--prune", "--", self.source.address, f"+{HEADS}*:refs/crewline/all/*"
+        )
+
     def find(self, revision: str) -> str:
         """The commit of that name, or nothing if this copy lacks it."""
         return self.git.run("rev-parse", "-q", "--verify", f"{revision}^{{commit}}", also_fine=1)[1].decode().strip()
@@ -138,6 +143,10 @@ class Copy:
         git = replace(self.git, env={**self.git.env, "GIT_AUTHOR_NAME": author}) if author else self.git
         text = f"{git.settings.redact(message).strip()}\n".replace("\0", "").encode(errors="replace")
         return git("commit-tree", tree, *(word for parent in parents for word in ("-p", parent)), given=text)
+
+    def replay(self, tip: str, base: str, commit: str) -> tuple[str, list[str]]:
+        """Like `combine`, for only what `commit` has changed since `base`, when `tip` no longer descends from that."""
+        return self.combine(commit, self.commit(self.tree(tip), [base], "The target as it is now"))
 
     def combine(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The tree of a merge, with markers where it has conflicts, and the files that have."""

@@ -3,18 +3,20 @@
 from dataclasses import replace
 
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.text import one_line
 from orchestrator.store.repos.copies import FETCH, HEADS, Copy
-from orchestrator.store.repos.git import GitFault
+from orchestrator.store.repos.git import Git, GitFault
 
 TRIES = 3  # someone else may move the target meanwhile
 OFFERED = "refs/crewline/merge"
 FORWARD = ("merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures")
 
 
-def merge(copy: Copy, commit: str, target: str, message: str) -> list[str]:
+def merge(copy: Copy, base: str, commit: str, target: str, message: str) -> list[str]:
     """Bring a commit into the owner's branch, unless it is there. Returns the files in conflict, if that prevents it.
 
-    The merge is made in the copy, so all that the owner's repository ever does is to move forward.
+    The merge is made in the copy, so all that the owner's repository ever does is to move forward. If the owner
+    has amended or dropped `base`, only the change is taken, since a merge would bring back what no diff has shown.
     """
     for left in reversed(range(TRIES)):
         tip = copy.fetch(target)
@@ -22,11 +24,11 @@ def merge(copy: Copy, commit: str, target: str, message: str) -> list[str]:
         if copy.contains(tip, commit):
             break
         merged = commit
-        if not copy.contains(commit, tip):
-            tree, conflicts = copy.combine(tip, commit)
+        if (rewritten := not copy.contains(tip, base)) or not copy.contains(commit, tip):
+            tree, conflicts = copy.replay(tip, base, commit) if rewritten else copy.combine(tip, commit)
             if conflicts or tree == copy.tree(tip):  # the same change may have come another way, such as squashed
                 return conflicts
-            merged = copy.commit(tree, [tip, commit], message)
+            merged = copy.commit(tree, [tip] if rewritten else [tip, commit], message)
         try:
             _move_forward(copy, target, merged)
             break
@@ -53,19 +55,25 @@ def _move_forward(copy: Copy, target: str, merged: str) -> None:
         return _push(copy, copy.source.address, merged, target)
     copy.git("update-ref", OFFERED, merged)
     theirs = replace(copy.source.git(), lock=copy.git.lock)
+    theirs(*FETCH, "--no-prune", "--", str(copy.git.folder), OFFERED)
     on_target = theirs.run("symbolic-ref", "-q", "HEAD", also_fine=1)[1] == f"{HEADS}{target}\n".encode()
     if not on_target or theirs("rev-parse", "--is-bare-repository") == "true":
         # Unlike update-ref, this refuses a branch that is being rebased, or that another worktree has.
         theirs(*FETCH, "--no-prune", "--", str(copy.git.folder), f"{OFFERED}:{HEADS}{target}")
         return None
-    theirs(*FETCH, "--no-prune", "--", str(copy.git.folder), OFFERED)
+    edited = theirs.entries("diff-tree", "-r", "--name-only", "--diff-filter=MT", "-z", "HEAD", merged)
+    if deleted := sorted(set(edited) & set(theirs.entries("ls-files", "--deleted", "-z"))):  # Git would put them back
+        raise _in_the_way(theirs, one_line(b", ".join(deleted).decode(errors="replace"), 300))
     try:
         replace(theirs, config={**theirs.config, f"branch.{target}.mergeOptions": ""})(*FORWARD, merged)
     except GitFault as error:
         if "would be overwritten" not in str(error) and "would lose" not in str(error):
             raise
-        files = str(error).partition("merge: ")[2].partition(" Please ")[0] or str(error)
-        raise GitFault(
-            f"It would overwrite your uncommitted work in {theirs.folder}: {files}. Commit or stash that first."
-        ) from None
+        raise _in_the_way(theirs, str(error).partition("merge: ")[2].partition(" Please ")[0] or str(error)) from None
     return None
+
+
+def _in_the_way(theirs: Git, files: str) -> GitFault:
+    return GitFault(
+        f"It would overwrite your uncommitted work in {theirs.folder}: {files}. Commit or stash that first."
+    )
