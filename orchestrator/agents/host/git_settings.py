@@ -4,14 +4,18 @@ Programs run `git status` unasked, and an owner allows it without a thought. Eit
 a confined one, has put into `.git`.
 """
 
+import asyncio
 import os
 import shutil
 import stat
 from contextlib import suppress
+from pathlib import Path
 
 from orchestrator.settings.load import Settings
 
 RESET = ("hooks", "config", "config.worktree", "commondir", "modules")
+# Any folder can be made up as one, with settings. Codex would drop GIT_CONFIG_KEY_0, for the word "KEY".
+NO_BARE_REPOSITORY = {"GIT_CONFIG_PARAMETERS": "'safe.bareRepository=explicit'"}
 PLAIN = b"""\
 [core]
 \trepositoryformatversion = 0
@@ -24,10 +28,26 @@ PLAIN = b"""\
 """
 
 
-def reset(settings: Settings) -> None:
+async def reset(settings: Settings) -> dict[str, str]:
+    """Reset the checkout and every repository inside it. Returns the variables to start the program with."""
+    if settings.checkout is None:
+        return {}
+    await asyncio.to_thread(_reset_all, settings.checkout)
+    return NO_BARE_REPOSITORY
+
+
+def _reset_all(checkout: Path) -> None:
+    def on_unreadable(error: OSError) -> None:
+        if os.access(error.filename, os.X_OK):  # Git could enter it, though it cannot be listed
+            raise error
+
+    for folder, inner, files in os.walk(checkout, onerror=on_unreadable):
+        for name in (one for one in (*inner, *files) if one.lower() == ".git"):
+            _reset(Path(folder, name))
+
+
+def _reset(path: Path) -> None:
     """No link is followed, since it could lead to a repository of the owner's."""
-    if settings.checkout is None or not os.path.lexists(path := settings.checkout / ".git"):
-        return
     if not stat.S_ISDIR(path.lstat().st_mode):  # it would send Git to another folder for its settings
         path.unlink()
         return

@@ -38,8 +38,7 @@ def _launched(
 ) -> AbstractAsyncContextManager[Launch]:
     env = settings.child_env(agent.env)
     if not is_sandboxed(settings):
-        git_settings.reset(settings)
-        return _unconfined(argv, env, has_workbench=workbench.is_for(settings.config, agent))
+        return _unconfined(settings, argv, env, has_workbench=workbench.is_for(settings.config, agent))
     confined = confinement.of(settings, agent, folder)
     confined.read_only += [settings.home / Path(shown) for shown in settings.config.shell.read_only]
     confined.hosts += granted
@@ -47,8 +46,10 @@ def _launched(
 
 
 @asynccontextmanager
-async def _unconfined(argv: list[str], env: dict[str, str], *, has_workbench: bool) -> AsyncIterator[Launch]:
-    with workbench.set_up(env, wanted=has_workbench) as python:
+async def _unconfined(
+    settings: Settings, argv: list[str], env: dict[str, str], *, has_workbench: bool
+) -> AsyncIterator[Launch]:
+    with workbench.set_up(env | await git_settings.reset(settings), wanted=has_workbench) as python:
         yield Launch(argv, python.env)
 
 

@@ -97,7 +97,7 @@ def may_start(tx: Tx, run: Run) -> bool:
 
 def is_held_back(tx: Tx, run: Run) -> bool:
     """Whether a run must not start. In read-only mode no program or command does, and no yes to pay is handed over."""
-    if run.kind is RunKind.CHAT and _follows_a_waiting_turn(tx, run):
+    if (run.kind is RunKind.CHAT and _follows_a_waiting_turn(tx, run)) or branches.must_take_turns(tx, run):
         return True
     if not projects.is_read_only(tx, run.project):
         return False

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 
 from orchestrator.agents.host import confinement, git_settings, sandbox
@@ -50,8 +50,7 @@ class Program:
         env = self.env | (self._way_to(server) if server else {})
         self.workspace.mkdir(parents=True, exist_ok=True)
         if not self.agent.sandbox:
-            git_settings.reset(self._settings)
-            return nullcontext(Launch([str(self._path), *arguments], env))
+            return self._unconfined(arguments, env)
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         confined = confinement.of(self._settings, self.agent, self.workspace)
         confined.read_only += confinement.files_of(self._path, self.arguments, self.env)
@@ -60,6 +59,10 @@ class Program:
         confined.hosts += server.hosts if server else ()
         confined.variables["HOME"] = str(self._home)
         return confined.around([str(self._path.resolve()), *arguments], env)
+
+    @asynccontextmanager
+    async def _unconfined(self, arguments: Sequence[str], env: dict[str, str]) -> AsyncIterator[Launch]:
+        yield Launch([str(self._path), *arguments], env | await git_settings.reset(self._settings))
 
     def not_started(self, error: OSError) -> ProviderError:
         cure = f"Check {self.setting}.command."
