@@ -48,10 +48,10 @@ def write(settings: Settings, database: Database, path: Path) -> list[str]:
         return [*left_out, *branch_backups.add(archive, settings, database)]
 
 
-def write_database(home: Path, database: Database, path: Path) -> None:
-    """Write a backup without the workspaces."""
-    with _begun(home, database, path):
-        pass
+def write_daily(settings: Settings, database: Database, path: Path) -> list[str]:
+    """Write a small backup, without the workspaces and the repositories' history. Returns what had to be left out."""
+    with _begun(settings.home, database, path) as archive:
+        return list(branch_backups.add(archive, settings, database, thin=True))
 
 
 @contextmanager

@@ -72,6 +72,8 @@ async def _make(settings: Settings, path: Path) -> str | None:
         return "It took more than an hour."
     if done.code:
         return done.stderr.strip().rpartition("\n")[2] or f"It ended with the code {done.code}."
+    if done.stdout:
+        log.warning("Left out of the daily backup: %s", settings.redact(done.stdout))
     return None
 
 
@@ -86,7 +88,8 @@ def _write(schema: str, home: Path, path: Path, keep: int) -> None:
         if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
             shutil.rmtree(draft, ignore_errors=True)
     with closing(Database(os.environ[URL], Config())) as database:
-        archive.write_database(home, database, path)
+        settings = Settings(home, database.config, dict(os.environ), os.environ[URL])
+        sys.stdout.write("\n".join(archive.write_daily(settings, database, path)))
     earlier = sorted(one for one in path.parent.iterdir() if NAME.fullmatch(one.name) and one != path)
     for old in earlier[::-1][keep - 1 :]:
         old.unlink()
