@@ -13,7 +13,10 @@ Your workspace is a checkout of the Git repository {repo}, on the branch {name},
 task and its subtasks see it. Read its README, AGENTS.md or CLAUDE.md first, if it has one.
 When you finish, Crewline commits the files as they then are, without those that Git ignores, and the owner decides on \
 the merge. So delete any scratch file. You may use git, but you need not commit, and cannot push. Stay on this branch, \
-and leave nothing in a stash. In your result, say briefly what you changed and how you tested it."""
+and leave nothing in a stash. A tracked file stays until you delete it. Nothing inside a submodule or another \
+repository is committed. Submodules are empty here, and Git LFS files are only pointers. In your result, say briefly \
+what you changed and how you tested it."""
+FOLLOW_UP = " For more work on a finished task's branch, use follow_up: a new task would not have its changes."
 
 
 def available(tx: Tx, run: Run) -> str:
@@ -23,7 +26,7 @@ def available(tx: Tx, run: Run) -> str:
         f"The owner's Git repositories: {', '.join(names)}. Only a task that is given with the option repo sees one: "
         f"pass repo to delegate, or start the task's text with repo={names[0]}. It works on a branch of its own, and "
         "its subtasks share that. Nothing is merged or pushed until the owner taps a button under its result."
-    )
+    ) + (FOLLOW_UP if run.kind is RunKind.CHAT else "")
 
 
 def for_holder(tx: Tx, task: Task) -> str:

@@ -39,12 +39,14 @@ class Offer:
     harmless: tuple[str, ...] = ()  # with only these arguments, no text of the model's reaches an agent
     passes_on: bool = False  # its `text` may be the owner's own message, word for word
     hidden: tuple[str, ...] = ()  # arguments that the lead does not have
+    asks: bool = False  # always by card, since nothing takes it back
 
 
 OFFERS = (
     Offer(work.cancel_task, ("name",)),
     Offer(work.update_task, ("name", "priority", "due", "start", "hold")),
     Offer(work.message_task, passes_on=True),
+    Offer(work.follow_up, passes_on=True),
     Offer(money.answer_question, passes_on=True),
     Offer(work.retry_task, passes_on=True),
     Offer(work.give_task),
@@ -57,6 +59,7 @@ OFFERS = (
     Offer(work.accept_result),
     Offer(repos.merge_task, hidden=("commit",)),
     Offer(repos.push_task, hidden=("commit",)),
+    Offer(repos.discard_task, hidden=("commit",), asks=True),
     Offer(repos.add_repo),
     Offer(money.set_budget),
     Offer(team.set_model),
@@ -95,7 +98,7 @@ def steer(tx: Tx, run: Run, offer: Offer, given: Arguments) -> tuple[Wording, bo
 
 
 def _may_act_at_once(run: Run, offer: Offer, given: Arguments, verbatim: bool) -> bool:
-    if offer.operation.effect is Effect.WIDEN or _lets_a_watch_spend(offer, given):
+    if offer.operation.effect is Effect.WIDEN or offer.asks or _lets_a_watch_spend(offer, given):
         return False
     if run.rank == Rank.MEMBER or offer.operation is scheduling.remind:  # no more than they could do without a model
         return True

@@ -158,5 +158,13 @@ def _merge_or_push(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     return Wording(what[0].upper() + what[1:], f"Asked to {what}", branches.offer_text(branch), pinned=pinned)
 
 
+@tells(discard_task)
+def _discard(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    shown: BranchView = do()
+    facts = f"Repository {shown.repo}, branch {shown.name}.\n{shown.summary}"
+    pinned = {"name": f"#{shown.task_id}", "commit": shown.commit}
+    return Wording(f"Discard {shown.task}", f"Discarded {shown.task}", facts, pinned=pinned)
+
+
 def _shown(tx: Tx, asker: Asker, name: str, commit: str) -> Branch:
     return merges.shown(tx, tasks.find(tx, asker.project, name), commit)

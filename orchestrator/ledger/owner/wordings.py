@@ -61,6 +61,15 @@ def _message(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     return replace(wording, facts=f"It is with {task.assignee}.")
 
 
+@tells(work.follow_up)
+def _follow_up(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
+    old, task = tasks.find(tx, asker.project, given["name"]), do()
+    facts = f"It is with {task.assignee}, as {task.name}."
+    return Wording(
+        f"Follow up on {old.name}", f"Followed up on {old.name}", facts, given["text"], {"name": f"#{old.id}"}
+    )
+
+
 @tells(work.give_task)
 def _give(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     before, task, wording = _on_task(tx, asker, given, do, "Move {}", "Moved {}")

@@ -145,7 +145,7 @@ def message_task(tx: Tx, asker: Asker, name: str, text: str) -> TaskView:
     if (task := tasks.find(tx, asker.project, name)).waiting_on is Wait.OWNER:
         retry_task.check(asker)
     if not task.is_open:
-        raise CrewlineError(f"{task.name} is already {task.state}. For more work on it, give a new task.")
+        raise CrewlineError(f"{task.name} is already {task.state}. For more work on it, follow it up.")
     note_speaker(tx, asker, task.root)
     with_owner.steer(tx, task, _signed(asker, text), asker.sender.role)
     return _now(tx, task)
@@ -153,7 +153,7 @@ def message_task(tx: Tx, asker: Asker, name: str, text: str) -> TaskView:
 
 @operation(Effect.STEER, "/tasks/follow-up", Rank.MEMBER)
 def follow_up(tx: Tx, asker: Asker, name: str, text: str) -> TaskView:
-    """Give a new task that goes on from a closed one."""
+    """Give a new task that goes on from a closed one, with its history and its branch."""
     earlier = tasks.find(tx, asker.project, name)
     return view(with_owner.follow_up(tx, asker.place(tx), earlier, text, asker.sender.role))
 

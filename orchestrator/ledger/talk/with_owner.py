@@ -1,5 +1,6 @@
 """What an owner says to agents in plain words."""
 
+from dataclasses import replace
 from datetime import timedelta
 from itertools import takewhile
 
@@ -104,7 +105,15 @@ def follow_up(tx: Tx, place: Place, earlier: Task, text: str, requester: str) ->
     """A new task that goes on from a closed one, with its history, for the same agent if it is still there."""
     agent = roster.find(tx, earlier.project, earlier.assignee)
     new = tasks.NewTask(text, agent.name if agent else None, stem=f"{earlier.name.partition('-again')[0][:50]}-again")
-    return tasks.create(tx, place, new, requester, follows_id=earlier.id)
+    if not earlier.repo:
+        return tasks.create(tx, place, new, requester, follows_id=earlier.id)
+    # One tap merges the whole branch, so what is added to it passes the same checks.
+    doer = roster.able(tx, place.project, new.to).name
+    has_reviewer = earlier.reviewer != doer and roster.find(tx, earlier.project, earlier.reviewer or "")
+    new = replace(new, check=earlier.check, reviewer=earlier.reviewer if has_reviewer else None)
+    # Only the owner's own words get a command run with no approval.
+    check_by = earlier.check_by or (doer if earlier.check and requester != authority.OWNER else None)
+    return tasks.create(tx, place, new, requester, follows_id=earlier.id, check_by=check_by)
 
 
 def overhear(tx: Tx, place: Place, sender: str, text: str) -> None:

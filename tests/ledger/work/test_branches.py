@@ -54,6 +54,31 @@ def test_a_button_takes_only_the_commit_that_it_was_shown_with(desk):
     assert desk.tap(desk.message("fix-again is DONE"), "Merge") == "Merging crewline/fix-1."
 
 
+def test_a_push_that_waits_keeps_the_commit_that_was_shown(desk):
+    desk.tap(result := fixed(desk), "Push")
+    assert "being pushed" in desk.say("One more thing.", reply_to=result)
+
+
+@pytest.mark.parametrize(("sender", "check_by"), [(OWNER, None), (Sender("Ann", Rank.MEMBER), "jim")])
+def test_a_follow_up_has_the_same_checks_but_only_the_owners_runs_unasked(desk, sender, check_by):
+    result = fixed(desk)
+    desk.write(lambda tx: db.tasks.update(tx, db.tasks.get(tx, 1), check="make test", reviewer="clawdy"))
+    desk.say("One more thing.", result, sender)
+    again = desk.task("fix-again")
+    assert (again.check, again.reviewer, again.check_by) == ("make test", "clawdy", check_by)
+
+
+@pytest.mark.parametrize(("sandbox", "at_once"), [(True, 1), (False, 0)])
+def test_a_program_with_no_sandbox_has_the_checkout_to_itself(desk, sandbox, at_once):
+    desk.configure(repos=REPOS, agents=TEAM | {"coder": {"command": ["coder"], "sandbox": sandbox}})
+    parent = desk.start("fix", text="repo=shop Fix it.")
+    desk.reply(parent, "@clawdy [TASK:one] One half.\n@coder [TASK:two] The other.")
+    first = desk.claim("clawdy")
+    assert len(desk.write(claims.claim, ["coder"])) == at_once
+    desk.reply(first, "[DONE] Half.")
+    assert len(desk.write(claims.claim, ["coder"])) == 1 - at_once
+
+
 def test_nothing_is_merged_in_read_only_mode(desk):
     result = fixed(desk)
     desk.say("/readonly")

@@ -1,12 +1,16 @@
 """A bug is fixed in a repository and merged by a tap, through the real bot, sandbox and Git."""
 
+import asyncio
 import json
 import re
 import shutil
+import socket
 import threading
 
 import pytest
 
+from orchestrator.service import backups
+from orchestrator.settings.load import load
 from tests.servers.models import call
 from tests.servers.programs import StandIn
 from tests.support.bench import need_sandbox
@@ -191,7 +195,8 @@ def test_what_a_cancelled_task_leaves_is_kept_until_it_is_discarded(crew, shop):
     assert left.silent and "+    return sum(prices)\n" in crew.cli("task", "diff", "fix").stdout
 
 
-def test_a_backup_takes_finished_and_unfinished_branches_to_a_new_home(crew, tmp_path):
+@pytest.mark.parametrize("daily", [False, True])
+def test_a_backup_takes_finished_and_unfinished_branches_to_a_new_home(crew, tmp_path, daily):
     commit(whole := make_shop(tmp_path / "whole"), {"LICENSE": "Free.\n"})
     git(tmp_path, "clone", "-q", "--depth=1", f"file://{whole}", shop := tmp_path / "shallow")
     crew.config["repos"] = {"shop": {"path": str(shop)}}
@@ -202,8 +207,12 @@ def test_a_backup_takes_finished_and_unfinished_branches_to_a_new_home(crew, tmp
     crew.serve().owner.say("@jim [TASK:docs] repo=shop Write the news.")
     fixed, question = crew.tg.wait_for("fix is DONE", button="Merge"), crew.tg.wait_for("More?")
     crew.stop()
-    saved = crew.cli("backup", str(file := tmp_path / "saved.zip"))
-    assert saved.returncode == 0 and "Left out" not in saved.stdout
+    file = tmp_path / "saved.zip"
+    if daily:
+        assert asyncio.run(backups._make(load(crew.env), file)) is None
+    else:
+        saved = crew.cli("backup", str(file))
+        assert saved.returncode == 0 and "Left out" not in saved.stdout
     shutil.rmtree(crew.home)
     crew.home.mkdir()
     restored = crew.cli("restore", str(file))
@@ -253,3 +262,77 @@ def test_git_outside_the_sandbox_runs_nothing_that_an_agent_put_in_the_checkouts
     crew.serve().owner.say(f"@jim [TASK:fix] repo=shop {then} Fix the total.")
     crew.tg.wait_for("fix is DONE (jim, checked by", button="Merge")
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_lead_follows_up_on_the_branch_with_its_checks_and_asks_before_a_discard(crew, shop):
+    crew.script("jim", [call("follow_up", name="fix"), "On it.", call("discard_task", name="fix"), "Tap it."])
+    fix, news = (call("write_file", path=path, content=FIXED) for path in ("shop.py", "NEWS"))
+    crew.script("clawdy", steps(fix=[fix, "[DONE] Fixed."], fix_again=[news, "[DONE] NEWS has it."]))
+    crew.script("local", lambda _: "APPROVED: good")
+    crew.serve().owner.say("@clawdy [TASK:fix] repo=shop reviewer=local Fix the total.")
+    crew.tg.wait_for("fix is DONE", button="Merge")
+    crew.owner.say("note that fix in NEWS too")
+    crew.tg.wait_for("fix-again is DONE (clawdy, checked by local)", "2 files changed", button="Merge")
+    crew.tg.wait_for("On it.")
+    crew.owner.say("throw it away")
+    crew.owner.tap(crew.tg.wait_for("Discard fix-again", "NEWS +2", button="Approve"), "Approve")
+    eventually(lambda: not left_on_disk(crew))
+
+
+def test_files_that_git_cannot_take_as_they_should_be_are_named_and_kept(crew, shop):
+    git(shop, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    commit(shop, {".gitattributes": "*.psd filter=lfs -text\n"})
+    inner, logo = (call("write_file", path=path, content="Mine.") for path in ("vendor/fix.py", "logo.psd"))
+    crew.script("jim", steps(inner=[inner, "[DONE] Fixed."], logo=[logo, "[DONE] Drawn."]))
+    crew.serve().owner.say("@jim [TASK:inner] repo=shop Fix the library.")
+    crew.owner.say("@jim [TASK:logo] repo=shop Draw a logo.")
+    crew.tg.wait_for("inner is DONE", "No file changed", "Left out", "vendor/", "inner-1.kept")
+    crew.tg.wait_for("logo is DONE", "Git LFS or git-crypt: logo.psd")
+    eventually(lambda: [one.name for one in (crew.home / "checkouts").iterdir()] == ["inner-1.kept"])
+    assert (crew.home / "checkouts/inner-1.kept/vendor/fix.py").read_text() == "Mine."
+
+
+def test_a_retry_can_ignore_what_the_first_try_added(crew, shop):
+    junk = call("write_file", path="build/junk", content="x")
+    crew.script("jim", [junk, "[DONE] Built.", call("write_file", path=".gitignore", content="build\n"), "[DONE] So."])
+    crew.script("clawdy", ["REFUSED: ignore build.", "APPROVED: good"])
+    crew.serve().owner.say("@jim [TASK:fix] repo=shop reviewer=clawdy Build it.")
+    assert "1 file changed" in crew.tg.wait_for("fix is DONE", button="Merge").text
+
+
+def test_a_conflict_with_an_amended_commit_does_not_bring_the_old_one_back(crew, shop):
+    dropped = commit(shop, {"passwords.txt": "Oops."})
+    write = call("write_file", path="shop.py", content=FIXED)
+    crew.script("jim", steps(fix=[write, "[DONE] Fixed."], fix_conflict=[write, "[DONE] Resolved."]))
+    crew.serve().owner.say("@jim [TASK:fix] repo=shop Fix the total.")
+    first = crew.tg.wait_for("fix is DONE", button="Merge")
+    git(shop, "reset", "-q", "--hard", "HEAD^")
+    commit(shop, {"shop.py": BUGGY.replace("1", "2")})
+    crew.owner.tap(first, "Merge")
+    crew.owner.tap(crew.tg.wait_for("fix-conflict is DONE", "1 file changed", button="Merge"), "Merge")
+    crew.tg.wait_for("Merged fix-conflict")
+    assert (shop / "shop.py").read_text() == FIXED and dropped not in git(shop, "rev-list", "HEAD")
+
+
+def test_nothing_is_pushed_to_a_folder_that_agents_can_write(crew, shop):
+    git(shop, "clone", "-q", "--bare", ".", mirror := crew.workspace / "mirror.git")
+    git(shop, "remote", "add", "origin", mirror)
+    crew.script("jim", [call("write_file", path="shop.py", content=FIXED), "[DONE] Fixed."])
+    crew.serve().owner.say("@jim [TASK:fix] repo=shop Fix the total.")
+    crew.owner.tap(crew.tg.wait_for("fix is DONE", button="Push"), "Push")
+    crew.tg.wait_for("did not go through", "a folder that agents can write")
+
+
+def test_a_remote_that_never_answers_holds_up_neither_another_repository_nor_a_stop(crew, shop, tmp_path):
+    crew.config["repos"]["slow"] = {"path": str(slow := make_shop(tmp_path / "slow"))}
+    crew.script("jim", lambda seen: [call("write_file", path="shop.py", content=FIXED), "[DONE] Fixed."][seen.step])
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        git(slow, "remote", "add", "origin", f"git://127.0.0.1:{silent.getsockname()[1]}/slow.git")
+        crew.start().owner.say("@jim [TASK:first] repo=slow Fix the total.")
+        crew.owner.say("@jim [TASK:second] repo=shop Fix the total.")
+        crew.owner.tap(crew.tg.wait_for("first is DONE", button="Push"), "Push")
+        with silent.accept()[0]:
+            crew.owner.tap(crew.tg.wait_for("second is DONE", button="Merge"), "Merge")
+            crew.tg.wait_for("Merged second")
+            assert crew.stop() == 0
