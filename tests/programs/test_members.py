@@ -77,6 +77,7 @@ def test_it_leads(crew, real, kind):
     crew.serve().owner.say("What do bolts cost?")
     crew.tg.wait_for("jim is on it.")
     crew.tg.wait_for("prices is DONE (jim)")
+    assert "RemoteTrigger" not in lead.requests[0].text  # which would schedule work that Crewline knows nothing of
 
 
 @both
@@ -123,11 +124,28 @@ def test_codex_has_the_runs_tools_even_if_it_has_also_joined_from_outside(crew, 
     assert "Saved." in coder.requests[-1].text
 
 
-def test_claude_code_is_stopped_if_it_pays_by_key_where_a_subscription_is_claimed(crew, real):
-    (real.home / ".claude").mkdir()
-    (real.home / ".claude/settings.json").write_text(f'{{"apiKeyHelper": "echo {crew.models.key}"}}')
-    coder = real.claude_code("coder", env=[*real.claude_env], subscription=True)
+@pytest.mark.parametrize("folder", ["home", "workspace"])
+def test_claude_code_is_stopped_if_it_pays_by_key_where_a_subscription_is_claimed(crew, real, folder):
+    (settings := (real.home if folder == "home" else crew.workspace) / ".claude").mkdir()
+    (settings / "settings.json").write_text(f'{{"apiKeyHelper": "echo {crew.models.key}"}}')
+    coder = real.claude_code("coder", "--setting-sources", "user,project", env=[*real.claude_env], subscription=True)
     coder.script(["[DONE:fix] Fixed."])
     crew.config["tasks"]["retry_delay"] = "1h"
     crew.serve().owner.say("@coder [TASK:fix] Fix it.")
-    crew.tg.wait_for("BLOCKED", "uses a key (apiKeyHelper)")
+    crew.tg.wait_for("BLOCKED", "was not started" if folder == "home" else "uses a key (apiKeyHelper)")
+
+
+@both
+def test_a_login_that_has_become_one_that_is_billed_by_use_is_not_started(crew, real, kind):
+    coder = subscribed(crew, real, kind)
+    if kind == "codex":
+        real.run("printenv OPENAI_API_KEY | codex login --with-api-key")
+    else:
+        coder.config["command"] += ["--allowedTools", "Read", "Edit"]
+        (real.home / ".claude").mkdir()
+        (real.home / ".claude/settings.json").write_text(f'{{"env": {{"ANTHROPIC_AUTH_TOKEN": "{crew.models.key}"}}}}')
+    coder.script(["[DONE:fix] Fixed."])
+    crew.config["tasks"]["retry_delay"] = "1h"
+    crew.serve().owner.say("@coder [TASK:fix] Fix it.")
+    crew.tg.wait_for("BLOCKED", "no budget would count", "agents.coder.subscription")
+    assert coder.requests == []

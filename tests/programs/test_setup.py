@@ -18,11 +18,11 @@ from tests.support.bench import need_sandbox
 FAKE = """\
 #!/bin/sh
 case "$*" in
-*status) read -r said < "$HOME/signed-in" && echo "$said" ;;
+*status*) read -r said < "$HOME/signed-in" && echo "$said" ;;
 *) [ -n '{said}' ] && echo '{said}' > "$HOME/signed-in" ;;
 esac
 """
-SUBSCRIBED = {"claude": '{"loggedIn": true, "authMethod": "claude.ai"}', "codex": "Logged in using ChatGPT"}
+SUBSCRIBED = {"claude": "Login method: Claude Max account", "codex": "Logged in using ChatGPT"}
 
 
 @pytest.fixture
@@ -69,13 +69,13 @@ def test_a_team_needs_no_key_and_the_sandbox_has_a_login_of_its_own(crew, instal
     assert (claude.preset, claude.sandbox, claude.subscription) == ("claude-code", True, True)
     assert (codex.preset, codex.sandbox, codex.subscription) == ("codex", False, True)
     assert ("api.anthropic.com" in claude.hosts, claude.network) == (True, False)
-    assert "claude.ai" in (crew.home / "programs/claude/signed-in").read_text()
+    assert "Claude Max" in (crew.home / "programs/claude/signed-in").read_text()
     assert "ChatGPT" in (crew.home.parent / "signed-in").read_text()
     assert "is installed" not in set_up()
 
 
 def test_a_login_that_is_billed_by_use_keeps_the_dollar_budgets(crew, installed, set_up):
-    installed("claude", '{"loggedIn": true, "authMethod": "claude.ai", "apiKeySource": "/login managed key"}')
+    installed("claude", "API key: /login managed key")
     crew.env["OPENAI_API_KEY"] = "sk-0123456789abcdef"
     assert "the model budgets hold" in set_up("outside")
     agents = load(crew.env).config.agents
@@ -104,6 +104,11 @@ def test_the_real_programs_say_how_they_are_signed_in(crew, real):
     real.claude_code("key")
     real.claude_code("token", env=["CLAUDE_CODE_OAUTH_TOKEN", *real.claude_env])
     real.claude_code("inside", env=[*real.claude_env], sandbox=True, hosts=[real.models.url])
+    crew.env |= {"ANTHROPIC_AUTH_TOKEN": crew.models.key, "CLAUDE_CODE_USE_BEDROCK": "1"}
+    for name, variable in {"gateway": "ANTHROPIC_AUTH_TOKEN", "cloud": "CLAUDE_CODE_USE_BEDROCK"}.items():
+        real.claude_code(name, env=[variable, "CLAUDE_CODE_OAUTH_TOKEN", *real.claude_env])
+    (crew.workspace / ".claude").mkdir()  # any agent can write this
+    (crew.workspace / ".claude/settings.json").write_text('{"apiKeyHelper": "echo key"}')
     real.codex("codex")
     crew.save()
     settings = load(crew.env)
@@ -112,5 +117,6 @@ def test_the_real_programs_say_how_they_are_signed_in(crew, real):
         return logins.status(name, settings.config.agents[name], settings)
 
     assert [*map(status, ("key", "token", "inside", "codex"))] == [Login.KEY, Login.SUBSCRIPTION, *[Login.NONE] * 2]
+    assert status("gateway") is status("cloud") is Login.KEY
     real.run("printenv OPENAI_API_KEY | codex login --with-api-key")
     assert status("codex") is Login.KEY

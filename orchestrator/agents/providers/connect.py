@@ -5,15 +5,17 @@ from orchestrator.agents.providers.endpoint import find_endpoint
 from orchestrator.agents.providers.programs.claude_code import ClaudeCode
 from orchestrator.agents.providers.programs.codex import Codex
 from orchestrator.agents.providers.programs.command import Command
+from orchestrator.agents.providers.programs.logins import KNOWN, OnSubscription
 from orchestrator.agents.providers.programs.preset import Preset, Start
 from orchestrator.agents.providers.programs.program import Program
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
 from orchestrator.settings.prices import can_search, search_fault
+from orchestrator.settings.services import SERVICES
 from orchestrator.settings.tools import PROGRAM_TOOLS
 
-BILLED_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CODEX_API_KEY")
+BILLED_KEYS = ("CODEX_API_KEY", "ANTHROPIC_AUTH_TOKEN", *(one.key_variable for one in SERVICES.values()))
 PRESETS: dict[str | None, type[Start]] = {start.label: start for start in (ClaudeCode, Codex)}
 
 
@@ -36,7 +38,9 @@ def check(name: str, agent: AgentConfig, settings: Settings) -> None:
 def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
     """Make an agent's provider. This blocks while the SDK loads, which can take seconds."""
     if start := _start_of(agent):
-        return Preset(start, Program(name, agent, settings, start.own_folder))
+        preset = Preset(start, program := Program(name, agent, settings, start.own_folder))
+        known = next((one for one in KNOWN if one.start is start), None)
+        return OnSubscription(preset, known, program) if known and agent.subscription else preset
     if agent.command:
         return Command(Program(name, agent, settings))
     endpoint = find_endpoint(name, agent, settings)

@@ -18,7 +18,7 @@ from orchestrator.protocol.text import one_line
 
 RUNNING_TOTAL_SINCE = (2, 1, 277)  # from this version on, a resumed session reports its earlier cost as well
 # A start ends with its turn, so it has no use for tools whose work comes after that.
-LATER_TOOLS = ("Workflow", "Monitor", "ScheduleWakeup", "CronCreate")
+LATER_TOOLS = ("Workflow", "Monitor", "ScheduleWakeup", "CronCreate", "RemoteTrigger")
 IN_THE_FOREGROUND = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}  # subagents and commands
 REFUSALS = 3  # a login that has run out is renewed after one; by itself it would go on trying for minutes
 OUR_TOOLS = f"mcp__{ToolServer.NAME}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from orchestrator.agents.host.process import run_process
+from orchestrator.agents.providers.base import Provider, ProviderError, Reply, Request
 from orchestrator.agents.providers.programs.claude_code import ClaudeCode
 from orchestrator.agents.providers.programs.codex import Codex
 from orchestrator.agents.providers.programs.preset import Start
@@ -15,6 +16,7 @@ from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import Settings
 
 STATUS_SECONDS = 60
+OWNERS_SETTINGS = ("--setting-sources", "user")  # and not the workspace's, which any agent can write
 
 
 class Login(Enum):
@@ -40,9 +42,12 @@ KNOWN = (
         "claude",
         ClaudeCode,
         hosts=("api.anthropic.com", "claude.ai", "claude.com", "platform.claude.com"),
-        sign_in=("auth", "login"),
-        status=("auth", "status"),
-        subscribed=re.compile(r'(?s)(?!.*"apiKeySource").*"authMethod":\s*"(claude\.ai|oauth_token)"'),
+        sign_in=(*OWNERS_SETTINGS, "auth", "login"),
+        status=(*OWNERS_SETTINGS, "auth", "status", "--text"),  # its JSON calls a gateway's key an OAuth token
+        subscribed=re.compile(
+            r"(?s)(?!.*API (key|provider|account))"
+            r".*(Login method: Claude \w+ account|Auth token: (claude\.ai|CLAUDE_CODE_OAUTH_TOKEN))"
+        ),
     ),
     Known(
         "Codex",
@@ -56,22 +61,49 @@ KNOWN = (
 )
 
 
+class OnSubscription:
+    """A preset whose use no budget counts. Before each start it is asked whether its login is still such a one."""
+
+    def __init__(self, preset: Provider, known: Known, program: Program) -> None:
+        self._preset, self._known, self._program = preset, known, program
+
+    async def complete(self, request: Request) -> Reply:
+        program = self._program
+        if await _ask(self._known, program) is Login.KEY:
+            raise ProviderError(
+                f"{program.name} was not started, since it now has a key or a login whose bill no budget would count. "
+                f"Sign it in with the subscription, or remove {program.setting}.subscription."
+            )
+        return await self._preset.complete(request)
+
+    async def close(self) -> None:
+        await self._preset.close()
+
+
 def status(name: str, agent: AgentConfig, settings: Settings) -> Login:
     known, program = _find(name, agent, settings)
+    try:
+        return asyncio.run(_ask(known, program))
+    except ProviderError as error:
+        raise CrewlineError(str(error)) from None
 
-    async def ask() -> Login:
-        async with program.prepare(known.status) as launch:
+
+async def _ask(known: Known, program: Program) -> Login:
+    try:
+        async with program.prepare(_with_own_words(known, program, known.status)) as launch:
             done = await run_process(
                 launch.argv, stdin=b"", cwd=program.workspace, env=launch.env, timeout=STATUS_SECONDS, tidy=True
             )
-        if done.code != 0:
-            return Login.NONE
-        return Login.SUBSCRIPTION if known.subscribed.match(done.stdout + done.stderr) else Login.KEY
-
-    try:
-        return asyncio.run(ask())
     except OSError as error:
-        raise CrewlineError(str(program.not_started(error))) from None
+        raise program.not_started(error) from None
+    if done.code != 0:
+        return Login.NONE
+    return Login.SUBSCRIPTION if known.subscribed.match(done.stdout + done.stderr) else Login.KEY
+
+
+def _with_own_words(known: Known, program: Program, words: tuple[str, ...]) -> list[str]:
+    """Claude Code may be behind a launcher such as npx. Codex's flags are those of `exec`, which `login` refuses."""
+    return [*program.arguments, *words] if known.start is ClaudeCode else list(words)
 
 
 def sign_in(name: str, agent: AgentConfig, settings: Settings) -> Login:
@@ -79,7 +111,7 @@ def sign_in(name: str, agent: AgentConfig, settings: Settings) -> Login:
     known, program = _find(name, agent, settings)
 
     async def run() -> list[str]:
-        async with program.prepare(known.sign_in) as launch:
+        async with program.prepare(_with_own_words(known, program, known.sign_in)) as launch:
             process = await asyncio.create_subprocess_exec(*launch.argv, cwd=program.workspace, env=launch.env)
             await process.wait()
             return list(launch.refused.unlisted)
