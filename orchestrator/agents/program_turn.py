@@ -7,6 +7,7 @@ end it, stays pending: the program is told to end its turn, and the run loop the
 import asyncio
 import json
 import secrets
+from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -56,7 +57,9 @@ class Turn:
         self._asked: list[_Asked] = []
         # Results that came while no program was there to be sure of them. It may well ask again.
         unheard = sum(isinstance(turn, ToolResult) for turn in since_reply(story.turns)[1])
-        self._made = {transcript.signature(call): result for call, result in story.finished[::-1][:unheard]}
+        self._made: defaultdict[tuple[str, str], deque[ToolResult]] = defaultdict(deque)
+        for call, result in story.finished[len(story.finished) - unheard :]:
+            self._made[transcript.signature(call)].append(result)
 
     async def take(self, start: Callable[[Request], Coroutine[Any, Any, Answer]]) -> Answer | None:
         """Start the program, and serve it until it ends. None if it gave no answer, but the run can go on."""
@@ -97,7 +100,8 @@ class Turn:
 
     async def _make(self, call: ToolCall) -> Told:
         held = self._held
-        if earlier := self._made.pop(transcript.signature(call), None):
+        if alike := self._made.get(transcript.signature(call)):
+            earlier = alike.popleft()
             return Told(f"{MADE_BEFORE}\n{earlier.text}", earlier.failed)
         story = self._story = await held.store.write(self._save, call)
         if story.repeats() < held.settings.config.tasks.max_repeats:  # or else the run loop ends the run

@@ -1,12 +1,15 @@
 """Crewline's own tools, as any program has them over MCP."""
 
 import json
+import os
+import signal
 from pathlib import Path
 
 import httpx
 import pytest
 
 from orchestrator.agents import program_turn
+from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
 from tests.servers.models import call
 from tests.servers.programs import PYTHON
@@ -32,7 +35,7 @@ def use(tool, /, **arguments):
     note(told=text)
     return text
 
-note(prompt=prompt, url=url, token=token)
+note(prompt=prompt, url=url, token=token, pid=os.getpid())
 start = open("seen.jsonl").read().count('{"prompt":')
 """
 PAY = 'use("spend", amount="{}", payee="Acme", purpose="bolts")'
@@ -102,6 +105,39 @@ def test_a_program_that_is_cut_off_after_paying_does_not_pay_again(crew, program
     crew.stop()
     crew.serve().tg.wait_for("is DONE (coder)", "not made again")
     assert len(crew.payments) == len(crew.read(db.approvals.all)) == 1
+
+
+def test_a_program_that_pays_again_in_a_later_start_is_a_possible_duplicate(crew, program):
+    program(PAY.format(5), 'use("ask", question="Which colour?", choices=["Red", "Blue"])', 'print("[DONE] Bought.")')
+    crew.serve().owner.say("@coder [TASK:buy] Get bolts.")
+    crew.owner.tap(crew.tg.wait_for("Which colour?", button="Blue"), "Blue")
+    crew.tg.wait_for("Possible duplicate: coder has made this very payment", button="Approve")
+    assert len(crew.payments) == 1
+
+
+def test_calls_that_were_alike_are_answered_again_in_their_order(crew, program):
+    pay = "[ -e tried ] || { touch tried; exit 1; }; cat >> payments.jsonl"
+    crew.config["money"]["command"] = ["/bin/sh", "-c", pay]
+    program(PAY.format(5), PAY.format(5), "time.sleep(600 if start == 1 else 0)", 'print("[DONE:buy] Bought.")')
+    crew.start().owner.say("@coder [TASK:buy] Get bolts.")
+    eventually(lambda: len(seen(crew, "told")) == 2)
+    crew.kill()
+    os.kill(seen(crew, "pid")[0], signal.SIGKILL)
+    crew.start().tg.wait_for("is DONE (coder)")
+    failed, paid = seen(crew, "told")[2:]
+    assert ("failed" in failed, "Paid $5.00" in paid, len(crew.payments)) == (True, True, 1)
+
+
+def test_a_payment_that_a_crash_cuts_off_is_not_made_again(crew, program):
+    crew.config["money"]["command"] = ["/bin/sh", "-c", "cat >> payments.jsonl; [ -e go ] || kill -9 $PPID"]
+    program(f'print("[DONE:buy]", {PAY.format(5)})')
+    crew.start().owner.say("@coder [TASK:buy] Get bolts.")
+    crew.process.wait(60)
+    (crew.home / "go").touch()
+    card = crew.start().tg.wait_for("Did the payment of $5.00 go through?")
+    crew.owner.tap(card, card.buttons[0])
+    crew.tg.wait_for("is DONE (coder)", "not made again", "Paid $5.00")
+    assert len(crew.payments) == 1
 
 
 def test_a_payment_whose_outcome_is_unknown_goes_to_the_owner(crew, program):
@@ -190,6 +226,16 @@ def test_as_the_lead_it_counts_as_having_seen_outside_words(crew, program):
     assert [one.text for one in crew.read(db.schedules.all)] == ["Call Acme."]
 
 
+def test_the_lead_is_told_the_step_that_a_program_is_at(crew, program):
+    program("time.sleep(600)")
+    crew.script("jim", [call("show_task", name="coder"), lambda asked: asked.last])
+    crew.serve().owner.say("@coder [TASK:fix] Fix it.")
+    eventually(lambda: seen(crew, "prompt"))
+    crew.write(lambda tx: tasks.report_activity(tx, db.runs.all(tx)[0], "Bash: pytest -q"))
+    crew.owner.say("@jim what is coder doing?")
+    assert "Bash: pytest -q" in crew.tg.wait_for("💬 jim").text
+
+
 def test_a_call_during_a_pause_is_made_after_it(crew, program):
     program('while not os.path.exists("go"): time.sleep(0.05)', f'print("[DONE:buy]", {PAY.format(5)})')
     crew.serve().owner.say("@coder [TASK:buy] Get bolts.")
@@ -207,7 +253,7 @@ def test_a_call_during_a_pause_is_made_after_it(crew, program):
 def test_a_cancel_lets_its_payment_finish_and_then_ends_it(crew, program):
     pay = "touch started; until [ -e go ]; do sleep 0.05; done; cat >> payments.jsonl"
     crew.config["money"]["command"] = ["/bin/sh", "-c", pay]
-    program("note(pid=os.getpid())", PAY.format(5), "time.sleep(600)")
+    program(PAY.format(5), "time.sleep(600)")
     crew.serve().owner.say("@coder [TASK:buy] Get bolts.")
     eventually((crew.home / "started").exists)
     crew.owner.say("/cancel buy")

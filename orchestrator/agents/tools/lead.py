@@ -86,6 +86,7 @@ def show_task(tx: Tx, use: Use, name: str, steps: bool = False) -> Told:
     parts = {
         "Its text": quoted(task.text, 2000),
         "Its result": quoted(task.result, MAX_RESULT) if task.result else "",
+        "The step that it is at": quoted(task.activity) if task.activity and task.state is TaskState.ACK else "",
         "Its latest news": quoted(task.note, 1000) if task.note and not task.result else "",
         "Its latest tool calls": "\n".join(calls) if task.is_open or steps else "",
         "What it changed": quoted(branch.summary) if branch and branch.summary else "",

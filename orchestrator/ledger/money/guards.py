@@ -128,6 +128,8 @@ def duplicates(tx: Tx, request: Approval) -> list[Payment]:
 def duplicate(tx: Tx, request: Approval) -> str | None:
     if not (found := duplicates(tx, request)):
         return None
+    if _is_repeated_by_program(tx, db.approvals.get(tx, found[0].approval_id), request):
+        return f"Possible duplicate: {request.asker} has made this very payment earlier in this task."
     if found[0].root_id == request.root_id:
         return "Possible duplicate: an earlier attempt at this job may have made this very payment."
     return f"Possible duplicate: the task {db.tasks.get(tx, found[0].task_id).name} may have made this very payment."
@@ -143,9 +145,16 @@ def _paid_in_related_jobs(tx: Tx, request: Approval) -> list[Payment]:
         if request.payee and asked.payee and not is_alike(asked, request):
             continue
         retried = asked.run_id != request.run_id and payment.attempt < attempts(tx, payment.root_id)
-        if retried or payment.root_id != request.root_id or payment.state is PaymentState.UNKNOWN:
+        unheard = payment.state is PaymentState.UNKNOWN or _is_repeated_by_program(tx, asked, request)
+        if retried or unheard or payment.root_id != request.root_id:
             found.append(payment)
     return found
+
+
+def _is_repeated_by_program(tx: Tx, earlier: Approval, request: Approval) -> bool:
+    """A model is shown all that its run has paid. A program may have lost that, with its start or its connection."""
+    agent, is_typed = tx.config.agents.get(request.asker), earlier.payee and request.payee
+    return bool(agent and agent.command and is_typed and earlier.run_id == request.run_id and earlier.id != request.id)
 
 
 def _paid_in_other_jobs(tx: Tx, request: Approval) -> list[Payment]:
