@@ -24,6 +24,14 @@ def find(tx: Tx, request: Approval) -> Approval | None:
     return next((one for one in (*proposals, *orders) if _covers(tx, one, request)), None)
 
 
+def can_be_paid(tx: Tx, request: Approval) -> bool:
+    """Whether a yes to this request in words would let its agent have the payment command run."""
+    if request.payee or not (request.run_id and tx.config.money.command):
+        return False
+    agent = tx.config.agents.get(db.runs.get(tx, request.run_id).agent)
+    return agent is not None and not agent.external and (agent.tools is None or "spend" in agent.tools)
+
+
 def is_owners(tx: Tx, allowance: Approval) -> bool:
     return _left(tx, allowance).attended
 

@@ -216,7 +216,10 @@ def _after_start(tx: Tx, run: Run, approval: Approval, payment: Payment) -> Told
     what = approvals.summary(approval)
     if approval.payer is Payer.CREWLINE:
         return Told(f"{what}: approved, not paid. The owner has set no payment command, so no money has moved.")
-    return Told(f"APPROVED: {what}, by {approval.decided_by}. You are the payer: Crewline records it and pays nothing.")
+    yes = f"APPROVED: {what}, by {approval.decided_by}. You are the payer: Crewline records it and pays nothing."
+    if allowances.can_be_paid(tx, approval):
+        yes += " To have Crewline pay it in your place, call spend, which this approval covers. Never do both."
+    return Told(yes)
 
 
 def _left_by_earlier_attempt(tx: Tx, run: Run, wanted: Spend) -> Approval | None:

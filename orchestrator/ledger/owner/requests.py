@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field
 from typing import assert_never
 
-from orchestrator.ledger.money import budgets, gate, guards, payments
+from orchestrator.ledger.money import allowances, budgets, gate, guards, payments
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import days
 from orchestrator.ledger.work import host_requests
@@ -175,6 +175,11 @@ def _payer(tx: Tx, approval: Approval) -> str:
         if approval.currency != tx.config.money.currency:
             return f"Crewline. Nothing is converted, so your payment command must handle {approval.currency}"
         return "Crewline"
+    if approval.action:
+        return "the tool below"
+    payer = approval.asker
     if approval.call == gate.IN_WORDS:
-        return "the agent that gets the task, which is held until you decide"
-    return "the tool below" if approval.action else approval.asker
+        payer = "the agent that gets the task, which is held until you decide"
+    if allowances.can_be_paid(tx, approval):
+        payer += ". It may have Crewline pay this, to a payee that it names"
+    return payer

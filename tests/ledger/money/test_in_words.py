@@ -138,6 +138,15 @@ def test_a_denied_order_is_cancelled_and_an_expired_one_goes_to_the_owner(till):
     assert (till.task().state, till.task("late").waiting_on, till.claim("coder")) == ("CANCELLED", "owner", None)
 
 
+@pytest.mark.parametrize(("tools", "may"), [(None, True), (["send_file"], False)])
+def test_card_and_agent_are_told_if_a_yes_to_an_order_can_be_paid_by_crewline(till, tools, may):
+    till.configure(agents={"coder": {"command": ["coder"], "tools": tools}})
+    till.start(agent="coder", text="Buy $100 of supplies.")
+    assert ("may have Crewline pay" in till.message("Spend $100.00?").text) is may
+    till.decide("Approve")
+    assert ("call spend" in till.news(till.claim("coder"))) is may
+
+
 def test_a_propose_is_recorded_once_and_its_asker_pays(till):
     till.configure(agents=TEAM)
     till.reply(till.start(), "PROPOSE: buy $35 of X")
