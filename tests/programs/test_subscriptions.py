@@ -20,6 +20,7 @@ from orchestrator.settings import reach
 from orchestrator.settings.config import AgentConfig, Config
 from orchestrator.settings.load import load
 from orchestrator.store import schema as db
+from orchestrator.store.states import RunKind
 
 CLAUDE = {"command": ["claude"], "preset": "claude-code", "subscription": True}
 CODEX = {"command": ["codex"], "preset": "codex", "subscription": True}
@@ -79,6 +80,15 @@ def test_a_retry_probes_at_once_and_passes_its_hint_on(desk):
     assert "only a BLOCKED task" in desk.say("/retry job")
 
 
+@pytest.mark.parametrize(("days", "asked"), [(0.2, False), (5, True)])
+def test_a_verdict_comes_to_the_owner_if_the_limit_lasts_for_days(desk, days, asked):
+    desk.configure(agents={"coder": CLAUDE, "judge": CODEX})
+    desk.spend(desk.start(agent="coder"), "30.00")
+    starts(desk, desk.claim("judge", RunKind.VERDICT), limited_for=days * DAY)
+    desk.advance("1m")
+    assert bool(desk.messages("Spend $30.00?", "judge has reached its usage limit")) is asked
+
+
 def test_starts_take_the_place_of_the_dollar_budgets(desk):
     desk.configure(agents={"coder": CLAUDE | {"daily_starts": 2}}, budget={"daily": 1, "task": 1, "monthly": 1})
     claim, charge = desk.start(agent="coder"), Charge(covered=40_000_000)
@@ -94,6 +104,7 @@ def test_starts_take_the_place_of_the_dollar_budgets(desk):
     [
         ({"model": "anthropic:claude-sonnet-5-5", "subscription": True}, "for an agent with a command"),
         (CLAUDE | {"env": ["ANTHROPIC_API_KEY"]}, "billed by use"),
+        (CLAUDE | {"command": ["gemini"], "preset": "acp", "env": ["GEMINI_API_KEY"]}, "billed by use"),
         (CODEX | {"daily_budget": 5}, "set daily_starts instead"),
     ],
 )

@@ -31,6 +31,7 @@ from orchestrator.store.states import (
 from orchestrator.store.tx import Tx
 
 MOVE_AFTER = timedelta(minutes=2)
+LONGEST_FOR_A_PEER = timedelta(hours=6)  # that a healthy task waits for another agent's usage limit to end
 HICCUP = timedelta(seconds=10)
 UNCLEAR_FAILURES = 3  # of one request or one provider, after which a trivial request tells which of them is at fault
 OVERDUE = timedelta(minutes=30)
@@ -181,7 +182,10 @@ def _waiting_on(tx: Tx, outage: Outage) -> list[Run]:
 def _wait(tx: Tx, run: Run, out: list[Outage]) -> None:
     run = runs.move(tx, run, RunState.WAITING, outages=sorted({outage.id for outage in out}))
     if run.kind in (RunKind.VERDICT, RunKind.ANSWER):
-        db.approvals.update_all(tx, db.approvals.c.id == run.approval_id, deadline=None)
+        request = db.approvals.update(tx, runs.approval_of(tx, run), deadline=None)
+        if any(one.cause is Cause.LIMIT and one.not_before > tx.now + LONGEST_FOR_A_PEER for one in out):
+            approvals.ask_owner(tx, request, f"{request.why} {run.agent} has reached its usage limit.".strip())
+            return
     elif run.kind is not RunKind.CHAT:
         task = db.tasks.update(tx, runs.task_of(tx, run), waiting_on=Wait.PROVIDER, deadline=None)
         outbox.redraw(tx, View.TASK, task)
