@@ -16,6 +16,7 @@ from orchestrator.store.tx import Tx
 SUBJECT = "hosts"  # of such an approval, whose `action` lists them
 MAX_HOSTS = 10  # on one card
 MAX_CARDS = 5  # in one task
+RISK = "It can then send them anything that it can read, on any port unless one is named."
 
 
 def ask(tx: Tx, claim: Claim, request_key: str, wanted: Sequence[str]) -> Told | Waiting:
@@ -32,7 +33,7 @@ def ask(tx: Tx, claim: Claim, request_key: str, wanted: Sequence[str]) -> Told |
     verdict = gate.permit(tx, claim, key, wish, repeatable=True)
     card = approvals.of_request(tx, run, key)
     assert card is not None
-    why = f"It can then send them anything that it can read. To allow them for good: /agent allow {run.agent} {listed}"
+    why = f"{RISK} To allow them for good: /agent allow {run.agent} {listed}"
     db.approvals.update(tx, card, subject=SUBJECT, why=why)
     return Told(f"You may now reach {listed}. Try again.") if isinstance(verdict, Go) else verdict
 

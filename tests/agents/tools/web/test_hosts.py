@@ -108,7 +108,7 @@ async def test_a_yes_opens_a_refused_host_for_that_task_alone(bench, site):
     assert "call ask_for_hosts" in await bench.error("shell", command=f"curl -sf {site.url}")
     assert "no *" in await bench.error("ask_for_hosts", hosts=["*.example.com"])
     assert await bench.use("ask_for_hosts", hosts=[site.url]) is None
-    bench.desk.tap(bench.desk.message("reach these hosts", f"/agent allow jim {site.host}"), "Approve")
+    bench.desk.tap(bench.desk.message("reach these hosts", "any port", f"/agent allow jim {site.host}"), "Approve")
     assert not (await bench.resume()).failed
     assert await bench.ok("shell", command=f"curl -sf {site.url}") == "hello"
     assert "already" in await bench.ok("ask_for_hosts", hosts=[site.host])
