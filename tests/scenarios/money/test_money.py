@@ -16,7 +16,7 @@ from orchestrator.store import schema as db
 from tests.servers.models import Answer, Call, call
 from tests.support.crew import PAY, eventually
 
-DOCS = (Path(__file__).parents[2] / "docs" / "money.md").read_text()
+DOCS = (Path(__file__).parents[3] / "docs" / "money.md").read_text()
 UNTIL_TOLD = "import os, time\nwhile not os.path.exists('go') and os.path.exists('pay.py'): time.sleep(0.02)\n"
 
 
@@ -128,7 +128,7 @@ def test_the_documented_command_works_and_a_failure_releases_its_amount(crew):
 
 
 def test_the_documented_defaults_and_audit_fields_are_the_real_ones():
-    reference = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    reference = (Path(__file__).parents[3] / "docs" / "configuration.md").read_text()
     rows = re.findall(r"^\| `(money|approvals|budget)\.(\w+)` \| (?:`(.*?)`|none) \|", reference, re.MULTILINE)
     for section in ("money", "approvals", "budget"):
         written = {key: json.loads(value or "null") for table, key, value in rows if table == section}
