@@ -11,6 +11,7 @@ from bot import texts
 from bot.rendering import MAX_UNITS
 from orchestrator.ledger.journal import updates
 from orchestrator.protocol import tags
+from orchestrator.protocol.text import utf16_length
 from orchestrator.store.schema import Update
 from orchestrator.store.tx import Tx
 
@@ -52,13 +53,9 @@ def join(tx: Tx, unhandled: Iterable[Update], cleaned: Callable[[Any], Any]) -> 
             begun[line] = stored
 
 
-def _units(text: str) -> int:
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2
-
-
 def size(message: dict[str, Any]) -> int:
     """Of its text, as it was sent."""
-    return message.get(SENT_UNITS) or _units(str(message.get("text") or ""))
+    return message.get(SENT_UNITS) or utf16_length(str(message.get("text") or ""))
 
 
 def _last_part(stored: Update) -> tuple[int, int]:
@@ -102,7 +99,7 @@ def _joined(tx: Tx, first: Update, rest: dict[str, Any]) -> dict[str, Any]:
     start = first.body["message"]
     # A full part was cut wherever the limit fell. A shorter one was cut at a break, which Telegram has trimmed.
     text = start["text"] + ("" if _last_part(first)[0] >= MAX_UNITS else "\n")
-    moved = [{**entity, "offset": entity["offset"] + _units(text)} for entity in rest.get("entities", ())]
+    moved = [{**entity, "offset": entity["offset"] + utf16_length(text)} for entity in rest.get("entities", ())]
     whole = {**start, "text": text + rest["text"], "entities": [*start.get("entities", ()), *moved]}
     last = {"units": size(rest), "date": rest["date"], "at": tx.now.isoformat()}
     return {**first.body, "message": whole, LAST_PART: last}

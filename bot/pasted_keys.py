@@ -11,7 +11,7 @@ from bot import joining
 from bot.chats import Chats
 from orchestrator.ledger.journal import events, faults
 from orchestrator.protocol import keys
-from orchestrator.protocol.text import Redactor
+from orchestrator.protocol.text import Redactor, utf16_length
 from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
@@ -75,7 +75,10 @@ class Sieve:
         for words, marks in WORDS.items():
             if clean.get(marks) and clean.get(words) != part.get(words):
                 text = part[words]
-                cut = [(_units(text[:start]), _units(text[:end])) for start, end in keys.find(text, self._known)]
+                cut = [
+                    (utf16_length(text[:start]), utf16_length(text[:end]))
+                    for start, end in keys.find(text, self._known)
+                ]
                 clean[marks] = [_moved(mark, cut) for mark in clean[marks]]
         earlier, quote = part.get("reply_to_message") or {}, (part.get("quote") or {}).get("text")
         if quote and _touches_key(quote, earlier.get("text") or earlier.get("caption") or "", self._known):
@@ -109,7 +112,3 @@ def _moved(mark: Body, cut: list[keys.Span]) -> Body:
 
     start, end = moved(mark["offset"], 0), moved(mark["offset"] + mark["length"], len(keys.HIDDEN))
     return {**mark, "offset": start, "length": end - start}
-
-
-def _units(text: str) -> int:
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2

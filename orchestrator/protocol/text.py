@@ -108,6 +108,11 @@ def plain(text: str) -> str:
     return re.sub(r"\r\n?", "\n", text.removeprefix(BOM))
 
 
+def utf16_length(text: str) -> int:
+    """A length as Telegram and Discord count it."""
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
 def clip(text: str, limit: int) -> str:
     """At most `limit` characters, the last being "…" if any were cut."""
     if len(text) <= limit:

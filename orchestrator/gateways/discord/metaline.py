@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from orchestrator.protocol.text import utf16_length
+
 LIMIT = 2000
 MAX_PARTS = 60
 MENTION = re.compile(r"<@!?([0-9]{1,20})>")
@@ -37,9 +39,9 @@ def read(content: str) -> Said:
 def written(user: str, text: str, meta: Mapping[str, str], ref: str) -> list[str]:
     """The messages that carry a text. A long one is cut into parts, each with the mention and the #meta line."""
     line = "#meta " + " ".join(f"{key}={value}" for key, value in meta.items() if value)
-    if _units(whole := f"<@{user}> {text}\n{line}") <= LIMIT:
+    if utf16_length(whole := f"<@{user}> {text}\n{line}") <= LIMIT:
         return [whole]
-    pieces = cut(text, LIMIT - _units(f"<@{user}> \n{line} ref={ref} part=99/99"))
+    pieces = cut(text, LIMIT - utf16_length(f"<@{user}> \n{line} ref={ref} part=99/99"))
     if len(pieces) > MAX_PARTS:
         pieces = [*pieces[: MAX_PARTS - 1], "\n(The rest is too long for Discord.)"]
     return [f"<@{user}> {piece}\n{line} ref={ref} part={at}/{len(pieces)}" for at, piece in enumerate(pieces, 1)]
@@ -50,12 +52,8 @@ def cut(text: str, size: int) -> list[str]:
     pieces, start = [], 0
     while start < len(text):
         piece = text[start : start + size]
-        while (excess := _units(piece) - size) > 0:
+        while (excess := utf16_length(piece) - size) > 0:
             piece = piece[: -((excess + 1) // 2)]
         pieces.append(piece)
         start += len(piece)
     return pieces
-
-
-def _units(text: str) -> int:
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2
