@@ -43,7 +43,8 @@ def write(settings: Settings, database: Database, path: Path) -> list[str]:
     """Write a whole backup, and return what had to be left out."""
     with _begun(settings.home, database, path) as archive:
         projects = database.read(db.projects.all)
-        folders = [*(settings.of(one.name).team_workspace for one in projects), *library.folders(settings)]
+        skills = (one for one in library.folders(settings) if not library.agents_can_write(settings, one))
+        folders = [*(settings.of(one.name).team_workspace for one in projects), *skills]
         left_out = [fault for folder in folders for fault in _add_folder(archive, settings.home, folder)]
         return [*left_out, *branch_backups.add(archive, settings, database)]
 
@@ -125,8 +126,9 @@ def restore_files(backup: Backup, into: Path) -> tuple[int, list[str]]:
     """Bring back the missing files; any other may be newer. Returns how many, and what had to be left out."""
     count, left_out = 0, []
     # A skill comes back whole or not at all, since old files do not belong in a newer version of it.
-    installed = tuple(f"{one.parent.relative_to(into)}/" for one in into.glob(f"{library.FOLDER}/*/{library.MAIN}"))
-    for entry in sorted(backup.archive.infolist(), key=lambda one: one.filename.endswith(library.MAIN)):
+    mains = (one for one in into.glob(f"{library.FOLDER}/*/*") if _is_main(one.name))
+    installed = tuple(f"{one.parent.relative_to(into)}/" for one in mains)
+    for entry in sorted(backup.archive.infolist(), key=lambda one: _is_main(one.filename)):
         if entry.filename in SETTINGS:
             root, path = into, entry.filename
         elif entry.filename.startswith(FOLDERS) and not entry.is_dir() and not entry.filename.startswith(installed):
@@ -141,6 +143,10 @@ def restore_files(backup: Backup, into: Path) -> tuple[int, list[str]]:
             except CrewlineError as error:
                 left_out.append(str(error))
     return count, left_out
+
+
+def _is_main(path: str) -> bool:
+    return Path(path).name.lower() == library.MAIN.lower()
 
 
 @contextmanager

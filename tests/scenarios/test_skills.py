@@ -90,16 +90,18 @@ def test_a_plain_program_finds_the_skills_in_its_sandbox(crew):
 
 def test_the_doctor_names_what_a_skill_lacks_and_a_backup_brings_skills_back(crew, tmp_path):
     head = f"metadata: {{x: {{os: [{sys.platform}], requires: {{bins: [nowhere]}}}}}}\n"
-    root = write_tree(crew.home / "skills", {"sums/SKILL.md": skill_text("sums", head=head), "sums/old.sh": "x"})
+    root = write_tree(crew.home / "skills", {"sums/skill.md": skill_text("sums", head=head), "sums/old.sh": "x"})
     (write_tree(root / "invoices", INVOICES) / "scripts/total.sh").chmod(0o755)
+    (root / "theirs").symlink_to(write_tree(crew.workspace / "theirs", {"SKILL.md": "An agent wrote this."}))
     assert "sums: It needs the program nowhere." in crew.cli("doctor").stdout
     assert crew.cli("backup", str(tmp_path / "saved.zip")).returncode == 0
     shutil.rmtree(root / "invoices")
     (root / "sums/old.sh").unlink()
+    (root / "theirs").unlink()
     assert crew.cli("restore", str(tmp_path / "saved.zip"), "--replace").returncode == 0
     assert {name: (root / "invoices" / name).read_text() for name in INVOICES} == INVOICES
     assert (root / "invoices/scripts/total.sh").stat().st_mode & 0o100
-    assert not (root / "sums/old.sh").exists()
+    assert ((root / "sums/old.sh").exists(), (root / "theirs").exists()) == (False, False)
 
 
 def test_a_skill_that_is_sent_from_the_phone_comes_with_its_whole_text(crew):
