@@ -17,7 +17,8 @@ both = pytest.mark.parametrize("program", [opencode, gemini])
 
 def unasked(crew, coder):
     crew.env["OPENCODE_PERMISSION"] = '{"external_directory": "allow"}'
-    coder.config["command"] += ["--yolo"] if "gemini" in coder.model else []
+    if "gemini" in coder.model:
+        coder.config["command"][-2:] = ["--yolo"]
 
 
 def give(crew):

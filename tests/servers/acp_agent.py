@@ -46,11 +46,15 @@ def end(text="", stop="end_turn", **result):
     answer(stopReason=stop, **result)
 
 
-def ask(kinds=("allow_always", "allow_once", "reject_once"), **call):
-    """Returns the kind of option that was chosen, or "cancelled"."""
+def request(kinds=("allow_always", "allow_once", "reject_once"), **call):
     options = [{"optionId": kind, "name": kind, "kind": kind} for kind in kinds]
     params = {"sessionId": SESSION, "toolCall": {"toolCallId": "1", **call}, "options": options}
     send(id="ask", method="session/request_permission", params=params)
+
+
+def ask(*kinds, **call):
+    """Returns the kind of option that was chosen, or "cancelled"."""
+    request(*kinds, **call)
     while (heard := hear()).get("id") != "ask":
         pass
     return heard["result"]["outcome"].get("optionId", "cancelled")

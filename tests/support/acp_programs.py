@@ -41,7 +41,7 @@ def opencode(real, name, **options):
     variables = {
         "LOOPBACK_API_KEY": real.models.key,
         "OPENCODE_CONFIG_CONTENT": json.dumps(config),
-        "OPENCODE_PERMISSION": json.dumps({"bash": "ask"}),
+        "OPENCODE_PERMISSION": json.dumps({"bash": "ask", "external_directory": "deny"}),
         "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
         "OPENCODE_DISABLE_MODELS_FETCH": "1",
     }
@@ -52,5 +52,6 @@ def gemini(real, name, **options):
     real.link("gemini", from_npm("@google/gemini-cli/bundle/gemini.js"))
     model = "gemini-3.8-flash"
     command = ["gemini", "--acp", "--model", model, "--skip-trust", "--allowed-mcp-server-names", "crewline"]
+    command += ["--approval-mode", "auto_edit"]
     variables = {"GEMINI_API_KEY": real.models.key, "GOOGLE_GEMINI_BASE_URL": real.models.url}
     return Gemini(real.models, model, _enrol(real, name, command, variables, options))

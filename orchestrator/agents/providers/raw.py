@@ -9,6 +9,7 @@ from orchestrator.protocol.model_text import pruned
 
 Json = dict[str, Any]
 MAX_DEPTH = 100  # well past what a tool accepts, so that arguments which were cut here are refused
+MOST_TOKENS = 10**12  # a figure beyond this is no count, and its cost might not fit in the database
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -28,7 +29,7 @@ def count(data: object, *path: str) -> int:
     """The number of tokens at `path`, or 0."""
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
-    return max(data, 0) if isinstance(data, int) else 0
+    return max(data, 0) if isinstance(data, int) and data <= MOST_TOKENS else 0
 
 
 def openai_usage(usage: object, given: str, output: int, searches: int = 0) -> Usage:

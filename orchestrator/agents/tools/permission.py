@@ -11,4 +11,4 @@ def _asks(held: HeldRun, arguments: Arguments) -> Action:
 @tool(repeatable=True, writes=True, asks=_asks)
 async def permission(use: Use, name: str, input: str) -> str:
     """Ask the owner whether the program may use this tool with this input."""
-    return f"The owner allows it, once. It has not run yet: use {name} again now, with exactly this input:\n{input}"
+    return f"The owner allows it, once. It has not run yet: make the same call again now, unchanged.\n{name} {input}"

@@ -21,6 +21,7 @@ from orchestrator.agents.providers.raw import Json
 
 GREETING_SECONDS = 120.0  # a program that has not answered by then is waiting for a person, in some other mode
 PARTING_SECONDS = 2.0  # for a cancelled turn to end its commands, and for a program to save its session and leave
+CANCEL_SECONDS = 10.0  # for a turn that has passed its cost, or that waits for a card, to end with its figures
 NEEDS_LOGIN, OUT_OF_QUOTA = acp.RequestError.auth_required().code, acp.RequestError.quota_exceeded().code
 STOP_AT_A_REFUSAL = ("OpenCode",)  # and count the cost of their last call only if they are left to stop by themselves
 STOPS = {
@@ -43,12 +44,13 @@ class Acp(Start):
         self._turn: Turn | None = None  # from the prompt on; what comes before that is the session's past
         self._hello: schema.InitializeResponse | None = None
         self._cancelled = False
+        self._overdue: asyncio.TimerHandle | None = None  # stops a program that goes on when it is told to end its turn
 
     def arguments(self) -> list[str]:
         return self.program.arguments
 
     def begin(self, dialogue: Dialogue, prompt: str) -> None:
-        self._wire = Wire(dialogue)
+        self._dialogue, self._wire = dialogue, Wire(dialogue)
         self._agent = acp.connect_to_agent(cast(acp.Client, self), self._wire, use_unstable_protocol=True)
 
     async def talk(self, dialogue: Dialogue, prompt: str) -> tuple[int | None, str]:
@@ -73,7 +75,11 @@ class Acp(Start):
             finally:
                 following.cancel()
                 leading.cancel()
+                if self._overdue:
+                    self._overdue.cancel()
                 await self._agent.close()
+        if self._turn:
+            self._account(self._turn)
         if self._hello is None and not self.error and (stray or code is None):
             self.cause = f"does not speak the Agent Client Protocol (check its flags in {self.program.setting}.command)"
         return (0 if self.ended else code), stray
@@ -96,11 +102,9 @@ class Acp(Start):
         self, session_id: str, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: Any
     ) -> schema.RequestPermissionResponse:
         """The SDK calls this. It offers the program nothing else, since that brings its own files and terminal."""
-        offered, chosen = {option.kind: option.option_id for option in options}, None
-        if self._turn and not self._cancelled:
-            verdict: permissions.Allowed | permissions.Refused = permissions.Refused("")
-            if "allow_once" in offered:  # a yes for ever would pass requests that the owner has not seen
-                verdict = await permissions.decide(self, *self._turn.request(tool_call))
+        offered, chosen = {option.kind: option.option_id for option in reversed(options)}, None
+        if self._turn and (request := await self._turn.request(tool_call)) and not self._cancelled:
+            verdict = await self._decide(*request, once="allow_once" in offered)
             if isinstance(verdict, permissions.Allowed):
                 chosen = offered["allow_once"]
             elif verdict.ends_turn and not self._stops_at_a_refusal():
@@ -110,6 +114,14 @@ class Acp(Start):
         if chosen is None:
             return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
         return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(outcome="selected", option_id=chosen))
+
+    async def _decide(self, name: str, shown: Json, *, once: bool) -> permissions.Allowed | permissions.Refused:
+        """A yes for ever, or to a blank, would pass requests that the owner has not seen."""
+        if not once:
+            return permissions.Refused("Denied without asking the owner: it offers no way to allow this only once.")
+        if not shown:
+            return permissions.Refused("Denied without asking the owner: it does not say what it would do.")
+        return await permissions.decide(self, name, shown)
 
     async def _lead(self, prompt: str) -> None:
         """Crewline's side of the turn. However it ends, that is left in the fields that `run` reads."""
@@ -158,7 +170,6 @@ class Acp(Start):
 
     def _finish(self, turn: Turn, stop: str) -> None:
         self.usage = turn.usage()
-        self.native |= turn.totals
         if self.cause:
             return
         self.ended = True
@@ -166,19 +177,26 @@ class Acp(Start):
             return
         if stop == "end_turn" and (turn.text.strip() or not turn.refusal):
             self.text = turn.text
-        elif turn.cost > self.program.agent.max_cost:
-            self.cause, self.error = f"reached {self.program.setting}.max_cost", f"${turn.cost / 1e6:.2f} in this start"
         elif turn.refusal:  # the protocol cannot tell the program why, so the next attempt is told
             self.cause, self.error = "stopped at a request", turn.refusal
         else:
             self.cause, self.error = STOPS[stop], turn.text.strip() or stop
+
+    def _account(self, turn: Turn) -> None:
+        """Keep what a turn has reported and asked, however it has ended."""
+        self.native |= turn.totals
+        self.ended |= bool(self.calls)
+        if turn.cost > self.program.agent.max_cost:  # up to that, a start that broke off keeps its reservation
+            self.usage = turn.usage()
+            if self.error or not self.ended:
+                self.cause = f"reached {self.program.setting}.max_cost"
+                self.error = f"${turn.cost / 1e6:.2f} in this start"
 
     def _fail(self, error: acp.RequestError) -> None:
         details = f" {error.data}" if error.data else ""
         self.ended, self.error = True, self.program.redact(f"{error}{details}")[:SHOWN]
         if self._turn:
             self.usage = self._turn.usage(failed=True)
-            self.native |= self._turn.totals
         if error.code == OUT_OF_QUOTA:
             self.limited = UNKNOWN_LIMIT_SECONDS
         elif error.code == NEEDS_LOGIN:
@@ -192,6 +210,7 @@ class Acp(Start):
     async def _cancel(self) -> None:
         if not self._cancelled:
             self._cancelled = True
+            self._overdue = asyncio.get_running_loop().call_later(CANCEL_SECONDS, self._dialogue.stop_listening)
             with suppress(ConnectionError):
                 await self._agent.cancel(self.native["session"])
 

@@ -21,6 +21,8 @@ class Wire:
             raise ValueError
         if method and "id" not in message:
             return  # news that Crewline has no use for
+        if not isinstance(error := message.get("error") or {}, dict):
+            message["error"] = {"message": str(error)}  # or the SDK would lose it
         self._inbox.put_nowait(message)
         if method not in (None, acp.CLIENT_METHODS["session_request_permission"]):
             raise ValueError  # the SDK refuses it

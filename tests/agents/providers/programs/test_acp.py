@@ -99,6 +99,13 @@ async def test_a_session_goes_on_where_it_can_and_is_billed_for_only_the_new_tur
     ("script", "usage"),
     [
         ("end('Hi.', usage={'inputTokens': 90, 'outputTokens': 9, 'cachedReadTokens': 30})", Usage(90, 9, 30)),
+        (
+            "end('Hi.', usage=dict(inputTokens=9, outputTokens=1, cachedReadTokens=30, totalTokens=40))",
+            Usage(39, 1, 30),
+        ),
+        ("end('Hi.', usage=dict(inputTokens=9, outputTokens=1, thoughtTokens=30, totalTokens=40))", Usage(9, 31)),
+        ("end('Hi.', usage=dict(inputTokens=9, outputTokens=5, thoughtTokens=3, totalTokens=14))", Usage(9, 5)),
+        ("update('usage_update', used=50, size=1); end('Hi.', usage={'inputTokens': 10**30})", Usage(50, 1)),
         ("cost(7, 'credits'); end('Hi.', usage={'inputTokens': 90})", Usage(90)),
         ("cost(0); cost(-1); cost(1e30); end('Hi.', usage={'inputTokens': 90})", Usage(90)),
         ("update('usage_update', used=5000, size=9000); end('Hi.', usage='much')", Usage(5000, 1)),
@@ -151,21 +158,88 @@ async def test_a_yes_covers_that_request_once(start, heard, tmp_path, denied, ag
     assert len(second.calls) == (chosen == "cancelled")
 
 
-@pytest.mark.parametrize(("again", "cards"), [("[in a] (Reworded)", 0), ("[in b] (Tidy up)", 1)])
-async def test_a_yes_to_a_command_without_input_holds_only_for_its_folder(start, again, cards):
-    def script(text):
-        content = [{"type": "content", "content": {"type": "text", "text": text}}]
-        return f"ask(kind='execute', title='rm old', content={content}); end('Done.')"
+def told(text):
+    return {"kind": "execute", "content": [{"type": "content", "content": {"type": "text", "text": text}}]}
 
-    provider = start(script("[in a] (Tidy up)"), script(again))
+
+def edit(new, old="1\n", **fields):
+    return {"kind": "edit", "content": [{"type": "diff", "path": "/a", "oldText": old, "newText": new}], **fields}
+
+
+@pytest.mark.parametrize(
+    ("approved", "asked", "same"),
+    [
+        (told("[in a] (Tidy up)"), told("[in a] (Reworded (again))"), True),
+        (told("[in a] (Tidy up)"), told("[in b] (Tidy up)"), False),
+        (told("[in a] (Tidy up)"), told("[in a] (old)/../../b] (Tidy up)"), False),
+        (told("echo '[a] (b)'; ls $(pwd)"), told("echo '[a] (b)'; rm -r $(pwd)"), False),
+        (edit("2\n"), edit("2\n"), True),
+        (edit("2\n"), edit("2"), False),
+        (edit("2\n", rawInput={"path": "/a"}), edit("3\n", rawInput={"path": "/a"}), False),
+        ({"name": "read", "rawInput": {"path": "a"}}, {"name": "erase", "rawInput": {"path": "a"}}, False),
+        ({"rawInput": {"all": True}, "locations": [{"path": "/a"}]}, {"rawInput": {"all": True}}, False),
+        (told("In a") | {"rawInput": {"command": "ls"}}, told("Reworded") | {"rawInput": {"command": "ls"}}, True),
+    ],
+)
+async def test_a_yes_holds_only_for_a_request_that_would_do_the_same(start, approved, asked, same):
+    provider = start(*(f"ask(title='Go', **{call}); end('Done.')" for call in (approved, asked)))
     first = await provider.complete(ask())
-    assert len((await provider.complete(ask(first, ToolResult(first.calls[0].id, "Yes.")))).calls) == cards
+    assert bool((await provider.complete(ask(first, ToolResult(first.calls[0].id, "Yes.")))).calls) != same
 
 
-async def test_a_card_shows_the_change_of_a_request_that_has_no_input(start):
-    diff = {"type": "diff", "path": "/a", "oldText": "1", "newText": "2"}
-    reply = await start(f"ask(kind='edit', title='Edit a', content=[{diff}]); end()").complete(ask())
-    assert json.loads(json.loads(reply.calls[0].arguments)["input"]) == {"title": "Edit a", "changes": [diff]}
+@pytest.mark.parametrize("late", [False, True])
+async def test_a_card_shows_the_folder_that_only_the_announcement_names(start, late):
+    steps = [
+        "update('tool_call_update', toolCallId='1', rawInput={'command': 'git push', 'workdir': '/a'})",
+        f"request({PUSH}); [update('plan', entries=[]) for _ in range(20)]",
+    ]
+    script = "; ".join(steps[::-1] if late else steps)
+    reply = await start(f"update('tool_call', toolCallId='1', title=''); {script}; hear(); end()").complete(ask())
+    assert json.loads(json.loads(reply.calls[0].arguments)["input"]) == {"command": "git push", "workdir": "/a"}
+
+
+async def test_a_card_shows_only_the_changed_lines_of_a_long_file(start):
+    call = edit("x\n" * 2000 + "2\n", "x\n" * 2000 + "1\n")
+    reply = await start(f"ask(title='Edit a', **{call}); end()").complete(ask())
+    changes = [{"path": "/a", "diff": "@@ -2000,3 +2000,3 @@\n x\n-1\n+2\n "}]
+    assert json.loads(json.loads(reply.calls[0].arguments)["input"]) == {"title": "Edit a", "changes": changes}
+
+
+@pytest.mark.parametrize(
+    "then", ["sys.exit(1)", "fail(-32800, 'Cancelled')", "\nwhile True: update('plan', entries=[])"]
+)
+async def test_a_card_stands_however_the_program_takes_the_refusal(start, monkeypatch, then):
+    monkeypatch.setattr(acp, "CANCEL_SECONDS", 0.1)
+    monkeypatch.setattr(acp, "PARTING_SECONDS", 0.1)
+    reply = await start(f"cost(0.25); ask({PUSH}); {then}", timeout=1).complete(ask())
+    assert reply.calls and reply.native["total"] == 250_000
+
+
+@pytest.mark.parametrize(
+    ("script", "named", "cost"),
+    [
+        ("cost(3); sys.exit(1)", "max_cost", 3_000_000),
+        ("cost(3); hear(); fail(-32800, 'Cancelled')", "max_cost", 3_000_000),
+        (f"cost(3); {HANG}", "max_cost", 3_000_000),
+        ("cost(0.25); say('Hm'); sys.exit(1)", "code 1", None),  # it keeps its reservation, which is more
+    ],
+)
+async def test_a_start_that_breaks_off_costs_no_less_than_it_reported(start, monkeypatch, script, named, cost):
+    monkeypatch.setattr(acp, "CANCEL_SECONDS", 0.1)
+    monkeypatch.setattr(acp, "PARTING_SECONDS", 0.1)
+    with pytest.raises(ProviderError, match=named) as caught:
+        await start(script, timeout=5).complete(ask())
+    assert caught.value.maybe_billed and (caught.value.usage and caught.value.usage.cost) == cost
+
+
+@pytest.mark.parametrize(
+    ("figures", "cost"),
+    [((0.1, 0.5), 500_000), ((0.5, 0), 200_000), ((0, 0.5), 200_000), ((0.5, 0.1), 300_000), ((0.3,), None)],
+)
+async def test_a_total_that_starts_again_loses_nothing(start, figures, cost):
+    provider = start("cost(0.1 + 0.2); end('One.')", f"list(map(cost, {figures})); end('Two.')")
+    first = await provider.complete(ask())
+    assert (await provider.complete(ask(first, Said("And now?")))).usage.cost == cost
 
 
 @pytest.mark.parametrize(
@@ -185,6 +259,15 @@ async def test_a_card_shows_the_change_of_a_request_that_has_no_input(start):
         ("end('Half', 'max_tokens')", "length limit", True),
         ("cost(1.5); hear(); end(stop='cancelled')", r"reached agents\.coder\.max_cost", True),
         ("ask(title='x' * 3000); end()", "stopped at a request.*card can show 2,500", True),
+        ("ask(); end()", "stopped at a request.*does not say what", True),
+        ("ask(['allow_always', 'reject_once'], title='Go'); end()", "stopped at a request.*only once", True),
+        ("send(id=asked['id'], error='Broken')", "Broken", True),
+        ("send(id=asked['id'], error={'code': [], 'message': None})", "failed|breaks", True),
+        ("send(id=[1], result={}); sys.exit(3)", "code 3", True),
+        ("send(id=asked['id'])", "failed|breaks", True),
+        ("while True: send(id=1, method='session/request_permission', params=7)", "floods|does not speak", True),
+        ({"new": "answer()"}, "breaks the Agent Client Protocol", False),
+        ({"initialize": "send(id=asked['id'], result=None)"}, "breaks the Agent Client Protocol", False),
         ({"new": "fail(-32000, 'Authentication required')"}, r"needs a login.*agents\.coder\.env", False),
         ({"initialize": "answer(protocolVersion=2)"}, "speaks version 2", False),
         ({"initialize": "print('Usage: agent [--acp]'); sys.exit()"}, r"does not speak.*command.*Usage: agent", False),
@@ -194,7 +277,7 @@ async def test_a_fault_is_named(start, monkeypatch, script, named, billed):
     monkeypatch.setattr(preset, "MOST_EVENTS", 2000)
     monkeypatch.setattr(acp, "PARTING_SECONDS", 0.1)
     with pytest.raises(ProviderError, match=named) as caught:
-        await start(script).complete(ask())
+        await start(script, timeout=20).complete(ask())
     assert (caught.value.cause, caught.value.maybe_billed) == (None, billed)
 
 
