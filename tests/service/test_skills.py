@@ -110,6 +110,8 @@ async def test_a_folders_address_in_a_browser_gets_just_that_folder(settings, tm
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             await add(settings, f"http://127.0.0.1:{server.server_port}/ann/set/tree/main/skills/notes")
+            for added in ("?tab=readme-ov-file", "#readme"):
+                await add(settings, f"http://127.0.0.1:{server.server_port}/ann/set{added}", only=["notes"])
             with pytest.raises(CrewlineError, match="Git could not get it"):
                 await add(settings, f"http://127.0.0.1:{server.server_port}/ann/none")
         finally:

@@ -22,7 +22,7 @@ from orchestrator.system.git import SIGN_IN, UNATTENDED
 
 REMOTE = re.compile(r"(?:https?|ssh|git)://|\w[\w.-]*@[\w.-]+:")
 # The address of a folder or a file, as a browser shows it on GitHub or GitLab.
-PAGE = re.compile(r"(https?://[^/]+/[^/]+/.+?)/(?:-/)?(?:tree|blob)/([^/?#]+)/?([^?#]*).*")
+PAGE = re.compile(r"(https?://[^/]+/[^/]+/.+?)/(?:-/)?(?:tree|blob)/([^/]+)/?(.*)")
 GIT_SECONDS = 120
 MAX_VISITED = 100_000
 AS_COMMITTED = "* -export-ignore -export-subst -filter -text -ident\n"
@@ -79,6 +79,8 @@ def _read(root: Path, path: str, size: int) -> bytes:
 async def _cloned(settings: Settings, address: str, only: Sequence[str]) -> Picked:
     """Nothing is checked out, so no hook or filter runs, and no link is made."""
     branch, under = [], ""
+    if address.startswith("http"):  # as copied from a browser
+        address = re.split("[?#]", address)[0]
     if page := PAGE.fullmatch(address):
         address, branch = page[1], [f"--branch={unquote(page[2])}"]
         under = unquote(page[3]).removesuffix(library.MAIN)
