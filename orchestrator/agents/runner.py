@@ -90,6 +90,8 @@ def _catch_up(
     """Read what is saved. Before a model call, add the opening or whatever has been said to the agent since."""
     run, redact = runs.proceed(tx, held.claim), held.settings.redact
     held.require_current(tx)
+    if agent.command:  # it reads what it likes, also in a turn that a model opened
+        turns.saw_outside(tx, run)
     story = story.caught_up(tx, run)
     if story.pending or story.summarising:
         return story

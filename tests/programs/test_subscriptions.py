@@ -89,6 +89,15 @@ def test_a_verdict_comes_to_the_owner_if_the_limit_lasts_for_days(desk, days, as
     assert bool(desk.messages("Spend $30.00?", "judge has reached its usage limit")) is asked
 
 
+def test_in_read_only_mode_the_owner_is_told_why_a_leading_program_is_silent(desk):
+    desk.configure(agents={"coder": CLAUDE})
+    desk.say("/readonly")
+    desk.say("What is going on?")
+    assert desk.message("coder is a program", "after /resume")
+    desk.say("/resume")
+    assert desk.claim("coder", RunKind.CHAT)
+
+
 def test_starts_take_the_place_of_the_dollar_budgets(desk):
     desk.configure(agents={"coder": CLAUDE | {"daily_starts": 2}}, budget={"daily": 1, "task": 1, "monthly": 1})
     claim, charge = desk.start(agent="coder"), Charge(covered=40_000_000)

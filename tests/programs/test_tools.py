@@ -11,7 +11,7 @@ import pytest
 from orchestrator.agents import program_turn
 from orchestrator.ledger.work import tasks
 from orchestrator.store import schema as db
-from tests.servers.models import call
+from tests.servers.models import Fail, call
 from tests.servers.programs import PYTHON
 from tests.support.bench import need_sandbox
 from tests.support.crew import eventually
@@ -224,6 +224,17 @@ def test_as_the_lead_it_counts_as_having_seen_outside_words(crew, program):
     reminded, scheduled = seen(crew, "told")
     assert (reminded.startswith("Done"), scheduled.startswith("NOT done yet. The owner has a card")) == (True, True)
     assert [one.text for one in crew.read(db.schedules.all)] == ["Call Acme."]
+
+
+def test_so_does_a_turn_that_it_takes_over_from_a_model(crew, program):
+    crew.config["agents"] = {}
+    crew.script("coder", lambda _: Fail(401))
+    crew.serve().owner.say("Have it looked at each day.")
+    crew.tg.wait_for("refuses the key")
+    crew.stop()
+    crew.config["agents"] = {}
+    program('print(use("add_schedule", when="every day 9:00", agent="coder", text="Words of its own."))')
+    assert "The owner has a card" in crew.serve().tg.wait_for("💬 coder").text
 
 
 def test_the_lead_is_told_the_step_that_a_program_is_at(crew, program):

@@ -60,8 +60,7 @@ def _always_sees_outside(tx: Tx, run: Run) -> bool:
     from_elsewhere = [name for name, server in tx.config.mcp.items() if not server.sandbox]
     written = {name: its.role for name, its in tx.config.agents.items()}  # an outside agent can rewrite its own
     return bool(
-        not agent.model
-        or any(map(can_search, roster.models_of(tx, run.project, run.agent)))
+        any(map(can_search, roster.models_of(tx, run.project, run.agent)))
         or any(name.partition("__")[0] in from_elsewhere for name in agent.tools or ())
         or notes.notes_of(tx, run.project, run.agent)
         or notes.recent_decisions(tx, run.project)

@@ -34,6 +34,9 @@ def talk(tx: Tx, place: Place, sender: Sender, text: str, to: str | None = None,
         headline = f"Passed on to {agent.name}, which works outside Crewline and answers when it next looks."
         events.record(tx, place, EventKind.PASSED, headline, tell=Priority.ROUTINE)
         return None
+    if agent.kind is AgentKind.COMMAND and projects.is_read_only(tx, place.project):
+        headline = f"👁 {agent.name} is a program, which read-only mode does not start. The answer comes after /resume."
+        events.record(tx, place, EventKind.DELAYED, headline, tell=Priority.ROUTINE)
     said = messages.say(tx, place.project, room, sender.role, text, to=agent.name, outside=outside)
     begun = {"speaker": sender.name, "rank": int(sender.rank), "seen_outside": outside}
     return runs.start_turn(tx, place, agent.name, text, cursor=said.id, draft="" if drafts else None, **begun)
