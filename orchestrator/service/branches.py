@@ -68,7 +68,7 @@ async def _carry_out(store: Store, settings: Settings, branch: Branch) -> None:
 
     def push(copy: Copy) -> None:
         require_remote_out_of_reach(copy.source)
-        merging.push(copy, branch.commit, branch.name)
+        merging.push(copy, branch.base, branch.commit, branch.target, branch.name)
 
     try:
         require_out_of_reach(Source(settings, branch.repo))

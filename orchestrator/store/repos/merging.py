@@ -38,10 +38,15 @@ def merge(copy: Copy, base: str, commit: str, target: str, message: str) -> list
     return []
 
 
-def push(copy: Copy, commit: str, branch: str) -> None:
+def push(copy: Copy, base: str, commit: str, target: str, branch: str) -> None:
     copy.require(commit)
     if not (remote := copy.source.remote()):
         raise CrewlineError(f"{copy.source.name} has no remote any more.")
+    if copy.source.folder and not copy.contains(copy.fetch(target), base):
+        raise CrewlineError(
+            f"You have amended or dropped the commit {base[:12]} of {target} since this work began, and a push would "
+            "publish it. Merge takes only the change."
+        )
     _push(copy, remote, commit, branch)
 
 

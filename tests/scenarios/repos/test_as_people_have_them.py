@@ -7,6 +7,7 @@ import pytest
 
 from orchestrator.agents.host import git_settings
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.store.repos import merging
 from tests.store.test_repos import job  # noqa: F401
 from tests.support.repos import BUGGY, ENV, FIXED, commit, git, make_shop
 
@@ -22,6 +23,10 @@ def test_a_commit_that_the_owner_has_dropped_does_not_come_back(job):
     dropped = commit(job.shop, {"passwords.txt": "Oops."})
     fix(job)
     git(job.shop, "reset", "-q", "--hard", "HEAD^")
+    git(job.shop, "clone", "-q", "--bare", ".", "../remote.git")
+    git(job.shop, "remote", "add", "origin", "../remote.git")
+    with pytest.raises(CrewlineError, match="a push would publish it"):
+        merging.push(job.copy, job.base, job.tip, "main", "crewline/job-1")
     assert job.merge() == job.merge() == []
     assert (job.shop / "shop.py").read_text() == FIXED and not (job.shop / "passwords.txt").exists()
     assert dropped not in (history := git(job.shop, "rev-list", "HEAD").split()) and len(history) == 2
