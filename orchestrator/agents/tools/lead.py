@@ -188,7 +188,7 @@ def _forgiving(tool: Tool) -> Tool:
     return replace(tool, check=check)
 
 
-FOR_BRANCHES = ("merge_task", "push_task")  # of no use without a repository
+FOR_BRANCHES = ("merge_task", "push_task", "discard_task")  # of no use without a repository
 FOR_TASKS = (cancel_task, message_task)
 _FOR_TURNS = (
     *(list_tasks, show_task, list_schedules),

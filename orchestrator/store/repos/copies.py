@@ -85,7 +85,10 @@ class Source:
         if wanted and not found:
             raise CrewlineError(f"{self.name} has no branch {wanted}. Correct {where}.branch.")
         if not (wanted or found.startswith(f"ref: {HEADS}")):
-            raise CrewlineError(f"{self.name} has no commit, or is on no branch. Commit, or set {where}.branch.")
+            raise CrewlineError(
+                f"{self.name} has no commit, or is on no branch. Make a first commit, such as a README, or name a "
+                f"branch: /settings {where}.branch=NAME"
+            )
         return wanted or found.partition("\t")[0].removeprefix(f"ref: {HEADS}")
 
     def remote(self) -> str:
