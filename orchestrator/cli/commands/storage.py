@@ -30,14 +30,15 @@ ID_GAPS = {"messages": 1_000_000, "runs": 100_000, "tasks": 10_000, "schedules":
 
 
 @app.command()
-def backup(file: Annotated[Path | None, typer.Argument(help="A file or a folder; by default, here.")] = None) -> None:
+def backup(
+    file: Annotated[str, typer.Argument(help="A file, or a folder. End a new folder with a slash.")] = ".",
+) -> None:
     """Save the database, settings, skills, workspaces and unmerged branches, but not .env. Crewline may be running."""
     from orchestrator.service import archive
 
-    file = _dated(file or Path(), "crewline") if file is None or file.is_dir() else file
     with home.opened() as (settings, database):
-        left_out = archive.write(settings, database, file)
-    typer.echo("\n".join([*(f"Left out: {fault}" for fault in left_out), f"Saved {file}. It does not hold .env."]))
+        left_out = archive.write(settings, database, path := _destination(file))
+    typer.echo("\n".join([*(f"Left out: {fault}" for fault in left_out), f"Saved {path}. It does not hold .env."]))
 
 
 @app.command()
@@ -127,6 +128,17 @@ def _to_restore(settings: Settings, *, replace: bool) -> Iterator[Database]:
                 typer.echo(f"The database is damaged, and is now {moved}. Payments since the backup cannot be listed.")
     with home.opened(settings) as (_, database), _stopped(database):
         yield database
+
+
+def _destination(typed: str) -> Path:
+    """The file that a backup is written to. It takes text, since a Path has lost its closing slash."""
+    path = Path(typed)
+    if typed.endswith("/"):
+        try:
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise CrewlineError(f"{path} cannot be made a folder ({error.strerror}). Name another.") from None
+    return _dated(path, "crewline") if path.is_dir() else path
 
 
 def _dated(folder: Path, name: str) -> Path:

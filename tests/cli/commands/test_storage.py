@@ -174,3 +174,10 @@ def test_a_long_copy_is_not_taken_for_a_frozen_process(postgres, desk):
 
     with closing(Database(postgres.create_database(), Config())) as database:
         assert database.write(timeout) == "0"
+
+
+def test_a_backup_into_a_folder_that_is_not_there_yet_makes_the_folder(crew, tmp_path):
+    succeeds(crew, "backup", f"{tmp_path}/saved/crew/")
+    assert len(list(tmp_path.glob("saved/crew/crewline-*.zip"))) == 1
+    (tmp_path / "taken").touch()
+    assert "cannot be made a folder" in crew.cli("backup", f"{tmp_path}/taken/").stderr
