@@ -98,7 +98,7 @@ def _request(request: requests.RequestView, remark: str) -> Card:
     ]
     if request.yes:
         rows.append((Button(request.yes, f"{data}:yes", "success"), Button(request.no, f"{data}:no", "danger")))
-    return Card(request.title, f"{request.text}\n{remark}".strip(), buttons=tuple(rows))
+    return Card(request.title, f"{request.text}\n{remark}".strip("\n"), buttons=tuple(rows))
 
 
 def _task(tx: Tx, task: Task, remark: str) -> Card:

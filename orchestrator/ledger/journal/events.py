@@ -40,6 +40,7 @@ def record(
     *,
     tell: Priority | None = None,
     prose: bool = False,
+    silent: bool = False,
     once: str | None = None,
     buttons: Sequence[tuple[str, str]] = (),
 ) -> None:
@@ -54,7 +55,7 @@ def record(
             place_id=about.id if isinstance(about, Place) else about.place_id,
             view=View.NOTE,
             priority=tell,
-            silent=(kind in HUSHED and tell is not Priority.URGENT) or _is_repeat(tx, event),
+            silent=silent or (kind in HUSHED and tell is not Priority.URGENT) or _is_repeat(tx, event),
             kind=kind,
             buttons=[[list(button) for button in buttons]] if buttons else None,
             task_id=task_id,

@@ -135,8 +135,8 @@ def _conclude_chat(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
         room = messages.chat_room(run.place_id)
         messages.say(tx, run.project, room, run.agent, answer, to=authority.OWNER, outside=run.seen_outside)
         has_rung = any(card.state is ApprovalState.PENDING for card in cards)
-        tell = Priority.ROUTINE if has_rung else Priority.ANSWER
-        events.record(tx, run, EventKind.ANSWER, f"💬 {run.agent}", answer, tell=tell, prose=True)
+        title = f"💬 {run.agent}"
+        events.record(tx, run, EventKind.ANSWER, title, answer, tell=Priority.ANSWER, prose=True, silent=has_rung)
     if answer or run.root_id or cards:
         runs.move(tx, run, RunState.ENDED)
     else:

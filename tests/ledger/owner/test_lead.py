@@ -10,7 +10,7 @@ from orchestrator.agents.tools.lead import FOR_TURNS
 from orchestrator.chat import intake
 from orchestrator.chat.commands import COMMANDS
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger.journal import messages, notes
+from orchestrator.ledger.journal import messages, notes, outbox
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.owner import control, lead, scheduling
 from orchestrator.ledger.owner.table import Asker, Effect
@@ -270,6 +270,18 @@ def test_a_denied_or_expired_card_changes_nothing(busy):
     busy.advance("25h")
     assert all("Already settled" in busy.tap(one, "Approve") for one in (card, late))
     assert busy.say("/budget") == before
+
+
+def test_the_silent_answer_beside_a_card_is_not_passed_by_a_later_answer(busy):
+    first = Turn(busy).after_reading()
+    first.do("add_schedule", when="every 2h", text="Water the plants.")
+    first.end("Tap it.")
+    Turn(busy).end("Nothing else.")
+    sent = []
+    while found := busy.read(outbox.next_for, "desk"):
+        sent.append((found[0].prose, found[0].silent))
+        busy.write(outbox.delivered, found[0])
+    assert [one for one in sent if one[0]] == [("Tap it.", True), ("Nothing else.", False)]
 
 
 def test_a_turn_makes_only_so_many_changes(busy):

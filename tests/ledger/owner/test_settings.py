@@ -74,6 +74,7 @@ def test_a_new_agent_is_shown_exactly_and_is_done_only_once_it_is_written(desk, 
         'role = "Writes the posts"',
         "max_tasks = 2",
     ]
+    assert card.card.text.startswith("  │ + ")
     assert "⚠️" not in card.text and desk.read(settings.next_for, "here") is None
     desk.tap(card, "Approve")
     desk.tap(card, "Approve")

@@ -25,7 +25,7 @@ TRIAL = "weather"
 def ask() -> None:
     typer.echo("\nAgents can search the web. Models of Anthropic and OpenAI do it themselves, at $0.01 a search: type")
     typer.echo('"yes". For other models, type "brave", "tavily" or the address of a SearXNG.')
-    while (answer := typed("Web search (Enter leaves it as it is)")).lower() not in ("", "n", "no"):
+    while (answer := typed("Web search (Enter skips it)")).lower() not in ("", "n", "no"):
         try:
             return _take(answer)
         except CrewlineError as error:
