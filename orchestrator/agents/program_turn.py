@@ -123,7 +123,7 @@ class Turn:
         transcript.save(tx, runs.held(tx, self._held.claim), Reply(""))
 
     async def _serve(self, *request: Any) -> None:
-        over_mcp = await asyncio.to_thread(import_module, "orchestrator.agents.tools.over_mcp")
+        over_mcp = await asyncio.to_thread(import_module, "orchestrator.agents.tools.mcp.over_mcp")
         specs = [tool.spec for tool in self._held.tools.values() if tool.listed and tool is not permission]
         await over_mcp.answer(specs, self._ask, *request)
 

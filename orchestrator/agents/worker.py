@@ -11,7 +11,7 @@ from orchestrator.agents import checkouts, runner
 from orchestrator.agents.models import Connect, Models
 from orchestrator.agents.providers.connect import connect
 from orchestrator.agents.tools.base import HeldRun, Outdated
-from orchestrator.agents.tools.mcp_client import Servers
+from orchestrator.agents.tools.mcp.connections import Servers
 from orchestrator.agents.tools.toolbox import Toolbox
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.runs import Claim, Paused, StaleClaim

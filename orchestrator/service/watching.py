@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from difflib import unified_diff
 
-from orchestrator.agents.tools.fetch import page_text
+from orchestrator.agents.tools.web.fetch import page_text
 from orchestrator.ledger.journal import faults
 from orchestrator.ledger.schedules import watches
 from orchestrator.protocol.errors import CrewlineError

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import httpx2
 import pytest
 
-from orchestrator.agents.tools import fetch
+from orchestrator.agents.tools.web import fetch
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import proxies
 from orchestrator.settings.load import load

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from orchestrator.agents.tools import files
 from orchestrator.agents.tools.base import Tool
-from orchestrator.agents.tools.fetch import fetch
 from orchestrator.agents.tools.shell import shell
 from orchestrator.agents.tools.spending import spend
+from orchestrator.agents.tools.web.fetch import fetch
 from orchestrator.agents.tools.web.search import search_web
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.config import Config

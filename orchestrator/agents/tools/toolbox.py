@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from orchestrator.agents.host import agent_code
-from orchestrator.agents.tools import lead, mcp_tools, memory, registry, scheduling, shell, skills, team
+from orchestrator.agents.tools import lead, memory, registry, scheduling, shell, skills, team
 from orchestrator.agents.tools.base import Tool
-from orchestrator.agents.tools.mcp_client import Connection, Servers
+from orchestrator.agents.tools.mcp import server_tools
+from orchestrator.agents.tools.mcp.connections import Connection, Servers
 from orchestrator.agents.tools.permission import permission
 from orchestrator.agents.tools.web import hosts, search
 from orchestrator.protocol.errors import CrewlineError
@@ -78,9 +79,9 @@ class Toolbox:
         if not server.tools:
             with suppress(TimeoutError):
                 await asyncio.wait_for(server.check(), RECONNECT_SECONDS if server.fault else None)
-        tools = mcp_tools.tools_of(server, self._settings, self._servers)
+        tools = server_tools.tools_of(server, self._settings, self._servers)
         if not any(registry.is_granted(self._config, run.agent, name) for name in tools):
-            return [mcp_tools.stand_in(server)]
+            return [server_tools.stand_in(server)]
         return [tool for tool in tools.values() if self._may(run, tool, only_reads=tool.repeatable)]
 
 

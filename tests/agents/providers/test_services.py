@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, Stop, ToolCall, ToolResult, Usage
-from orchestrator.agents.tools.schemas import normalised
+from orchestrator.agents.tools.mcp.schemas import normalised
 from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.signatures import ToolSpec
 from tests.servers.models import Answer, DeepSeek, Fail, Gemini, Groq, Mistral, Ollama, Raw, call

@@ -9,8 +9,8 @@ import httpx2
 import pytest
 
 from orchestrator.agents.host import addresses
-from orchestrator.agents.tools import fetch
 from orchestrator.agents.tools.documents import web_page
+from orchestrator.agents.tools.web import fetch
 from orchestrator.protocol.errors import CrewlineError
 from tests.support import papers
 

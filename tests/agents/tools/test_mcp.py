@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.agents.tools import mcp_client, mcp_tools
+from orchestrator.agents.tools.mcp import connections, server_tools
 from orchestrator.store import schema as db
 from orchestrator.store.states import PaymentState, RunKind
 
@@ -133,7 +133,7 @@ async def test_a_dead_server_stops_nothing_and_is_found_again(bench):
 
 
 async def test_a_server_that_never_answers(bench, monkeypatch):
-    monkeypatch.setattr(mcp_client, "CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr(connections, "CONNECT_SECONDS", 0.1)
     await bench.start(jim=JIM, mcp={"shop": {"command": ["sh", "-c", "cat > /dev/null"]}})
     assert "no answer within" in await bench.error("shop__unavailable")
 
@@ -142,9 +142,9 @@ async def test_names_that_would_clash_and_schemas_that_providers_refuse(bench):
     from mcp.types import Tool
 
     settings = bench.settings(jim=JIM, variables=VARIABLES, mcp={"shop": {"command": SHOP, "env": ["SHOP"]}})
-    server, schema = mcp_client.Connection("shop", settings), {"anyOf": [], "title": "plum-orchard"}
+    server, schema = connections.Connection("shop", settings), {"anyOf": [], "title": "plum-orchard"}
     server.tools = [Tool(name=name, description="plum-orchard", input_schema=schema) for name in ("a.b", "a_b")]
-    tools = mcp_tools.tools_of(server, settings)
+    tools = server_tools.tools_of(server, settings)
     assert len(tools) == 2 and "shop__a_b" not in tools
     for tool in tools.values():
         assert tool.spec.description == "[secret]"

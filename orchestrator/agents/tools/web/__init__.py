@@ -1,1 +1,1 @@
-"""Tools for the web beyond `fetch`: further hosts for the sandbox, search and the browser."""
+"""Tools for the web: fetch, search, the browser and further hosts for the sandbox."""

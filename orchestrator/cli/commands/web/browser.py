@@ -13,7 +13,7 @@ from pathlib import Path
 import typer
 
 from orchestrator.agents.host import sandbox
-from orchestrator.agents.tools.mcp_client import Connection
+from orchestrator.agents.tools.mcp.connections import Connection
 from orchestrator.agents.tools.web import playwright
 from orchestrator.chat.frontend import Grade
 from orchestrator.cli.commands import setup_model

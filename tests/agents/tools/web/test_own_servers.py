@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from orchestrator.agents.tools import mcp_client
+from orchestrator.agents.tools.mcp import connections
 from orchestrator.ledger.work import tasks
 from tests.support import installed
 from tests.support.bench import need_sandbox
@@ -34,9 +34,9 @@ async def test_it_ends_with(bench, monkeypatch, ending):
     if ending == "its task":
         await bench.held.store.write(tasks.cancel, bench.desk.task(), "owner")
     else:
-        monkeypatch.setattr(mcp_client, "IDLE_SECONDS", 0)
+        monkeypatch.setattr(connections, "IDLE_SECONDS", 0)
     await asyncio.wait_for(asyncio.to_thread(is_free, lock, wait=True), 60)
     if ending == "its use":
-        monkeypatch.setattr(mcp_client, "IDLE_SECONDS", 900)
+        monkeypatch.setattr(connections, "IDLE_SECONDS", 900)
         await bench.error("web__browser_snapshot")
         assert not is_free(lock)

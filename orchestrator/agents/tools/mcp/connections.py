@@ -15,7 +15,7 @@ import httpx2
 
 from orchestrator.agents.host.proxy import Refused
 from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown
-from orchestrator.agents.tools.web import server_start
+from orchestrator.agents.tools.mcp import server_start
 from orchestrator.ledger.runs import runs
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line

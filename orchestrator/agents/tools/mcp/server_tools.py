@@ -10,9 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.agents.tools import output, pictures, registry, schemas
+from orchestrator.agents.tools import output, pictures, registry
 from orchestrator.agents.tools.base import Arguments, HeldRun, OutcomeUnknown, Shown, Tool, Use
-from orchestrator.agents.tools.mcp_client import Connection, Servers
+from orchestrator.agents.tools.mcp import schemas
+from orchestrator.agents.tools.mcp.connections import Connection, Servers
 from orchestrator.agents.tools.web import playwright
 from orchestrator.ledger.journal import events
 from orchestrator.protocol.errors import CrewlineError
