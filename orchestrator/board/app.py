@@ -20,6 +20,7 @@ from orchestrator.settings.load import Settings
 from orchestrator.store.writer import Store
 
 TITLES = {403: "That is not open to you", 404: "Not found"}
+WAY_BACK = "Your browser's Back button returns to the form."
 
 
 class _Static(StaticFiles):
@@ -48,7 +49,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
         status, text, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, RequestValidationError):
         text = f"This address has a wrong value for {error.errors()[0]['loc'][-1]}."
-    shown = {"title": TITLES.get(status, "That did not work"), "text": text}
+    is_form = request.method == "POST" and status == 400
+    shown = {"title": TITLES.get(status, "That did not work"), "text": f"{text}\n\n{WAY_BACK}" if is_form else text}
     if status in (400, 403, 404) and request.headers.get("accept") != "application/json":
         with suppress(HTTPException):
             if visitor := await visitor_of(request):

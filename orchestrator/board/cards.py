@@ -8,7 +8,7 @@ from orchestrator.board.rights import may
 from orchestrator.chat.card import Button, Card
 from orchestrator.chat.cards import cards, reminder_card, schedule_card, stuck_card, task_details
 from orchestrator.ledger.journal import outbox, stuck
-from orchestrator.ledger.owner import money, scheduling
+from orchestrator.ledger.owner import money, requests, scheduling
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.owner.task_views import Details, TaskView, view
 from orchestrator.ledger.runs import outages
@@ -144,9 +144,10 @@ def _decision(tx: Tx, subject: Approval | Task) -> Posted:
         return _stuck(tx, stuck.on_card(tx, subject.stuck_card))
     about = [view(db.tasks.get(tx, subject.task_id))] if subject.task_id else []
     question = subject.key if subject.kind is ApprovalKind.QUESTION else ""
-    return Posted(
-        f"request-{subject.key}", subject.project, _drawn(tx, View.APPROVAL, subject), about, question=question
-    )
+    card = _drawn(tx, View.APPROVAL, subject)
+    if question:  # here it has a field for that
+        card = replace(card, text=card.text.replace(f"\n{requests.HOW_TO_ANSWER}\n", "\n"))
+    return Posted(f"request-{subject.key}", subject.project, card, about, question=question)
 
 
 def _stuck(tx: Tx, waiting: list[Task]) -> Posted:

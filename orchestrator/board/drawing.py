@@ -107,7 +107,10 @@ def _cost(micros: int) -> str:
     return cost_text(micros) if 0 < micros < 10_000 else money_text((micros + 5000) // 10_000, "USD")
 
 
-def _wait(task: TaskView) -> str:
+@pass_context
+def _wait(context: Context, task: TaskView) -> str:
+    if task.waiting_on is Wait.OWNER and "retry_task" not in context["may"]:
+        return "Waits on an owner"
     if task.waiting_on is Wait.HOLD:
         return "On hold"
     return f"Waits on {what}" if (what := listings.waits_on(task)) else ""

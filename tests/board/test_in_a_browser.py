@@ -1,6 +1,7 @@
 """Every page and action in Chromium, against the real service: dark on a phone, and light on a desktop."""
 
 import base64
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -8,11 +9,12 @@ from playwright.sync_api import expect
 
 from orchestrator.settings.sources import read_dotenv
 from orchestrator.store import schema as db
+from tests.servers import sites
 from tests.servers.models import call
 from tests.support import board
 from tests.support.browser import SCREENS, Tab, launched
 from tests.support.crew import eventually
-from tests.support.repos import FIXED, make_shop
+from tests.support.repos import FIXED, git, make_shop
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -29,6 +31,7 @@ STEPS = {  # what either agent does with a task, by the first word of its name
     "server": [call("spend", amount="100.00", payee="Example Hosting", purpose="a year"), "[DONE] Settled."],
     "lamp": [call("spend", amount="70.00", payee="Example Lamps", purpose="a lamp"), "[DONE] Settled."],
     "tone": [call("ask", question="Which tone?", choices=["Playful", "Plain"]), "[DONE] Written."],
+    "down": ["[BLOCKED] The site is down."],
     "noted": [call("remember", text="Bolts are cheap."), "[DONE] It is in my notes."],
     "fix": [call("write_file", path="shop.py", content=f"{FIXED.rstrip()}  # <b>\u202e\n"), "[DONE] It adds up."],
     "prices": [
@@ -87,6 +90,7 @@ def test_home_has_the_chats_cards_and_a_decision_there_changes_them(crew, start,
     tab.open()
     tab.shows("Waits on", "Paid without you", "$0.00 of $100.00")
     tab.check()
+    assert "Reply to this message" not in tab.page.content()
     assert tab.card("Example Hosting").get_by_role("button").all_inner_texts() == server.buttons
 
     tab.press("Approve $100.00", "Approved by the terminal")
@@ -400,3 +404,145 @@ def test_the_board_works_with_no_script(crew, start):
     tab.open()
     tab.page.get_by_role("button", name="Deny").click()
     tab.shows("Denied by the terminal")
+    tab.open("new")
+    tab.page.get_by_label("What is to be done?").fill("A long text.")
+    tab.page.get_by_label("Start").fill("whenever")
+    tab.page.get_by_role("button", name="Give the task").click()
+    tab.shows("is not a time", "Back button")
+    tab.page.go_back()
+    expect(tab.page.get_by_label("What is to be done?")).to_have_value("A long text.")
+    tab.faults[:] = [fault for fault in tab.faults if "status of 400" not in fault]
+
+
+@at_both_widths
+def test_changes_are_pushed_and_discarded_and_stuck_tasks_go_together(crew, start, screen, tmp_path):
+    shop = make_shop(tmp_path / "shop")
+    git(tmp_path, "clone", "-q", "--bare", shop, "remote.git")
+    git(shop, "remote", "add", "origin", tmp_path / "remote.git")
+    crew.config["repos"] = {"shop": {"path": str(shop)}}
+    tab = start(screen, "down", "down-2")
+    crew.owner.say("@jim [TASK:fix] repo=shop Fix the total.")
+    result = crew.tg.wait_for("fix is DONE", button="Push")
+
+    def both_stuck():
+        eventually(lambda: crew.read(db.tasks.count, db.tasks.c.waiting_on == "owner") == 2)
+        tab.open()
+
+    both_stuck()
+    tab.check()
+    assert "/retry" not in tab.page.content()
+    tab.press("Retry all", "Tried again: down")
+    both_stuck()
+    tab.press("Cancel all", "Cancelled: down")
+    tab.press("Push", "Pushing")
+    crew.tg.wait_for("Pushed")
+    assert "crewline/fix" in git(tmp_path / "remote.git", "branch")
+    tab.open()
+    tab.press("Discard", "is discarded")
+    tab.shows("Nothing needs you")
+    crew.tg.wait_until(lambda: not result.buttons)
+
+
+@at_both_widths
+def test_a_watch_is_edited_and_a_reminder_snoozed(crew, start, screen):
+    crew.config["fetch"] = {"allow": [sites.ADDRESS]}
+    with sites.Site({"/prices": ("text/plain", "12 cents")}) as site:
+        tab = start(screen)
+        tab.open("schedules")
+        form = tab.page.locator("#add-schedule")
+        form.get_by_label("When").fill("every 1h")
+        form.get_by_label("What").fill("Tell me what moved.")
+        form.get_by_label("Only if this page").fill(f"{site.url}/typo")
+        tab.press("Add schedule", "Every payment comes to you")
+        crew.tg.wait_for("cannot read its page")
+        tab.open("schedules")
+        tab.shows("It cannot read its page")
+        form = tab.unfold("Edit")
+        form.get_by_label("may pay").check()
+        tab.check()
+        tab.press("Save", "can spend within the tiers", form)
+        form.get_by_label("Only if this page").fill(f"{site.url}/prices")
+        tab.press("Save", "Every payment comes to you", form)  # leave to spend does not pass to another page
+        expect(form.get_by_label("may pay")).not_to_be_checked()
+        assert eventually(lambda: crew.read(db.pages.first)).text == "12 cents"
+        form.get_by_label("Only if this page").fill("off")
+        tab.press("Save", "is saved", form)
+    assert not crew.read(db.schedules.first).watch
+
+    for label in ("Snooze", "Tomorrow"):
+        crew.owner.say(f"/remind in 1s Try {label}.")
+        crew.tg.wait_for(f"Try {label}.", button="Snooze")
+        tab.open()
+        tab.press(label, "It comes again")
+
+
+@at_both_widths
+def test_a_member_gives_a_task_and_is_offered_nothing_that_is_an_owners(crew, start, screen):
+    tab = start(screen, "stuck", sender=board.member(crew))
+    crew.tg.wait_for("stuck is BLOCKED and needs you")
+    for path in ("", "tasks/stuck"):
+        tab.open(path)
+        tab.shows("Waits on an owner")
+        tab.check()
+        assert not re.search("Needs you|Waits on you", tab.page.content())
+        expect(tab.page.get_by_role("button")).to_have_count(0)
+    tab.open("new")
+    tab.page.get_by_label("What is to be done?").fill("Count.")
+    tab.press("Give the task", "jim has count")
+    crew.tg.wait_for("count is DONE")
+
+
+@at_both_widths
+def test_an_unchecked_result_is_accepted_and_everyone_signed_out(crew, start, screen):
+    tab = start(screen)
+    crew.script("clawdy", lambda _: "Hm.")
+    tab.open("new")
+    tab.page.get_by_label("What is to be done?").fill("Count.")
+    tab.page.get_by_label("Reviewer").select_option("clawdy")
+    tab.press("Give the task", "jim has count")
+    crew.tg.wait_for("count is BLOCKED and needs you")
+    tab.open()
+    tab.check()
+    tab.press("Accept this result", "is accepted")
+    crew.tg.wait_for("count is DONE")
+    other = board.sign_in(crew)
+    tab.open("team")
+    tab.page.get_by_role("button", name="Sign everyone out").click()
+    tab.shows("signed out")
+    assert other.get("/board/").status_code == 401
+
+
+def test_a_second_enter_does_not_press_the_button_that_took_the_first_ones_place(crew, start):
+    tab = start("desktop")
+    crew.owner.say("/schedule every 1h jim Look.")
+    crew.tg.wait_for("Schedule 1 added")
+    tab.open("schedules")
+    tab.card("Look.").get_by_role("button", name="Pause").press("Enter")
+    expect(resume := tab.card("Look.").get_by_role("button", name="Resume")).to_be_visible()
+    assert not resume.evaluate("button => button === document.activeElement")
+
+
+def test_a_page_stays_with_its_task_when_a_newer_one_takes_the_name(crew, start):
+    tab = start("desktop", "sums")
+    crew.tg.wait_for("sums is DONE")
+    tab.open("tasks/sums")
+    tab.page.get_by_label("Ask for more work").fill("Again, with tax.")
+    crew.owner.say("@jim [TASK:sums] Something else.")
+    eventually(lambda: task(crew, "sums").id == 2 and not task(crew, "sums").is_open)
+    tab.press("Pause all work", "Paused")  # which brings every update
+    tab.press("Send", "jim has")
+    assert crew.read(db.tasks.last).follows_id == 1
+
+
+def test_what_is_typed_while_a_reply_is_on_its_way_is_kept(crew, start):
+    tab, held = start("phone", "server"), []
+    crew.tg.wait_for("Example Hosting", button="Approve")
+    tab.open("tasks/server")
+    tab.page.route("**/do/message_task", lambda route: held.append(route))
+    (box := tab.page.locator("#reply textarea")).fill("First.")
+    with tab.page.expect_request("**/do/message_task"):
+        box.press("Control+Enter")
+    box.fill("And seco")
+    eventually(lambda: tab.page.title() and held)[0].continue_()
+    expect(tab.page.get_by_role("status")).to_contain_text("Passed on")
+    assert box.input_value() == "And seco"

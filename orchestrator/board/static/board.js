@@ -12,6 +12,7 @@ const SIGNED_OUT = "You are signed out. Copy anything that you have typed, then 
 const page = document.getElementById("page");
 const toast = document.getElementById("toast");
 const updates = document.getElementById("updates");
+let source = page.dataset.source ?? location.href; // a task's own address, since a newer one may take its name
 let version = "";
 let latest = ""; // the page as the server last drew it
 let isShown = true;
@@ -38,6 +39,7 @@ function show(all) {
   if (isShown || (isPressed && !all)) return;
   const fresh = new DOMParser().parseFromString(latest, "text/html");
   document.title = fresh.title;
+  source = fresh.getElementById("page").dataset.source ?? source;
   carefully(page, () => {
     isShown = all || !wouldDisturb(page, "page", fresh.getElementById("page"));
     if (isShown) return morph(page, fresh.getElementById("page"));
@@ -57,7 +59,7 @@ async function refresh(all = false) {
   const turn = ++asked;
   try {
     const headers = all ? {} : { [VERSION]: version };
-    const answer = await fetch(location.href, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
+    const answer = await fetch(source, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
     const text = await answer.text();
     if (!answer.ok) return report(answer.status === 401 ? SIGNED_OUT : OFFLINE);
     report("");
@@ -77,8 +79,13 @@ async function keepFresh() {
   setTimeout(keepFresh, ASK_EVERY_MS);
 }
 
+function typedIn(form) {
+  return [...form.querySelectorAll("input:not([type=hidden]), textarea")].map((one) => one.value).join("\0");
+}
+
 async function send(form, button) {
   const body = new URLSearchParams(new FormData(form, button));
+  const sent = typedIn(form);
   const headers = { Accept: "application/json" };
   const options = { method: "POST", body, headers, signal: AbortSignal.timeout(PATIENCE_MS) };
   let outcome;
@@ -91,9 +98,10 @@ async function send(form, button) {
   }
   say(outcome.said, !outcome.ok);
   if (!outcome.ok) return;
-  form.reset();
+  if (typedIn(form) === sent) form.reset();
   if (outcome.go) {
     history.replaceState(null, "", outcome.go);
+    source = outcome.go;
     scrollTo(0, 0);
   }
   await refresh(true);

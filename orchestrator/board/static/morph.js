@@ -19,8 +19,10 @@ function isSame(old, fresh) {
 }
 
 // A form's `id` property would be its field of that name, so attributes are read as such.
+// A button or an option is known by its value, so one that has the focus or is chosen never turns into another.
 function key(node) {
-  return node.getAttribute?.("id") ?? node.getAttribute?.("name") ?? null;
+  if (!(node instanceof Element)) return null;
+  return node.getAttribute("id") ?? node.getAttribute(node.matches("button, option") ? "value" : "name");
 }
 
 export function morph(old, fresh) {

@@ -26,6 +26,7 @@ PAYMENT_NEWS = {
     PaymentState.UNKNOWN: "The payment's outcome is unknown.",
     PaymentState.FAILED: "The payment failed.",
 }
+HOW_TO_ANSWER = "Reply to this message to answer."
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
             title = f"{mark} {approval.text}" if approval.state is ApprovalState.USED else f"🔧 {approval.text}?"
             return title, [approval.why, words], "Approve", "Deny"
         case ApprovalKind.QUESTION:
-            how = "Reply to this message to answer." if approval.state is ApprovalState.PENDING else ""
+            how = HOW_TO_ANSWER if approval.state is ApprovalState.PENDING else ""
             return (
                 f"❓ {approval.asker} has a question",
                 [_quoted(approval.text, 2000), task, approval.why, how],
