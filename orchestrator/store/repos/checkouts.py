@@ -19,7 +19,8 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
 from orchestrator.store import workspace
 from orchestrator.store.repos.copies import HEADS, Copy
-from orchestrator.store.repos.git import EMAIL, NAME, Git
+from orchestrator.store.repos.git import Git
+from orchestrator.system.git import EMAIL, NAME
 
 FOLDER = "checkouts"  # in CREWLINE_HOME
 NEVER_ADDED = (

@@ -1,6 +1,5 @@
 """Crewline's own bare copy of each repository. It holds the tasks' branches, and no agent can write to it."""
 
-import fcntl
 import os
 import secrets
 import shutil
@@ -14,7 +13,9 @@ from orchestrator.settings.load import Settings
 from orchestrator.settings.repos import RepoConfig
 from orchestrator.settings.sources import expand
 from orchestrator.store import workspace
-from orchestrator.store.repos.git import Git, GitFault
+from orchestrator.store.repos.git import Git
+from orchestrator.system import locks
+from orchestrator.system.git import GitFault
 
 FOLDER = "repos"  # in CREWLINE_HOME
 HEADS = "refs/heads/"
@@ -164,14 +165,13 @@ def opened(settings: Settings, name: str) -> Iterator[Copy]:
     path = path_of(settings, name)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.with_suffix(".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locks.held(path.with_suffix(".lock")) as lock:
             if not path.exists():
                 shutil.rmtree(draft := path.with_suffix(".new"), ignore_errors=True)
-                Git(settings, path.parent, lock=lock.fileno())("init", "--bare", "--template=", str(draft))
+                Git(settings, path.parent, lock=lock)("init", "--bare", "--template=", str(draft))
                 draft.rename(path)
             for left in (*path.glob("*.lock"), *path.glob("refs/**/*.lock")):  # by a power cut
                 left.unlink(missing_ok=True)
-            yield Copy(Source(settings, name), Git(settings, path, env={"GIT_DIR": str(path)}, lock=lock.fileno()))
+            yield Copy(Source(settings, name), Git(settings, path, env={"GIT_DIR": str(path)}, lock=lock))
     except OSError as error:
         raise CrewlineError(f"{error.filename or path} cannot be used ({error.strerror}).") from None

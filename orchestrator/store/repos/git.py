@@ -3,33 +3,22 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
+from orchestrator.system.git import SIGN_IN, UNATTENDED, GitFault, run_git
 
 SECONDS = 600  # for one command, which may be the first copy of a large repository
-MAX_OUTPUT = 100_000_000
 OLDEST = (2, 38)  # which can merge without a working tree
-SIGN_IN = (
-    *("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO", "XDG_CONFIG_HOME"),
-    *("https_proxy", "HTTPS_PROXY", "http_proxy", "no_proxy", "NO_PROXY"),
-)
-NAME, EMAIL = "Crewline", "crewline@localhost"
 ALWAYS = {
-    **dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), NAME),
-    **dict.fromkeys(("GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"), EMAIL),
-    "GIT_TERMINAL_PROMPT": "0",
+    **UNATTENDED,
     "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh",
     "GIT_DEFAULT_HASH": "sha1",
     "GIT_DEFAULT_REF_FORMAT": "files",
-    "LC_ALL": "C",
 }
 NO_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 GUARDS = {
@@ -40,10 +29,6 @@ GUARDS = {
     "gc.autoDetach": "false",
     "core.fsync": "committed",
 }
-
-
-class GitFault(CrewlineError):
-    """Git refused or failed. The text has its own words."""
 
 
 @dataclass(frozen=True)
@@ -83,34 +68,16 @@ class Git:
         env = self._environment()
         if not (program := shutil.which("git", path=env.get("PATH", os.defpath))):
             raise GitFault("Git is not installed, and repositories need it. Install it.")
-        # Files and a session of its own let it finish what it has begun, even if this process is killed.
-        with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-            source.write(given)
-            source.seek(0)
-            try:
-                process = subprocess.Popen(
-                    [Path(program).absolute(), *arguments],
-                    cwd=self.folder,
-                    env=env,
-                    stdin=source,
-                    stdout=out,
-                    stderr=err,
-                    start_new_session=True,
-                    pass_fds=() if self.lock is None else (self.lock,),
-                )
-                code = process.wait(SECONDS)
-            except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-                raise GitFault(f"git {arguments[0]} took more than {SECONDS // 60} minutes, and was stopped.") from None
-            except OSError as error:
-                raise GitFault(f"Git cannot be run in {self.folder} ({error.strerror}).") from None
-            out.seek(0)
-            err.seek(0)
-            if code not in (0, also_fine):
-                said = self.settings.redact(err.read(100_000).decode(errors="replace"))
-                raise GitFault(f"git {arguments[0]} says: {one_line(said, 500)}")
-            return code, out.read(min(MAX_OUTPUT, os.fstat(out.fileno()).st_size))
+        try:
+            done = run_git([str(Path(program).absolute()), *arguments], self.folder, env, given, SECONDS, self.lock)
+        except subprocess.TimeoutExpired:
+            raise GitFault(f"git {arguments[0]} took more than {SECONDS // 60} minutes, and was stopped.") from None
+        except OSError as error:
+            raise GitFault(f"Git cannot be run in {self.folder} ({error.strerror}).") from None
+        if done.returncode not in (0, also_fine):
+            said = self.settings.redact(done.stderr.decode(errors="replace"))
+            raise GitFault(f"git {arguments[0]} says: {one_line(said, 500)}")
+        return done.returncode, done.stdout
 
     def _environment(self) -> dict[str, str]:
         env = self.settings.child_env(SIGN_IN) if self.as_user else self.settings.child_env(()) | NO_USER_SETTINGS

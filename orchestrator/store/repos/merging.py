@@ -5,7 +5,8 @@ from dataclasses import replace
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store.repos.copies import FETCH, HEADS, Copy
-from orchestrator.store.repos.git import Git, GitFault
+from orchestrator.store.repos.git import Git
+from orchestrator.system.git import GitFault
 
 TRIES = 3  # someone else may move the target meanwhile
 OFFERED = "refs/crewline/merge"
