@@ -60,7 +60,7 @@ def start(
         return
     settings = load()
     if not settings.config.agents and home.at_terminal():
-        from orchestrator.cli.commands.setup import interview
+        from orchestrator.cli.commands.setup.interview import interview
 
         interview(again=False)
         settings = load()
@@ -124,9 +124,9 @@ def chat(context: typer.Context) -> None:
 def demo(board: Annotated[bool, typer.Option("--board", help="Show the web board instead.")] = False) -> None:
     """Watch a takeover and all three spending tiers, with scripted agents and no keys."""
     if board:
-        from orchestrator.cli.commands.demo_board import run_demo
+        from orchestrator.cli.commands.demo.on_board import run_demo
     else:
-        from orchestrator.cli.commands.demo import run_demo
+        from orchestrator.cli.commands.demo.in_terminal import run_demo
 
     run_demo()
 
@@ -134,7 +134,7 @@ def demo(board: Annotated[bool, typer.Option("--board", help="Show the web board
 @app.command()
 def setup() -> None:
     """Ask for the bot token and a model, try them, and save them."""
-    from orchestrator.cli.commands.setup import interview
+    from orchestrator.cli.commands.setup.interview import interview
 
     if not home.at_terminal():
         raise CrewlineError(

@@ -10,7 +10,7 @@ import typer
 from orchestrator.agents.host import sandbox
 from orchestrator.agents.providers.programs import logins
 from orchestrator.agents.providers.programs.logins import Login
-from orchestrator.cli.commands.setup import interview
+from orchestrator.cli.commands.setup.interview import interview
 from orchestrator.service import preflight
 from orchestrator.settings.load import load
 from tests.support.bench import need_sandbox

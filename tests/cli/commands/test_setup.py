@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 import pytest
 import typer
 
-from orchestrator.cli.commands.setup import interview
+from orchestrator.cli.commands.setup.interview import interview
 from orchestrator.settings.load import load
 from orchestrator.settings.services import SERVICES
 from tests.servers import models

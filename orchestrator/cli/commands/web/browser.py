@@ -16,7 +16,7 @@ from orchestrator.agents.host import sandbox
 from orchestrator.agents.tools.mcp.connections import Connection
 from orchestrator.agents.tools.web import playwright
 from orchestrator.chat.frontend import Grade
-from orchestrator.cli.commands import setup_model
+from orchestrator.cli.commands.setup import model_question
 from orchestrator.cli.commands.web import grants
 from orchestrator.protocol import hosts
 from orchestrator.protocol.errors import CrewlineError
@@ -47,7 +47,7 @@ def set_up(agents: list[str], only: list[str], chromium: str) -> None:
     table = {"command": command, "sandbox": True, "hosts": allowed}
     typer.echo(f"Trying {browser} in the sandbox…")
     asyncio.run(_try(settings.read_again(save.changed(settings.source or "", {("mcp", SERVER): table})), SERVER))
-    setup_model.write_team_down(settings)
+    model_question.write_team_down(settings)
     save.change_settings(settings.home, {("mcp", SERVER): table} | grants.of(load(), SERVER, users))
     reach = "any public host" if hosts.EVERY in allowed else ", ".join(allowed) or "no host"
     typer.echo(f"✓ In their next tasks, {listed(users)} can open pages on {reach}.")

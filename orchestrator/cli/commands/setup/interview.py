@@ -6,8 +6,8 @@ import re
 import typer
 
 from orchestrator.chat import frontend
-from orchestrator.cli.commands import setup_model, setup_program
-from orchestrator.cli.commands.questions import BOT_TOKEN, ask, keep, optional, settings_with, typed
+from orchestrator.cli.commands.setup import model_question, program_offer
+from orchestrator.cli.commands.setup.questions import BOT_TOKEN, ask, keep, optional, settings_with, typed
 from orchestrator.cli.commands.web import search
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
@@ -33,16 +33,16 @@ def interview(*, again: bool) -> None:
         ask("Bot token", "keeps the present one" if settings.telegram else "skips it, for the console", _take_token)
     typer.echo(f"\nAgents need a model. Crewline knows {listed(service.name for service in SERVICES.values())}.")
     typer.echo("Paste a key, or type one of those names or a server's address. That stays hidden too.")
-    if programs := setup_program.installed(settings):
+    if programs := program_offer.installed(settings):
         typer.echo(
             f"You need none for {listed(known.title for known in programs)}: the offer comes after this question."
         )
     enter = "keeps the present team" if settings.config.agents else "skips it"
-    ask("Model key or server address", enter, setup_model.take)
-    setup_model.write_team_down(settings_with())
+    ask("Model key or server address", enter, model_question.take)
+    model_question.write_team_down(settings_with())
     with optional():
         for known, path in programs.items():
-            setup_program.offer(known, path)
+            program_offer.offer(known, path)
         if (settings := settings_with()).config.agents:
             _ask_limits(settings)
             search.ask()

@@ -10,7 +10,7 @@ import typer
 from orchestrator.agents.host import sandbox
 from orchestrator.agents.providers.programs import logins
 from orchestrator.agents.providers.programs.logins import Known, Login
-from orchestrator.cli.commands.questions import settings_with, typed
+from orchestrator.cli.commands.setup.questions import settings_with, typed
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import save
 from orchestrator.settings.config import AgentConfig

@@ -12,7 +12,7 @@ import typer
 
 from orchestrator.agents.providers import catalog, ollama
 from orchestrator.agents.providers.endpoint import Endpoint, find_endpoint, workspace_variable
-from orchestrator.cli.commands.questions import BOT_TOKEN, hidden, keep, settings_with, typed
+from orchestrator.cli.commands.setup.questions import BOT_TOKEN, hidden, keep, settings_with, typed
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import save
 from orchestrator.settings.config import AgentConfig, http_url

@@ -1,0 +1,1 @@
+"""`crewline demo`, in the terminal or on the board."""

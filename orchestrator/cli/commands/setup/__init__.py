@@ -1,0 +1,1 @@
+"""`crewline setup`, which starts in `interview`."""
