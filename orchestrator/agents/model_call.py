@@ -25,7 +25,7 @@ from orchestrator.ledger.work.provider_waits import Choice
 from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.store import schema as db
 from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx

@@ -10,7 +10,7 @@ from orchestrator.agents.providers.pricing import Pricing
 from orchestrator.ledger.money.budgets import Charge
 from orchestrator.ledger.runs import outages
 from orchestrator.ledger.runs.outages import Route
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 
 Connect = Callable[[str, AgentConfig, Settings], Provider]

@@ -21,7 +21,7 @@ from orchestrator.ledger.work import branches, claims, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION
 from orchestrator.protocol.text import clip, one_line
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.sources import read_text
 from orchestrator.store.schema import Run
 from orchestrator.store.states import EventKind, RunKind

@@ -22,8 +22,7 @@ from orchestrator.protocol.amounts import parse_money
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.model_text import pruned
 from orchestrator.protocol.text import clip, one_line
-from orchestrator.settings.config import ToolConfig
-from orchestrator.settings.tools import server_of, stand_in_name
+from orchestrator.settings.tools import ToolConfig, server_of, stand_in_name
 from orchestrator.store.states import Payer, PaymentState
 from orchestrator.store.tx import Tx
 

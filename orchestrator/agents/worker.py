@@ -19,7 +19,7 @@ from orchestrator.ledger.team import roster
 from orchestrator.ledger.upkeep import shared_rules
 from orchestrator.ledger.work import claims
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage

@@ -17,7 +17,8 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import DEFAULT_PROJECT, agent_name, place_name
 from orchestrator.protocol.text import Redactor, one_line
 from orchestrator.settings import secrets
-from orchestrator.settings.config import PLACEHOLDER_IDS, AgentConfig, Config, MoneyConfig, model_id
+from orchestrator.settings.agents import AgentConfig, model_id
+from orchestrator.settings.config import PLACEHOLDER_IDS, Config, MoneyConfig
 from orchestrator.settings.fields import http_url
 from orchestrator.settings.secrets import INHERITED, SECRETS
 from orchestrator.settings.sections import DEFAULT_PORT

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from orchestrator.settings.config import AgentConfig, Config
+from orchestrator.settings.agents import AgentConfig
+from orchestrator.settings.config import Config
 
 
 def seller(agent: AgentConfig) -> dict[str, Any] | None:

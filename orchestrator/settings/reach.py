@@ -5,7 +5,8 @@ from shlex import join
 
 from orchestrator.protocol.names import listed
 from orchestrator.settings import differences, hooks
-from orchestrator.settings.config import AgentConfig, Config
+from orchestrator.settings.agents import AgentConfig
+from orchestrator.settings.config import Config
 from orchestrator.settings.tools import DEFAULT_TOOLS, PROGRAM_TOOLS, server_of
 
 Route = tuple[str, str | None, str | None]  # a provider, its address and the variable with its key

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.config import AgentConfig, Config
+from orchestrator.settings.agents import AgentConfig
+from orchestrator.settings.config import Config
 from orchestrator.settings.services import MAKERS
 from orchestrator.settings.sources import spellings
 from orchestrator.settings.tools import REFERENCE, SECRET_NAME

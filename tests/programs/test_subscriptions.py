@@ -17,7 +17,8 @@ from orchestrator.ledger.work import provider_waits
 from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import reach
-from orchestrator.settings.config import AgentConfig, Config
+from orchestrator.settings.agents import AgentConfig
+from orchestrator.settings.config import Config
 from orchestrator.settings.load import load
 from orchestrator.store import schema as db
 from orchestrator.store.states import RunKind

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from orchestrator.agents.host import proxy, relay, sandbox, workbench
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 from orchestrator.settings.skills import library
 

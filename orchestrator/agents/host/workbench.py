@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from orchestrator.settings.config import AgentConfig, Config
+from orchestrator.settings.agents import AgentConfig
+from orchestrator.settings.config import Config
 
 LIBRARIES = ("openpyxl", "docx", "pptx", "reportlab", "matplotlib", "numpy", "PIL", "pypdfium2", "anydoc")
 INSTALLED = (

@@ -16,7 +16,7 @@ from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.signatures import ToolSpec
 from orchestrator.protocol.text import one_line
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 
 ANTHROPIC_VERSION = "2026-10-21"

@@ -9,7 +9,7 @@ from orchestrator.agents.providers.programs.logins import KNOWN, OnSubscription
 from orchestrator.agents.providers.programs.preset import Preset, Start
 from orchestrator.agents.providers.programs.program import Program
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 from orchestrator.settings.prices import can_search, search_fault
 from orchestrator.settings.services import SERVICES

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import prices
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 from orchestrator.settings.services import MAKERS
 

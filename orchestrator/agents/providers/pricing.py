@@ -12,7 +12,7 @@ from orchestrator.agents.providers.base import PICTURE_TOKENS, Reply, Request, T
 from orchestrator.agents.providers.programs.command import render, tokens_in
 from orchestrator.protocol.signatures import ToolSpec
 from orchestrator.settings import prices
-from orchestrator.settings.config import AgentConfig, Price
+from orchestrator.settings.agents import AgentConfig, Price
 
 # Tokens that a server adds to what it was sent: a preamble on tool use, and marks around each turn, call and tool.
 REQUEST_OVERHEAD = 1000

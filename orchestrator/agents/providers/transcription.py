@@ -8,7 +8,7 @@ from orchestrator.agents.providers.endpoint import Endpoint, find_endpoint
 from orchestrator.agents.providers.hosted import client_options, isolated
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 
 MAX_SECONDS = 300

@@ -15,7 +15,7 @@ from orchestrator.ledger.money.gate import Action
 from orchestrator.ledger.work import host_requests
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import duration_text
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 
 MAX_OUTPUT_BYTES = 5_000_000

@@ -17,7 +17,7 @@ from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Told
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip, one_line
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 from orchestrator.settings.skills import front_matter, library
 from orchestrator.settings.skills.library import Skill

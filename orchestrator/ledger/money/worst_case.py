@@ -9,7 +9,7 @@ from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.names import DEFAULT_PROJECT, listed
 from orchestrator.settings import prices
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.store import schema as db
 from orchestrator.store.states import AgentKind, ApprovalKind, ApprovalState
 from orchestrator.store.tx import Tx

@@ -11,7 +11,7 @@ from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import provider_waits, tasks
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.times import parse_duration
-from orchestrator.settings.config import model_id
+from orchestrator.settings.agents import model_id
 from orchestrator.settings.prices import search_fault
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Note

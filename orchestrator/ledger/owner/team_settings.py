@@ -13,7 +13,7 @@ from orchestrator.protocol.hosts import read as read_hosts
 from orchestrator.protocol.names import CONSTITUTION, DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
 from orchestrator.settings import hooks
-from orchestrator.settings.config import AgentConfig, model_id
+from orchestrator.settings.agents import AgentConfig, model_id
 from orchestrator.store.tx import Tx
 
 LISTS = ("events", "tools", "env", "fallback", "members", "payees", "allow", "read_only", "hosts")

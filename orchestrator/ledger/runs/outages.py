@@ -19,7 +19,7 @@ from orchestrator.store.states import EventKind, Priority, View
 from orchestrator.store.tx import Tx
 
 if TYPE_CHECKING:
-    from orchestrator.settings.config import AgentConfig
+    from orchestrator.settings.agents import AgentConfig
 
 OPEN = db.outages.c.ended_at.is_(None)
 LONGEST_PAUSE = timedelta(seconds=50)  # so that the next probe has its answer within the minute

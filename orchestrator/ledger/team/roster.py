@@ -13,7 +13,7 @@ from orchestrator.store.states import AgentKind, Presence
 from orchestrator.store.tx import Tx
 
 if TYPE_CHECKING:
-    from orchestrator.settings.config import AgentConfig
+    from orchestrator.settings.agents import AgentConfig
 
 NO_AGENTS = "There are no agents yet. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or list agents in crewline.toml."
 APPOINTED = -1  # the position of a lead that an owner chose

@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.agents.providers.connect import connect
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import load
 from tests.servers.models import ModelServer
 

@@ -7,7 +7,7 @@ from orchestrator.agents.providers.base import Request, Said
 from orchestrator.agents.providers.connect import check, connect
 from orchestrator.agents.providers.endpoint import find_endpoint
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 
 HELLO = Request("", (), (Said("Hi."),))
 REMOTE = "https://models.example/v1"

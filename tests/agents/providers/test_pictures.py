@@ -9,7 +9,7 @@ from orchestrator.agents.providers.base import ProviderError, Reply, Request, Sa
 from orchestrator.agents.providers.pricing import Pricing
 from orchestrator.agents.tools import pictures
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from tests.servers.models import Fail
 
 

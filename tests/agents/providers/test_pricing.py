@@ -3,7 +3,7 @@ import pytest
 from orchestrator.agents.providers.base import Reply, Request, Said, ToolCall, ToolResult, Usage
 from orchestrator.agents.providers.pricing import Pricing
 from orchestrator.protocol.signatures import ToolSpec
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 
 SONNET = "anthropic:claude-sonnet-5-5"
 LOCAL = "http://localhost:11434/v1"

@@ -6,7 +6,7 @@ from orchestrator.agents.providers.base import Reply, Said, Stop, ToolResult
 from orchestrator.agents.providers.connect import check
 from orchestrator.agents.providers.search import cited
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from tests.agents.providers.test_hosted import PAY, ask, stored
 from tests.servers.models import Answer, Raw
 

@@ -12,7 +12,7 @@ from orchestrator.agents.providers.programs.codex import Codex
 from orchestrator.agents.providers.programs.preset import Start
 from orchestrator.agents.providers.programs.program import Program
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 
 STATUS_SECONDS = 60

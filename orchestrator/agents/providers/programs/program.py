@@ -11,7 +11,7 @@ from orchestrator.agents.host.confinement import Launch
 from orchestrator.agents.providers.base import ProviderError, ToolServer
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 
 SHOWN = 300  # characters from the end of a failed program's output

@@ -15,7 +15,8 @@ from orchestrator.agents.providers.endpoint import Endpoint, find_endpoint, work
 from orchestrator.cli.commands.setup.questions import BOT_TOKEN, hidden, keep, settings_with, typed
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import save
-from orchestrator.settings.config import AgentConfig, http_url
+from orchestrator.settings.agents import AgentConfig
+from orchestrator.settings.fields import http_url
 from orchestrator.settings.load import DEFAULT_MODELS, Settings
 from orchestrator.settings.services import MAKERS, SERVICES, Service
 

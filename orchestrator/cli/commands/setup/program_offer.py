@@ -13,7 +13,7 @@ from orchestrator.agents.providers.programs.logins import Known, Login
 from orchestrator.cli.commands.setup.questions import settings_with, typed
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import save
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.load import Settings
 
 RISK = (

@@ -14,7 +14,7 @@ from orchestrator.agents.providers.connect import check, connect
 from orchestrator.agents.providers.programs import acp, preset
 from orchestrator.agents.tools.permission import permission
 from orchestrator.protocol.causes import Cause
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from tests.servers import acp_agent
 from tests.support.crew import eventually
 

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.agents.providers.base import ProviderError, Reply, Request, Said, Stop, ToolCall, ToolResult, Usage
 from orchestrator.agents.providers.connect import connect
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 
 HELLO = Request("", (), (Said("Hi."),))
 SECRET = "sk-secret-0123456789"

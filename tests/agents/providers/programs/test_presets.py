@@ -12,7 +12,7 @@ from orchestrator.agents.providers.programs import preset
 from orchestrator.agents.providers.programs.claude_code import IN_THE_FOREGROUND
 from orchestrator.agents.tools.permission import permission
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.settings.config import AgentConfig
+from orchestrator.settings.agents import AgentConfig
 from tests.servers.programs import StandIn
 from tests.support.crew import eventually
 
