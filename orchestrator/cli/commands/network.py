@@ -11,7 +11,7 @@ import typer
 
 from orchestrator.cli.output import to_json
 from orchestrator.gateways import dropped_files, network
-from orchestrator.gateways.folder import boards
+from orchestrator.gateways.folder import state_files
 from orchestrator.gateways.network import registry, sites
 from orchestrator.gateways.network.git import Repository
 from orchestrator.ledger.team.authority import Rank
@@ -77,7 +77,7 @@ def init(
     memory = memory or settings.of(settings.config.network.project).workspace / "MEMORY.md"
     pointer = f"The rules that all agents of the network share are in {repository.path / CONSTITUTION}."
     memory.parent.mkdir(parents=True, exist_ok=True)
-    dropped_files.rewrite(memory, partial(boards.with_block, name=POINTER, body=pointer))
+    dropped_files.rewrite(memory, partial(state_files.with_block, name=POINTER, body=pointer))
     typer.echo(f"The registry is in {repository.path}, with {len(found['agents'])} agents.")
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from orchestrator.gateways import dropped_files
-from orchestrator.gateways.folder import boards, incoming, outgoing, people, status, switch_files
+from orchestrator.gateways.folder import incoming, outgoing, people, state_files, status, switch_files
 from orchestrator.gateways.folder.layout import SWITCH, Layout
 from orchestrator.ledger.outside import attempts, presence
 from orchestrator.ledger.outside.presence import Caller
@@ -28,7 +28,7 @@ def join(tx: Tx, project: str) -> None:
     JOINED.put(tx, sorted({*JOINED.get(tx), project}))
 
 
-def switches_of(tx: Tx, project: str) -> tuple[boards.Switch, boards.Switch]:
+def switches_of(tx: Tx, project: str) -> tuple[state_files.Switch, state_files.Switch]:
     return switch_files.of_ledger(tx, None), switch_files.of_ledger(tx, project)
 
 
@@ -47,7 +47,7 @@ class _Scan:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store, self._scanner = settings, store, dropped_files.Scanner()
         self._inboxes: dict[str, set[people.Inbox]] = {}  # as last seen, by project
-        self._leases: dict[str, set[boards.Lease]] = {}
+        self._leases: dict[str, set[state_files.Lease]] = {}
 
     async def switches(self) -> list[Layout]:
         settings, store = self._settings, self._store

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.gateways import dropped_files
-from orchestrator.gateways.folder import boards, letters
+from orchestrator.gateways.folder import letters, state_files
 from orchestrator.protocol.names import lower
 from orchestrator.settings.load import Settings
 
@@ -24,7 +24,7 @@ FILES = {
     "STATE.md": "# State\n",
     "PARTICIPANTS.md": "# Participants\n\nAdd a line with your name and your block of ids.\n",
     "IDENTITY.md": "# Identity\n\nAdd a line with your name, your model and your machine.\n",
-    "LEASES.md": "\n".join(["# Leases", "", boards.LEASES, "", *boards.LEASE_HEAD, ""]),
+    "LEASES.md": "\n".join(["# Leases", "", state_files.LEASES, "", *state_files.LEASE_HEAD, ""]),
     "PROGRESS.md": "# Progress\n",
     "DECISIONS.md": "# Decisions\n",
     "cron-log.md": "# Wake-ups\n",
@@ -130,8 +130,8 @@ class Layout:
         found = [*self.path.glob(f"{INBOX}*/*"), *self.path.glob("archive/*/*")]
         return sorted(path for path in found if letters.FILE_NAME.match(path.name))
 
-    def leases(self) -> list[boards.Lease]:
-        return boards.read_leases(dropped_files.read(self.path / "LEASES.md"))
+    def leases(self) -> list[state_files.Lease]:
+        return state_files.read_leases(dropped_files.read(self.path / "LEASES.md"))
 
     def used_ids(self) -> set[int]:
         """The ids that are taken. The archive is not opened, since each of its folders is named by an id."""
@@ -139,13 +139,13 @@ class Layout:
         names = [path.name for pattern in patterns for path in self.path.glob(pattern)]
         return {int(start) for name in names if (start := name.partition("-")[0]).isascii() and start.isdecimal()}
 
-    def lay_out(self, everything: boards.Switch, own: boards.Switch) -> list[Path]:
+    def lay_out(self, everything: state_files.Switch, own: state_files.Switch) -> list[Path]:
         """Make what is missing, and overwrite nothing. Returns the new files."""
         (self.path / "archive").mkdir(parents=True, exist_ok=True)
         wanted = {
-            self.root / SWITCH: boards.with_switch(ABOUT_THE_SWITCH, everything),
+            self.root / SWITCH: state_files.with_switch(ABOUT_THE_SWITCH, everything),
             self.root / CONTROLLER: ABOUT_THE_CONTROLLER,
-            self.path / SWITCH: boards.with_switch(ABOUT_THE_SWITCH, own),
+            self.path / SWITCH: state_files.with_switch(ABOUT_THE_SWITCH, own),
             **{self.path / name: text for name, text in FILES.items()},
         }
         missing = [path for path in wanted if not os.path.lexists(path)]

@@ -7,7 +7,7 @@ from functools import partial
 
 from orchestrator.chat.cards import listings
 from orchestrator.gateways import dropped_files
-from orchestrator.gateways.folder import boards, outgoing, people
+from orchestrator.gateways.folder import outgoing, people, state_files
 from orchestrator.gateways.folder.layout import CONTROLLER, Layout
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.owner.team import list_agents
@@ -28,7 +28,7 @@ LISTED = 50
 @dataclass(frozen=True)
 class Status:
     blocks: dict[str, str]
-    leases: list[boards.Lease]
+    leases: list[state_files.Lease]
     controller: str
 
 
@@ -54,9 +54,11 @@ def gather(tx: Tx, project: str) -> Status:
     for run in db.runs.all(tx, r.state == RunState.RUNNING, r.project == project, r.kind == RunKind.TASK):
         if run.agent in ours:
             renewed = run.created_at + (tx.now - run.created_at) // RENEWAL * RENEWAL
-            span = run.created_at, renewed + boards.LEASE
+            span = run.created_at, renewed + state_files.LEASE
             start, end = (at.astimezone(zone).isoformat(timespec="seconds") for at in span)
-            leases.append(boards.Lease(runs.task_of(tx, run).name, run.agent, start, end, "working", boards.OUR_HOST))
+            leases.append(
+                state_files.Lease(runs.task_of(tx, run).name, run.agent, start, end, "working", state_files.OUR_HOST)
+            )
     blocks = {
         "STATE.md": [f"Crewline: {switches.describe(tx, project)}", "", *(open_lines or ["No task is open."])],
         "PROGRESS.md": closed or ["No task has closed yet."],
@@ -70,13 +72,13 @@ def gather(tx: Tx, project: str) -> Status:
 
 def write(layout: Layout, status: Status) -> None:
     for name, body in status.blocks.items():
-        dropped_files.rewrite(layout.path / name, partial(boards.with_block, name="CREWLINE", body=body))
-    dropped_files.rewrite(layout.path / "LEASES.md", partial(boards.with_leases, ours=status.leases))
-    controller = partial(boards.with_block, name=f"CREWLINE {layout.project}", body=status.controller)
+        dropped_files.rewrite(layout.path / name, partial(state_files.with_block, name="CREWLINE", body=body))
+    dropped_files.rewrite(layout.path / "LEASES.md", partial(state_files.with_leases, ours=status.leases))
+    controller = partial(state_files.with_block, name=f"CREWLINE {layout.project}", body=status.controller)
     dropped_files.rewrite(layout.root / CONTROLLER, controller)
 
 
-def leases_of_others(layout: Layout) -> set[boards.Lease]:
+def leases_of_others(layout: Layout) -> set[state_files.Lease]:
     with suppress(FileNotFoundError, CrewlineError):
-        return {one for one in layout.leases() if one.host != boards.OUR_HOST}
+        return {one for one in layout.leases() if one.host != state_files.OUR_HOST}
     return set()

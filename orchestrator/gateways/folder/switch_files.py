@@ -5,7 +5,7 @@ from dataclasses import astuple
 from pathlib import Path
 
 from orchestrator.gateways import dropped_files
-from orchestrator.gateways.folder import boards
+from orchestrator.gateways.folder import state_files
 from orchestrator.ledger.team import state
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
@@ -21,18 +21,18 @@ SECOND_LOOK_SECONDS = 0.5  # an editor or a sync program may be in the middle of
 SYNCED = state.Key[list[list[str]]]("folder:switch", [[], []])  # by project: the file and the ledger, when last alike
 
 
-def of_ledger(tx: Tx, project: str | None) -> boards.Switch:
+def of_ledger(tx: Tx, project: str | None) -> state_files.Switch:
     ours = switches.current(tx, project)
-    return boards.Switch(WRITTEN[ours.mode], ours.by, ours.at, ours.reason)
+    return state_files.Switch(WRITTEN[ours.mode], ours.by, ours.at, ours.reason)
 
 
-def read(path: Path) -> boards.Switch:
+def read(path: Path) -> state_files.Switch:
     try:
-        return boards.read_switch(dropped_files.read(path))
+        return state_files.read_switch(dropped_files.read(path))
     except FileNotFoundError:
-        return boards.Switch("stopped", UNREADABLE, reason="The file is missing.")
+        return state_files.Switch("stopped", UNREADABLE, reason="The file is missing.")
     except CrewlineError as error:
-        return boards.Switch("stopped", UNREADABLE, reason=str(error))
+        return state_files.Switch("stopped", UNREADABLE, reason=str(error))
 
 
 async def sync(settings: Settings, store: Store, path: Path, project: str | None) -> None:
@@ -47,27 +47,27 @@ async def sync(settings: Settings, store: Store, path: Path, project: str | None
             await store.write(_note, project, found, wanted)
 
 
-def _write(path: Path, wanted: boards.Switch) -> None:
+def _write(path: Path, wanted: state_files.Switch) -> None:
     try:
-        dropped_files.rewrite(path, lambda text: boards.with_switch(text, wanted))
+        dropped_files.rewrite(path, lambda text: state_files.with_switch(text, wanted))
     except CrewlineError as error:
         dropped_files.set_aside(path, path.parent / dropped_files.SET_ASIDE, str(error))
-        dropped_files.write(path, boards.with_switch("", wanted))
+        dropped_files.write(path, state_files.with_switch("", wanted))
 
 
-def _is_synced(tx: Tx, project: str | None, found: boards.Switch) -> bool:
+def _is_synced(tx: Tx, project: str | None, found: state_files.Switch) -> bool:
     return SYNCED.of(project or "").get(tx) == [[*astuple(found)], [*astuple(of_ledger(tx, project))]]
 
 
-def _note(tx: Tx, project: str | None, found: boards.Switch, ours: boards.Switch) -> None:
+def _note(tx: Tx, project: str | None, found: state_files.Switch, ours: state_files.Switch) -> None:
     SYNCED.of(project or "").put(tx, [[*astuple(found)], [*astuple(ours)]])
 
 
-def _reconcile(tx: Tx, project: str | None, found: boards.Switch, settings: Settings) -> boards.Switch | None:
+def _reconcile(tx: Tx, project: str | None, found: state_files.Switch, settings: Settings) -> state_files.Switch | None:
     """Turn the ledger's switch if the file wins. If the ledger wins, return what is to be written to the file."""
     ours, (was_found, was_ours) = of_ledger(tx, project), SYNCED.of(project or "").get(tx)
     file_changed, ledger_changed = was_found != [*astuple(found)], was_ours != [*astuple(ours)]
-    stricter = boards.MODES.index(found.mode) > boards.MODES.index(ours.mode)
+    stricter = state_files.MODES.index(found.mode) > state_files.MODES.index(ours.mode)
     unreadable = found.by == UNREADABLE
     if unreadable and ours.mode == found.mode and ours.by != UNREADABLE:
         return ours  # or mending the file would end a pause that an owner ordered

@@ -2,7 +2,7 @@
 
 from orchestrator.gateways.discord import metaline
 from orchestrator.gateways.dropped_files import MAX_BYTES
-from orchestrator.gateways.folder import boards, letters
+from orchestrator.gateways.folder import letters, state_files
 from orchestrator.gateways.pair import log_format
 from orchestrator.gateways.pair.logfile import CHUNK
 from tests.support.fuzz import Parser
@@ -24,7 +24,9 @@ LETTERS = (
     "## META\n* **msg_id**： #7\n- from: 波 (desk)\n- type: result\n- reply_to: TASK-8000\n- status: failed\n---\nNo.",
 )
 SWITCHES = ('# On\n```yaml\nenabled: true # yes\nmode: "read-only"\nupdated_by: Ann\n```\n<!-- CREWLINE:START -->',)
-LEASES = (f"# Leases\n{boards.LEASES}\n| a | b |\n| --- |\n| 1 | Ann | 10:00 | 2027-01-05 12:00 | working | desk |\n",)
+LEASES = (
+    f"# Leases\n{state_files.LEASES}\n| a | b |\n| --- |\n| 1 | Ann | 10:00 | 2027-01-05 12:00 | working | desk |\n",
+)
 POSTS = ("<@11> <@!22> Count.\n#meta task_id=tsk_1 type=TASK from=maya ref=a part=1/2", "```\nx\n`#meta a=b`\n```")
 
 
@@ -34,8 +36,8 @@ def letter(text):
 
 
 def board(text):
-    boards.with_block(boards.with_leases(text, boards.read_leases(text)[:1]), "CREWLINE", text[:100])
-    boards.read_switch(text)
+    state_files.with_block(state_files.with_leases(text, state_files.read_leases(text)[:1]), "CREWLINE", text[:100])
+    state_files.read_switch(text)
 
 
 PARSERS = [

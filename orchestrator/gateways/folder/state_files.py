@@ -1,4 +1,4 @@
-"""The shared folder's other files: switches, leases, and our part of a file that others write to as well."""
+"""The shared folder's files that hold a state: switches, leases, and our part of a file that others write to as well."""
 
 import json
 import re
