@@ -14,7 +14,8 @@ from orchestrator.board.visit import Visit
 from orchestrator.chat import buttons
 from orchestrator.chat.cards import schedule_card
 from orchestrator.gateways.http.guard import json_response
-from orchestrator.ledger.owner import control, model_keys, money, scheduling, team, work
+from orchestrator.ledger.owner import control, money, scheduling, team, work
+from orchestrator.ledger.owner.credentials import model_keys
 from orchestrator.ledger.owner.table import Asker, Operation
 from orchestrator.ledger.team import projects
 from orchestrator.protocol import keys

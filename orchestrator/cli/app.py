@@ -164,7 +164,7 @@ def pair() -> None:
 def board(sign_out: Annotated[bool, typer.Option("--sign-out", help="End every session and link.")] = False) -> None:
     """Print a link that signs you in to the web board. It works once."""
     from orchestrator.cli.owner import ask, remote_url
-    from orchestrator.ledger.owner import sign_in
+    from orchestrator.ledger.owner.credentials import sign_in
 
     if sign_out:
         typer.echo(ask(sign_in.end_board_sessions))

@@ -14,7 +14,7 @@ from orchestrator.board.access import mini_app
 from orchestrator.board.access.shield import Shield
 from orchestrator.board.access.visitors import Gate, SignedIn, SignedOut, gate, visitor_of
 from orchestrator.gateways.http.guard import STRANGERS
-from orchestrator.ledger.owner.sign_in import end_board_sessions
+from orchestrator.ledger.owner.credentials.sign_in import end_board_sessions
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.team.authority import Forbidden
 from orchestrator.ledger.upkeep import sessions

@@ -4,7 +4,8 @@ from fastapi import APIRouter, Response
 
 from orchestrator.board.rights import may
 from orchestrator.board.visit import Shown, Visit
-from orchestrator.ledger.owner import model_keys, skills, team
+from orchestrator.ledger.owner import skills, team
+from orchestrator.ledger.owner.credentials import model_keys
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.store.tx import Tx
 

@@ -3,7 +3,8 @@
 from orchestrator.chat.card import Card
 from orchestrator.chat.commands.base import Group, first_word
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger.owner import control, sign_in, work
+from orchestrator.ledger.owner import control, work
+from orchestrator.ledger.owner.credentials import sign_in
 from orchestrator.ledger.team import days
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError

@@ -27,11 +27,11 @@ GROUPS = (
     "team_settings",
     "skills",
     "undo",
-    "sign_in",
+    "credentials.sign_in",
     "repos",
     "changes",
     "wordings",
-    "model_keys",
+    "credentials.model_keys",
     "overviews.tasks",
     "overviews.caps",
 )

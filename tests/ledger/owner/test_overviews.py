@@ -6,7 +6,8 @@ import pytest
 
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import budgets
-from orchestrator.ledger.owner import model_keys, money, scheduling, work
+from orchestrator.ledger.owner import money, scheduling, work
+from orchestrator.ledger.owner.credentials import model_keys
 from orchestrator.ledger.owner.overviews import caps, tasks
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.runs import runs

@@ -16,7 +16,8 @@ from typing import Any
 import typer
 
 from orchestrator.agents.providers.base import Reply, Request, ToolCall, ToolResult, Usage
-from orchestrator.ledger.owner import control, scheduling, sign_in, work
+from orchestrator.ledger.owner import control, scheduling, work
+from orchestrator.ledger.owner.credentials import sign_in
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.protocol.errors import CrewlineError
