@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Scope
 
 from orchestrator.board import access, actions, downloads
 from orchestrator.board.access.visitors import visitor_of
-from orchestrator.board.pages import changes, home, money, schedules, task, tasks, team
+from orchestrator.board.pages import diffs, home, money, schedules, task, tasks, team
 from orchestrator.board.visit import Changes, Visiting
 from orchestrator.ledger.team.authority import Forbidden
 from orchestrator.protocol.errors import CrewlineError
@@ -34,7 +34,7 @@ class _Static(StaticFiles):
 def build(settings: Settings, store: Store, closing: asyncio.Event) -> ASGIApp:
     app = FastAPI(openapi_url=None)
     app.state.changes = Changes(store)
-    for part in (home, tasks, task, changes, money, schedules, team, actions, downloads):
+    for part in (home, tasks, task, diffs, money, schedules, team, actions, downloads):
         app.include_router(part.router, dependencies=[Depends(access.signed_in)])
     app.mount("/board/static", _Static(packages=[(__package__, "static")]))
     for kind in (CrewlineError, HTTPException, RequestValidationError):

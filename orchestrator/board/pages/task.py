@@ -7,7 +7,7 @@ from functools import partial
 from fastapi import APIRouter, HTTPException, Response
 
 from orchestrator.board import cards
-from orchestrator.board.pages import changes
+from orchestrator.board.pages import diffs
 from orchestrator.board.rights import may
 from orchestrator.board.visit import Shown, Visit
 from orchestrator.ledger.owner import repos, task_views, team, work
@@ -58,7 +58,7 @@ def gather(tx: Tx, asker: Asker, name: str, everything: bool = False) -> Shown:
     is_small = details.branch or 0 < details.file_count <= DIFF_FILES
     has_diff = is_small and thread.task.closed_at and may(asker, repos.show_diff)
     return {
-        "diff": changes.first_lines(tx, asker, f"#{details.id}", DIFF_LINES) if has_diff else None,
+        "diff": diffs.first_lines(tx, asker, f"#{details.id}", DIFF_LINES) if has_diff else None,
         "task": thread.task,
         "details": details,
         "thread": thread,
