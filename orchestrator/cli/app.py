@@ -11,6 +11,7 @@ import typer
 
 from orchestrator.cli.commands import (
     agent,
+    browser,
     folder,
     install,
     log,
@@ -24,7 +25,6 @@ from orchestrator.cli.commands import (
     storage,
     task,
 )
-from orchestrator.cli.commands.web import commands as browser
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower

@@ -20,7 +20,7 @@ from orchestrator.agents.providers.endpoint import find_endpoint
 from orchestrator.agents.tools.web import playwright
 from orchestrator.chat import frontend
 from orchestrator.chat.frontend import Finding, Grade
-from orchestrator.cli.commands.web import browser, search
+from orchestrator.cli.commands.setup import browser, search
 from orchestrator.gateways import discord
 from orchestrator.ledger.journal import outbox
 from orchestrator.ledger.money import worst_case

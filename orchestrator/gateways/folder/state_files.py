@@ -1,4 +1,4 @@
-"""The shared folder's files that hold a state: switches, leases, and our part of a file that others write to as well."""
+"""The state that the shared folder holds: switches, leases, and our part of a file that others write to as well."""
 
 import json
 import re

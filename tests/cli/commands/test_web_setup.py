@@ -8,7 +8,7 @@ import typer
 
 from orchestrator.agents.tools.web import playwright
 from orchestrator.chat.frontend import Grade
-from orchestrator.cli.commands.web import browser, search
+from orchestrator.cli.commands.setup import browser, search
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import load
 from orchestrator.settings.search import ENGINES

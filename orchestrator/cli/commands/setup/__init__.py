@@ -1,1 +1,1 @@
-"""`crewline setup`, which starts in `interview`."""
+"""Setting up: `crewline setup`, which starts in `interview`, and `crewline browser setup`."""

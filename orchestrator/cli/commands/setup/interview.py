@@ -6,9 +6,8 @@ import re
 import typer
 
 from orchestrator.chat import frontend
-from orchestrator.cli.commands.setup import model_question, program_offer
+from orchestrator.cli.commands.setup import model_question, program_offer, search
 from orchestrator.cli.commands.setup.questions import BOT_TOKEN, ask, keep, optional, settings_with, typed
-from orchestrator.cli.commands.web import search
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.errors import CrewlineError

@@ -16,8 +16,7 @@ from orchestrator.agents.host import sandbox
 from orchestrator.agents.tools.mcp.connections import Connection
 from orchestrator.agents.tools.web import playwright
 from orchestrator.chat.frontend import Grade
-from orchestrator.cli.commands.setup import model_question
-from orchestrator.cli.commands.web import grants
+from orchestrator.cli.commands.setup import grants, model_question
 from orchestrator.protocol import hosts
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import listed, lower

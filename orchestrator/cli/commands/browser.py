@@ -14,6 +14,6 @@ def setup(
     chromium: Annotated[str, typer.Option(help="The browser's program, if it is not on PATH.")] = "",
 ) -> None:
     """Install Playwright's MCP server, try it in the sandbox, and give it to the agents. Options can be repeated."""
-    from orchestrator.cli.commands.web import browser
+    from orchestrator.cli.commands.setup import browser
 
     browser.set_up(agent or [], host or [], chromium)

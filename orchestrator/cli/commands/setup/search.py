@@ -8,8 +8,8 @@ import typer
 from orchestrator.agents.tools import registry
 from orchestrator.agents.tools.web import search
 from orchestrator.chat.frontend import Grade
+from orchestrator.cli.commands.setup import grants
 from orchestrator.cli.commands.setup.questions import hidden, keep, settings_with, typed
-from orchestrator.cli.commands.web import grants
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import listed
 from orchestrator.settings import prices, save

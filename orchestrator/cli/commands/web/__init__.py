@@ -1,1 +1,0 @@
-"""Setting up and checking the ways to the web: search and the browser."""
