@@ -13,7 +13,7 @@ ROOT = Path(__file__).parent.parent
 WRITERS = ("orchestrator/store/", "orchestrator/ledger/")
 TABLES = {name for name, value in vars(schema).items() if isinstance(value, Records)}
 WRITES = {"add", "update", "update_all", "delete", "insert"}
-MOST_FILES = 22
+MOST_FILES = 20
 
 
 def files(*packages):
@@ -63,7 +63,7 @@ def test_only_the_store_and_the_ledger_write_tables():
     assert [f"{path}:{line}" for path in others for line in writes((ROOT / path).read_text())] == []
 
 
-def test_no_folder_has_more_than_about_twenty_files():
+def test_no_folder_has_more_than_twenty_files():
     sizes = Counter(path.parent for path in files("orchestrator", "bot", "tests") if path.name != "__init__.py")
     assert sizes
     assert {str(folder): size for folder, size in sizes.items() if size > MOST_FILES} == {}
