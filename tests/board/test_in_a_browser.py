@@ -7,6 +7,8 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
+from orchestrator.board.pages import money
+from orchestrator.board.pages import task as task_page
 from orchestrator.settings.sources import read_dotenv
 from orchestrator.store import schema as db
 from tests.servers import sites
@@ -510,6 +512,35 @@ def test_an_unchecked_result_is_accepted_and_everyone_signed_out(crew, start, sc
     tab.page.get_by_role("button", name="Sign everyone out").click()
     tab.shows("signed out")
     assert other.get("/board/").status_code == 401
+
+
+@at_both_widths
+def test_payments_are_marked_by_hand_and_long_lists_go_on(crew, start, screen, monkeypatch):
+    del crew.config["money"]
+    monkeypatch.setattr(money, "PAGE", 1)
+    monkeypatch.setattr(task_page, "LATEST", 1)
+    tab = start(screen, "server", "lamp")
+    eventually(lambda: crew.read(db.approvals.count) == 2)
+    tab.open("tasks?limit=1")
+    tab.follow("Show more")
+    expect(tab.page.locator(".task-link")).to_have_count(2)
+    tab.open()
+    for payee, label in (("Example Hosting", "Paid"), ("Example Lamps", "Not paying")):
+        tab.press("Approve", "Approved", tab.card(payee))
+        tab.check()
+        tab.press(label, "the terminal", tab.card(payee))
+        crew.tg.wait_for(f"{label}: $")
+    eventually(lambda: crew.read(db.tasks.count, db.tasks.c.state == "DONE") == 2)
+    tab.open("tasks?limit=1")
+    tab.follow("Show older tasks")
+    tab.shows("Finished earlier")
+    tab.open("tasks/server")
+    tab.follow("earlier entries")
+    tab.shows("jim starts server")
+    tab.follow("Money")
+    newest = tab.page.locator("#audit li").inner_text()
+    tab.follow("Show older requests")
+    assert tab.page.locator("#audit li").inner_text() != newest
 
 
 def test_a_second_enter_does_not_press_the_button_that_took_the_first_ones_place(crew, start):
