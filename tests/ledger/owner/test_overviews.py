@@ -107,7 +107,11 @@ def test_caps_count_what_the_gate_and_the_budgets_count(desk):
     booked = desk.write(budgets.reserve, claim, budgets.Charge(900_000))
     desk.write(budgets.settle, claim, booked, budgets.Charge(250_000))
     assert desk.read(caps.show_caps, ME) == caps.Caps(
-        "USD", caps.Use(12_00, 100_00), caps.Use(12_00, 300_00), caps.Use(250_000, 5_000_000), caps.Use(250_000, None)
+        "USD",
+        caps.CapUse(12_00, 100_00),
+        caps.CapUse(12_00, 300_00),
+        caps.CapUse(250_000, 5_000_000),
+        caps.CapUse(250_000, None),
     )
 
 
