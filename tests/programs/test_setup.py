@@ -12,6 +12,7 @@ from orchestrator.agents.providers.programs import logins
 from orchestrator.agents.providers.programs.logins import Login
 from orchestrator.cli.commands.setup.interview import interview
 from orchestrator.service import preflight
+from orchestrator.settings.config import AgentConfig
 from orchestrator.settings.load import load
 from tests.support.bench import need_sandbox
 
@@ -120,3 +121,11 @@ def test_the_real_programs_say_how_they_are_signed_in(crew, real):
     assert status("gateway") is status("cloud") is Login.KEY
     real.run("printenv OPENAI_API_KEY | codex login --with-api-key")
     assert status("codex") is Login.KEY
+
+
+@pytest.mark.parametrize(("plan", "login"), [("Max", Login.SUBSCRIPTION), ("API", Login.KEY)])
+def test_an_older_claude_code_writes_account_with_a_capital(crew, installed, plan, login):
+    installed("claude")
+    (crew.home.parent / "signed-in").write_text(f"Login method: Claude {plan} Account\n")
+    agent = AgentConfig.model_validate({"command": ["claude"], "preset": "claude-code"})
+    assert logins.status("coder", agent, load(crew.env)) is login

@@ -45,8 +45,8 @@ KNOWN = (
         sign_in=(*OWNERS_SETTINGS, "auth", "login"),
         status=(*OWNERS_SETTINGS, "auth", "status", "--text"),  # its JSON calls a gateway's key an OAuth token
         subscribed=re.compile(
-            r"(?s)(?!.*API (key|provider|account))"
-            r".*(Login method: Claude \w+ account|Auth token: (claude\.ai|CLAUDE_CODE_OAUTH_TOKEN))"
+            r"(?s)(?!.*API (key|provider|[Aa]ccount))"
+            r".*(Login method: Claude \w+ [Aa]ccount|Auth token: (claude\.ai|CLAUDE_CODE_OAUTH_TOKEN))"
         ),
     ),
     Known(
