@@ -99,6 +99,18 @@ def test_in_read_only_mode_the_owner_is_told_why_a_leading_program_is_silent(des
     assert desk.claim("coder", RunKind.CHAT)
 
 
+def test_a_verdict_that_waits_already_comes_to_the_owner_when_the_limit_is_prolonged(desk):
+    desk.configure(agents={"coder": CLAUDE, "judge": CODEX})
+    starts(desk, desk.start("other", "judge"), limited_for=3600)
+    desk.spend(desk.start(agent="coder"), "30.00")
+    assert not starts(desk, desk.claim("judge", RunKind.VERDICT))
+    desk.now += timedelta(minutes=59)
+    desk.advance("90s")
+    assert starts(desk, desk.claim("judge"), limited_for=5 * DAY)
+    desk.advance("2m")
+    assert desk.messages("Spend $30.00?", "judge has reached its usage limit")
+
+
 def test_starts_take_the_place_of_the_dollar_budgets(desk):
     desk.configure(agents={"coder": CLAUDE | {"daily_starts": 2}}, budget={"daily": 1, "task": 1, "monthly": 1})
     claim, charge = desk.start(agent="coder"), Charge(covered=40_000_000)

@@ -182,10 +182,7 @@ def _waiting_on(tx: Tx, outage: Outage) -> list[Run]:
 def _wait(tx: Tx, run: Run, out: list[Outage]) -> None:
     run = runs.move(tx, run, RunState.WAITING, outages=sorted({outage.id for outage in out}))
     if run.kind in (RunKind.VERDICT, RunKind.ANSWER):
-        request = db.approvals.update(tx, runs.approval_of(tx, run), deadline=None)
-        if any(one.cause is Cause.LIMIT and one.not_before > tx.now + LONGEST_FOR_A_PEER for one in out):
-            approvals.ask_owner(tx, request, f"{request.why} {run.agent} has reached its usage limit.".strip())
-            return
+        db.approvals.update(tx, runs.approval_of(tx, run), deadline=None)
     elif run.kind is not RunKind.CHAT:
         task = db.tasks.update(tx, runs.task_of(tx, run), waiting_on=Wait.PROVIDER, deadline=None)
         outbox.redraw(tx, View.TASK, task)
@@ -235,10 +232,17 @@ def _set_timer(tx: Tx, outage: Outage) -> None:
 
 
 def _move_on(tx: Tx, run: Run) -> None:
-    """After two minutes a task goes to a healthy backup, and a healthy agent does without its hint."""
+    """After two minutes a task goes to a healthy backup, and a healthy agent does without its hint.
+
+    What a peer is to decide goes to the owner once its usage limit is known to be long.
+    """
+    out = db.outages.all(tx, db.outages.c.id.in_(run.outages or ()))
+    is_long = any(one.cause is Cause.LIMIT and one.not_before > tx.now + LONGEST_FOR_A_PEER for one in out)
+    if is_long and run.kind in (RunKind.VERDICT, RunKind.ANSWER):
+        request = runs.approval_of(tx, run)
+        approvals.ask_owner(tx, request, f"{request.why} {run.agent} has reached its usage limit.".strip())
     if run.kind not in (RunKind.TASK, RunKind.HINT) or not projects.is_normal(tx, run.project):
         return
-    out = db.outages.all(tx, db.outages.c.id.in_(run.outages or ()))
     if any(tx.now < outage.since + MOVE_AFTER for outage in out):
         return
     task = runs.task_of(tx, run)
