@@ -129,7 +129,8 @@ class Files:
             raise CrewlineError("That would leave no agent. Add another first.")
         fresh = self.last_good.read_again(text)
         own = (hook.secret_env for name, hook in fresh.config.hooks.items() if hook.secret_env == own_variable(name))
-        unset = {variable: token_hex() for variable in own if variable not in fresh.env}
+        at_next_start = fresh.saved | self._overruling  # `fresh.env` still has what was deleted from .env
+        unset = {variable: token_hex() for variable in own if not at_next_start.get(variable)}
         self._check(replace(fresh, env=fresh.env | unset))
         old, new = self.last_good.config, fresh.config
         if waiting := differences.named(differences.without_restart(old, new), new):

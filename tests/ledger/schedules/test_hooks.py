@@ -11,7 +11,9 @@ from orchestrator.ledger.schedules.hooks import Arrival, Outcome
 from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.service import preflight
 from orchestrator.settings.config import Config
+from orchestrator.settings.edits import Edit
 from orchestrator.store import schema as db
 from orchestrator.store.states import ApprovalState, RunKind
 from tests.support.crew import toml
@@ -232,3 +234,13 @@ def test_a_schedule_that_its_job_proposed_asks_as_that_job_would(desk, spend):
 def test_no_task_proposes_a_watch_that_may_spend(desk):
     with pytest.raises(CrewlineError, match="Only the owner"):
         propose_schedule(desk, desk.start(), "watch=https://shop.example spend=yes Buy it when it is cheap.")
+
+
+def test_a_hook_added_again_after_its_secret_was_deleted_leaves_a_home_that_starts(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    (home / ".env").write_text("HOOK_SHOP_SECRET=of-the-earlier-hook\n")
+    files = home_with(tmp_path, toml({"agents": TEAM}))
+    (home / ".env").write_text("")
+    edit = Edit({"hooks.shop": HOOK | {"secret_env": "HOOK_SHOP_SECRET"}})
+    files.write(edit, files.plan(edit).base)
+    preflight.check_change(home_with(tmp_path, files.read("crewline.toml")).last_good)
