@@ -48,11 +48,16 @@ def test_every_chat_command_is_documented():
 
 def test_links_between_pages_lead_somewhere():
     for page, text in PAGES.items():
-        for target, anchor in re.findall(r"\]\((?:docs/)?([\w-]+\.md)(?:#([\w-]+))?\)", text):
-            headings = re.findall(r"^#+ (.*)", PAGES[target], re.MULTILINE)
-            assert not anchor or anchor in [
-                re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings
-            ], page
+        for target, anchor in re.findall(r"\]\((?:docs/)?([\w-]+\.md)?(?:#([\w-]+))?\)", text):
+            headings = re.findall(r"^#+ (.*)", PAGES[target or page], re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
+            assert not anchor or anchors.count(anchor) == 1, (page, target, anchor)
+
+
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES if f"| (docs/{page})" not in re.sub(r"\[.*?\]", "", PAGES["README.md"])] == [
+        "README.md"
+    ]
 
 
 @pytest.mark.parametrize("example", blocks("agents.md", "toml"), ids=["claude", "both", "gpt", "local"])
