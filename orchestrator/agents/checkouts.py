@@ -24,7 +24,7 @@ from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.repos import checkouts, copies, diffs
 from orchestrator.store.repos.checkouts import Checkout
-from orchestrator.store.repos.copies import HEADS, Copy, Source
+from orchestrator.store.repos.copies import HEADS, Copy, Source, Unusable
 from orchestrator.store.schema import Branch, Run, Task
 from orchestrator.store.states import RunKind
 from orchestrator.store.tx import Tx
@@ -68,7 +68,7 @@ async def in_copy(settings: Settings, repo: str, act: Callable[[Copy], T]) -> T:
 def require_out_of_reach(source: Source) -> None:
     """Git trusts the settings of the owner's repository, so that must be where no agent can write them."""
     if _is_in_reach(source.settings, source.address):
-        raise CrewlineError(
+        raise Unusable(
             f"The repository {source.name} is in a folder that agents can write, so Git could run their code with "
             f"your rights. Move it out of {source.settings.home}, and correct repos.{source.name}."
         )

@@ -155,6 +155,8 @@ class Worker:
             pass
         except Paused:
             await self._store.write(claims.release, held.claim)
+        except copies.Unusable as error:
+            await self._store.write(claims.leave_to_owner, held.claim, self._settings.redact(str(error)))
         except CrewlineError as error:
             await self._store.write(claims.give_up, held.claim, self._settings.redact(str(error)))
         except Exception as error:

@@ -44,7 +44,9 @@ async def step(store: Store, settings: Settings, machine: str, repo: str) -> boo
     if (found := await store.read(_next, settings, machine, repo)) is None:
         return False
     settings, branch, tasks = found
-    if branch.wanted:
+    if branch.wanted and branch.state is BranchState.DISCARDED:
+        await _see_if_merged(store, settings, branch)
+    elif branch.wanted:
         await _carry_out(store, settings, branch)
     elif branch.state is BranchState.STOPPED:
         await _read_what_is_left(store, settings, branch, next(one for one in tasks if one.id == branch.task_id))
@@ -63,7 +65,7 @@ def _next(tx: Tx, settings: Settings, machine: str, repo: str) -> tuple[Settings
 
 
 async def _carry_out(store: Store, settings: Settings, branch: Branch) -> None:
-    def merge(copy: Copy) -> list[str]:
+    def merge(copy: Copy) -> merging.Outcome:
         return merging.merge(copy, branch.base, branch.commit, branch.target, f"Merge branch '{branch.name}'")
 
     def push(copy: Copy) -> None:
@@ -75,12 +77,28 @@ async def _carry_out(store: Store, settings: Settings, branch: Branch) -> None:
         if branch.wanted is BranchAction.PUSH:
             await in_copy(settings, branch.repo, push)
             await store.write(merges.pushed, branch)
-        elif conflicts := await in_copy(settings, branch.repo, merge):
-            await store.write(merges.conflicted, branch, conflicts)
+        elif (done := await in_copy(settings, branch.repo, merge)).conflicts:
+            await store.write(merges.conflicted, branch, done.conflicts)
         else:
-            await store.write(merges.merged, branch)
+            await store.write(merges.merged, branch, rewritten=done.rewritten)
     except CrewlineError as error:
         await store.write(merges.failed, branch, settings.redact(str(error)))
+
+
+async def _see_if_merged(store: Store, settings: Settings, branch: Branch) -> None:
+    """A merge that Discard has called off may have gone through before that, unrecorded."""
+
+    def look(copy: Copy) -> merging.Outcome | None:
+        require_out_of_reach(copy.source)
+        return merging.found_in(copy, copy.fetch(branch.target), branch.base, branch.commit)
+
+    try:
+        if done := await in_copy(settings, branch.repo, look):
+            await store.write(merges.merged, branch, rewritten=done.rewritten)
+        else:
+            await store.write(merges.called_off, branch)
+    except CrewlineError as error:
+        await store.write(merges.called_off, branch, settings.redact(str(error)))
 
 
 async def _read_what_is_left(store: Store, settings: Settings, branch: Branch, task: Task) -> None:

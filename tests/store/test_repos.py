@@ -45,7 +45,7 @@ class Job:
         return diffs.between(self.copy, self.base, self.tip)
 
     def merge(self):
-        return merging.merge(self.copy, self.base, self.tip, "main", "Merge")
+        return merging.merge(self.copy, self.base, self.tip, "main", "Merge").conflicts
 
     def script(self, path):
         """A program that leaves a mark if it is ever run."""

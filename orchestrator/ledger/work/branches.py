@@ -209,7 +209,8 @@ def standing(branch: Branch) -> str:
         BranchState.DISCARDED: "discarded",
         BranchState.EMPTY: "no file changed",
     }
-    doing = branch.wanted and f"the {branch.wanted} waits for the Crewline that has this branch"
+    waits = branch.wanted and branch.state is not BranchState.DISCARDED
+    doing = waits and f"the {branch.wanted} waits for the Crewline that has this branch"
     facts = [doing or states.get(branch.state), "pushed" if branch.pushed and branch.pushed == branch.commit else ""]
     return ", ".join(filter(None, [f"Repository {branch.repo}", f"branch {branch.name}", *facts]))
 

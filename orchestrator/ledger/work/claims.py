@@ -134,6 +134,14 @@ def give_up(tx: Tx, claim: Claim, reason: str) -> None:
         fail(tx, run, reason)
 
 
+def leave_to_owner(tx: Tx, claim: Claim, reason: str) -> None:
+    """Give up for a cause that neither a retry nor another agent can cure."""
+    if (run := runs.holding(tx, claim)) and run.kind is RunKind.TASK:
+        blocks.wait_for_owner(tx, runs.task_of(tx, run), reason)
+    elif run:
+        fail(tx, run, reason)
+
+
 def fail(tx: Tx, run: Run, reason: str) -> None:
     """End a run that cannot go on. Each kind has somewhere else for its work to go."""
     runs.move(tx, run, RunState.ENDED)

@@ -15,6 +15,10 @@ from orchestrator.store.states import BranchAction, BranchState, EventKind, Prio
 from orchestrator.store.tx import Tx
 
 SHORTEST_COMMIT = 7  # digits
+REWRITTEN = (
+    "The history of {} was rewritten after this work began, so it has only the change and not that commit, which "
+    "would have brought back the old history."
+)
 
 
 def shown(tx: Tx, task: Task, commit: str) -> Branch:
@@ -51,10 +55,14 @@ def want(tx: Tx, branch: Branch, action: BranchAction, by: str) -> Branch:
 
 
 def discard(tx: Tx, branch: Branch, by: str) -> Branch:
-    """Give a branch up. That is possible even while a merge waits, as its machine may be gone for good."""
+    """Give a branch up. That is possible even while a merge waits, as its machine may be gone for good.
+
+    Such a merge may have gone through already, so it stays `wanted` until that machine has looked.
+    """
     _require_unmerged(branch)
     events.record(tx, _task(tx, branch), EventKind.BRANCH, f"{by} discards {branch.name}", f"Commit {branch.commit}")
-    return branches.change(tx, branch, state=BranchState.DISCARDED, wanted=None, note="", tidy=False)
+    wanted = branch.wanted if branch.wanted is BranchAction.MERGE else None
+    return branches.change(tx, branch, state=BranchState.DISCARDED, wanted=wanted, note="", tidy=False)
 
 
 def due(tx: Tx, machine: str) -> list[Branch]:
@@ -64,10 +72,20 @@ def due(tx: Tx, machine: str) -> list[Branch]:
     return [branch for branch in found.values() if branch.machine in ("", machine)]
 
 
-def merged(tx: Tx, branch: Branch) -> None:
+def merged(tx: Tx, branch: Branch, *, rewritten: bool = False) -> None:
     if (now := db.branches.get(tx, branch.id)).state is not BranchState.MERGED:
+        remarks = [REWRITTEN.format(now.target)] if rewritten else []
+        remarks += ["Discard came too late to stop it."] if now.state is BranchState.DISCARDED else []
         now = branches.change(tx, now, state=BranchState.MERGED, wanted=None, tidy=False)
-        _confirm(tx, now, f"🔀 Merged {_task(tx, now).name} into {now.target} of {now.repo}", now.commit)
+        _confirm(tx, now, f"🔀 Merged {_task(tx, now).name} into {now.target} of {now.repo}", now.commit, *remarks)
+
+
+def called_off(tx: Tx, branch: Branch, fault: str = "") -> None:
+    """Close the merge of a discarded branch. It has not happened or, with a `fault`, that could not be found out."""
+    task = _task(tx, branches.change(tx, db.branches.get(tx, branch.id), wanted=None))
+    if fault:
+        headline = f"⚠️ {task.name} is discarded, but may have been merged into {branch.target} just before"
+        events.record(tx, task, EventKind.BRANCH, headline, fault, tell=Priority.ROUTINE)
 
 
 def pushed(tx: Tx, branch: Branch) -> None:
@@ -78,7 +96,7 @@ def pushed(tx: Tx, branch: Branch) -> None:
 
 def failed(tx: Tx, branch: Branch, reason: str) -> None:
     """Give the buttons back, so that the owner can try again."""
-    if (now := db.branches.get(tx, branch.id)).wanted is branch.wanted:
+    if (now := db.branches.get(tx, branch.id)).wanted is branch.wanted and now.state is not BranchState.DISCARDED:
         now, task = branches.change(tx, now, wanted=None, note=reason), _task(tx, now)
         headline = f"⚠️ The {branch.wanted} of {task.name} did not go through"
         branches.tell(tx, task, now, EventKind.BRANCH, headline, f"{reason}\nThe branch is kept.", ring=True)
@@ -86,7 +104,7 @@ def failed(tx: Tx, branch: Branch, reason: str) -> None:
 
 def conflicted(tx: Tx, branch: Branch, files: list[str]) -> None:
     """Send a conflict back to the agent, as a follow-up with the same checks. Its result needs a new tap."""
-    if (now := db.branches.get(tx, branch.id)).wanted is not BranchAction.MERGE:
+    if (now := db.branches.get(tx, branch.id)).wanted is not BranchAction.MERGE or now.state is BranchState.DISCARDED:
         return None
     names = listed([one_line(name, 100) for name in files[:20]])
     try:
@@ -154,8 +172,8 @@ def _require_unmerged(branch: Branch) -> None:
         raise CrewlineError(f"{branch.name} is merged already.")
 
 
-def _confirm(tx: Tx, branch: Branch, headline: str, commit: str) -> None:
-    detail = f"Commit {commit[: branches.SHOWN_COMMIT]}."
+def _confirm(tx: Tx, branch: Branch, headline: str, commit: str, *remarks: str) -> None:
+    detail = " ".join([f"Commit {commit[: branches.SHOWN_COMMIT]}.", *remarks])
     events.record(tx, _task(tx, branch), EventKind.BRANCH, headline, detail, tell=Priority.ROUTINE)
 
 

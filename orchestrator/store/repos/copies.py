@@ -22,6 +22,10 @@ HEADS = "refs/heads/"
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
 
 
+class Unusable(CrewlineError):
+    """A repository cannot be used until the owner mends it or its settings, so no retry would help."""
+
+
 def machine(home: Path) -> str:
     """The id of this home's copies, by which services that share a database know whose a branch is."""
     if not (home / FOLDER / "machine").exists():
@@ -47,7 +51,7 @@ class Source:
     @property
     def config(self) -> RepoConfig:
         if self.name not in self.settings.config.repos:
-            raise CrewlineError(f"repos.{self.name} is no longer in crewline.toml. Add it again.")
+            raise Unusable(f"repos.{self.name} is no longer in crewline.toml. Add it again.")
         return self.settings.config.repos[self.name]
 
     @property
@@ -61,7 +65,7 @@ class Source:
     def git(self) -> Git:
         """Git in the owner's folder, with every filter off: a merged change may have written one, or its script."""
         if not (self.folder and os.path.isdir(self.folder)):  # noqa: PTH112
-            raise CrewlineError(f"There is no folder {self.folder}. Correct repos.{self.name}.path.")
+            raise Unusable(f"There is no folder {self.folder}. Correct repos.{self.name}.path.")
         git = Git(self.settings, self.folder, as_user=True)
         keys = (key.decode(errors="surrogateescape") for key in git.entries("config", "--list", "--name-only", "-z"))
         filters = {key.rpartition(".")[0] for key in keys if key.startswith("filter.")}
@@ -84,9 +88,9 @@ class Source:
             )
             raise GitFault(f"{self.name} cannot be read. Check that {where}.{cure}. {error}") from None
         if wanted and not found:
-            raise CrewlineError(f"{self.name} has no branch {wanted}. Correct {where}.branch.")
+            raise Unusable(f"{self.name} has no branch {wanted}. Correct {where}.branch.")
         if not (wanted or found.startswith(f"ref: {HEADS}")):
-            raise CrewlineError(
+            raise Unusable(
                 f"{self.name} has no commit, or is on no branch. Make a first commit, such as a README, or name a "
                 f"branch: /settings {where}.branch=NAME"
             )

@@ -1,6 +1,6 @@
 """The two things that leave Crewline's copy: a merge and a push. Each can be repeated after a crash."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -11,10 +11,17 @@ from orchestrator.system.git import GitFault
 TRIES = 3  # someone else may move the target meanwhile
 OFFERED = "refs/crewline/merge"
 FORWARD = ("merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures")
+PICKED = "(cherry picked from commit {})"  # as Git itself notes it
 
 
-def merge(copy: Copy, base: str, commit: str, target: str, message: str) -> list[str]:
-    """Bring a commit into the owner's branch, unless it is there. Returns the files in conflict, if that prevents it.
+@dataclass(frozen=True)
+class Outcome:
+    rewritten: bool  # the owner's branch no longer has the commit that the work began from
+    conflicts: list[str] = field(default_factory=list)  # the files that have prevented the merge
+
+
+def merge(copy: Copy, base: str, commit: str, target: str, message: str) -> Outcome:
+    """Bring a commit into the owner's branch, unless it is there.
 
     The merge is made in the copy, so all that the owner's repository ever does is to move forward. If the owner
     has amended or dropped `base`, only the change is taken, since a merge would bring back what no diff has shown.
@@ -22,28 +29,43 @@ def merge(copy: Copy, base: str, commit: str, target: str, message: str) -> list
     for left in reversed(range(TRIES)):
         tip = copy.fetch(target)
         copy.require(commit)
-        if copy.contains(tip, commit):
-            break
+        if done := found_in(copy, tip, base, commit):
+            return done
         merged = commit
-        if (rewritten := not copy.contains(tip, base)) or not copy.contains(commit, tip):
-            tree, conflicts = copy.replay(tip, base, commit) if rewritten else copy.combine(tip, commit)
-            if conflicts or tree == copy.tree(tip):  # the same change may have come another way, such as squashed
-                return conflicts
-            merged = copy.commit(tree, [tip] if rewritten else [tip, commit], message)
+        if rewritten := not copy.contains(tip, base):
+            tree, conflicts = copy.replay(tip, base, commit)
+            if conflicts or tree == copy.tree(tip):
+                return Outcome(rewritten, conflicts)
+            merged = copy.commit(tree, [tip], f"{message}\n\n{PICKED.format(commit)}")
+        elif not copy.contains(commit, tip):
+            tree, conflicts = copy.combine(tip, commit)
+            if conflicts:
+                return Outcome(rewritten, conflicts)
+            merged = copy.commit(tree, [tip, commit], message)
         try:
             _move_forward(copy, target, merged)
             break
         except GitFault:
             if not left or copy.fetch(target) == tip:
                 raise
-    return []
+    return Outcome(rewritten)
+
+
+def found_in(copy: Copy, tip: str, base: str, commit: str) -> Outcome | None:
+    """How a commit has been merged into `tip`, if it has."""
+    if copy.find(commit) and copy.contains(tip, commit):
+        return Outcome(rewritten=False)
+    if copy.find(base) and copy.contains(tip, base):
+        return None
+    picked = copy.git("rev-list", "-1", "--fixed-strings", f"--grep={PICKED.format(commit)}", tip)
+    return Outcome(rewritten=True) if picked else None
 
 
 def push(copy: Copy, base: str, commit: str, target: str, branch: str) -> None:
     copy.require(commit)
     if not (remote := copy.source.remote()):
         raise CrewlineError(f"{copy.source.name} has no remote any more.")
-    if copy.source.folder and not copy.contains(copy.fetch(target), base):
+    if not copy.contains(copy.fetch(target), base):
         raise CrewlineError(
             f"You have amended or dropped the commit {base[:12]} of {target} since this work began, and a push would "
             "publish it. Merge takes only the change."

@@ -54,6 +54,20 @@ def test_a_button_takes_only_the_commit_that_it_was_shown_with(desk):
     assert desk.tap(desk.message("fix-again is DONE"), "Merge") == "Merging crewline/fix-1."
 
 
+@pytest.mark.parametrize(
+    ("ending", "given", "told"),
+    [(merges.conflicted, ["shop.py"], ""), (merges.failed, "No.", ""), (merges.called_off, "No.", "may have been")],
+)
+def test_a_merge_that_discard_has_called_off_brings_no_more_work_and_no_buttons(desk, ending, given, told):
+    desk.tap(result := fixed(desk), "Merge")
+    under_way = branch(desk)
+    desk.tap(result, "Discard")
+    desk.write(ending, under_way, given)
+    assert branch(desk).state == "discarded" and len(desk.rows(db.tasks)) == 1
+    assert not desk.messages("did not go through") and not desk.message("fix is DONE").buttons
+    assert bool(desk.messages("may have been")) == bool(told) == (branch(desk).wanted is None)
+
+
 def test_a_push_that_waits_keeps_the_commit_that_was_shown(desk):
     desk.tap(result := fixed(desk), "Push")
     assert "being pushed" in desk.say("One more thing.", reply_to=result)

@@ -104,3 +104,26 @@ async def test_nor_of_a_folder_that_is_made_up_as_a_bare_repository(job, place):
     env = await git_settings.reset(job.copy.git.settings.inside(folder))
     subprocess.run(["git", "status"], cwd=folder / place, env=ENV | env, capture_output=True)
     assert not job.ran.exists()
+
+
+def test_the_shown_commit_is_merged_even_if_the_same_change_has_come_another_way(job):
+    fix(job)
+    commit(job.shop, {"shop.py": FIXED})
+    assert job.merge() == job.merge() == []
+    assert git(job.shop, "rev-parse", "HEAD^2") == job.tip and git(job.shop, "rev-list", "--count", "HEAD") == "4"
+
+
+def test_a_change_is_taken_into_a_rewritten_history_only_once(job):
+    fix(job)
+    git(job.shop, "commit", "-q", "--amend", "-m", "Begin anew")
+    assert job.merge() == []
+    taken_back = commit(job.shop, {"shop.py": BUGGY})  # while the service is down, before it has noted the merge
+    assert job.merge() == [] and git(job.shop, "rev-parse", "HEAD") == taken_back
+
+
+def test_a_push_does_not_bring_back_what_was_forced_out_of_the_remote(job):
+    commit(job.shop, {"passwords.txt": "Oops."})
+    fix(job, url=f"file://{job.shop}")
+    git(job.shop, "reset", "-q", "--hard", "HEAD^")
+    with pytest.raises(CrewlineError, match="a push would publish it"):
+        merging.push(job.copy, job.base, job.tip, "main", "crewline/job-1")
