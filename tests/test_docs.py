@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.agents.tools import manual
 from orchestrator.chat.commands import COMMANDS
 from orchestrator.store import schema as db
 from tests.support.desk import Desk
@@ -55,9 +56,44 @@ def test_links_between_pages_lead_somewhere():
 
 
 def test_the_readme_lists_every_page():
-    assert [page for page in PAGES if f"| (docs/{page})" not in re.sub(r"\[.*?\]", "", PAGES["README.md"])] == [
-        "README.md"
-    ]
+    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES["README.md"], re.MULTILINE)
+    assert sorted([*listed, "README.md"]) == sorted(PAGES)
+
+
+def test_the_lead_finds_what_an_owner_asks_for():
+    wanted = {
+        "how do I reach the board from my phone?": "tailscale serve",
+        "how do I make a backup?": "crewline backup",
+        "restore a backup": "crewline restore",
+        "add an agent": "/agent add",
+        "let a colleague use the bot": "telegram.members",
+        "change the model of an agent": "/model jim",
+        "raise the daily budget": "/budget daily",
+        "stop the notifications at night": "/quiet",
+        "replace my API key": "Team page",
+        "use my Claude subscription": "crewline setup",
+        "let agents pay by themselves": "money.command",
+        "change the spending limit for approval": "owner_above",
+        "delete a schedule": "delete N",
+        "start on boot, keep it running": "service install",
+        "turn on voice notes": "[transcription]",
+        "give an agent internet access": "/agent allow",
+        "enable web search": "web_search",
+        "undo what a task did to my files": "Undo file changes",
+        "pause everything": "/pause",
+        "use euros": "money.currency",
+        "tell me when a web page changes": "watch=",
+        "install a skill": "/skills add",
+        "the bot does not answer in the group": "privacy",
+        "update Crewline to a new version": "install the new release",
+        "use a local model with Ollama": "OLLAMA_CONTEXT",
+        "why is a task stuck": "Retry",
+        "set a rule for all agents": "/rules add",
+        "change the time zone": "/timezone",
+        "see how much I spent": "/spend",
+        "get a file from the workspace": "/files",
+    }
+    assert [question for question, words in wanted.items() if words not in manual.search(question)] == []
 
 
 @pytest.mark.parametrize("example", blocks("agents.md", "toml"), ids=["claude", "both", "gpt", "local"])
