@@ -15,7 +15,6 @@ from orchestrator.agents.providers.programs.command import LIMIT, render
 from orchestrator.agents.providers.programs.program import SHOWN, Program
 from orchestrator.agents.providers.raw import Json, encodable
 from orchestrator.protocol.causes import Cause
-from orchestrator.protocol.text import one_line
 
 TIMEOUTS_IN_ALL = 12  # `timeout` limits silence; a program that never falls silent gets this many of them
 MOST_OUTPUT = 256_000_000  # bytes in one start
@@ -104,8 +103,6 @@ class Start(ABC):
         # Its own account of the failure stands alone, or the warnings that it prints would bury it.
         message = program.explain(code, self.error if self.ended and self.error else printed, cause)
         message += program.refusals(launch)
-        if refused := launch.refused.take(f"If it needs that, add it to {program.setting}.hosts."):
-            message = f"{message} {one_line(program.redact(refused), SHOWN)}"
         raise ProviderError(message, maybe_billed=self.working, usage=self.usage)
 
     async def _follow(self, dialogue: Dialogue) -> tuple[int | None, str]:

@@ -71,7 +71,7 @@ class Program:
     def refusals(self, launch: Launch) -> str:
         """Nothing, or a sentence to end a failure's explanation with."""
         said = launch.refused.take(f"If it needs that, add it to {self.setting}.hosts.")
-        return f" {said}" if said else ""
+        return f" {one_line(self.redact(said), SHOWN)}" if said else ""
 
     def explain(self, code: int | None, printed: str, cause: str = "") -> str:
         """Why there is no reply. `code` is None for a program that had to be stopped."""
