@@ -82,6 +82,7 @@ def test_the_lead_finds_what_an_owner_asks_for():
         "undo what a task did to my files": "Undo file changes",
         "pause everything": "/pause",
         "use euros": "money.currency",
+        "connect a GitHub repository": "/repo add",
         "tell me when a web page changes": "watch=",
         "install a skill": "/skills add",
         "the bot does not answer in the group": "privacy",
