@@ -13,26 +13,28 @@ MOST_COMPARED = 500_000  # characters; comparing lines can take a time that grow
 def shown(announced: Json, asked: Json) -> tuple[str, Json]:
     """The tool and its input. A request need not repeat what was `announced` of its call."""
     call = announced | asked
-    kind, given = call.get("kind", "other"), call.get("rawInput")
-    if kind == "execute" and (command := _command(call)):
-        # Its title may be a description. opencode names the command's folder only when it announces the call.
-        return kind, (announced["rawInput"] if _command(announced) == command else {}) | call["rawInput"]
-    parts = call.get("content", ())
+    kind, given, parts = call.get("kind", "other"), call.get("rawInput"), call.get("content", ())
+    changes = [_change(part) for part in parts if part["type"] == "diff"]
+    if isinstance(given, dict) and isinstance(earlier := announced.get("rawInput"), dict) and not changes:
+        given = earlier | given  # opencode asks with a part of the input or none: no command's folder, no file to read
+    if kind == "execute" and isinstance(given, dict) and given.get("command"):
+        return kind, given  # its title may be a description
     text = "\n".join(part["content"].get("text", "") for part in parts if part["type"] == "content")
     facts = {
         "name": call.get("name"),
         "title": call.get("title"),
         "input": given,
         "details": "" if given else REMARK.sub(r"\1", text),
-        "changes": [_change(part) for part in parts if part["type"] == "diff"],
+        "changes": changes,
         "paths": [place["path"] for place in call.get("locations", ())],
     }
     return kind, {key: value for key, value in facts.items() if value}
 
 
 def is_early(announced: Json, asked: Json) -> bool:
-    """Whether a request has overtaken the rest of its command's announcement, as opencode's sometimes does."""
-    return bool(announced and _command(asked) and not _command(announced))
+    """Whether a request has overtaken the rest of its call's announcement, as opencode's sometimes does."""
+    lacks_input = "rawInput" in asked and not announced.get("rawInput")
+    return bool(announced and (lacks_input or (_command(asked) and not _command(announced))))
 
 
 def _command(call: Json) -> object:

@@ -188,14 +188,23 @@ async def test_a_yes_holds_only_for_a_request_that_would_do_the_same(start, appr
 
 
 @pytest.mark.parametrize("late", [False, True])
-async def test_a_card_shows_the_folder_that_only_the_announcement_names(start, late):
+@pytest.mark.parametrize(
+    ("announced", "asked", "shown"),
+    [
+        ({"command": "git push", "workdir": "/a"}, PUSH, {"command": "git push", "workdir": "/a"}),
+        ({"command": "git push ", "workdir": "/a"}, PUSH, {"command": "git push", "workdir": "/a"}),
+        ({"to": "all"}, "title='mail', rawInput={}", {"title": "mail", "input": {"to": "all"}}),
+        ({"to": "all", "n": 1}, "title='mail', rawInput={'n': 2}", {"title": "mail", "input": {"to": "all", "n": 2}}),
+    ],
+)
+async def test_a_card_shows_the_input_that_only_the_announcement_names(start, late, announced, asked, shown):
     steps = [
-        "update('tool_call_update', toolCallId='1', rawInput={'command': 'git push', 'workdir': '/a'})",
-        f"request({PUSH}); [update('plan', entries=[]) for _ in range(20)]",
+        f"update('tool_call_update', toolCallId='1', rawInput={announced})",
+        f"request({asked}); [update('plan', entries=[]) for _ in range(20)]",
     ]
     script = "; ".join(steps[::-1] if late else steps)
     reply = await start(f"update('tool_call', toolCallId='1', title=''); {script}; hear(); end()").complete(ask())
-    assert json.loads(json.loads(reply.calls[0].arguments)["input"]) == {"command": "git push", "workdir": "/a"}
+    assert json.loads(json.loads(reply.calls[0].arguments)["input"]) == shown
 
 
 async def test_a_card_shows_only_the_changed_lines_of_a_long_file(start):
