@@ -261,6 +261,18 @@ async def test_a_moved_file_of_which_no_version_is_kept_is_moved_back(office, de
     assert office.tree() == {"film": "too large"}
 
 
+@pytest.mark.parametrize("moves", [["a c"], ["b d", "a b"], ["a d", "b a"]], ids=str)
+async def test_such_a_file_also_moves_back_from_another_files_place(office, monkeypatch, moves):
+    monkeypatch.setattr(index, "MAX_FILE_BYTES", 5)
+    office.put(**(before := {"a": "too large", "b": "also too large", "c": "small"}))
+    async with office.step():
+        for source, target in map(str.split, moves):
+            (office.root / source).rename(office.root / target)
+    office.close()
+    assert "Left" not in office.undo()
+    assert office.tree() == before
+
+
 async def test_large_files_and_links_are_listed_and_never_lost_or_followed(office, monkeypatch, tmp_path):
     monkeypatch.setattr(index, "MAX_FILE_BYTES", 5)
     outside = write_tree(tmp_path / "outside", {"f": "1"})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import workspace
-from orchestrator.store.history.index import MAX_FILE_BYTES, Difference, Index, is_direct
+from orchestrator.store.history.index import MAX_FILE_BYTES, Difference, Index, Version, is_direct
 
 CHANGED_SINCE = "it has changed since"
 NOT_KEPT = f"its earlier version was not kept (a link, over {MAX_FILE_BYTES // 10**6} MB, or no room)"
@@ -19,13 +19,23 @@ def undo(index: Index, root: Path, changes: Sequence[Difference], aside: str) ->
     Called again after a crash, it goes on from where it was.
     """
     left = {}
-    added = {one.new.wherever(): f"{aside}/{one.path}" for one in changes if not one.old.digest}
-    for change in sorted(changes, key=lambda one: bool(one.old.digest)):  # new files may lie where an old one belongs
+    holders = {one.new.wherever(): one for one in changes if one.new.digest}
+    for change in sorted(changes, key=lambda one: _turn(index, one, holders)):
+        holder = holders.get(change.old.wherever())
         try:
-            _undo(index, root, change, f"{aside}/{change.path}", added.get(change.old.wherever()))
+            _undo(index, root, change, f"{aside}/{change.path}", f"{aside}/{holder.path}" if holder else None)
         except CrewlineError as error:
             left[change.path] = str(error)
     return left
+
+
+def _turn(index: Index, change: Difference | None, holders: dict[Version, Difference]) -> int:
+    """New files go first, as one may lie where an old one belongs. A moved file waits for the path that it went to."""
+    passed = set()
+    while change and change.old.digest and change.path not in passed:
+        passed.add(change.path)
+        change = None if index.has(change.old) else holders.get(change.old.wherever())
+    return len(passed)
 
 
 def _undo(index: Index, root: Path, change: Difference, aside: str, moved_to: str | None) -> None:
