@@ -255,6 +255,18 @@ async def test_a_typed_skill_takes_along_no_file_that_an_agent_could_write(desk,
     assert list(library.files(library.find(settings, "sums"))) == ["SKILL.md"]
 
 
+@pytest.mark.parametrize("linked", ["sums", "sums/SKILL.md"])
+async def test_a_link_into_the_workspace_is_cured_by_adding_what_it_leads_to(desk, serve, settings, linked):
+    write_tree(settings.workspace / "sums", {"SKILL.md": skill_text("sums")})
+    (link := library.root(settings) / linked).parent.mkdir(parents=True)
+    link.symlink_to(settings.workspace / linked)
+    desk.say("/skills add sums")
+    await serve()
+    desk.tap(desk.message("It replaces: sums"), "Approve")
+    await serve()
+    assert not library.find(settings, "sums").fault
+
+
 @pytest.mark.parametrize("body", ["Add.", "Add. " * 600], ids=["short", "long"])
 async def test_the_card_names_each_file_that_cannot_be_shown(desk, serve, settings, body):
     tree = {"SKILL.md": skill_text("sums", body=body), "add.sh": b"#!/bin/sh\necho 3\nexit\n\0\1"}

@@ -156,7 +156,7 @@ def install(
     """
     with _changing(settings) as root:
         found = {one.name: folder_of(settings, one.name) for one in packages}
-        packages = [one for one in packages if not _is_there(one, found[one.name], merge=merge)]
+        packages = [one for one in packages if not _is_there(settings, one, found[one.name], merge=merge)]
         if taken := [one.name for one in packages if found[one.name] and one.name not in replace]:
             raise Taken(f"Another skill is installed under that name: {', '.join(taken)}.")
         if len(library.folders(settings)) + sum(not found[one.name] for one in packages) > library.MAX_SKILLS:
@@ -186,8 +186,10 @@ def remove(settings: Settings, folder: str) -> str:
     return "It is gone."
 
 
-def _is_there(package: Package, folder: Path | None, *, merge: bool) -> bool:
+def _is_there(settings: Settings, package: Package, folder: Path | None, *, merge: bool) -> bool:
     if folder is None or not (merge or set(library.files(library.Skill("", folder))) == set(package.files)):
+        return False
+    if any(library.agents_can_write(settings, folder / at) for at in package.files):  # a link, and no copy
         return False
     return all((folder / at).is_file() and (folder / at).read_bytes() == data for at, data in package.files.items())
 
