@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 
 from orchestrator.board.pages import money
 from orchestrator.board.pages import task as task_page
+from orchestrator.ledger.owner import changes
+from orchestrator.ledger.owner.table import Asker
 from orchestrator.settings.sources import read_dotenv
 from orchestrator.store import schema as db
 from tests.servers import sites
@@ -541,6 +543,36 @@ def test_payments_are_marked_by_hand_and_long_lists_go_on(crew, start, screen, m
     newest = tab.page.locator("#audit li").inner_text()
     tab.follow("Show older requests")
     assert tab.page.locator("#audit li").inner_text() != newest
+
+
+@at_both_widths
+def test_a_budget_is_raised_a_receipt_undone_and_a_flood_run_and_dropped(crew, start, screen):
+    crew.env["HOOK_SECRET"] = "a-secret-of-the-hook"
+    hook = {"agent": "jim", "text": "start=tomorrow Look.", "verify": "bearer", "secret_env": "HOOK_SECRET"}
+    crew.config["hooks"] = dict.fromkeys(("shop", "bank"), hook | {"max_per_hour": 1})
+    crew.config["agents"]["jim"]["price"] = {"input": 10, "output": 20}
+    crew.config["budget"] = {"task": 0.01}
+    tab, sender = start(screen, "dear"), crew.caller(crew.env["HOOK_SECRET"])
+    cards = [crew.tg.wait_for("Work waits on the model budget of dear", button="Raise")]
+    hurry = changes.Change("update_task", {"name": "dear", "priority": "high"})
+    crew.write(lambda tx: changes.make_at_once(tx, Asker(board.OWNER, "default"), hurry, db.runs.first(tx)))
+    for name in crew.config["hooks"]:
+        for number in range(3):
+            sender.post(f"/hooks/{name}", json={name: number})
+        cards.append(crew.tg.wait_for(name, "Stored: 2", button="Drop"))
+    tab.open()
+    tab.check()
+
+    tab.press("Undo", "Changed dear")
+    assert task(crew, "dear").priority == "normal" and not crew.requests("jim")
+    tab.press("Raise", "Raised")
+    crew.tg.wait_for("dear is DONE")
+    tab.press("Drop", "Dropped", tab.card("bank"))
+    assert crew.read(db.tasks.count) == 3
+    tab.press("Run", "Run by the terminal", tab.card("shop"))
+    eventually(lambda: crew.read(db.tasks.count) == 5)
+    tab.shows("Nothing needs you")
+    crew.tg.wait_until(lambda: not any(card.buttons for card in cards))
 
 
 def test_a_second_enter_does_not_press_the_button_that_took_the_first_ones_place(crew, start):
