@@ -529,6 +529,8 @@ def test_payments_are_marked_by_hand_and_long_lists_go_on(crew, start, screen, m
     tab.open()
     for payee, label in (("Example Hosting", "Paid"), ("Example Lamps", "Not paying")):
         tab.press("Approve", "Approved", tab.card(payee))
+        crew.tg.wait_for(payee, button="Not paying")
+        tab.open()  # a live update that would move a button is held back
         tab.check()
         tab.press(label, "the terminal", tab.card(payee))
         crew.tg.wait_for(f"{label}: $")
