@@ -90,7 +90,7 @@ def _is_in_reach(settings: Settings, address: str) -> bool:
 
 async def enter(held: HeldRun) -> Settings:
     """The run's settings, with its checkout for a workspace if its task has a branch."""
-    if (found := await held.store.read(_place, held.run) if held.run.holds_task else None) is None:
+    if (found := await held.store.glance(_place, held.run) if held.run.holds_task else None) is None:
         return held.settings
     (branch, task), settings = found, held.settings
     if branch.parents is None:

@@ -16,7 +16,7 @@ Group = tuple[Key, tuple[Any, ...]]
 Total = tuple[str | None, Query]  # the sum of a column over some rows, or with no column their number
 
 ANSWERS = 64  # to other queries, until the table changes
-TOTALS = 32  # each costs a little at every write
+TOTALS = 24  # each costs a little at every write
 
 
 def values_of(key: Key) -> Callable[[Any], tuple[Any, ...]]:
@@ -52,7 +52,8 @@ class Memory:
             self.rows[before.id] = None
         self.answers.clear()
         for total in self._totals:
-            self._totals[total] += difference(total, before, after)
+            if change := difference(total, before, after):
+                self._totals[total] += change
 
     def members(self, groups: Sequence[Group]) -> list[Any]:
         found: list[Any] = []
@@ -93,4 +94,9 @@ def sum_of(total: Total, rows: Iterable[Any]) -> int:
 
 
 def difference(total: Total, before: Any, after: Any) -> int:
-    return sum_of(total, [after] if after else []) - sum_of(total, [before] if before else [])
+    (column, query), change = total, 0
+    if after and query.fits(after):
+        change += (getattr(after, column) or 0) if column else 1
+    if before and query.fits(before):
+        change -= (getattr(before, column) or 0) if column else 1
+    return change

@@ -26,7 +26,7 @@ class Key(Generic[T]):
         return replace(self, name=":".join([self.name, *map(str, parts)]))
 
     def get(self, tx: Tx) -> T:
-        row = db.preferences.first(tx, db.preferences.c.name == self.name)
+        row = db.preferences.named(tx, self.name)
         return self.load(row.value) if row else copy(self.default)
 
     def put(self, tx: Tx, value: T | None) -> None:

@@ -105,14 +105,21 @@ class Records(Generic[R]):
     def get(self, tx: Tx, key: int) -> R:
         return self._thawed(self._stored(tx, key))
 
+    def named(self, tx: Tx, name: str) -> R | None:
+        """The row with this name, in a table where that is unique. A rule may ask for one many times over."""
+        if (rows := self._lookup.memory(tx.session).answers.get(name)) is None:
+            rows = self.all(tx, self.c.name == name)
+            self._lookup.memory(tx.session).keep_answer(name, rows)
+        return rows[0] if rows else None
+
     def add(self, tx: Tx, record: R) -> R:
         values = self._as_stored(vars(record))
         values["id"], values["created_at"] = tx.session.next_id(self.name, metadata.tables), tx.now
         statement = self._statements.prepared(tx.session.dialect, self._statements.insert)
-        self._write(tx, statement, tuple(map(values.__getitem__, self._names)), None, self._lookup.row(values))
+        row: R = self._lookup.row(values)
+        self._write(tx, statement, tuple(map(values.__getitem__, self._names)), None, row)
         tx.session.weight += weight_of(values)
-        given: R = self._lookup.row(values | {name: getattr(record, name) for name in self._json})
-        return given
+        return self._lookup.row(values | {name: getattr(record, name) for name in self._json}) if self._json else row
 
     def update(self, tx: Tx, record: R, **changes: Any) -> R:
         """Write only the given columns, and return the row as it now stands."""
@@ -198,9 +205,9 @@ class Records(Generic[R]):
     def _as_stored(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values as the database would give them back, which saves reading them."""
         stored = dict(values)
-        for name in self._settlers.keys() & values.keys():
-            if (value := values[name]) is not None:
-                stored[name] = self._settlers[name](value)
+        for name, settle in self._settlers.items():
+            if (value := values.get(name)) is not None and (value or name in self._json):
+                stored[name] = settle(value)
         return stored
 
     def _thawed(self, row: R) -> R:

@@ -27,7 +27,7 @@ class Field(sa.Column[Any]):
 
     def __eq__(self, other: Any) -> Any:
         """The commonest comparison, by the shortest way."""
-        if self.plain in (str, int) and type(other) is self.plain:
+        if (plain := self.plain) in (str, int) and isinstance(other, plain):
             return Comparison((self, ops.eq, 1), (other,))
         return self.operate(ops.eq, other)
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
 
-from orchestrator.store.sql.columns import JsonText
+from orchestrator.store.sql.columns import AnyText, Choice, JsonText, UtcTime
 
 
 class Prepared:
@@ -19,20 +20,19 @@ class Prepared:
         self._names = None if compiled.positional else names
         own = [name for name in names if not compiled.binds[name].required]  # such as SQLite's OFFSET 0
         self._own = tuple(compiled.params[name] for name in own)
-        self._plan = [
-            (
-                own.index(name) - len(own) if name in own else int(name[1:]),
-                _type_of(compiled.binds[name], dialect).bind_processor(dialect),
-            )
-            for name in names
-        ]
+        self._places = [own.index(name) - len(own) if name in own else int(name[1:]) for name in names]
+        writers = ((at, _writer_of(compiled.binds[name], dialect)) for at, name in enumerate(names))
+        self._writers = [(at, write) for at, write in writers if write]
         columns = list(enumerate(statement.exported_columns))  # type: ignore[attr-defined]
         readers = ((at, _type_of(column, dialect).result_processor(dialect, None)) for at, column in columns)
         self._readers = [(at, read) for at, read in readers if read]
 
     def parameters(self, values: tuple[Any, ...]) -> Any:
         values += self._own
-        stored = [values[at] if not write or values[at] is None else write(values[at]) for at, write in self._plan]
+        stored = list(map(values.__getitem__, self._places))
+        for at, write in self._writers:
+            if stored[at] is not None:
+                stored[at] = write(stored[at])
         return stored if self._names is None else dict(zip(self._names, stored, strict=True))
 
     def row(self, stored: Sequence[Any]) -> list[Any]:
@@ -78,3 +78,11 @@ class Driver:
 
 def _type_of(element: Any, dialect: sa.Dialect) -> Any:
     return (sa.Text() if isinstance(element.type, JsonText) else element.type).dialect_impl(dialect)
+
+
+def _writer_of(element: Any, dialect: sa.Dialect) -> Any:
+    """What turns a value into a parameter. Texts come settled, and a transaction writes the same few times often."""
+    if isinstance(element.type, AnyText | Choice | JsonText):
+        return None
+    write = element.type.dialect_impl(dialect).bind_processor(dialect)
+    return lru_cache(8)(write) if isinstance(element.type, UtcTime) else write

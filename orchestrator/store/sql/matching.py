@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy.sql import operators as ops
 
 from orchestrator.store.sql.columns import AnyText
-from orchestrator.store.sql.conditions import Comparison, Field, Form, Parts, split
+from orchestrator.store.sql.conditions import Comparison, Form, Parts, split
 
 RANGES = {ops.lt, ops.le, ops.gt, ops.ge}
 BY_ID = attrgetter("id")
@@ -16,16 +16,16 @@ BY_ID = attrgetter("id")
 class Query:
     """Conditions that must all hold. A NULL passes only the test for NULL."""
 
-    __slots__ = ("allowed", "barred", "forms", "ranges", "values")
+    __slots__ = ("_hash", "allowed", "barred", "forms", "ranges", "values")
 
     def __init__(self, forms: tuple[Form, ...], values: tuple[Any, ...]) -> None:
-        self.forms, self.values = forms, values
+        self.forms, self.values, self._hash = forms, values, hash((forms, values))
         self.allowed: dict[str, Sequence[Any]] = {}
         self.barred: list[tuple[str, tuple[Any, ...]]] = []
         self.ranges: list[tuple[str, Any, Any]] = []
 
     def __hash__(self) -> int:
-        return hash((self.forms, self.values))
+        return self._hash
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Query) and self._terms() == other._terms()
@@ -34,15 +34,17 @@ class Query:
         return self.allowed, self.barred, self.ranges
 
     def matching(self, rows: Iterable[Any]) -> list[Any]:
-        found = list(rows)
+        return list(filter(self.fits, rows))
+
+    def fits(self, row: Any) -> bool:
+        held = row.__dict__
         for name, values in self.allowed.items():
-            if found:
-                found = [row for row in found if getattr(row, name) in values]
-        for name, values in self.barred:
-            found = [row for row in found if getattr(row, name) not in values]
+            if held[name] not in values:
+                return False
         for name, op, limit in self.ranges:
-            found = [row for row in found if (value := getattr(row, name)) is not None and op(value, limit)]
-        return found
+            if held[name] is None or not op(held[name], limit):
+                return False
+        return not self.barred or all(held[name] not in values for name, values in self.barred)
 
     def rules_out_null(self, name: str) -> bool:
         return None not in self.allowed.get(name, [None]) or any(term[0] == name for term in self.barred + self.ranges)
@@ -57,16 +59,13 @@ def query_of(conditions: tuple[Any, ...], parts: Parts | None = None) -> Query |
     """None unless all are plain. The order of texts is not, since each database has its own."""
     if not (parts := parts or split(conditions)):
         return None
-    query = Query(*parts)
-    values: tuple[Any, ...]
-    for condition in conditions:
-        if type(condition) is Field:
-            column, op, values = condition, ops.eq, (True,)
-        else:
-            (column, op, _), values = condition.form, condition.values
-        name = column.key
-        if column.plain is str:
-            values = tuple([AnyText.settled(str(one)) for one in values])
+    forms, given = parts
+    query = Query(forms, tuple([AnyText.settled(one) if isinstance(one, str) else one for one in given]))
+    at = 0
+    for column, op, count in forms:
+        name, values, at = column.key, query.values[at : at + count], at + count
+        if op is None:  # a column of flags
+            op, values = ops.eq, (True,)
         if op in RANGES and column.plain is not str:
             query.ranges.append((name, op, values[0]))
         elif op is ops.eq or op is ops.in_op or op is ops.is_ or op is ops.inv:
