@@ -3,8 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from statistics import median
+
+import sqlalchemy as sa
 
 from benchmarks.databases import Databases
 from benchmarks.report import Row
@@ -23,6 +27,7 @@ from orchestrator.store.database import Database
 from orchestrator.store.tx import Tx
 
 SAMPLES = 100
+EVENING, WORKING_DAY, PAUSE = datetime(2026, 12, 1, 22, tzinfo=UTC), timedelta(hours=10), timedelta(minutes=2)
 JIM = {"model": "anthropic:claude-sonnet-5-5", "calls_per_minute": 1_000_000}
 CONFIG = Config.model_validate({"agents": {"jim": JIM}, "budget": {"monthly": 1000}})
 Step = Callable[[], object]
@@ -40,7 +45,7 @@ def measure(databases: Databases) -> Iterator[Row]:
             with ExitStack() as stack:
                 steps = []
                 for size in (most // 10, most):
-                    database = stack.enter_context(closing(Database(databases.new(kind), CONFIG)))
+                    database = stack.enter_context(closing(Database(databases.new(kind), CONFIG, lambda: EVENING)))
                     database.write(startup.start_up)
                     steps.append(prepare(databases, database, size))
                 small, large = map(
@@ -56,6 +61,11 @@ def _timed(step: Step) -> float:
     return (time.perf_counter() - start) * 1000
 
 
+def _analyse(database: Database) -> None:
+    if database.backend.shared:  # as autovacuum would have by then
+        database.write(lambda tx: tx.execute(sa.text("ANALYZE")))
+
+
 def _give(tx: Tx) -> db.Task:
     return tasks.create(tx, places.place(tx), tasks.NewTask("Add it up.", "jim"))
 
@@ -66,16 +76,18 @@ def _start(database: Database) -> tuple[runs.Claim, db.Run]:
 
 
 def _calls(_: Databases, database: Database, size: int) -> Step:
+    """On Postgres the two sizes share a server, so each must forget what it knew, as one of several workers does."""
     claim, run = _start(database)
 
     def fill(tx: Tx) -> None:
         call = db.ModelCall(
             project="default", run_id=run.id, agent="jim", starts_at=tx.now, cost=1, unpriced=0, settled=True
         )
-        for _ in range(size):
-            db.calls.add(tx, call)
+        for number in range(size):
+            db.calls.add(tx, replace(call, starts_at=tx.now - (size - number) * (WORKING_DAY / size) - PAUSE))
 
     database.write(fill)
+    _analyse(database)
     charge = budgets.Charge(1)
     return lambda: database.write(budgets.settle, claim, database.write(budgets.reserve, claim, charge), charge)
 
@@ -96,8 +108,10 @@ def _steps(_: Databases, database: Database, size: int) -> Step:
     return lambda: database.write(recall)
 
 
-def _names(_: Databases, database: Database, size: int) -> Step:
-    database.write(lambda tx: [_give(tx) for _ in range(size)])
+def _names(databases: Databases, database: Database, size: int) -> Step:
+    for _ in range(size // 50):
+        database.write(lambda tx: [_give(tx) for _ in range(50)])
+    _analyse(database)
     return lambda: database.write(_give)
 
 
@@ -107,6 +121,7 @@ def _files(databases: Databases, database: Database, size: int) -> Step:
     for number in range(size):
         (settings.workspace / f"file{number}").write_text("x")
     mirror._sync(database, settings)
+    _analyse(database)
 
     def step() -> None:
         mirror._sync(database, settings, ())

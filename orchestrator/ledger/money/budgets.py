@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from orchestrator.ledger.journal import events
-from orchestrator.ledger.money import call_rate, limits
+from orchestrator.ledger.money import call_rate, limits, subtotals
 from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.team import authority, days, places, state
@@ -63,8 +63,18 @@ class Budget:
     calls: tuple[Condition, ...]
     until: datetime | None = None
     forgotten: int = 0  # used, by calls that a restore has lost
+    span: str = ""  # for one that counts by time: whose calls, and from when
 
-    def used(self, tx: Tx, *only: Condition) -> int:
+    @property
+    def subtotal(self) -> str:
+        return f"{self.key} {self.span}"
+
+    def used(self, tx: Tx, *, settled: bool = False) -> int:
+        """All that is booked, or only what is settled."""
+        earlier, later = subtotals.find(tx, self.subtotal)
+        return earlier + self.add_up(tx, *later, *([db.calls.c.settled] if settled else []))
+
+    def add_up(self, tx: Tx, *only: Condition) -> int:
         if self.unit is BudgetUnit.STARTS:
             return db.calls.count(tx, *self.calls, *only)
         column = db.calls.c.unpriced if self.unit is BudgetUnit.TOKENS else db.calls.c.cost
@@ -86,11 +96,11 @@ def amount_text(amount: int, unit: BudgetUnit) -> str:
 def reserve(tx: Tx, claim: Claim, worst: Charge, least: Charge | None = None) -> Booked | Later | outcomes.Waiting:
     """Book a call. One that could make do with `least`, by a shorter reply, is given as much as there is room for."""
     run, granted, crowded = runs.proceed(tx, claim), worst, False
-    for budget in _budgets(tx, run, worst):
+    for budget in (budgets := _budgets(tx, run, worst)):
         limit, booked = _limit(tx, run.project, budget), budget.used(tx)
         if booked + budget.share_of(granted) <= limit:
             continue
-        spent = budget.used(tx, db.calls.c.settled)
+        spent = budget.used(tx, settled=True)
         if spent + budget.share_of(least or worst) > limit:
             return _stop(tx, run, budget, spent, budget.share_of(worst))
         if budget.unit is not BudgetUnit.STARTS:
@@ -118,15 +128,18 @@ def reserve(tx: Tx, claim: Claim, worst: Charge, least: Charge | None = None) ->
         unpriced=granted.unpriced,
         estimated=True,
     )
-    return Booked(db.calls.add(tx, call).id, (starts_at - tx.now).total_seconds(), granted)
+    call = db.calls.add(tx, call)
+    subtotals.keep(tx, call, {budget.subtotal: budget.add_up for budget in budgets if budget.span})
+    return Booked(call.id, (starts_at - tx.now).total_seconds(), granted)
 
 
 def settle(tx: Tx, claim: Claim, booked: Booked, charge: Charge, tokens: int = 0) -> None:
     """Replace a reservation by what the call cost. That is a fact even when the claim is stale."""
+    subtotals.before_settling(tx, booked.call_id)
     db.calls.update_all(tx, db.calls.c.id == booked.call_id, **vars(charge), tokens=tokens, settled=True)
     run = db.runs.get(tx, claim.run_id)
     for budget in _budgets(tx, run, charge):
-        limit, spent = _limit(tx, run.project, budget), budget.used(tx, db.calls.c.settled)
+        limit, spent = _limit(tx, run.project, budget), budget.used(tx, settled=True)
         if spent >= limit * WARN_AT:
             _warn(tx, run, budget, spent, limit)
 
@@ -141,7 +154,7 @@ def settle_lost(tx: Tx, claim: Claim, booked: Booked) -> None:
     call, agent = db.calls.first(tx, c.id == booked.call_id), tx.config.agents.get(run.agent)
     if call and agent and not agent.command and tx.now - call.starts_at < BRIEF:
         for budget in _budgets(tx, run, guess):
-            guessed = budget.used(tx, c.settled, c.estimated, c.id != call.id)
+            guessed = budget.add_up(tx, c.settled, c.estimated, c.id != call.id)
             guess = guess.at_most(max(int(_limit(tx, run.project, budget) * BRIEF_CALLS_SHARE) - guessed, 0))
     settle(tx, claim, booked, guess)
 
@@ -189,14 +202,14 @@ def left(tx: Tx, run: Run) -> str:
 def standing_today(tx: Tx, project: str) -> tuple[int, int]:
     """What a project's models have cost today, and its budget with any raises."""
     budget = _day_budget(tx, project, days.limit_day(tx), Charge())
-    return budget.used(tx, db.calls.c.settled), _limit(tx, project, budget)
+    return budget.used(tx, settled=True), _limit(tx, project, budget)
 
 
 def standing_this_month(tx: Tx) -> tuple[int, int | None]:
     """The same over 30 days and all projects, for which there may be no budget."""
     monthly = limits.monthly_budget(tx)
     budget = _month_budget(tx, monthly or 0)
-    return budget.used(tx, db.calls.c.settled), None if monthly is None else _limit(tx, "", budget)
+    return budget.used(tx, settled=True), None if monthly is None else _limit(tx, "", budget)
 
 
 def _budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
@@ -214,7 +227,7 @@ def _month_budget(tx: Tx, monthly: int) -> Budget:
     since = days.month_start(tx).replace(second=0, microsecond=0)  # the store keeps a sum whose terms stay the same
     calls = (c.project.in_(everywhere), c.starts_at > since)  # the projects lead to the index
     label, lost = "the model budget for 30 days", _forgotten(tx, days.month_start(tx))
-    return Budget(MONTHLY, label, monthly, BudgetUnit.DOLLARS, calls, forgotten=lost)
+    return Budget(MONTHLY, label, monthly, BudgetUnit.DOLLARS, calls, forgotten=lost, span=str(since))
 
 
 def _day_budget(tx: Tx, project: str, day: days.Day, charge: Charge) -> Budget:
@@ -222,7 +235,8 @@ def _day_budget(tx: Tx, project: str, day: days.Day, charge: Charge) -> Budget:
     daily, calls = limits.budget(tx, project, f"daily{suffix}"), db.calls.c
     lost = _forgotten(tx, day.start, project) if unit is BudgetUnit.DOLLARS else 0
     today = (calls.project == project, calls.starts_at >= day.start)
-    return Budget(f"{prefix}day:{day.start.date()}", "today's model budget", daily, unit, today, day.end, lost)
+    key, span = f"{prefix}day:{day.start.date()}", f"{project} {day.start}"
+    return Budget(key, "today's model budget", daily, unit, today, day.end, lost, span)
 
 
 def _daily_budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
@@ -230,17 +244,18 @@ def _daily_budgets(tx: Tx, run: Run, charge: Charge) -> list[Budget]:
     start, midnight = limit_day.start, limit_day.end
     day, today = start.date(), (c.project == run.project, c.starts_at >= start)
     agent, its, budgets = tx.config.agents.get(run.agent), (*today, c.agent == run.agent), []
+    span = f"{run.project} {start}"
     its_own = limits.agent_budgets(tx, agent.project if agent else run.project).get(run.agent, {})
     if charge.amount:
         unit, prefix, _ = _unit_of(charge)
         budgets.append(_day_budget(tx, run.project, limit_day, charge))
         if (own := its_own.get("daily_tokens" if charge.unpriced else "daily_budget")) is not None:
             label = f"{run.agent}'s model budget for today"
-            budgets.append(Budget(f"{prefix}agent:{run.agent}:{day}", label, own, unit, its, midnight))
+            budgets.append(Budget(f"{prefix}agent:{run.agent}:{day}", label, own, unit, its, midnight, span=span))
     if agent and agent.reports_no_cost:
         key, label = f"starts:{run.agent}:{day}", f"{run.agent}'s budget of starts for today"
         starts = its_own.get("daily_starts", agent.daily_starts)
-        budgets.append(Budget(key, label, starts, BudgetUnit.STARTS, its, midnight))
+        budgets.append(Budget(key, label, starts, BudgetUnit.STARTS, its, midnight, span=span))
     return budgets
 
 
@@ -286,7 +301,9 @@ def _warn(tx: Tx, run: Run, budget: Budget, spent: int, limit: int) -> None:
 
 def _usage_text(tx: Tx, budget: Budget, spent: int, limit: int) -> str:
     text = f"{budget.text(spent)} of {budget.text(limit)}"
-    if budget.unit is not BudgetUnit.STARTS and (guessed := budget.used(tx, db.calls.c.settled, db.calls.c.estimated)):
+    if budget.unit is not BudgetUnit.STARTS and (
+        guessed := budget.add_up(tx, db.calls.c.settled, db.calls.c.estimated)
+    ):
         text += f" ({budget.text(guessed)} of it estimated)"
     return text
 
@@ -327,6 +344,6 @@ def _room_again(tx: Tx, budget: Budget, allowed: int) -> datetime | None:
     """The first midnight at which the calls of the 30 days before it will have cost no more than `allowed`."""
     for ahead in range(1, days.MONTH.days + 2):
         midnight = days.day_start(tx, ahead)
-        if budget.used(tx, db.calls.c.starts_at > midnight.astimezone(UTC) - days.MONTH) <= allowed:
+        if budget.add_up(tx, db.calls.c.starts_at > midnight.astimezone(UTC) - days.MONTH) <= allowed:
             return midnight
     return None
