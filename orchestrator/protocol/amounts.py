@@ -9,15 +9,16 @@ from decimal import Decimal
 from orchestrator.protocol import currencies
 from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.patterns import pattern
 from orchestrator.protocol.text import clip, one_line
 
 MAX_CENTS = 999_999_999_99  # so that 1e9 fails as a JSON number too, which reaches a tool as 1000000000.0
-TYPED = re.compile(
+TYPED = pattern(
     r"(?P<before>[^\d.,+-]{0,20}?) ?(?P<number>[.,]?\d(?:[\d.,'’ ]{0,30}\d)?)(?:[.,][-–])? ?(?P<after>\D{0,20})"
 )
-WITH_POINT = re.compile(r"(?:[1-9]\d{0,2}(?:(?:,\d{3}){1,5}|(?:,\d\d){1,3},\d{3})|\d{1,18})(?:\.\d+)?|\.\d+", re.ASCII)
-WITH_COMMA = re.compile(r"(?:[1-9]\d{0,2}(?:(?:\.\d{3}){1,5}|(?: \d{3}){1,5})|\d{1,18})(?:,\d+)?", re.ASCII)
-ONE_OR_A_THOUSAND = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+WITH_POINT = pattern(r"(?:[1-9]\d{0,2}(?:(?:,\d{3}){1,5}|(?:,\d\d){1,3},\d{3})|\d{1,18})(?:\.\d+)?|\.\d+", re.ASCII)
+WITH_COMMA = pattern(r"(?:[1-9]\d{0,2}(?:(?:\.\d{3}){1,5}|(?: \d{3}){1,5})|\d{1,18})(?:,\d+)?", re.ASCII)
+ONE_OR_A_THOUSAND = pattern(r"[1-9]\d{0,2}[.,]\d{3}")
 
 SCALES = {"": 1, "k": 10**3, " thousand": 10**3, "m": 10**6, " million": 10**6, "bn": 10**9, " billion": 10**9}
 DOLLAR = r"US ?\$|\$|USD|(?:US )?dollars?|bucks?"
@@ -33,7 +34,7 @@ NUMBER_WORD = (
     r"|nine)ty|(?:dozen|hundred|thousand|million|billion)s?(?: of)?"
 )
 # Matches every number, so that no digit is read twice. One with no unit on either side is only a count.
-FIGURE = re.compile(
+FIGURE = pattern(
     rf"""(?:(?P<before>(?:(?<![a-z])|(?=\W))(?:{DOLLAR}|(?:{FOREIGN})(?: ?\$)?|{COIN})) ?)?"""
     rf"""(?P<number>(?:(?<!\w)\.)?\d++(?:[.,'’_]\d++| \d{{3}}(?!\d))*+|(?<![a-z])(?:an?|one|{NUMBER_WORD})\b)"""
     r"""(?P<scale> ?(?:k|m|mm|mn|mil|b|bn|hundred|thousand|million|billion|trillion|lakh|crore"""
@@ -42,18 +43,18 @@ FIGURE = re.compile(
     re.IGNORECASE,
 )
 # In a sentence that names money, each of these means that the total may be more than the figures add up to.
-OPEN_ENDED = re.compile(
+OPEN_ENDED = pattern(
     r"\b(?:each|apiece|ea|per|every|twice|thrice|double|triple|times|recurring|(?:hour|dai|night|week|month|quarter"
     r"|year|annual)ly|an? (?:hour|day|night|week|month|year|piece|head|person|seat)|at least|or more"
     r"|the rest|remainder|plus (?![$€£¥\d]))\b|[€円] ?x\b|×|\dx\b|(?<![$€£¥\d.,])\d++ x\b|(?<![a-z])x ?[$€£¥\d]"
     r"|\d ?\* ?[$€£¥]?\d|(?:\d|\dk|usd|dollars|[$€円]) ?/ ?[a-z]",
     re.IGNORECASE,
 )
-RANGE = re.compile(r" ?(?:[-–—]|to|or) ?[$€£¥]?\d|\+(?! ?[$€£¥\d])|[a-z]\d", re.IGNORECASE)
-RANGE_START = re.compile(r"\d ?(?:[-–—]|to|or) ?$", re.IGNORECASE)  # "20-50 €"
-UNIT_PRICE = re.compile(r"(?:\bat|[@à]) ?$", re.IGNORECASE)
-SENTENCE_END = re.compile(r"(?<=[.!?]) (?=[A-Z])")
-SPENDING = re.compile(
+RANGE = pattern(r" ?(?:[-–—]|to|or) ?[$€£¥]?\d|\+(?! ?[$€£¥\d])|[a-z]\d", re.IGNORECASE)
+RANGE_START = pattern(r"\d ?(?:[-–—]|to|or) ?$", re.IGNORECASE)  # "20-50 €"
+UNIT_PRICE = pattern(r"(?:\bat|[@à]) ?$", re.IGNORECASE)
+SENTENCE_END = pattern(r"(?<=[.!?]) (?=[A-Z])")
+SPENDING = pattern(
     r"(?<![a-z])(?:buy|pay|payment|purchas|(?<!\bin )order(?! by\b)|transfer|subscrib|spend|wir|donat|renew|invest|book"
     r"|rent|hir|tip|bid|refund|reimburs|deposit|withdraw|remit|charg|fund|acquir|procur|settl|upgrad|pre-?(?:order|pay)"
     r"|checkout|top[ -]up|sign up|venmo)(?:e|[pdrt]?ing)?(?![a-z])"
@@ -66,30 +67,30 @@ SIDE_COST = (
     r"|surcharge|slippage|spread|discount|coupon|voucher|rebate|cashback|off|extra|more|less|cheaper|up ?front"
     r"|install?ments?|(?:network|transaction|tx|service|trading|transfer) (?:costs?|charges?)"
 )
-SIDE_COST_IS = re.compile(
+SIDE_COST_IS = pattern(
     rf"\b(?<!free )(?:{SIDE_COST}|sav(?:e|es|ing)|from)"
     r"(?: (?:is|are|of|costs?|only|just|about|around|will be))*[ :=~≈]*$",
     re.IGNORECASE,
 )
-IN_SIDE_COSTS = re.compile(
+IN_SIDE_COSTS = pattern(
     rf" (?:(?:in|for|of|as|an?|the|network|transaction|tx|service|booking|trading) )*(?:{SIDE_COST})\b(?! incl)",
     re.IGNORECASE,
 )
-ASIDE = re.compile(r"[(\[;–—+]|[,:] | - |\b(?:plus|with|and)\b", re.IGNORECASE)
-NEXT_ITEM = re.compile(r"[;+&]|\b(?:and|plus|then|also)\b", re.IGNORECASE)
-TOTAL = re.compile(
+ASIDE = pattern(r"[(\[;–—+]|[,:] | - |\b(?:plus|with|and)\b", re.IGNORECASE)
+NEXT_ITEM = pattern(r"[;+&]|\b(?:and|plus|then|also)\b", re.IGNORECASE)
+TOTAL = pattern(
     r"\b(?:for|total(?:l?ing)?|costs?|costing|price|worth|comes to)(?: (?:is|of|about|only|just))*[ :=~≈]*$",
     re.IGNORECASE,
 )
-IN_TOTAL = re.compile(r" (?:(?:in )?total|in all|altogether)\b", re.IGNORECASE)
-FOR = re.compile(r" (?:for|on) ", re.IGNORECASE)
-PRICED = re.compile(r"\b(?:for|costs?|costing|price:?|worth) $", re.IGNORECASE)
-CLAUSE_END = re.compile(r" ?(?:[,;()]|and\b|plus\b|$)", re.IGNORECASE)
-YEAR = re.compile(r"20[2-4]\d")
-QUANTITY = re.compile(r"(?:\b(?:buy|pay|purchase|send|transfer|wire|swap|get|and|plus|also)|[+&]) $", re.IGNORECASE)
-LABEL = re.compile(r"(?:[\w#/-]|\b(?:invoice|order|no\.|number) )$", re.IGNORECASE)  # the number names something
-WORD = re.compile(r" [^\W\d]")
-TICKER = re.compile(
+IN_TOTAL = pattern(r" (?:(?:in )?total|in all|altogether)\b", re.IGNORECASE)
+FOR = pattern(r" (?:for|on) ", re.IGNORECASE)
+PRICED = pattern(r"\b(?:for|costs?|costing|price:?|worth) $", re.IGNORECASE)
+CLAUSE_END = pattern(r" ?(?:[,;()]|and\b|plus\b|$)", re.IGNORECASE)
+YEAR = pattern(r"20[2-4]\d")
+QUANTITY = pattern(r"(?:\b(?:buy|pay|purchase|send|transfer|wire|swap|get|and|plus|also)|[+&]) $", re.IGNORECASE)
+LABEL = pattern(r"(?:[\w#/-]|\b(?:invoice|order|no\.|number) )$", re.IGNORECASE)  # the number names something
+WORD = pattern(r" [^\W\d]")
+TICKER = pattern(
     r" ?\$?(?!(?:[KMGT]B|[AP]M|UTC|GMT|[CGT]PU|API|SMS|USB|SSD|SSL|TLS|DNS|VPS|VM|IP|RAM|PDF|HDMI|LED|AI|AAA?"
     r"|US|UK|EU|CSV|JSON|XML|HTML|URL)\b)[A-Z]{2,6}\b(?!-)| (?i:shares|coins|link|chainlink|sol|solana|dogecoins?)\b"
 )

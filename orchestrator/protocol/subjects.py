@@ -5,11 +5,12 @@ import unicodedata
 from itertools import accumulate
 
 from orchestrator.protocol.amounts import read_amount
+from orchestrator.protocol.patterns import pattern
 from orchestrator.protocol.text import fold
 
 SHORTEST_STEM = 3
 # Words that any request to spend may hold.
-COMMON = re.compile(
+COMMON = pattern(
     r"an?|the|of|to|for|and|or|but|in|on|at|by|with|from|as|is|are|be|it|its|this|that|these|those|me|my|our|us|we|i|you"
     r"|your|they|their|please|can|could|will|would|should|must|needs?|needed|wants?|now|today|again|more|some|any|all|new"
     r"|one|then|so|if|not|no|just|only|about|up|out|into|per|via|worth|total|cost|costs|price|amount|money|task|job|tool"
@@ -17,7 +18,7 @@ COMMON = re.compile(
     r"|usd|dollars?|bucks?|eur|euros?|gbp|pounds?|jpy|yen|cents?|[\d_]+k?|s|t"
 )
 # Words that one writer puts in a payee's name and another leaves out.
-TRIMMINGS = re.compile(
+TRIMMINGS = pattern(
     r"the|and|inc|incorporated|corp|corporation|co|company|ltd|limited|llc|llp|plc|gmbh|ag|kg|ug|sa|sas|sarl|srl|bv|nv"
     r"|ab|oy|pty|kk|https?|www|com|org|net|io|de|uk|fr|eu|jp"
 )

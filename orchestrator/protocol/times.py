@@ -9,6 +9,7 @@ from cronsim import CronSim, CronSimError
 
 from orchestrator.protocol import timing_words
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.patterns import pattern
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.timing_words import MONTH, WEEKDAY
 
@@ -52,21 +53,21 @@ CLOCK = r"(?P<clock>noon|midnight|(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?::00)?
 SPOKEN_CLOCK = rf"{CLOCK}(?: ++o['’]?clock)?+(?: ++(?:in the|at) ++(?P<of>{PART_OF_DAY})\b)?+"
 END = r"(?:[,:]?\s++|\.?$)"
 
-QUOTED = re.compile(rf"""["“„'‘`]((?:o['’]clock|[^"“”'‘’`])*+)["“”'‘’`]{END}""")
-CRON = re.compile(r"((?:[\d*][\d*/,-]{0,200} ++){2}\S{1,200} ++\S{1,200} ++\S{1,200})(?:\s++|$)")
-SHORTHAND = re.compile(rf"@({'|'.join(SHORTHANDS)}){END}")
-RELATIVE = re.compile(
+QUOTED = pattern(rf"""["“„'‘`]((?:o['’]clock|[^"“”'‘’`])*+)["“”'‘’`]{END}""")
+CRON = pattern(r"((?:[\d*][\d*/,-]{0,200} ++){2}\S{1,200} ++\S{1,200} ++\S{1,200})(?:\s++|$)")
+SHORTHAND = pattern(rf"@({'|'.join(SHORTHANDS)}){END}")
+RELATIVE = pattern(
     rf"(?:(?P<word>every|in) ++(?P<span>{DURATION}|(?:an? ++)?(?:second|minute|hour)|a ++(?:day|week))|hourly){END}"
 )
-STAMP = re.compile(rf"({DATE}[t ]\d\d:\d\d(?::\d\d(?:\.\d{{1,6}})?)?(?:z|[+-]\d\d:\d\d)){END}")
+STAMP = pattern(rf"({DATE}[t ]\d\d:\d\d(?::\d\d(?:\.\d{{1,6}})?)?(?:z|[+-]\d\d:\d\d)){END}")
 ON = r"(?P<on>(?:on|at|by) ++)?"
-DAY_THEN_CLOCK = re.compile(
+DAY_THEN_CLOCK = pattern(
     rf"{ON}{DAY}(?! ++{NTH} ++(?:of ++)?{MONTH})(?:,? ++(?P<at>(?:at|by) ++)?|t){SPOKEN_CLOCK}{END}"
 )
-CLOCK_THEN_DAY = re.compile(rf"(?P<at>(?:at|by) ++)?{SPOKEN_CLOCK},? ++{ON}{DAY}{END}")
-DAY_ALONE = re.compile(rf"{ON}{DAY}{END}")
-CLOCK_ALONE = re.compile(rf"(?P<at>(?:at|by|to) ++)?{SPOKEN_CLOCK}{END}")
-OWN_ZONE = re.compile(rf"(?:my|local) ++time{END}")
+CLOCK_THEN_DAY = pattern(rf"(?P<at>(?:at|by) ++)?{SPOKEN_CLOCK},? ++{ON}{DAY}{END}")
+DAY_ALONE = pattern(rf"{ON}{DAY}{END}")
+CLOCK_ALONE = pattern(rf"(?P<at>(?:at|by|to) ++)?{SPOKEN_CLOCK}{END}")
+OWN_ZONE = pattern(rf"(?:my|local) ++time{END}")
 HINTS = (
     (r"(?:on |at )?\d\d?[/.]\d\d?[/.]\d", "could have the day or the month first: write the date as YYYY-MM-DD"),
     (r"every (?:\d+ )?(?:month|year)|monthly|yearly", 'needs a day and a time: use cron, such as "0 9 1 * *"'),
@@ -196,7 +197,7 @@ def length_of_time(text: str) -> int:
     plain = text.translate(PLAIN)
     forms = (STAMP, DAY_THEN_CLOCK, CLOCK_THEN_DAY, DAY_ALONE, RELATIVE, CLOCK_ALONE)
     found = next(filter(None, (form.match(plain) for form in forms)), None)
-    if found and found.re is DAY_THEN_CLOCK and found["clock"].isdecimal() and not (found["at"] or found["of"]):
+    if (both := DAY_THEN_CLOCK.match(plain)) and both["clock"].isdecimal() and not (both["at"] or both["of"]):
         found = DAY_ALONE.match(plain)  # in "due=Friday 20 flyers", the number belongs to the task
     if found and timing_words.names_zone(text[found.end() :]):
         raise _refusal(text, "names a time zone: give the time in the owner's zone, or as an ISO time with its offset")
@@ -261,7 +262,7 @@ def _leading(text: str, zone: ZoneInfo, now: datetime, default: time | None) -> 
     else:
         start = one_line(text)
         kind = "time" if default else "schedule"
-        hint = next((hint for pattern, hint in HINTS if re.match(pattern, start)), None)
+        hint = next((hint for words, hint in HINTS if re.match(words, start)), None)
         raise _refusal(text, hint or f"is not a {kind}: write something like {_examples(default)}")
     return when, match.end()
 

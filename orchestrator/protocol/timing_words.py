@@ -4,6 +4,8 @@ import re
 from functools import cache
 from zoneinfo import available_timezones
 
+from orchestrator.protocol.patterns import pattern
+
 WEEKDAY = r"(?:(?:sun|mon|tues|wednes|thurs|fri|satur)days?|sun|mon|tues?|wed|thu|thurs?|fri|sat)\b"
 MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
@@ -22,7 +24,7 @@ THINGS = (
     r"|stand-?up|briefing|plan|invoice|budget|payroll|rent|menu|metrics|overview|recap|round-?up|status|team)s?\b"
 )
 REPEATS = rf"(?:and |then ){{0,2}}(?:repeat(?:ing|ed)? )?(?:{EVERY}|(?:once|twice|\w+ times) (?:an?|per) {PERIOD}\b)"
-MORE = re.compile(
+MORE = pattern(
     rf"{REPEATS}|(?:bi-?weekly|fortnightly)\b(?! {THINGS})|\d+ times\b"
     r"|(?:at|and|or|from|to|until|till|between|starting) (?:at )?(?:\d|noon|midnight)"
     rf"|(?:on|and|or|from|until|till|through|starting|beginning|ending|except|but not|not|only) (?:on |from )?"
@@ -30,15 +32,15 @@ MORE = re.compile(
     rf"|for (?:the next )?{COUNT} {PERIOD}{WHOLE}|(?:weekdays|weekends|tomorrow){WHOLE}"
     r"|(?:[*?]|\d-\d|\d\d?(?::\d\d|[ap]m))(?!\S)"
 )
-MORE_THAN_ONCE = re.compile(rf"(?:and |then )?(?:repeat )?{OFTEN}\b(?! {THINGS})")
-ENDS_REPEATING = re.compile(rf"\b(?:{EVERY}|{OFTEN})[.!]?$")
-ZONE = re.compile(
+MORE_THAN_ONCE = pattern(rf"(?:and |then )?(?:repeat )?{OFTEN}\b(?! {THINGS})")
+ENDS_REPEATING = pattern(rf"\b(?:{EVERY}|{OFTEN})[.!]?$")
+ZONE = pattern(
     r"(?:in )?(?:(?:utc|gmt)(?:[+-]\d[\d:]*)?|[cew]es?t|[ecmp][sd]t|[epc]t|[bijk]st|msk|a[ecw][sd]t|nz[sd]t|sgt|hkt"
     r"|(?:africa|america|asia|australia|europe|pacific|atlantic|indian|us)/\S+|[+-]\d\d:?\d\d)[,:)]?(?!\S)"
 )
-SOME_TIME = re.compile(r"(?:in )?((?:[^\W\d][\w.'’-]* ){1,3}?)time(?: ?zone)?\b[,:)]?(?!\S)", re.IGNORECASE)
+SOME_TIME = pattern(r"(?:in )?((?:[^\W\d][\w.'’-]* ){1,3}?)time(?: ?zone)?\b[,:)]?(?!\S)", re.IGNORECASE)
 # After "time", these make it the subject of the work, as in "Check time sheets".
-ABOUT_TIME = re.compile(
+ABOUT_TIME = pattern(
     r"$| (?:sheets?|spent|tracking|entries|logs?|series|zones?|off|slots?|limits?|to|for|on|in|of|with|the|how|is)\b"
 )
 REGIONS = ("eastern", "central", "mountain", "pacific", "uk", "us", "japan", "china", "india", "beijing", "european")

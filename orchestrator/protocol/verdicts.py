@@ -5,10 +5,11 @@ import unicodedata
 from dataclasses import dataclass
 
 from orchestrator.protocol.amounts import FIGURE, read_amount
+from orchestrator.protocol.patterns import pattern
 from orchestrator.protocol.tags import Kind, Parsed
 
 # Negatives that speak for a payment. They are taken out first, and any that is left is a doubt.
-IN_FAVOUR = re.compile(
+IN_FAVOUR = pattern(
     r"\b(?:no|not (?:see|have|find) any|without|nothing) (?:(?:real|major|obvious|further|other|hidden|extra) )?"
     r"(?:concern|objection|issue|problem|red flag|risk|doubt|duplicate|fee|cheaper|free|better|other|alternative"
     r"|way around|suspicious|unusual|wrong|odd|reason (?:to (?:refuse|deny|reject|block|object|doubt|wait)|not to))s?\b"
@@ -25,7 +26,7 @@ NO = (
     r"no|nope|nah|nay|not|never|none|false|negative|n/a|null|nein|nicht|non|não|nee|nie|нет|не|refus\w*|den(?:y|ied|ial)"
     r"|reject\w*|declin\w*|disapprov\w*|unapprov\w*|veto\w*"
 )
-DENIAL = re.compile(
+DENIAL = pattern(
     rf"\b(?!non-)(?:{NO}|nothing|neither|hardly|withh[eo]ld\w*|withdr[ae]w\w*|retract\w*"
     r"|revok\w*|cancel(?:led)?(?: it| th\w+|$)"
     r"|abort|stop(?![ -]\w)|skip (?:it|th\w+)|scratch that|kidding|disagree\w*|oppos\w*|against(?! the| a)"
@@ -37,7 +38,7 @@ DENIAL = re.compile(
     r"|[❌✗✘✖❎🚫⛔👎🛑☐]|[不否]|いいえ|\[ ?\]|~~"
 )
 CHECKS = r"ask|check|confirm|verify|ensure|make sure|get|use|keep|pay|buy|try|negotiate|reduce|lower|cap|limit|let|only"
-CONDITION = re.compile(
+CONDITION = pattern(
     r"\b(?:if|iff|unless|until|till|provid(?:ed|ing)(?! by| for| in)|assuming|presuming|supposing|pending|awaiting"
     r"|condition\w*|contingent|depend(?:s|ing|ent) (?:up)?on (?!it\b|this\b)|subject to|(?:as|so) long as|as soon as"
     r"|except|barring|minus|excluding|in theory|second thoughts?|caveats?|proviso|instead|rather than"
@@ -56,8 +57,8 @@ CONDITION = re.compile(
     r"|requires? an? (?:receipt|invoice|quote)|owner (?:signs|agrees|confirms|approves|says|consents)"
     r"|wenn|falls|sofern|aber|nur|si|mais|pero|maar|если)\b|\b(?:first|only|later)\W*(?:[.;!\n]|$)|\?"
 )
-OPENS_WITH_NO = re.compile(rf"\W*(?:(?:{NO})[ *_]*(?:[,.;:!(\n–—]|- |$)|not (?:yet|approved)\b)|[ *_]*[❌🚫⛔👎]")
-BARE_NO = re.compile(r"\W*(?:n|f|0|off|pass|tomorrow|next \w+)[ *_]*(?:[,;:(\n–—]|\.(?!\d)|- |$)")
+OPENS_WITH_NO = pattern(rf"\W*(?:(?:{NO})[ *_]*(?:[,.;:!(\n–—]|- |$)|not (?:yet|approved)\b)|[ *_]*[❌🚫⛔👎]")
+BARE_NO = pattern(r"\W*(?:n|f|0|off|pass|tomorrow|next \w+)[ *_]*(?:[,;:(\n–—]|\.(?!\d)|- |$)")
 # No list of doubts is complete, so a clause must also be known for what it is: praise, or a statement in English.
 PRAISE = (
     r"fine|ok|okay|yes|yep|sure|good|great|fair\w*|reasonabl[ey]|sensible|acceptable|affordable|cheap\w*|inexpensive"
@@ -68,16 +69,16 @@ PRAISE = (
     r"|requested|asked|buy|pay|purchase|renewal|supports?|serves?|relevant|(?:related|tied) to|consistent|align(?:s|ed)"
     r"|proportionate|lines? up|clear|market (?:rate|price)|i (?:reviewed|checked|verified|compared)"
 )
-UNDERSTOOD = re.compile(
+UNDERSTOOD = pattern(
     rf"\b(?:{PRAISE}|is|are|have|does|it's)\b|\d for (?:the|this|an?|our)\b"
     r"|^\W*(?:(?:and|as|since|because|so|which|from) )?(?:the|it|its|this|that|these|we|they|our)\b"
     r"|^\W*to (?:keep|get|finish|complete|renew|run|do)\b"
 )
-CLAUSE_END = re.compile(r"[,;:.!](?:\s|$)|[\n()–—，。、]| - ")
+CLAUSE_END = pattern(r"[,;:.!](?:\s|$)|[\n()–—，。、]| - ")
 SHORTEST_CLAUSE = 3  # words; after the first clause, fewer are a name or an item in a list
 LIMITING = ("with", "without", "for", "mit", "ohne", "avec", "sans", "sauf", "con", "sin")  # but not after one of these
 # What takes back a typed yes. The tool has said what "approve" means, so a mere "not" or "if" does not.
-TAKES_BACK = re.compile(
+TAKES_BACK = pattern(
     r"\b(?:(?:do|should|must|can?|wo|will|would) ?not (?:be )?(?:pay|paid|buy|bought|spend|approved?)"
     r"|(?:do|should|must|i would|i will) not proceed|not proceed with|unless(?! we\b)"
     r"|not (?:approved|justified)|does not need (?:it|this)|is a duplicate"

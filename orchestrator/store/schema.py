@@ -41,7 +41,8 @@ HOLDING = (RunKind.TASK, RunKind.CHECK, RunKind.REVIEW, RunKind.DEBATE)
 
 
 def partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+    """The condition holds on Postgres too. Saying so here would make every command import that dialect."""
+    return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,6 +46,8 @@ def test_migrations_produce_the_declared_schema(desk, new_database):
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, metadata) == []
         assert [context.get_current_revision()] == ScriptDirectory(str(migrate.SCRIPTS)).get_heads() == [migrate.HEAD]
+    for index in (index for table in metadata.sorted_tables for index in table.indexes):
+        index.dialect_options["postgresql"]["where"] = index.dialect_options["sqlite"]["where"]
     metadata.create_all(declared)
     assert shape(migrated) == shape(declared)
     declared.dispose()

@@ -1,0 +1,18 @@
+"""Regular expressions that are compiled when first used. `crewline chat` imports many long ones, and needs few."""
+
+import re
+from typing import Any, cast
+
+
+class _Lazy:
+    def __init__(self, source: str, flags: int) -> None:
+        self._source, self._flags = source, flags
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, found := getattr(re.compile(self._source, self._flags), name))
+        return found
+
+
+def pattern(source: str, flags: int = 0) -> re.Pattern[str]:
+    """Use it through its methods. The functions of `re` do not take it, and it is not the `re` of its matches."""
+    return cast(re.Pattern[str], _Lazy(source, flags))
