@@ -12,11 +12,10 @@ GONE = ""  # the digest of a file that is not there
 
 
 def digests(tx: Tx, project: str, start: int = 0) -> tuple[dict[str, str], int]:
-    """The files that have been handed in from the row `start` on, and the newest row."""
+    """The files that have been handed in from the row `start` on, and the newest row of any project."""
     c = db.files.c
-    ours = c.project.concat("") == project  # or SQLite would go through all the project's files, by their index
-    rows = tx.execute(select(c.id, c.path, c.digest).where(c.id >= start, ours)).all()
-    return {row.path: row.digest for row in rows}, max((row.id for row in rows), default=0)
+    rows = tx.execute(select(c.id, c.project, c.path, c.digest).where(c.id >= start)).all()
+    return {row.path: row.digest for row in rows if row.project == project}, max((row.id for row in rows), default=0)
 
 
 def fetch(tx: Tx, project: str, path: str) -> File:
