@@ -69,14 +69,15 @@ class Owner:
 
     name = "benchmark"
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, started: "asyncio.Future[Owner]") -> None:
+        self.store, self._started = store, started
         self._reported: dict[int | None, asyncio.Event] = defaultdict(asyncio.Event)
 
     async def run(self) -> None:
+        self._started.set_result(self)
         watch, after, c = self.store.watch(db.outbox), 0, db.outbox.c
         while True:
-            for row in await self.store.read(db.outbox.all, c.id > after, c.kind == "done"):
+            for row in await self.store.glance(db.outbox.all, c.id > after, c.kind == "done"):
                 after = row.id
                 self._reported[row.task_id].set()
             await watch.wait()
@@ -90,8 +91,7 @@ async def opened(url: str, in_flight: int) -> AsyncIterator[Engine]:
     started: asyncio.Future[Owner] = asyncio.Future()
 
     def frontend(settings: Settings, store: Store) -> Owner:
-        started.set_result(Owner(store))
-        return started.result()
+        return Owner(store, started)
 
     with tempfile.TemporaryDirectory() as folder, Path(os.devnull).open("w") as nowhere:
         (Path(folder) / "crewline.toml").write_text(CONFIG.format(in_flight=in_flight))

@@ -4,7 +4,7 @@ It holds rows, and knows of some groups, such as the runs of one task, that it h
 passes through here, so that stays true until another connection commits. `Session` then forgets everything.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from operator import attrgetter
 from typing import Any
@@ -26,12 +26,14 @@ def values_of(key: Key) -> Callable[[Any], tuple[Any, ...]]:
 
 
 class Memory:
-    def __init__(self, keys: Iterable[Key]) -> None:
+    def __init__(self, keys: Iterable[Key], parents: Mapping[str, str]) -> None:
+        """`parents` names the table that each column of ids refers to."""
+        self._parents = parents
         self.rows: dict[int, Any] = {}  # None for one that has been deleted
         self.complete: set[Group] = set()
         self.too_large: set[Group] = set()
         self.answers: dict[Any, list[Any]] = {}
-        self._keys = [(key, values_of(key)) for key in keys]
+        self._keys = [(key, values_of(key)) for key in {*keys, *((name,) for name in parents)}]
         self._members: dict[Group, dict[int, Any]] = {}
         self._totals: dict[Total, int] = {}
 
@@ -54,6 +56,23 @@ class Memory:
         for total in self._totals:
             if change := difference(total, before, after):
                 self._totals[total] += change
+
+    def newer_than(self, old_ids: Mapping[str, int], table: str) -> "Memory":
+        """A memory of only the rows that are new, or that refer to a new one."""
+        kept = Memory((key for key, _ in self._keys), self._parents)
+        for number, row in self.rows.items():
+            if number > old_ids[table] and not row:
+                kept.rows[number] = None
+            elif number > old_ids[table] or (row and self._refers_to_new(row, old_ids)):
+                kept.learn(row)
+        kept.complete = {
+            group for group in self.complete if 0 < len(kept._members.get(group, ())) == len(self._members[group])
+        }
+        kept._totals = self._totals
+        return kept
+
+    def _refers_to_new(self, row: Any, old_ids: Mapping[str, int]) -> bool:
+        return any((getattr(row, name) or 0) > old_ids[parent] for name, parent in self._parents.items())
 
     def members(self, groups: Sequence[Group]) -> list[Any]:
         found: list[Any] = []

@@ -16,7 +16,7 @@ from orchestrator.store.backends import Backend, is_outage
 from orchestrator.store.memory import Memory
 from orchestrator.store.sql.driver import Driver, Prepared
 
-MOST_BYTES = 12_000_000  # roughly; with more, everything is forgotten when the transaction ends
+MOST_BYTES = 12_000_000  # roughly; with more, the older half is forgotten when the transaction ends
 CHANGE_NOTHING = ("SELECT", "SHOW")
 
 
@@ -51,6 +51,7 @@ class Session:
         self.is_alone = False  # nobody else has written since its last transaction, so loading ahead is likely to pay
         self.old_ids: dict[str, int] = {}  # by table; any row with a higher id has been added through this memory
         self._last_ids: dict[str, int] = {}
+        self._halfway: tuple[dict[str, int], int] | None = None  # the last ids and the weight, when it was half full
         self._version: int | None = None
         self._unsent: list[Unsent] = []
         self._savepoints: list[Savepoint] = []
@@ -85,8 +86,18 @@ class Session:
         if self._version is not None and announce:
             self._version += self._backend.own_steps(self._nested)
         self._open = False
+        self._make_room()
+
+    def _make_room(self) -> None:
+        """Keep the newer rows if it can. They are the work in flight, and each would be fetched again by itself."""
+        if self.weight > MOST_BYTES and self._halfway:
+            (self.old_ids, weight), self._halfway = self._halfway, None
+            self.weight -= weight
+            self.tables = {name: memory.newer_than(self.old_ids, name) for name, memory in self.tables.items()}
         if self.weight > MOST_BYTES:
             self.forget()
+        elif self.weight > MOST_BYTES / 2 and self._last_ids and not self._halfway:
+            self._halfway = dict(self._last_ids), self.weight
 
     def abandon(self) -> None:
         """The transaction has failed, or its outcome is unknown."""
@@ -96,6 +107,7 @@ class Session:
 
     def forget(self) -> None:
         self.tables, self.old_ids, self._last_ids, self.weight = {}, {}, {}, 0
+        self._halfway = None
 
     def fetch(self, statement: Prepared, values: tuple[Any, ...]) -> list[list[Any]]:
         """Ask the database, which has not seen the unsent writes."""

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import queue
 import secrets
 import threading
 import time
@@ -14,12 +13,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain, repeat
-from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 from weakref import WeakSet
 
 from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
 from orchestrator.store.database import Database, cause
+from orchestrator.store.inbox import Inbox, Write
 from orchestrator.store.mapping.records import Records
 from orchestrator.store.session import Redo, Session, Unknown
 from orchestrator.store.tx import Tx
@@ -31,7 +31,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Outcome = tuple[Any, Exception | None]
 
-BATCH = 64  # operations per commit, which bounds how long other processes wait for their turn
 BATCH_SECONDS = 0.1  # after which the rest of a batch's background writes wait for the next
 READERS = 4  # threads of their own, so that slow work on the shared ones never delays a button
 LOOK_ELSEWHERE_SECONDS = 0.05
@@ -48,13 +47,6 @@ COMMITS_KEPT = timedelta(days=90)  # after a process's last one
 IN_BACKGROUND = ContextVar("in_background", default=False)  # set by an agent's run, whose writes let others pass
 
 log = logging.getLogger(__name__)
-
-
-class Write(NamedTuple):
-    operation: Callable[[Tx], Any]
-    future: asyncio.Future[Any]
-    only_looks: bool
-    in_background: bool
 
 
 class Watch:
@@ -100,7 +92,7 @@ class Store:
         self._last_commit: tuple[datetime, float] | None = None  # by both clocks
         self._name, self._batches = secrets.token_hex(8), 0
         self._operating, self._give_up_at = False, math.inf
-        self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
+        self._inbox = Inbox()
         self._watches: WeakSet[Watch] = WeakSet()
         self._readers = ThreadPoolExecutor(READERS, "reader")
         self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
@@ -116,7 +108,7 @@ class Store:
 
     async def __aexit__(self, *_: object) -> None:
         self._closing.set()
-        self._writes.put(None)
+        self._inbox.put(None)
         await asyncio.to_thread(self._thread.join)
         await asyncio.to_thread(self._readers.shutdown, cancel_futures=True)
         self._connection.close()
@@ -148,7 +140,7 @@ class Store:
         if self._closing.is_set():
             raise RuntimeError("The store is closed.")
         future: asyncio.Future[T] = self._loop.create_future()
-        self._writes.put(Write(operation, future, only_looks, IN_BACKGROUND.get()))
+        self._inbox.put(Write(operation, future, only_looks, IN_BACKGROUND.get()))
         return await future
 
     async def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -172,23 +164,13 @@ class Store:
                 watch.ring()
 
     def _serve(self) -> None:
-        look_at, began, closed = 0.0, time.monotonic(), False
-        waiting: list[Write] = []
-        while waiting or not closed:
-            taken: list[Write | None] = []
-            with suppress(queue.Empty):
-                if not waiting:
-                    taken.append(self._writes.get(timeout=max(look_at - time.monotonic(), 0.001)))
-                while True:
-                    taken.append(self._writes.get_nowait())
-            closed = closed or None in taken
-            wanted = [write for write in (*waiting, *taken) if write and not write.future.cancelled()]
-            if glances := [write for write in wanted if write.only_looks]:
+        look_at, began, inbox = 0.0, time.monotonic(), self._inbox
+        while not inbox.is_finished:
+            inbox.collect(max(look_at - time.monotonic(), 0.001))
+            if glances := inbox.take_glances():
                 self._answer(glances)
-            first = [write for write in wanted if not write.only_looks and not write.in_background]
-            rest = [write for write in wanted if not write.only_looks and write.in_background]
-            if waiting := first[:BATCH] + rest + first[BATCH:]:
-                del waiting[: self._commit(waiting[: len(first[:BATCH]) + len(rest[:BATCH])])]
+            if batch := inbox.next_batch():
+                inbox.remove(self._commit(batch))
             if time.monotonic() >= look_at and not self._closing.is_set():
                 pause = self._look_elsewhere()
                 look_at = time.monotonic() + pause
@@ -246,6 +228,8 @@ class Store:
         while True:
             try:
                 with self._transaction(write=True, patient=patient) as tx:
+                    if patient and not failed:  # on the first try, those join that came while it waited for its turn
+                        batch = self._inbox.next_batch()
                     if not (performed and self._has_committed(tx)):
                         performed = self._perform(tx, batch)
                     tx.config = performed.config

@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from datetime import timedelta
 
 import psycopg
@@ -12,6 +13,7 @@ import pytest
 import sqlalchemy as sa
 
 from orchestrator.ledger.money import budgets
+from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.outcomes import Waiting
 from orchestrator.ledger.team import places
 from orchestrator.settings.config import Config
@@ -143,7 +145,7 @@ class Story:
 def test_any_story_reads_back_as_plain_sql_has_it(desk, seed, monkeypatch):
     for module in (lookup, records):
         monkeypatch.setattr(module, "LARGEST_GROUP", (200, 12, 4)[seed % 3])
-    monkeypatch.setattr(session, "MOST_BYTES", 150_000)
+    monkeypatch.setattr(session, "MOST_BYTES", (20_000, 150_000, 8000)[seed % 3])
     engine = backend_for(desk.url).engine
     with sa.create_engine("sqlite://", isolation_level="AUTOCOMMIT").connect() as twin, engine.connect() as other:
         RUNS.create(twin)
@@ -156,6 +158,30 @@ def test_any_story_reads_back_as_plain_sql_has_it(desk, seed, monkeypatch):
                 story.meddle(other)
         assert other.execute(everything := RUNS.select().order_by(C.id)).all() == twin.execute(everything).all() != []
     engine.dispose()
+
+
+def test_a_full_memory_keeps_the_newer_rows_and_the_old_ones_that_refer_to_them(desk, monkeypatch):
+    def add_task(tx):
+        return db.tasks.add(tx, replace(first, id=0, state=TaskState.DONE, closed_at=tx.now)).id
+
+    run = desk.read(runs.held, desk.start("first"))
+    first, asked, fetch = desk.task("first"), [], session.Session.fetch
+    monkeypatch.setattr(session, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(session.Session, "fetch", lambda *given: asked.append(1) or fetch(*given))
+    with desk.database.backend.engine.connect() as connection:
+
+        def write(operation, *given, **more):
+            with desk.database.transaction(connection, write=True, patient=True) as tx:
+                return operation(tx, *given, **more)
+
+        write(db.runs.get, run.id)
+        asked.clear()
+        for _ in range(150):
+            write(db.runs.update, run, task_id=(newest := write(add_task)))
+            write(add_task)
+            assert [one.id for one in write(db.runs.all, C.task_id == newest)] == [run.id]
+        assert asked == [] and write(lambda tx: len(tx.session.tables["tasks"].rows)) < 100
+        assert len(write(db.tasks.all)) == 301
 
 
 def test_a_budget_counts_what_another_process_has_changed_without_crewlines_lock(desk):

@@ -107,6 +107,22 @@ async def test_the_owners_write_passes_those_of_agents_and_waits_for_one_at_most
     assert await store.read(names) == ["pause", "a", "b", "c"]
 
 
+async def test_a_write_joins_the_batch_that_is_waiting_for_its_turn(store, monkeypatch):
+    def slowly(*given, **more):
+        waiting.set()
+        assert turn.wait(30)
+        return begin(*given, **more)
+
+    waiting, turn, begin = threading.Event(), threading.Event(), store.database.backend.begin
+    monkeypatch.setattr(store.database.backend, "begin", slowly)
+    early = asyncio.create_task(store.write(lambda tx: tx))
+    assert await asyncio.to_thread(waiting.wait, 30)
+    late = asyncio.create_task(store.write(lambda tx: tx))
+    await asyncio.sleep(0)
+    turn.set()
+    assert await early is await late
+
+
 async def test_a_value_beyond_a_limit_of_postgres_is_no_outage(on_postgres):
     async with Store(on_postgres) as store:
         writes = await in_one_batch(store, lambda tx: put(tx, secrets.token_hex(10_000)), lambda tx: put(tx, "a"))

@@ -34,7 +34,7 @@ class Lookup:
 
     def memory(self, session: Session) -> Memory:
         if (memory := session.tables.get(self._name)) is None:
-            memory = session.tables[self._name] = Memory({*self.keys, *((name,) for name in self._parents)})
+            memory = session.tables[self._name] = Memory(self.keys, self._parents)
         return memory
 
     def _can_sort(self, query: Query, order: tuple[Any, ...]) -> bool:
