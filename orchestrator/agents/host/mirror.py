@@ -96,7 +96,8 @@ def _caught_up(tx: Tx, root: Path, project: str) -> Agreed:
         known = _known[root] = Agreed(root, era)
         known.load()
     news, newest = shared_files.digests(tx, project, known.cursor)
-    if newest < known.cursor:  # a row goes only when a newer takes its place, so the database has been emptied
+    # A row goes only when a newer takes its place, so either means that the database has been emptied.
+    if newest < known.cursor or (known.theirs and not shared_files.has_any(tx, project)):
         del _known[root]
         return _caught_up(tx, root, project)
     known.cursor = newest

@@ -18,6 +18,10 @@ def digests(tx: Tx, project: str, start: int = 0) -> tuple[dict[str, str], int]:
     return {row.path: row.digest for row in rows if row.project == project}, max((row.id for row in rows), default=0)
 
 
+def has_any(tx: Tx, project: str) -> bool:
+    return tx.execute(select(db.files.c.id).where(db.files.c.project == project).limit(1)).first() is not None
+
+
 def fetch(tx: Tx, project: str, path: str) -> File:
     (file,) = db.files.all(tx, db.files.c.project == project, db.files.c.path == path)
     return file

@@ -9,6 +9,7 @@ from orchestrator.agents.host import agreed, mirror
 from orchestrator.ledger.upkeep import restoring
 from orchestrator.settings.load import load
 from orchestrator.store import schema as db
+from tests.support.desk import TEAM
 
 
 class Machine:
@@ -51,12 +52,14 @@ def test_a_conflict_keeps_both_and_a_change_beats_a_deletion(machines):
 
 
 def test_a_wiped_workspace_or_database_is_filled_anew(desk, machines):
+    desk.configure(agents={"jim": TEAM["jim"], "ann": TEAM["jim"] | {"project": "shop"}})
     a, b = machines
     a.sync(one="1"), b.sync()
     shutil.rmtree(b.root)
     assert b.sync() == {"one": "1"}
     desk.write(db.files.delete)
-    assert a.sync() == b.sync() == {"one": "1"} and len(desk.rows(db.files)) == 1
+    desk.write(db.files.add, db.File(project="shop", path="its", digest="d", content=b""))  # which was refilled first
+    assert a.sync() == b.sync() == {"one": "1"} and len(desk.rows(db.files)) == 2
 
 
 def test_links_stay_behind_and_lead_nowhere_and_a_large_file_is_named(desk, machines, tmp_path, monkeypatch):
