@@ -97,9 +97,10 @@ def _caught_up(tx: Tx, root: Path, project: str) -> Agreed:
         known.load()
     news, newest = shared_files.digests(tx, project, known.cursor)
     # A row goes only when a newer takes its place, so either means that the database has been emptied.
-    if newest < known.cursor or (known.theirs and not shared_files.has_any(tx, project)):
-        del _known[root]
-        return _caught_up(tx, root, project)
+    if newest < known.cursor or (known.files and not news and not shared_files.has_any(tx, project)):
+        known = _known[root] = Agreed(root, era)
+        known.load()
+        news, newest = shared_files.digests(tx, project)
     known.cursor = newest
     known.theirs |= news
     known.unsettled.update(news)

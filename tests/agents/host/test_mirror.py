@@ -59,7 +59,8 @@ def test_a_wiped_workspace_or_database_is_filled_anew(desk, machines):
     assert b.sync() == {"one": "1"}
     desk.write(db.files.delete)
     desk.write(db.files.add, db.File(project="shop", path="its", digest="d", content=b""))  # which was refilled first
-    assert a.sync() == b.sync() == {"one": "1"} and len(desk.rows(db.files)) == 2
+    assert a.sync() == {"one": "1"} and len(desk.rows(db.files)) == 2
+    assert b.sync() == {"one": "1"} and len(desk.rows(db.files)) == 2
 
 
 def test_links_stay_behind_and_lead_nowhere_and_a_large_file_is_named(desk, machines, tmp_path, monkeypatch):
