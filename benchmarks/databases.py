@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psycopg
+import sqlalchemy as sa
 
+from orchestrator.store.database import Database
 from tests.servers.postgres import Postgres, find_binaries
 
 # The test server turns the first two off and has less memory. These are Postgres's own defaults.
@@ -47,6 +49,11 @@ def durable() -> Iterator[Databases]:
         with Postgres(binaries) as server:
             _make_durable(server)
             yield Databases(Path(folder), server)
+
+
+def analyse(database: Database) -> None:
+    if database.backend.shared:  # as autovacuum would have by then
+        database.write(lambda tx: tx.execute(sa.text("ANALYZE")))
 
 
 def _make_durable(server: Postgres) -> None:

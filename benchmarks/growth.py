@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from benchmarks.databases import Databases
+from benchmarks.databases import Databases, analyse
 from benchmarks.report import Row
 from orchestrator.chat.cards import listings
 from orchestrator.ledger.journal import messages
@@ -119,6 +119,5 @@ def _fill(database: Database, count: int) -> None:
         unread.mark(tx, ANN, unread.Wanted(ROOM), 2**62)
 
     database.write(multiply)
-    if database.backend.shared:  # as autovacuum would have by then
-        database.write(lambda tx: tx.execute(sa.text("ANALYZE")))
+    analyse(database)
     assert database.read(db.tasks.count) == count and database.read(db.messages.count) >= 10 * (count - 1)

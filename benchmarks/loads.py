@@ -8,9 +8,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from statistics import median
 
-import sqlalchemy as sa
-
-from benchmarks.databases import Databases
+from benchmarks.databases import Databases, analyse
 from benchmarks.report import Row
 from orchestrator.agents import recap, transcript
 from orchestrator.agents.host import mirror
@@ -61,11 +59,6 @@ def _timed(step: Step) -> float:
     return (time.perf_counter() - start) * 1000
 
 
-def _analyse(database: Database) -> None:
-    if database.backend.shared:  # as autovacuum would have by then
-        database.write(lambda tx: tx.execute(sa.text("ANALYZE")))
-
-
 def _give(tx: Tx) -> db.Task:
     return tasks.create(tx, places.place(tx), tasks.NewTask("Add it up.", "jim"))
 
@@ -87,7 +80,7 @@ def _calls(_: Databases, database: Database, size: int) -> Step:
             db.calls.add(tx, replace(call, starts_at=tx.now - (size - number) * (WORKING_DAY / size) - PAUSE))
 
     database.write(fill)
-    _analyse(database)
+    analyse(database)
     charge = budgets.Charge(1)
     return lambda: database.write(budgets.settle, claim, database.write(budgets.reserve, claim, charge), charge)
 
@@ -111,7 +104,7 @@ def _steps(_: Databases, database: Database, size: int) -> Step:
 def _names(databases: Databases, database: Database, size: int) -> Step:
     for _ in range(size // 50):
         database.write(lambda tx: [_give(tx) for _ in range(50)])
-    _analyse(database)
+    analyse(database)
     return lambda: database.write(_give)
 
 
@@ -121,7 +114,7 @@ def _files(databases: Databases, database: Database, size: int) -> Step:
     for number in range(size):
         (settings.workspace / f"file{number}").write_text("x")
     mirror._sync(database, settings)
-    _analyse(database)
+    analyse(database)
 
     def step() -> None:
         mirror._sync(database, settings, ())

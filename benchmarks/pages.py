@@ -10,9 +10,7 @@ from itertools import product
 from statistics import median
 from typing import Any
 
-import sqlalchemy as sa
-
-from benchmarks.databases import Databases
+from benchmarks.databases import Databases, analyse
 from benchmarks.growth import CONFIG, TASKS
 from benchmarks.report import Row
 from orchestrator.board import drawing, visit
@@ -83,8 +81,7 @@ def fill(database: Database, count: int, a_day: int = A_DAY) -> None:
     database.write(model_replies.hear, claim, "[DONE] It is 42.")
     database.write(_multiply, count, timedelta(days=1) / a_day)
     _buy(database, "last", 100_00)
-    if database.backend.shared:  # as autovacuum would have by then
-        database.write(lambda tx: tx.execute(sa.text("ANALYZE")))
+    analyse(database)
     assert database.read(db.tasks.count) == count + 1
 
 

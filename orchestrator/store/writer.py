@@ -18,8 +18,8 @@ from weakref import WeakSet
 
 from orchestrator.store import schema as db
 from orchestrator.store.backends import is_outage
+from orchestrator.store.backlog import Backlog, Write
 from orchestrator.store.database import Database, cause
-from orchestrator.store.inbox import Inbox, Write
 from orchestrator.store.mapping.records import Records
 from orchestrator.store.session import Redo, Session, Unknown
 from orchestrator.store.tx import Tx
@@ -92,7 +92,7 @@ class Store:
         self._last_commit: tuple[datetime, float] | None = None  # by both clocks
         self._name, self._batches = secrets.token_hex(8), 0
         self._operating, self._give_up_at = False, math.inf
-        self._inbox = Inbox()
+        self._backlog = Backlog()
         self._watches: WeakSet[Watch] = WeakSet()
         self._readers = ThreadPoolExecutor(READERS, "reader")
         self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
@@ -108,7 +108,7 @@ class Store:
 
     async def __aexit__(self, *_: object) -> None:
         self._closing.set()
-        self._inbox.put(None)
+        self._backlog.put(None)
         await asyncio.to_thread(self._thread.join)
         await asyncio.to_thread(self._readers.shutdown, cancel_futures=True)
         self._connection.close()
@@ -140,7 +140,7 @@ class Store:
         if self._closing.is_set():
             raise RuntimeError("The store is closed.")
         future: asyncio.Future[T] = self._loop.create_future()
-        self._inbox.put(Write(operation, future, only_looks, IN_BACKGROUND.get()))
+        self._backlog.put(Write(operation, future, only_looks, IN_BACKGROUND.get()))
         return await future
 
     async def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -164,13 +164,13 @@ class Store:
                 watch.ring()
 
     def _serve(self) -> None:
-        look_at, began, inbox = 0.0, time.monotonic(), self._inbox
-        while not inbox.is_finished:
-            inbox.collect(max(look_at - time.monotonic(), 0.001))
-            if glances := inbox.take_glances():
+        look_at, began, backlog = 0.0, time.monotonic(), self._backlog
+        while not backlog.is_finished:
+            backlog.collect(max(look_at - time.monotonic(), 0.001))
+            if glances := backlog.take_glances():
                 self._answer(glances)
-            if batch := inbox.next_batch():
-                inbox.remove(self._commit(batch))
+            if batch := backlog.next_batch():
+                backlog.remove(self._commit(batch))
             if time.monotonic() >= look_at and not self._closing.is_set():
                 pause = self._look_elsewhere()
                 look_at = time.monotonic() + pause
@@ -229,7 +229,7 @@ class Store:
             try:
                 with self._transaction(write=True, patient=patient) as tx:
                     if patient and not failed:  # on the first try, those join that came while it waited for its turn
-                        batch = self._inbox.next_batch()
+                        batch = self._backlog.next_batch()
                     if not (performed and self._has_committed(tx)):
                         performed = self._perform(tx, batch)
                     tx.config = performed.config

@@ -93,17 +93,21 @@ def _sync(database: Database, settings: Settings, only: Collection[str] | None =
 def _caught_up(tx: Tx, root: Path, project: str) -> Agreed:
     era = str(guards.RESTORED.get(tx).get("at", ""))
     if (known := _known.get(root)) is None or not known.is_current(era):
-        known = _known[root] = Agreed(root, era)
-        known.load()
+        known = _loaded(root, era)
     news, newest = shared_files.digests(tx, project, known.cursor)
     # A row goes only when a newer takes its place, so either means that the database has been emptied.
     if newest < known.cursor or (known.files and not news and not shared_files.has_any(tx, project)):
-        known = _known[root] = Agreed(root, era)
-        known.load()
+        known = _loaded(root, era)
         news, newest = shared_files.digests(tx, project)
     known.cursor = newest
     known.theirs |= news
     known.unsettled.update(news)
+    return known
+
+
+def _loaded(root: Path, era: str) -> Agreed:
+    known = _known[root] = Agreed(root, era)
+    known.load()
     return known
 
 

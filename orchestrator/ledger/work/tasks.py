@@ -302,7 +302,8 @@ def _free_name(tx: Tx, project: str, new: NewTask) -> str:
         return stem
     numbered = [f"{stem}-{n}" for n in SMALL_NUMBERS]
     alike = db.tasks.all(tx, db.tasks.c.project == project, db.tasks.c.name.in_(numbered), OPEN)
-    if free := [name for name in numbered if name not in {task.name for task in alike}]:
-        return free[0]
+    in_use = {task.name for task in alike}
+    if free := next((name for name in numbered if name not in in_use), None):
+        return free
     newest = db.tasks.last(tx)  # trying every number would take longer with each task that starts alike
     return next(name for n in count(newest.id + 1 if newest else 1) if not open_one(name := f"{stem}-{n}"))

@@ -18,7 +18,7 @@ class Write(NamedTuple):
     in_background: bool
 
 
-class Inbox:
+class Backlog:
     def __init__(self) -> None:
         self._arriving: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._glances: list[Write] = []
