@@ -57,7 +57,7 @@ def record(
             priority=tell,
             silent=silent or (kind in HUSHED and tell is not Priority.URGENT) or _is_repeat(tx, event),
             kind=kind,
-            buttons=[[list(button) for button in buttons]] if buttons else None,
+            buttons=outbox.button_row(buttons),
             task_id=task_id,
             title=headline,
             text="" if prose else detail,
@@ -83,19 +83,11 @@ def announce(
 
 
 def send_file(tx: Tx, run: Run, name: str, content: bytes, caption: str = "") -> None:
-    """The content is stored, so the owner gets what was sent even if the file changes or is on another machine."""
-    headline, file = f"📎 {run.agent} sends {name}", db.attachments.add(tx, Attachment(name=name, content=content))
+    """Send the owner a file. Its content is stored, so it arrives even if it changes or is on another machine."""
+    headline, file = f"📎 {run.agent} sends {name}", Attachment(name=name, content=content)
     record(tx, run, EventKind.FILE, headline, caption)
     result_follows = run.task_id is not None and db.tasks.get(tx, run.task_id).parent_id is None
-    row = Outgoing(
-        place_id=run.place_id,
-        view=View.FILE,
-        priority=Priority.ANSWER,
-        silent=True,  # the result or the answer follows, and rings
-        subject=file.id,
-        task_id=run.task_id,
-        title=headline,
-        text=caption,
-        not_before=tx.now + task_files.LONGEST_WAIT if result_follows else None,
+    wait = tx.now + task_files.LONGEST_WAIT if result_follows else None
+    outbox.add_file(
+        tx, run.place_id, Priority.ANSWER, file, headline, text=caption, task_id=run.task_id, not_before=wait
     )
-    outbox.add(tx, row)

@@ -8,8 +8,8 @@ from orchestrator.ledger.team.authority import CREWLINE, MEMBER, OWNER, SCHEDULE
 from orchestrator.ledger.team.preferences import Verbosity
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
-from orchestrator.store.schema import Message, Outgoing, Task
-from orchestrator.store.states import EventKind, MessageKind, Priority, View
+from orchestrator.store.schema import Message, Task
+from orchestrator.store.states import EventKind, MessageKind, Priority
 from orchestrator.store.tx import Tx
 
 DIRECT = "direct"  # the room for what is said in no room; with no recipient, a message there is for the whole team
@@ -45,16 +45,8 @@ def show_exchange(tx: Tx, task: Task, sender: str, text: str, to: str | None) ->
     by_agent = sender not in (OWNER, MEMBER, CREWLINE, SCHEDULE)
     to_agent = to not in (None, OWNER, MEMBER, SCHEDULE)
     if by_agent and to_agent and preferences.verbosity(tx, task.project) is Verbosity.ALL:
-        note = Outgoing(
-            place_id=task.place_id,
-            view=View.NOTE,
-            priority=Priority.ROUTINE,
-            kind=EventKind.SAID,
-            task_id=task.id,
-            title=f"{sender} → {to}",
-            prose=text,
-        )
-        outbox.add(tx, note)
+        title = f"{sender} → {to}"
+        outbox.add_note(tx, task.place_id, Priority.ROUTINE, title, prose=text, kind=EventKind.SAID, task_id=task.id)
 
 
 def history(tx: Tx, project: str, room: str, count: int) -> list[Message]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Any
 
 from sqlalchemy import exists
 
@@ -10,7 +11,7 @@ from orchestrator.ledger.journal import task_files
 from orchestrator.ledger.team import places, state
 from orchestrator.store import schema as db
 from orchestrator.store.mapping.records import Condition
-from orchestrator.store.schema import Approval, Outgoing, Place, Post, Schedule, Task
+from orchestrator.store.schema import Approval, Attachment, Outgoing, Place, Post, Schedule, Task
 from orchestrator.store.states import ApprovalState, EventKind, PaymentState, Priority, View, Wait
 from orchestrator.store.tx import Tx
 
@@ -23,6 +24,7 @@ UNSENT = ~exists().where(db.posts.c.outgoing_id == db.outbox.c.id)
 # The first front end delivers the home chat. Each of these gets copies of its rows, at a place with no chat.
 FOLLOWERS: state.Key[list[str]] = state.Key("frontends:followers", [])
 Subject = Task | Approval | Schedule
+Buttons = list[list[list[str]]]  # rows of [label, data]
 
 
 def add(tx: Tx, row: Outgoing) -> None:
@@ -31,6 +33,22 @@ def add(tx: Tx, row: Outgoing) -> None:
     for frontend in FOLLOWERS.get(tx):
         if not (place := db.places.get(tx, row.place_id)).frontend:
             db.outbox.add(tx, replace(row, place_id=places.place(tx, frontend, name=place.project).id))
+
+
+def add_note(tx: Tx, place_id: int, priority: Priority, title: str, text: str = "", **details: Any) -> None:
+    """Queue a message whose words are stored with it, where a card's are drawn when it is delivered."""
+    add(tx, Outgoing(place_id=place_id, view=View.NOTE, priority=priority, title=title, text=text, **details))
+
+
+def add_file(tx: Tx, place_id: int, priority: Priority, file: Attachment, title: str, **details: Any) -> None:
+    """Store a file and queue it. It makes no sound, since the result, answer or card that it belongs to rings."""
+    row = Outgoing(place_id=place_id, view=View.FILE, priority=priority, silent=True, title=title, **details)
+    add(tx, replace(row, subject=db.attachments.add(tx, file).id))
+
+
+def button_row(buttons: Sequence[tuple[str, str]]) -> Buttons | None:
+    """One row of buttons, each a label and its data, in the form that is stored."""
+    return [[list(button) for button in buttons]] if buttons else None
 
 
 def set_followers(tx: Tx, frontends: list[str]) -> None:
@@ -72,29 +90,9 @@ def add_card(
     add(tx, card)
 
 
-def note(
-    tx: Tx,
-    place: Place,
-    *,
-    title: str = "",
-    text: str = "",
-    prose: str = "",
-    buttons: list[list[list[str]]] | None = None,
-    task_id: int | None = None,
-) -> None:
-    """Answer the owner, who is looking at the chat, without a sound. `buttons` holds rows of `[label, data]`."""
-    row = Outgoing(
-        place_id=place.id,
-        view=View.NOTE,
-        priority=Priority.ANSWER,
-        silent=True,
-        task_id=task_id,
-        title=title,
-        text=text,
-        prose=prose,
-        buttons=buttons or [],
-    )
-    add(tx, row)
+def note(tx: Tx, place: Place, *, title: str = "", buttons: Buttons | None = None, **details: Any) -> None:
+    """Answer the owner, who is looking at the chat, without a sound."""
+    add_note(tx, place.id, Priority.ANSWER, title, silent=True, buttons=buttons or [], **details)
 
 
 def add_view(tx: Tx, place: Place, view: View, subject: int, title: str = "") -> None:
@@ -106,11 +104,11 @@ def turn_page(tx: Tx, project: str, row_id: int, page: int) -> None:
     """Have one of this project's lists edited to show another page."""
     row = db.outbox.first(tx, db.outbox.c.id == row_id, db.outbox.c.view == View.LIST)
     if row and db.places.get(tx, row.place_id).project == project:
-        db.outbox.update(tx, row, subject=page, version=row.version + 1, pending=True)
+        edit(tx, row, subject=page)
 
 
 def turn_to_folder(tx: Tx, row: Outgoing, path: str, page: int) -> None:
-    db.outbox.update(tx, row, text=path, subject=page, version=row.version + 1, pending=True)
+    edit(tx, row, text=path, subject=page)
 
 
 def has_card(tx: Tx, view: View, subject: Subject) -> bool:
@@ -119,8 +117,18 @@ def has_card(tx: Tx, view: View, subject: Subject) -> bool:
 
 def redraw(tx: Tx, view: View, subject: Subject) -> None:
     """Have every card of this subject edited. Changes that come faster than delivery merge into one edit."""
+    edit_all(tx, merge_key(view, subject))
+
+
+def edit(tx: Tx, row: Outgoing, **changes: Any) -> None:
+    """Change a row, and have its message edited in the chat."""
+    db.outbox.update(tx, row, version=row.version + 1, pending=True, **changes)
+
+
+def edit_all(tx: Tx, key: str, **changes: Any) -> None:
+    """The same for every row with this merge key."""
     c = db.outbox.c
-    db.outbox.update_all(tx, c.merge_key == merge_key(view, subject), version=c.version + 1, pending=True)
+    db.outbox.update_all(tx, c.merge_key == key, version=c.version + 1, pending=True, **changes)
 
 
 def next_for(

@@ -71,4 +71,4 @@ def _retire_notices(tx: Tx, task: Task) -> None:
     c = db.outbox.c
     for row in db.outbox.all(tx, c.task_id == task.id, c.view == View.NOTE):
         if row.buttons:
-            db.outbox.update(tx, row, buttons=None, version=row.version + 1, pending=True)
+            outbox.edit(tx, row, buttons=None)

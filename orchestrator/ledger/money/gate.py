@@ -18,14 +18,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import MAX_ACTION
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Approval, Payment, Run
-from orchestrator.store.states import (
-    ApprovalKind,
-    ApprovalState,
-    Payer,
-    PaymentState,
-    RunKind,
-    Wait,
-)
+from orchestrator.store.states import ApprovalKind, ApprovalState, Payer, PaymentState, RunKind, Wait
 from orchestrator.store.tx import Tx
 
 MAX_PURPOSE = 1000

@@ -23,8 +23,8 @@ from orchestrator.settings.edits import Edit
 from orchestrator.settings.load import Settings
 from orchestrator.settings.skills import front_matter, library, packages
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Approval, Attachment, Outgoing
-from orchestrator.store.states import EventKind, Priority, View
+from orchestrator.store.schema import Approval, Attachment
+from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 
 PACKAGES = "skill-packages"
@@ -206,9 +206,8 @@ def offer(tx: Tx, change: SkillChange, fetched: Fetched) -> None:
     kept = asdict(fetched) | {"archive": b64encode(fetched.archive).decode(), "whole_text": ""}
     receipts.keep(tx, PACKAGES, change.id, kept, PACKAGE_LASTS)
     if fetched.whole_text:
-        file = db.attachments.add(tx, Attachment(name="skills.txt", content=fetched.whole_text.encode()))
-        row = Outgoing(place_id=change.place_id, view=View.FILE, priority=Priority.DECISION, subject=file.id)
-        outbox.add(tx, changed(row, silent=True, title="📎 The whole text of what would be added"))
+        file = Attachment(name="skills.txt", content=fetched.whole_text.encode())
+        outbox.add_file(tx, change.place_id, Priority.DECISION, file, "📎 The whole text of what would be added")
     asker = Asker(Sender(change.asker, Rank.CAPTION), change.project, db.places.get(tx, change.place_id))
     changes.propose(tx, asker, Change(install_skills.name, {"package": change.id}))
 

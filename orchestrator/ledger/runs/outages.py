@@ -14,8 +14,8 @@ from orchestrator.ledger.runs.runs import Claim
 from orchestrator.ledger.team import days, places
 from orchestrator.protocol.causes import Cause
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Outage, Outgoing
-from orchestrator.store.states import EventKind, Priority, View
+from orchestrator.store.schema import Outage
+from orchestrator.store.states import EventKind, Priority
 from orchestrator.store.tx import Tx
 
 if TYPE_CHECKING:
@@ -136,16 +136,7 @@ def tell_if_due(tx: Tx, outage: Outage) -> Outage:
     title, text = _notice(tx, outage)
     place, key = places.place(tx), _merge_key(outage)
     events.record(tx, place, EventKind.OUTAGE, title, outage.text)
-    row = Outgoing(
-        place_id=place.id,
-        view=View.NOTE,
-        priority=Priority.URGENT,
-        kind=EventKind.OUTAGE,
-        title=title,
-        text=text,
-        merge_key=key,
-    )
-    outbox.add(tx, row)
+    outbox.add_note(tx, place.id, Priority.URGENT, title, text, kind=EventKind.OUTAGE, merge_key=key)
     return db.outages.update(tx, outage, told=True)
 
 
@@ -220,9 +211,7 @@ def _until(tx: Tx, outage: Outage) -> str:
 
 
 def _edit(tx: Tx, outage: Outage, title: str, text: str, priority: Priority) -> None:
-    c = db.outbox.c
-    changes = {"title": title, "text": text, "priority": int(priority)}
-    db.outbox.update_all(tx, c.merge_key == _merge_key(outage), version=c.version + 1, pending=True, **changes)
+    outbox.edit_all(tx, _merge_key(outage), title=title, text=text, priority=int(priority))
 
 
 def _merge_key(outage: Outage) -> str:

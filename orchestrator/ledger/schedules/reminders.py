@@ -57,8 +57,7 @@ def answer(tx: Tx, project: str, firing_id: int, snooze_until: datetime | None) 
     if snooze_until:
         again = schedules.timed(tx, db.places.get(tx, reminder.place_id), When(snooze_until.isoformat()))
         schedules.enter(tx, replace(again, reminder=True, text=reminder.text))
-    c = db.outbox.c
-    db.outbox.update_all(tx, c.merge_key == _key(firing), version=c.version + 1, pending=True)
+    outbox.edit_all(tx, _key(firing))
     return db.firings.update(tx, firing, done=snooze_until is None, snoozed_until=snooze_until)
 
 

@@ -1,7 +1,7 @@
 """A task's branch in a repository, from the task's start until its change is put before the owner."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -178,7 +178,7 @@ def change(tx: Tx, branch: Branch, **changes: Any) -> Branch:
     """Update a branch, with every message that has its buttons."""
     branch, c = db.branches.update(tx, branch, **changes), db.outbox.c
     for row in db.outbox.all(tx, c.merge_key == _key(branch)):
-        db.outbox.update(tx, row, buttons=_rows(branch), version=row.version + 1, pending=True)
+        outbox.edit(tx, row, buttons=outbox.button_row(buttons(branch)))
     for task in tasks_on(tx, branch):
         outbox.redraw(tx, View.TASK, task)
     return branch
@@ -227,9 +227,8 @@ def offer_text(branch: Branch) -> str:
 def send_diff(tx: Tx, task: Task, branch: Branch, wait: datetime | None = None) -> None:
     """Queue the diff as a file of its own, since retention deletes those that were sent."""
     if branch.diff_id:
-        file = db.attachments.add(tx, db.attachments.get(tx, branch.diff_id))
-        row = Outgoing(place_id=task.place_id, view=View.FILE, priority=Priority.ANSWER, silent=True, task_id=task.id)
-        outbox.add(tx, replace(row, subject=file.id, title=f"📎 {file.name}", not_before=wait))
+        file = db.attachments.get(tx, branch.diff_id)
+        outbox.add_file(tx, task.place_id, Priority.ANSWER, file, f"📎 {file.name}", task_id=task.id, not_before=wait)
 
 
 def tell(
@@ -248,14 +247,10 @@ def tell(
         title=headline,
         text=text,
         prose=prose,
-        buttons=_rows(branch),
+        buttons=outbox.button_row(buttons(branch)),
         merge_key=_key(branch),
     )
     outbox.add(tx, note)
-
-
-def _rows(branch: Branch) -> list[list[list[str]]] | None:
-    return [[list(button) for button in row]] if (row := buttons(branch)) else None
 
 
 def _key(branch: Branch) -> str:
