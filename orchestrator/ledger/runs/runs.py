@@ -73,6 +73,12 @@ def task_of(tx: Tx, run: Run) -> Task:
     return db.tasks.get(tx, run.task_id)
 
 
+def update_task(tx: Tx, task: Task, **changes: Any) -> Task:
+    """Change a task, and have its card show that."""
+    outbox.redraw(tx, View.TASK, task)
+    return db.tasks.update(tx, task, **changes)
+
+
 def approval_of(tx: Tx, run: Run) -> Approval:
     assert run.approval_id is not None
     return db.approvals.get(tx, run.approval_id)
@@ -131,15 +137,14 @@ def wait(tx: Tx, run: Run, why: Wait, approval: Approval | None = None) -> None:
     """Put a run to sleep, which frees the worker and the agent and stops the task's clock."""
     move(tx, run, RunState.WAITING, approval_id=approval.id if approval else None)
     if run.holds_task:
-        outbox.redraw(tx, View.TASK, db.tasks.update(tx, task_of(tx, run), waiting_on=why, deadline=None))
+        update_task(tx, task_of(tx, run), waiting_on=why, deadline=None)
 
 
 def requeue(tx: Tx, run: Run) -> None:
     """Let a run go on from its last saved step."""
     move(tx, run, RunState.READY)
     if run.holds_task:
-        deadline = tx.now + roster.timeout(tx, run.agent)
-        outbox.redraw(tx, View.TASK, db.tasks.update(tx, task_of(tx, run), waiting_on=None, deadline=deadline))
+        update_task(tx, task_of(tx, run), waiting_on=None, deadline=tx.now + roster.timeout(tx, run.agent))
         park(tx, db.runs.get(tx, run.id))
 
 
@@ -164,8 +169,7 @@ def park(tx: Tx, run: Run) -> bool:
         return False
     move(tx, run, RunState.WAITING)
     task = task_of(tx, run)
-    deadline = starts_at(tx, task) if why is Wait.START else None
-    outbox.redraw(tx, View.TASK, db.tasks.update(tx, task, waiting_on=why, deadline=deadline))
+    update_task(tx, task, waiting_on=why, deadline=starts_at(tx, task) if why is Wait.START else None)
     return True
 
 

@@ -1,6 +1,6 @@
 """What follows a block: a retry, then a takeover, then the owner. Until then only the task's card tells of it."""
 
-from orchestrator.ledger.journal import events, messages, outbox, stuck
+from orchestrator.ledger.journal import events, messages, stuck
 from orchestrator.ledger.money import in_words
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import authority, preferences, roster
@@ -20,7 +20,6 @@ from orchestrator.store.states import (
     RunState,
     TaskState,
     Via,
-    View,
     Wait,
 )
 from orchestrator.store.tx import Tx
@@ -56,15 +55,14 @@ def retry(tx: Tx, task: Task, hint: str = "", by: str = authority.CREWLINE, *, c
 
 
 def go_without_hint(tx: Tx, task: Task) -> None:
-    db.tasks.update(tx, task, waiting_on=None, deadline=tx.now + tx.config.tasks.retry_delay)
-    outbox.redraw(tx, View.TASK, task)
+    """Have a blocked task tried again after the usual delay."""
+    runs.update_task(tx, task, waiting_on=None, deadline=tx.now + tx.config.tasks.retry_delay)
 
 
 def wait_for_owner(tx: Tx, task: Task, reason: str) -> None:
     tasks.stop_attempt(tx, task)
     in_words.withdraw(tx, task)
-    task = db.tasks.update(tx, task, state=TaskState.BLOCKED, waiting_on=Wait.OWNER, deadline=None, note=reason)
-    outbox.redraw(tx, View.TASK, task)
+    task = runs.update_task(tx, task, state=TaskState.BLOCKED, waiting_on=Wait.OWNER, deadline=None, note=reason)
     stuck.enter(tx, task)
 
 
@@ -120,14 +118,13 @@ def _takes_work(tx: Tx, agent: Agent) -> bool:
 
 def _request_retry(tx: Tx, task: Task, hint: str, hint_by: str) -> None:
     if hint:
-        return retry(tx, task, hint, hint_by)
-    if (asker := _asking_agent(tx, task)) is None:
-        return go_without_hint(tx, task)
-    task = db.tasks.update(tx, task, waiting_on=Wait.ANSWER, deadline=tx.now + roster.timeout(tx, asker.name))
-    outbox.redraw(tx, View.TASK, task)
-    if asker.kind is not AgentKind.EXTERNAL:
-        runs.start(tx, task, asker.name, RunKind.HINT)
-    return None
+        retry(tx, task, hint, hint_by)
+    elif asker := _asking_agent(tx, task):
+        task = runs.update_task(tx, task, waiting_on=Wait.ANSWER, deadline=tx.now + roster.timeout(tx, asker.name))
+        if asker.kind is not AgentKind.EXTERNAL:
+            runs.start(tx, task, asker.name, RunKind.HINT)
+    else:
+        go_without_hint(tx, task)
 
 
 def _ask_about_cancelled(tx: Tx, task: Task) -> None:

@@ -1,6 +1,6 @@
 """Checking a DONE before it counts: by commands first, then by a reviewer. A failed check is a block."""
 
-from orchestrator.ledger.journal import events, messages, outbox
+from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.work import blocks, branches, tasks
@@ -8,7 +8,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import clip
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Run, Task
-from orchestrator.store.states import AgentKind, ApprovalState, EventKind, RunKind, RunState, TaskState, View
+from orchestrator.store.states import AgentKind, ApprovalState, EventKind, RunKind, RunState, TaskState
 from orchestrator.store.tx import Tx
 
 MAX_REVIEW = 2000
@@ -81,14 +81,15 @@ def _go_on(tx: Tx, task: Task, result: str, review: str = "") -> None:
     plan = _plan(tx, task)
     if task.checks_passed >= len(plan):
         names = dict.fromkeys(agent if kind is RunKind.REVIEW else "a command" for kind, agent, _ in plan)
-        return tasks.finish(tx, task, result, f"checked by {' and '.join(names)}" if plan else "", review)
+        tasks.finish(tx, task, result, f"checked by {' and '.join(names)}" if plan else "", review)
+        return
     if holder := runs.attempt_at(tx, task):
         runs.move(tx, holder, RunState.ENDED)
     kind, name, command = plan[task.checks_passed]
     run, agent = runs.start(tx, task, name, kind, command), roster.find(tx, task.project, name)
     if agent is None or agent.kind is AgentKind.EXTERNAL or (kind is RunKind.REVIEW and name == task.assignee):
-        return unchecked(tx, run, f"{name} cannot check it.")
+        unchecked(tx, run, f"{name} cannot check it.")
+        return
     note = f"{name} reviews the result." if kind is RunKind.REVIEW else "A command checks the result."
-    task = db.tasks.update(tx, task, note=note, deadline=tx.now + roster.timeout(tx, name))
+    runs.update_task(tx, task, note=note, deadline=tx.now + roster.timeout(tx, name))
     runs.park(tx, run)
-    return outbox.redraw(tx, View.TASK, task)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import islice
 
-from orchestrator.ledger.journal import events, faults, messages, outbox
+from orchestrator.ledger.journal import events, faults, messages
 from orchestrator.ledger.money import in_words, payments
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.runs.runs import Claim
@@ -25,7 +25,6 @@ from orchestrator.store.states import (
     RunKind,
     RunState,
     TaskState,
-    View,
 )
 from orchestrator.store.tx import Tx
 
@@ -209,7 +208,7 @@ def take(tx: Tx, run: Run, leased: bool, worker: str = "") -> Run:
     if run.kind is RunKind.TASK and run.fence == 1:
         order.note_start(tx, run)
     if run.holds_task and (task := runs.task_of(tx, run)).state is TaskState.TASK:
-        outbox.redraw(tx, View.TASK, db.tasks.update(tx, task, state=TaskState.ACK, note=""))
+        runs.update_task(tx, task, state=TaskState.ACK, note="")
         to = task.requester if task.requester != run.agent else None
         messages.say_on(tx, task, run.agent, f"[ACK:{task.name}]", to, type=News.ACK, kind=MessageKind.ACK)
         events.record(tx, task, EventKind.ACK, f"{run.agent} starts {task.name}")

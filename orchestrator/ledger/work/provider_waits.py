@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from orchestrator.ledger.journal import events, outbox
+from orchestrator.ledger.journal import events
 from orchestrator.ledger.runs import approvals, outages, outcomes, runs
 from orchestrator.ledger.runs.outages import Failure, Route
 from orchestrator.ledger.runs.runs import Claim
@@ -17,17 +17,7 @@ from orchestrator.protocol.causes import Cause
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Outage, Run, Task
-from orchestrator.store.states import (
-    AgentKind,
-    EventKind,
-    MessageKind,
-    Presence,
-    Priority,
-    RunKind,
-    RunState,
-    View,
-    Wait,
-)
+from orchestrator.store.states import AgentKind, EventKind, MessageKind, Presence, Priority, RunKind, RunState, Wait
 from orchestrator.store.tx import Tx
 
 MOVE_AFTER = timedelta(minutes=2)
@@ -184,8 +174,7 @@ def _wait(tx: Tx, run: Run, out: list[Outage]) -> None:
     if run.kind in (RunKind.VERDICT, RunKind.ANSWER):
         db.approvals.update(tx, runs.approval_of(tx, run), deadline=None)
     elif run.kind is not RunKind.CHAT:
-        task = db.tasks.update(tx, runs.task_of(tx, run), waiting_on=Wait.PROVIDER, deadline=None)
-        outbox.redraw(tx, View.TASK, task)
+        runs.update_task(tx, runs.task_of(tx, run), waiting_on=Wait.PROVIDER, deadline=None)
     _explain_silence(tx, run)
     if run.root_id:
         headline = f"{run.agent} waits for its provider"
@@ -211,8 +200,7 @@ def _resume(tx: Tx, run: Run) -> None:
     if run.kind in (RunKind.VERDICT, RunKind.ANSWER):
         db.approvals.update_all(tx, db.approvals.c.id == run.approval_id, deadline=deadline)
     elif run.kind is RunKind.HINT:
-        task = db.tasks.update(tx, runs.task_of(tx, run), waiting_on=Wait.ANSWER, deadline=deadline)
-        outbox.redraw(tx, View.TASK, task)
+        runs.update_task(tx, runs.task_of(tx, run), waiting_on=Wait.ANSWER, deadline=deadline)
 
 
 def _end(tx: Tx, outage: Outage, how: str = "works again") -> None:

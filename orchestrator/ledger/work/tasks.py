@@ -108,13 +108,12 @@ def reassign(tx: Tx, task: Task, agent: Agent, sender: str, kind: MessageKind, s
 
 def report_progress(tx: Tx, run: Run, text: str) -> None:
     """Show progress on the card, and keep it as a checkpoint for whoever tries next."""
-    task = db.tasks.update(tx, runs.task_of(tx, run), note=text)
+    task = runs.update_task(tx, runs.task_of(tx, run), note=text)
     messages.say_on(tx, task, run.agent, f"[STATUS:{task.name}] {text}", kind=MessageKind.CHECKPOINT)
-    outbox.redraw(tx, View.TASK, task)
 
 
 def report_activity(tx: Tx, run: Run, activity: str) -> None:
-    outbox.redraw(tx, View.TASK, db.tasks.update(tx, runs.task_of(tx, run), activity=activity))
+    runs.update_task(tx, runs.task_of(tx, run), activity=activity)
 
 
 def finish(tx: Tx, task: Task, result: str, checked: str = "", review: str = "") -> None:
@@ -235,9 +234,8 @@ def _queue(tx: Tx, task: Task, agent: Agent, sender: str, kind: MessageKind, sai
 def _close(tx: Tx, task: Task, state: TaskState, **changes: Any) -> Task:
     _let_go(tx, task)
     approvals.void(tx, f"The task is {state}.", db.approvals.c.task_id == task.id)
-    task = db.tasks.update(tx, task, state=state, waiting_on=None, deadline=None, closed_at=tx.now, **changes)
+    task = runs.update_task(tx, task, state=state, waiting_on=None, deadline=None, closed_at=tx.now, **changes)
     branches.settle(tx, task)
-    outbox.redraw(tx, View.TASK, task)
     return task
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, time, timedelta
 from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
-from orchestrator.ledger.journal import events, messages, outbox
+from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import days, roster
 from orchestrator.ledger.work import order
@@ -15,7 +15,7 @@ from orchestrator.protocol.options import yes_or_no
 from orchestrator.protocol.text import one_line
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
-from orchestrator.store.states import EventKind, Priority, RunKind, RunState, TaskPriority, TaskState, View, Wait
+from orchestrator.store.states import EventKind, Priority, RunKind, RunState, TaskPriority, TaskState, Wait
 from orchestrator.store.tx import Tx
 
 OPTIONS = ("priority", "start", "due", "hold")
@@ -172,8 +172,7 @@ def _holder(tx: Tx, task: Task, hold: bool) -> int | None:
 
 def _pass_down_hold(tx: Tx, task: Task, held_by: int | None) -> None:
     was_stopped = task.hold or task.waiting_on in runs.PARKED
-    task = db.tasks.update(tx, task, held_by=held_by)
-    outbox.redraw(tx, View.TASK, task)
+    task = runs.update_task(tx, task, held_by=held_by)
     _stop_or_go(tx, task, was_stopped=was_stopped)
     for child in _subtasks(tx, task):
         _pass_down_hold(tx, child, child.id if child.held_by == child.id else held_by)
