@@ -70,25 +70,27 @@ def search(tx: Tx, run: Run, query: str) -> list[Hit]:
     if not 0 < len(words) <= MAX_WORDS:
         raise CrewlineError(f"Search for 1 to {MAX_WORDS} words.")
 
-    def hold(*columns: ColumnElement[str]) -> list[Condition]:
-        return [or_(*(column.icontains(word, autoescape=True) for column in columns)) for word in words]
-
     t, m, n = db.tasks.c, db.messages.c, db.notes.c
     hits = []
-    found = db.tasks.latest(tx, MAX_HITS, t.project == project, *hold(t.name, t.text, t.result))
+    found = db.tasks.latest(tx, MAX_HITS, t.project == project, *holding(words, t.name, t.text, t.result))
     for task in found:
         excerpt = f"{_around(task.text, words, 300)} -> {_around(task.result or '', words)}"
         hits.append(Hit(task.created_at, f"task {task.name} ({task.state})", excerpt))
     own_chat = "" if run.message_id else messages.chat_room(run.place_id)
     readable = or_(m.room.startswith("task:"), m.room == messages.IMPORTED, m.room == own_chat)
     its_own = m.kind.not_in((*messages.OPENING, MessageKind.RESULT))  # a task's hit stands for those
-    said = db.messages.latest(tx, 3 * MAX_HITS, m.project == project, readable, its_own, *hold(m.text))
+    said = db.messages.latest(tx, 3 * MAX_HITS, m.project == project, readable, its_own, *holding(words, m.text))
     once = {one.text: one for one in said if not any(_repeats(one, task) for task in found)}
     for message in list(once.values())[-MAX_HITS:]:
         hits.append(Hit(message.created_at, f"message from {message.sender}", _around(message.text, words)))
-    for note in db.notes.latest(tx, MAX_HITS, n.project == project, n.is_decision, *hold(n.text)):
+    for note in db.notes.latest(tx, MAX_HITS, n.project == project, n.is_decision, *holding(words, n.text)):
         hits.append(Hit(note.created_at, f"decision by {note.agent}", one_line(note.text, MAX_NOTE)))
     return hits
+
+
+def holding(words: list[str], *columns: ColumnElement[str]) -> list[Condition]:
+    """The conditions that each word is in one of these columns, in any case."""
+    return [or_(*(column.icontains(word, autoescape=True) for column in columns)) for word in words[:MAX_WORDS]]
 
 
 def _repeats(message: Message, task: Task) -> bool:

@@ -11,7 +11,7 @@ from orchestrator.ledger.outside import offers, presence
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.team import places, projects, roster
-from orchestrator.ledger.work import blocks, checks, claims, delegation, questions, tasks
+from orchestrator.ledger.work import blocks, checks, claims, delegation, dependencies, questions, tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -152,7 +152,7 @@ def finish(tx: Tx, caller: Caller, name: str, result: str, fence: int | None = N
     task = runs.task_of(tx, attempt(tx, arrive(tx, caller), name, fence))
     if caller.via.reports_once:  # and what it asked for meanwhile may be about anything
         tasks.release_subtasks(tx, task)
-    if subtasks := tasks.open_subtasks(tx, task):
+    if subtasks := dependencies.open_subtasks(tx, task):
         raise CrewlineError(f"Its subtask {subtasks[0].name} is still open. Wait for that, and then send DONE again.")
     checks.submit(tx, task, _required("" if tags.is_filler(result) else result, "A DONE needs a result"))
     return db.tasks.get(tx, task.id)

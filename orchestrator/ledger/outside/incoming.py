@@ -84,9 +84,7 @@ def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
 
 
 def _is_repeat(tx: Tx, message: Message) -> bool:
-    c = db.messages.c
-    before = (c.project == message.project, c.room == message.room, c.id < message.id)
-    recent = db.messages.latest(tx, with_outside.LOOK_BACK, *before)
+    recent = with_outside.said_before(tx, message)
     return any((one.sender, one.text) == (message.sender, message.text) for one in recent)
 
 

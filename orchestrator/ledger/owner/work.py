@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import or_
-
-from orchestrator.ledger.journal import stuck
-from orchestrator.ledger.journal.notes import MAX_WORDS
+from orchestrator.ledger.journal import notes, stuck
 from orchestrator.ledger.money import outside_words
 from orchestrator.ledger.owner import task_views
 from orchestrator.ledger.owner.table import Asker, Effect, operation
@@ -33,13 +30,12 @@ class TaskList:
 def list_tasks(tx: Tx, asker: Asker, offset: int = 0, limit: int = 200, words: str = "") -> TaskList:
     """List the open tasks and then the closed ones, each newest first. A limit of 0 lists them all. With `words`, only
     those whose name, text or result holds each of them."""
-    ours, newest = db.tasks.c.project == asker.project, (db.tasks.c.id.desc(),)
-    for word in words.split()[:MAX_WORDS]:
-        ours &= or_(*(db.tasks.c[column].icontains(word, autoescape=True) for column in ("name", "text", "result")))
-    total = db.tasks.count(tx, ours)
+    t = db.tasks.c
+    ours = (t.project == asker.project, *notes.holding(words.split(), t.name, t.text, t.result))
+    total = db.tasks.count(tx, *ours)
     end = min(offset + limit, total) if limit else total
-    found = db.tasks.all(tx, ours, tasks.OPEN, order=newest, limit=end)
-    found += db.tasks.all(tx, ours, ~tasks.OPEN, order=newest, limit=end - len(found))
+    found = db.tasks.all(tx, *ours, tasks.OPEN, order=(t.id.desc(),), limit=end)
+    found += db.tasks.all(tx, *ours, ~tasks.OPEN, order=(t.id.desc(),), limit=end - len(found))
     return TaskList([view(task) for task in found[offset:]], total)
 
 

@@ -106,7 +106,7 @@ def _conclude_task(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
     closing = next((tag for tag in parsed.tags[::-1] if tag.kind in tags.CLOSING and _is_about(tx, task, tag)), None)
     if closing and closing.kind is Kind.BLOCKED:
         return blocks.block(tx, task, closing.text or parsed.prose or "No reason was given.")
-    unread, subtasks = runs.unread(tx, run), tasks.open_subtasks(tx, task)
+    unread, subtasks = runs.unread(tx, run), dependencies.open_subtasks(tx, task)
     if unread or subtasks:
         if closing:
             runs.tell(tx, run, "Your DONE was not taken, because there is news that you had not seen. Send it again.")

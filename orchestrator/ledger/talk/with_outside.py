@@ -65,6 +65,12 @@ def show(tx: Tx, message: Message) -> None:
     events.record(tx, _place(tx, message), kind, headline, text, tell=tell, prose=True)
 
 
+def said_before(tx: Tx, message: Message) -> list[Message]:
+    """The messages just before this one in its room."""
+    c = db.messages.c
+    return db.messages.latest(tx, LOOK_BACK, c.project == message.project, c.room == message.room, c.id < message.id)
+
+
 def _place(tx: Tx, message: Message) -> Place:
     """Where to show a message: at home or, if it is for the owner, where the owner last spoke to that agent."""
     c = db.messages.c
@@ -95,8 +101,7 @@ def _addressed(tx: Tx, message: Message) -> list[Agent]:
 
 def _is_noise(tx: Tx, message: Message) -> bool:
     """Whether a message is not worth a model call: filler, a repeat, or an automatic follow-up."""
-    c = db.messages.c
-    recent = db.messages.latest(tx, LOOK_BACK, c.project == message.project, c.room == message.room, c.id < message.id)
+    recent = said_before(tx, message)
     own = [one for one in recent if (one.sender, one.recipient) == (message.sender, message.recipient)]
     repeated = any(one.text == message.text and tx.now - one.created_at < REPEATS_WITHIN for one in own[-1:])
     return tags.is_filler(message.text) or repeated or bool(own and NAG.match(message.text))

@@ -23,6 +23,10 @@ def add(tx: Tx, task: Task, needs: Sequence[Task]) -> None:
         db.dependencies.add(tx, Dependency(task_id=task.id, needs_id=needed.id))
 
 
+def open_subtasks(tx: Tx, task: Task) -> list[Task]:
+    return db.tasks.all(tx, db.tasks.c.parent_id == task.id, OPEN)
+
+
 def needed_by(tx: Tx, task: Task) -> list[Task]:
     links = db.dependencies.all(tx, db.dependencies.c.task_id == task.id)
     return [db.tasks.get(tx, needed) for needed in sorted(link.needs_id for link in links)]

@@ -144,7 +144,7 @@ def cancel(tx: Tx, task: Task, by: str) -> Task:
     task = _close(tx, task, TaskState.CANCELLED, note=f"by {by}")
     in_words.withdraw(tx, task)
     events.record(tx, task, EventKind.CANCELLED, f"{by} cancels {task.name}")
-    for child in open_subtasks(tx, task):
+    for child in dependencies.open_subtasks(tx, task):
         cancel(tx, child, by)
     _report(tx, task, authority.CREWLINE, f"The task {task.name} was cancelled by {by}. It has no result.")
     return task
@@ -167,13 +167,9 @@ def by_name(tx: Tx, project: str, name: str) -> Task | None:
     return db.tasks.last(tx, db.tasks.c.project == project, db.tasks.c.name == as_name(name))
 
 
-def open_subtasks(tx: Tx, task: Task) -> list[Task]:
-    return db.tasks.all(tx, db.tasks.c.parent_id == task.id, OPEN)
-
-
 def release_subtasks(tx: Tx, task: Task) -> None:
     """Let the open subtasks go on by themselves. They still count towards the job's limits."""
-    for child in open_subtasks(tx, task):
+    for child in dependencies.open_subtasks(tx, task):
         freed = db.tasks.update(tx, child, parent_id=None)
         if freed.hold:  # it is now the one for the owner to release
             terms.change(tx, freed, Terms(hold=True), authority.CREWLINE)
@@ -254,7 +250,8 @@ def _report(tx: Tx, task: Task, sender: str, text: str) -> None:
         return
     parent = db.tasks.get(tx, task.parent_id)
     messages.say_on(tx, parent, sender, text, to=parent.assignee, type=_ending(task), kind=kind, task_id=task.id)
-    if parent.waiting_on is Wait.TASKS and not open_subtasks(tx, parent) and (run := runs.attempt_at(tx, parent)):
+    may_go_on = parent.waiting_on is Wait.TASKS and not dependencies.open_subtasks(tx, parent)
+    if may_go_on and (run := runs.attempt_at(tx, parent)):
         runs.requeue(tx, run)
 
 

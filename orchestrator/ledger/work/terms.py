@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from orchestrator.ledger.journal import events, messages
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import days, roster
-from orchestrator.ledger.work import order
+from orchestrator.ledger.work import dependencies, order
 from orchestrator.protocol import times
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.options import yes_or_no
@@ -149,13 +149,9 @@ def _warning_time(tx: Tx, start: datetime | None, due: datetime | None) -> datet
     return due - min((due - max(tx.now, start or tx.now)) / 4, LONGEST_NOTICE)
 
 
-def _subtasks(tx: Tx, task: Task) -> list[Task]:
-    return db.tasks.all(tx, db.tasks.c.parent_id == task.id, db.tasks.c.closed_at.is_(None))
-
-
 def _pass_down_priority(tx: Tx, task: Task, priority: TaskPriority) -> None:
     order.set_priority(tx, task, priority)
-    for child in _subtasks(tx, task):
+    for child in dependencies.open_subtasks(tx, task):
         _pass_down_priority(tx, child, priority)
 
 
@@ -174,7 +170,7 @@ def _pass_down_hold(tx: Tx, task: Task, held_by: int | None) -> None:
     was_stopped = task.hold or task.waiting_on in runs.PARKED
     task = runs.update_task(tx, task, held_by=held_by)
     _stop_or_go(tx, task, was_stopped=was_stopped)
-    for child in _subtasks(tx, task):
+    for child in dependencies.open_subtasks(tx, task):
         _pass_down_hold(tx, child, child.id if child.held_by == child.id else held_by)
 
 

@@ -4,10 +4,9 @@ from base64 import b64encode
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
-from sqlalchemy import func, or_, select, tuple_
+from sqlalchemy import func, select, tuple_
 
-from orchestrator.ledger.journal import messages
-from orchestrator.ledger.journal.notes import MAX_WORDS
+from orchestrator.ledger.journal import messages, notes
 from orchestrator.ledger.owner.files import FileContent
 from orchestrator.ledger.owner.table import Asker, Effect, operation
 from orchestrator.ledger.owner.task_views import TaskView, view
@@ -112,10 +111,7 @@ def browse_tasks(
         raise CrewlineError(f"limit is 1 to {MAX_PAGE}.")
     t = db.tasks.c
     ours = [t.project == asker.project, *([t.assignee == as_name(agent)] if agent else [])]
-    matching = [
-        or_(*(t[column].icontains(word, autoescape=True) for column in ("name", "text", "result")))
-        for word in words.split()[:MAX_WORDS]
-    ]
+    matching = notes.holding(words.split(), t.name, t.text, t.result)
     shown: list[Task] = []
     counts = dict.fromkeys(OPEN_STATES, 0)
     for state in OPEN_STATES if before is None else ():
@@ -126,7 +122,7 @@ def browse_tasks(
     closed, last = _closed(tx, asker.project, ours, matching, before, limit)
     stopped_at = last.closed_at if last and len(closed) < limit else None
     if last and before is None and words.strip():  # a task's name finds it however old it is
-        named = db.tasks.last(tx, t.project == asker.project, t.name == as_name(words.strip()))
+        named = tasks.by_name(tx, asker.project, words.strip())
         if named and named not in closed and db.tasks.count(tx, t.id == named.id, *ours):
             closed.append(named)
     return TaskPage(
@@ -186,10 +182,8 @@ def _closed(
     if before is not None:
         start = tasks.find(tx, project, f"#{before}")
         ours = [*ours, position < (start.closed_at or tx.now, start.id)]
-    edge = None
-    if matching and (
-        found := tx.execute(select(t.id).where(*ours).order_by(*newest).offset(SEARCHED).limit(1)).first()
-    ):
+    edge, farthest = None, select(t.id).where(*ours).order_by(*newest).offset(SEARCHED).limit(1)
+    if matching and (found := tx.execute(farthest).first()):
         edge = db.tasks.get(tx, found.id)
         ours = [*ours, position >= (edge.closed_at, edge.id)]
     page = db.tasks.all(tx, *ours, *matching, order=newest, limit=limit + 1)
