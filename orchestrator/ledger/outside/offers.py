@@ -48,15 +48,14 @@ def _more_urgent(tx: Tx, agent: Agent, known: list[Run]) -> list[Run]:
 def dispatch(tx: Tx, only: Agent | None = None) -> None:
     """Send what is due. The service does this, and so does each call by an agent, so that none needs a service."""
     for run in due(tx, only):
-        if run.offered:
-            if claims.may_start(tx, run):
-                claims.take(tx, run, leased=False)
-        else:
+        if not run.offered:
             offer(tx, run)
+        elif claims.may_start(tx, run):
+            claims.take(tx, run, leased=False)
 
 
-def offer(tx: Tx, run: Run, *, said: bool = False) -> bool:
-    """Offer a task, or return False if the gate holds it. With `said`, the agent has the message that gave it."""
+def offer(tx: Tx, run: Run, *, said: bool = False) -> None:
+    """Offer a task, unless the gate holds it. With `said`, the agent has the message that gave it."""
     task = runs.task_of(tx, run)
     sender = task.handed_by or task.requester
     details: dict[str, Any] = {"to": run.agent, "type": News.TASK, "task_id": task.id, "internal": True}
@@ -64,11 +63,10 @@ def offer(tx: Tx, run: Run, *, said: bool = False) -> bool:
     mail = None if said else messages.say(tx, run.project, messages.DIRECT, sender, brief(tx, task), **details)
     if not claims.may_start(tx, run):
         db.messages.delete(tx, db.messages.c.id == (mail.id if mail else 0))
-        return False
+        return
     if mail:
         db.messages.update(tx, mail, internal=False)
     runs.sign_of_life(tx, db.runs.update(tx, run, offered=True))
-    return True
 
 
 def brief(tx: Tx, task: Task) -> str:

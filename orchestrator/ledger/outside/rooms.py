@@ -40,7 +40,7 @@ def seat(tx: Tx, project: str, room: str, name: str, *, history: bool = False) -
     return db.members.add(tx, Member(project=project, room=room, name=name, cursor=cursor, last_seen=tx.now))
 
 
-def join(tx: Tx, caller: Caller, room: str, role: str = "", *, history: bool = False) -> list[Member]:
+def join(tx: Tx, caller: Caller, room: str, role: str = "", *, history: bool = False) -> None:
     """Join a room, and with it the team. An agent that Crewline runs is on that already, and only takes a seat."""
     if (known := roster.find(tx, caller.project, caller.name)) is None or known.kind is AgentKind.EXTERNAL:
         presence.seen(tx, presence.register(tx, caller, role=role))
@@ -48,7 +48,6 @@ def join(tx: Tx, caller: Caller, room: str, role: str = "", *, history: bool = F
     changes = {"cursor": 0, "taken": None} if history else {}
     db.members.update(tx, member, role=one_line(role, presence.MAX_ROLE) or member.role, **changes)
     _announce(tx, caller, room, JOIN, f"{caller.name} joined", one_line(role, presence.MAX_ROLE))
-    return members(tx, caller.project, room)
 
 
 def leave(tx: Tx, caller: Caller, room: str, farewell: str = "") -> None:

@@ -83,7 +83,8 @@ def add_schedule(
     changed; the owner is also told if it goes down. Set `spend` only if the owner says that a watch may pay without
     asking."""
     timing, new = parse_when(when, days.zone(tx), tx.now), tasks.NewTask(text, agent)
-    schedule = schedules.add(tx, asker.place(tx), timing, new, quiet=quiet, watch=schedules.Watch(watch, spend))
+    draft = schedules.draft(tx, asker.place(tx), timing, new, quiet=quiet, watch=schedules.Watch(watch, spend))
+    schedule = schedules.enter(tx, draft)
     if schedule.spend:
         asker.sender.require(Rank.OWNER)
     return view(tx, _written_by(tx, asker, schedule))
@@ -129,12 +130,8 @@ def change_schedule(
 def remind(tx: Tx, asker: Asker, when: str, text: str) -> ScheduleView:
     """Send the owner a reminder later. No agent does anything. `when` is in the owner's words, such as "Friday",
     "tomorrow 14:00", "in 2 hours" or "every Monday at 9:00"; a day alone means 09:00. `text` is what to remind of."""
-    return view(
-        tx,
-        _written_by(
-            tx, asker, reminders.add(tx, asker.place(tx), parse_when(when, days.zone(tx), tx.now, MORNING), text)
-        ),
-    )
+    reminder = reminders.add(tx, asker.place(tx), parse_when(when, days.zone(tx), tx.now, MORNING), text)
+    return view(tx, _written_by(tx, asker, reminder))
 
 
 @operation(Effect.STEER, "/reminders/answer", Rank.CAPTION)

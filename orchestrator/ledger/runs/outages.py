@@ -105,7 +105,7 @@ def probed_by(tx: Tx, claim: Claim) -> list[Outage]:
     return [one for one in db.outages.all(tx, OPEN) if (one.probe_run, one.probe_fence) == (claim.run_id, claim.fence)]
 
 
-def record(tx: Tx, route: Route, failure: Failure) -> Outage:
+def record(tx: Tx, route: Route, failure: Failure) -> None:
     """Note a failed call, in the outage that it belongs to or in a new one."""
     cause = failure.cause
     known = next((one for one in on(tx, route) if _is_like(one, cause)), None)
@@ -113,7 +113,7 @@ def record(tx: Tx, route: Route, failure: Failure) -> Outage:
     longest = LONGEST_LIMIT if cause is Cause.LIMIT else LONGEST_ASKED
     asked = timedelta(seconds=min(failure.retry_after or 0, longest.total_seconds()))
     outage = db.outages.update(tx, outage, failed_at=tx.now, not_before=max(outage.not_before, tx.now + asked))
-    return tell_if_due(tx, outage)
+    tell_if_due(tx, outage)
 
 
 def back_off(tx: Tx, outage: Outage) -> None:

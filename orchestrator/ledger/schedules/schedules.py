@@ -40,24 +40,17 @@ NO_WATCH = Watch()
 def draft(
     tx: Tx, place: Place, when: When, new: tasks.NewTask, *, quiet: bool = False, watch: Watch = NO_WATCH
 ) -> Schedule:
-    """Check a schedule without adding it. Its text may start with options such as `quiet=yes` and `watch=URL`."""
+    """Check a schedule, for `enter` to add. Its text may start with options such as `quiet=yes` and `watch=URL`."""
     agent = roster.named(tx, place.project, new.to)
     require_room(tx, place.project)
     schedule = _with_text(tx, replace(timed(tx, place, when), agent=agent.name, quiet=quiet), new.text, watch)
     return checked(tx, replace(schedule, look_at=tx.now if schedule.watch else None))
 
 
-def add(
-    tx: Tx, place: Place, when: When, new: tasks.NewTask, *, quiet: bool = False, watch: Watch = NO_WATCH
-) -> Schedule:
-    return enter(tx, draft(tx, place, when, new, quiet=quiet, watch=watch))
-
-
 def enter(tx: Tx, schedule: Schedule) -> Schedule:
     schedule = db.schedules.add(tx, schedule)
-    events.record(
-        tx, schedule, EventKind.SCHEDULE, f"{_name(schedule)} added: {schedule.spec}", one_line(schedule.text)
-    )
+    headline = f"{_name(schedule)} added: {schedule.spec}"
+    events.record(tx, schedule, EventKind.SCHEDULE, headline, one_line(schedule.text))
     return schedule
 
 
@@ -180,13 +173,10 @@ def follow_zone(tx: Tx) -> None:
 def orphans(tx: Tx, project: str) -> dict[str, list[Schedule]]:
     """The schedules whose agent is gone, or will be at the next start, by the agent's name."""
     found: dict[str, list[Schedule]] = {}
+    configured = roster.configured(tx, project)
     for schedule in active(tx, project):
         agent = roster.find(tx, project, schedule.agent)
-        if (
-            schedule.agent
-            and schedule.agent not in roster.configured(tx, project)
-            and (agent is None or agent.configured)
-        ):
+        if schedule.agent and schedule.agent not in configured and (agent is None or agent.configured):
             found.setdefault(schedule.agent, []).append(schedule)
     return found
 

@@ -61,9 +61,8 @@ def claim(
         answering = {run.agent for run in running if run.kind is RunKind.ANSWER}  # open questions come first
         for agent in able:
             if agent not in answering and (room := task_slots(tx, agent) - held[agent]) > 0:
-                startable = (
-                    run for run in queued(tx, project.name, agent, room) if can_reach(run) and may_start(tx, run)
-                )
+                queue = queued(tx, project.name, agent, room)
+                startable = (run for run in queue if can_reach(run) and may_start(tx, run))
                 claimed += [take(tx, run, leased, worker) for run in islice(startable, room)]
     return [(Claim(run.id, run.fence), run) for run in claimed]
 
