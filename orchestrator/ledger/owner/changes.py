@@ -48,8 +48,9 @@ class Wording:
     later: Callable[[Tx, Approval], None] | None = None  # if it is only begun: takes the card, to `finish` it
 
 
+Do = Callable[[], Any]  # runs the operation, and returns its result
 # Makes the change by calling its last argument, and says what it did.
-Teller = Callable[[Tx, Asker, Arguments, Callable[[], Any]], Wording]
+Teller = Callable[[Tx, Asker, Arguments, Do], Wording]
 _TELLERS: dict[str, Teller] = {}
 # Reads, in a project, what a call with these arguments would overwrite. The answer is stored as JSON.
 Watcher = Callable[[Tx, str, Arguments], Arguments]

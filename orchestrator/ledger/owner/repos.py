@@ -1,13 +1,11 @@
 """Repositories, and what tasks have changed in them. A `commit` is the one that the owner was shown."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from orchestrator.ledger.journal import file_changes
 from orchestrator.ledger.owner import task_views, undo
-from orchestrator.ledger.owner.changes import Arguments, Wording, tells
+from orchestrator.ledger.owner.changes import Arguments, Do, Wording, tells
 from orchestrator.ledger.owner.settings import SettingsChange, change_settings, files, worded
 from orchestrator.ledger.owner.table import Asker, Effect, OnDisk, operation
 from orchestrator.ledger.team.authority import Rank
@@ -23,8 +21,6 @@ from orchestrator.store.repos import checkouts, copies, diffs
 from orchestrator.store.schema import Branch
 from orchestrator.store.states import BranchAction, BranchState
 from orchestrator.store.tx import Tx
-
-Do = Callable[[], Any]
 
 
 @dataclass(frozen=True)

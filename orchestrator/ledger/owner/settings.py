@@ -2,26 +2,22 @@
 
 import json
 import secrets
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.owner import changes
-from orchestrator.ledger.owner.changes import Arguments, Change, Wording, tells
+from orchestrator.ledger.owner.changes import Arguments, Change, Do, Wording, tells
 from orchestrator.ledger.owner.table import Asker, Effect, operation
 from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import state
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION
 from orchestrator.protocol.text import one_line
-from orchestrator.settings.edits import Edit
+from orchestrator.settings.edits import Edit, Files
 from orchestrator.store.schema import Approval
 from orchestrator.store.states import EventKind
 from orchestrator.store.tx import Tx
-
-if TYPE_CHECKING:
-    from orchestrator.settings.edits import Files
 
 MAX_WAITING = 50
 ELSEWHERE_AFTER_SECONDS = 30  # then any service writes it, to its own files
@@ -69,7 +65,7 @@ WAITING = state.Key[list[Waiting]](
 OUTCOMES = state.Key[dict[str, str]]("settings:outcomes", {})
 
 
-def files(tx: Tx) -> "Files":
+def files(tx: Tx) -> Files:
     if tx.files is None:
         raise CrewlineError("Only a running Crewline reads and changes its settings. Edit the file instead.")
     return tx.files
@@ -113,7 +109,7 @@ def worded(change: SettingsChange, asks: str, *facts: str) -> Wording:
 
 
 @tells(change_settings)
-def _change(tx: Tx, asker: Asker, given: Arguments, do: Callable[[], Any]) -> Wording:
+def _change(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     change: SettingsChange = do()
     return worded(change, f"Change {change.file or 'crewline.toml'}")
 

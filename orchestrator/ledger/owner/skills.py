@@ -3,7 +3,6 @@
 import json
 import secrets
 from base64 import b64decode, b64encode
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from dataclasses import replace as changed
 from datetime import timedelta
@@ -11,7 +10,7 @@ from typing import Any, Literal
 
 from orchestrator.ledger.journal import events, outbox, receipts
 from orchestrator.ledger.owner import changes
-from orchestrator.ledger.owner.changes import Arguments, Change, Wording, tells
+from orchestrator.ledger.owner.changes import Arguments, Change, Do, Wording, tells
 from orchestrator.ledger.owner.settings import ELSEWHERE_AFTER_SECONDS, MAX_WAITING, files
 from orchestrator.ledger.owner.table import Asker, Effect, OnDisk, operation
 from orchestrator.ledger.runs import approvals
@@ -140,7 +139,7 @@ def remove_skill(tx: Tx, asker: Asker, name: str) -> SkillChange:
 
 
 @tells(add_skill)
-def _add(tx: Tx, asker: Asker, given: Arguments, do: Callable[[], Any]) -> Wording:
+def _add(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     change: SkillChange = do()
     asks = f"{'Replace' if change.names else 'Add'} the skill {change.subject}"
     author = f"{asker.sender.voice} wrote it. " if asker.sender.voice else ""
@@ -149,14 +148,14 @@ def _add(tx: Tx, asker: Asker, given: Arguments, do: Callable[[], Any]) -> Wordi
 
 
 @tells(install_skills)
-def _install(tx: Tx, asker: Asker, given: Arguments, do: Callable[[], Any]) -> Wording:
+def _install(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     shown = _package(tx, given["package"])
     asks = f"Add the skill {shown['names'][0]}" if len(shown["names"]) == 1 else f"Add {len(shown['names'])} skills"
     return _worded(do(), asks, "\n".join([*shown["remarks"], WHAT_IT_MEANS]), shown["text"], {})
 
 
 @tells(remove_skill)
-def _remove(tx: Tx, asker: Asker, given: Arguments, do: Callable[[], Any]) -> Wording:
+def _remove(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     change: SkillChange = do()
     return _worded(change, f"Remove the skill {one_line(change.subject)}", "", "", {"name": change.subject})
 

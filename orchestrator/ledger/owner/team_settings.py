@@ -1,9 +1,8 @@
 """Agents, hooks and the team's rules, each as a change to the settings files."""
 
-from collections.abc import Callable
 from typing import Any
 
-from orchestrator.ledger.owner.changes import Arguments, Wording, tells
+from orchestrator.ledger.owner.changes import Arguments, Do, Wording, tells
 from orchestrator.ledger.owner.settings import SettingsChange, change_settings, files, worded
 from orchestrator.ledger.owner.table import Asker, Effect, operation
 from orchestrator.ledger.team import roster
@@ -17,8 +16,6 @@ from orchestrator.settings.agents import AgentConfig, model_id
 from orchestrator.store.tx import Tx
 
 LISTS = ("events", "tools", "env", "fallback", "members", "payees", "allow", "read_only", "hosts")
-
-Do = Callable[[], Any]
 
 
 @operation(Effect.WIDEN, "/agents/add")

@@ -1,13 +1,12 @@
 """Taking back what a task changed in the plain workspace. The wish waits here until a service has carried it out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from orchestrator.ledger.journal import events, file_changes, outbox
 from orchestrator.ledger.journal.file_changes import Changed, Standing
 from orchestrator.ledger.owner import task_views
-from orchestrator.ledger.owner.changes import Arguments, Wording, tells
+from orchestrator.ledger.owner.changes import Arguments, Do, Wording, tells
 from orchestrator.ledger.owner.table import Asker, Effect, operation
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
@@ -52,7 +51,7 @@ def undo_task(tx: Tx, asker: Asker, name: str) -> str:
 
 
 @tells(undo_task)
-def _undo(tx: Tx, asker: Asker, given: Arguments, do: Callable[[], Any]) -> Wording:
+def _undo(tx: Tx, asker: Asker, given: Arguments, do: Do) -> Wording:
     task = tasks.find(tx, asker.project, given["name"])
     do()
     what, files = f"the file changes of {task.name}", clip(summary(file_changes.of(tx, task)), 1500)

@@ -1,13 +1,11 @@
 """How each change is worded on its card and its receipt, and what undoes it. All of it is read from the ledger."""
 
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from datetime import datetime
-from typing import Any
 from urllib.parse import urlsplit
 
 from orchestrator.ledger.owner import control, money, scheduling, team, work
-from orchestrator.ledger.owner.changes import Arguments, Change, Wording, tells, watches
+from orchestrator.ledger.owner.changes import Arguments, Change, Do, Wording, tells, watches
 from orchestrator.ledger.owner.scheduling import ScheduleView
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.schedules import schedules
@@ -21,8 +19,6 @@ from orchestrator.store import schema as db
 from orchestrator.store.schema import Task
 from orchestrator.store.states import EventKind, Mode
 from orchestrator.store.tx import Tx
-
-Do = Callable[[], Any]
 
 
 def _on_task(tx: Tx, asker: Asker, given: Arguments, do: Do, asks: str, did: str) -> tuple[Task, Task, Wording]:
