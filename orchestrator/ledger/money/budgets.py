@@ -8,7 +8,7 @@ from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import call_rate, limits, subtotals
 from orchestrator.ledger.runs import approvals, outcomes, runs
 from orchestrator.ledger.runs.runs import Claim
-from orchestrator.ledger.team import authority, days, places, state
+from orchestrator.ledger.team import days, places, state
 from orchestrator.protocol.amounts import cost_text
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
@@ -183,7 +183,7 @@ def reconsider(tx: Tx) -> None:
         if waiting and (request.subject, request.action) not in [
             (budget.key, budget.text(budget.base)) for budget in _budgets(tx, waiting[0], charge)
         ]:
-            approvals.close(tx, request, ApprovalState.VOID, authority.CREWLINE, "The budget has changed.")
+            approvals.withdraw(tx, request, "The budget has changed.")
             for run in waiting:
                 runs.requeue(tx, run)
 

@@ -139,7 +139,7 @@ def _use_earlier_yes(tx: Tx, given: Approval, request: Approval) -> Approval:
     is_grant = given.kind is ApprovalKind.GRANT
     if (is_grant or allowances.is_owners(tx, given)) and (why := outside_words.objection(tx, given)):
         if is_grant:
-            approvals.close(tx, given, ApprovalState.VOID, authority.CREWLINE, why)
+            approvals.withdraw(tx, given, why)
         return _to_owner(tx, request, why)
     return grants.use(tx, given, request) if is_grant else allowances.draw(tx, given, request)
 
@@ -166,7 +166,7 @@ def _asked_before(tx: Tx, run: Run, request_key: str, same: Callable[[Approval],
     if approval is None or not approvals.is_unused(approval) or same(approval):
         return approval
     approval = db.approvals.update(tx, approval, call=None)
-    approvals.close(tx, approval, ApprovalState.VOID, authority.CREWLINE, "The settings changed, so it is asked anew.")
+    approvals.withdraw(tx, approval, "The settings changed, so it is asked anew.")
     return None
 
 

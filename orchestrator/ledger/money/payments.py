@@ -85,7 +85,7 @@ def finish(tx: Tx, payment_id: int, outcome: PaymentState, output: str) -> None:
             _ask_outcome(tx, db.payments.update(tx, payment, state=outcome, deadline=None), output)
         return
     if (question := outcome_question(tx, payment)) and question.state is ApprovalState.PENDING:
-        approvals.close(tx, question, ApprovalState.VOID, authority.CREWLINE, "The payment's own report arrived.")
+        approvals.withdraw(tx, question, "The payment's own report arrived.")
         for run in runs.waiting_for(tx, question):
             runs.requeue(tx, run)
     db.payments.update(tx, payment, state=outcome, deadline=None, output=clip(output, MAX_OUTPUT))

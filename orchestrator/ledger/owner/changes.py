@@ -98,7 +98,7 @@ def propose(tx: Tx, asker: Asker, change: Change, run: Run | None = None) -> Wor
     change = wording.instead or replace(change, arguments=change.arguments | wording.pinned)
     alike = (one for one in approvals.pending(tx, asker.project) if one.change == {"do": asdict(change)})
     for earlier in alike:
-        approvals.close(tx, earlier, ApprovalState.VOID, authority.CREWLINE, "It is asked again below.")
+        approvals.withdraw(tx, earlier, "It is asked again below.")
     card = approvals.ask_owner(tx, _add(tx, asker, change, wording, run), wording.facts)
     db.approvals.update(tx, card, deadline=card.expires_at)  # no work waits for it, so it earns no reminder
     return wording
@@ -113,7 +113,7 @@ def carry_out(tx: Tx, asker: Asker, card: Approval) -> Approval:
             if wording.as_shown and wording.text != card.action:
                 raise CrewlineError("The text on this card has been replaced since. Ask again.")
     except CrewlineError as error:
-        return approvals.close(tx, card, ApprovalState.VOID, authority.CREWLINE, f"Nothing changed. {error}")
+        return approvals.withdraw(tx, card, f"Nothing changed. {error}")
     if wording.later:
         wording.later(tx, card)
         return db.approvals.update(tx, card, change=card.change | {"begun": True})
@@ -128,7 +128,7 @@ def finish(tx: Tx, card: Approval, outcome: str, *, made: bool) -> None:
     if made:
         outbox.redraw(tx, View.APPROVAL, card)
     else:
-        approvals.close(tx, card, ApprovalState.VOID, authority.CREWLINE, outcome)
+        approvals.withdraw(tx, card, outcome)
 
 
 @operation(Effect.STEER, "/approvals/undo")
@@ -157,18 +157,9 @@ def _where_asked(tx: Tx, asker: Asker, card: Approval) -> Asker:
 
 
 def _add(tx: Tx, asker: Asker, change: Change, wording: Wording, run: Run | None, **details: Any) -> Approval:
-    card = Approval(
-        key=approvals.new_key(tx),
-        kind=ApprovalKind.CHANGE,
-        project=asker.project,
-        place_id=asker.place(tx).id,
-        run_id=run.id if run else None,
-        asker=run.agent if run else asker.name,
-        text=wording.asks,
-        action=wording.text,
-        change={"do": asdict(change)},
-    )
-    return db.approvals.add(tx, replace(card, **details))
+    details |= {"action": wording.text, "change": {"do": asdict(change)}}
+    details |= {"asker": run.agent, "run_id": run.id} if run else {"asker": asker.name}
+    return approvals.add(tx, asker.place(tx), ApprovalKind.CHANGE, wording.asks, **details)
 
 
 def _as_receipt(tx: Tx, card: Approval, wording: Wording) -> Approval:

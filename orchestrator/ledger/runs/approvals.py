@@ -35,7 +35,7 @@ MAX_PAYEE = 200
 TIER_3_TAG = "[BLOCKED:financial-gate:tier3]"
 
 
-def add(tx: Tx, about: Run | Task | Approval, kind: ApprovalKind, text: str, **details: Any) -> Approval:
+def add(tx: Tx, about: Run | Task | Approval | Place, kind: ApprovalKind, text: str, **details: Any) -> Approval:
     """Record a request. One that a run makes is its agent's; any other needs an `asker`."""
     own: dict[str, Any] = {"run_id": about.id, "asker": about.agent} if isinstance(about, Run) else {}
     return db.approvals.add(tx, Approval(key=new_key(tx), kind=kind, text=text, **(runs.scope(about) | own | details)))
@@ -155,13 +155,17 @@ def has_lapsed(tx: Tx, approval: Approval) -> bool:
     return is_unused(approval) and approval.expires_at is not None and approval.expires_at <= tx.now
 
 
+def withdraw(tx: Tx, approval: Approval, reason: str) -> Approval:
+    return close(tx, approval, ApprovalState.VOID, authority.CREWLINE, reason)
+
+
 def void(tx: Tx, reason: str, *where: Condition) -> None:
-    """Withdraw what is unused. The question whether a payment went through outlives its task."""
+    """Withdraw every unused request that matches. The question whether a payment went through outlives its task."""
     voidable = (UNUSED, db.approvals.c.kind != ApprovalKind.OUTCOME)
     if db.approvals.first(tx, *voidable) is None:  # the usual case, and one answer serves a whole batch of writes
         return
     for approval in db.approvals.all(tx, *voidable, *where):
-        close(tx, approval, ApprovalState.VOID, authority.CREWLINE, reason)
+        withdraw(tx, approval, reason)
 
 
 def refusal_text(approval: Approval) -> str:

@@ -94,8 +94,10 @@ def attempt_at(tx: Tx, task: Task) -> Run | None:
     return db.runs.first(tx, db.runs.c.task_id == task.id, db.runs.c.kind.in_(db.HOLDING), LIVE)
 
 
-def scope(about: Task | Run | Approval) -> dict[str, Any]:
+def scope(about: Task | Run | Approval | Place) -> dict[str, Any]:
     """The columns that put a new row in the same project, place, task and job."""
+    if isinstance(about, Place):
+        return {"project": about.project, "place_id": about.id}
     task_id, root_id = (about.id, about.root) if isinstance(about, Task) else (about.task_id, about.root_id)
     return {"project": about.project, "place_id": about.place_id, "task_id": task_id, "root_id": root_id}
 

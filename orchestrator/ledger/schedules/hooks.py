@@ -97,16 +97,9 @@ def give(tx: Tx, delivery: Delivery) -> None:
 def _hold(tx: Tx, delivery: Delivery, why: str) -> None:
     """Put a delivery on its hook's one card, which rings only when it is new."""
     if not (card := _card(tx, delivery.hook)):
-        card = Approval(
-            key=approvals.new_key(tx),
-            kind=ApprovalKind.DELIVERIES,
-            project=delivery.project,
-            place_id=places.home(tx, delivery.project).id,
-            asker=authority.CREWLINE,
-            text=f"Deliveries to the hook {delivery.hook} wait",
-            subject=delivery.hook,
-        )
-        card = approvals.ask_owner(tx, db.approvals.add(tx, card), why)
+        home, text = places.home(tx, delivery.project), f"Deliveries to the hook {delivery.hook} wait"
+        card = approvals.add(tx, home, ApprovalKind.DELIVERIES, text, asker=authority.CREWLINE, subject=delivery.hook)
+        card = approvals.ask_owner(tx, card, why)
     db.deliveries.update(tx, delivery, held=True, approval_id=card.id, deadline=None)
     count = _waiting(tx, card)
     full = " No more are taken until you decide." if count >= MAX_WAITING else ""

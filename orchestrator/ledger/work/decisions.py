@@ -93,7 +93,7 @@ def authorize(
             continue
         if not outside_words.objection(tx, earlier):
             return f"{about.name} already has that grant, unused. Nothing was added."
-        approvals.close(tx, earlier, ApprovalState.VOID, authority.CREWLINE, "It was granted anew.")
+        approvals.withdraw(tx, earlier, "It was granted anew.")
     grant = grants.add(tx, about, tag, by)
     return f"Granted: {grant.text}, for the task {about.name}. It can be used once, within {duration_text(expiry)}."
 
