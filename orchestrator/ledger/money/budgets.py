@@ -112,9 +112,8 @@ def reserve(tx: Tx, claim: Claim, worst: Charge, least: Charge | None = None) ->
     if worst.unpriced:
         detail = "Its use is limited by tokens instead. Give it a price in crewline.toml to count it in dollars."
         headline = f"{run.agent} has no known price"
-        events.record(
-            tx, run, EventKind.UNPRICED, headline, detail, tell=Priority.ROUTINE, once=f"unpriced:{run.agent}"
-        )
+        once = f"unpriced:{run.agent}"
+        events.record(tx, run, EventKind.UNPRICED, headline, detail, tell=Priority.ROUTINE, once=once)
     starts_at = call_rate.next_slot(tx, run)
     runs.sign_of_life(tx, run, starts_at)
     call = ModelCall(
@@ -177,12 +176,12 @@ def reconsider(tx: Tx) -> None:
     """Let work that waits on a budget go on if its amount has changed, or its model now has a price."""
     priced = {name for name, agent in tx.config.agents.items() if agent.price}
     for request in db.approvals.all(tx, approvals.PENDING, db.approvals.c.kind == ApprovalKind.BUDGET):
-        waiting = runs.waiting_for(tx, request)
+        if not (waiting := runs.waiting_for(tx, request)):
+            continue
         in_tokens = request.unit is BudgetUnit.TOKENS and not any(run.agent in priced for run in waiting)
         charge = Charge(unpriced=1) if in_tokens else Charge(cost=1)
-        if waiting and (request.subject, request.action) not in [
-            (budget.key, budget.text(budget.base)) for budget in _budgets(tx, waiting[0], charge)
-        ]:
+        in_force = [(budget.key, budget.text(budget.base)) for budget in _budgets(tx, waiting[0], charge)]
+        if (request.subject, request.action) not in in_force:
             approvals.withdraw(tx, request, "The budget has changed.")
             for run in waiting:
                 runs.requeue(tx, run)
@@ -193,9 +192,8 @@ def left(tx: Tx, run: Run) -> str:
     agent = tx.config.agents[run.agent]
     if not agent.model or not (budgets := _budgets(tx, run, Charge(cost=1))):
         return ""
-    room, tightest = min(
-        ((_limit(tx, run.project, one) - one.used(tx), one) for one in budgets), key=lambda pair: pair[0]
-    )
+    rooms = [(_limit(tx, run.project, one) - one.used(tx), one) for one in budgets]
+    room, tightest = min(rooms, key=lambda pair: pair[0])
     return f"{tightest.text(max(room, 0))} is left of {tightest.label}."
 
 
@@ -300,12 +298,9 @@ def _warn(tx: Tx, run: Run, budget: Budget, spent: int, limit: int) -> None:
 
 
 def _usage_text(tx: Tx, budget: Budget, spent: int, limit: int) -> str:
-    text = f"{budget.text(spent)} of {budget.text(limit)}"
-    if budget.unit is not BudgetUnit.STARTS and (
-        guessed := budget.add_up(tx, db.calls.c.settled, db.calls.c.estimated)
-    ):
-        text += f" ({budget.text(guessed)} of it estimated)"
-    return text
+    text, c = f"{budget.text(spent)} of {budget.text(limit)}", db.calls.c
+    guessed = 0 if budget.unit is BudgetUnit.STARTS else budget.add_up(tx, c.settled, c.estimated)
+    return f"{text} ({budget.text(guessed)} of it estimated)" if guessed else text
 
 
 def _stop(tx: Tx, run: Run, budget: Budget, spent: int, need: int) -> outcomes.Waiting:

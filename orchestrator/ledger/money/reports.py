@@ -86,12 +86,8 @@ def spending(tx: Tx, project: str, count: int) -> Spending:
 
     def totals(day: Sum, agent: str, root_id: int | None) -> list[Sum]:
         job = db.tasks.get(tx, root_id).name if root_id else "(conversation)"
-        return [
-            report.total,
-            day,
-            report.by_agent.setdefault(agent, Sum(own)),
-            report.by_task.setdefault(job, Sum(own)),
-        ]
+        of_agent, of_job = report.by_agent.setdefault(agent, Sum(own)), report.by_task.setdefault(job, Sum(own))
+        return [report.total, day, of_agent, of_job]
 
     c = db.calls.c
     for back in range(count - 1, -1, -1):

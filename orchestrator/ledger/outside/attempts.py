@@ -207,11 +207,8 @@ def standing(tx: Tx, caller: Caller, key: str) -> SpendStatus:
         return SpendStatus(request, request.state.value, approvals.refusal_text(request))
     if (run := db.runs.get(tx, request.run_id)).state is RunState.ENDED:
         return SpendStatus(request, "void", f"{what} was approved for an attempt that has ended. Do not pay it now.")
-    if (
-        request.state is ApprovalState.APPROVED
-        or not projects.is_normal(tx, request.project)
-        or runs.stopped_by(tx, run)
-    ):
+    is_recorded = request.state is ApprovalState.USED
+    if not is_recorded or not projects.is_normal(tx, request.project) or runs.stopped_by(tx, run):
         return SpendStatus(request, "pending", f"{what} is approved, but no payment may start now. Do not pay yet.")
     yes = f"APPROVED: {what}, by {request.decided_by}. You are the payer: pay it once."
     return SpendStatus(request, "approved", yes)

@@ -122,9 +122,8 @@ def steer_subtask(tx: Tx, run: Run, name: str, text: str | None) -> None:
         raise CrewlineError(f"{task.name} is not a subtask of your task, so you cannot steer it.")
     if text is None:
         tasks.cancel(tx, task, run.agent)
-    elif (
-        task.state not in (TaskState.TASK, TaskState.ACK) or task.draft is not None
-    ):  # a message would be the owner's retry
+    elif task.state not in (TaskState.TASK, TaskState.ACK) or task.draft is not None:
+        # A message would be the owner's retry.
         raise CrewlineError(f"{task.name} is closed, blocked or being checked, so nobody would read that.")
     else:
         with_owner.steer(tx, task, clip(text, tasks.MAX_TEXT), run.agent)

@@ -127,12 +127,13 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
     task = f"Task: {db.tasks.get(tx, approval.task_id).name}" if approval.task_id else ""
     who = [f"Agent: {approval.asker}", task]
     amount = money_text(approval.amount, approval.currency)
-    payee = approval.payee and f"Payee: {_quoted(approval.payee, approvals.MAX_PAYEE)}"
-    runs = approval.action and "Runs: " + visible(approval.action).replace("\n", "\n  │ ")
+    payee = f"Payee: {_quoted(approval.payee, approvals.MAX_PAYEE)}" if approval.payee else ""
+    action = visible(approval.action).replace("\n", "\n  │ ")
+    runs = f"Runs: {action}" if approval.action else ""
     match approval.kind:
         case ApprovalKind.SPEND | ApprovalKind.GRANT:
             purpose = f"Purpose: {_quoted(approval.text, gate.MAX_PURPOSE)}"
-            why = approval.why and f"Tier {approval.tier}: {approval.why}"
+            why = f"Tier {approval.tier}: {approval.why}" if approval.why else ""
             lines = [f"Amount: {amount}", payee, purpose, *who, why, f"Payer: {_payer(tx, approval)}", runs]
             return f"💰 Spend {amount}?", lines, f"Approve {amount}", "Deny"
         case ApprovalKind.ACTION if approval.subject == host_requests.SUBJECT:
@@ -140,18 +141,14 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
         case ApprovalKind.ACTION:
             return f"🔐 {approval.text}?", [*who, runs], "Approve", "Deny"
         case ApprovalKind.CHANGE:
-            words = approval.action and "  │ " + visible(approval.action).replace("\n", "\n  │ ")
+            words = f"  │ {action}" if approval.action else ""
             mark = "⏳" if _is_begun(approval) else "✅"
             title = f"{mark} {approval.text}" if approval.state is ApprovalState.USED else f"🔧 {approval.text}?"
             return title, [approval.why, words], "Approve", "Deny"
         case ApprovalKind.QUESTION:
             how = HOW_TO_ANSWER if approval.state is ApprovalState.PENDING else ""
-            return (
-                f"❓ {approval.asker} has a question",
-                [_quoted(approval.text, 2000), task, approval.why, how],
-                "",
-                "",
-            )
+            lines = [_quoted(approval.text, 2000), task, approval.why, how]
+            return f"❓ {approval.asker} has a question", lines, "", ""
         case ApprovalKind.BUDGET:
             raise_by = budgets.amount_text(approval.amount or 0, approval.unit)
             return f"⛽ {approval.text}", [approval.why], f"Raise by {raise_by}", "Cancel"
@@ -159,12 +156,8 @@ def _content(tx: Tx, approval: Approval) -> tuple[str, list[str], str, str]:
             return f"📥 {approval.text}", [approval.why], "Run", "Drop"
         case ApprovalKind.OUTCOME:
             check = f"Check your account for payment id {approval.subject}. It will not run again by itself."
-            return (
-                f"❔ {approval.text}",
-                [f"Its outcome is unknown. {approval.why}", payee, task, check],
-                "It was paid",
-                "It was not paid",
-            )
+            lines = [f"Its outcome is unknown. {approval.why}", payee, task, check]
+            return f"❔ {approval.text}", lines, "It was paid", "It was not paid"
         case _:
             assert_never(approval.kind)
 

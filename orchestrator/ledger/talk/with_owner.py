@@ -24,11 +24,8 @@ VOICE_NOTES_A_DAY = 100
 
 def talk(tx: Tx, place: Place, sender: Sender, text: str, to: str | None = None, *, drafts: bool = False) -> Run | None:
     """Start a turn of conversation with the lead, or with the agent named. An outside agent gets it as mail."""
-    agent, room, outside = (
-        roster.able(tx, place.project, to),
-        messages.chat_room(place.id),
-        not sender.is_owner_speaking,
-    )
+    agent, room = roster.able(tx, place.project, to), messages.chat_room(place.id)
+    outside = not sender.is_owner_speaking
     if agent.kind is AgentKind.EXTERNAL:  # it can answer only to "owner"
         messages.say(tx, place.project, room, authority.OWNER, text, to=agent.name, outside=outside)
         headline = f"Passed on to {agent.name}, which works outside Crewline and answers when it next looks."

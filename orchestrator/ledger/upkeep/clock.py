@@ -41,9 +41,8 @@ def make_up(tx: Tx, length: timedelta) -> None:
     gap = _Gap(tx.now, length)
     for run in db.runs.all(tx, db.runs.c.state == RunState.RUNNING):
         lease_until = gap.moved(run.lease_until, tx.config.tasks.lease)
-        db.runs.update(
-            tx, run, lease_until=lease_until, deadline=gap.moved(run.deadline, roster.timeout(tx, run.agent))
-        )
+        deadline = gap.moved(run.deadline, roster.timeout(tx, run.agent))
+        db.runs.update(tx, run, lease_until=lease_until, deadline=deadline)
     for task in db.tasks.all(tx, db.tasks.c.deadline.is_not(None)):
         if task.waiting_on in (None, Wait.ANSWER):
             db.tasks.update(tx, task, deadline=gap.moved(task.deadline, _time_allowed(tx, task)))

@@ -113,7 +113,7 @@ def take_precautions(tx: Tx, backup_at: datetime) -> None:
             db.updates.update(tx, waiting, handled=True)
     approvals.void(tx, why, a.kind.in_((ApprovalKind.GRANT, ApprovalKind.CHANGE)))
     for unused in db.approvals.all(tx, approvals.UNUSED, a.kind.in_((ApprovalKind.SPEND, ApprovalKind.ACTION))):
-        changes = {"key": approvals.new_key(tx), "tier": unused.tier and 3}  # no earlier button fits the new key
+        changes = {"key": approvals.new_key(tx), "tier": 3 if unused.tier else None}  # no old button fits the new key
         approvals.ask_owner(tx, db.approvals.update(tx, unused, **changes), why)
     for run in db.runs.all(tx, runs.LIVE):
         allowed = (a.run_id == run.id, a.state == ApprovalState.USED, a.payer == Payer.ASKER, a.action == "")
