@@ -25,7 +25,6 @@ def contained(tx: Tx, what: str, operation: Callable[[], T]) -> T | Literal[Fals
             raise
         log.exception("%s failed.", what)
         headline, detail = f"⚠️ {what} failed", f"{type(error).__name__}. Other work goes on; the log has the details."
-        events.record(
-            tx, places.place(tx), EventKind.ERROR, headline, detail, tell=Priority.URGENT, once=f"error:{what}"
-        )
+        home, once = places.place(tx), f"error:{what}"
+        events.record(tx, home, EventKind.ERROR, headline, detail, tell=Priority.URGENT, once=once)
         return False

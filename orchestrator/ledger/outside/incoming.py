@@ -89,7 +89,7 @@ def _is_repeat(tx: Tx, message: Message) -> bool:
 
 
 def _log(tx: Tx, caller: Caller, speech: Speech) -> Message:
-    project, to = caller.project, speech.to and speech.to.strip().lower().removeprefix("@")
+    project, to = caller.project, speech.to.strip().lower().removeprefix("@") if speech.to else None
     in_room = speech.room != messages.DIRECT
     if in_room:
         rooms.seat(tx, project, speech.room, caller.name)

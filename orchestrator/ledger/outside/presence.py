@@ -35,7 +35,7 @@ def register(tx: Tx, caller: Caller, *, role: str = "", address: str = "", timeo
     known = roster.entry(tx, caller.project, name)
     if db.agents.count(tx, c.name == name, c.active, (c.project != caller.project) | (c.kind != AgentKind.EXTERNAL)):
         raise CrewlineError(f'The name "{name}" is taken. Choose another.')
-    seconds = timeout and int(timeout.total_seconds())
+    seconds = int(timeout.total_seconds()) if timeout else None
     given = {"role": one_line(role, MAX_ROLE), "address": address, "timeout_seconds": seconds}
     details = {key: value for key, value in given.items() if value}
     if known and known.active:
@@ -126,11 +126,9 @@ def leave(tx: Tx, agent: Agent, reason: str = "") -> None:
     reason = one_line(reason)
     agent = db.agents.update(tx, agent, active=False, reason=reason or "left", deadline=None, held_offline=False)
     db.members.update_all(tx, db.members.c.project == agent.project, db.members.c.name == agent.name, present=False)
-    detail = (reason + _if_lead(tx, agent)).strip()
-    tell = Priority.URGENT if _if_lead(tx, agent) else Priority.ANSWER
-    events.record(
-        tx, places.home(tx, agent.project), EventKind.LEFT, f"👋 {agent.name} leaves the team", detail, tell=tell
-    )
+    remark, home = _if_lead(tx, agent), places.home(tx, agent.project)
+    tell = Priority.URGENT if remark else Priority.ANSWER
+    events.record(tx, home, EventKind.LEFT, f"👋 {agent.name} leaves the team", (reason + remark).strip(), tell=tell)
     hand_over(tx, agent)
 
 

@@ -42,7 +42,8 @@ class SkillView:
     @property
     def remark(self) -> str:
         lacking = f"It needs {', '.join(self.lacks)}." if self.lacks else ""
-        return " ".join(filter(None, [self.fault and f"Not loaded. {self.fault}", lacking, *self.warnings]))
+        unusable = f"Not loaded. {self.fault}" if self.fault else ""
+        return " ".join(filter(None, [unusable, lacking, *self.warnings]))
 
 
 @dataclass(frozen=True)

@@ -211,11 +211,10 @@ def tool_uses(tx: Tx, run: Run, last: int | None = None) -> list[ToolUse]:
     c = db.steps.c
     first = db.steps.latest(tx, last, c.run_id == run.id, c.kind == "result")[:1] if last else []
     start = db.steps.last(tx, c.run_id == run.id, c.kind == "reply", c.id < first[0].id) if first else None
+    start_id = start.id if start else 0
     ended: list[ToolUse] = []
     asked: list[ToolUse] = []
-    for step in db.steps.all(
-        tx, c.run_id == run.id, c.kind.in_(("reply", "result")), c.id >= (start.id if start else 0)
-    ):
+    for step in db.steps.all(tx, c.run_id == run.id, c.kind.in_(("reply", "result")), c.id >= start_id):
         if step.kind == "reply":
             calls = step.body["calls"]
             asked += [ToolUse(run.agent, call["name"], call["arguments"], at=step.created_at) for call in calls]

@@ -25,9 +25,8 @@ def fire(tx: Tx, schedule: Schedule) -> None:
     assert schedule.deadline is not None
     when, due, zone = When(schedule.spec), schedule.deadline, days.zone(tx)
     # An interval is counted from the due time, so that it does not drift.
-    upcoming = (
-        due + when.interval * ((tx.now - due) // when.interval + 1) if when.interval else when.after(tx.now, zone)
-    )
+    step = when.interval
+    upcoming = due + step * ((tx.now - due) // step + 1) if step else when.after(tx.now, zone)
     schedule = db.schedules.update(tx, schedule, deadline=upcoming, zone=zone.key, deleted=upcoming is None)
     if schedule.deleted:
         outbox.redraw(tx, View.SCHEDULE, schedule)
@@ -118,16 +117,13 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
     if failed or not (last and last.is_open):
         schedule = db.schedules.update(tx, schedule, failures=schedule.failures + 1 if failed else 0)
     if gone or schedule.failures >= FAILURES_BEFORE_PAUSE:
-        why = (
-            f"{schedule.agent} is {'offline' if agent else 'no longer on the team'}."
-            if gone
-            else f"It has failed {schedule.failures} times in a row."
-        )
+        why = f"It has failed {schedule.failures} times in a row."
+        if gone:
+            why = f"{schedule.agent} is {'offline' if agent else 'no longer on the team'}."
         schedules.pause(tx, schedule)
+        headline = f"⚠️ {name} is paused"
         buttons = [("Resume", f"schedule:{schedule.id}:resume"), ("Delete", f"schedule:{schedule.id}:delete")]
-        events.record(
-            tx, schedule, EventKind.SKIPPED, f"⚠️ {name} is paused", why, tell=Priority.URGENT, buttons=buttons
-        )
+        events.record(tx, schedule, EventKind.SKIPPED, headline, why, tell=Priority.URGENT, buttons=buttons)
         return why
     if last and last.is_open:
         why, once = f"Its last task, {last.name}, is still open.", f"overlap:{last.id}"
@@ -143,8 +139,7 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
     most, today, c = tx.config.schedules.max_per_day, days.limit_day(tx).start, db.firings.c
     if db.firings.count(tx, c.schedule_id == schedule.id, c.due >= today, c.task_id.is_not(None)) >= most:
         why, once = f"It has run {most} times today (schedules.max_per_day).", f"capped:{schedule.id}:{today:%F}"
-        events.record(
-            tx, schedule, EventKind.SKIPPED, f"{name} rests until tomorrow", why, tell=Priority.ANSWER, once=once
-        )
+        headline = f"{name} rests until tomorrow"
+        events.record(tx, schedule, EventKind.SKIPPED, headline, why, tell=Priority.ANSWER, once=once)
         return why
     return None

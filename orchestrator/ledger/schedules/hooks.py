@@ -88,10 +88,11 @@ def give(tx: Tx, delivery: Delivery) -> None:
             task = tasks.create(tx, places.home(tx, delivery.project), new, authority.CREWLINE, **origin)
     except CrewlineError as error:
         if (hook := tx.config.hooks.get(delivery.hook)) and hook.text != delivery.text:  # it may have been mended
-            return give(tx, db.deliveries.update(tx, delivery, text=hook.text))
-        return _hold(tx, delivery, f"No task could be made: {error}")
-    db.deliveries.update(tx, delivery, task_id=task.id, deadline=None, approval_id=None, text="", payload="")
-    return None
+            give(tx, db.deliveries.update(tx, delivery, text=hook.text))
+        else:
+            _hold(tx, delivery, f"No task could be made: {error}")
+    else:
+        db.deliveries.update(tx, delivery, task_id=task.id, deadline=None, approval_id=None, text="", payload="")
 
 
 def _hold(tx: Tx, delivery: Delivery, why: str) -> None:

@@ -34,7 +34,8 @@ def hear(tx: Tx, claim: Claim, text: str, *, final: bool = True) -> None:
     """Act on a reply. Afterwards the run has ended, waits, or has something new to read."""
     run = runs.holding(tx, claim)
     if run is None:
-        return claims.log_late(tx, claim, text)
+        claims.log_late(tx, claim, text)
+        return
     runs.sign_of_life(tx, run)
     parsed = tags.parse(text, final=final)
     if any(tag.kind is Kind.AUTHORIZED for tag in parsed.tags):
@@ -45,7 +46,6 @@ def hear(tx: Tx, claim: Claim, text: str, *, final: bool = True) -> None:
         _act_on_tags(tx, claim, parsed, final)
     if final and (run := runs.holding(tx, claim)):
         _CONCLUDE[run.kind](tx, run, parsed, text.strip())
-    return None
 
 
 def remind(tx: Tx, run: Run, reminder: str, reason: str) -> None:

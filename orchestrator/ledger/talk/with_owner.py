@@ -90,15 +90,16 @@ def start_afresh(tx: Tx, place: Place) -> None:
 def steer(tx: Tx, task: Task, text: str, by: str = authority.OWNER) -> None:
     """Say something on an open task. Its holder reads it at its next step; for a blocked task it is the hint."""
     if task.state is TaskState.BLOCKED:
-        return blocks.owner_retries(tx, task, text, by=by)
+        blocks.owner_retries(tx, task, text, by=by)
+        return
     run = runs.attempt_at(tx, task)
     if run and run.kind is not RunKind.TASK and not tasks.turns_left(task):  # only checks or a summary were left
-        return blocks.retry(tx, task, text, by)
+        blocks.retry(tx, task, text, by)
+        return
     kind = MessageKind.PLAIN if by == authority.OWNER else MessageKind.RELAYED
     messages.say_on(tx, task, by, text, to=task.assignee, kind=kind)
     if run and task.waiting_on is Wait.TASKS:
         runs.requeue(tx, run)
-    return None
 
 
 def follow_up(tx: Tx, place: Place, earlier: Task, text: str, requester: str) -> Task:

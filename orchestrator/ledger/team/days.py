@@ -77,7 +77,7 @@ def quiet_hours(tx: Tx) -> tuple[time, time] | None:
 
 
 def set_quiet_hours(tx: Tx, hours: tuple[time, time] | None) -> None:
-    QUIET_HOURS.put(tx, hours and f"{hours[0]:%H:%M}-{hours[1]:%H:%M}")
+    QUIET_HOURS.put(tx, f"{hours[0]:%H:%M}-{hours[1]:%H:%M}" if hours else None)
 
 
 def is_quiet(tx: Tx) -> bool:

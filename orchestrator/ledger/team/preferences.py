@@ -24,7 +24,7 @@ def setting(tx: Tx, name: str, configured: str) -> str:
 
 
 def override(tx: Tx, name: str, configured: str, chosen: str | None) -> None:
-    state.text(name).put(tx, chosen and f"{configured}\n{chosen}")
+    state.text(name).put(tx, None if chosen is None else f"{configured}\n{chosen}")
 
 
 def drop_lapsed(tx: Tx, project: str) -> None:

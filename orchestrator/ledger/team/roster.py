@@ -113,8 +113,7 @@ def stand_ins(tx: Tx, project: str, name: str) -> list[Agent]:
 def config_of(tx: Tx, project: str, name: str) -> "AgentConfig":
     """An agent's settings, with the model that the owner has chosen in chat. Its identity is its name."""
     agent = tx.config.agents[name]
-    model = agent.model and preferences.setting(tx, f"model:{project}:{name}", agent.model)
-    if not (agent.model and model) or model == agent.model:
+    if not agent.model or (model := preferences.setting(tx, f"model:{project}:{name}", agent.model)) == agent.model:
         return agent
     # A price belongs to one model, and an address and a key to one provider.
     elsewhere = model.partition(":")[0] != agent.model.partition(":")[0]

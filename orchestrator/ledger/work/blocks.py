@@ -48,9 +48,8 @@ def retry(tx: Tx, task: Task, hint: str = "", by: str = authority.CREWLINE, *, c
     agent = roster.named(tx, task.project, task.assignee)
     headline = f"🔁 Retry: {tasks.holder(task)} tries {task.name} again"
     detail = f"Hint from {by}: {clip(hint, 500)}" if hint else ""
-    events.record(
-        tx, task, EventKind.RETRY, headline, detail, tell=Priority.ROUTINE if confirm else _if_verbose(tx, task)
-    )
+    tell = Priority.ROUTINE if confirm else _if_verbose(tx, task)
+    events.record(tx, task, EventKind.RETRY, headline, detail, tell=tell)
     tasks.reassign(tx, task, agent, by, MessageKind.HINT, f"[RETRY:{task.name}] {hint or 'Try again.'}", hint)
 
 

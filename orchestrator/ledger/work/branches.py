@@ -209,10 +209,11 @@ def standing(branch: Branch) -> str:
         BranchState.DISCARDED: "discarded",
         BranchState.EMPTY: "no file changed",
     }
-    waits = branch.wanted and branch.state is not BranchState.DISCARDED
-    doing = waits and f"the {branch.wanted} waits for the Crewline that has this branch"
-    facts = [doing or states.get(branch.state), "pushed" if branch.pushed and branch.pushed == branch.commit else ""]
-    return ", ".join(filter(None, [f"Repository {branch.repo}", f"branch {branch.name}", *facts]))
+    stands = states.get(branch.state)
+    if branch.wanted and branch.state is not BranchState.DISCARDED:
+        stands = f"the {branch.wanted} waits for the Crewline that has this branch"
+    pushed = "pushed" if branch.pushed and branch.pushed == branch.commit else ""
+    return ", ".join(filter(None, [f"Repository {branch.repo}", f"branch {branch.name}", stands, pushed]))
 
 
 def offer_text(branch: Branch) -> str:

@@ -105,16 +105,17 @@ def failed(tx: Tx, branch: Branch, reason: str) -> None:
 def conflicted(tx: Tx, branch: Branch, files: list[str]) -> None:
     """Send a conflict back to the agent, as a follow-up with the same checks. Its result needs a new tap."""
     if (now := db.branches.get(tx, branch.id)).wanted is not BranchAction.MERGE or now.state is BranchState.DISCARDED:
-        return None
+        return
     names = listed([one_line(name, 100) for name in files[:20]])
     try:
         with tx.savepoint():
             task = _give_back(tx, branches.change(tx, now, wanted=None, conflicts=files), names)
     except CrewlineError as error:
-        return failed(tx, branch, f"It conflicts with {now.target} in {names}, and no agent could be asked. {error}")
+        failed(tx, branch, f"It conflicts with {now.target} in {names}, and no agent could be asked. {error}")
+        return
     headline = f"↩️ {now.name} conflicts with {now.target}, so it was not merged"
     detail = f"{task.assignee} resolves the conflict in {names}. You get the new diff to merge."
-    return events.record(tx, task, EventKind.BRANCH, headline, detail, tell=Priority.ROUTINE)
+    events.record(tx, task, EventKind.BRANCH, headline, detail, tell=Priority.ROUTINE)
 
 
 def stopped(tx: Tx, branch: Branch, saved: Saved | None, fault: str = "") -> None:
@@ -124,9 +125,8 @@ def stopped(tx: Tx, branch: Branch, saved: Saved | None, fault: str = "") -> Non
     now, task = branches.make_ready(tx, branches.record(tx, now, saved) if saved else now), _task(tx, now)
     if now.state is BranchState.READY or fault or now.note:
         headline = f"🌿 {task.name} was cancelled, and has left changes that are unfinished and unchecked"
-        branches.tell(
-            tx, task, now, EventKind.BRANCH, headline, f"{branches.offer_text(now)}\n{fault}".strip(), ring=False
-        )
+        text = f"{branches.offer_text(now)}\n{fault}".strip()
+        branches.tell(tx, task, now, EventKind.BRANCH, headline, text, ring=False)
         branches.send_diff(tx, task, now)
 
 
@@ -161,9 +161,8 @@ def _give_back(tx: Tx, branch: Branch, names: str) -> Task:
     )
     has_reviewer = first.reviewer != agent.name and roster.find(tx, first.project, first.reviewer or "")
     reviewer = first.reviewer if has_reviewer else None
-    new = tasks.NewTask(
-        text, agent.name, None, (), reviewer, first.check, f"{first.name[:50]}-conflict", repo=branch.repo
-    )
+    stem = f"{first.name[:50]}-conflict"
+    new = tasks.NewTask(text, agent.name, reviewer=reviewer, check=first.check, stem=stem, repo=branch.repo)
     return tasks.create(tx, db.places.get(tx, last.place_id), new, follows_id=last.id, check_by=first.check_by)
 
 

@@ -250,11 +250,8 @@ def _backup_for(tx: Tx, task: Task) -> Agent | None:
         return None
     named = roster.named(tx, task.project, task.assignee).backup
     for other in roster.stand_ins(tx, task.project, task.assignee):
-        if (
-            (other.kind is AgentKind.MODEL or other.name == named)
-            and branches.suits(task, other)
-            and _can_work(tx, other)
-        ):
+        may_stand_in = other.kind is AgentKind.MODEL or other.name == named
+        if may_stand_in and branches.suits(task, other) and _can_work(tx, other):
             return other
     return None
 

@@ -25,12 +25,10 @@ def restart(tx: Tx, old: Task) -> Task:
         links |= {"parent_id": parent.id, "root_id": old.root_id, "depth": old.depth}
     task = tasks.create(tx, db.places.get(tx, old.place_id), _like(tx, old), old.requester, **links)
     for waiting in dependencies.pass_on(tx, old, task):
-        if waiting.state is TaskState.BLOCKED and not dependencies.cancelled(tx, waiting):
-            agent, said = roster.find(tx, task.project, waiting.assignee), f"{task.name} was restarted."
-            if agent:
-                tasks.reassign(
-                    tx, db.tasks.update(tx, waiting, note=""), agent, authority.CREWLINE, MessageKind.PLAIN, said
-                )
+        may_start = waiting.state is TaskState.BLOCKED and not dependencies.cancelled(tx, waiting)
+        if may_start and (agent := roster.find(tx, task.project, waiting.assignee)):
+            freed, said = db.tasks.update(tx, waiting, note=""), f"{task.name} was restarted."
+            tasks.reassign(tx, freed, agent, authority.CREWLINE, MessageKind.PLAIN, said)
     return task
 
 

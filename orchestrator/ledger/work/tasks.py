@@ -127,10 +127,8 @@ def finish(tx: Tx, task: Task, result: str, checked: str = "", review: str = "")
     told = f"{result}\n\n{review}" if review else result
     headline = f"✅ {task.name} is DONE ({task.assignee}{f', {checked}' if checked else ''})"
     if branch and (tell or branch.summary):  # only the owner can take a change, whoever asked for it
-        ready = db.branches.get(tx, branch.id)
-        branches.tell(
-            tx, task, ready, EventKind.DONE, headline, branches.offer_text(ready), told, ring=not task.parent_id
-        )
+        ready, ring = db.branches.get(tx, branch.id), not task.parent_id
+        branches.tell(tx, task, ready, EventKind.DONE, headline, branches.offer_text(ready), told, ring=ring)
     else:
         events.record(tx, task, EventKind.DONE, headline, told, tell=tell, prose=True)
     _report(tx, task, task.assignee, f"[DONE:{task.name}] {told}")
