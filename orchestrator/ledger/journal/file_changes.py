@@ -56,7 +56,7 @@ def record(tx: Tx, project: str, seen: Sequence[Seen]) -> None:
 
 
 def _add(tx: Tx, project: str, change: Difference, tasks: list[int], sure_of: int | None) -> None:
-    """One task's changes in a row share a row."""
+    """Store a change for each task that may have made it. One task's successive changes to a file share a row."""
     (path, old, new), c = change, db.file_changes.c
     last = db.file_changes.last(tx, c.project == project, c.path == path)
     if last and not last.undone and last.task_id in tasks:
@@ -86,7 +86,7 @@ def _lineage(tx: Tx, task_id: int | None) -> list[int]:
 
 
 def _has_unseen_writers(tx: Tx, project: str) -> bool:
-    """Machines that share one folder do not know of each other's steps."""
+    """Whether other workers may be writing too. Machines that share one folder do not know of each other's steps."""
     running = db.runs.all(tx, db.runs.c.state == RunState.RUNNING, db.runs.c.project == project)
     return not tx.config.workspace.sync and len({run.worker for run in running}) > 1
 
@@ -97,7 +97,7 @@ def family(tx: Tx, task: Task) -> list[Task]:
 
 
 def of(tx: Tx, task: Task) -> list[Changed]:
-    """By path. A file that ended as it began is left out."""
+    """What a task and its subtasks changed, in the order of paths. A file that ended as it began is left out."""
     ids, by_path = {one.id for one in family(tx, task)}, defaultdict[str, list[FileChange]](list)
     for row in db.file_changes.all(tx, db.file_changes.c.task_id.in_(ids)):
         by_path[row.path].append(row)

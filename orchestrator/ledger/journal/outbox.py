@@ -63,7 +63,7 @@ def set_followers(tx: Tx, frontends: list[str]) -> None:
 
 
 def merge_key(view: View, subject: Subject) -> str:
-    """What all cards of a subject share."""
+    """The key that all cards of a subject share, by which they are found to be edited."""
     return subject.stuck_card if view is View.STUCK and isinstance(subject, Task) else f"{view}:{subject.id}"
 
 
@@ -207,7 +207,7 @@ def _cards_that_wait(tx: Tx, project: str) -> list[tuple[View, Subject]]:
 
 
 def posts_of(tx: Tx, row: Outgoing, frontend: str) -> Sequence[Post]:
-    """One post for each request that has been made."""
+    """The chat messages that carry a row, one for each request that sent some. An album counts once."""
     c = db.posts.c
     return db.posts.all(tx, c.outgoing_id == row.id, c.frontend == frontend, c.digest != IN_ALBUM)
 

@@ -27,7 +27,7 @@ def unhandled(tx: Tx, source: str, after: int = 0) -> list[Update]:
 
 
 def note_switch(tx: Tx, switch: Update, read_only: list[str]) -> None:
-    """Note, on what a switch has passed, which projects were read-only until then."""
+    """Mark the updates that a pause or resume has overtaken with the projects that were read-only until then."""
     c = db.updates.c
     passed = (~c.handled, c.source == switch.source, c.id < switch.id)
     db.updates.update_all(tx, *passed, c.read_only.is_(None), read_only=read_only)
@@ -39,7 +39,7 @@ def note_moot(tx: Tx, update: Update) -> None:
 
 
 def amend(tx: Tx, update: Update, body: dict[str, Any]) -> Update:
-    """Change what is still to be acted on."""
+    """Replace the body of an update that is still to be acted on."""
     return db.updates.update(tx, update, body=body)
 
 

@@ -67,7 +67,7 @@ def _overruled(tx: Tx, allowance: Approval) -> list[Approval]:
 
 
 def _covers(tx: Tx, allowance: Approval, request: Approval) -> bool:
-    """An allowance answers only the objections that the owner had seen, and it named no payee."""
+    """Whether a request fits an allowance, which named no payee and answers only the objections that the owner saw."""
     left = _left(tx, allowance)
     if not request.amount or request.amount > left.amount or request.currency != left.currency:
         return False

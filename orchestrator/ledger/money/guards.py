@@ -38,7 +38,7 @@ def warning(tx: Tx, request: Approval) -> str | None:
 
 
 def from_outside(tx: Tx, request: Approval) -> str | None:
-    """A job that a hook or a watch began, or that goes on from one. Leave to spend must hold both then and now."""
+    """Object to a job that a hook or a watch began, or that goes on from one, unless it may spend both then and now."""
     job, which = _first_job(tx, request.root_id), "this job"
     while True:
         if job.hook and not (job.may_spend and (hook := tx.config.hooks.get(job.hook)) and hook.spend):
@@ -74,7 +74,7 @@ def related_jobs(tx: Tx, root_id: int | None) -> list[int]:
 
 
 def refusals(tx: Tx, request: Approval) -> list[Approval]:
-    """Those in the same and related jobs, however old, and the recent ones of the same payee or thing."""
+    """The denied requests in this and related jobs, however old, and the recent ones for the same payee or thing."""
     c = db.approvals.c
     denied = (c.state == ApprovalState.DENIED, c.kind == ApprovalKind.SPEND, c.project == request.project)
     recent = db.approvals.all(tx, *denied, c.decided_at > tx.now - A_DAY)
@@ -96,7 +96,7 @@ def refusal(tx: Tx, request: Approval) -> str | None:
 
 
 def overrules(yes: Approval, refused: Approval) -> bool:
-    """Only a yes that came after a refusal can set it aside."""
+    """Whether a yes sets a refusal aside, which only a later one does."""
     assert yes.decided_at and refused.decided_at
     return yes.decided_at > refused.decided_at
 
@@ -136,7 +136,7 @@ def duplicate(tx: Tx, request: Approval) -> str | None:
 
 
 def _paid_in_related_jobs(tx: Tx, request: Approval) -> list[Payment]:
-    """Words name no payee, so where either request is in words the amount alone is a match."""
+    """The possible duplicates in this and related jobs. If either request is in words, the amount alone is a match."""
     c, found = db.payments.c, []
     for payment in db.payments.all(tx, c.root_id.in_(related_jobs(tx, request.root_id)), c.state.in_(MAY_HAVE_LEFT)):
         asked = db.approvals.get(tx, payment.approval_id)
@@ -152,13 +152,13 @@ def _paid_in_related_jobs(tx: Tx, request: Approval) -> list[Payment]:
 
 
 def _is_repeated_by_program(tx: Tx, earlier: Approval, request: Approval) -> bool:
-    """A model is shown all that its run has paid. A program may have lost that, with its start or its connection."""
+    """Whether a program asks twice in one run. Unlike a model, it may have lost track of what it has paid."""
     agent, is_typed = tx.config.agents.get(request.asker), earlier.payee and request.payee
     return bool(agent and agent.command and is_typed and earlier.run_id == request.run_id and earlier.id != request.id)
 
 
 def _paid_in_other_jobs(tx: Tx, request: Approval) -> list[Payment]:
-    """Within a day or still open, in any project. The runs of one schedule are meant to repeat each other."""
+    """The possible duplicates in any project, of the last day or still open. A schedule's runs are meant to repeat."""
     assert request.root_id is not None
     schedule_id, found = db.tasks.get(tx, request.root_id).schedule_id, []
     for payment in (*_of_last_day(tx, MAY_HAVE_LEFT), *_long_open(tx)):
@@ -189,7 +189,7 @@ def _long_open(tx: Tx) -> list[Payment]:
 
 
 def failing(tx: Tx, request: Approval) -> str | None:
-    """A payment that failed may still have moved money, so an agent may correct one failure and no more."""
+    """Object after repeated failures. Each may still have moved money, so an agent may correct one and no more."""
     c = db.payments.c
     in_job = db.payments.count(tx, c.root_id.in_(related_jobs(tx, request.root_id)), c.state == PaymentState.FAILED)
     if in_job >= FAILURES_BEFORE_OWNER:
@@ -208,7 +208,7 @@ def unlisted(tx: Tx, request: Approval) -> str | None:
 
 
 def restored(tx: Tx, request: Approval) -> str | None:
-    """After a restore, any job that may already have run once, and its follow-ups."""
+    """After a restore, object to any job that may already have run once, and to its follow-ups."""
     if not (restore := RESTORED.get(tx)):
         return None
     for root_id in related_jobs(tx, request.root_id):
@@ -225,7 +225,7 @@ def _closed_by(task: Task, moment: float) -> bool:
 
 
 def _asked_for_at(tx: Tx, job: Task) -> datetime:
-    """A job can be made long after what caused it: a due time or a message may have waited out a pause."""
+    """When a job was caused. It can be made long after, if a due time or a message has waited out a pause."""
     f, r = db.firings.c, db.runs.c
     if job.schedule_id and (firing := db.firings.last(tx, f.schedule_id == job.schedule_id, f.task_id == job.id)):
         return firing.due

@@ -86,7 +86,7 @@ def payee_lists(tx: Tx) -> list[list[str]]:
 
 
 def currencies(tx: Tx) -> set[str]:
-    """Limits in different currencies cannot be compared."""
+    """Every `money.currency` in use. Limits in different currencies cannot be compared."""
     return {one.currency for one in _everyone(tx)}
 
 

@@ -25,7 +25,7 @@ def reach_job(tx: Tx, root_id: int | None, whose: str) -> None:
 
 
 def reach_agent(tx: Tx, project: str, agent: str, whose: str) -> None:
-    """An outside agent has one mind for its mail and all its tasks."""
+    """Note such words in every job that an outside agent is at, since it has one mind for its mail and its tasks."""
     c = db.runs.c
     for run in db.runs.all(tx, runs.LIVE, c.agent == agent, c.project == project, c.root_id.is_not(None)):
         reach_job(tx, run.root_id, whose)
@@ -44,7 +44,7 @@ def objection(tx: Tx, yes: Approval) -> str | None:
 
 
 def take_objection(tx: Tx, order: Approval) -> str | None:
-    """For an order that is approved and not yet delivered. It is raised once, as the next yes answers it."""
+    """The objection to an order that is approved and not yet delivered. It is raised once: the next yes answers it."""
     if whose := SPOKEN_OVER.of(order.id).get(tx):
         SPOKEN_OVER.of(order.id).put(tx, None)
     return _since_your_yes(whose) if whose else None
@@ -77,7 +77,7 @@ def _wrote_to_holders(tx: Tx, yes: Approval, job: list[Task]) -> list[str]:
 
 
 def _handed_in(tx: Tx, yes: Approval, job: list[Task]) -> list[str]:
-    """Another job's result reaches a task that comes after it. The owner saw it only if it was there already."""
+    """The tasks of other jobs whose results have reached this one since the yes, so that the owner did not see them."""
     found = []
     for link in db.dependencies.all(tx, db.dependencies.c.task_id.in_([task.id for task in job])):
         needed = db.tasks.get(tx, link.needs_id)

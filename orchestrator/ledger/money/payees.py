@@ -12,7 +12,7 @@ ADDED = state.Key[list[str]]("money:payees", [])
 
 
 def allows(tx: Tx, payee: str) -> bool:
-    """A request in words names no payee, so no list allows it."""
+    """Whether a payee may be paid without the owner. A request in words names none, so no list allows it."""
     if not (lists := limits.payee_lists(tx)):
         return True
     return bool(payee) and (_has(ADDED.get(tx), payee) or all(_has(listed, payee) for listed in lists))

@@ -100,7 +100,7 @@ def finish(tx: Tx, payment_id: int, outcome: PaymentState, output: str) -> None:
 
 
 def _tell_failure(tx: Tx, approval: Approval, payment: Payment, output: str) -> None:
-    """It rings if the owner approved it and takes it for paid, or if its job may end without a word."""
+    """Tell of a failed payment. It rings if the owner approved it, or if its job may end without a word."""
     headline, tell, once = f"Payment failed: {approvals.summary(approval)}", Priority.ROUTINE, None
     if payment.state is PaymentState.STARTED:  # or the owner has already been asked about it
         if payment.attended:

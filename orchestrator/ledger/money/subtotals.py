@@ -44,7 +44,7 @@ def keep(tx: Tx, booked: ModelCall, adders: Mapping[str, Callable[[Tx, Condition
 
 
 def before_settling(tx: Tx, call_id: int) -> None:
-    """A late answer changes the cost of a call that was settled at its worst case, and that they may cover."""
+    """Drop the subtotals if they cover this call. A late answer changes what was settled at its worst case."""
     if call_id <= (kept := Subtotals(*STORED.get(tx))).through:
         STORED.put(tx, kept._replace(sums={}))
 

@@ -75,7 +75,7 @@ def unattended(tx: Tx) -> tuple[Condition, ...]:
 
 
 def _unattended_since(tx: Tx, projects: list[str] | None, start: datetime, *only: Condition) -> int:
-    """A reservation counts however old it is, since it may yet be paid."""
+    """Add up what was spent without the owner. A reservation counts however old it is, since it may yet be paid."""
     c = db.payments.c
     ours = (c.project.in_(projects or [project.name for project in db.projects.all(tx)]), *unattended(tx), *only)
     attempted = db.payments.total(tx, c.amount, *ours, c.started_at >= start, c.state.in_(ATTEMPTED))

@@ -57,7 +57,7 @@ def of(tx: Tx) -> WorstCase:
 
 
 def _days_touched(tx: Tx) -> int:
-    """One more if the clocks go forward meanwhile, since that day is short."""
+    """How many daily limits the next 30 days can use. It is one more if the clocks go forward, as that day is short."""
     zone, end = days.zone(tx), tx.now + timedelta(days=DAYS_TOUCHED)
     before, after = (moment.astimezone(zone).utcoffset() or timedelta() for moment in (tx.now, end))
     return DAYS_TOUCHED + 1 if after > before else DAYS_TOUCHED

@@ -95,7 +95,7 @@ def is_healthy(tx: Tx, route: Route) -> bool:
 
 
 def may_probe(tx: Tx, outage: Outage) -> bool:
-    """One probe at a time. One whose run has lost its holder is over."""
+    """Whether a call may try the provider again now. One tries at a time, for as long as its run is held."""
     if outage.failed_at <= tx.now < outage.not_before:  # a clock that went back cannot tell
         return False
     return outage.probe_run is None or runs.holding(tx, Claim(outage.probe_run, outage.probe_fence)) is None
@@ -117,7 +117,7 @@ def record(tx: Tx, route: Route, failure: Failure) -> None:
 
 
 def back_off(tx: Tx, outage: Outage) -> None:
-    """A probe has failed."""
+    """Lengthen the pause before the next probe, since one has failed."""
     pause = min(timedelta(seconds=2 ** min(outage.probes + 1, 10)), LONGEST_PAUSE)
     not_before = tx.now + pause
     if outage.failed_at <= tx.now:  # another call may have been asked to wait longer meanwhile
@@ -126,7 +126,7 @@ def back_off(tx: Tx, outage: Outage) -> None:
 
 
 def is_forgotten(tx: Tx, outage: Outage) -> bool:
-    """A failure so long after the last one is another outage, unless the owner has heard of this one."""
+    """Whether an outage is so old that a new failure is another one. One that the owner has heard of never is."""
     return _is_stale(tx, outage) and not outage.told
 
 
@@ -162,7 +162,7 @@ def summaries(tx: Tx) -> list[str]:
 
 
 def _is_like(outage: Outage, cause: Cause) -> bool:
-    """A provider in trouble fails in several ways, which are one cause to the owner."""
+    """Whether a failure belongs to this outage. All the passing ways to fail are one cause to the owner."""
     return outage.cause is cause or (outage.cause.passes and cause.passes)
 
 

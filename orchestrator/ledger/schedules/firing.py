@@ -21,7 +21,7 @@ FAILURES_BEFORE_PAUSE = 3
 
 
 def fire(tx: Tx, schedule: Schedule) -> None:
-    """Run at most once, however many due times have passed."""
+    """Act on a schedule that is due, and set its next time. It runs once, however many due times have passed."""
     assert schedule.deadline is not None
     when, due, zone = When(schedule.spec), schedule.deadline, days.zone(tx)
     # An interval is counted from the due time, so that it does not drift.
@@ -83,7 +83,7 @@ def last_task(tx: Tx, schedule: Schedule) -> Task | None:
 
 
 def _ask_for_look(tx: Tx, schedule: Schedule) -> None:
-    """One that is under way is left alone, or a page that is slower than its interval would never be seen."""
+    """Have the page read. A look under way is left alone, or a page slower than its interval would never be seen."""
     db.schedules.update(tx, schedule, look_at=schedule.look_at or tx.now)
 
 

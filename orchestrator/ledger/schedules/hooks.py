@@ -44,7 +44,7 @@ class _NoRoom(Exception):
 
 
 def receive(tx: Tx, name: str, arrival: Arrival) -> Outcome:
-    """Only trying shows whether a delivery has to wait, so one for which there is then no room is taken back."""
+    """Store a delivery and make its task. Only trying shows whether it must wait, so one with no room is undone."""
     with suppress(_NoRoom), tx.savepoint():
         return _receive(tx, name, arrival)
     return Outcome.FULL

@@ -95,7 +95,7 @@ def edit(
 
 
 def set_digest(tx: Tx, place: Place, when: When | None) -> None:
-    """A project has at most one digest. It is a schedule with no agent."""
+    """Replace a project's daily digest, or with None end it. It is a schedule with no agent."""
     c = db.schedules.c
     digest = (c.project == place.project, c.agent == "", ~c.reminder, ~c.deleted)
     db.schedules.update_all(tx, *digest, deleted=True, deadline=None)
@@ -162,7 +162,7 @@ def bring_back(tx: Tx, schedule: Schedule, when: When | None = None) -> Schedule
 
 
 def follow_zone(tx: Tx) -> None:
-    """When the time zone has changed, a time of day means another moment."""
+    """Work out the due times anew after a change of time zone, since a time of day then means another moment."""
     c, zone = db.schedules.c, days.zone(tx)
     for schedule in db.schedules.all(tx, c.deadline > tx.now, c.zone != zone.key):
         when = When(schedule.spec)
@@ -234,7 +234,7 @@ def _with_text(tx: Tx, schedule: Schedule, text: str, watch: Watch) -> Schedule:
 
 
 def _with_watch(schedule: Schedule, watch: Watch) -> Schedule:
-    """Leave to spend was given for one page, so it does not pass to another."""
+    """Apply a change of page or of leave to spend. That leave was given for one page, and does not pass to another."""
     url = _page(watch.url.strip()) if watch.url else schedule.watch
     spend = schedule.spend and url == schedule.watch if watch.spend is None else watch.spend
     if url and schedule.reminder:

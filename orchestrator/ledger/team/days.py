@@ -46,7 +46,7 @@ def limit_day(tx: Tx) -> Day:
 
 
 def month_start(tx: Tx) -> datetime:
-    """From when a monthly limit counts."""
+    """The start of the 30 days that a monthly limit counts in."""
     return tx.now - MONTH
 
 

@@ -80,7 +80,7 @@ def able(tx: Tx, project: str, name: str | None) -> Agent:
 
 
 def lead(tx: Tx, project: str) -> Agent | None:
-    """The lead. It stays the lead when it is gone, until an owner chooses another."""
+    """The project's lead agent. It stays the lead when it is gone, until an owner chooses another."""
     c = db.agents.c
     chosen = (c.position == APPOINTED) | c.configured
     return db.agents.first(tx, c.project == project, chosen, order=(c.position,))

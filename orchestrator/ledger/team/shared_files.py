@@ -28,7 +28,7 @@ def fetch(tx: Tx, project: str, path: str) -> File:
 
 
 def offer(tx: Tx, file: File, base: str) -> bool:
-    """Store a file. Another machine's change since `base` is kept beside it, or refuses a deletion with False."""
+    """Store a file. If another machine has changed it since `base`, keep both, or refuse a deletion with False."""
     c = db.files.c
     other = db.files.first(tx, c.project == file.project, c.path == file.path)
     if other and other.digest not in (base, file.digest, GONE):

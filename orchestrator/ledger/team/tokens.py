@@ -20,7 +20,7 @@ def digest(token: str) -> str:
 
 
 def issue_owner_token(tx: Tx) -> str:
-    """Make a new one, which ends the one before."""
+    """Make a new owner token, which ends the one before."""
     return issue(tx, authority.OWNER, None)
 
 
@@ -40,7 +40,7 @@ def has_token(tx: Tx, agent: Agent) -> bool:
 
 
 def agent_of(tx: Tx, token: str) -> Agent | None:
-    """A token is worthless once its agent has left, or is run by Crewline."""
+    """The outside agent whose token this is. None once it has left, or is run by Crewline."""
     row = db.tokens.first(tx, db.tokens.c.digest == digest(token))
     agent = roster.find(tx, row.project, row.holder) if row and row.project else None
     return agent if agent and agent.kind is AgentKind.EXTERNAL else None

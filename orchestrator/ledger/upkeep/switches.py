@@ -80,7 +80,7 @@ def read_only_projects(tx: Tx) -> list[str]:
 
 @contextmanager
 def as_it_was(tx: Tx, read_only: Collection[str] | None) -> Iterator[None]:
-    """For a message that a switch has passed: it is taken or refused as when just these projects were read-only.
+    """Handle a message that a switch has overtaken as it would have been, with just these projects read-only.
 
     Nothing starts meanwhile, since no other transaction sees it.
     """

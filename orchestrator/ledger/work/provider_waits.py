@@ -210,7 +210,7 @@ def _end(tx: Tx, outage: Outage, how: str = "works again") -> None:
 
 
 def _set_timer(tx: Tx, outage: Outage) -> None:
-    """While work waits it never stops, since a run that was woken for a probe may not get to make it."""
+    """Set an outage's next deadline. It has one while work waits, as a run woken for a probe may not get to make it."""
     outage, deadline = db.outages.get(tx, outage.id), None
     if _waiting_on(tx, outage):
         moments = [outage.not_before, outage.since + MOVE_AFTER, outage.since + outages.TELL_AFTER]
@@ -245,7 +245,7 @@ def _move_on(tx: Tx, run: Run) -> None:
 
 
 def _backup_for(tx: Tx, task: Task) -> Agent | None:
-    """A task stays with a taker or with the owner's choice, and where a move would void a yes that it holds."""
+    """Whom a task can move to. It stays with a taker or the owner's choice, and where a move would void a yes."""
     if task.taken_over or db.approvals.count(tx, approvals.UNUSED, db.approvals.c.task_id == task.id):
         return None
     named = roster.named(tx, task.project, task.assignee).backup

@@ -143,7 +143,7 @@ def _check_order(tx: Tx, start: datetime | None, due: datetime | None) -> None:
 
 
 def _warning_time(tx: Tx, start: datetime | None, due: datetime | None) -> datetime | None:
-    """When a quarter of its time is left, or less for a long task."""
+    """When to warn of a due date: with a quarter of the task's time left, or less for a long task."""
     if due is None or due <= tx.now:
         return None
     return due - min((due - max(tx.now, start or tx.now)) / 4, LONGEST_NOTICE)

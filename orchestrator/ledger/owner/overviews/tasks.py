@@ -204,7 +204,7 @@ def _on_days(tx: Tx, column: str, since: date | None, until: date | None) -> lis
 
 
 def _file_rows(tx: Tx, task: Task) -> dict[int | None, Outgoing]:
-    """By file, since each front end has a row of its own."""
+    """An outbox row for each file that a task has sent, by the file's id. Each front end has a row of its own."""
     rows = db.outbox.latest(tx, MAX_FILES, db.outbox.c.task_id == task.id, db.outbox.c.view == View.FILE)
     return {row.subject: row for row in rows}
 
