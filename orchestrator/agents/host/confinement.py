@@ -33,8 +33,7 @@ class Launch:
 
 @dataclass
 class Confinement:
-    settings: Settings
-    folder: Path  # where the command starts, and may write
+    settings: Settings  # their workspace is where the command starts, and may write
     network: bool = False  # all of it, unchecked
     hosts: list[str] = field(default_factory=list)  # what it reaches otherwise, through the proxy
     ports: list[int] = field(default_factory=list)  # of this machine's loopback, which it reaches under the same number
@@ -46,31 +45,26 @@ class Confinement:
     @asynccontextmanager
     async def around(self, argv: Sequence[str], env: Mapping[str, str]) -> AsyncIterator[Launch]:
         """How to start `argv` confined. Run it inside the block."""
+        workspace, home = self.settings.workspace, self.settings.home
+        wrap = partial(sandbox.wrap, workspace=workspace, home=home, writable=self.writable)
         with workbench.set_up({**env, **self.variables}, wanted=self.has_workbench) as python:
-            async with self._around(argv, python.env, [*self.read_only, *python.needs]) as launch:
-                yield launch
-
-    @asynccontextmanager
-    async def _around(self, argv: Sequence[str], variables: dict[str, str], shown: list[Path]) -> AsyncIterator[Launch]:
-        shown += [Path(variables[name]) for name in CERTIFICATES if name in variables]
-        wrap = partial(sandbox.wrap, workspace=self.folder, home=self.settings.home, writable=self.writable)
-        if self.network:
-            yield Launch(wrap(argv, network=True, read_only=shown), _for_java(variables, JAVA_HOME_FOLDER))
-            return
-        way_out = proxy.Proxy(self.settings, self.hosts, self.ports)
-        handlers = {proxy.PORT: way_out.serve} | {port: relay.to_port(port) for port in self.ports}
-        async with relay.serving(handlers) as first:
-            line = wrap([*first.prefix, *argv], network=False, read_only=[*shown, *first.needs])
-            variables = _for_java(variables | way_out.variables(), f"{JAVA_HOME_FOLDER} {JAVA_PROXY}")
-            yield Launch(line, variables, way_out.refused)
+            certificates = [Path(python.env[name]) for name in CERTIFICATES if name in python.env]
+            shown = [*self.read_only, *python.needs, *certificates]
+            if self.network:
+                yield Launch(wrap(argv, network=True, read_only=shown), _for_java(python.env, JAVA_HOME_FOLDER))
+                return
+            way_out = proxy.Proxy(self.settings, self.hosts, self.ports)
+            handlers = {proxy.PORT: way_out.serve} | {port: relay.to_port(port) for port in self.ports}
+            async with relay.serving(handlers) as first:
+                line = wrap([*first.prefix, *argv], network=False, read_only=[*shown, *first.needs])
+                variables = _for_java(python.env | way_out.variables(), f"{JAVA_HOME_FOLDER} {JAVA_PROXY}")
+                yield Launch(line, variables, way_out.refused)
 
 
-def of(settings: Settings, agent: AgentConfig, folder: Path) -> Confinement:
-    """An agent's confinement in `folder`. Whatever all of its commands should see is added here."""
-    confinement = Confinement(settings, folder, has_workbench=workbench.is_for(settings.config, agent))
-    confinement.network, confinement.hosts = agent.network, list(agent.hosts)
-    confinement.read_only += library.shown_in_sandbox(settings)
-    return confinement
+def of(settings: Settings, agent: AgentConfig) -> Confinement:
+    """An agent's confinement. Whatever all of its commands should see is added here."""
+    shown, has_workbench = library.shown_in_sandbox(settings), workbench.is_for(settings.config, agent)
+    return Confinement(settings, agent.network, list(agent.hosts), read_only=shown, has_workbench=has_workbench)
 
 
 def files_of(program: Path, arguments: Sequence[str], env: Mapping[str, str]) -> list[Path]:

@@ -3,8 +3,7 @@
 import os
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from pathlib import Path
+from contextlib import asynccontextmanager
 
 from orchestrator.agents.host import confinement, git_settings, sandbox, workbench
 from orchestrator.agents.host.confinement import Launch
@@ -33,24 +32,22 @@ def _asks(held: HeldRun, arguments: Arguments) -> Action | None:
     return Action("Run a command with no sandbox", arguments["command"], family="shell")
 
 
-def _launched(
-    settings: Settings, agent: AgentConfig, folder: Path, argv: list[str], granted: list[str]
-) -> AbstractAsyncContextManager[Launch]:
-    env = settings.child_env(agent.env)
-    if not is_sandboxed(settings):
-        return _unconfined(settings, argv, env, has_workbench=workbench.is_for(settings.config, agent))
-    confined = confinement.of(settings, agent, folder)
-    confined.read_only += [settings.home / Path(shown) for shown in settings.config.shell.read_only]
-    confined.hosts += granted
-    return confined.around(argv, env)
-
-
 @asynccontextmanager
-async def _unconfined(
-    settings: Settings, argv: list[str], env: dict[str, str], *, has_workbench: bool
+async def _launched(
+    settings: Settings, agent: AgentConfig, argv: list[str], granted: list[str]
 ) -> AsyncIterator[Launch]:
-    with workbench.set_up(env | await git_settings.reset(settings), wanted=has_workbench) as python:
-        yield Launch(argv, python.env)
+    """Say how to start a command, which may also reach the `granted` hosts. Run it inside the block."""
+    env = settings.child_env(agent.env)
+    if is_sandboxed(settings):
+        confined = confinement.of(settings, agent)
+        confined.read_only += [settings.home / shown for shown in settings.config.shell.read_only]
+        confined.hosts += granted
+        async with confined.around(argv, env) as launch:
+            yield launch
+    else:
+        env |= await git_settings.reset(settings)
+        with workbench.set_up(env, wanted=workbench.is_for(settings.config, agent)) as python:
+            yield Launch(argv, python.env)
 
 
 @tool(repeatable=False, asks=_asks)
@@ -66,7 +63,7 @@ async def shell(use: Use, command: str) -> str:
     granted = await use.held.store.read(host_requests.granted, use.held.run)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        async with _launched(settings, agent, folder, argv, granted) as launch:
+        async with _launched(settings, agent, argv, granted) as launch:
             done = await run_process(
                 launch.argv, stdin=b"", cwd=folder, env=launch.env, timeout=seconds, limit=MAX_OUTPUT_BYTES, tidy=True
             )

@@ -137,10 +137,9 @@ def _program_finder(settings: Settings, agent: AgentConfig) -> Callable[[str], b
     """A program in the owner's own folders is on the PATH, and still out of the sandbox's sight."""
     if not (agent.sandbox if agent.command else is_sandboxed(settings)):
         return None
-    confined = confinement.of(settings, agent, settings.workspace)
-    extra = [] if agent.command else [settings.home / Path(one) for one in settings.config.shell.read_only]
-    shown = [one.resolve() for one in (*map(Path, sandbox.SYSTEM), *confined.read_only, *extra)]
-    folders = confined.variables.get("PATH", settings.env.get("PATH", os.defpath)).split(os.pathsep)
+    extra = [] if agent.command else [settings.home / one for one in settings.config.shell.read_only]
+    shown = [one.resolve() for one in (*map(Path, sandbox.SYSTEM), *confinement.of(settings, agent).read_only, *extra)]
+    folders = settings.env.get("PATH", os.defpath).split(os.pathsep)
 
     def has(name: str) -> bool:
         found = (Path(path).resolve() for folder in folders if (path := shutil.which(name, path=folder)))

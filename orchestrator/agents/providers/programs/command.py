@@ -21,19 +21,11 @@ class Command:
 
     async def complete(self, request: Request) -> Reply:
         program, prompt = self._program, render(request.system, request.turns)
-        try:
-            async with program.prepare(program.arguments, request.server) as launch:
-                done = await run_process(
-                    launch.argv,
-                    stdin=prompt.encode(errors="replace"),
-                    cwd=program.workspace,
-                    env=launch.env,
-                    timeout=program.timeout,
-                    limit=LIMIT,
-                    tidy=True,
-                )
-        except OSError as error:
-            raise program.not_started(error) from None
+        stdin, folder = prompt.encode(errors="replace"), program.workspace
+        async with program.prepare(program.arguments, request.server) as launch:
+            done = await run_process(
+                launch.argv, stdin=stdin, cwd=folder, env=launch.env, timeout=program.timeout, limit=LIMIT, tidy=True
+            )
         usage = Usage(tokens_in(prompt), tokens_in(done.stdout))
         if done.code != 0 or not (done.stdout.strip() or (request.server and request.server.waiting)):
             why = program.explain(done.code, done.stderr.strip() or done.stdout) + program.refusals(launch)

@@ -81,21 +81,17 @@ class OnSubscription:
 
 
 def status(name: str, agent: AgentConfig, settings: Settings) -> Login:
-    known, program = _find(name, agent, settings)
     try:
-        return asyncio.run(_ask(known, program))
+        return asyncio.run(_ask(*_find(name, agent, settings)))
     except ProviderError as error:
         raise CrewlineError(str(error)) from None
 
 
 async def _ask(known: Known, program: Program) -> Login:
-    try:
-        async with program.prepare(_with_own_words(known, program, known.status)) as launch:
-            done = await run_process(
-                launch.argv, stdin=b"", cwd=program.workspace, env=launch.env, timeout=STATUS_SECONDS, tidy=True
-            )
-    except OSError as error:
-        raise program.not_started(error) from None
+    async with program.prepare(_with_own_words(known, program, known.status)) as launch:
+        done = await run_process(
+            launch.argv, stdin=b"", cwd=program.workspace, env=launch.env, timeout=STATUS_SECONDS, tidy=True
+        )
     if done.code != 0:
         return Login.NONE
     return Login.SUBSCRIPTION if known.subscribed.match(done.stdout + done.stderr) else Login.KEY
@@ -118,8 +114,8 @@ def sign_in(name: str, agent: AgentConfig, settings: Settings) -> Login:
 
     try:
         refused = asyncio.run(run())
-    except OSError as error:
-        raise CrewlineError(str(program.not_started(error))) from None
+    except ProviderError as error:
+        raise CrewlineError(str(error)) from None
     if (login := status(name, agent, settings)) is Login.NONE:
         cure = f" The sandbox refused {', '.join(refused)}: add that to agents.{name}.hosts." if refused else ""
         raise CrewlineError(f"{known.title} is not signed in.{cure}")

@@ -76,13 +76,10 @@ class Start(ABC):
     async def run(self, prompt: str) -> Reply | None:
         """Start the program, and return its reply. None if the session to resume is gone."""
         program = self.program
-        try:
-            async with program.prepare(self.arguments(), self.request.server) as launch:
-                self.env = launch.env | self.variables()
-                async with converse(launch.argv, cwd=program.workspace, env=self.env) as dialogue:
-                    code, stray = await self.talk(dialogue, prompt)
-        except OSError as error:
-            raise program.not_started(error) from None
+        async with program.prepare(self.arguments(), self.request.server) as launch:
+            self.env = launch.env | self.variables()
+            async with converse(launch.argv, cwd=program.workspace, env=self.env) as dialogue:
+                code, stray = await self.talk(dialogue, prompt)
         native = self.native if self.session_id.fullmatch(str(self.native.get("session") or "")) else None
         said_enough = self.text.strip() or (self.request.server and self.request.server.waiting)
         if self.ended and (self.calls or (said_enough and not self.error)):

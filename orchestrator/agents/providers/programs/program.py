@@ -3,11 +3,11 @@
 import os
 import shutil
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from orchestrator.agents.host import confinement, git_settings, sandbox
-from orchestrator.agents.host.confinement import Launch
+from orchestrator.agents.host.confinement import Confinement, Launch
 from orchestrator.agents.providers.base import ProviderError, ToolServer
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -28,13 +28,13 @@ class Program:
         self.env = settings.child_env([*agent.env, own_folder])
         self._home = settings.home / "programs" / name
         wanted = str(settings.home / self.name) if "/" in self.name else self.name
-        # Absolute, so that no file that an agent writes to the workspace can stand in for the program.
-        if (path := self._which(wanted)) is None:
+        if (path := shutil.which(wanted, path=self.env.get("PATH", os.defpath))) is None:
             raise CrewlineError(
                 f"Agent {name} runs {wanted}, which is missing or not executable: "
                 f"install it, or correct {self.setting}.command."
             )
-        self._path = path
+        # Absolute, so that no file that an agent writes to the workspace can stand in for the program.
+        self._path = Path(path).absolute()
         if agent.sandbox:
             if not sandbox.available():
                 raise CrewlineError(
@@ -43,30 +43,33 @@ class Program:
                 )
             self.env.pop(own_folder, None)
 
-    def prepare(
-        self, arguments: Sequence[str], server: ToolServer | None = None
-    ) -> AbstractAsyncContextManager[Launch]:
-        """Make the program's folders, and say how to start it so that it reaches `server`. Run it inside the block."""
+    @asynccontextmanager
+    async def prepare(self, arguments: Sequence[str], server: ToolServer | None = None) -> AsyncIterator[Launch]:
+        """Make the program's folders, and say how to start it so that it reaches `server`. Run it inside the block.
+
+        An OSError, here or in the block, becomes a ProviderError which says that it could not be started.
+        """
         env = self.env | (self._way_to(server) if server else {})
-        self.workspace.mkdir(parents=True, exist_ok=True)
-        if not self.agent.sandbox:
-            return self._unconfined(arguments, env)
+        try:
+            self.workspace.mkdir(parents=True, exist_ok=True)
+            if self.agent.sandbox:
+                async with self._confinement(server).around([str(self._path.resolve()), *arguments], env) as launch:
+                    yield launch
+            else:
+                yield Launch([str(self._path), *arguments], env | await git_settings.reset(self._settings))
+        except OSError as error:
+            cure = f"Check {self.setting}.command."
+            raise ProviderError(f"{self.name} could not be started ({error.strerror or error}). {cure}") from None
+
+    def _confinement(self, server: ToolServer | None) -> Confinement:
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        confined = confinement.of(self._settings, self.agent, self.workspace)
+        confined = confinement.of(self._settings, self.agent)
         confined.read_only += confinement.files_of(self._path, self.arguments, self.env)
         confined.writable.append(self._home)
         confined.ports += [server.port] if server else []
         confined.hosts += server.hosts if server else ()
         confined.variables["HOME"] = str(self._home)
-        return confined.around([str(self._path.resolve()), *arguments], env)
-
-    @asynccontextmanager
-    async def _unconfined(self, arguments: Sequence[str], env: dict[str, str]) -> AsyncIterator[Launch]:
-        yield Launch([str(self._path), *arguments], env | await git_settings.reset(self._settings))
-
-    def not_started(self, error: OSError) -> ProviderError:
-        cure = f"Check {self.setting}.command."
-        return ProviderError(f"{self.name} could not be started ({error.strerror or error}). {cure}")
+        return confined
 
     def refusals(self, launch: Launch) -> str:
         """Nothing, or a sentence to end a failure's explanation with."""
@@ -92,7 +95,3 @@ class Program:
             direct = ",".join(filter(None, [self.env.get("no_proxy") or self.env.get("NO_PROXY"), "127.0.0.1"]))
             variables |= {"no_proxy": direct, "NO_PROXY": direct}
         return variables
-
-    def _which(self, wanted: str) -> Path | None:
-        found = shutil.which(wanted, path=self.env.get("PATH", os.defpath))
-        return Path(found).absolute() if found else None

@@ -29,7 +29,7 @@ def prepare(settings: Settings, name: str) -> AbstractAsyncContextManager[Launch
         raise CrewlineError(f"{program} is missing or not executable. Install it, or correct mcp.{name}.command")
     settings.workspace.mkdir(parents=True, exist_ok=True)
     needed = confinement.files_of(Path(found), words, env)
-    confined = Confinement(settings, settings.workspace, hosts=list(config.hosts), read_only=needed)
+    confined = Confinement(settings, hosts=list(config.hosts), read_only=needed)
     if playwright.is_started_by(config.command):
         confined.variables |= playwright.variables(settings.workspace, proxy.URL)
     return confined.around([str(Path(found).resolve()), *words], env)

@@ -173,7 +173,7 @@ async def test_a_port_can_be_forwarded_into_the_sandbox(bench):
     need("curl")
     settings = bench.settings()
     with Site(HELLO, address="127.0.0.1") as given, Site(HELLO, address="127.0.0.1") as other:
-        confined = confinement.of(settings, settings.config.agents["jim"], bench.workspace)
+        confined = confinement.of(settings, settings.config.agents["jim"])
         confined.ports.append(given.server_port)
         script = f"curl -s {given.url} {other.url}; curl -s --noproxy '' {given.url}"
         async with confined.around(["sh", "-c", script], {"PATH": os.defpath}) as launch:
