@@ -15,10 +15,6 @@ CONNECT_SECONDS = 10  # for each of a name's addresses
 Resolver = Callable[[str], Awaitable[list[str]]]
 
 
-class PrivateAddress(CrewlineError):
-    """The host is in the owner's own network, and is not allowed."""
-
-
 def is_public(text: str) -> bool:
     address = ip_address(text)
     if isinstance(address, IPv6Address):
@@ -47,7 +43,7 @@ async def checked(name: str, allowed: Sequence[str], resolve: Resolver = look_up
     except ValueError:
         addresses = await resolve(name)
     if not all(is_allowed(host, address, allowed) for address in addresses):
-        raise PrivateAddress(
+        raise CrewlineError(
             f"{one_line(host)} is a private, loopback or link-local address, so it is refused. "
             "Only the owner can allow it, under fetch.allow."
         )

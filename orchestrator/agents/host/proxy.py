@@ -45,7 +45,6 @@ class Proxy:
     settings: Settings
     hosts: Sequence[str]
     forwarded: Collection[int] = ()  # ports of this machine's loopback that the sandbox is given anyway
-    resolve: addresses.Resolver = addresses.look_up
     refused: Refused = field(default_factory=Refused)
 
     def variables(self) -> dict[str, str]:
@@ -107,7 +106,7 @@ class Proxy:
             return False
 
     async def _checked(self, host: str, port: int) -> list[str]:
-        found = await addresses.checked(host, self.settings.config.fetch.allow, self.resolve)
+        found = await addresses.checked(host, self.settings.config.fetch.allow)
         if port == self.settings.port and not all(map(addresses.is_public, found)):
             raise CrewlineError(f"{hosts.joined(host, port)} is Crewline's own port, so it is refused.")
         return found

@@ -83,13 +83,13 @@ def wrap(
     etc = [*(Path("/etc", name) for name in ETC), *(found for name in OF_TOOLS for found in Path("/etc").glob(name))]
     shown = [*map(Path, (*SYSTEM, *TOOL_DATA)), *etc, *read_only]
     binds = _binds(shown, "--ro-bind") | _binds([*writable, workspace], "--bind")
-    hidden = _hidden([home.absolute(), Path(os.path.expanduser("~"))], binds)  # noqa: PTH111
+    hidden = _hidden([home.absolute(), Path(os.path.expanduser("~"))], binds) - {workspace.resolve()}  # noqa: PTH111
     mounts: dict[Path, tuple[str, ...]] = {at: (how, str(source)) for at, (how, source) in binds.items()}
-    mounts |= dict.fromkeys(hidden - {workspace.resolve()}, ("--tmpfs",))
+    mounts |= dict.fromkeys(hidden, ("--tmpfs",))
     line = [shutil.which("bwrap") or "/usr/bin/bwrap", *ISOLATION, *(["--share-net"] if network else []), *PRIVATE]
     for at in sorted(mounts):  # a folder before what is in it
         line += [*mounts[at], str(at)]
-    for at in (*sorted(hidden - {workspace.resolve()}), Path("/")):
+    for at in (*sorted(hidden), Path("/")):
         line += ["--remount-ro", str(at)]
     return [*line, "--chdir", str(workspace.resolve()), "--", *argv]
 
