@@ -9,13 +9,12 @@ from typing import Any, cast
 import acp
 from acp import schema
 
-from orchestrator.agents.host.process_stream import Dialogue
 from orchestrator.agents.providers.base import Request
 from orchestrator.agents.providers.programs import permissions
 from orchestrator.agents.providers.programs.acp_turn import Turn
 from orchestrator.agents.providers.programs.acp_wire import Wire
 from orchestrator.agents.providers.programs.command import LIMIT, render
-from orchestrator.agents.providers.programs.preset import UNKNOWN_LIMIT_SECONDS, Start
+from orchestrator.agents.providers.programs.preset import UNKNOWN_LIMIT_SECONDS, Ending, Start
 from orchestrator.agents.providers.programs.program import SHOWN, Program
 from orchestrator.agents.providers.raw import Json
 
@@ -49,13 +48,10 @@ class Acp(Start):
     def arguments(self) -> list[str]:
         return self.program.arguments
 
-    def begin(self, dialogue: Dialogue, prompt: str) -> None:
-        self._dialogue, self._wire = dialogue, Wire(dialogue)
+    async def talk(self, prompt: str) -> Ending:
+        self._wire = Wire(self.dialogue)
         self._agent = acp.connect_to_agent(cast(acp.Client, self), self._wire, use_unstable_protocol=True)
-
-    async def talk(self, dialogue: Dialogue, prompt: str) -> tuple[int | None, str]:
-        self.begin(dialogue, prompt)
-        following, leading = asyncio.create_task(self._follow(dialogue)), asyncio.create_task(self._lead(prompt))
+        following, leading = asyncio.create_task(self.follow()), asyncio.create_task(self._lead(prompt))
         try:
             await asyncio.wait([following, leading], return_when=asyncio.FIRST_COMPLETED)
             if following.done() and following.result()[0] is not None:
@@ -63,13 +59,13 @@ class Acp(Start):
                 await leading
             elif leading.done():
                 leading.result()
-                dialogue.hang_up()
+                self.dialogue.hang_up()
                 await asyncio.wait([following], timeout=PARTING_SECONDS)
-                dialogue.stop_listening()
+                self.dialogue.stop_listening()
             code, stray = await following
         finally:
             try:
-                if self._turn and not leading.done() and not dialogue.exited.is_set():
+                if self._turn and not leading.done() and not self.dialogue.exited.is_set():
                     await self._cancel()
                     await asyncio.wait([leading], timeout=PARTING_SECONDS)
             finally:
@@ -84,7 +80,7 @@ class Acp(Start):
             self.cause = f"does not speak the Agent Client Protocol (check its flags in {self.program.setting}.command)"
         return (0 if self.ended else code), stray
 
-    async def hear(self, dialogue: Dialogue, event: Json) -> None:
+    async def hear(self, event: Json) -> None:
         if event.get("method") != acp.CLIENT_METHODS["session_update"]:
             if self._turn and "result" in event:
                 self._turn.count(event["result"])
@@ -94,7 +90,7 @@ class Acp(Start):
             self.activity = turn.activity
             if len(turn.text) > LIMIT:
                 self.cause = f"floods its output, and was stopped at a reply of {LIMIT:,} characters"
-                dialogue.stop_listening()
+                self.dialogue.stop_listening()
             elif (turn.cost > self.program.agent.max_cost and not self._cancelled) or (self.calls and went_on):
                 await self._cancel()
 
@@ -141,8 +137,8 @@ class Acp(Start):
         except acp.RequestError as error:
             self._fail(error)
         except ValueError as error:
-            self.cause, self.error = "gave an answer that breaks the Agent Client Protocol", _fault(error)
-            self.ended = True
+            self.cause, self.ended = "gave an answer that breaks the Agent Client Protocol", True
+            self.error = " ".join(str(error).partition(" [type=")[0].split())[:SHOWN]  # its start names the field
         except (ConnectionError, TimeoutError):
             return  # `run` says how the program ended
 
@@ -210,11 +206,6 @@ class Acp(Start):
     async def _cancel(self) -> None:
         if not self._cancelled:
             self._cancelled = True
-            self._overdue = asyncio.get_running_loop().call_later(CANCEL_SECONDS, self._dialogue.stop_listening)
+            self._overdue = asyncio.get_running_loop().call_later(CANCEL_SECONDS, self.dialogue.stop_listening)
             with suppress(ConnectionError):
                 await self._agent.cancel(self.native["session"])
-
-
-def _fault(error: Exception) -> str:
-    """The start of a validation error, which names the field."""
-    return " ".join(str(error).partition(" [type=")[0].split())[:SHOWN]

@@ -9,10 +9,9 @@ import uuid
 from dataclasses import replace
 from decimal import Decimal
 
-from orchestrator.agents.host.process_stream import Dialogue
 from orchestrator.agents.providers.base import ProviderError, ToolServer
 from orchestrator.agents.providers.programs import permissions
-from orchestrator.agents.providers.programs.preset import UNKNOWN_LIMIT_SECONDS, Start
+from orchestrator.agents.providers.programs.preset import UNKNOWN_LIMIT_SECONDS, Ending, Start
 from orchestrator.agents.providers.raw import Json, anthropic_usage
 from orchestrator.protocol.text import one_line
 
@@ -57,25 +56,32 @@ class ClaudeCode(Start):
         """The token goes by standard input instead, since its commands could show a variable to its model."""
         return IN_THE_FOREGROUND | ({ToolServer.TOKEN_VARIABLE: ""} if self.request.server else {})
 
-    def begin(self, dialogue: Dialogue, prompt: str) -> None:
+    async def talk(self, prompt: str) -> Ending:
         self._prompt = prompt
         if server := self.request.server:
             ours = {"type": "http", "url": server.url, "headers": {"Authorization": f"Bearer {server.token}"}}
             asked = {"subtype": "mcp_set_servers", "servers": {server.NAME: ours | {"alwaysLoad": True}}}
-            _send(dialogue, "control_request", request_id=CONNECTING, request=asked)
+            self._send("control_request", request_id=CONNECTING, request=asked)
         else:
-            self._give_prompt(dialogue)
+            self._give_prompt()
+        return await self.follow()
 
-    def _give_prompt(self, dialogue: Dialogue) -> None:
-        _send(dialogue, "user", message={"role": "user", "content": self._prompt}, parent_tool_use_id=None)
+    def _give_prompt(self) -> None:
+        self._send("user", message={"role": "user", "content": self._prompt}, parent_tool_use_id=None)
 
-    async def hear(self, dialogue: Dialogue, event: Json) -> None:
+    def _interrupt(self) -> None:
+        self._send("control_request", request_id=str(uuid.uuid4()), request={"subtype": "interrupt"})
+
+    def _send(self, kind: str, **fields: object) -> None:
+        self.dialogue.say(json.dumps({"type": kind, **fields}, ensure_ascii=False) + "\n")
+
+    async def hear(self, event: Json) -> None:
         match event["type"], event.get("subtype"):
             case "assistant", _:
                 self.working = True
                 self._read_activity(event["message"]["content"])
             case "control_response", _ if (answered := event["response"])["request_id"] == CONNECTING:
-                self._give_prompt(dialogue)
+                self._give_prompt()
                 if fault := answered.get("error") or answered["response"].get("errors"):  # it still has the tags
                     log.warning("%s works without Crewline's tools: %s", self.program.setting, one_line(str(fault)))
             case "rate_limit_event", _:
@@ -87,17 +93,17 @@ class ClaudeCode(Start):
                     self._running_total = version >= RUNNING_TOTAL_SINCE
             case "system", "api_retry" if event.get("error_status") == 401 and event["attempt"] == REFUSALS:
                 self.cause, self.error = self.key_refused(), str(event.get("error") or 401)
-                _interrupt(dialogue)
+                self._interrupt()
             case "control_request", _ if not self.ended:
                 answer: Json = {"subtype": "error", "error": "Crewline answers only permission prompts."}
                 if (asked := event["request"])["subtype"] == "can_use_tool":
                     answer = {"subtype": "success", "response": await self._decide(asked["tool_name"], asked["input"])}
-                _send(dialogue, "control_response", response={**answer, "request_id": event["request_id"]})
+                self._send("control_response", response={**answer, "request_id": event["request_id"]})
                 if self.calls:  # a refusal ends the turn of only the subagent that asked
-                    _interrupt(dialogue)
+                    self._interrupt()
             case "result", _:
                 self.ended = True
-                dialogue.hang_up()
+                self.dialogue.hang_up()
                 self._read_result(event)
 
     async def _decide(self, name: str, given: Json) -> Json:
@@ -135,11 +141,3 @@ class ClaudeCode(Start):
         total = self.native["total"] = max(math.ceil(Decimal(str(event["total_cost_usd"])).scaleb(6)), 0)
         before = self.resumed.get("total", 0) if self._running_total else 0
         self.usage = replace(anthropic_usage(event), cost=total - before if total >= before else total)
-
-
-def _interrupt(dialogue: Dialogue) -> None:
-    _send(dialogue, "control_request", request_id=str(uuid.uuid4()), request={"subtype": "interrupt"})
-
-
-def _send(dialogue: Dialogue, kind: str, **fields: object) -> None:
-    dialogue.say(json.dumps({"type": kind, **fields}, ensure_ascii=False) + "\n")

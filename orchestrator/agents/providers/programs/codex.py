@@ -7,10 +7,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from orchestrator.agents.host.process_stream import Dialogue
 from orchestrator.agents.providers.base import ToolServer, Usage
 from orchestrator.agents.providers.programs import codex_usage
-from orchestrator.agents.providers.programs.preset import UNKNOWN_LIMIT_SECONDS, Start
+from orchestrator.agents.providers.programs.preset import UNKNOWN_LIMIT_SECONDS, Ending, Start
 from orchestrator.agents.providers.raw import Json
 
 REFUSED = re.compile(r"status:? (\d{3})")  # a call that was answered with an error, and so not billed
@@ -66,12 +65,13 @@ class Codex(Start):
         key = env.get("CODEX_API_KEY") or env.get("OPENAI_API_KEY")  # for OpenAI itself, it reads only the first
         return {"CODEX_API_KEY": key} if key else {}
 
-    def begin(self, dialogue: Dialogue, prompt: str) -> None:
+    async def talk(self, prompt: str) -> Ending:
         self._began = datetime.now(UTC)
-        dialogue.say(prompt)
-        dialogue.hang_up()
+        self.dialogue.say(prompt)
+        self.dialogue.hang_up()
+        return await self.follow()
 
-    async def hear(self, dialogue: Dialogue, event: Json) -> None:
+    async def hear(self, event: Json) -> None:
         match event["type"]:
             case "thread.started":
                 self.native["session"] = event["thread_id"]

@@ -23,6 +23,8 @@ MOST_STRAY = 1000  # lines that are no event
 EXIT_SECONDS = 10.0  # between the last event of a turn and the program's end
 UNKNOWN_LIMIT_SECONDS = 1800.0  # the wait after a usage limit whose end the program does not name
 
+Ending = tuple[int | None, str]  # the exit code, or None if the program must be stopped, and any stray output
+
 
 class Start(ABC):
     """One start of a preset's program. A subclass gives its flags and reads its events."""
@@ -32,6 +34,7 @@ class Start(ABC):
     own_flags: ClassVar[tuple[str, ...]]  # set or ruled out by the preset, so refused in `command`
     gone: ClassVar[re.Pattern[str]]  # how the program says that it has no such session
     session_id = re.compile(r"[0-9A-Za-z][\w-]{0,99}", re.ASCII)  # it becomes an argument, so it must not be a flag
+    dialogue: Dialogue  # from when the program has been started
 
     def __init__(self, program: Program, request: Request, resumed: Json) -> None:
         self.program, self.request = program, request
@@ -50,10 +53,11 @@ class Start(ABC):
     def arguments(self) -> list[str]: ...
 
     @abstractmethod
-    def begin(self, dialogue: Dialogue, prompt: str) -> None: ...
+    async def talk(self, prompt: str) -> Ending:
+        """Take one turn: give the program its prompt, and `follow` it."""
 
     @abstractmethod
-    async def hear(self, dialogue: Dialogue, event: Json) -> None: ...
+    async def hear(self, event: Json) -> None: ...
 
     def variables(self) -> dict[str, str]:
         """What the preset adds to the program's environment."""
@@ -64,11 +68,6 @@ class Start(ABC):
         cure = f"log it in again, or correct the key that {self.program.setting}.env names and restart"
         return f"has a login or key that is refused (401), so {cure}"
 
-    async def talk(self, dialogue: Dialogue, prompt: str) -> tuple[int | None, str]:
-        """Take one turn. Returns the exit code, or None if the program must be stopped, and any stray output."""
-        self.begin(dialogue, prompt)
-        return await self._follow(dialogue)
-
     def given(self, *flags: str) -> bool:
         """Whether the owner's `command` has one of these flags."""
         return any(word.partition("=")[0] in flags for word in self.program.arguments)
@@ -78,14 +77,14 @@ class Start(ABC):
         program = self.program
         async with program.prepare(self.arguments(), self.request.server) as launch:
             self.env = launch.env | self.variables()
-            async with converse(launch.argv, cwd=program.workspace, env=self.env) as dialogue:
-                code, stray = await self.talk(dialogue, prompt)
+            async with converse(launch.argv, cwd=program.workspace, env=self.env) as self.dialogue:
+                code, stray = await self.talk(prompt)
         native = self.native if self.session_id.fullmatch(str(self.native.get("session") or "")) else None
         said_enough = self.text.strip() or (self.request.server and self.request.server.waiting)
         if self.ended and (self.calls or (said_enough and not self.error)):
             stop = Stop.TRUNCATED if len(self.text) > LIMIT else Stop.FINISHED
             return Reply(self.text[:LIMIT].strip(), self.calls, stop, self.usage, self.label, native)
-        printed = f"{dialogue.errors.decode(errors='replace').strip() or stray}\n{self.error}"
+        printed = f"{self.dialogue.errors.decode(errors='replace').strip() or stray}\n{self.error}"
         if self.limited is not None:
             raise ProviderError(
                 program.explain(code, self.error, "has reached its usage limit"),
@@ -102,21 +101,22 @@ class Start(ABC):
         message += program.refusals(launch)
         raise ProviderError(message, maybe_billed=self.working, usage=self.usage)
 
-    async def _follow(self, dialogue: Dialogue) -> tuple[int | None, str]:
+    async def follow(self) -> Ending:
+        """Pass the program's events to `hear` until it ends or has to be stopped."""
         silence, stray, shown = self.program.timeout, "", ""
         end, reported = time.monotonic() + silence * TIMEOUTS_IN_ALL, time.monotonic()
         size = lines = strays = 0
         with suppress(TimeoutError):
             while (now := time.monotonic()) < end:
-                if (line := await dialogue.listen(silence)) is None:
-                    return dialogue.process.get_returncode(), stray
+                if (line := await self.dialogue.listen(silence)) is None:
+                    return self.dialogue.process.get_returncode(), stray
                 size, lines = size + len(line), lines + 1
                 if size > MOST_OUTPUT or lines > MOST_EVENTS or strays > MOST_STRAY:
                     what = f"does not speak the {self.label} protocol" if strays > MOST_STRAY else "floods its output"
                     self.cause = f"{what}, and was stopped after {lines:,} lines and {size:,} bytes"
                     return None, stray
                 try:
-                    await self.hear(dialogue, encodable(json.loads(line)))
+                    await self.hear(encodable(json.loads(line)))
                 except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
                     stray = self.program.redact(stray + line.decode(errors="replace"))[-SHOWN:]
                     strays += 1
@@ -132,6 +132,8 @@ class Start(ABC):
 
 
 class Preset:
+    """The provider for such a program. It resumes the last reply's session, or else starts a new one."""
+
     def __init__(self, start: type[Start], program: Program) -> None:
         self._start, self._program = start, program
 
