@@ -5,7 +5,7 @@ from orchestrator.agents.providers.endpoint import find_endpoint
 from orchestrator.agents.providers.programs.claude_code import ClaudeCode
 from orchestrator.agents.providers.programs.codex import Codex
 from orchestrator.agents.providers.programs.command import Command
-from orchestrator.agents.providers.programs.logins import KNOWN, OnSubscription
+from orchestrator.agents.providers.programs.logins import BY_PRESET, OnSubscription
 from orchestrator.agents.providers.programs.preset import Preset, Start
 from orchestrator.agents.providers.programs.program import Program
 from orchestrator.protocol.errors import CrewlineError
@@ -16,7 +16,6 @@ from orchestrator.settings.services import SERVICES
 from orchestrator.settings.tools import PROGRAM_TOOLS
 
 BILLED_KEYS = ("CODEX_API_KEY", "ANTHROPIC_AUTH_TOKEN", *(one.key_variable for one in SERVICES.values()))
-PRESETS: dict[str | None, type[Start]] = {start.label: start for start in (ClaudeCode, Codex)}
 
 
 def check(name: str, agent: AgentConfig, settings: Settings) -> None:
@@ -27,10 +26,8 @@ def check(name: str, agent: AgentConfig, settings: Settings) -> None:
         connect(name, agent, settings)
     elif not agent.external:
         find_endpoint(name, agent, settings)
-    for other in agent.fallbacks():
-        if can_search(other) and (
-            fault := search_fault(other, settings.config)
-        ):  # one that cannot search just does without
+    for other in agent.fallbacks():  # one that cannot search just does without
+        if can_search(other) and (fault := search_fault(other, settings.config)):
             raise CrewlineError(f"crewline.toml: with the fallback {other.model}, agents.{name}.{fault}")
         find_endpoint(name, other, settings)
 
@@ -38,9 +35,8 @@ def check(name: str, agent: AgentConfig, settings: Settings) -> None:
 def connect(name: str, agent: AgentConfig, settings: Settings) -> Provider:
     """Make an agent's provider. This blocks while the SDK loads, which can take seconds."""
     if start := _start_of(agent):
-        preset = Preset(start, program := Program(name, agent, settings, start.own_folder))
-        known = next((one for one in KNOWN if one.start is start), None)
-        return OnSubscription(preset, known, program) if known and agent.subscription else preset
+        program, known = Program(name, agent, settings, start.own_folder), BY_PRESET.get(agent.preset)
+        return OnSubscription(known, program) if known and agent.subscription else Preset(start, program)
     if agent.command:
         return Command(Program(name, agent, settings))
     endpoint = find_endpoint(name, agent, settings)
@@ -74,7 +70,7 @@ def _start_of(agent: AgentConfig) -> type[Start] | None:
         from orchestrator.agents.providers.programs.acp import Acp
 
         return Acp
-    return PRESETS.get(agent.preset)
+    return known.start if (known := BY_PRESET.get(agent.preset)) else None
 
 
 def _program_fault(agent: AgentConfig) -> str | None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from orchestrator.agents.host.process import run_process
-from orchestrator.agents.providers.base import Provider, ProviderError, Reply, Request
+from orchestrator.agents.providers.base import ProviderError, Reply, Request
 from orchestrator.agents.providers.programs.claude_code import ClaudeCode
 from orchestrator.agents.providers.programs.codex import Codex
-from orchestrator.agents.providers.programs.preset import Start
+from orchestrator.agents.providers.programs.preset import Preset, Start
 from orchestrator.agents.providers.programs.program import Program
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.agents import AgentConfig
@@ -27,6 +27,8 @@ class Login(Enum):
 
 @dataclass(frozen=True)
 class Known:
+    """A program that Crewline can sign in."""
+
     title: str
     program: str
     start: type[Start]
@@ -59,13 +61,15 @@ KNOWN = (
         subscribed=re.compile("(?s).*Logged in using ChatGPT"),
     ),
 )
+BY_PRESET: dict[str | None, Known] = {known.start.label: known for known in KNOWN}
 
 
-class OnSubscription:
+class OnSubscription(Preset):
     """A preset whose use no budget counts. Before each start it is asked whether its login is still such a one."""
 
-    def __init__(self, preset: Provider, known: Known, program: Program) -> None:
-        self._preset, self._known, self._program = preset, known, program
+    def __init__(self, known: Known, program: Program) -> None:
+        super().__init__(known.start, program)
+        self._known = known
 
     async def complete(self, request: Request) -> Reply:
         program = self._program
@@ -74,10 +78,7 @@ class OnSubscription:
                 f"{program.name} was not started, since it now has a key or a login whose bill no budget would count. "
                 f"Sign it in with the subscription, or remove {program.setting}.subscription."
             )
-        return await self._preset.complete(request)
-
-    async def close(self) -> None:
-        await self._preset.close()
+        return await super().complete(request)
 
 
 def status(name: str, agent: AgentConfig, settings: Settings) -> Login:
@@ -123,7 +124,6 @@ def sign_in(name: str, agent: AgentConfig, settings: Settings) -> Login:
 
 
 def _find(name: str, agent: AgentConfig, settings: Settings) -> tuple[Known, Program]:
-    for known in KNOWN:
-        if known.start.label == agent.preset:
-            return known, Program(name, agent, settings, known.start.own_folder)
+    if known := BY_PRESET.get(agent.preset):
+        return known, Program(name, agent, settings, known.start.own_folder)
     raise CrewlineError(f'Crewline can sign in only an agent whose preset is "claude-code" or "codex", and not {name}.')
