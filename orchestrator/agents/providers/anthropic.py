@@ -13,7 +13,7 @@ from orchestrator.agents.providers import search
 from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolResult, Turn
 from orchestrator.agents.providers.endpoint import Endpoint
 from orchestrator.agents.providers.history import GO_ON
-from orchestrator.agents.providers.hosted import Hosted, client_options, read_call
+from orchestrator.agents.providers.hosted import Hosted, new_client, read_call
 from orchestrator.agents.providers.raw import Json, anthropic_usage
 from orchestrator.agents.providers.streams import MessageStream
 
@@ -33,7 +33,7 @@ class Messages(Hosted):
     stream = MessageStream
 
     def __init__(self, endpoint: Endpoint) -> None:
-        client = anthropic.AsyncAnthropic(**client_options(endpoint, anthropic))
+        client = new_client(endpoint, anthropic, anthropic.AsyncAnthropic)
         create = partial(client.messages.with_raw_response.create, extra_headers=endpoint.headers)
         super().__init__(endpoint, anthropic, client, create)
 

@@ -51,7 +51,7 @@ class Hosted(ABC):
     may_demand: tuple[Demand, ...] = ()
 
     def __init__(self, endpoint: Endpoint, sdk: ModuleType, client: Any, create: Callable[..., Awaitable[Any]]) -> None:
-        self.endpoint, self._sdk, self._client, self._create = endpoint, sdk, isolated(client), create
+        self.endpoint, self._sdk, self._client, self._create = endpoint, sdk, client, create
         where = f"{endpoint.host} {endpoint.model}".lower()
         self.demands = {one for one in self.may_demand if one.known_at and re.search(one.known_at, where)}
         self._streams, self._begins_in_thought = True, False
@@ -166,19 +166,17 @@ class Hosted(ABC):
         await self._client.close()
 
 
-def client_options(endpoint: Endpoint, sdk: ModuleType) -> Json:
-    return {
-        "api_key": endpoint.key or "none",  # given no key, an SDK searches the environment and the home folder
-        "base_url": endpoint.url,
-        "max_retries": 0,
-        "timeout": sdk.Timeout(endpoint.timeout, connect=CONNECT_SECONDS),
+def new_client(endpoint: Endpoint, sdk: ModuleType, kind: Callable[..., Any]) -> Any:
+    """Make a client of an SDK that uses the endpoint's key, and nothing that it finds by itself."""
+    client = kind(
+        api_key=endpoint.key or "none",  # given no key, an SDK searches the environment and the home folder
+        base_url=endpoint.url,
+        max_retries=0,
+        timeout=sdk.Timeout(endpoint.timeout, connect=CONNECT_SECONDS),
         # No proxy can reach this machine's loopback.
-        "http_client": sdk.DefaultAsyncHttpxClient(trust_env=not endpoint.loopback, follow_redirects=False),
-    }
-
-
-def isolated(client: Any) -> Any:
-    """Drop the headers and credentials that an SDK took from the environment. It has no option against that."""
+        http_client=sdk.DefaultAsyncHttpxClient(trust_env=not endpoint.loopback, follow_redirects=False),
+    )
+    # It has taken these from the environment, and has no option against that.
     client._custom_headers = {}
     client.organization = client.project = client.admin_api_key = None
     return client

@@ -12,7 +12,7 @@ import openai
 from orchestrator.agents.providers import failures, ollama
 from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolCall, ToolResult, Turn, Usage
 from orchestrator.agents.providers.endpoint import Endpoint
-from orchestrator.agents.providers.hosted import Demand, Hosted, cache_key, client_options, function, read_call
+from orchestrator.agents.providers.hosted import Demand, Hosted, cache_key, function, new_client, read_call
 from orchestrator.agents.providers.raw import Json, count, openai_usage
 from orchestrator.agents.providers.streams import CompletionStream
 
@@ -77,7 +77,7 @@ class Completions(Hosted):
     may_demand = DEMANDS
 
     def __init__(self, endpoint: Endpoint) -> None:
-        client = openai.AsyncOpenAI(**client_options(endpoint, openai))
+        client = new_client(endpoint, openai, openai.AsyncOpenAI)
         super().__init__(endpoint, openai, client, client.chat.completions.with_raw_response.create)
         self._is_ollama = False
 

@@ -7,7 +7,7 @@ import openai
 from orchestrator.agents.providers import search
 from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolResult, Turn
 from orchestrator.agents.providers.endpoint import Endpoint
-from orchestrator.agents.providers.hosted import Hosted, cache_key, client_options, function, read_call
+from orchestrator.agents.providers.hosted import Hosted, cache_key, function, new_client, read_call
 from orchestrator.agents.providers.raw import Json, count, openai_usage
 from orchestrator.agents.providers.streams import ResponseStream
 
@@ -25,7 +25,7 @@ class Responses(Hosted):
     stream = ResponseStream
 
     def __init__(self, endpoint: Endpoint) -> None:
-        client = openai.AsyncOpenAI(**client_options(endpoint, openai))
+        client = new_client(endpoint, openai, openai.AsyncOpenAI)
         super().__init__(endpoint, openai, client, client.responses.with_raw_response.create)
 
     def write(self, request: Request) -> Json:

@@ -5,7 +5,7 @@ import importlib
 
 from orchestrator.agents.providers import failures
 from orchestrator.agents.providers.endpoint import Endpoint, find_endpoint
-from orchestrator.agents.providers.hosted import client_options, isolated
+from orchestrator.agents.providers.hosted import new_client
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.agents import AgentConfig
@@ -43,7 +43,7 @@ async def transcribe(server: Endpoint, audio: bytes, media_type: str | None) -> 
     """Turn speech into text. There is no retry, since each call may be billed and the speaker can try again."""
     check_length(0, len(audio))
     openai = await asyncio.to_thread(importlib.import_module, "openai")
-    client = await asyncio.to_thread(lambda: isolated(openai.AsyncOpenAI(**client_options(server, openai))))
+    client = await asyncio.to_thread(new_client, server, openai, openai.AsyncOpenAI)
     cure = "Check model and base_url under [transcription]"
     try:
         async with client, asyncio.timeout(CALL_SECONDS):
