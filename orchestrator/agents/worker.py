@@ -10,9 +10,9 @@ from sqlalchemy.exc import DBAPIError
 from orchestrator.agents import checkouts, runner
 from orchestrator.agents.models import Connect, Models
 from orchestrator.agents.providers.connect import connect
+from orchestrator.agents.tools import toolbox
 from orchestrator.agents.tools.base import HeldRun, Outdated
 from orchestrator.agents.tools.mcp.connections import Servers
-from orchestrator.agents.tools.toolbox import Toolbox
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.runs.runs import Claim, Paused, StaleClaim
 from orchestrator.ledger.team import roster
@@ -143,7 +143,7 @@ class Worker:
         held.settings.workspace.mkdir(parents=True, exist_ok=True)
         while True:
             held.settings = await checkouts.enter(held)
-            held.tools = await Toolbox(held.settings, self._servers).tools_for(held.run)
+            held.tools = await toolbox.tools_for(held.run, held.settings, self._servers)
             with suppress(Outdated):
                 return await runner.work(held, self._models, lineup)
             held.settings, lineup = await self._store.write(self._equip_again, held.claim)

@@ -10,6 +10,7 @@ from orchestrator.agents.host import sandbox
 from orchestrator.agents.providers.base import Reply, Stop, ToolCall
 from orchestrator.agents.tools import toolbox
 from orchestrator.agents.tools.base import HeldRun
+from orchestrator.agents.tools.mcp.connections import Servers
 from orchestrator.agents.transcript import Transcript
 from orchestrator.ledger.runs import runs
 from orchestrator.settings.load import load
@@ -46,17 +47,20 @@ class Bench:
         self.desk = self._stack.enter_context(Desk(settings.database_url))
         self.desk.database.config = settings.config
         store = await self._stack.enter_async_context(Store(self.desk.database))
-        self.toolbox = toolbox.Toolbox(settings)
-        self._stack.push_async_callback(self.toolbox.close)
+        self.servers = Servers()
+        self._stack.push_async_callback(self.servers.close)
         claim = self.desk.start()
         self.held = HeldRun(store, settings, claim, self.desk.read(runs.held, claim))
-        self.held.tools = await self.toolbox.tools_for(self.held.run)
+        self.held.tools = await self.tools_for(self.held.run)
         return self
 
     async def take(self, claim):
         """Go on with another run."""
         self.held = HeldRun(self.held.store, self.held.settings, claim, self.desk.read(runs.held, claim))
-        self.held.tools = await self.toolbox.tools_for(self.held.run)
+        self.held.tools = await self.tools_for(self.held.run)
+
+    async def tools_for(self, run):
+        return await toolbox.tools_for(run, self.held.settings, self.servers)
 
     def queue(self, tool, /, **arguments):
         reply = Reply("", (ToolCall("id", tool, json.dumps(arguments)),), Stop.FINISHED, None, "model", None)

@@ -1,6 +1,6 @@
 """What the names in an agent's `tools` and under [tools] stand for, and which of them are mistakes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from orchestrator.agents.tools import files
 from orchestrator.agents.tools.base import Tool
@@ -44,15 +44,11 @@ def start_fault(config: Config, always: Iterable[Tool]) -> str:
     tools = {tool.spec.name: tool for tool in always} | BUILT_IN
     if taken := config.mcp.keys() & {*GROUPS, *tools}:
         return f"crewline.toml: mcp.{min(taken)} has the name of a built-in tool or group: choose another."
-    return next(_faults(config, None, tools, [*GROUPS, *config.mcp]), "")
+    return first_fault(config, None, tools, [*GROUPS, *config.mcp])
 
 
-def mcp_fault(config: Config, server: str, tools: Mapping[str, Tool]) -> str:
-    return next(_faults(config, server, tools, []), "")
-
-
-def _faults(config: Config, server: str | None, tools: Mapping[str, Tool], groups: list[str]) -> Iterator[str]:
-    """The mistakes among the names that belong to this server or, with None, to no server."""
+def first_fault(config: Config, server: str | None, tools: Mapping[str, Tool], groups: Sequence[str] = ()) -> str:
+    """The first mistake among the names that belong to this server or, with None, to no server."""
 
     def belongs(name: str) -> bool:
         return (server_of(name) if server_of(name) in config.mcp else None) == server
@@ -61,20 +57,20 @@ def _faults(config: Config, server: str | None, tools: Mapping[str, Tool], group
         if not belongs(name):
             continue
         if name not in tools:
-            yield f"crewline.toml: tools.{one_line(name)} is not a tool: {_cure(config, name, tools)}"
-            continue
+            return f"crewline.toml: tools.{one_line(name)} is not a tool: {_cure(config, name, tools)}"
         arguments = tools[name].spec.parameters["properties"]
         if rule.spending and tools[name].act:
-            yield f"crewline.toml: tools.{name} only passes work along, so it cannot be set as spending."
+            return f"crewline.toml: tools.{name} only passes work along, so it cannot be set as spending."
         for key, argument in (("spending", rule.spending), ("payee", rule.payee), ("currency", rule.currency)):
             if argument is not None and argument not in arguments:
                 known = one_line(", ".join(arguments), 500) or "none"
-                yield f'crewline.toml: tools.{name}.{key} is "{one_line(argument)}", but its arguments are: {known}.'
+                return f'crewline.toml: tools.{name}.{key} is "{one_line(argument)}", but its arguments are: {known}.'
     for agent in config.agents:
         for name in of(config, agent):
             if belongs(name) and name not in tools and name not in groups:
                 cure = _cure(config, name, [*groups, *tools])
-                yield f'crewline.toml: agents.{agent}.tools has "{one_line(name)}", which is not a tool: {cure}'
+                return f'crewline.toml: agents.{agent}.tools has "{one_line(name)}", which is not a tool: {cure}'
+    return ""
 
 
 def _cure(config: Config, name: str, known: Iterable[str]) -> str:

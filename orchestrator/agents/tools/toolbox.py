@@ -9,11 +9,12 @@ from orchestrator.agents.host import agent_code
 from orchestrator.agents.tools import lead, memory, registry, scheduling, shell, skills, team
 from orchestrator.agents.tools.base import Tool
 from orchestrator.agents.tools.mcp import server_tools
-from orchestrator.agents.tools.mcp.connections import Connection, Servers
+from orchestrator.agents.tools.mcp.connections import Servers
 from orchestrator.agents.tools.permission import permission
 from orchestrator.agents.tools.web import hosts, search
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import secrets
+from orchestrator.settings.config import Config
 from orchestrator.settings.load import Settings
 from orchestrator.store.schema import Run
 from orchestrator.store.states import RunKind
@@ -26,63 +27,55 @@ RECONNECT_SECONDS = 3  # how long the start of a run waits for a server that has
 log = logging.getLogger(__name__)
 
 
-class Toolbox:
-    """The tools under one state of the settings."""
+async def tools_for(run: Run, settings: Settings, servers: Servers) -> dict[str, Tool]:
+    """A run's tools by name. A program gets the same as a model, as far as it is granted them."""
+    config, agent = settings.config, settings.config.agents[run.agent]
+    tools = list(team.BY_RUN_KIND.get(run.kind, ()))
+    if run.rank:  # a person's turn of conversation
+        tools = [replace(team.delegate, own_facts=True), *lead.FOR_TURNS, *skills.FOR_TURNS, *memory.TOOLS]
+        tools.append(replace(scheduling.propose_schedule, listed=False))  # an owner's rules may still name it
+        tools = [tool for tool in tools if config.repos or tool.spec.name not in lead.FOR_BRANCHES]
+    elif run.kind is RunKind.TASK:
+        tools += lead.FOR_TASKS
+    tools += skills.tools(settings, run.kind)
+    if run.kind is RunKind.TASK or run.kind in BESIDES_READING:
+        tools += [tool for tool in registry.BUILT_IN.values() if _may(run, config, tool, tool in registry.READING)]
+        has_shell = shell.shell in tools and shell.is_sandboxed(settings)
+        if (has_shell or (agent.sandbox and run.kind is RunKind.TASK)) and not agent.network:
+            tools.append(hosts.ask_for_hosts)
+        for offered in await asyncio.gather(*(_offered(run, settings, servers, one) for one in _servers(run, config))):
+            tools += offered
+    if agent.preset:
+        tools.append(permission)
+    return {tool.spec.name: tool for tool in tools}
 
-    def __init__(self, settings: Settings, servers: Servers | None = None) -> None:
-        self._settings, self._config = settings, settings.config
-        self._servers = servers or Servers()
 
-    async def tools_for(self, run: Run) -> dict[str, Tool]:
-        """A run's tools by name. A program gets the same as a model, as far as it is granted them."""
-        agent = self._config.agents[run.agent]
-        tools = list(team.BY_RUN_KIND.get(run.kind, ()))
-        if run.rank:  # a person's turn of conversation
-            tools = [replace(team.delegate, own_facts=True), *lead.FOR_TURNS, *skills.FOR_TURNS, *memory.TOOLS]
-            tools.append(replace(scheduling.propose_schedule, listed=False))  # an owner's rules may still name it
-            tools = [tool for tool in tools if self._config.repos or tool.spec.name not in lead.FOR_BRANCHES]
-        elif run.kind is RunKind.TASK:
-            tools += lead.FOR_TASKS
-        tools += skills.tools(self._settings, run.kind)
-        if run.kind is RunKind.TASK or run.kind in BESIDES_READING:
-            tools += [tool for tool in registry.BUILT_IN.values() if self._may(run, tool, tool in registry.READING)]
-            has_shell = shell.shell in tools and shell.is_sandboxed(self._settings)
-            if (has_shell or (agent.sandbox and run.kind is RunKind.TASK)) and not agent.network:
-                tools.append(hosts.ask_for_hosts)
-            servers = [self._servers.get(name, self._settings) for name in self._server_names(run)]
-            for offered in await asyncio.gather(*(self._offered(run, server) for server in servers)):
-                tools += offered
-        if agent.preset:
-            tools.append(permission)
-        return {tool.spec.name: tool for tool in tools}
+def _servers(run: Run, config: Config) -> list[str]:
+    """The names of a run's MCP servers. One in the sandbox starts out blank, so a run that only reads gets none."""
+    granted = registry.servers(config, run.agent)
+    return [name for name in granted if run.kind is RunKind.TASK or not config.mcp[name].sandbox]
 
-    async def close(self) -> None:
-        await self._servers.close()
 
-    def _server_names(self, run: Run) -> list[str]:
-        """A server in the sandbox starts out blank, so it is of no use to a run that may only read from it."""
-        granted = registry.servers(self._config, run.agent)
-        return [name for name in granted if run.kind is RunKind.TASK or not self._config.mcp[name].sandbox]
+def _may(run: Run, config: Config, tool: Tool, only_reads: bool) -> bool:
+    name = tool.spec.name
+    besides = FOR_PEOPLE if run.rank else BESIDES_READING.get(run.kind, ())
+    spends = name in config.tools and config.tools[name].spending is not None
+    if tool is search.search_web:
+        only_reads = True
+        if not config.search.service:
+            return False
+    suits = run.kind is RunKind.TASK or (not spends and (only_reads or name in besides))
+    return suits and registry.is_granted(config, run.agent, name)
 
-    def _may(self, run: Run, tool: Tool, only_reads: bool) -> bool:
-        name = tool.spec.name
-        besides = FOR_PEOPLE if run.rank else BESIDES_READING.get(run.kind, ())
-        spends = name in self._config.tools and self._config.tools[name].spending is not None
-        if tool is search.search_web:
-            only_reads = True
-            if not self._config.search.service:
-                return False
-        suits = run.kind is RunKind.TASK or (not spends and (only_reads or name in besides))
-        return suits and registry.is_granted(self._config, run.agent, name)
 
-    async def _offered(self, run: Run, server: Connection) -> list[Tool]:
-        if not server.tools:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(server.check(), RECONNECT_SECONDS if server.fault else None)
-        tools = server_tools.tools_of(server, self._settings, self._servers)
-        if not any(registry.is_granted(self._config, run.agent, name) for name in tools):
-            return [server_tools.stand_in(server)]
-        return [tool for tool in tools.values() if self._may(run, tool, only_reads=tool.repeatable)]
+async def _offered(run: Run, settings: Settings, servers: Servers, name: str) -> list[Tool]:
+    if not (server := servers.get(name, settings)).tools:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(server.check(), RECONNECT_SECONDS if server.fault else None)
+    tools = server_tools.tools_of(server, settings, servers)
+    if not any(registry.is_granted(settings.config, run.agent, one) for one in tools):
+        return [server_tools.stand_in(server)]
+    return [tool for tool in tools.values() if _may(run, settings.config, tool, only_reads=tool.repeatable)]
 
 
 def check_rules(settings: Settings) -> None:

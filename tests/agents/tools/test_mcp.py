@@ -47,7 +47,7 @@ async def test_a_program_gets_its_own_secret_and_is_started_again_after_dying(be
     assert "may have had its effect" in await bench.error("shop__buy", total="1", then="die")
     second = (await bench.ok("shop__account_show")).split()[0]
     assert second != first and orders(bench) == ["1"]
-    await bench.toolbox.close()
+    await bench.servers.close()
     with pytest.raises(ProcessLookupError):
         os.kill(int(second), 0)
 
@@ -77,7 +77,7 @@ async def test_tools_over_http(bench, over_http):
     assert "valid string" in await bench.error("shop__price", item=[])
     saved = await bench.ok(next(name for name in bench.held.tools if "picture" in name))
     assert (bench.workspace / re.search(r"tool-output/\S+png", saved)[0]).read_bytes() == b"\x89PNG\0\0"
-    chat = await bench.toolbox.tools_for(replace(bench.held.run, kind=RunKind.CHAT))
+    chat = await bench.tools_for(replace(bench.held.run, kind=RunKind.CHAT))
     assert [name for name in chat if "shop" in name] == ["shop__price"]
     assert await bench.use("shop__buy", total="5") is None
     bench.desk.tap(bench.desk.message('shop__buy {"total": "5"}'), "Approve")
@@ -129,7 +129,7 @@ async def test_a_dead_server_stops_nothing_and_is_found_again(bench):
     assert len(bench.desk.messages("MCP server shop is not available")) == 1 and bench.desk.rows(db.approvals) == []
     program.write_text(f"#!/bin/sh\nexec {' '.join(SHOP)}")
     assert "is back" in await bench.error("shop__unavailable")
-    assert "shop__buy" in await bench.toolbox.tools_for(bench.held.run)
+    assert "shop__buy" in await bench.tools_for(bench.held.run)
 
 
 async def test_a_server_that_never_answers(bench, monkeypatch):

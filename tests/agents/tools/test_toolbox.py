@@ -20,7 +20,7 @@ DOCS = (Path(__file__).parents[3] / "docs/tools.md").read_text()
 
 
 async def granted(bench, kind):
-    return registry.BUILT_IN.keys() & await bench.toolbox.tools_for(replace(bench.held.run, kind=RunKind(kind)))
+    return registry.BUILT_IN.keys() & await bench.tools_for(replace(bench.held.run, kind=RunKind(kind)))
 
 
 async def test_what_each_kind_of_run_gets_by_default(bench):

@@ -98,7 +98,7 @@ async def _ready(server: Connection, held: HeldRun) -> None:
     await server.check()
     if server.fault:
         headline, detail = f"The MCP server {server.name} is not available", server.fault
-    elif detail := registry.mcp_fault(held.settings.config, server.name, tools_of(server, held.settings)):
+    elif detail := registry.first_fault(held.settings.config, server.name, tools_of(server, held.settings)):
         headline = f"The tools of the MCP server {server.name} are off until the settings match them"
     else:
         return
