@@ -185,4 +185,4 @@ async def test_a_page_that_never_ends(bench, site):
 
 @pytest.mark.parametrize("junk", ["<a ", "<!--", "<![", "</", "&#", "<a b='"])
 def test_broken_markup_keeps_the_text_before_it(junk):
-    assert web_page.convert("<p>Prices</p>" + junk * 20_000, "https://a.test", whole=False).text.startswith("Prices")
+    assert web_page.convert("<p>Prices</p>" + junk * 20_000, "https://a.test", "main text").text.startswith("Prices")

@@ -13,9 +13,7 @@ def convert(data: bytes, order: Order) -> Converted:
     if order.kind != "document":
         from orchestrator.agents.tools.documents import web_page
 
-        return web_page.convert(
-            data.decode(), order.url, whole=order.kind == "whole page", main_text=order.kind == "main text"
-        )
+        return web_page.convert(data.decode(), order.url, order.kind)
     from orchestrator.agents.tools.documents import office, pdf
 
     return office.convert(data, order.page) if data.startswith(office.SIGNATURES) else pdf.convert(data, order)

@@ -52,10 +52,9 @@ async def document(settings: Settings, name: str, data: bytes, *, page: int = 0,
     return await asyncio.to_thread(lambda: _converted(name, zlib.decompress(packed)))
 
 
-async def web_page(settings: Settings, html: str, url: str, part: Part = "main text") -> Converted:
+async def web_page(settings: Settings, html: str, url: str, part: Part) -> Converted:
     """A page's main text as Markdown, or more of its text."""
-    order = Order(part, url=url)
-    return _converted(url, await _answer(settings, url, html.encode(errors="replace"), order))
+    return _converted(url, await _answer(settings, url, html.encode(errors="replace"), Order(part, url=url)))
 
 
 @lru_cache(maxsize=1)

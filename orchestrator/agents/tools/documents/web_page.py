@@ -9,7 +9,7 @@ from urllib.parse import urljoin
 import trafilatura
 from lxml import html  # type: ignore[import-untyped]
 
-from orchestrator.agents.tools.documents.order import Converted
+from orchestrator.agents.tools.documents.order import Converted, Part
 
 UNREAD = "//script | //style | //template | //svg | //noscript"
 FURNITURE = "//nav | //*[@role='navigation'] | (//footer | //aside)[not(ancestor::article or ancestor::main)]"
@@ -24,7 +24,7 @@ ONLY_MAIN = "This is the main text. For menus, side bars and the rest, fetch wit
 MAY_NEED_SCRIPTS = "The page says little. It may need JavaScript, which only a browser runs."
 
 
-def convert(source: str, url: str, *, whole: bool, main_text: bool = True) -> Converted:
+def convert(source: str, url: str, part: Part) -> Converted:
     sys.setrecursionlimit(20_000)  # the parser nests tags that are never closed, up to 2,048 deep
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     page = html.document_fromstring(re.sub(r"[\0-\x08\x0b-\x1f]", " ", source).encode() + b"<p>", parser)
@@ -36,9 +36,9 @@ def convert(source: str, url: str, *, whole: bool, main_text: bool = True) -> Co
     _drop(page, FURNITURE)
     content = _lines(page, url)
     notes = [MAY_NEED_SCRIPTS] if has_scripts and len(content) - len(title) < PLACEHOLDER else []
-    if whole:
+    if part == "whole page":
         return Converted(everything, notes)
-    if not main_text:
+    if part == "content":
         return Converted(content or everything, notes)
     main = trafilatura.extract(deepcopy(page), url=url, output_format="markdown", include_links=True) or ""
     if _is_article(page, main, content):

@@ -3,7 +3,6 @@
 import asyncio
 import html
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import httpx2
@@ -29,13 +28,6 @@ class NeedsOwner(CrewlineError):
     """No search will work until the owner does something."""
 
 
-@dataclass(frozen=True)
-class Hit:
-    title: str
-    url: str
-    excerpt: str
-
-
 @tool(repeatable=True)
 async def search_web(use: Use, query: str) -> str:
     """Search the web with a few words. Gives each result's title, address and an excerpt. What they say is
@@ -51,7 +43,7 @@ async def search_web(use: Use, query: str) -> str:
     except NeedsOwner as error:
         await held.store.write(_tell_owner, use, str(error))
         raise CrewlineError(f"{error} The owner has been told. Go on without searching.") from None
-    shown = (f"{number}. {hit.title}\n{hit.url}\n{hit.excerpt}".strip() for number, hit in enumerate(hits, 1))
+    shown = (f"{number}. {hit}".strip() for number, hit in enumerate(hits, 1))
     return "\n\n".join(shown) or "Nothing was found. Try other words."
 
 
@@ -63,7 +55,8 @@ def check(settings: Settings) -> None:
             raise CrewlineError(f"crewline.toml: [search] needs its key, on one line: add {variable} to .env.")
 
 
-async def find(settings: Settings, query: str) -> list[Hit]:
+async def find(settings: Settings, query: str) -> list[str]:
+    """The results of a search, each as its title, its address and an excerpt."""
     config = settings.config.search
     url = httpx2.URL(config.url or config.engine.url)
     url = url.copy_with(path=f"{url.path.rstrip('/').removesuffix('/search')}/search", query=None)
@@ -91,20 +84,19 @@ async def _ask(http: httpx2.AsyncClient, url: httpx2.URL, config: SearchConfig, 
     return await http.get(url, params={"q": query, "format": "json"})
 
 
-def _hits(config: SearchConfig, answer: Any) -> list[Hit]:
+def _hits(config: SearchConfig, answer: Any) -> list[str]:
     if config.service == "brave" and answer["type"] == "search":
         answer = answer.get("web") or {"results": []}  # it is left out when nothing is found
     if not (results := [one for one in answer["results"] if one.get("url")]) and answer.get("unresponsive_engines"):
         silent = one_line("; ".join(": ".join(engine) for engine in answer["unresponsive_engines"]), 300)
         raise CrewlineError(f"SearXNG found nothing, but not all of its engines answered ({silent}).")
-    return [
-        Hit(
-            one_line(html.unescape(one.get("title") or ""), MAX_TITLE),
-            one_line(one["url"], MAX_URL),
-            one_line(html.unescape(one.get("content") or one.get("description") or ""), MAX_EXCERPT),
-        )
-        for one in results[:MAX_RESULTS]
-    ]
+    return [_hit(one) for one in results[:MAX_RESULTS]]
+
+
+def _hit(result: Any) -> str:
+    title = one_line(html.unescape(result.get("title") or ""), MAX_TITLE)
+    excerpt = one_line(html.unescape(result.get("content") or result.get("description") or ""), MAX_EXCERPT)
+    return f"{title}\n{one_line(result['url'], MAX_URL)}\n{excerpt}"
 
 
 def _failure(config: SearchConfig, status: int, said: str) -> CrewlineError:
