@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 # Seconds to go on reading after the program has ended. A background child can hold the pipes open for ever.
 LINGER = 0.5
@@ -61,37 +62,34 @@ async def run_process(
 
     OSError means that the program never started.
     """
-    output = _Output(limit)
-    starting = asyncio.ensure_future(_start(argv, stdin, cwd, env, output))
-    in_time = False
-    try:
-        await asyncio.shield(starting)  # cancelled halfway, asyncio would kill the program but not its children
-        in_time = await within(timeout, output.exited)
-    finally:
-        process = await starting
-        try:
-            if tidy or not in_time:
-                await end_group(process, output.drained)
-            await within(LINGER, output.drained)
-        finally:
-            process.close()
-    stdout, stderr = output.stdout.decode(errors="replace"), output.stderr.decode(errors="replace")
-    return Finished(process.get_returncode() if in_time else None, stdout, stderr, output.clipped)
-
-
-async def _start(
-    argv: Sequence[str], stdin: bytes, cwd: Path, env: Mapping[str, str], output: _Output
-) -> asyncio.SubprocessTransport:
+    output, in_time = _Output(limit), False
     # Unlike a pipe, a file cannot fill up, and the program finds all of its input even if this process dies.
     with tempfile.TemporaryFile() as source:
         source.write(stdin)
         source.seek(0)
+        starting = asyncio.ensure_future(start(argv, output, stdin=source, cwd=cwd, env=env))
         try:
-            process, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: output, *argv, stdin=source, cwd=cwd, env=env, start_new_session=True
-            )
-        except ValueError as error:  # a NUL in an argument or a variable
-            raise OSError(str(error)) from error
+            await asyncio.shield(starting)  # cancelled halfway, asyncio would kill the program but not its children
+            in_time = await within(timeout, output.exited)
+        finally:
+            process = await starting
+            try:
+                if tidy or not in_time:
+                    await end_group(process, output.drained)
+                await within(LINGER, output.drained)
+            finally:
+                process.close()
+    stdout, stderr = output.stdout.decode(errors="replace"), output.stderr.decode(errors="replace")
+    return Finished(process.get_returncode() if in_time else None, stdout, stderr, output.clipped)
+
+
+async def start(argv: Sequence[str], reader: asyncio.SubprocessProtocol, **options: Any) -> asyncio.SubprocessTransport:
+    """Start a program in a process group of its own. OSError means that it never started."""
+    loop = asyncio.get_running_loop()
+    try:
+        process, _ = await loop.subprocess_exec(lambda: reader, *argv, start_new_session=True, **options)
+    except ValueError as error:  # a NUL in an argument or a variable
+        raise OSError(str(error)) from error
     return process
 
 

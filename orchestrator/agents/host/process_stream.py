@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import cast
 
-from orchestrator.agents.host.process import LINGER, end_group, within
+from orchestrator.agents.host.process import LINGER, end_group, start, within
 
 LONGEST_LINE = 16_000_000  # bytes; the rest of a longer line is dropped
 KEPT_ERRORS = 100_000  # bytes from the end of standard error
@@ -77,17 +77,13 @@ class Dialogue(asyncio.SubprocessProtocol):
 @asynccontextmanager
 async def converse(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Dialogue]:
     """Start a program, and end its whole process group after the block. OSError means that it never started."""
-    dialogue, loop = Dialogue(), asyncio.get_running_loop()
-    start = loop.subprocess_exec(lambda: dialogue, *argv, cwd=cwd, env=env, start_new_session=True)
-    starting = asyncio.ensure_future(start)
+    dialogue = Dialogue()
+    starting = asyncio.ensure_future(start(argv, dialogue, cwd=cwd, env=env))
     try:
         await asyncio.shield(starting)  # cancelled halfway, asyncio would kill the program but not its children
         yield dialogue
     finally:
-        try:
-            process, _ = await starting
-        except ValueError as error:  # a NUL in an argument or a variable
-            raise OSError(str(error)) from error
+        process = await starting
         try:
             dialogue.stop_listening()
             await end_group(process, dialogue.drained)
