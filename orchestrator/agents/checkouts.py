@@ -42,26 +42,22 @@ async def in_copy(settings: Settings, repo: str, act: Callable[[Copy], T]) -> T:
     Its thread is its own, so a slow remote holds up no other repository, and no stop: any of it can be done again.
     """
 
-    def turn() -> T:
+    def work() -> None:
+        if not done.set_running_or_notify_cancel():
+            return
         try:
             with copies.opened(settings, repo) as copy:
-                return act(copy)
-        except CrewlineError:
-            raise
+                result = act(copy)
+            done.set_result(result)
+        except CrewlineError as error:
+            done.set_exception(error)
         except Exception as error:  # one odd repository must not stop the service at every start
             log.exception("Git work in %s failed.", repo)
             fault = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
-            raise CrewlineError(fault) from None
-
-    def report() -> None:
-        if done.set_running_or_notify_cancel():
-            try:
-                done.set_result(turn())
-            except CrewlineError as error:
-                done.set_exception(error)
+            done.set_exception(CrewlineError(fault))
 
     done: Future[T] = Future()
-    threading.Thread(target=report, name="git", daemon=True).start()
+    threading.Thread(target=work, name="git", daemon=True).start()
     return await asyncio.wrap_future(done)
 
 

@@ -18,16 +18,18 @@ from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import model_replies, turns
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.work import branches, claims, tasks
+from orchestrator.ledger.work.branches import Saved
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION, MAX_CONSTITUTION
 from orchestrator.protocol.text import clip, one_line
 from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.sources import read_text
-from orchestrator.store.schema import Run
+from orchestrator.store.schema import Branch, Run
 from orchestrator.store.states import EventKind, RunKind
 from orchestrator.store.tx import Tx
 
 MAX_SUMMARY = 20_000
+BYTES_PER_TOKEN = 3  # on the low side, so that compaction comes early rather than late
 WORTH_SHORTENING = 30_000  # tokens; a summary of a shorter history would save a budget too little
 
 
@@ -118,7 +120,7 @@ def _catch_up(
 
 def _is_too_long(tx: Tx, run: Run, agent: AgentConfig, model: Model, story: Transcript) -> bool:
     """Whether the history has outgrown the agent's context, or what is left of the job's budget."""
-    if (tokens := story.tokens()) > agent.context_tokens:
+    if (tokens := story.request.tokens(BYTES_PER_TOKEN)) > agent.context_tokens:
         return True
     if tokens <= WORTH_SHORTENING:
         return False
@@ -136,17 +138,13 @@ async def _take(held: HeldRun, story: Transcript, answer: Answer) -> bool:
     except CrewlineError:
         await held.store.write(answer.settle, held.claim)
         raise
-
-    def take(tx: Tx) -> bool:
-        if saved and runs.holding(tx, held.claim):
-            branches.record(tx, *saved)
-        return _take_answer(tx, held, story, answer)
-
-    return await held.store.write(take)
+    return await held.store.write(_take_answer, held, story, answer, saved)
 
 
-def _take_answer(tx: Tx, held: HeldRun, story: Transcript, answer: Answer) -> bool:
+def _take_answer(tx: Tx, held: HeldRun, story: Transcript, answer: Answer, saved: tuple[Branch, Saved] | None) -> bool:
     """Save a reply and act on it in one transaction. False once the claim is over."""
+    if saved and runs.holding(tx, held.claim):
+        branches.record(tx, *saved)
     answer.settle(tx, held.claim)
     reply, run = answer.reply, runs.holding(tx, held.claim)
     text = held.settings.redact(reply.text)

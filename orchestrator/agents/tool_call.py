@@ -37,7 +37,10 @@ class Postponed(Exception):
 
 
 async def perform(held: HeldRun, pending: Pending, *, midway: bool = False) -> None:
-    """Make a tool call. It gets a saved result, or is to be repeated: to wait, or to learn how a payment ended."""
+    """Make a tool call. It gets a saved result, or is to be repeated: to wait, or to learn how a payment ended.
+
+    `midway` means that the run's program is still at work, so a call that would make the run wait is Postponed.
+    """
     admit = _admit_midway if midway else _admit
     try:
         tool, arguments = _read(held, pending)

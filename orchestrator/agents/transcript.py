@@ -11,23 +11,13 @@ from enum import StrEnum, auto
 from itertools import takewhile
 from typing import Self, assert_never
 
-from orchestrator.agents.providers.base import (
-    Reply,
-    Request,
-    Said,
-    Stop,
-    ToolCall,
-    ToolResult,
-    Turn,
-    Usage,
-)
+from orchestrator.agents.providers.base import Reply, Request, Said, Stop, ToolCall, ToolResult, Turn, Usage
 from orchestrator.ledger.runs import runs
 from orchestrator.protocol.signatures import ToolSpec
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Run, Step
 from orchestrator.store.tx import Tx
 
-BYTES_PER_TOKEN = 3  # on the low side, so that compaction comes early rather than late
 MORE_ROOM = 4  # times max_tokens, for the rest of a run in which that was used up before the answer
 
 
@@ -83,10 +73,6 @@ class Transcript:
     @property
     def can_shrink(self) -> bool:
         return any(isinstance(turn, Reply) for turn in self.turns)
-
-    def tokens(self) -> int:
-        """The size of the next request."""
-        return self.request.tokens(BYTES_PER_TOKEN)
 
     def _after(self, step: Step) -> Self:
         body = step.body

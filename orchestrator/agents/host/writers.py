@@ -176,10 +176,8 @@ def _suspects(change: Difference, by_path: dict[str | None, list[Writer]], dead:
 
 def _tidy(database: Database, settings: Settings, index: Index) -> None:
     mark, is_full = history.folder_of(settings) / "tidied", index.size() > history.MAX_BYTES / 2
-    if mark.exists() and abs(time.time() - mark.stat().st_mtime) > (
-        TIDY_SECONDS_WHEN_FULL if is_full else TIDY_SECONDS
-    ):
-        index.forget_all_but(database.write(file_changes.expire, settings.project))
+    if not mark.exists():
         mark.touch()
-    elif not mark.exists():
+    elif abs(time.time() - mark.stat().st_mtime) > (TIDY_SECONDS_WHEN_FULL if is_full else TIDY_SECONDS):
+        index.forget_all_but(database.write(file_changes.expire, settings.project))
         mark.touch()
