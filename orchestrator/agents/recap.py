@@ -38,8 +38,8 @@ def background(tx: Tx, task: Task) -> list[str]:
         while first.follows_id:
             first = db.tasks.get(tx, first.follows_id)
         if first is not earlier:
-            parts += [f"It all began with the task {first.name}:\n{quoted(first.text)}"]
-            parts += [tool_calls(tx, first, "Its tool calls")]
+            parts.append(f"It all began with the task {first.name}:\n{quoted(first.text)}")
+            parts.append(tool_calls(tx, first, "Its tool calls"))
         if earlier.state is TaskState.CANCELLED and earlier.text == task.text:
             parts.append("This task was cancelled, and the owner has restarted it. Do not repeat what is already done.")
         else:

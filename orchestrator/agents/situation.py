@@ -9,6 +9,7 @@ from orchestrator.ledger.owner import briefing, scheduling
 from orchestrator.ledger.team import days, projects
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.text import one_line
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Approval, Run, Task
 from orchestrator.store.states import ApprovalKind, TaskState
@@ -22,27 +23,32 @@ def teammate(tx: Tx, agent: Agent) -> str:
     elif config.command:
         can = "a program with tools of its own"
     else:
-        online = "shell with network" if config.network else "shell"
-        if config.hosts:
-            online = f"shell that reaches {' '.join(config.hosts)}"
-        can = "tools: " + (
-            ", ".join(online if one == "shell" else one for one in registry.of(tx.config, agent.name)) or "none"
-        )
+        tools = (_shell(config) if name == "shell" else name for name in registry.of(tx.config, agent.name))
+        can = f"tools: {', '.join(tools) or 'none'}"
     return f"- {agent.name}: {agent.role} ({can})" if agent.role else f"- {agent.name} ({can})"
+
+
+def _shell(agent: AgentConfig) -> str:
+    if agent.hosts:
+        return f"shell that reaches {' '.join(agent.hosts)}"
+    return "shell with network" if agent.network else "shell"
 
 
 def reach(tx: Tx, run: Run, tools: list[str]) -> str:
     """Say whether there is a network and what is installed, so that the agent does not find out by failing."""
-    return f"{_network(tx, run, tools)}\n{_installed(tx, run, tools)}".strip()
+    agent = tx.config.agents[run.agent]
+    has_shell = "shell" in tools or (agent.preset and (agent.sandbox or agent.hosts))  # else Python is the machine's
+    installed = workbench.INSTALLED if has_shell and workbench.is_for(tx.config, agent) else ""
+    return f"{_network(tx, agent, tools)}\n{installed}".strip()
 
 
-def _network(tx: Tx, run: Run, tools: list[str]) -> str:
-    agent, said = tx.config.agents[run.agent], []
+def _network(tx: Tx, agent: AgentConfig, tools: list[str]) -> str:
     listed_only = f"Through the proxy in HTTPS_PROXY, your sandbox reaches only {', '.join(agent.hosts)}."
     if agent.command and agent.hosts:
         return listed_only
     if agent.command:
         return "You run in a sandbox with no network." if agent.sandbox and not agent.network else ""
+    said = []
     if "shell" in tools and tx.config.shell.sandbox:
         offline = listed_only if agent.hosts else "Your shell has no network, so it installs nothing."
         said.append("Your shell has the network." if agent.network else offline)
@@ -55,13 +61,6 @@ def _network(tx: Tx, run: Run, tools: list[str]) -> str:
     elif "fetch" in tools:
         said.append("You cannot search the web.")
     return " ".join(said)
-
-
-def _installed(tx: Tx, run: Run, tools: list[str]) -> str:
-    """Say what its Python can do. A program outside the sandbox has the machine's own."""
-    agent = tx.config.agents[run.agent]
-    has_shell = "shell" in tools or (agent.preset and (agent.sandbox or agent.hosts))
-    return workbench.INSTALLED if has_shell and workbench.is_for(tx.config, agent) else ""
 
 
 def now(tx: Tx, run: Run) -> str:

@@ -90,9 +90,8 @@ class Completions(Hosted):
         if reply and not (size and max(request.tokens(BYTES_PER_TOKEN), counted) > size):
             return reply
         what = f"has a context of {size:,} tokens, which the task does not fit"
-        return self.too_long(
-            request, failures.failure(self.endpoint, what, "", ollama.CURE, usage=reply and reply.usage)
-        )
+        usage = reply.usage if reply else None
+        return self.too_long(request, failures.failure(self.endpoint, what, "", ollama.CURE, usage=usage))
 
     async def _context_size(self) -> int | None:
         return await asyncio.to_thread(ollama.context_size, self.endpoint) if self._is_ollama else None

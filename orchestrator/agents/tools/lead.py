@@ -181,9 +181,8 @@ def _forgiving(tool: Tool) -> Tool:
         try:
             return tool.check(given)
         except CrewlineError as error:
-            raise CrewlineError(
-                f"{error}. {tool.spec.name} takes: {', '.join(own) or 'nothing'}. Call it again."
-            ) from None
+            takes = ", ".join(own) or "nothing"
+            raise CrewlineError(f"{error}. {tool.spec.name} takes: {takes}. Call it again.") from None
 
     return replace(tool, check=check)
 
