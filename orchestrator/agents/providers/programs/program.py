@@ -66,8 +66,9 @@ class Program:
         confined = confinement.of(self._settings, self.agent)
         confined.read_only += confinement.files_of(self._path, self.arguments, self.env)
         confined.writable.append(self._home)
-        confined.ports += [server.port] if server else []
-        confined.hosts += server.hosts if server else ()
+        if server:
+            confined.ports.append(server.port)
+            confined.hosts += server.hosts
         confined.variables["HOME"] = str(self._home)
         return confined
 
