@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 async def in_copy(settings: Settings, repo: str, act: Callable[[Copy], T]) -> T:
-    """Do some Git work in its turn.
+    """Do some Git work in Crewline's copy of a repository, once no other is under way there.
 
     Its thread is its own, so a slow remote holds up no other repository, and no stop: any of it can be done again.
     """
@@ -62,7 +62,7 @@ async def in_copy(settings: Settings, repo: str, act: Callable[[Copy], T]) -> T:
 
 
 def require_out_of_reach(source: Source) -> None:
-    """Git trusts the settings of the owner's repository, so that must be where no agent can write them."""
+    """Refuse a repository that agents can write, since Git trusts its settings."""
     if _is_in_reach(source.settings, source.address):
         raise Unusable(
             f"The repository {source.name} is in a folder that agents can write, so Git could run their code with "
@@ -71,7 +71,7 @@ def require_out_of_reach(source: Source) -> None:
 
 
 def require_remote_out_of_reach(source: Source) -> None:
-    """A push to a folder runs that folder's hooks."""
+    """Refuse a remote that agents can write, since a push to a folder runs that folder's hooks."""
     if _is_in_reach(source.settings, source.remote()):
         raise CrewlineError(
             f"The remote of {source.name} is a folder that agents can write, so a push could run their code with "

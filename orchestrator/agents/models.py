@@ -58,7 +58,7 @@ class Models:
         self._models: dict[Hashable, Model] = {}
 
     async def get(self, name: str, agent: AgentConfig, settings: Settings) -> Model:
-        """A new key or setting makes a new connection. The old one stays open, since calls may be under way on it."""
+        """An agent's connection. A new key or setting makes another, and the old stays open for calls under way."""
         if agent.command and settings.checkout:  # a program is bound to its folder, and checkouts come and go
             return await self._make(name, agent, settings)
         config, key = settings.config, credentials(outages.route_of(agent), settings)
@@ -71,7 +71,7 @@ class Models:
         return self._models[which]
 
     async def _make(self, name: str, agent: AgentConfig, settings: Settings) -> Model:
-        """An SDK takes seconds to import, so that happens off the event loop."""
+        """Connect to a model. An SDK takes seconds to import, so that happens off the event loop."""
         provider = await asyncio.to_thread(self._connect, name, agent, settings)
         return Model(provider, await asyncio.to_thread(Pricing, agent), agent.subscription)
 

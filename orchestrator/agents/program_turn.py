@@ -118,7 +118,7 @@ class Turn:
         return self._story.caught_up(tx, run)
 
     def _note_silence(self, tx: Tx) -> None:
-        """A turn with no answer is a step too, and is charged."""
+        """Save and charge a turn that ended with no answer."""
         budgets.settle_unanswered(tx, self._held.claim)
         transcript.save(tx, runs.held(tx, self._held.claim), Reply(""))
 

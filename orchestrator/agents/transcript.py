@@ -122,7 +122,7 @@ def save_opening(tx: Tx, run: Run, system: str, tools: Iterable[ToolSpec]) -> St
 
 
 def _with_tools(tx: Tx, step: Step) -> Step:
-    """An opening names its toolset. One from an earlier release holds the tools itself."""
+    """Fill in the tools that an opening names by their toolset. One from an earlier release holds them itself."""
     if step.kind != Kind.OPENING or "toolset" not in step.body:
         return step
     return replace(step, body=step.body | {"tools": json.loads(db.toolsets.get(tx, step.body["toolset"]).tools)})

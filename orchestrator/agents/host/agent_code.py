@@ -118,7 +118,7 @@ def _code(reach: Reach, command: Sequence[str], env: dict[str, str]) -> Iterator
 
 
 def _launched(reach: Reach, word: str, env: dict[str, str]) -> Iterator[Path]:
-    """For a word that may be a program, a script, a module or code."""
+    """The paths in reach that a word may run, be it a program, a script, a module or code."""
     yield from reach.named_in(word)
     files = list(reach.paths(word))
     for piece in PIECE.findall(word):

@@ -46,7 +46,7 @@ class Agreed:
         return self.era == era and self._saved == self._stamps()
 
     def load(self) -> None:
-        """After a restore nothing is agreed, so that no old file replaces a newer one unseen."""
+        """Read what was agreed. After a restore nothing is, so that no old file replaces a newer one unseen."""
         self._saved, self._latest = self._stamps(), self._read(FILES[1])
         self._take(self._read(FILES[0]) | self._latest)
         self.unsettled = set(self.files)

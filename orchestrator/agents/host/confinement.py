@@ -79,6 +79,6 @@ def files_of(program: Path, arguments: Sequence[str], env: Mapping[str, str]) ->
 
 
 def _for_java(variables: dict[str, str], options: str) -> dict[str, str]:
-    """Not in JAVA_TOOL_OPTIONS, which every Java program would announce in its output."""
+    """Add options for Maven and Gradle. JAVA_TOOL_OPTIONS would be announced in every Java program's output."""
     given = {name: f"{options} {variables.get(name, '')}".strip() for name in ("MAVEN_OPTS", "GRADLE_OPTS")}
     return variables | given

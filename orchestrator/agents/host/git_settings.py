@@ -47,7 +47,7 @@ def _reset_all(checkout: Path) -> None:
 
 
 def _reset(path: Path) -> None:
-    """No link is followed, since it could lead to a repository of the owner's."""
+    """Reset one `.git`. No link is followed, since it could lead to a repository of the owner's."""
     if not stat.S_ISDIR(path.lstat().st_mode):  # it would send Git to another folder for its settings
         path.unlink()
         return

@@ -140,7 +140,7 @@ async def _pass_answer(answers: asyncio.StreamReader, writer: asyncio.StreamWrit
 
 
 def _answer(writer: asyncio.StreamWriter, status: HTTPStatus, why: str) -> None:
-    """The reason is in the status line too, since that is all that most clients show of a refused tunnel."""
+    """Send a refusal. Its reason is in the status line too, since most clients show no more of a refused tunnel."""
     body = f"{why}\n".encode()
     headers = [b"Content-Type: text/plain; charset=utf-8", b"Content-Length: %d" % len(body)]
     writer.write(_last_on_its_connection(f"HTTP/1.1 {status.value} {why}".encode(), headers) + body)

@@ -12,7 +12,7 @@ ADDRESS_BYTES = {1: 4, 4: 16}  # by a reply's type of address. A name gives its 
 
 
 async def open_connection(proxy: str, address: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-    """Like asyncio's, and so raises OSError."""
+    """Connect to an address through the proxy. Like asyncio's function, it raises OSError."""
     url, talk = urlsplit(proxy), socks5.SOCKS5Connection()
     reader, writer = await asyncio.open_connection(url.hostname, url.port or DEFAULT_PORT)
 

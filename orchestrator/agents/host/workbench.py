@@ -30,7 +30,7 @@ class Workbench:
 
 
 def is_for(config: Config, agent: AgentConfig) -> bool:
-    """A plain command keeps the Python that its owner chose."""
+    """Whether an agent gets this Python. A plain command keeps the one that its owner chose."""
     return config.shell.workbench and bool(agent.model or agent.preset)
 
 

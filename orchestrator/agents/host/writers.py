@@ -146,7 +146,7 @@ def _end(database: Database, settings: Settings, writer: Writer) -> None:
 
 
 def _look(database: Database, settings: Settings, index: Index, only: Collection[str] | None) -> None:
-    """The ledger is written first, so after a crash in between the same changes are seen again."""
+    """Record who has changed what. The ledger is written before the index, so a crash loses no change."""
     writers, dead = defaultdict[str | None, list[Writer]](list), set()
     for writer in index.writers():
         writers[writer.only].append(writer)

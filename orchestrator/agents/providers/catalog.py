@@ -26,11 +26,11 @@ TRIAL_TOOL = ToolSpec("wait", "Not needed.", {"type": "object", "properties": {}
 
 
 class KeyRefused(CrewlineError):
-    pass
+    """The server does not accept the key."""
 
 
 class WorkspaceWanted(KeyRefused):
-    pass
+    """The key works only with the id of a workspace, which is missing or wrong."""
 
 
 def offered(endpoint: Endpoint) -> list[str] | None:

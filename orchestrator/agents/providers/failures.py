@@ -156,7 +156,7 @@ def explanation(body: str) -> str:
 
 
 def _error(body: str) -> Json:
-    """Gemini wraps its error in an array, and Ollama's is a bare text."""
+    """The error object in a body, if any. Gemini wraps it in an array, and Ollama's is a bare text."""
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         data = json.loads(body)
         data = data[0] if isinstance(data, list) else data

@@ -37,7 +37,7 @@ def tidy(turns: Sequence[Turn], model: str) -> list[Turn]:
 
 
 def for_account(turns: Sequence[Turn], account: str) -> tuple[Turn, ...]:
-    """Signed and encrypted thoughts hold only where they were made, even if the model is the same."""
+    """Drop `native` from replies that came through another account: signed thoughts hold only where they were made."""
     return tuple(
         replace(turn, native=None) if isinstance(turn, Reply) and turn.account not in ("", account) else turn
         for turn in turns

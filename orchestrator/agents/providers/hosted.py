@@ -45,7 +45,7 @@ WITHOUT_EFFORT = Demand(failures.NO_EFFORT, lambda body: {key: body[key] for key
 
 
 class Hosted(ABC):
-    """A dialect writes a request's body and reads a reply's. The SDKs do not validate replies, so it reads raw JSON."""
+    """A provider behind HTTP. A subclass writes its dialect's requests, and reads its replies as unvalidated JSON."""
 
     stream: Callable[[], Stream]
     may_demand: tuple[Demand, ...] = ()

@@ -159,7 +159,7 @@ send_file = replace(send_file, prepare=_load)
 
 
 def _is_document(data: bytes, encoding: str) -> bool:
-    """RTF is text too, so with an encoding its source is meant."""
+    """Whether to convert a file. RTF is text too, so with an encoding its source is meant."""
     return conversion.is_document(data) and not (encoding and data.startswith(b"{"))
 
 

@@ -14,7 +14,7 @@ MAX_BYTES = 300_000  # each later call of the run sends it again
 
 
 def shown(data: bytes) -> Shown | None:
-    """None if the data is no sound image. It is encoded afresh, so none of its metadata goes along. This blocks."""
+    """An image as a model gets it: encoded afresh, without its metadata. None if it is no sound image. This blocks."""
     if not SIGNATURE.match(data):
         return None
     from PIL import Image, ImageOps

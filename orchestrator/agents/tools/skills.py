@@ -53,7 +53,7 @@ FOR_TURNS = (replace(install_skill, own_facts=True),)
 
 
 def tools(settings: Settings, kind: RunKind) -> list[Tool]:
-    """A model is told of the tool only if there are skills."""
+    """The tool for skills, if this kind of run has it. A model is told of it only if there are skills."""
     return [replace(use_skill, listed=bool(library.folders(settings)))] if kind in FOR_KINDS else []
 
 
@@ -86,7 +86,7 @@ def _load(held: HeldRun, name: str, file: str, offset: int) -> str:
 
 
 def _file(skill: Skill, name: str) -> str:
-    """Skills of one set refer to each other's files, as in ../other/notes.md."""
+    """The text of a skill's file. Skills of one set refer to each other's, as in ../other/notes.md."""
     path = (skill.folder / name).resolve()
     if not (any(path.is_relative_to(one.resolve()) for one in (skill.folder, skill.folder.parent)) and path.is_file()):
         raise CrewlineError(f'The skill {skill.name} has no file "{one_line(name)}". {_files(skill)}'.strip())
@@ -134,7 +134,7 @@ def _about(held: HeldRun, skill: Skill, compatibility: str) -> Iterator[str]:
 
 
 def _program_finder(settings: Settings, agent: AgentConfig) -> Callable[[str], bool] | None:
-    """A program in the owner's own folders is on the PATH, and still out of the sandbox's sight."""
+    """A test of whether the agent's sandbox shows a program, which being on the PATH does not prove. None outside."""
     if not (agent.sandbox if agent.command else is_sandboxed(settings)):
         return None
     extra = [] if agent.command else [settings.home / one for one in settings.config.shell.read_only]

@@ -97,7 +97,7 @@ class Acp(Start):
     async def request_permission(
         self, session_id: str, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: Any
     ) -> schema.RequestPermissionResponse:
-        """The SDK calls this. It offers the program nothing else, since that brings its own files and terminal."""
+        """Answer a permission request, for the SDK. Crewline offers nothing else, such as files or a terminal."""
         offered, chosen = {option.kind: option.option_id for option in reversed(options)}, None
         if self._turn and (request := await self._turn.request(tool_call)) and not self._cancelled:
             verdict = await self._decide(*request, once="allow_once" in offered)
@@ -112,7 +112,7 @@ class Acp(Start):
         return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(outcome="selected", option_id=chosen))
 
     async def _decide(self, name: str, shown: Json, *, once: bool) -> permissions.Allowed | permissions.Refused:
-        """A yes for ever, or to a blank, would pass requests that the owner has not seen."""
+        """Decide a request. A yes for ever, or to a blank, would pass what the owner has not seen."""
         if not once:
             return permissions.Refused("Denied without asking the owner: it offers no way to allow this only once.")
         if not shown:

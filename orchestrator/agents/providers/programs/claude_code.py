@@ -53,7 +53,7 @@ class ClaudeCode(Start):
         return [*self.program.arguments, *flags, *(["--resume", self.resumed["session"]] if self.resumed else [])]
 
     def variables(self) -> dict[str, str]:
-        """The token goes by standard input instead, since its commands could show a variable to its model."""
+        """Blank the token, which its commands could show to its model. It goes by standard input instead."""
         return IN_THE_FOREGROUND | ({ToolServer.TOKEN_VARIABLE: ""} if self.request.server else {})
 
     async def talk(self, prompt: str) -> Ending:

@@ -99,7 +99,7 @@ async def _ask(known: Known, program: Program) -> Login:
 
 
 def _with_own_words(known: Known, program: Program, words: tuple[str, ...]) -> list[str]:
-    """Claude Code may be behind a launcher such as npx. Codex's flags are those of `exec`, which `login` refuses."""
+    """The arguments for a subcommand. Claude Code's own may name a launcher, but Codex's suit only its `exec`."""
     return [*program.arguments, *words] if known.start is ClaudeCode else list(words)
 
 

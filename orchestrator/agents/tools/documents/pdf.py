@@ -82,7 +82,7 @@ def _page(pdf: pdfium.PdfDocument, number: int) -> tuple[str, bool]:
 
 
 def _markdown(pdf: pdfium.PdfDocument, number: int) -> str:
-    """One page at a time, because the library refuses a whole document for one scan, and marks no page's start."""
+    """One page as Markdown. The library would refuse a whole document for one scan, and marks no page's start."""
     with closing(pdfium.PdfDocument.new()) as single, suppress(anydoc.ConvertError, pdfium.PdfiumError):
         single.import_pages(pdf, [number - 1])
         single.save(saved := io.BytesIO())

@@ -11,7 +11,7 @@ MAX_CELLS = 200_000  # of one sheet; the library refuses a whole workbook over a
 
 
 def extras(package: Package) -> Converted:
-    """Also puts each formula that has no saved result in place of its empty cell, and cuts long sheets."""
+    """List what the library leaves out. Also write each formula with no result into its cell, and cut long sheets."""
     book = package.xml(main := package.main())
     # Programs that cannot calculate save no result, or save 0 and ask for a calculation on opening.
     is_stale = any(setting.get("fullCalcOnLoad") in YES for setting in book.iter("{*}calcPr"))

@@ -159,7 +159,7 @@ class Connection:
             await asyncio.wait([self._holder])
 
     async def _hold(self, settled: asyncio.Event) -> None:
-        """The SDK's client must be entered and left by one task, and cancels that task when the transport breaks."""
+        """Keep the connection open. One task must enter and leave the SDK's client, and is cancelled if it breaks."""
         from mcp import Client
 
         with tempfile.TemporaryFile("a+") as stderr:  # not our own, which would skip the log's redaction

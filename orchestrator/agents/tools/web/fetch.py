@@ -68,7 +68,7 @@ class Web:
         raise CrewlineError(f"The page redirects more than {MAX_REDIRECTS} times.")
 
     async def _ask(self, url: httpx2.URL, granted: Mapping[str, str]) -> Page:
-        """The name is resolved once, so the address that was checked is the one that is called."""
+        """Make one request. The name is resolved once, so the address that was checked is the one that is called."""
         *earlier, last = await checked(url.raw_host.decode(), self.settings.config.fetch.allow, self.resolve)
         for address in earlier:
             with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
@@ -122,7 +122,7 @@ def _decoded(page: Page) -> Decoded | None:
 
 
 async def _text(settings: Settings, page: Page, part: Part = "main text") -> Converted | None:
-    """None if the body is a document or other binary data."""
+    """A page's text, or None if its body is a document or other binary data."""
     if (found := await asyncio.to_thread(_decoded, page)) is None:
         return None
     is_html = "html" in page.media_type

@@ -18,6 +18,6 @@ def is_started_by(command: Sequence[str] | None) -> bool:
 
 
 def variables(workspace: Path, proxy: str | None = None) -> dict[str, str]:
-    """An option on its command line wins over these. Without its own, Chromium would ask no proxy about loopback."""
+    """Its variables, which its options override. Unless it is given the proxy here, Chromium skips it for loopback."""
     own = {"PLAYWRIGHT_MCP_PROXY_SERVER": proxy} if proxy else {}
     return own | {"PLAYWRIGHT_MCP_OUTPUT_DIR": str(workspace.resolve() / OUTPUT_FOLDER / "browser")}
