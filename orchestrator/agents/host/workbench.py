@@ -13,6 +13,7 @@ from pathlib import Path
 from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.config import Config
 
+COMMANDS = ("python", "python3")
 LIBRARIES = ("openpyxl", "docx", "pptx", "reportlab", "matplotlib", "numpy", "PIL", "pypdfium2", "anydoc")
 INSTALLED = (
     "`python` has openpyxl, python-docx, python-pptx, reportlab, matplotlib, numpy, Pillow and pypdfium2 installed, "
@@ -48,7 +49,7 @@ def set_up(env: Mapping[str, str], *, wanted: bool = True) -> Iterator[Workbench
     libraries = _library_folders()
     with tempfile.TemporaryDirectory(prefix="workbench-") as name:
         (programs := Path(name, "bin")).mkdir()
-        for command in ("python", "python3"):
+        for command in COMMANDS:
             (programs / command).symlink_to(interpreter)
         settings = f"home = {interpreter.parent}\ninclude-system-site-packages = true\n"
         Path(name, "pyvenv.cfg").write_bytes(os.fsencode(settings))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from orchestrator.agents.host import confinement, sandbox
+from orchestrator.agents.host import confinement, sandbox, workbench
 from orchestrator.agents.tools.base import HeldRun, Tool, Use, ledger_tool, tool
 from orchestrator.agents.tools.shell import is_sandboxed, shell
 from orchestrator.ledger.owner import lead, skills
@@ -133,16 +133,18 @@ def _about(held: HeldRun, skill: Skill, compatibility: str) -> Iterator[str]:
         yield f"MISSING: you are not given {', '.join(withheld)}. Only the owner can add that to agents.{name}.env."
 
 
-def _program_finder(settings: Settings, agent: AgentConfig) -> Callable[[str], bool] | None:
-    """A test of whether the agent's sandbox shows a program, which being on the PATH does not prove. None outside."""
-    if not (agent.sandbox if agent.command else is_sandboxed(settings)):
-        return None
+def _program_finder(settings: Settings, agent: AgentConfig) -> Callable[[str], bool]:
+    """A test of whether the agent can run a program. One on the PATH may still be out of the sandbox's sight."""
+    is_confined = agent.sandbox if agent.command else is_sandboxed(settings)
+    has_workbench = workbench.is_for(settings.config, agent) and (is_confined or not agent.command)
     extra = [] if agent.command else [settings.home / one for one in settings.config.shell.read_only]
     shown = [one.resolve() for one in (*map(Path, sandbox.SYSTEM), *confinement.of(settings, agent).read_only, *extra)]
     folders = settings.env.get("PATH", os.defpath).split(os.pathsep)
 
     def has(name: str) -> bool:
+        if has_workbench and name in workbench.COMMANDS:
+            return True
         found = (Path(path).resolve() for folder in folders if (path := shutil.which(name, path=folder)))
-        return any(path.is_relative_to(place) for path in found for place in shown)
+        return any(not is_confined or any(map(path.is_relative_to, shown)) for path in found)
 
     return has

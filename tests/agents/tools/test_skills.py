@@ -3,6 +3,8 @@
 import os
 import re
 
+import pytest
+
 from orchestrator.agents.tools import skills
 from tests.support.bench import need_sandbox
 from tests.support.skills import skill_text, write_tree
@@ -51,6 +53,15 @@ async def test_it_names_what_is_missing_and_grants_none_of_it(bench, tmp_path):
     assert "you are not given SET_KEY" in told
     assert await bench.ok("shell", command='ls; echo "[$SET_KEY]"') == "[]"
     assert "There is no tool" in await bench.error("fetch", url="http://127.0.0.1:1/")
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+@pytest.mark.parametrize("workbench", [True, False])
+async def test_the_python_that_an_agent_is_given_is_not_missing(bench, tmp_path, sandbox, workbench):
+    head = "metadata: {x: {requires: {bins: [python, python3]}}}\n"
+    write_tree(bench.home / "skills", {"sums/SKILL.md": skill_text("sums", head=head)})
+    await bench.start(shell={"sandbox": sandbox, "workbench": workbench}, variables={"PATH": str(tmp_path / "empty")})
+    assert ("MISSING" in await bench.ok("use_skill", name="sums")) is not workbench
 
 
 async def test_many_skills_share_the_room_in_the_prompt(bench):
