@@ -37,36 +37,32 @@ log = logging.getLogger(__name__)
 
 
 async def in_copy(settings: Settings, repo: str, act: Callable[[Copy], T]) -> T:
-    """Do some Git work in its turn.
+    """Do some Git work in Crewline's copy of a repository, once no other is under way there.
 
     Its thread is its own, so a slow remote holds up no other repository, and no stop: any of it can be done again.
     """
 
-    def turn() -> T:
+    def work() -> None:
+        if not done.set_running_or_notify_cancel():
+            return
         try:
             with copies.opened(settings, repo) as copy:
-                return act(copy)
-        except CrewlineError:
-            raise
+                result = act(copy)
+            done.set_result(result)
+        except CrewlineError as error:
+            done.set_exception(error)
         except Exception as error:  # one odd repository must not stop the service at every start
             log.exception("Git work in %s failed.", repo)
             fault = f"Crewline hit an error of its own ({type(error).__name__}). Its log has the details."
-            raise CrewlineError(fault) from None
-
-    def report() -> None:
-        if done.set_running_or_notify_cancel():
-            try:
-                done.set_result(turn())
-            except CrewlineError as error:
-                done.set_exception(error)
+            done.set_exception(CrewlineError(fault))
 
     done: Future[T] = Future()
-    threading.Thread(target=report, name="git", daemon=True).start()
+    threading.Thread(target=work, name="git", daemon=True).start()
     return await asyncio.wrap_future(done)
 
 
 def require_out_of_reach(source: Source) -> None:
-    """Git trusts the settings of the owner's repository, so that must be where no agent can write them."""
+    """Refuse a repository that agents can write, since Git trusts its settings."""
     if _is_in_reach(source.settings, source.address):
         raise Unusable(
             f"The repository {source.name} is in a folder that agents can write, so Git could run their code with "
@@ -75,7 +71,7 @@ def require_out_of_reach(source: Source) -> None:
 
 
 def require_remote_out_of_reach(source: Source) -> None:
-    """A push to a folder runs that folder's hooks."""
+    """Refuse a remote that agents can write, since a push to a folder runs that folder's hooks."""
     if _is_in_reach(source.settings, source.remote()):
         raise CrewlineError(
             f"The remote of {source.name} is a folder that agents can write, so a push could run their code with "

@@ -45,7 +45,6 @@ class Proxy:
     settings: Settings
     hosts: Sequence[str]
     forwarded: Collection[int] = ()  # ports of this machine's loopback that the sandbox is given anyway
-    resolve: addresses.Resolver = addresses.look_up
     refused: Refused = field(default_factory=Refused)
 
     def variables(self) -> dict[str, str]:
@@ -107,7 +106,7 @@ class Proxy:
             return False
 
     async def _checked(self, host: str, port: int) -> list[str]:
-        found = await addresses.checked(host, self.settings.config.fetch.allow, self.resolve)
+        found = await addresses.checked(host, self.settings.config.fetch.allow)
         if port == self.settings.port and not all(map(addresses.is_public, found)):
             raise CrewlineError(f"{hosts.joined(host, port)} is Crewline's own port, so it is refused.")
         return found
@@ -141,7 +140,7 @@ async def _pass_answer(answers: asyncio.StreamReader, writer: asyncio.StreamWrit
 
 
 def _answer(writer: asyncio.StreamWriter, status: HTTPStatus, why: str) -> None:
-    """The reason is in the status line too, since that is all that most clients show of a refused tunnel."""
+    """Send a refusal. Its reason is in the status line too, since most clients show no more of a refused tunnel."""
     body = f"{why}\n".encode()
     headers = [b"Content-Type: text/plain; charset=utf-8", b"Content-Length: %d" % len(body)]
     writer.write(_last_on_its_connection(f"HTTP/1.1 {status.value} {why}".encode(), headers) + body)

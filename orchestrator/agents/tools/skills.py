@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from orchestrator.agents.host import confinement, sandbox
+from orchestrator.agents.host import confinement, sandbox, workbench
 from orchestrator.agents.tools.base import HeldRun, Tool, Use, ledger_tool, tool
 from orchestrator.agents.tools.shell import is_sandboxed, shell
 from orchestrator.ledger.owner import lead, skills
@@ -53,7 +53,7 @@ FOR_TURNS = (replace(install_skill, own_facts=True),)
 
 
 def tools(settings: Settings, kind: RunKind) -> list[Tool]:
-    """A model is told of the tool only if there are skills."""
+    """The tool for skills, if this kind of run has it. A model is told of it only if there are skills."""
     return [replace(use_skill, listed=bool(library.folders(settings)))] if kind in FOR_KINDS else []
 
 
@@ -86,7 +86,7 @@ def _load(held: HeldRun, name: str, file: str, offset: int) -> str:
 
 
 def _file(skill: Skill, name: str) -> str:
-    """Skills of one set refer to each other's files, as in ../other/notes.md."""
+    """The text of a skill's file. Skills of one set refer to each other's, as in ../other/notes.md."""
     path = (skill.folder / name).resolve()
     if not (any(path.is_relative_to(one.resolve()) for one in (skill.folder, skill.folder.parent)) and path.is_file()):
         raise CrewlineError(f'The skill {skill.name} has no file "{one_line(name)}". {_files(skill)}'.strip())
@@ -133,17 +133,18 @@ def _about(held: HeldRun, skill: Skill, compatibility: str) -> Iterator[str]:
         yield f"MISSING: you are not given {', '.join(withheld)}. Only the owner can add that to agents.{name}.env."
 
 
-def _program_finder(settings: Settings, agent: AgentConfig) -> Callable[[str], bool] | None:
-    """A program in the owner's own folders is on the PATH, and still out of the sandbox's sight."""
-    if not (agent.sandbox if agent.command else is_sandboxed(settings)):
-        return None
-    confined = confinement.of(settings, agent, settings.workspace)
-    extra = [] if agent.command else [settings.home / Path(one) for one in settings.config.shell.read_only]
-    shown = [one.resolve() for one in (*map(Path, sandbox.SYSTEM), *confined.read_only, *extra)]
-    folders = confined.variables.get("PATH", settings.env.get("PATH", os.defpath)).split(os.pathsep)
+def _program_finder(settings: Settings, agent: AgentConfig) -> Callable[[str], bool]:
+    """A test of whether the agent can run a program. One on the PATH may still be out of the sandbox's sight."""
+    is_confined = agent.sandbox if agent.command else is_sandboxed(settings)
+    has_workbench = workbench.is_for(settings.config, agent) and (is_confined or not agent.command)
+    extra = [] if agent.command else [settings.home / one for one in settings.config.shell.read_only]
+    shown = [one.resolve() for one in (*map(Path, sandbox.SYSTEM), *confinement.of(settings, agent).read_only, *extra)]
+    folders = settings.env.get("PATH", os.defpath).split(os.pathsep)
 
     def has(name: str) -> bool:
+        if has_workbench and name in workbench.COMMANDS:
+            return True
         found = (Path(path).resolve() for folder in folders if (path := shutil.which(name, path=folder)))
-        return any(path.is_relative_to(place) for path in found for place in shown)
+        return any(not is_confined or any(map(path.is_relative_to, shown)) for path in found)
 
     return has
