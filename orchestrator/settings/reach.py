@@ -39,10 +39,11 @@ OF_A_SECTION = {
     "tools": "It changes which tool calls count as spending, or wait for you.",
     "telegram.members": "Those people can give tasks and talk to the agents.",
 }
+OF_A_SANDBOXED_SERVER = "Crewline runs that MCP server in the sandbox, with the variables named. It reaches {}."
 
 
 def allowed_by(before: Config, after: Config) -> list[str]:
-    """In Crewline's own words. With none, the change names no program, variable or address, and loosens nothing."""
+    """A sentence for each thing that the change allows. Empty if it names and loosens nothing that matters."""
     said: list[str] = []
     for name, agent in after.agents.items():
         if name in before.agents:
@@ -55,12 +56,8 @@ def allowed_by(before: Config, after: Config) -> list[str]:
     said += hooks.allowed_by(before.hooks, after.hooks)
     for key, _, _ in differences.between(before.model_dump(), after.model_dump()):
         if key[0] == "mcp" and key[1] in after.mcp and after.mcp[key[1]].sandbox:
-            reached = (
-                ", ".join("any public host" if one == "*" else one for one in after.mcp[key[1]].hosts) or "no host"
-            )
-            said.append(
-                f"Crewline runs that MCP server in the sandbox, with the variables named. It reaches {reached}."
-            )
+            reached = ", ".join("any public host" if one == "*" else one for one in after.mcp[key[1]].hosts)
+            said.append(OF_A_SANDBOXED_SERVER.format(reached or "no host"))
         elif key[0] not in ("agents", "hooks", *HARMLESS_SECTIONS):
             unknown = f"It changes [{key[0]}], which can decide what Crewline runs or reaches."
             said.append(OF_A_SECTION.get(".".join(key[:2])) or OF_A_SECTION.get(key[0], unknown))

@@ -28,13 +28,10 @@ def values(config: Config, env: Mapping[str, str], database_url: str) -> list[st
     passed = [*granted, *config.money.env, *(name for agent in agents for name in agent.env)]
     names = [*_own(config, env), *granted, *(name for name in passed if _looks_secret(name, env))]
     found = [env.get(name, "").strip() for name in names]
-    urls = [*(model.base_url for model in _models(config)), *(server.url for server in config.mcp.values())]
-    urls += [
-        config.transcription.base_url,
-        config.search.url,
-        config.network.repo_url,
-        *(repo.url for repo in config.repos.values()),
-    ]
+    urls = [config.transcription.base_url, config.search.url, config.network.repo_url]
+    urls += [model.base_url for model in _models(config)]
+    urls += [server.url for server in config.mcp.values()]
+    urls += [repo.url for repo in config.repos.values()]
     return spellings(found, [url for url in (database_url, *map(env.get, passed), *urls) if url])
 
 
@@ -54,12 +51,11 @@ def check_grants(config: Config, env: Mapping[str, str]) -> None:
 
 
 def check_hooks(config: Config, env: Mapping[str, str], reserved: Iterable[str]) -> None:
-    """A hook's secret is shared with its sender, so it may open nothing else, and be no setting that others know."""
-    others = {*reserved, *model_keys(config), *config.money.env}
-    services = (config.transcription.api_key_env, config.search.key_variable)
+    """Refuse a hook's secret that is unset, or that has another use, since the hook's sender knows it too."""
+    others = {*reserved, *_keys(config), *config.money.env}
     for name, hook in config.hooks.items():
         where = f"crewline.toml: hooks.{name}.secret_env"
-        if hook.secret_env in (*others, *services) or INHERITED.fullmatch(hook.secret_env):
+        if hook.secret_env in others or INHERITED.fullmatch(hook.secret_env):
             raise CrewlineError(f"{where} names {hook.secret_env}, which has another use. Give it a secret of its own.")
         if not env.get(hook.secret_env, "").strip():
             raise CrewlineError(
@@ -74,15 +70,20 @@ def model_keys(config: Config) -> set[str]:
     return named | {maker.key_variable for maker in MAKERS.values()}
 
 
+def _keys(config: Config) -> list[str]:
+    """The variables that hold the keys of the models, of transcription and of the search service."""
+    names = (*model_keys(config), config.transcription.api_key_env, config.search.key_variable)
+    return [name for name in names if name]
+
+
 def _models(config: Config) -> list[AgentConfig]:
     return [model for agent in config.agents.values() for model in (agent, *agent.fallbacks())]
 
 
 def _own(config: Config, env: Mapping[str, str]) -> list[str]:
-    keys = filter(None, [config.transcription.api_key_env, *(model.api_key_env for model in _models(config))])
+    """The variables that hold the secrets which Crewline itself uses."""
     of_hooks = (hook.secret_env for hook in config.hooks.values())
-    keys = filter(None, [*keys, config.search.key_variable])
-    return [*SECRETS, *keys, *of_hooks, *(name for name in config.money.env if _looks_secret(name, env))]
+    return [*SECRETS, *_keys(config), *of_hooks, *(name for name in config.money.env if _looks_secret(name, env))]
 
 
 def _grants(config: Config) -> Iterator[tuple[str, str, bool]]:
