@@ -22,8 +22,7 @@ def agent_name(text: str) -> str:
     if not re.fullmatch(r"[^\W\d_][\w-]{0,31}", name):
         raise ValueError('is not a usable name: use 1 to 32 letters, digits, "-" and "_", starting with a letter')
     if name in RESERVED_NAMES:
-        *others, last = RESERVED_NAMES
-        raise ValueError(f"is a reserved name: choose any but {', '.join(others)} and {last}")
+        raise ValueError(f"is a reserved name: choose any but {listed(RESERVED_NAMES)}")
     return name
 
 

@@ -6,17 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from orchestrator.protocol.names import DEFAULT_PROJECT, listed, lower, place_name
-from orchestrator.settings.fields import (
-    Command,
-    Count,
-    Duration,
-    Micros,
-    Section,
-    Variable,
-    http_url,
-    wrong,
-)
+from orchestrator.protocol.names import DEFAULT_PROJECT, listed, lower
+from orchestrator.settings import fields
+from orchestrator.settings.fields import Command, Count, Duration, Micros, PlaceName, Section, Url, Variable, wrong
 from orchestrator.settings.tools import Hosts
 
 PROVIDERS = ("anthropic", "openai", "openai-chat")
@@ -51,7 +43,7 @@ class Fallback(Section):
     """A further model for an agent, for when those before it are out."""
 
     model: str
-    base_url: Annotated[str, AfterValidator(http_url)] | None = None
+    base_url: Url | None = None
     api_key_env: Variable | None = None
     price: Price | None = None
 
@@ -77,10 +69,10 @@ class AgentConfig(Section):
     fallback: tuple[Fallback, ...] = ()
     command: Command | None = None
     external: bool = False
-    project: Annotated[str, AfterValidator(place_name)] = DEFAULT_PROJECT
+    project: PlaceName = DEFAULT_PROJECT
     role: str = ""
     backup: Annotated[str, AfterValidator(lower)] | None = None
-    base_url: Annotated[str, AfterValidator(http_url)] | None = None
+    base_url: Url | None = None
     api_key_env: Variable | None = None
     env: tuple[Variable, ...] = ()  # variables that a command agent, or a model's shell, receives
     tools: tuple[str, ...] | None = None  # what a model is granted; None means the defaults
@@ -128,15 +120,11 @@ class AgentConfig(Section):
     def _prefix_model(cls, table: object) -> object:
         # An unknown key is reported first, since it may be a misspelt base_url.
         if isinstance(table, dict) and isinstance(table.get("model"), str) and table.keys() <= cls.model_fields.keys():
-            try:
+            with fields.at_key("model"):
                 table = {**table, "model": model_id(table["model"], table.get("base_url"))}
-            except ValueError as error:
-                raise ValueError(f".model {error}") from None
-            try:
-                if "fallback" in table:
+            if "fallback" in table:
+                with fields.at_key("fallback"):
                     table["fallback"] = _fallback_tables(table["fallback"], table)
-            except ValueError as error:
-                raise ValueError(f".fallback {error}") from None
         return table
 
     @model_validator(mode="after")

@@ -10,26 +10,15 @@ from pydantic import AfterValidator, ModelWrapValidatorHandler, ValidationError,
 from orchestrator.protocol.amounts import money_text
 from orchestrator.protocol.currencies import USD
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import agent_name, listed, place_name
+from orchestrator.protocol.names import agent_name, listed
 from orchestrator.protocol.text import one_line
 from orchestrator.settings import fields, sections
 from orchestrator.settings.agents import AgentConfig
-from orchestrator.settings.fields import (
-    Cents,
-    Command,
-    Count,
-    Delay,
-    Duration,
-    Micros,
-    Section,
-    Variable,
-    http_url,
-    wrong,
-)
-from orchestrator.settings.hooks import HookConfig, named_hooks
+from orchestrator.settings.fields import Cents, Command, Count, Delay, Duration, Micros, Section, Url, Variable, wrong
+from orchestrator.settings.hooks import Hooks
 from orchestrator.settings.repos import Repos
 from orchestrator.settings.search import SearchConfig
-from orchestrator.settings.tools import FetchConfig, McpConfig, ShellConfig, ToolConfig, named_servers
+from orchestrator.settings.tools import FetchConfig, McpServers, ShellConfig, ToolConfig
 
 PLACEHOLDER_IDS = frozenset({1087968824, 777000})  # on Telegram: every anonymous admin, and every linked channel
 EXPECTED = {  # by the first word of pydantic's error type
@@ -107,7 +96,7 @@ class ScheduleConfig(Section):
 
 class TranscriptionConfig(Section):
     model: str | None = None  # None turns voice notes off
-    base_url: Annotated[str, AfterValidator(http_url)] | None = None
+    base_url: Url | None = None
     api_key_env: Variable | None = None
 
 
@@ -121,7 +110,7 @@ class TelegramConfig(Section):
 class Config(Section):
     timezone: str = "UTC"
     agents: dict[str, AgentConfig] = {}  # names are lower case; the first agent is the lead
-    projects: dict[Annotated[str, AfterValidator(place_name)], ProjectConfig] = {}
+    projects: dict[fields.PlaceName, ProjectConfig] = {}
     tasks: TaskConfig = TaskConfig()
     money: MoneyConfig = MoneyConfig()
     approvals: ApprovalConfig = ApprovalConfig()
@@ -130,10 +119,10 @@ class Config(Section):
     shell: ShellConfig = ShellConfig()
     fetch: FetchConfig = FetchConfig()
     search: SearchConfig = SearchConfig()
-    mcp: Annotated[dict[str, McpConfig], AfterValidator(named_servers)] = {}
+    mcp: McpServers = {}
     repos: Repos = {}
     schedules: ScheduleConfig = ScheduleConfig()
-    hooks: Annotated[dict[str, HookConfig], AfterValidator(named_hooks)] = {}
+    hooks: Hooks = {}
     telegram: TelegramConfig = TelegramConfig()
     transcription: TranscriptionConfig = TranscriptionConfig()
     http: sections.HttpConfig = sections.HttpConfig()
@@ -180,15 +169,7 @@ class Config(Section):
     @field_validator("agents")
     @classmethod
     def _named_agents(cls, written: dict[str, AgentConfig]) -> dict[str, AgentConfig]:
-        agents = {}
-        for key, agent in written.items():
-            try:
-                name = agent_name(key)
-            except ValueError as error:
-                raise ValueError(f".{key} {error}") from None
-            if name in agents:
-                raise ValueError(f".{key} is there twice, as case does not count: rename one")
-            agents[name] = agent
+        agents = fields.by_name(written, agent_name)
         for name, agent in agents.items():
             for key, other in (("backup", agent.backup), ("reviewer", agent.reviewer)):
                 if other == name:

@@ -30,9 +30,9 @@ def named(before: Config, after: Config) -> list[str]:
     for key, old, new in between(before.model_dump(), after.model_dump()):
         is_table = isinstance(old or new, Mapping) and len(key) == 2
         found.append(".".join(key) + ((" (added)" if old is None else " (removed)") if is_table else ""))
-    if [name for name in before.agents if name in after.agents] != [
-        name for name in after.agents if name in before.agents
-    ]:
+    old_order = [name for name in before.agents if name in after.agents]
+    new_order = [name for name in after.agents if name in before.agents]
+    if old_order != new_order:
         found.append("the order of the agents")
     return found
 

@@ -2,13 +2,13 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import timedelta
 from decimal import Decimal
 from difflib import get_close_matches
-from typing import Annotated
+from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
@@ -16,9 +16,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from orchestrator.protocol import currencies
 from orchestrator.protocol.amounts import MAX_CENTS, money_text, typed_money
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import listed
+from orchestrator.protocol.names import listed, place_name
 from orchestrator.protocol.text import one_line
 from orchestrator.protocol.times import parse_duration
+
+T = TypeVar("T")
 
 _CURRENCY = ContextVar("currency", default=currencies.USD)  # of the file that is being read
 
@@ -27,6 +29,26 @@ _CURRENCY = ContextVar("currency", default=currencies.USD)  # of the file that i
 
 def wrong(value: object, reason: str) -> ValueError:
     return ValueError(f'is "{one_line(str(value), 70)}", but {reason}')
+
+
+@contextmanager
+def at_key(key: str) -> Iterator[None]:
+    """Blame this key of the table for any ValueError in the block."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f".{key} {error}") from None
+
+
+def by_name(written: Mapping[str, T], name_of: Callable[[str], str]) -> dict[str, T]:
+    """Tables such as [agents.NAME], each under its checked name in lower case."""
+    tables: dict[str, T] = {}
+    for key, table in written.items():
+        with at_key(key):
+            if (name := name_of(key)) in tables:
+                raise ValueError("is there twice, as case does not count: rename one")
+        tables[name] = table
+    return tables
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
@@ -126,6 +148,8 @@ Micros = Annotated[int, BeforeValidator(_micros), PlainSerializer(lambda count: 
 Currency = Annotated[str, AfterValidator(_currency)]
 Command = Annotated[tuple[str, ...], BeforeValidator(_words)]
 Variable = Annotated[str, AfterValidator(_variable)]
+Url = Annotated[str, AfterValidator(http_url)]
+PlaceName = Annotated[str, AfterValidator(place_name)]
 Count = Annotated[int, Field(gt=0)]
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator
 
 from orchestrator.protocol.names import lower
-from orchestrator.settings.fields import Count, Section, Variable
+from orchestrator.settings.fields import Count, Section, Variable, by_name
 
 MAX_TEXT = 5000  # the rest of a task's text is for the payload
 
@@ -31,25 +31,23 @@ class HookConfig(Section):
     max_per_hour: Count = 20  # tasks that start without the owner
 
     def wants(self, event: str) -> bool:
-        """`issues` stands for `issues.opened` too. GitHub's greeting to a new hook counts only if it is named."""
+        """Whether an event becomes a task. `issues` covers `issues.opened`. GitHub's ping counts only if named."""
         if not self.events:
             return not (self.verify == "github" and event == "ping")
         return any(fnmatchcase(event.lower(), one) or event.lower().startswith(f"{one}.") for one in self.events)
 
 
-def named_hooks(written: dict[str, HookConfig]) -> dict[str, HookConfig]:
-    hooks: dict[str, HookConfig] = {}
-    for key, hook in written.items():
-        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name := lower(key)):
-            raise ValueError(f'.{key} is not a usable name: use 1 to 40 of the letters a to z, digits, "-" and "_"')
-        if name in hooks:
-            raise ValueError(f".{key} is there twice, as case does not count: rename one")
-        hooks[name] = hook
-    return hooks
+def _name(key: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name := lower(key)):
+        raise ValueError('is not a usable name: use 1 to 40 of the letters a to z, digits, "-" and "_"')
+    return name
+
+
+Hooks = Annotated[dict[str, HookConfig], AfterValidator(lambda written: by_name(written, _name))]
 
 
 def own_variable(name: str) -> str:
-    """For the secret of a hook that names none. Crewline fills it with a random one, until the owner gives theirs."""
+    """The variable for the secret of a hook that names none. It holds a random one until the owner gives theirs."""
     return f"HOOK_{name.upper().replace('-', '_')}_SECRET"
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from orchestrator.protocol.names import lower, place_name
-from orchestrator.settings.fields import Section
+from orchestrator.settings.fields import PlaceName, Section, at_key
 
 ADDRESS = re.compile(r"(?:https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+|[\w][\w.-]*:(?![:/]{2}|:).+")
 
@@ -36,7 +36,7 @@ class RepoConfig(Section):
     path: Line | None = None  # from CREWLINE_HOME
     url: Annotated[Line, AfterValidator(_address)] | None = None
     branch: Annotated[Line, AfterValidator(_branch)] | None = None  # by default, the one that its HEAD names
-    project: Annotated[str, AfterValidator(place_name)] | None = None  # by default, every project may use it
+    project: PlaceName | None = None  # by default, every project may use it
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -49,12 +49,9 @@ class RepoConfig(Section):
 
 def _named(written: dict[str, RepoConfig]) -> dict[str, RepoConfig]:
     for key in written:
-        try:
-            name = place_name(key)
-        except ValueError as error:
-            raise ValueError(f".{key} {error}") from None
-        if list(map(lower, written)).count(name) > 1:
-            raise ValueError(f".{key} is there twice, as case does not count: rename one")
+        with at_key(key):
+            if list(map(lower, written)).count(place_name(key)) > 1:
+                raise ValueError("is there twice, as case does not count: rename one")
     return {lower(key): repo for key, repo in written.items()}
 
 

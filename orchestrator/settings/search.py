@@ -1,11 +1,11 @@
 """The search service for models whose provider has no search of its own."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import model_validator
 
-from orchestrator.settings.fields import Count, Section, Variable, http_url
+from orchestrator.settings.fields import Count, Section, Url, Variable
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ ENGINES = {
 
 class SearchConfig(Section):
     service: Literal["searxng", "brave", "tavily"] | None = None
-    url: Annotated[str, AfterValidator(http_url)] | None = None
+    url: Url | None = None
     api_key_env: Variable | None = None
     per_day: Count = 100  # of a service that takes a key, since no budget sees what it charges
 
@@ -36,7 +36,7 @@ class SearchConfig(Section):
 
     @property
     def key_variable(self) -> str:
-        """Empty if no key is needed."""
+        """The variable that holds the key. Empty if no key is needed."""
         return self.api_key_env or (self.engine.key_variable if self.service else "")
 
     @model_validator(mode="after")

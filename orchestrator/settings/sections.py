@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from orchestrator.protocol.names import DEFAULT_PROJECT, agent_name, place_name
-from orchestrator.settings.fields import Count, Duration, Section, http_url
+from orchestrator.protocol import hosts
+from orchestrator.protocol.names import DEFAULT_PROJECT, agent_name
+from orchestrator.settings.fields import Count, Duration, PlaceName, Section, Url
 
 DEFAULT_PORT = 18790
 
@@ -14,7 +15,7 @@ DEFAULT_PORT = 18790
 class HttpConfig(Section):
     enabled: bool = True
     host: str = "127.0.0.1"
-    url: Annotated[str, AfterValidator(http_url)] | None = None  # at which other machines reach it
+    url: Url | None = None  # at which other machines reach it
     requests_per_minute: Count = 1200  # for each token
 
     @property
@@ -24,11 +25,11 @@ class HttpConfig(Section):
     def address(self, port: int) -> str:
         """Where the service is reached, with no slash at the end."""
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
-        return (self.url or f"http://{f'[{host}]' if ':' in host else host}:{port}").rstrip("/")
+        return (self.url or f"http://{hosts.joined(host, None)}:{port}").rstrip("/")
 
 
 class BridgeConfig(Section):
-    project: Annotated[str, AfterValidator(place_name)] = DEFAULT_PROJECT
+    project: PlaceName = DEFAULT_PROJECT
     a: Annotated[str, AfterValidator(agent_name)] | None = None
     b: Annotated[str, AfterValidator(agent_name)] | None = None
     one_line: bool = False  # for each entry of chat.log
@@ -44,12 +45,12 @@ class NetworkConfig(Section):
     repo_url: str | None = None
     local_path: str = "network"  # from CREWLINE_HOME
     branch: Annotated[str, Field(pattern=r"^\w[\w./-]*$")] = "main"
-    project: Annotated[str, AfterValidator(place_name)] = DEFAULT_PROJECT
+    project: PlaceName = DEFAULT_PROJECT
     timeout: Duration = timedelta(minutes=30)  # for the agents of other sites
 
 
 class DiscordConfig(Section):
-    api_url: Annotated[str, AfterValidator(http_url)] = "https://discord.com/api/v10"
+    api_url: Url = "https://discord.com/api/v10"
 
 
 class BackupConfig(Section):

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, field_validator, model_validator
 
 from orchestrator.protocol import hosts
-from orchestrator.settings.fields import Command, Duration, Section, Variable, http_url, wrong
+from orchestrator.settings.fields import Command, Duration, Section, Url, Variable, http_url, wrong
 
 DEFAULT_TOOLS = ("files", "shell", "fetch", "spend")
 PROGRAM_TOOLS = ("send_file", "spend")  # all that a program can be granted, since it brings the rest
@@ -31,7 +31,7 @@ def stand_in_name(server: str) -> str:
 def origin(url: str) -> str:
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".").encode("idna").decode()
-    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}:{parts.port or PORTS[parts.scheme]}"
+    return f"{parts.scheme}://{hosts.joined(host, parts.port or PORTS[parts.scheme])}"
 
 
 def _headers(headers: dict[str, str]) -> dict[str, str]:
@@ -94,7 +94,7 @@ class FetchConfig(Section):
 class McpConfig(Section):
     command: Command | None = None
     env: tuple[Variable, ...] = ()
-    url: Annotated[str, AfterValidator(http_url)] | None = None
+    url: Url | None = None
     headers: Headers = {}
     timeout: Duration = timedelta(seconds=60)  # for one call
     sandbox: bool = False  # each task gets its own start of the program, which sees only the workspace
@@ -111,8 +111,11 @@ class McpConfig(Section):
         return self
 
 
-def named_servers(servers: dict[str, McpConfig]) -> dict[str, McpConfig]:
+def _named_servers(servers: dict[str, McpConfig]) -> dict[str, McpConfig]:
     for name in servers:
         if not re.fullmatch(r"(?=.{1,24}$)[A-Za-z]([_-]?[A-Za-z0-9])*", name):
             raise ValueError(f'.{name} is not a usable name: use up to 24 letters, digits and single "-" or "_"')
     return servers
+
+
+McpServers = Annotated[dict[str, McpConfig], AfterValidator(_named_servers)]
