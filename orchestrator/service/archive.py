@@ -17,10 +17,9 @@ from orchestrator.agents.host import agreed
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION
 from orchestrator.service import branch_backups
-from orchestrator.settings import sources
 from orchestrator.settings.load import Settings
 from orchestrator.settings.skills import library
-from orchestrator.settings.sources import make_home
+from orchestrator.settings.sources import flush_folder, make_home
 from orchestrator.store import copying, workspace
 from orchestrator.store import schema as db
 from orchestrator.store.database import Database
@@ -83,7 +82,7 @@ def _begun(home: Path, database: Database, path: Path) -> Iterator[zipfile.ZipFi
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
-        sources.flush_folder(path.parent)
+        flush_folder(path.parent)
 
 
 def _add_folder(archive: zipfile.ZipFile, home: Path, folder: Path) -> Iterator[str]:
@@ -126,9 +125,9 @@ def restore_files(backup: Backup, into: Path) -> tuple[int, list[str]]:
     """Bring back the missing files; any other may be newer. Returns how many, and what had to be left out."""
     count, left_out = 0, []
     # A skill comes back whole or not at all, since old files do not belong in a newer version of it.
-    mains = (one for one in into.glob(f"{library.FOLDER}/*/*") if _is_main(one.name))
+    mains = (one for one in into.glob(f"{library.FOLDER}/*/*") if library.is_main(one))
     installed = tuple(f"{one.parent.relative_to(into)}/" for one in mains)
-    for entry in sorted(backup.archive.infolist(), key=lambda one: _is_main(one.filename)):
+    for entry in sorted(backup.archive.infolist(), key=lambda one: library.is_main(Path(one.filename))):
         if entry.filename in SETTINGS:
             root, path = into, entry.filename
         elif entry.filename.startswith(FOLDERS) and not entry.is_dir() and not entry.filename.startswith(installed):
@@ -143,10 +142,6 @@ def restore_files(backup: Backup, into: Path) -> tuple[int, list[str]]:
             except CrewlineError as error:
                 left_out.append(str(error))
     return count, left_out
-
-
-def _is_main(path: str) -> bool:
-    return Path(path).name.lower() == library.MAIN.lower()
 
 
 @contextmanager

@@ -23,28 +23,28 @@ from orchestrator.system.git import SIGN_IN, UNATTENDED
 REMOTE = re.compile(r"(?:https?|ssh|git)://|\w[\w.-]*@[\w.-]+:")
 # The address of a folder or a file, as a browser shows it on GitHub or GitLab.
 PAGE = re.compile(r"(https?://[^/]+/[^/]+/.+?)/(?:-/)?(?:tree|blob)/([^/]+)/?(.*)")
+CLONE = ("clone", "--quiet", "--bare", "--depth=1", "--template=")
 GIT_SECONDS = 120
 MAX_VISITED = 100_000
 AS_COMMITTED = "* -export-ignore -export-subst -filter -text -ident\n"
 
 
 async def from_anywhere(settings: Settings, source: str, only: Sequence[str]) -> Picked:
-    """For an owner at this machine."""
+    """The skills at any path or Git address, for an owner at this machine."""
     if REMOTE.match(source) or source.startswith("file://"):
         return await _cloned(settings, source, only)
     if not (path := Path(source).expanduser()).exists():  # noqa: ASYNC240 - a command waits for nothing else
         raise CrewlineError(f'There is no "{one_line(source)}". Give a folder, a zip file or a whole Git address.')
     if (path / "HEAD").is_file() and (path / "objects").is_dir():  # a bare repository
         return await _cloned(settings, path.resolve().as_uri(), only)
-    if (path := path.resolve()).name.lower() == library.MAIN.lower():
+    if library.is_main(path := path.resolve()):
         path = path.parent  # or its scripts would stay behind
-    return await asyncio.to_thread(
-        _local, path if path.is_dir() else path.parent, "" if path.is_dir() else path.name, only
-    )
+    root, name = (path, "") if path.is_dir() else (path.parent, path.name)
+    return await asyncio.to_thread(_local, root, name, only)
 
 
 async def from_chat(settings: Settings, source: str, only: Sequence[str]) -> Picked:
-    """Of this machine, only the workspace can be named."""
+    """The skills at a Git address or in the workspace, which is all of this machine that a chat can name."""
     if REMOTE.match(source):
         return await _cloned(settings, source, only)
     return await asyncio.to_thread(_local, settings.team_workspace, source, only)
@@ -57,13 +57,11 @@ def _local(root: Path, path: str, only: Sequence[str]) -> Picked:
         found = list(islice(workspace.walk(root, place, hidden=True), MAX_VISITED + 1))
         if len(found) > MAX_VISITED:
             raise CrewlineError(f"It has more than {MAX_VISITED:,} files. Name the folder that holds the skills.")
-        tree = {
-            str(PurePosixPath(at).relative_to(place)): Entry(
-                one.st_size, one.st_mode, partial(_read, root, at, one.st_size)
-            )
-            for at, one in found
-            if not stat.S_ISDIR(one.st_mode)
-        }
+        tree = {}
+        for at, one in found:
+            if not stat.S_ISDIR(one.st_mode):
+                read = partial(workspace.read_bytes, root, at, one.st_size)
+                tree[str(PurePosixPath(at).relative_to(place))] = Entry(one.st_size, one.st_mode, read)
         return packages.pick(tree, name.name, only)
     data = workspace.read_bytes(root, place)
     if name.suffix.lower() in (".md", ".txt"):
@@ -72,12 +70,8 @@ def _local(root: Path, path: str, only: Sequence[str]) -> Picked:
     return packages.from_zip(io.BytesIO(data), name.stem, only)
 
 
-def _read(root: Path, path: str, size: int) -> bytes:
-    return workspace.read_bytes(root, path, size)
-
-
 async def _cloned(settings: Settings, address: str, only: Sequence[str]) -> Picked:
-    """Nothing is checked out, so no hook or filter runs, and no link is made."""
+    """The skills in a Git repository. Nothing is checked out, so no hook or filter runs, and no link is made."""
     branch, under = [], ""
     if address.startswith("http"):  # as copied from a browser
         address = re.split("[?#]", address)[0]
@@ -86,9 +80,7 @@ async def _cloned(settings: Settings, address: str, only: Sequence[str]) -> Pick
         under = unquote(page[3]).removesuffix(library.MAIN)
     with tempfile.TemporaryDirectory(prefix="crewline-skills-") as name:
         folder = Path(name)
-        await _git(
-            settings, folder, "clone", "--quiet", "--bare", "--depth=1", "--template=", *branch, "--", address, "."
-        )
+        await _git(settings, folder, *CLONE, *branch, "--", address, ".")
         (folder / "info").mkdir(exist_ok=True)
         (folder / "info/attributes").write_text(AS_COMMITTED)
         await _git(settings, folder, "--git-dir=.", "archive", "--output=all.zip", "HEAD")

@@ -73,7 +73,7 @@ def usable_name(text: str) -> str:
 
 
 def _fields(head: str) -> dict[str, Any]:
-    """Each key is read by itself if the whole is no YAML, as when a description has a colon and no quotes."""
+    """Read front matter: key by key if the whole is no YAML, as when a description has a colon and no quotes."""
     if len(head) > MAX_HEAD:
         raise CrewlineError(f"Its front matter has {len(head):,} characters, and the limit is {MAX_HEAD:,}.")
     if (fields := _mapping(head)) is None or _is_misread(fields):
@@ -118,7 +118,7 @@ def _names(value: object) -> Iterator[str]:
 
 
 def _needs(fields: dict[str, Any]) -> Needs:
-    """Each product keeps these under its own name in `metadata`, in the same shape."""
+    """What a skill says it needs. Each product keeps that under its own name in `metadata`, in the same shape."""
     metadata = _table(fields.get("metadata"))
     tables = [fields, metadata, *map(_table, list(metadata.values())[:20])]
     tables += [_table(table.get(key)) for table in tables for key in ("requires", "prerequisites")]

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -68,14 +68,17 @@ def find(settings: Settings, name: str) -> Skill:
     if fitting and any(wanted):
         return fitting[0]
     names = [one.name for one in skills]
-    if guess := closest(name, names):
-        raise CrewlineError(f'There is no skill "{one_line(name, 64)}". Did you mean {guess}?')
     known = f"The skills are: {one_line(', '.join(names), 1000)}." if names else "None is installed."
-    raise CrewlineError(f'There is no skill "{one_line(name, 64)}". {known}')
+    cure = f"Did you mean {guess}?" if (guess := closest(name, names)) else known
+    raise CrewlineError(f'There is no skill "{one_line(name, 64)}". {cure}')
+
+
+def is_main(path: PurePath) -> bool:
+    return path.name.lower() == MAIN.lower()
 
 
 def main_file(folder: Path) -> Path:
-    if found := sorted(one for one in folder.iterdir() if one.name.lower() == MAIN.lower() and one.is_file()):
+    if found := sorted(one for one in folder.iterdir() if is_main(one) and one.is_file()):
         return found[0]
     if next(folder.glob(f"*/{MAIN}"), None) or next(folder.glob(f"*/*/{MAIN}"), None):
         raise CrewlineError(f"Its skills lie too deep. Move it out of {FOLDER}/, and give it to `crewline skill add`.")
@@ -127,13 +130,13 @@ def _skill(settings: Settings, folder: Path) -> Skill:
 
 
 def agents_can_write(settings: Settings, path: Path) -> bool:
-    """Whether a link leads to such a place. What is there is never loaded, nor copied to where it would be."""
+    """Whether a path leads to where agents can write. What is there is never loaded, nor copied into a skill."""
     real = Path(os.path.realpath(path))
     return any(real.is_relative_to((settings.home / name).resolve()) for name in AGENTS_WRITE)
 
 
 @lru_cache(MAX_SKILLS)
 def _read(main: Path, _stamp: object) -> Skill:
-    """The body is not kept, since it is needed only on use."""
+    """Read a skill, once for each state of its file. The body is not kept, since it is needed only on use."""
     found, folder = front_matter.parse(read_text(main)), main.parent
     return Skill(_name(folder), folder, found.description, found.name, found.needs, found.on_request, found.warnings)

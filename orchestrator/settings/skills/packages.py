@@ -63,7 +63,7 @@ def parsed(main: bytes) -> Parsed:
 def pick(tree: Mapping[str, Entry], fallback_name: str, only: Sequence[str] = ()) -> Picked:
     """The skills in a tree, at any depth. One that lies inside another is a part of that one."""
     paths = {PurePosixPath(path): one for path, one in tree.items() if CLUTTER.isdisjoint(path.split("/"))}
-    mains = {path.parent: path for path in sorted(paths, reverse=True) if path.name.lower() == MAIN.lower()}
+    mains = {path.parent: path for path in sorted(paths, reverse=True) if library.is_main(path)}
     picked, chosen = Picked(), dict[str, PurePosixPath]()
     tops = [top for top in mains if mains.keys().isdisjoint(top.parents) and stat.S_ISREG(paths[mains[top]].mode)]
     if len(tops) > MAX_FILES:
@@ -87,19 +87,17 @@ def pick(tree: Mapping[str, Entry], fallback_name: str, only: Sequence[str] = ()
     if len(inside) > MAX_FILES or sum(paths[path].size for _, path in inside) > MAX_BYTES:
         raise CrewlineError(f"Up to {MAX_FILES:,} files and {MAX_BYTES // 10**6} MB are added at once. Add fewer.")
     for top, name in sorted(names.items(), key=lambda one: one[1]):
-        own = {
-            MAIN if path == mains[top] else str(path.relative_to(top)): paths[path] for at, path in inside if at == top
-        }
-        picked.packages.append(_package(name, own, picked.left_out))
+        own = (path for at, path in inside if at == top)
+        entries = {MAIN if path == mains[top] else str(path.relative_to(top)): paths[path] for path in own}
+        picked.packages.append(_package(name, entries, picked.left_out))
     return picked
 
 
 def _package(name: str, entries: Mapping[str, Entry], left_out: list[str]) -> Package:
-    """A link could lead to any file of this machine, so none is taken."""
+    """Read one skill's files. A link could lead to any file of this machine, so none is taken."""
     plain = {path: one for path, one in entries.items() if stat.S_ISREG(one.mode) and path.isprintable()}
-    left_out += [
-        f"{name}/{one_line(path)}: It is a link, or no ordinary file." for path in entries if path not in plain
-    ]
+    others = (path for path in entries if path not in plain)
+    left_out += [f"{name}/{one_line(path)}: It is a link, or no ordinary file." for path in others]
     files = {path: one.read() for path, one in sorted(plain.items())}
     runs = (path for path, one in plain.items() if one.mode & stat.S_IXUSR or files[path].startswith(b"#!"))
     return Package(name, files, frozenset(runs))
