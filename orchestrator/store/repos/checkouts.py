@@ -112,7 +112,7 @@ class Checkout:
         """The changed files that the repository wants a filter for, which Crewline never runs."""
         git = replace(self.copy.git, folder=self.path, env={**self.copy.git.env, "GIT_WORK_TREE": str(self.path)})
         changed = self.copy.git.entries("diff-tree", "-r", "--name-only", "--diff-filter=d", "-z", base, tip)
-        said = git.run("check-attr", "-z", "--stdin", "filter", given=_joined(changed))[1].split(b"\0")
+        said = git.run("check-attr", "-z", "--stdin", "filter", given=_joined(changed)).stdout.split(b"\0")
         rows = zip(said[::3], said[2::3], strict=False)
         return [name.decode(errors="replace") for name, one in rows if one not in (b"unspecified", b"unset")]
 

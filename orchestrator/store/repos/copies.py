@@ -20,6 +20,7 @@ from orchestrator.system.git import GitFault
 FOLDER = "repos"  # in CREWLINE_HOME
 HEADS = "refs/heads/"
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+FROM_SOURCE = (*FETCH, "--update-shallow")
 
 
 class Unusable(CrewlineError):
@@ -116,17 +117,15 @@ class Copy:
     def fetch(self, target: str) -> str:
         """Bring in the owner's branch, and return its commit."""
         ours = "refs/crewline/upstream"
-        self.git.signed_in()(*FETCH, "--update-shallow", "--", self.source.address, f"+{HEADS}{target}:{ours}")
+        self.git.signed_in()(*FROM_SOURCE, "--", self.source.address, f"+{HEADS}{target}:{ours}")
         return self.git("rev-parse", ours)
 
     def fetch_all(self) -> None:
-        self.git.signed_in()(
-            *FETCH, "--update-shallow", "--prune", "--", self.source.address, f"+{HEADS}*:refs/crewline/all/*"
-        )
+        self.git.signed_in()(*FROM_SOURCE, "--prune", "--", self.source.address, f"+{HEADS}*:refs/crewline/all/*")
 
     def find(self, revision: str) -> str:
         """The commit of that name, or nothing if this copy lacks it."""
-        return self.git.run("rev-parse", "-q", "--verify", f"{revision}^{{commit}}", also_fine=1)[1].decode().strip()
+        return self.git("rev-parse", "-q", "--verify", f"{revision}^{{commit}}", also_fine=1)
 
     def require(self, commit: str) -> None:
         if not self.find(commit):
@@ -158,9 +157,9 @@ class Copy:
 
     def combine(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The tree of a merge, with markers where it has conflicts, and the files that have."""
-        code, said = self.git.run("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs, also_fine=1)
-        tree, *files = said.partition(b"\0\0")[0].rstrip(b"\0").decode(errors="replace").split("\0")
-        return tree, (files or ["(a renamed folder)"]) if code else []
+        done = self.git.run("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs, also_fine=1)
+        tree, *files = done.stdout.partition(b"\0\0")[0].rstrip(b"\0").decode(errors="replace").split("\0")
+        return tree, (files or ["(a renamed folder)"]) if done.returncode else []
 
 
 @contextmanager

@@ -17,19 +17,18 @@ class Diff:
 
 
 def between(copy: Copy, base: str, tip: str) -> Diff:
-    """This runs with no working tree, so no attribute that an agent has written can hide a file's lines."""
+    """Compare two commits. With no working tree, no attribute that an agent has written can hide a file's lines."""
     rows = [line.split("\t", 2) for line in copy.git(*PLAIN, "--numstat", base, tip).split("\n") if line]
     if not rows:
         return Diff()
     added, removed = (sum(int(row[at]) for row in rows if row[at] != "-") for at in (0, 1))
     lines = [f"{len(rows):,} {'file' if len(rows) == 1 else 'files'} changed, +{added:,} −{removed:,}"]
     for more, fewer, path in rows[:LISTED]:
-        lines.append(
-            f"{one_line(path, 100)} " + ("(binary, so not in the diff)" if more == "-" else f"+{more} −{fewer}")
-        )
+        size = "(binary, so not in the diff)" if more == "-" else f"+{more} −{fewer}"
+        lines.append(f"{one_line(path, 100)} {size}")
     if len(rows) > LISTED:
         lines.append(f"and {len(rows) - LISTED:,} more")
-    patch = copy.git.run(*PLAIN, base, tip)[1]
+    patch = copy.git.run(*PLAIN, base, tip).stdout
     if len(patch) > MAX_DIFF:
         patch = patch[: patch.rfind(b"\n", 0, MAX_DIFF) + 1]
         lines.append(f"⚠️ The diff is cut at {MAX_DIFF // 10**6} MB, so it does not show all of the change.")

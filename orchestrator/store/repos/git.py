@@ -42,29 +42,28 @@ class Git:
     config: Mapping[str, str] = field(default_factory=dict)
     lock: int | None = None  # inherited, so a command that outlives a killed service holds off the next one
 
-    def __call__(self, *arguments: str, given: bytes = b"") -> str:
-        return self.run(*arguments, given=given)[1].decode(errors="replace").strip()
+    def __call__(self, *arguments: str, given: bytes = b"", also_fine: int = 0) -> str:
+        return self.run(*arguments, given=given, also_fine=also_fine).stdout.decode(errors="replace").strip()
 
     def succeeds(self, *arguments: str) -> bool:
-        """For a command that answers a question with the exit code 0 or 1."""
-        return self.run(*arguments, also_fine=1)[0] == 0
+        """Run a command that answers a question with the exit code 0 or 1."""
+        return self.run(*arguments, also_fine=1).returncode == 0
 
     def entries(self, *arguments: str) -> list[bytes]:
         """The output of a command that ends each entry with a NUL."""
-        return self.run(*arguments)[1].split(b"\0")[:-1]
+        return self.run(*arguments).stdout.split(b"\0")[:-1]
 
     def require_version(self) -> None:
         found = re.search(r"(\d+)\.(\d+)", self("version"))
         if found and (int(found[1]), int(found[2])) < OLDEST:
-            raise GitFault(
-                f"This is Git {found[0]}, and repositories need {OLDEST[0]}.{OLDEST[1]} or later. Upgrade it."
-            )
+            oldest = ".".join(map(str, OLDEST))
+            raise GitFault(f"This is Git {found[0]}, and repositories need {oldest} or later. Upgrade it.")
 
     def signed_in(self) -> "Git":
-        """For reaching a remote. It gets no lock, since ssh and credential helpers can stay on for hours."""
+        """The Git that can reach a remote. It gets no lock, since ssh and credential helpers can stay on for hours."""
         return replace(self, as_user=True, lock=None)
 
-    def run(self, *arguments: str, given: bytes = b"", also_fine: int = 0) -> tuple[int, bytes]:
+    def run(self, *arguments: str, given: bytes = b"", also_fine: int = 0) -> subprocess.CompletedProcess[bytes]:
         env = self._environment()
         if not (program := shutil.which("git", path=env.get("PATH", os.defpath))):
             raise GitFault("Git is not installed, and repositories need it. Install it.")
@@ -77,7 +76,7 @@ class Git:
         if done.returncode not in (0, also_fine):
             said = self.settings.redact(done.stderr.decode(errors="replace"))
             raise GitFault(f"git {arguments[0]} says: {one_line(said, 500)}")
-        return done.returncode, done.stdout
+        return done
 
     def _environment(self) -> dict[str, str]:
         env = self.settings.child_env(SIGN_IN) if self.as_user else self.settings.child_env(()) | NO_USER_SETTINGS

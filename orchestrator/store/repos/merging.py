@@ -84,7 +84,7 @@ def _move_forward(copy: Copy, target: str, merged: str) -> None:
     copy.git("update-ref", OFFERED, merged)
     theirs = replace(copy.source.git(), lock=copy.git.lock)
     theirs(*FETCH, "--no-prune", "--", str(copy.git.folder), OFFERED)
-    on_target = theirs.run("symbolic-ref", "-q", "HEAD", also_fine=1)[1] == f"{HEADS}{target}\n".encode()
+    on_target = theirs.run("symbolic-ref", "-q", "HEAD", also_fine=1).stdout == f"{HEADS}{target}\n".encode()
     if not on_target or theirs("rev-parse", "--is-bare-repository") == "true":
         # Unlike update-ref, this refuses a branch that is being rebased, or that another worktree has.
         theirs(*FETCH, "--no-prune", "--", str(copy.git.folder), f"{OFFERED}:{HEADS}{target}")
