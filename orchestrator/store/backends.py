@@ -135,9 +135,9 @@ class Sqlite(Backend):
         return datetime.now(UTC), driver.run(connection, "PRAGMA data_version", fetch=True)[0][0]
 
     def send(self, connection: sa.Connection, statements: Sequence[Statement]) -> None:
-        with (driver := Driver.of(connection)).errors(connection):
+        with Driver.of(connection).cursor(connection) as cursor:
             for statement in statements:
-                driver.cursor.execute(*statement)
+                cursor.execute(*statement)
 
     def commit(self, connection: sa.Connection, statements: Sequence[Statement], *, announce: bool) -> None:
         self.send(connection, [*statements, ("COMMIT", ())])  # others notice by their `data_version`
@@ -208,10 +208,9 @@ class Postgres(Backend):
         """The version is the number of transactions that have written and ended, in any database of the server."""
         turn = f"BEGIN; SELECT pg_advisory_xact_lock({self._key('writers')})"
         start = turn if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        cursor: Any = (driver := Driver.of(connection)).cursor
         while True:
             try:
-                with driver.errors(connection):
+                with Driver.of(connection).cursor(connection) as cursor:
                     cursor.execute(f"{start}; SELECT clock_timestamp(), txid_current_snapshot()::text", prepare=False)
                     now, snapshot = cursor.set_result(-1).fetchone()
             except sa.exc.OperationalError as error:
@@ -223,7 +222,7 @@ class Postgres(Backend):
                 return now.astimezone(UTC), int(end) - len(re.findall(r"\d+", under_way))
 
     def _end_stalled_writer(self, connection: sa.Connection) -> None:
-        """In the middle of a pipeline a session is not idle, so none of the server's own timeouts ends it."""
+        """End a writer that froze inside a pipeline. It is not idle there, so none of the server's timeouts does."""
         Driver.of(connection).run(
             connection,
             "ROLLBACK; SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)"
@@ -233,8 +232,8 @@ class Postgres(Backend):
         )
 
     def send(self, connection: sa.Connection, statements: Sequence[Statement]) -> None:
-        cursor: Any = (driver := Driver.of(connection)).cursor
-        with driver.errors(connection), cursor.connection.pipeline() if len(statements) > 1 else nullcontext():
+        driver, are_several = Driver.of(connection), len(statements) > 1
+        with driver.cursor(connection) as cursor, cursor.connection.pipeline() if are_several else nullcontext():
             for statement in statements:
                 cursor.execute(*statement)
 
@@ -250,7 +249,7 @@ class Postgres(Backend):
         return [(f"SELECT {calls}", list(ids.values()))]
 
     def check(self) -> None:
-        """A pooler in transaction mode passes a session from one client to the next, with its locks and statements."""
+        """Refuse a pooler in transaction mode, which passes a session and its locks from one client to the next."""
         with self.engine.connect() as one:
             driver: Any = one.connection.driver_connection
             if _session_of(one) == driver.info.backend_pid:  # a pooler makes up the id that it greets a client with

@@ -26,7 +26,7 @@ class Backlog:
         self._closed = False
 
     def put(self, write: Write | None) -> None:
-        """None says that no more will come."""
+        """Queue a write, from any thread. None says that no more will come."""
         self._arriving.put(write)
 
     @property
@@ -61,5 +61,5 @@ class Backlog:
         return first[:BATCH] + rest[:BATCH]
 
     def remove(self, count: int) -> None:
-        """The first `count` of the latest batch are dealt with."""
+        """Drop the first `count` writes of the latest batch, which are dealt with."""
         del self._writes[:count]

@@ -41,7 +41,7 @@ HOLDING = (RunKind.TASK, RunKind.CHECK, RunKind.REVIEW, RunKind.DEBATE)
 
 
 def partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    """The condition holds on Postgres too. Saying so here would make every command import that dialect."""
+    """An index of only some rows, on Postgres too. Saying that here would make every command import that dialect."""
     return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
 

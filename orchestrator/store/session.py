@@ -89,7 +89,7 @@ class Session:
         self._make_room()
 
     def _make_room(self) -> None:
-        """Keep the newer rows if it can. They are the work in flight, and each would be fetched again by itself."""
+        """Forget rows once there are too many. It tries to keep the newer half, which is the work in flight."""
         if self.weight > MOST_BYTES and self._halfway:
             (self.old_ids, weight), self._halfway = self._halfway, None
             self.weight -= weight
@@ -100,7 +100,7 @@ class Session:
             self._halfway = dict(self._last_ids), self.weight
 
     def abandon(self) -> None:
-        """The transaction has failed, or its outcome is unknown."""
+        """Forget everything, after a transaction that has failed or whose outcome is unknown."""
         self._open, self._version = False, None
         self._unsent.clear()
         self.forget()
@@ -126,7 +126,7 @@ class Session:
         return [write for write in self._unsent if write.table == table]
 
     def next_id(self, table: str, tables: Collection[str]) -> int:
-        """Writers take turns, so no other can take the same."""
+        """The id for a table's next row. Writers take turns, so no other can take the same."""
         if not self._last_ids:
             self._require_transaction()
             self.old_ids = self._backend.counters(self.connection, tables)
@@ -213,5 +213,6 @@ class Session:
 
 
 def notice(connection: sa.Connection, cursor: Any, sql: str, *_: Any) -> None:
+    """Tell the session of a statement that SQLAlchemy is about to run."""
     if session := connection.info.get("session"):
         session.before_statement(sql)

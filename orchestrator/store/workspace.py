@@ -41,7 +41,7 @@ def read_bytes(root: Path, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def without_secrets(data: bytes, redact: Callable[[str], str]) -> bytes:
-    """Text is redacted. Other data would break if it were, so it is refused."""
+    """Take the secrets out of a file's text. Other data would break, so it is refused if it holds one."""
     found = decode_exactly(data, otherwise=WESTERN)  # whatever it really is, this gives its other bytes back
     if found and (redacted := redact(found.exact)) != found.exact:
         data = redacted.encode(found.encoding, "surrogateescape")

@@ -59,7 +59,7 @@ class Watch:
         self._event.set()
 
     def take(self) -> bool:
-        """For a loop with a pace of its own: whether it has rung since the last time, or else it is time to look."""
+        """Whether it has rung since the last call, or a poll is due. It is for a loop with a pace of its own."""
         if rang := self._event.is_set() or time.monotonic() >= self._look_at:
             self._event.clear()
             self._look_at = time.monotonic() + FALLBACK_POLL_SECONDS
@@ -202,9 +202,11 @@ class Store:
         self._loop.call_soon_threadsafe(_release, glances, outcomes)
 
     def _glance(self, query: Callable[[Tx], T]) -> T:
-        if self._seen and (age := time.monotonic() - self._seen[2]) < FRESH_SECONDS:
-            with suppress(Unknown):
-                return query(self.database.at(self._seen[0], self._seen[1] + timedelta(seconds=age)))
+        if self._seen:
+            session, then, seen_at = self._seen
+            if (age := time.monotonic() - seen_at) < FRESH_SECONDS:
+                with suppress(Unknown):
+                    return query(self.database.at(session, then + timedelta(seconds=age)))
         with self._transaction(write=False) as tx:
             return query(tx)
 
@@ -308,13 +310,13 @@ class Store:
 
 
 def _release(batch: list[Write], outcomes: list[Outcome]) -> None:
-    for (_, future, *_), (result, failure) in zip(batch, outcomes, strict=True):
-        if future.cancelled():
+    for write, (result, failure) in zip(batch, outcomes, strict=True):
+        if write.future.cancelled():
             continue
         if failure is None:
-            future.set_result(result)
+            write.future.set_result(result)
         else:
-            future.set_exception(failure)
+            write.future.set_exception(failure)
 
 
 async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:

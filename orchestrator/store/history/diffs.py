@@ -11,7 +11,7 @@ MAX_CHARACTERS = 5_000_000
 
 
 def patch(index: Index, changes: Iterable[tuple[Difference, str]], redact: Callable[[str], str]) -> str:
-    """Each change comes with a remark for its heading."""
+    """One diff of all the changes. Each comes with a remark for its heading."""
     parts, size = [], 0
     for change, remark in changes:
         if size > MAX_CHARACTERS:
@@ -40,7 +40,7 @@ def _lines(index: Index, change: Difference, remark: str, redact: Callable[[str]
 
 
 def _text(index: Index, version: Version, redact: Callable[[str], str]) -> list[str] | None:
-    """It is redacted whole, since the marks of a diff would break up a secret of several lines."""
+    """A version's lines, redacted first, since the marks of a diff would break up a secret of several lines."""
     content = index.content(version) if version.digest else b""
     if content is None or len(content) > MAX_FILE_BYTES or (found := decode_exactly(content)) is None:
         return None

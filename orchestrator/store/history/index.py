@@ -107,7 +107,7 @@ class Index:
         self._sql("DELETE FROM writers WHERE name = ?", (writer.name,))
 
     def content(self, version: Version) -> bytes | None:
-        """None if it was not kept."""
+        """The bytes of a version, or None if they were not kept."""
         row = self._sql("SELECT content FROM contents WHERE digest = ?", (version.digest,)).fetchone()
         return row[0] if row else None
 
@@ -146,7 +146,7 @@ class Index:
         return int(self._sql("PRAGMA page_count").fetchone()[0] * self._sql("PRAGMA page_size").fetchone()[0])
 
     def _keep(self, path: str, found: os.stat_result) -> Version:
-        """A link, or a file that is too large or cannot be read, is known by its dates alone."""
+        """Store a file's content. A link, or a file that is too large or unreadable, is known by its dates alone."""
         if stat.S_ISREG(found.st_mode) and found.st_size <= MAX_FILE_BYTES:
             with suppress(CrewlineError):
                 content = workspace.read_bytes(self._root, path, MAX_FILE_BYTES)
@@ -186,9 +186,8 @@ def _walk(root: Path) -> dict[str, os.stat_result]:
         prefix = f"{place}/"[len(top) + 1 :]
         for name in (*inner, *names):
             with suppress(OSError):
-                if _is_file(found := os.stat(name, dir_fd=folder, follow_symlinks=False)) and is_followed(
-                    prefix + name
-                ):
+                found = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                if _is_file(found) and is_followed(prefix + name):
                     files[prefix + name] = found
         inner[:] = [name for name in inner if is_followed(prefix + name)]
         if len(files) > MAX_FILES:

@@ -38,7 +38,7 @@ class Lookup:
         return memory
 
     def _can_sort(self, query: Query, order: tuple[Any, ...]) -> bool:
-        """The two databases put NULL at opposite ends."""
+        """Whether Python sorts as the database would. With a NULL it cannot, as the two put that at opposite ends."""
         for one in order:
             name = self._sorts.get(one, ("",))[0]
             if not name or (self._table.c[name].nullable and not query.rules_out_null(name)):
@@ -120,9 +120,7 @@ class Lookup:
         if sorts == [("id", True)] and limit and session.old_ids:
             for key in self.keys:
                 if (groups := groups_of(key, query)) is not None:
-                    new = [
-                        row for row in query.matching(memory.members(groups)) if row.id > session.old_ids[self._name]
-                    ]
+                    new = query.matching(row for row in memory.members(groups) if row.id > session.old_ids[self._name])
                     return in_order(new, sorts, limit) if len(new) >= limit else None
         return None
 
@@ -148,9 +146,8 @@ class Lookup:
     def _fetch(self, session: Session, query: Query, order: tuple[Any, ...], limit: int | None) -> list[Any]:
         select = self._statements.select
         statement = self._statements.prepared(session.dialect, select, query.forms, order, limit is not None)
-        return [
-            self.row(zip(self._names, row, strict=True)) for row in session.fetch(statement, (*query.values, limit))
-        ]
+        found = session.fetch(statement, (*query.values, limit))
+        return [self.row(zip(self._names, row, strict=True)) for row in found]
 
     @staticmethod
     def _learn(session: Session, memory: Memory, rows: list[Any]) -> None:

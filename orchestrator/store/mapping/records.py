@@ -127,19 +127,18 @@ class Records(Generic[R]):
 
     def update_all(self, tx: Tx, *where: Condition, **changes: Any) -> None:
         if not all(map(is_computable, changes.values())) or (rows := self._few(tx, where)) is None:
-            return self._in_bulk(tx, self.table.update().where(*where).values(changes))
-        for row in rows:
-            self._update(tx, row, {name: computed(value, row) for name, value in changes.items()})
-        return None
+            self._in_bulk(tx, self.table.update().where(*where).values(changes))
+        else:
+            for row in rows:
+                self._update(tx, row, {name: computed(value, row) for name, value in changes.items()})
 
     def delete(self, tx: Tx, *where: Condition) -> None:
         if (rows := self._few(tx, where)) is None:
-            return self._in_bulk(tx, self.table.delete().where(*where))
-        for row in rows:
-            self._write(
-                tx, self._statements.prepared(tx.session.dialect, self._statements.delete), (row.id,), row, None
-            )
-        return None
+            self._in_bulk(tx, self.table.delete().where(*where))
+        else:
+            for row in rows:
+                statement = self._statements.prepared(tx.session.dialect, self._statements.delete)
+                self._write(tx, statement, (row.id,), row, None)
 
     def all(self, tx: Tx, *where: Condition, order: tuple[Any, ...] = (), limit: int | None = None) -> list[R]:
         """Matching rows, oldest first unless `order` says otherwise."""
@@ -198,7 +197,7 @@ class Records(Generic[R]):
         return changed
 
     def _write(self, tx: Tx, statement: Prepared, values: tuple[Any, ...], before: R | None, after: R | None) -> None:
-        self._lookup.memory(tx.session)
+        self._lookup.memory(tx.session)  # which the session expects to find
         tx.session.write(Unsent(statement.sql, statement.parameters(values), self.name, before, after))
         tx.touched.add(self.name)
 

@@ -47,7 +47,7 @@ class Driver:
     """One connection's cursor."""
 
     def __init__(self, connection: sa.Connection) -> None:
-        self._dialect, self.cursor = connection.dialect, connection.connection.cursor()
+        self._dialect, self._cursor = connection.dialect, connection.connection.cursor()
 
     @staticmethod
     def of(connection: sa.Connection) -> "Driver":
@@ -57,18 +57,18 @@ class Driver:
         return driver
 
     def run(self, connection: sa.Connection, sql: str, parameters: Any = (), *, fetch: bool = False) -> Any:
-        with self.errors(connection):
-            self.cursor.execute(sql, parameters)
-            return self.cursor.fetchall() if fetch else None
+        with self.cursor(connection) as cursor:
+            cursor.execute(sql, parameters)
+            return cursor.fetchall() if fetch else None
 
     @contextmanager
-    def errors(self, connection: sa.Connection) -> Iterator[None]:
-        """Turn the driver's errors into those that SQLAlchemy would have raised."""
+    def cursor(self, connection: sa.Connection) -> Iterator[Any]:
+        """Lend the cursor, and turn the driver's errors into those that SQLAlchemy would have raised."""
         base = self._dialect.loaded_dbapi.Error
         try:
-            yield
+            yield self._cursor
         except base as error:
-            lost = connection.invalidated or self._dialect.is_disconnect(error, connection.connection, self.cursor)
+            lost = connection.invalidated or self._dialect.is_disconnect(error, connection.connection, self._cursor)
             if lost:
                 connection.invalidate(error)
             raise sa.exc.DBAPIError.instance(

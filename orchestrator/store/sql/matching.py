@@ -56,7 +56,7 @@ class Query:
 
 
 def query_of(conditions: tuple[Any, ...], parts: Parts | None = None) -> Query | None:
-    """None unless all are plain. The order of texts is not, since each database has its own."""
+    """Conditions as a query, or None unless all are plain. `<` on texts is not: each database has its own order."""
     if not (parts := parts or split(conditions)):
         return None
     forms, given = parts
