@@ -55,7 +55,7 @@ def _folder(settings: Settings) -> Path:
 
 
 async def _make(settings: Settings, path: Path) -> str | None:
-    """Returns what went wrong, if anything."""
+    """Have a child process write the backup. Returns what went wrong, if anything."""
     arguments = (migrate.HEAD, settings.home, path, settings.config.backup.keep)
     env = {name: value for name, value in os.environ.items() if PASSED_ON.fullmatch(name)}
     try:

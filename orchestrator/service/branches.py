@@ -21,7 +21,7 @@ log = logging.getLogger("crewline")
 
 
 async def run(store: Store, settings: Settings) -> None:
-    """Each repository does one thing at a time, and waits for no other, whose remote may be slow."""
+    """Do what is due. Each repository does one thing at a time, and waits for no other, whose remote may be slow."""
     watch, machine = store.watch(db.branches), await asyncio.to_thread(copies.machine, settings.home)
     busy: set[str] = set()
 
@@ -86,7 +86,7 @@ async def _carry_out(store: Store, settings: Settings, branch: Branch) -> None:
 
 
 async def _see_if_merged(store: Store, settings: Settings, branch: Branch) -> None:
-    """A merge that Discard has called off may have gone through before that, unrecorded."""
+    """Find out whether a merge that Discard has called off had gone through before that, unrecorded."""
 
     def look(copy: Copy) -> merging.Outcome | None:
         require_out_of_reach(copy.source)

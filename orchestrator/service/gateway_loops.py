@@ -1,9 +1,11 @@
 """Which gateways the service runs. Each is a module with `run(settings, store)`, loaded only if it is set up."""
 
 import asyncio
+from functools import partial
 from importlib import import_module
 
 from orchestrator.ledger.outside import offers
+from orchestrator.service.supervision import Start
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
 from orchestrator.store.writer import Store
@@ -12,7 +14,8 @@ ROLE = "gateways"  # held by the one process that runs those which keep a cursor
 SETTLE_SECONDS = 0.05  # under load, runs change far more often than an offer falls due
 
 
-def exclusive(settings: Settings) -> list[str]:
+def exclusive(settings: Settings, store: Store) -> list[Start]:
+    """What starts each gateway that is set up, and that only the holder of the role may run."""
     config, env = settings.config, settings.env
     set_up = {
         "pair.inbox": env.get("COLLAB_INBOX"),
@@ -21,10 +24,10 @@ def exclusive(settings: Settings) -> list[str]:
         "network": config.network.repo_url,
         "discord": env.get("DISCORD_BOT_TOKEN"),
     }
-    return [name for name, setting in set_up.items() if setting]
+    return [partial(_run, name, settings, store) for name, setting in set_up.items() if setting]
 
 
-async def run(name: str, settings: Settings, store: Store) -> None:
+async def _run(name: str, settings: Settings, store: Store) -> None:
     module = await asyncio.to_thread(import_module, f"orchestrator.gateways.{name}")
     await module.run(settings, store)
 

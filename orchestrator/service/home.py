@@ -2,9 +2,10 @@
 
 import getpass
 import os
+import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 from orchestrator.ledger.team import places, projects, roster, tokens
 from orchestrator.ledger.team.authority import TOKEN_HOLDER, Rank, Sender
@@ -26,14 +27,16 @@ SERVICE = "service"  # a one-at-a-time role
 def opened(settings: Settings | None = None) -> Iterator[tuple[Settings, Database]]:
     settings = settings or load()
     make_home(settings.home, settings.of(DEFAULT_PROJECT).workspace)
-    database = Database(settings.database_url, settings.config)
-    try:
+    with closing(Database(settings.database_url, settings.config)) as database:
         if settings.project != DEFAULT_PROJECT:
             database.write(switches.add_configured)
             database.read(projects.known, settings.project)
         yield settings, database
-    finally:
-        database.close()
+
+
+def location(settings: Settings) -> str:
+    """What tells this home from those of other machines."""
+    return f"{socket.gethostname()}:{settings.home.resolve()}"
 
 
 def enrol(tx: Tx, settings: Settings) -> None:
@@ -60,7 +63,7 @@ def sender(database: Database) -> Sender:
 
 
 def sender_in(tx: Tx) -> Sender:
-    """An owner at a terminal or with the owner token. A pipe may give work, but decides nothing."""
+    """Who runs this command: an owner at a terminal or with the owner token, or a script, which decides nothing."""
     # Not from .env, or every program that runs `crewline` would be the owner.
     if token := os.environ.get(OWNER_TOKEN, "").strip():
         if not tokens.is_owner_token(tx, token):

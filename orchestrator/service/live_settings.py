@@ -6,7 +6,6 @@ At rest that costs a look at the two files' dates.
 import asyncio
 import hashlib
 import logging
-import socket
 import time
 from collections.abc import Callable, Collection
 from functools import partial
@@ -16,7 +15,7 @@ from typing import TypeVar
 from orchestrator.ledger.owner import settings as approved
 from orchestrator.ledger.upkeep import live_settings
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.service import preflight
+from orchestrator.service import home, preflight
 from orchestrator.settings import differences
 from orchestrator.settings.config import Config
 from orchestrator.settings.edits import EMPTIED, Files
@@ -39,8 +38,8 @@ class Follower:
         """A process that is no `service`, such as a worker, changes its own settings and nothing in the ledger."""
         self._store, self._service, self._only = store, service, only
         self._running = settings
-        where = f"{socket.gethostname()}:{settings.home.resolve()}"
-        self._files = store.database.files = Files(settings, partial(preflight.check_change, only=only), where)
+        check = partial(preflight.check_change, only=only)
+        self._files = store.database.files = Files(settings, check, home.location(settings))
         self._saved = dict(settings.saved)
         self._fault = ""
 
@@ -66,7 +65,7 @@ class Follower:
             await self._make(change)
 
     async def _make(self, change: approved.SettingsChange) -> None:
-        """The change waits in the database until it is in force, and writing it a second time does nothing."""
+        """Write an approved change. It waits in the database until it is in force, and a second write does nothing."""
         try:
             await _in_thread(partial(self._files.write, change.edit, change.base))
         except CrewlineError as error:
@@ -78,8 +77,7 @@ class Follower:
             outcome = f"It is written, but not in force yet: {self._running.redact(str(error))}"
             await self._store.write(approved.finish, change, outcome, made=True)
         else:
-            await self._store.write(self._adopt, fresh, change)
-            self._note(fresh)
+            await self._take_up(fresh, change)
 
     async def _look(self, seen: object, *, patient: bool) -> bool:
         """Take up the files, or report their fault. False if it is too early to say."""
@@ -91,8 +89,7 @@ class Follower:
             return not patient
         if _stamps(self._running.home) != seen or (patient and self._has_lost(fresh)):
             return False
-        await self._store.write(self._adopt, fresh)
-        self._note(fresh)
+        await self._take_up(fresh)
         return True
 
     def _read(self) -> Settings:
@@ -112,7 +109,13 @@ class Follower:
     def _in_force(self, fresh: Settings) -> Config:
         return differences.without_restart(self._running.config, fresh.config)
 
-    def _adopt(self, tx: Tx, fresh: Settings, change: approved.SettingsChange | None = None) -> None:
+    async def _take_up(self, fresh: Settings, change: approved.SettingsChange | None = None) -> None:
+        await self._store.write(self._adopt, fresh, change)
+        if fresh is not self._written:
+            self._files.last_good, self._saved = fresh, dict(fresh.saved)
+        self._fault = ""
+
+    def _adopt(self, tx: Tx, fresh: Settings, change: approved.SettingsChange | None) -> None:
         if fresh is self._written and not (self._fault or change):
             return
         news, config = self._news(tx, fresh), self._in_force(fresh)
@@ -146,11 +149,6 @@ class Follower:
             lines.append(live_settings.OTHER_SERVICES)
         return "\n".join(lines) or ("They are in order again, and nothing has changed." if self._fault else "")
 
-    def _note(self, fresh: Settings) -> None:
-        if fresh is not self._written:
-            self._files.last_good, self._saved = fresh, dict(fresh.saved)
-        self._fault = ""
-
     async def _report(self, fault: str) -> None:
         if fault != self._fault:
             self._fault = fault
@@ -161,7 +159,7 @@ class Follower:
 
 
 async def _in_thread(work: Callable[[], T]) -> T:
-    """Whatever a file does to the code that reads it is that file's fault, and must not stop the service."""
+    """Work on the files, and report any crash as a fault of theirs, since no file may stop the service."""
     try:
         return await asyncio.to_thread(work)
     except CrewlineError:
@@ -171,8 +169,8 @@ async def _in_thread(work: Callable[[], T]) -> T:
         raise CrewlineError(f"They could not be read ({type(error).__name__}). The log has the details.") from None
 
 
-def _stamps(home: Path) -> list[object]:
-    return [_stamp(home / "crewline.toml"), _stamp(home / ".env")]
+def _stamps(folder: Path) -> list[object]:
+    return [_stamp(folder / "crewline.toml"), _stamp(folder / ".env")]
 
 
 def _stamp(path: Path) -> object:

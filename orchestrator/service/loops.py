@@ -6,11 +6,10 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import entry_points
-from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
@@ -26,10 +25,9 @@ from orchestrator.ledger.upkeep import clock, downtime, health, live_settings, s
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.service import backups, branches, gateway_loops, heartbeat, home, logs, undos, watching
 from orchestrator.service.heartbeat import HangGuard
-from orchestrator.service.home import SERVICE
 from orchestrator.service.live_settings import Follower
 from orchestrator.service.skills import changes as skill_changes
-from orchestrator.service.supervision import Loops, a_signal, alone, supervise
+from orchestrator.service.supervision import Loop, Loops, Start, a_signal, alone, supervise
 from orchestrator.service.timers import prune, run_timers
 from orchestrator.settings.load import Settings
 from orchestrator.store import schema as db
@@ -51,9 +49,7 @@ def installed_frontends() -> list[MakeFrontEnd]:
     return [entry.load() for entry in entries]
 
 
-def keep_running(
-    settings: Settings, main: Callable[[Settings, Database, HangGuard], Coroutine[Any, Any, None]]
-) -> None:
+def keep_running(settings: Settings, main: Callable[[Settings, Database, HangGuard], Loop]) -> None:
     """Run a service or a worker as the whole of this process, and wait for its database whenever that is away."""
     guard, reported = HangGuard(), None
     while True:
@@ -84,16 +80,16 @@ async def serve(
     interactive: bool = False,
     guard: HangGuard | None = None,
     connect: Connect = connect,
-    until: Callable[[], Coroutine[Any, Any, None]] = a_signal,
+    until: Start = a_signal,
 ) -> None:
     """Run until a signal, or until a front end ends. An interactive one may attach to a service that is up."""
-    with database.role(SERVICE) as first:
+    with database.role(home.SERVICE) as first:
         if not (first or interactive or database.backend.shared):
             raise CrewlineError("Crewline is already running on this database. Stop it first, or use Postgres.")
         async with Store(database, clock.make_up) as store:
             chats = [chat for make in frontends if (chat := make(settings, store))]
             speakers = [partial(_speak, store, chat, chats) for chat in chats]
-            loops: dict[str, Coroutine[Any, Any, None]] = {}
+            loops: dict[str, Loop] = {}
             name = uuid.uuid4().hex
             if first or not interactive:
                 newest, has_chat = await store.read(db.events.last), bool(chats) and not interactive
@@ -119,9 +115,7 @@ async def serve(
                 loops["offer"] = gateway_loops.dispatch_offers(store)
                 if settings.config.http.enabled:
                     loops["HTTP"] = gateway_loops.serve_http(settings, store)
-                if gateways := [
-                    partial(gateway_loops.run, name, settings, store) for name in gateway_loops.exclusive(settings)
-                ]:
+                if gateways := gateway_loops.exclusive(settings, store):
                     loops["gateway"] = alone(database, gateway_loops.ROLE, gateways, wait=True)
                 loops["log"] = logs.follow_events(store, newest.id if newest else 0, settings.redact)
                 log.info("Crewline is running, with %s.", ", ".join(settings.config.agents))
@@ -147,7 +141,7 @@ async def work(
     async with Store(database, clock.make_up) as store:
         if settings.source is not None:  # else it has run before, and stands by if it must
             await store.read(shared_rules.require_same_rules, shared_rules.digests(settings.config))
-        here = await store.read(WORKSPACE.get) == _workspace(settings)
+        here = await store.read(WORKSPACE.get) == home.location(settings)
         if not (here or same_folder or settings.config.workspace.sync):
             raise CrewlineError(
                 "This worker would not see the agents' files. Set workspace.sync = true for it and the service, or, "
@@ -157,9 +151,8 @@ async def work(
         worker = Worker(store, settings, name=name, only=only)
         loops = {**_working(store, settings, worker), "settings": Follower(store, settings, only=only).run()}
         log.info("The worker %s is running.", name)
-        await supervise(
-            {"signal": _until(store, a_signal), "watch": heartbeat.keep_watch(store, guard, has_chat=False), **loops}
-        )
+        watch = heartbeat.keep_watch(store, guard, has_chat=False)
+        await supervise({"signal": _until(store, a_signal), "watch": watch, **loops})
     log.info("The worker has stopped.")
 
 
@@ -168,15 +161,11 @@ async def _speak(store: Store, chat: FrontEnd, chats: Sequence[FrontEnd]) -> Non
     await chat.run()
 
 
-async def _until(store: Store, stop: Callable[[], Coroutine[Any, Any, None]]) -> None:
+async def _until(store: Store, stop: Start) -> None:
     try:
         await stop()
     finally:  # also when another loop has ended first
         store.give_up_in(STOP_PATIENCE_SECONDS)
-
-
-def _workspace(settings: Settings) -> str:
-    return f"{socket.gethostname()}:{settings.home.resolve()}"
 
 
 def _publish_limits(tx: Tx, database: Database, service: str) -> None:
@@ -187,7 +176,7 @@ def _take_over(tx: Tx, settings: Settings, *, first: bool, has_chat: bool) -> No
     shared_rules.publish(tx)
     live_settings.TOLD.put(tx, None)
     sessions.follow_owners(tx, settings.telegram.owner_ids if settings.telegram else ())
-    WORKSPACE.put(tx, _workspace(settings))
+    WORKSPACE.put(tx, home.location(settings))
     if first:
         health.forget(tx)
     if has_chat:

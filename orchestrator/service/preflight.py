@@ -26,7 +26,7 @@ def check_settings(settings: Settings, only: Collection[str] = ()) -> None:
 
 
 def check_change(settings: Settings, only: Collection[str] = ()) -> None:
-    """The same for a process that is running. A worker whose own agents have all gone just has nothing to do."""
+    """Check new settings for a process that is running. A worker whose agents have all gone just has no work."""
     remaining = [name for name in only if name in settings.config.own_agents]
     if only and not remaining:
         check_parts(settings)

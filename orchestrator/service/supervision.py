@@ -13,8 +13,9 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store.backends import Lock, is_outage
 from orchestrator.store.database import Away, Database, cause
 
-Loops = Mapping[str, Coroutine[Any, Any, None]]
-Start = Callable[[], Coroutine[Any, Any, None]]
+Loop = Coroutine[Any, Any, None]
+Loops = Mapping[str, Loop]
+Start = Callable[[], Loop]
 LOCK_CHECK_SECONDS = 2
 
 log = logging.getLogger("crewline")

@@ -29,7 +29,7 @@ async def run(store: Store, settings: Settings) -> None:
 
 
 def carry_out(database: Database, settings: Settings, plan: undo.Plan) -> dict[str, str]:
-    """Returns why any file was left."""
+    """Put the files back. Returns why any was left as it is."""
     changes = [one.whole for one in plan.changes]
     left: dict[str, str] | None = None
     try:

@@ -25,7 +25,7 @@ log = logging.getLogger("crewline")
 
 
 async def run(store: Store, settings: Settings) -> None:
-    """A slow page holds up no other."""
+    """Look at each page that is due, several at once, so that a slow one holds up no other."""
     changes, looking = store.watch(db.schedules, db.projects), set[int]()
 
     async def look_once(schedule: Schedule) -> None:
@@ -81,7 +81,7 @@ def difference(old: str, new: str) -> str:
 
 
 def _lines(text: str) -> list[str]:
-    """A long line is cut after its stops and commas, or a change at its end would be out of sight."""
+    """The lines to compare. A long one is cut after its stops and commas, or a change at its end would not show."""
     lines = (" ".join(line.split()) for line in text.splitlines())
     parts = (
         re.split(r"(?<=[.!?;]) |(?<=[,。])(?!\d{3}\b)", line) if len(line) > LONG_LINE else [line] for line in lines

@@ -84,7 +84,7 @@ class Files:
         return found[0] if len(found) == 1 else None
 
     def plan(self, edit: Edit) -> Plan:
-        """Raises CrewlineError unless Crewline could start with the result."""
+        """Work out what an edit would do. Raises CrewlineError unless Crewline could start with the result."""
         self.refuse_secrets(edit)
         try:
             return self._plan_file(edit) if edit.file else self._plan_keys(edit)

@@ -129,7 +129,7 @@ def _put_back(before: str, after: str, gone: Any) -> str:
 
 @contextmanager
 def alone(home: Path) -> Iterator[None]:
-    """Writers take turns, so that none undoes another's change."""
+    """Take a turn at changing the files in CREWLINE_HOME, so that no writer undoes another's change."""
     folder = os.open(make_home(home), os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)

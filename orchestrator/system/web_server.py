@@ -29,10 +29,10 @@ class Server(uvicorn.Server):
         self._closing = closing
 
     async def main_loop(self) -> None:
-        """Its own wakes ten times a second."""
+        """Sleep until it is time to close. The loop that this replaces wakes ten times a second."""
         await self._closing.wait()
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are the service's."""
+        """Leave the signals to the service."""
         yield
