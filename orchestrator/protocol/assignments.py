@@ -35,10 +35,9 @@ def _bare(word: str) -> Any:
     if word.lower() == REMOVE:
         return None
     if re.fullmatch(r"(?i:true|false)|-?\d{1,18}(\.\d+)?|[\[{].*", word, re.DOTALL):
+        as_toml = re.sub("[“”]", '"', word) if word[0] in "[{" else word.lower()
         with suppress(tomllib.TOMLDecodeError, RecursionError):
-            return tomllib.loads(f"value = {re.sub('[“”]', chr(34), word) if word[0] in '[{' else word.lower()}")[
-                "value"
-            ]
+            return tomllib.loads(f"value = {as_toml}")["value"]
     return word
 
 

@@ -14,5 +14,5 @@ class _Lazy:
 
 
 def pattern(source: str, flags: int = 0) -> re.Pattern[str]:
-    """Use it through its methods. The functions of `re` do not take it, and it is not the `re` of its matches."""
+    """A stand-in for `re.compile`. Use only its methods: the functions of `re` do not take it."""
     return cast(re.Pattern[str], _Lazy(source, flags))

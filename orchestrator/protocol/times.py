@@ -32,6 +32,7 @@ SHORTHANDS = {
 }
 EXAMPLES = '"every weekday at 9am", "every 15m", "tomorrow 18:30", "in 10m" or cron such as "0 9 * * 1-5"'
 MOMENTS = '"Friday", "tomorrow 14:00", "31 Dec" or "in 2 hours"'
+NO_CLOCK = 'is not a time of day: write one such as "9am" or "18:30"'
 
 UNIT = r"(?:ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)(?![a-z])"
 PART = rf"(\d{{1,12}}(?:\.\d{{1,6}})?) *+({UNIT})"
@@ -108,14 +109,14 @@ class When:
         moment = moment.astimezone(UTC)
         if interval := self.interval:
             return moment + interval
-        times = CronSim(self.spec, moment.astimezone(zone)) if " " in self.spec else [datetime.fromisoformat(self.spec)]
+        times = [datetime.fromisoformat(self.spec)] if self.is_once else CronSim(self.spec, moment.astimezone(zone))
         # In autumn's repeated hour, the next time by the clock may be over already.
         return next((due for local in times if (due := local.astimezone(UTC)) > moment), None)
 
     def describe(self, zone: ZoneInfo) -> str:
         if self.interval:
             return self.spec
-        if " " in self.spec:
+        if not self.is_once:
             words = CronSim(self.spec, datetime.min.replace(tzinfo=UTC)).explain()
             return f"{words[0].lower()}{words[1:]} ({zone})"
         local = datetime.fromisoformat(self.spec).astimezone(zone)
@@ -233,7 +234,7 @@ def parse_clock(text: str) -> time:
     """A time of day, such as "9am" or "18:30"."""
     if match := re.fullmatch(CLOCK, text.strip().translate(PLAIN), re.ASCII):
         return _clock(match)
-    raise _refusal(text, 'is not a time of day: write one such as "9am" or "18:30"')
+    raise _refusal(text, NO_CLOCK)
 
 
 def _leading(text: str, zone: ZoneInfo, now: datetime, default: time | None) -> tuple[When, int]:
@@ -322,7 +323,7 @@ def _clock(match: re.Match[str], part: str | None = None, *, plain_hours: bool =
         return time(12 if match["clock"] == "noon" else 0)
     hour, minute, half = int(match["hour"]), int(match["minute"] or 0), match["half"]
     if hour > 23 or minute > 59 or (half and not 1 <= hour <= 12):
-        raise _refusal(match["clock"], 'is not a time of day: write one such as "9am" or "18:30"')
+        raise _refusal(match["clock"], NO_CLOCK)
     part = match.groupdict().get("of") or part
     if part == "night" and not half and (hour == 12 or hour < 6):
         raise _refusal(match[0], 'could be on either day: give the day and a time such as "1am"')
@@ -335,8 +336,10 @@ def _clock(match: re.Match[str], part: str | None = None, *, plain_hours: bool =
 
 def _weekdays(days: str) -> str:
     """Cron's last field for "weekday", "mon-fri" or "monday and thursday"."""
-    if days.startswith(("da", "week")):
-        return "*" if days.startswith("da") else "1-5" if days.startswith("weekday") else "0,6"
+    if days in ("day", "daily"):
+        return "*"
+    if days.startswith("week"):
+        return "1-5" if days.startswith("weekday") else "0,6"
     numbers: set[int] = set()
     for first, last in re.findall(rf"({WEEKDAY})(?: *(?:-|to) *({WEEKDAY}))?", days):
         start, stop = WEEKDAYS.index(first[:3]), WEEKDAYS.index((last or first)[:3])
