@@ -36,7 +36,7 @@ NUMBER_WORD = (
 # Matches every number, so that no digit is read twice. One with no unit on either side is only a count.
 FIGURE = pattern(
     rf"""(?:(?P<before>(?:(?<![a-z])|(?=\W))(?:{DOLLAR}|(?:{FOREIGN})(?: ?\$)?|{COIN})) ?)?"""
-    rf"""(?P<number>(?:(?<!\w)\.)?\d++(?:[.,'’_]\d++| \d{{3}}(?!\d))*+|(?<![a-z])(?:an?|one|{NUMBER_WORD})\b)"""
+    rf"""(?P<number>(?:(?<!\w)\.)?\d++(?>[.,'’_]\d++| \d{{3}}(?!\d))*+|(?<![a-z])(?:an?|one|{NUMBER_WORD})\b)"""
     r"""(?P<scale> ?(?:k|m|mm|mn|mil|b|bn|hundred|thousand|million|billion|trillion|lakh|crore"""
     r"""|mio|mrd|tsd)\b|e[+-]?\d++| ?[万千百億만천억])?(?:[.,][-–](?= ?[€A-Z]))?"""
     rf"""(?:[ -]?(?P<after>{DOLLAR}|{FOREIGN}|{COIN})(?:(?<=[a-z])(?![a-z])|(?<![a-z])(?! ?\.?\d)))?""",

@@ -18,7 +18,7 @@ CALL = re.compile(
 BEGUN_MARK = re.compile(r"<[/|\w:]{0,20}\Z|\[/?T[A-Z_]{0,10}\Z")
 FENCE = re.compile(r"\A```\w*|```\Z")
 IN_A_SENTENCE = re.compile(r"[^\W\d] (?:[,.;:)]| [a-z])")  # the characters before a mark, and then those after it
-STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
+STRING_OR_BRACKET = re.compile(r'"(?>[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 
 def without_thoughts(text: str) -> str:

@@ -1,4 +1,7 @@
-"""Regular expressions that are compiled when first used. `crewline chat` imports many long ones, and needs few."""
+"""Regular expressions that are compiled when first used. `crewline chat` imports many long ones, and needs few.
+
+In any pattern, write a possessive group as `(?>…)*+`. Before Python 3.11.5, `(?:…)*+` keeps a round that has failed.
+"""
 
 import re
 from typing import Any, cast

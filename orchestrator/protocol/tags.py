@@ -60,10 +60,10 @@ INSTRUCTING = (*ASSIGNING, Kind.RETRY)  # their text often quotes the tag that t
 CLOSING = (Kind.DONE, Kind.BLOCKED)
 FILLER = re.compile(r"a|an|the|of|to|for|and|or|in|on|at|by|with|from|is|are|it|me|my|our|us|i|you|please|can|could")
 
-BOLD = r"(?:(?:\*\*|__) *+|[*_])*+"
+BOLD = r"(?>(?:\*\*|__) *+|[*_])*+"
 BRACKET = (
     r"\[[ *_]*+(?P<kind>(?a:TASK|ACK|DONE|BLOCKED|RETRY|HANDOFF|STATUS|QUESTION|AUTHORIZED))[*_]*+(?![^\s:\]])"
-    r"(?P<body>[^\]\n]*+)(?P<shut>\])?+(?!\([^\s)]*+\))"  # with an address after it, it is a Markdown link
+    r"(?P<body>[^\]\n]*+)(?>(?P<shut>\])?)(?!\([^\s)]*+\))"  # with an address after it, it is a Markdown link
 )
 BRACKETLESS = (
     r"(?P<word>(?a:PROPOSE(?=[ *_]*+:)|APPROVED|REFUSED|DENIED))"
@@ -78,17 +78,17 @@ MENTION = re.compile(r"[ *]*+@([\w-]++)[*:,]*+(?!\S)")
 FENCE = re.compile(r" *+(`{3,}+(?=[^`]*+$)|~{3,}+)|[^`]*+(`{3,}+)(?=\w*+ *+$)")
 SET_APART = re.compile(r" {4}| *+[\t>]")
 QUOTED = re.compile(
-    r"``(?:[^`]|`(?!`))*+``|`(?:[^`\n]|\n(?!\n))*+`|“[^“”]*+”|„[^„“]*+“|«[^«»]*+»|"
-    r"""(?<!\w)"[^"]*+"(?!\w)|(?<!\w)['‘](?:[^'‘’\n]|\n(?!\n)|\b['’]\b)*+['’](?!\w)"""
+    r"``(?>[^`]|`(?!`))*+``|`(?>[^`\n]|\n(?!\n))*+`|“[^“”]*+”|„[^„“]*+“|«[^«»]*+»|"
+    r"""(?<!\w)"[^"]*+"(?!\w)|(?<!\w)['‘](?>[^'‘’\n]|\n(?!\n)|\b['’]\b)*+['’](?!\w)"""
 )
 AUTHORIZATION = re.compile(
     r"financial:(?:(?P<verb>[^:]++):(?P<object>[^:]++):)?(?P<amount>[^:]++):(?P<day>\d{4}-\d\d-\d\d)"
-    r"(?P<time>[T ]\d\d:\d\d(?::\d\d(?!\d)(?:\.\d++)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?+:(?P<signer>[^:]++)",
+    r"(?>(?P<time>[T ]\d\d:\d\d(?::\d\d(?!\d)(?:\.\d++)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?):(?P<signer>[^:]++)",
     re.IGNORECASE,
 )
 NO_RESULT = re.compile(
-    r"(?:\W*+(?:ok(?:ay)?|sure|thanks)\W++(?=\w))?+"
-    r"(?:\W*+(?:(?:task )?acknowledged|ack|understood|noted|roger(?: that)?|will do|(?:i.m )?(?:working )?on it"
+    r"(?>\W*+(?:ok(?:ay)?|sure|thanks)\W++(?=\w))?+"
+    r"(?>\W*+(?:(?:task )?acknowledged|ack|understood|noted|roger(?: that)?|will do|(?:i.m )?(?:working )?on it"
     r"|(?:standing by|awaiting|waiting for)(?: for)?(?: further| your)?(?: instructions| orders)?)\b)*+[\s.,!…*_-]*+",
     re.IGNORECASE,
 )

@@ -50,11 +50,11 @@ DAY = (
     rf"|(?:(?P<which>next|this|coming) ++)?(?P<weekday>{WEEKDAY}))"
     rf"(?: ++(?P<part>{PART_OF_DAY})\b)?"
 )
-CLOCK = r"(?P<clock>noon|midnight|(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?::00)?)?+(?: *+(?P<half>[ap])\.?m\b\.?)?+)"
-SPOKEN_CLOCK = rf"{CLOCK}(?: ++o['’]?clock)?+(?: ++(?:in the|at) ++(?P<of>{PART_OF_DAY})\b)?+"
+CLOCK = r"(?P<clock>noon|midnight|(?P<hour>\d\d?)(?>[:.](?P<minute>\d\d)(?::00)?)?+(?> *+(?P<half>[ap])\.?m\b\.?)?+)"
+SPOKEN_CLOCK = rf"{CLOCK}(?> ++o['’]?clock)?+(?> ++(?:in the|at) ++(?P<of>{PART_OF_DAY})\b)?+"
 END = r"(?:[,:]?\s++|\.?$)"
 
-QUOTED = pattern(rf"""["“„'‘`]((?:o['’]clock|[^"“”'‘’`])*+)["“”'‘’`]{END}""")
+QUOTED = pattern(rf"""["“„'‘`]((?>o['’]clock|[^"“”'‘’`])*+)["“”'‘’`]{END}""")
 CRON = pattern(r"((?:[\d*][\d*/,-]{0,200} ++){2}\S{1,200} ++\S{1,200} ++\S{1,200})(?:\s++|$)")
 SHORTHAND = pattern(rf"@({'|'.join(SHORTHANDS)}){END}")
 RELATIVE = pattern(
