@@ -26,7 +26,7 @@ FOREIGN = (
     r"[¢-¥\u20a0-\u20c0฿元円]|(?-i:[A-Z]{1,3}\$|TRY|PHP|RON)|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|HKD|SGD|INR|KRW|RUB|BRL"
     r"|MXN|ZAR|SEK|NOK|DKK|PLN|CZK|HUF|UAH|ILS|AED|SAR|THB|IDR|VND|NGN|TWD|ISK|BGN|RSD|MYR|KES|EGP|PKR|ARS|CLP|(?-i:COP)|Kč"
     r"|euros?|pounds?|quid|yen|yuan|rupees?|francs?"
-    r"|pesos?|ro?ubles?|kron[ae]r?|kr|zł|cents?|grand|(?:Canadian|Australian|Singapore|Hong Kong|New Zealand) dollars?"
+    r"|pesos?|ro?ubles?|kron[aeo]r?|kr|zł|cents?|grand|(?:Canadian|Australian|Singapore|Hong Kong|New Zealand) dollars?"
 )
 COIN = r"BTC|XBT|ETH|USDT|USDC|XRP|LTC|XMR|BNB|DOGE|(?-i:SOL|ADA|DOT)|bitcoins?|ether|ethereum|sats|satoshis?"
 NUMBER_WORD = (

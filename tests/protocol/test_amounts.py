@@ -107,6 +107,12 @@ def test_numbers_that_are_not_spending(text):
     assert read_order(text) is None
 
 
+@pytest.mark.parametrize(("word", "own"), [("krona", "SEK"), ("kronor", "SEK"), ("krone", "DKK"), ("kroner", "NOK")])
+def test_an_order_in_crowns_is_money(word, own):
+    assert read_order(f"pay 500 {word}", own) == Reading(500_00, f"500 {word}", own)
+    assert read_order(f"pay 500 {word}", "USD").cents is None
+
+
 def test_a_reading_quotes_its_words():
     assert read_amount("it was $5, then 7 dollars") == Reading(12_00, "$5 + 7 dollars")
     assert read_amount("seats: 3 x $20") == Reading(None, "seats: 3 x $20")
