@@ -1,4 +1,7 @@
-"""Regular expressions that are compiled when first used. `crewline chat` imports many long ones, and needs few."""
+"""Regular expressions that are compiled when first used. `crewline chat` imports many long ones, and needs few.
+
+In any pattern, write a possessive group as `(?>…)*+`. Before Python 3.11.5, `(?:…)*+` keeps a round that has failed.
+"""
 
 import re
 from typing import Any, cast
@@ -14,5 +17,5 @@ class _Lazy:
 
 
 def pattern(source: str, flags: int = 0) -> re.Pattern[str]:
-    """Use it through its methods. The functions of `re` do not take it, and it is not the `re` of its matches."""
+    """A stand-in for `re.compile`. Use only its methods: the functions of `re` do not take it."""
     return cast(re.Pattern[str], _Lazy(source, flags))
