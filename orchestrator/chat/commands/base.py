@@ -1,12 +1,15 @@
-"""How a command is declared, and the arguments that several of them share."""
+"""How a command is declared, and what several of them share."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any
 
 from orchestrator.chat.card import Card
 from orchestrator.chat.incoming import Incoming
+from orchestrator.ledger.owner import changes
+from orchestrator.ledger.owner.table import Operation
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
@@ -37,6 +40,12 @@ class Group:
             return handler
 
         return register
+
+
+def propose(tx: Tx, message: Incoming, wanted: Operation[..., Any], /, **given: object) -> None:
+    """Show the card that asks for a change, if the sender may make it. A yes calls the operation."""
+    wanted.check(message.asker)
+    changes.propose(tx, message.asker, changes.Change(wanted.name, given))
 
 
 def first_word(text: str) -> tuple[str, str]:

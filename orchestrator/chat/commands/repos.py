@@ -3,10 +3,9 @@
 import re
 
 from orchestrator.chat.card import Card
-from orchestrator.chat.commands.base import Group, first_word
+from orchestrator.chat.commands.base import Group, first_word, propose
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger.owner import changes, repos
-from orchestrator.ledger.owner.changes import Change
+from orchestrator.ledger.owner import repos
 from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.work import merges
 from orchestrator.protocol.errors import CrewlineError
@@ -35,13 +34,11 @@ def _repo(tx: Tx, message: Incoming, text: str) -> Card | None:
     if verb.lower() in ("", "list"):
         return _list(tx, message.asker)
     if verb.lower() == "add" and address:
-        change = Change(repos.add_repo.name, {"name": name, "address": address, "branch": options.get("branch", "")})
+        propose(tx, message, repos.add_repo, name=name, address=address, branch=options.get("branch", ""))
     elif verb.lower() == "remove" and name and not address:
-        change = Change(repos.remove_repo.name, {"name": name})
+        propose(tx, message, repos.remove_repo, name=name)
     else:
         raise CrewlineError(USAGE)
-    repos.add_repo.check(message.asker)
-    changes.propose(tx, message.asker, change)
     return None
 
 

@@ -1,11 +1,9 @@
 """Changing the team, its rules and the other settings. Each command only draws up a card."""
 
 from orchestrator.chat.card import Card
-from orchestrator.chat.commands.base import Group, first_word
+from orchestrator.chat.commands.base import Group, first_word, propose
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger.owner import changes, settings, team_settings
-from orchestrator.ledger.owner.changes import Change
-from orchestrator.ledger.owner.table import Operation
+from orchestrator.ledger.owner import settings, team_settings
 from orchestrator.protocol import assignments
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION, lower
@@ -32,13 +30,13 @@ def _agent(tx: Tx, message: Incoming, text: str) -> None:
     verb, rest = first_word(text)
     name, wanted = first_word(rest)
     if name and verb.lower() == "add":
-        _propose(tx, message, team_settings.add_agent, name=name, settings=wanted)
+        propose(tx, message, team_settings.add_agent, name=name, settings=wanted)
     elif name and verb.lower() in ("set", "change"):
-        _propose(tx, message, team_settings.change_agent, name=name, settings=wanted)
+        propose(tx, message, team_settings.change_agent, name=name, settings=wanted)
     elif name and verb.lower() == "allow":
-        _propose(tx, message, team_settings.allow_hosts, name=name, hosts=wanted)
+        propose(tx, message, team_settings.allow_hosts, name=name, hosts=wanted)
     elif name and verb.lower() in ("remove", "delete") and not wanted:
-        _propose(tx, message, team_settings.delete_agent, name=name)
+        propose(tx, message, team_settings.delete_agent, name=name)
     else:
         raise CrewlineError(AGENT)
 
@@ -50,9 +48,9 @@ def _rules(tx: Tx, message: Incoming, text: str) -> Card | None:
         rules = [f"{at}. {rule}" for at, rule in enumerate(settings.show_settings(tx, message.asker).rules, 1)]
         return Card("The team's rules", "\n".join([*(rules or ["There are none yet."]), "", RULES]))
     if words and verb.lower() in ("add", "remove"):
-        _propose(tx, message, team_settings.change_rules, **{verb.lower(): words})
+        propose(tx, message, team_settings.change_rules, **{verb.lower(): words})
     elif words and verb.lower() == "set":
-        _propose(tx, message, settings.change_settings, file=CONSTITUTION, text=words)
+        propose(tx, message, settings.change_settings, file=CONSTITUTION, text=words)
     else:
         raise CrewlineError(RULES)
     return None
@@ -68,7 +66,7 @@ def _hook(tx: Tx, message: Incoming, text: str) -> Card | None:
         return Card("Hooks", "\n".join([*(lines or ["There are none yet."]), "", HOOK]))
     name = lower(name)
     if verb == "add" and wanted:
-        _propose(tx, message, team_settings.add_hook, name=name, settings=wanted)
+        propose(tx, message, team_settings.add_hook, name=name, settings=wanted)
         return None
     if verb in ("remove", "delete") and name in hooks and not wanted:
         keys: dict[str, object] = {f"hooks.{name}": None}
@@ -77,7 +75,7 @@ def _hook(tx: Tx, message: Incoming, text: str) -> Card | None:
         keys = {f"hooks.{name}.{key.lower()}": value for key, value in given.items()}
     else:
         raise CrewlineError(f"The hooks are: {', '.join(hooks) or 'none'}. Write it like one of these:\n{HOOK}")
-    _propose(tx, message, settings.change_settings, keys=keys)
+    propose(tx, message, settings.change_settings, keys=keys)
     return None
 
 
@@ -85,9 +83,4 @@ def _hook(tx: Tx, message: Incoming, text: str) -> Card | None:
 def _settings(tx: Tx, message: Incoming, text: str) -> None:
     if not (keys := assignments.read(text, team_settings.LISTS)):
         raise CrewlineError(SETTINGS)
-    _propose(tx, message, settings.change_settings, keys=keys)
-
-
-def _propose(tx: Tx, message: Incoming, wanted: Operation[..., settings.SettingsChange], /, **given: object) -> None:
-    wanted.check(message.asker)
-    changes.propose(tx, message.asker, Change(wanted.name, given))
+    propose(tx, message, settings.change_settings, keys=keys)

@@ -1,10 +1,9 @@
 """/skills: listing them, and drawing up the cards that add or remove one."""
 
 from orchestrator.chat.card import Card
-from orchestrator.chat.commands.base import Group, first_word
+from orchestrator.chat.commands.base import Group, first_word, propose
 from orchestrator.chat.incoming import Incoming
-from orchestrator.ledger.owner import changes, settings, skills
-from orchestrator.ledger.owner.changes import Change
+from orchestrator.ledger.owner import settings, skills
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.skills import front_matter
@@ -30,8 +29,7 @@ def _skills(tx: Tx, message: Incoming, text: str) -> Card | str | None:
         return _add(tx, message, rest.strip())
     if verb.lower() not in ("remove", "delete") or not rest:
         raise CrewlineError(HOW)
-    skills.remove_skill.check(message.asker)
-    changes.propose(tx, message.asker, Change(skills.remove_skill.name, {"name": rest.strip()}))
+    propose(tx, message, skills.remove_skill, name=rest.strip())
     return None
 
 
@@ -51,11 +49,10 @@ def _add(tx: Tx, message: Incoming, text: str) -> str | None:
         for source in message.files or [words.pop(0) if words else ""]:
             skills.fetch_skills(tx, message.asker, source, tuple(words))
         return "Getting it. A card will show what would be added."
-    skills.add_skill.check(message.asker)
-    given = {"text": text}
-    if not front_matter.HEAD.match(text):
+    if front_matter.HEAD.match(text):
+        propose(tx, message, skills.add_skill, text=text)
+    else:
         first, _, steps = text.partition("\n")
         name, description = first_word(first)
-        given = {"text": steps, "name": name, "description": description.lstrip(":–—- ")}
-    changes.propose(tx, message.asker, Change(skills.add_skill.name, given))
+        propose(tx, message, skills.add_skill, text=steps, name=name, description=description.lstrip(":–—- "))
     return None
