@@ -2,11 +2,11 @@
 
 A route that takes `visitor: SignedIn` runs only with a session. `visitor.sender` is who asks, with an owner's or a
 member's rank; the owner operations check it. Put `Depends(signed_in)` on each router too, so that no route forgets.
-`gate(request)` has the `settings`, the `store` and `closing`.
+`gate(request)` has the `settings` and the `store`.
 
 **The session** is an HttpOnly cookie, inside Telegram Web's frame too, where it is partitioned. So links, forms,
 images, `fetch` and `EventSource` carry it by themselves, as long as they stay in the same window: give a link to the
-board no `target`. A response that lasts, such as a stream, must end once `await visitor.has_left()`.
+board no `target`.
 
 **The cross-site token** is `visitor.csrf`. Every POST must carry it, and no GET may change anything:
 
@@ -24,6 +24,6 @@ In tests, `tests/support/board.py` signs in.
 """
 
 from orchestrator.board.access.door import guarded
-from orchestrator.board.access.visitors import Gate, SignedIn, Visitor, gate, signed_in
+from orchestrator.board.access.visitors import Gate, SignedIn, gate, signed_in
 
-__all__ = ["Gate", "SignedIn", "Visitor", "gate", "guarded", "signed_in"]
+__all__ = ["Gate", "SignedIn", "gate", "guarded", "signed_in"]

@@ -1,8 +1,6 @@
 """Who is behind a request: the session's cookie, and the token that shows that a POST comes from our own page."""
 
-import asyncio
 import hmac
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -11,9 +9,6 @@ from fastapi import Depends, HTTPException, Request
 from orchestrator.gateways.http.guard import Guard
 from orchestrator.ledger.team.authority import Sender
 from orchestrator.ledger.upkeep import sessions
-from orchestrator.settings.load import Settings
-from orchestrator.store.tx import Tx
-from orchestrator.store.writer import Store
 
 
 class SignedOut(Exception):
@@ -21,11 +16,7 @@ class SignedOut(Exception):
 
 
 class Gate(Guard):
-    """What the board's routes share."""
-
-    def __init__(self, settings: Settings, store: Store, closing: asyncio.Event) -> None:
-        super().__init__(settings, store, closing)
-        self.closing = closing
+    """The board's guard, which also knows the session's cookie."""
 
     def cookie(self, request: Request) -> str:
         """The cookie's name. Browsers do not keep cookies apart by port, and two Crewlines may share a host."""
@@ -38,9 +29,6 @@ class Gate(Guard):
         is_proxied = request.headers.get("x-forwarded-proto") == "https"
         return url.startswith("https://") and (is_proxied or url.split("/")[2].removesuffix(":443") == host)
 
-    def secret(self, request: Request) -> str:
-        return request.cookies.get(self.cookie(request), "")
-
 
 @dataclass(frozen=True)
 class Visitor:
@@ -52,9 +40,6 @@ class Visitor:
     def csrf(self) -> str:
         return hmac.new(self.secret.encode(), b"csrf", "sha256").hexdigest()
 
-    async def has_left(self) -> bool:
-        return await self.gate.read(_holder(self.secret)) is None
-
 
 def gate(request: Request) -> Gate:
     found: Gate = request.app.state.gate
@@ -62,9 +47,10 @@ def gate(request: Request) -> Gate:
 
 
 async def visitor_of(request: Request) -> Visitor | None:
-    secret = gate(request).secret(request)
-    sender = await gate(request).read(_holder(secret)) if secret else None
-    return Visitor(sender, secret, gate(request)) if sender else None
+    ours = gate(request)
+    secret = request.cookies.get(ours.cookie(request), "")
+    sender = await ours.read(lambda tx: sessions.signed_in(tx, secret)) if secret else None
+    return Visitor(sender, secret, ours) if sender else None
 
 
 async def signed_in(request: Request) -> Visitor:
@@ -76,10 +62,6 @@ async def signed_in(request: Request) -> Visitor:
         if not isinstance(given, str) or not hmac.compare_digest(given.encode(errors="replace"), visitor.csrf.encode()):
             raise HTTPException(403, "That form is from another session or another site. Load the page again.")
     return visitor
-
-
-def _holder(secret: str) -> Callable[[Tx], Sender | None]:
-    return lambda tx: sessions.signed_in(tx, secret)
 
 
 SignedIn = Annotated[Visitor, Depends(signed_in)]
