@@ -86,11 +86,8 @@ async def submit(visit: Visit, name: str) -> Response:
     fields = await _fields(visit)
     typed = {name: text for name, text in fields.items() if text.strip() and text != fields.get(SHOWN + name)}
     typed = {name: text for name, text in typed.items() if not name.startswith(SHOWN)}
-    given = (
-        typed
-        if operation.secret
-        else {name: keys.hide(text, visit.gate.settings.redact) for name, text in typed.items()}
-    )
+    redact = visit.gate.settings.redact
+    given = typed if operation.secret else {name: keys.hide(text, redact) for name, text in typed.items()}
 
     def call(tx: Tx, asker: Asker) -> Outcome:
         operation.check(asker)
@@ -107,13 +104,13 @@ def _checker(operation: Operation[..., Any]) -> Callable[[Arguments], Arguments]
 
 
 async def _fields(visit: Visit) -> dict[str, str]:
-    """Of two with one name the last counts, so a hidden field can say what a box that is not ticked means."""
+    """A form's fields. Of two with one name the last counts, so a hidden one can stand for an unticked box."""
     form = await visit.request.form()
     return {name: plain(value) for name, value in form.multi_items() if isinstance(value, str) and name != "csrf"}
 
 
 async def _answer(visit: Visit, act: Callable[[Tx, Asker], Outcome]) -> Response:
-    """The script gets JSON, so that a refusal leaves the form as it was typed. A plain form gets a page."""
+    """Act and answer. A plain form gets a page; the script gets JSON, so a refusal leaves the form as it was typed."""
 
     def write(tx: Tx) -> Outcome:
         migrate.refuse_if_retired(tx)

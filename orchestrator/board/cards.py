@@ -79,10 +79,8 @@ def of_task(tx: Tx, asker: Asker, details: Details) -> tuple[list[Button], list[
         return [], []
     task = db.tasks.get(tx, details.id)
     own = (_drawn(tx, View.TASK, task), task_details.card(details))
-    undecided = outbox.undecided(tx, task.project)
-    asked = {
-        _key(one): one for one in undecided if isinstance(one, Approval) and one.task_id == task.id and not one.peer
-    }
+    undecided = [one for one in outbox.undecided(tx, task.project) if isinstance(one, Approval)]
+    asked = {_key(one): one for one in undecided if one.task_id == task.id and not one.peer}
     found = [_stuck(tx, [task])] if task.waiting_on is Wait.OWNER else []
     found += [_decision(tx, one) for one in asked.values()]
     if (branch := branches.of(tx, task)) and branch.task_id == task.id and branch.state is BranchState.READY:
@@ -95,7 +93,7 @@ def of_task(tx: Tx, asker: Asker, details: Details) -> tuple[list[Button], list[
 
 
 def _branch(tx: Tx, branch: Branch) -> Posted:
-    """In the words of its last message, which say how it was checked, for as long as that is kept."""
+    """The card of a branch that is ready. While its last message is kept, that says how it was checked."""
     task, c = db.tasks.get(tx, branch.task_id), db.outbox.c
     its = c.task_id.in_([one.id for one in branches.tasks_on(tx, branch)])
     if told := db.outbox.last(tx, its, c.view == View.NOTE, c.merge_key.is_not(None)):
@@ -114,7 +112,7 @@ def _reminder(tx: Tx, firing: Firing) -> Posted:
 
 
 def _schedule(tx: Tx, schedule: Schedule) -> Posted:
-    """One that is paused waits for the owner. A watch that fails may mend by itself."""
+    """The card of a schedule in trouble. A paused one waits for the owner, but a failing watch may mend by itself."""
     shown = scheduling.view(tx, schedule)
     card = schedule_card.draw(shown, "is in trouble")
     card = replace(card, text="\n".join([shown.trouble, schedule_card.line(shown), shown.watch]))
@@ -164,13 +162,13 @@ def _drawn(tx: Tx, kind: View, subject: Approval | Task) -> Card:
 
 
 def _draw(tx: Tx, row: Outgoing) -> Card:
-    """With no kind a result comes without its files, which may be large. The project is named apart from the title."""
+    """Draw a row without the project in its title. Clearing `kind` leaves out a result's files, which may be large."""
     card = cards.draw(tx, replace(row, kind=""))
     return replace(card, title=card.title.removeprefix(f"[{db.places.get(tx, row.place_id).project}] "))
 
 
 def _as_page(card: Card) -> Card:
-    """Without Details, which is a link here."""
+    """A card without its Details button, which is a link here."""
     lines = (tuple(one for one in line if not one.data.endswith(":details")) for line in card.buttons)
     return replace(card, buttons=tuple(filter(None, lines)))
 

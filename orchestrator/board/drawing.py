@@ -33,7 +33,7 @@ LABELLED = re.compile(r"([A-Z][a-z]+(?: [a-z\d]+){0,2}): (.+)")
 
 
 def draw(template: str, shown: dict[str, Any], settings: Settings) -> bytes:
-    """This blocks, since a page may read the disk and a long result takes a while."""
+    """Render a page. Call it on a thread: a page may read the disk, and a long result takes a while."""
     read = {name: value(settings) if isinstance(value, OnDisk) else value for name, value in shown.items()}
     return _templates(settings.redact).get_template(f"{template}.html").render(read).encode(errors="replace")
 
@@ -45,7 +45,7 @@ def address(path: str, project: str, /, **query: object) -> str:
 
 
 def task_path(task: TaskView) -> str:
-    """A name that a newer task has taken leads to that one, so an older one goes by its number."""
+    """The path of a task's page: by its name, or by its number if a newer task may have taken the name."""
     return "tasks/" + quote(task.name if getattr(task, "is_newest", False) else f"#{task.id}", safe="")
 
 
@@ -92,7 +92,7 @@ def _url(context: Context, path: str = "", project: str = "", /, **query: object
 
 @pass_context
 def _when(context: Context, moment: datetime) -> str:
-    """As short as is clear. It is never relative, so a page does not change just because time passes."""
+    """A time, as short as is clear. It is never relative, so a page does not change just because time passes."""
     now = context["now"]
     moment = moment.astimezone(now.tzinfo)
     if moment.date() == now.date():
@@ -103,7 +103,7 @@ def _when(context: Context, moment: datetime) -> str:
 
 
 def _cost(micros: int) -> str:
-    """In cents, unless it is less than one."""
+    """A model cost, rounded to cents unless it is less than one."""
     return cost_text(micros) if 0 < micros < 10_000 else money_text((micros + 5000) // 10_000, "USD")
 
 

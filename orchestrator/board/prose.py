@@ -39,7 +39,7 @@ def gist(text: str) -> str:
 
 
 def _inline(tokens: list[Token]) -> list[Token]:
-    """A link that does not lead elsewhere would lead into the board, so only its words are kept."""
+    """Turn pictures into links. Of a link that would lead into the board, keep only the words."""
     kept, in_link = [], False
     for token in tokens:
         if token.type == "image":

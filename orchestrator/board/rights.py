@@ -15,7 +15,7 @@ def may(asker: Asker, operation: Operation[..., Any]) -> bool:
 
 
 def asker_in(tx: Tx, sender: Sender, project: str) -> Asker:
-    """Whoever may not list the projects has only the default one."""
+    """Who asks, in the project that the address names. Whoever may not list the projects has only the default one."""
     asker = Asker(sender, lower(project) or DEFAULT_PROJECT)
     if asker.project != DEFAULT_PROJECT:
         control.list_projects.check(asker)

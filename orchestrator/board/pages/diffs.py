@@ -39,7 +39,7 @@ def gather(tx: Tx, asker: Asker, name: str) -> Shown:
 
 
 def first_lines(tx: Tx, asker: Asker, name: str, most: int) -> OnDisk[Lines]:
-    """A diff that cannot be read is no reason to lose the page that it is on."""
+    """The start of a task's diff. If it cannot be read, the reason takes its place and the page still shows."""
     repos.show_diff.check(asker)
     try:
         on_disk = repos.show_diff(tx, asker, name)
@@ -59,7 +59,7 @@ def first_lines(tx: Tx, asker: Asker, name: str, most: int) -> OnDisk[Lines]:
 
 
 def _classed(diff: str) -> Iterator[tuple[str, str]]:
-    """Whatever cannot be seen is spelt out, since the owner merges on the strength of this."""
+    """Each line with its CSS class. What cannot be seen is spelt out, since the owner merges on the strength of it."""
     in_hunk = False
     for line in diff.removesuffix("\n").split("\n") if diff else ():
         if line.startswith(("diff ", "@@")):

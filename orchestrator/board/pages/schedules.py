@@ -20,12 +20,8 @@ async def show(visit: Visit) -> Response:
 
 
 def gather(tx: Tx, asker: Asker) -> Shown:
-    listed = [
-        (
-            one,
-            schedule_card.draw(one, ""),
-            [] if one.reminder else tasks.list_outcomes(tx, asker, str(one.id), OUTCOMES),
-        )
-        for one in scheduling.list_schedules(tx, asker)
-    ]
+    listed = []
+    for one in scheduling.list_schedules(tx, asker):
+        outcomes = [] if one.reminder else tasks.list_outcomes(tx, asker, str(one.id), OUTCOMES)
+        listed.append((one, schedule_card.draw(one, ""), outcomes))
     return {"schedules": listed, "agents": team.list_agents(tx, asker)}

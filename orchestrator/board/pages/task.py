@@ -78,7 +78,6 @@ def _timeline(details: task_views.Details, thread: tasks.Thread) -> list[Entry]:
         by_a_person = remark.sender in (authority.OWNER, authority.MEMBER)
         entries.append(Entry(remark.at, f"{remark.sender} {'says' if by_a_person else 'reports'}", remark.text, "said"))
     for call in details.tool_calls:
-        entries.append(
-            Entry(call.at or thread.task.given_at, call.agent, tone="bad" if call.failed else "call", call=call)
-        )
+        tone = "bad" if call.failed else "call"
+        entries.append(Entry(call.at or thread.task.given_at, call.agent, tone=tone, call=call))
     return sorted(entries, key=lambda one: one.at)
