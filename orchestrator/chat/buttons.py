@@ -1,6 +1,7 @@
 """What a pressed button does. Its data is untrusted: it need not match any button that was ever shown."""
 
 import re
+from functools import partial
 
 from orchestrator.chat.card import Card
 from orchestrator.chat.cards import browser, reminder_card, schedule_card, spending, stuck_card, task_details
@@ -25,36 +26,35 @@ UNKNOWN = "That button is not one that Crewline knows."
 def press(tx: Tx, place: Place, sender: Sender, data: str) -> str:
     """Act, and return a short line for whoever pressed."""
     asker = Asker(sender, place.project, place)
+    matches = partial(re.fullmatch, string=data, flags=re.ASCII)
     try:
         with tx.savepoint():
-            if found := re.fullmatch(r"approval:(\w+):(yes|no|\d)", data, re.ASCII):
+            if found := matches(r"approval:(\w+):(yes|no|\d)"):
                 return _decide(tx, asker, found[1], found[2])
-            if found := re.fullmatch(r"by-hand:(\w+):(yes|no)", data, re.ASCII):
+            if found := matches(r"by-hand:(\w+):(yes|no)"):
                 mark = money.mark_paid if found[2] == "yes" else money.mark_not_paying
                 return said(mark(tx, asker, found[1]))
             if data == spending.SEND_AUDIT:
                 send_audit(tx, asker)
                 return "Here it is."
-            if found := re.fullmatch(r"undo:(\w+)", data, re.ASCII):
+            if found := matches(r"undo:(\w+)"):
                 return changes.undo_change(tx, asker, found[1])
-            if found := re.fullmatch(r"task:(\d{1,18}):(\d{1,9}):(\w+)", data, re.ASCII):
+            if found := matches(r"task:(\d{1,18}):(\d{1,9}):(\w+)"):
                 task = db.tasks.first(tx, db.tasks.c.id == int(found[1]), db.tasks.c.project == place.project)
                 return _on_task(tx, asker, task, int(found[2]), found[3]) if task else UNKNOWN
-            if found := re.fullmatch(
-                r"schedule:(\d+):(pause|resume|run|delete|show|replace(\d{1,18}))", data, re.ASCII
-            ):
+            if found := matches(r"schedule:(\d+):(pause|resume|run|delete|show|replace(\d{1,18}))"):
                 return schedule_card.act(tx, asker, found[1], found[2], int(found[3] or 0)) or "Here it is."
-            if found := re.fullmatch(r"(stuck:\d+:\d+):(\d{1,18}):(retry|cancel)", data, re.ASCII):
+            if found := matches(r"(stuck:\d+:\d+):(\d{1,18}):(retry|cancel)"):
                 return _on_all(tx, asker, found[1], int(found[2]), found[3])
-            if found := re.fullmatch(r"show:(\w+)", data, re.ASCII):
+            if found := matches(r"show:(\w+)"):
                 return _show(tx, asker, found[1])
-            if found := re.fullmatch(r"reminder:(\d{1,18}):(done|snooze|tomorrow)", data, re.ASCII):
+            if found := matches(r"reminder:(\d{1,18}):(done|snooze|tomorrow)"):
                 return reminder_card.act(tx, asker, int(found[1]), found[2])
-            if found := re.fullmatch(repos.TAP, data, re.ASCII):
+            if found := matches(repos.TAP):
                 return repos.press(tx, asker, *found.groups())
-            if found := re.fullmatch(browser.TAP, data, re.ASCII):
+            if found := matches(browser.TAP):
                 return browser.act(tx, asker, int(found[1]), found[2], found[3])
-            if found := re.fullmatch(r"page:(\d{1,18}):(\d{1,6})", data, re.ASCII):
+            if found := matches(r"page:(\d{1,18}):(\d{1,6})"):
                 outbox.turn_page(tx, place.project, int(found[1]), int(found[2]))
                 return f"Page {int(found[2]) + 1}"
             return UNKNOWN

@@ -118,7 +118,10 @@ class Courier(Generic[P]):
             return 0
 
     async def _let_decision_pass(self, slow: Parcel) -> None:
-        """One that has been lost once waits its turn, or an upload that fills the line would use up its strikes."""
+        """Send a card that asks for a decision while a slow request is still under way.
+
+        One that has been lost once waits its turn, or an upload that fills the line would use up its strikes.
+        """
         parcel = await self._store.glance(self._next)
         if not isinstance(parcel, Parcel) or parcel.row.strikes:
             return

@@ -63,10 +63,8 @@ async def fill(store: Store, settings: Settings, row: Outgoing, frame: Card) -> 
         if listing.is_folder:
             card, paths = _folder(row, listing, page)
         else:
-            card, paths = (
-                _file(await asyncio.to_thread(await store.read(files.get_file, asker, row.text), settings)),
-                [],
-            )
+            on_disk = await store.read(files.get_file, asker, row.text)
+            card, paths = _file(await asyncio.to_thread(on_disk, settings)), []
     except CrewlineError as error:
         card, paths = Card(text=str(error), buttons=((_button(row, "📁 Workspace", "", 0),),)), [""]
     await store.write(_remember, row, paths)

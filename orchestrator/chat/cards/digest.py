@@ -39,7 +39,7 @@ def _section(title: str, entries: list[Finished], most: int) -> list[str]:
 
 
 def _buttons(need: Need) -> tuple[Button, ...]:
-    """A request's button brings its card, since a yes is bound to what the owner saw."""
+    """The buttons for one thing that waits. A request's only brings its card, since a yes is for what was seen."""
     if need.task is None:
         return (Button(f"Decide: {one_line(need.text, 40)}", f"show:{need.request}"),)
     name = one_line(need.task.name, 24)

@@ -61,6 +61,5 @@ def draw(tx: Tx, row: Outgoing, asker: Asker) -> Card:
     turns = [(label, to) for label, to in (("‹ Back", page - 1), ("Next ›", page + 1)) if 0 <= to <= last]
     rows = (own[:5], own[5:], [Button(label, f"page:{row.id}:{to}") for label, to in turns])
     title = f"{row.title}, page {page + 1} of {last + 1}" if last else row.title
-    return Card(
-        title, "\n".join(line for line, _ in entries).strip() or empty, buttons=tuple(tuple(row) for row in rows if row)
-    )
+    text = "\n".join(line for line, _ in entries).strip() or empty
+    return Card(title, text, buttons=tuple(tuple(row) for row in rows if row))

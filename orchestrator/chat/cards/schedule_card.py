@@ -53,9 +53,8 @@ def draw(schedule: ScheduleView, remark: str) -> Card:
 def act(tx: Tx, asker: Asker, number: str, action: str, instead_of: int | None = None) -> str | None:
     """Do one of ACTIONS, and say what came of it."""
     if action in CHANGES:
-        changed = scheduling.change_schedule(
-            tx, asker, number, paused=action == "pause", delete=action == "delete" or None
-        )
+        paused, delete = action == "pause", True if action == "delete" else None
+        changed = scheduling.change_schedule(tx, asker, number, paused=paused, delete=delete)
         return f"{name(changed)} is {action}d."
     if action == "show":
         show(tx, asker, number)

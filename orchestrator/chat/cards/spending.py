@@ -77,6 +77,5 @@ def _lines(entries: list[tuple[str, reports.Sum]]) -> list[str]:
 def _dearest(entry: tuple[str, reports.Sum]) -> tuple[bool, int]:
     """The order of a list. Another currency cannot be compared, so it comes first rather than be cut off."""
     total = entry[1]
-    return not total.in_other_currencies, -(
-        (total.payments + total.to_pay.get(total.currency, 0)) * 10_000 + total.cost
-    )
+    cents = total.payments + total.to_pay.get(total.currency, 0)
+    return not total.in_other_currencies, -(cents * 10_000 + total.cost)

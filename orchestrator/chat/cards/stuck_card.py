@@ -22,12 +22,12 @@ def draw(tx: Tx, row: Outgoing) -> Card:
 
 
 def of(waiting: list[Task], *, in_chat: bool = True) -> Card:
-    """Outside a chat there is no message to reply to and no command to send, so the card names neither."""
+    """The card for these tasks. Outside a chat it mentions no reply and no command, since there are none."""
     return _one(waiting[0], in_chat) if len(waiting) == 1 else _several(waiting, in_chat)
 
 
 def takers(tx: Tx, task: Task) -> tuple[Button, ...]:
-    """What "Give to…" leads to."""
+    """A button for each agent, which "Give to…" leads to."""
     return tuple(button(one.name, task.id, task.attempt, f"to{one.id}") for one in roster.team(tx, task.project))
 
 

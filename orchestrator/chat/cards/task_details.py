@@ -24,8 +24,8 @@ def card(details: Details, *, most: int = 12, width: int = 80) -> Card:
     lines += [f"Last error: {clip(details.last_error, 6 * width)}"] if details.last_error else []
     lists = {
         "Timeline": [
-            f"{moment.at:%d %b %H:%M:%S} {moment.headline}" + (moment.detail and f": {one_line(moment.detail, width)}")
-            for moment in details.timeline
+            f"{one.at:%d %b %H:%M:%S} {one.headline}" + (f": {one_line(one.detail, width)}" if one.detail else "")
+            for one in details.timeline
         ],
         "Tool calls": [
             f"{use.agent}: {one_line(use.tool, 64)} {one_line(use.arguments, width)} "

@@ -16,7 +16,7 @@ def card(agents: list[AgentView], now: datetime) -> Card:
     for one in agents:
         ago = timedelta(minutes=int((now - one.last_seen).total_seconds() // 60)) if one.last_seen else None
         facts = [
-            one.status + (one.reason and f" ({one.reason})"),
+            f"{one.status} ({one.reason})" if one.reason else one.status,
             f"on {one.task}" if one.task else "",
             "" if ago is None else f"seen {duration_text(ago)} ago" if ago > timedelta() else "seen just now",
         ]

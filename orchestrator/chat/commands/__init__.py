@@ -7,7 +7,6 @@ from orchestrator.chat.card import Card
 from orchestrator.chat.commands import control, money, repos, scheduling, settings, skills, team, work
 from orchestrator.chat.incoming import Incoming, reply
 from orchestrator.ledger.team import roster
-from orchestrator.ledger.team.authority import Rank as Rank
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.store.tx import Tx

@@ -59,7 +59,7 @@ def _project(tx: Tx, message: Incoming, text: str) -> Card | str:
 
 @group.command("/board [signout]", "Get a link to the web board, or sign everyone out of it")
 def _board(tx: Tx, message: Incoming, text: str) -> str:
-    """A front end that has private chats sends the link itself, before the command gets here."""
+    """Only sign out. A front end that has private chats sends the link itself, before the command gets here."""
     if "".join(filter(str.isalpha, text.lower())) in ("signout", "logout"):
         return sign_in.end_board_sessions(tx, message.asker)
     raise CrewlineError(

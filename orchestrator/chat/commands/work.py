@@ -45,7 +45,7 @@ def _cancel(tx: Tx, message: Incoming, text: str) -> str:
 
 
 def _only_task(tx: Tx, message: Incoming, text: str) -> str:
-    """Words after the command always name the task, so that a misspelt name cannot act on the card replied to."""
+    """The task that a command names. Only with no words is it the card replied to, so a typo cannot act on that."""
     return read_task(tx, replace(message, replying_to=None) if text else message, text)[0]
 
 
@@ -72,9 +72,8 @@ def _update(tx: Tx, message: Incoming, text: str) -> str:
     options, rest = split_options(rest, terms.OPTIONS, terms.DATES)
     if rest or not options:
         raise CrewlineError("Say what to change, as in: /update invoices priority=high due=Friday 14:00 start=none")
-    return listings.task_line(
-        work.update_task(tx, message.asker, name, **vars(terms.Terms.read(options))), days.zone(tx)
-    )
+    task = work.update_task(tx, message.asker, name, **vars(terms.Terms.read(options)))
+    return listings.task_line(task, days.zone(tx))
 
 
 @group.command("/retry task|all [hint]", "Retry a blocked task, or all that are stuck")
@@ -93,9 +92,8 @@ def _retry(tx: Tx, message: Incoming, text: str) -> str | None:
 def _give(tx: Tx, message: Incoming, text: str) -> None:
     task, agent = read_task(tx, message, text)
     if not agent:
-        raise CrewlineError(
-            f"To whom? Send /give {tasks.find(tx, message.place.project, task).name} and an agent's name."
-        )
+        name = tasks.find(tx, message.place.project, task).name
+        raise CrewlineError(f"To whom? Send /give {name} and an agent's name.")
     work.give_task(tx, message.asker, task, agent.removeprefix("to "))
 
 
