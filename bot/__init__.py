@@ -1,5 +1,7 @@
 """Telegram only: receiving, identity, rendering, delivery. The library is loaded only when there is a token."""
 
+import asyncio
+
 from orchestrator.chat.frontend import Finding, FrontEnd, Grade
 from orchestrator.settings.load import Settings
 from orchestrator.store.database import Database
@@ -19,7 +21,7 @@ def identify(settings: Settings) -> str | None:
         return None
     from bot import checkup
 
-    return f"@{checkup.username(settings.telegram)}"
+    return f"@{asyncio.run(checkup.username(settings.telegram))}"
 
 
 def invite(settings: Settings, database: Database) -> str | None:
@@ -27,7 +29,7 @@ def invite(settings: Settings, database: Database) -> str | None:
         return None
     from bot import checkup, pairing
 
-    return database.write(pairing.invitation, settings.telegram, checkup.username(settings.telegram))
+    return database.write(pairing.invitation, settings.telegram, asyncio.run(checkup.username(settings.telegram)))
 
 
 def examine(settings: Settings, database: Database | None) -> list[Finding]:
@@ -35,4 +37,4 @@ def examine(settings: Settings, database: Database | None) -> list[Finding]:
         return [Finding("telegram", Grade.WARN, "No usable bot token, so only the console works. Run: crewline setup")]
     from bot import checkup
 
-    return checkup.examine(settings.telegram, database)
+    return asyncio.run(checkup.examine(settings.telegram, database))

@@ -1,6 +1,5 @@
 """Telegram's part of `crewline setup` and `crewline doctor`. It sends no message and confirms no update."""
 
-import asyncio
 from collections.abc import Awaitable
 
 from telegram import Bot, ChatMember
@@ -10,7 +9,7 @@ from telegram.request import BaseRequest
 from bot import pairing, polling
 from bot.chats import FRONTEND, Chats
 from bot.client import UNREACHABLE, WRONG_TOKEN, connected
-from orchestrator.chat.frontend import CHAT_ROLE, Finding, Grade
+from orchestrator.chat.frontend import CHAT_ROLE, Finding, Grade, Result
 from orchestrator.ledger.upkeep import health
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
@@ -19,20 +18,11 @@ from orchestrator.store.database import Database
 
 LISTEN_SECONDS = 4  # a rival whose poll has been cut off usually comes back within this
 
-Result = tuple[Grade, str]
 
-
-def username(telegram: TelegramSettings) -> str:
-    async def ask() -> str:
-        async with connected(telegram) as (bot, _):
-            await _sign_in(bot)
-            return bot.username
-
-    return asyncio.run(ask())
-
-
-def examine(telegram: TelegramSettings, database: Database | None) -> list[Finding]:
-    return asyncio.run(_examine(telegram, database))
+async def username(telegram: TelegramSettings) -> str:
+    async with connected(telegram) as (bot, _):
+        await _sign_in(bot)
+        return bot.username
 
 
 async def _sign_in(bot: Bot) -> None:
@@ -44,7 +34,7 @@ async def _sign_in(bot: Bot) -> None:
         raise CrewlineError(UNREACHABLE % one_line(error.message.replace(bot.token, "[secret]"))) from None
 
 
-async def _examine(telegram: TelegramSettings, database: Database | None) -> list[Finding]:
+async def examine(telegram: TelegramSettings, database: Database | None) -> list[Finding]:
     chats = Chats(telegram)
     owners = database.read(chats.owners) if database else telegram.owner_ids
     group = database.read(chats.group) if database else telegram.group_id

@@ -36,6 +36,9 @@ class Grade(StrEnum):
     FAIL = "FAIL"
 
 
+Result = tuple[Grade, str]  # of one check
+
+
 @dataclass(frozen=True)
 class Finding:
     subject: str

@@ -19,7 +19,7 @@ from orchestrator.agents.providers import catalog, connect, ollama
 from orchestrator.agents.providers.endpoint import find_endpoint
 from orchestrator.agents.tools.web import playwright
 from orchestrator.chat import frontend
-from orchestrator.chat.frontend import Finding, Grade
+from orchestrator.chat.frontend import Finding, Grade, Result
 from orchestrator.cli.commands.setup import browser, search
 from orchestrator.gateways import discord
 from orchestrator.ledger.journal import outbox
@@ -43,8 +43,6 @@ MEGABYTE = 1024 * 1024
 DISK_FAILS_BELOW, DISK_WARNS_BELOW = 100 * MEGABYTE, 1000 * MEGABYTE
 SCRIPTS = (".py", ".sh", ".js", ".rb", ".pl")
 COLOURS = {Grade.OK: "green", Grade.WARN: "yellow", Grade.FAIL: "red"}
-
-Result = tuple[Grade, str]
 
 
 def run_doctor() -> bool:

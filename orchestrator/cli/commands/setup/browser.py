@@ -15,7 +15,7 @@ import typer
 from orchestrator.agents.host import sandbox
 from orchestrator.agents.tools.mcp.connections import Connection
 from orchestrator.agents.tools.web import playwright
-from orchestrator.chat.frontend import Grade
+from orchestrator.chat.frontend import Grade, Result
 from orchestrator.cli.commands.setup import grants, model_question
 from orchestrator.protocol import hosts
 from orchestrator.protocol.errors import CrewlineError
@@ -52,7 +52,7 @@ def set_up(agents: list[str], only: list[str], chromium: str) -> None:
     typer.echo(f"✓ In their next tasks, {listed(users)} can open pages on {reach}.")
 
 
-def examine(settings: Settings, name: str) -> tuple[Grade, str]:
+def examine(settings: Settings, name: str) -> Result:
     if not settings.config.mcp[name].sandbox:
         return Grade.WARN, f"mcp.{name} runs outside the sandbox, so it can open your files and network. Run: {SETUP}"
     try:

@@ -7,7 +7,7 @@ import typer
 
 from orchestrator.agents.tools import registry
 from orchestrator.agents.tools.web import search
-from orchestrator.chat.frontend import Grade
+from orchestrator.chat.frontend import Grade, Result
 from orchestrator.cli.commands.setup import grants
 from orchestrator.cli.commands.setup.questions import hidden, keep, settings_with, typed
 from orchestrator.protocol.errors import CrewlineError
@@ -33,7 +33,7 @@ def ask() -> None:
     return None
 
 
-def examine(settings: Settings) -> tuple[Grade, str]:
+def examine(settings: Settings) -> Result:
     config = settings.config
     users = [name for name in config.agents if registry.is_granted(config, name, search.search_web.spec.name)]
     if not config.search.service:
