@@ -163,7 +163,7 @@ def pair() -> None:
 @app.command()
 def board(sign_out: Annotated[bool, typer.Option("--sign-out", help="End every session and link.")] = False) -> None:
     """Print a link that signs you in to the web board. It works once."""
-    from orchestrator.cli.owner import ask, remote_url
+    from orchestrator.cli.owner import ask, remote_url, service_url
     from orchestrator.ledger.owner.credentials import sign_in
 
     if sign_out:
@@ -172,8 +172,7 @@ def board(sign_out: Annotated[bool, typer.Option("--sign-out", help="End every s
     settings = load()
     if not (remote_url(settings) or settings.config.http.enabled):
         raise CrewlineError("The board is off, since http.enabled is false in crewline.toml.")
-    address = remote_url(settings) or settings.config.http.address(settings.port)
-    typer.echo(address.rstrip("/") + ask(sign_in.make_board_link))
+    typer.echo(service_url(settings) + ask(sign_in.make_board_link))
     typer.echo("It works once, within 10 minutes, while Crewline is running.", err=True)
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
 from typing import Annotated
 
 import typer
@@ -14,20 +13,17 @@ Reason = Annotated[str, typer.Option(help="Shown in the chat.")]
 
 
 def to_json(value: object, indent: int | None = None) -> str:
-    return json.dumps(value, indent=indent, default=_iso)
-
-
-def _iso(moment: date) -> str:
-    return moment.isoformat()
+    return json.dumps(value, indent=indent, default=lambda moment: moment.isoformat())
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
     cells = [[one_line("" if cell is None else str(cell), 70) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
-    for row in (headings, *cells) if cells else ():
-        typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
     if not cells:
         typer.echo(empty)
+        return
+    widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
+    for row in (headings, *cells):
+        typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 def print_rows(rows: Sequence[Mapping[str, object]], empty: str, *, as_json: bool) -> None:

@@ -55,6 +55,11 @@ def remote_url(settings: Settings) -> str | None:
     return settings.env.get("CREWLINE_URL") if os.environ.get(home.OWNER_TOKEN, "").strip() else None
 
 
+def service_url(settings: Settings) -> str:
+    """The address of the Crewline that the owner's commands act on."""
+    return (remote_url(settings) or settings.config.http.address(settings.port)).rstrip("/")
+
+
 def _sender(tx: Tx, operation: Operation[..., Any]) -> Sender:
     try:
         return home.sender_in(tx)

@@ -107,5 +107,5 @@ def _serve_http() -> None:
     logs.set_up(settings := load(), logging.INFO)
     with home.opened(settings) as (_, database):
         database.write(home.enrol, settings)
-        typer.echo(f"MCP is at {roster.address(settings)}/mcp", err=True)
+        typer.echo(f"MCP is at {settings.config.http.address(settings.port)}/mcp", err=True)
         asyncio.run(serve())

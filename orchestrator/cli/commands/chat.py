@@ -151,9 +151,8 @@ def _log(client: Client, given: Namespace) -> None:
         raise CrewlineError("--tail is a number of messages, zero or more.")
     found: list[Message] = []
     while (left := mail.PAGE if given.tail is None else given.tail - len(found)) > 0:
-        page = client.call(
-            "room_log", room=given.room, before=found[0]["id"] if found else None, tail=min(left, mail.PAGE)
-        )
+        before = found[0]["id"] if found else None
+        page = client.call("room_log", room=given.room, before=before, tail=min(left, mail.PAGE))
         found[:0] = page["messages"]
         if not page["more"]:
             break
@@ -183,7 +182,7 @@ def _print_members(members: list[Member]) -> None:
     for one in members:
         idle = one["idle_seconds"]
         ago = f"{idle}s" if idle < 120 else f"{idle // 60}m" if idle < 7200 else f"{idle // 3600}h"
-        role = one["role"] and f" ({one['role']})"
+        role = f" ({one['role']})" if one["role"] else ""
         print(f"{one['name']}{role}, last seen {ago} ago")
 
 

@@ -32,12 +32,12 @@ def init(
     from orchestrator.gateways.folder import layout, people, switch_files
 
     with home.opened(_with_root(root)) as (settings, database):
-        name, agent = checked(place_name, project or settings.project), agent and checked(agent_name, agent)
+        name = checked(place_name, project or settings.project)
+        agent = checked(agent_name, agent) if agent else ""
         where = layout.Layout.of(settings, name)
         database.write(home.enrol, settings)
-        database.write(
-            switches.add_project, name, switch_files.MEANT[switch_files.read(where.path / layout.SWITCH).mode]
-        )
+        mode = switch_files.MEANT[switch_files.read(where.path / layout.SWITCH).mode]
+        database.write(switches.add_project, name, mode)
         try:
             made = where.lay_out(*database.read(folder.switches_of, name))
             if agent:
@@ -62,10 +62,8 @@ def check(project: Project = "") -> None:
     from orchestrator.gateways.folder.layout import Layout
 
     with home.opened(_with_root(None)) as (settings, database):
-        layout, zone = (
-            Layout.of(settings, checked(place_name, project or settings.project)),
-            database.read(days.zone),
-        )
+        layout = Layout.of(settings, checked(place_name, project or settings.project))
+        zone = database.read(days.zone)
     found = [one_line(problem, 400) for problem in problems(layout, datetime.now(UTC), zone)]
     typer.echo("\n".join(found) or "All is in order.")
     raise typer.Exit(1 if found else 0)

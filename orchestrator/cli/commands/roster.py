@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.output import AsJson, Reason, print_rows
-from orchestrator.cli.owner import ask, remote_url
+from orchestrator.cli.owner import ask, service_url
 from orchestrator.gateways.operations.invitation import invitation
 from orchestrator.ledger.owner import team
 from orchestrator.ledger.team import roster
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, checked
-from orchestrator.settings.load import Settings, load
+from orchestrator.settings.load import load
 
 app = typer.Typer()
 for_one_agent = typer.Typer()
@@ -28,10 +28,6 @@ def agents(as_json: AsJson = False) -> None:
     print_rows([asdict(agent) for agent in ask(team.list_agents)], roster.NO_AGENTS, as_json=as_json)
 
 
-def address(settings: Settings) -> str:
-    return settings.config.http.address(settings.port)
-
-
 @for_one_agent.command()
 def invite(
     name: Name,
@@ -40,9 +36,8 @@ def invite(
 ) -> None:
     """Put an outside agent on the team, and print its token and how it joins. An earlier token of its ends."""
     token, settings, name = ask(team.invite_agent, name, role, timeout), load(), checked(agent_name, name)
-    url = (remote_url(settings) or address(settings)).rstrip("/")
     program = str(Path(sys.argv[0]).absolute()) if Path(sys.argv[0]).name == "crewline" else "crewline"
-    typer.echo(invitation(name, token, url, program))
+    typer.echo(invitation(name, token, service_url(settings), program))
 
 
 @for_one_agent.command()
@@ -56,9 +51,8 @@ def login(name: Name) -> None:
     is_subscribed = logins.sign_in(name, agent, settings) is logins.Login.SUBSCRIPTION
     typer.echo(f"{name} is signed in, {'with' if is_subscribed else 'without'} a subscription.")
     if is_subscribed != agent.subscription:
-        typer.echo(
-            f"Set agents.{name}.subscription = {str(is_subscribed).lower()}, so that its use is limited rightly."
-        )
+        value = "true" if is_subscribed else "false"
+        typer.echo(f"Set agents.{name}.subscription = {value}, so that its use is limited rightly.")
 
 
 @for_one_agent.command()

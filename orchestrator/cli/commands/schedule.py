@@ -30,8 +30,7 @@ def add(
     spend: Spend = None,
 ) -> None:
     """Give a task on a schedule."""
-    card = schedule_card.draw(ask(scheduling.add_schedule, when, " ".join(text), to, watch=watch, spend=spend), "added")
-    typer.echo(f"{card.title}\n{card.text}")
+    _print_card(ask(scheduling.add_schedule, when, " ".join(text), to, watch=watch, spend=spend), "added")
 
 
 @app.command()
@@ -40,8 +39,7 @@ def remind(
     text: Annotated[list[str], typer.Argument(help="What to remind you of.")],
 ) -> None:
     """Have a reminder sent to the chat."""
-    card = schedule_card.draw(ask(scheduling.remind, when, " ".join(text)), "added")
-    typer.echo(f"{card.title}\n{card.text}")
+    _print_card(ask(scheduling.remind, when, " ".join(text)), "added")
 
 
 @app.command()
@@ -54,9 +52,11 @@ def change(
     spend: Spend = None,
 ) -> None:
     """Move or reword a schedule or a reminder."""
-    card = schedule_card.draw(
-        ask(scheduling.change_schedule, number, when, text, quiet, watch=watch, spend=spend), "changed"
-    )
+    _print_card(ask(scheduling.change_schedule, number, when, text, quiet, watch=watch, spend=spend), "changed")
+
+
+def _print_card(schedule: scheduling.ScheduleView, remark: str) -> None:
+    card = schedule_card.draw(schedule, remark)
     typer.echo(f"{card.title}\n{card.text}")
 
 
@@ -109,12 +109,12 @@ def preview(
     zone = ZoneInfo(Config.model_validate({"timezone": tz}).timezone if tz else ask(control.show_preferences).timezone)
     try:
         start = datetime.fromisoformat(after) if after else datetime.now(UTC).replace(microsecond=0)
-        moment: datetime | None = (start if start.tzinfo else start.replace(tzinfo=zone)).astimezone(UTC)
+        moment = (start if start.tzinfo else start.replace(tzinfo=zone)).astimezone(UTC)
     except (ValueError, OverflowError):
         raise CrewlineError("--after must be an ISO time, such as 2027-03-28T00:00:00+01:00.") from None
-    assert moment is not None
     schedule = parse_when(when, zone, moment)
     for _ in range(count):
-        if (moment := schedule.after(moment, zone)) is None:
+        if (due := schedule.after(moment, zone)) is None:
             return
-        typer.echo(moment.astimezone(zone).isoformat())
+        typer.echo(due.astimezone(zone).isoformat())
+        moment = due

@@ -65,9 +65,11 @@ def restore(
                 database.backend.set_counter(tx.connection, table, highest + ID_GAPS[table])
 
         since, tokens = database.write(restoring.restore, saved.made_at, put_back)
-    typer.echo("".join(f"Left out: {fault}\n" for fault in left_out), nl=False)
+    for fault in left_out:
+        typer.echo(f"Left out: {fault}")
     typer.echo(f"The database is as it was at {saved.made_at:%F %R} UTC, and {files} missing files are back.")
-    typer.echo(f"Paid since, and no longer in it:\n{since}\n" if since else "", nl=False)
+    if since:
+        typer.echo(f"Paid since, and no longer in it:\n{since}")
     if tokens:
         typer.echo(tokens)
     typer.echo("Every payment needs your approval for its open tasks, and for all that are made in the first day.")

@@ -42,21 +42,8 @@ def add(
     repo: Annotated[str | None, typer.Option(help="A repository to work in, on a branch of its own.")] = None,
 ) -> None:
     """Give a task."""
-    task = ask(
-        work.add_task,
-        " ".join(text),
-        to,
-        name,
-        tuple(after or ()),
-        reviewer,
-        check,
-        "",
-        priority,
-        due,
-        start,
-        hold,
-        repo,
-    )
+    asked = terms.Terms(priority, start, due, hold)
+    task = ask(work.add_task, " ".join(text), to, name, tuple(after or ()), reviewer, check, repo=repo, **vars(asked))
     _say_where(task)
 
 
