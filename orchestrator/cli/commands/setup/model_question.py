@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from itertools import count
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -12,11 +11,10 @@ import typer
 
 from orchestrator.agents.providers import catalog, ollama
 from orchestrator.agents.providers.endpoint import Endpoint, find_endpoint, workspace_variable
-from orchestrator.cli.commands.setup.questions import BOT_TOKEN, hidden, keep, settings_with, typed
+from orchestrator.cli.commands.setup.questions import BOT_TOKEN, as_url, hidden, keep, settings_with, typed, unused
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import save
 from orchestrator.settings.agents import AgentConfig
-from orchestrator.settings.fields import http_url
 from orchestrator.settings.load import DEFAULT_MODELS, Settings
 from orchestrator.settings.services import MAKERS, SERVICES, Service
 
@@ -53,7 +51,7 @@ class Candidate:
 
 def take(answer: str) -> None:
     if ADDRESS.fullmatch(answer):
-        return _take_address(answer if "://" in answer else f"http://{answer}")
+        return _take_address(answer)
     if BOT_TOKEN.fullmatch(answer):
         raise CrewlineError("That is a bot token. A model key comes from the model's service.")
     if service := _named(answer):
@@ -133,10 +131,7 @@ def _find_work_for(model: str, settings: Settings) -> None:
 
 
 def _take_address(address: str) -> None:
-    try:
-        url = http_url(address).rstrip("/").removesuffix("/chat/completions").removesuffix("/models")
-    except ValueError as error:
-        raise CrewlineError(f"That {error}.") from None
+    url = as_url(address).rstrip("/").removesuffix("/chat/completions").removesuffix("/models")
     _take_server(_new_names("local"), {"base_url": url if urlsplit(url).path else f"{url}/v1"}, {})
 
 
@@ -194,7 +189,7 @@ def _until_admitted(candidate: Candidate, attempt: Callable[[], T]) -> T:
                 raise catalog.KeyRefused(
                     f"{endpoint.host} refused that key. Copy all of it, or make a new one."
                 ) from None
-            variable = _unused("MODEL_SERVER_KEY", lambda name: name in candidate.settings.env)
+            variable = unused("MODEL_SERVER_KEY", candidate.settings.env)
             candidate.variables[variable] = hidden(f"The key for {urlsplit(endpoint.url).hostname}: ")
             if not candidate.variables[variable]:
                 raise catalog.KeyRefused(f"{endpoint.host} needs a key.") from None
@@ -209,15 +204,11 @@ def _save(settings: Settings, agents: dict[str, dict[str, Any]]) -> None:
 
 
 def _new_names(stem: str) -> list[str]:
-    """One more agent for a team that is written down, and else the pair."""
+    """The agents that get a new model: one more for a team in crewline.toml, and else the default pair."""
     settings = settings_with()
     if settings.agents_from_file:
-        return [_unused(stem, lambda name: name in settings.config.agents)]
+        return [unused(stem, settings.config.agents)]
     return settings.config.own_agents or ["lead", "helper"]
-
-
-def _unused(stem: str, taken: Callable[[str], bool]) -> str:
-    return next(name for number in count(1) if not taken(name := f"{stem}{number if number > 1 else ''}"))
 
 
 def _choose(models: list[str], suggested: str) -> str:
@@ -235,6 +226,5 @@ def _choose(models: list[str], suggested: str) -> str:
         if not models or answer in models or f"{answer}:latest" in models:
             return answer
         alike = [f"  {number}. {model}" for number, model in numbered.items() if answer.lower() in model.lower()]
-        typer.echo(
-            "\n".join(alike[:MAX_LISTED]) if alike and not answer.isdecimal() else "✗ The server has no such model."
-        )
+        is_search = alike and not answer.isdecimal()
+        typer.echo("\n".join(alike[:MAX_LISTED]) if is_search else "✗ The server has no such model.")

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from itertools import count
 from typing import Any
 
 import typer
@@ -10,7 +9,7 @@ import typer
 from orchestrator.agents.host import sandbox
 from orchestrator.agents.providers.programs import logins
 from orchestrator.agents.providers.programs.logins import Known, Login
-from orchestrator.cli.commands.setup.questions import settings_with, typed
+from orchestrator.cli.commands.setup.questions import settings_with, typed, unused
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import save
 from orchestrator.settings.agents import AgentConfig
@@ -54,8 +53,7 @@ def _answer(question: str) -> str:
 
 def _add(known: Known, table: dict[str, Any]) -> None:
     settings, agent = settings_with(), AgentConfig.model_validate(table)
-    names = (f"{known.program}{number if number > 1 else ''}" for number in count(1))
-    name = next(one for one in names if one not in settings.config.agents)
+    name = unused(known.program, settings.config.agents)
     if (login := logins.status(name, agent, settings)) is Login.NONE:
         typer.echo(f"  {known.title} now signs you in itself.")
         login = logins.sign_in(name, agent, settings)

@@ -3,13 +3,15 @@
 import getpass
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
+from itertools import count
 
 import typer
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings import save
+from orchestrator.settings.fields import http_url
 from orchestrator.settings.load import Settings, load
 
 BOT_TOKEN = re.compile(r"\d{5,}:[\w-]{20,}", re.ASCII)
@@ -50,6 +52,19 @@ def keep(settings: Settings, name: str, value: str) -> None:
 
 def typed(question: str) -> str:
     return str(typer.prompt(question, default="", show_default=False)).strip()
+
+
+def as_url(address: str) -> str:
+    """An address that was typed, with http:// before it unless it has a scheme."""
+    try:
+        return http_url(address if "://" in address else f"http://{address}")
+    except ValueError as error:
+        raise CrewlineError(f"That {error}.") from None
+
+
+def unused(stem: str, taken: Container[str]) -> str:
+    """The first of `stem`, `stem2`, `stem3`… that is free."""
+    return next(name for number in count(1) if (name := f"{stem}{number if number > 1 else ''}") not in taken)
 
 
 @contextmanager

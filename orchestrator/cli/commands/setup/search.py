@@ -9,11 +9,10 @@ from orchestrator.agents.tools import registry
 from orchestrator.agents.tools.web import search
 from orchestrator.chat.frontend import Grade, Result
 from orchestrator.cli.commands.setup import grants
-from orchestrator.cli.commands.setup.questions import hidden, keep, settings_with, typed
+from orchestrator.cli.commands.setup.questions import as_url, hidden, keep, settings_with, typed
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import listed
 from orchestrator.settings import prices, save
-from orchestrator.settings.fields import http_url
 from orchestrator.settings.load import Settings
 from orchestrator.settings.search import SearchConfig
 
@@ -48,11 +47,7 @@ def _take(answer: str) -> None:
     if answer.lower() in ("brave", "tavily"):
         _take_service(SearchConfig.model_validate({"service": answer.lower()}))
     elif ADDRESS.fullmatch(answer):
-        try:
-            url = http_url(answer if "://" in answer else f"http://{answer}")
-        except ValueError as error:
-            raise CrewlineError(f"That {error}.") from None
-        _take_service(SearchConfig(service="searxng", url=url))
+        _take_service(SearchConfig(service="searxng", url=as_url(answer)))
     elif answer.lower() not in ("y", "yes"):
         raise CrewlineError('Type "yes", "brave", "tavily", or an address such as localhost:8888. A key comes later.')
     settings = settings_with()
