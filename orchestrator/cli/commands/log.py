@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -47,8 +46,8 @@ def log(
 
 
 def _print(settings: Settings, entries: list[log_format.Entry]) -> None:
-    shown = (replace(one, text=settings.redact(one.text)) for one in entries)
-    sys.stdout.writelines(log_format.written(one, joined=settings.config.bridge.one_line) for one in shown)
+    for entry in entries:
+        sys.stdout.write(log_format.written(entry.redacted(settings.redact), joined=settings.config.bridge.one_line))
     sys.stdout.flush()
 
 
@@ -61,12 +60,9 @@ def import_history(files: Annotated[list[Path], typer.Argument(help="chat.log, i
         for path in files:
             found = list(importing.read(path))
             faults = [one for one in found if isinstance(one, str)]
-            entries = [
-                (one[0], replace(one[1], text=settings.redact(one[1].text))) for one in found if isinstance(one, tuple)
-            ]
-            new = sum(
-                database.write(importing.add, project, entries[at : at + BATCH]) for at in range(0, len(entries), BATCH)
-            )
+            entries = [(one[0], one[1].redacted(settings.redact)) for one in found if isinstance(one, tuple)]
+            batches = (entries[at : at + BATCH] for at in range(0, len(entries), BATCH))
+            new = sum(database.write(importing.add, project, batch) for batch in batches)
             typer.echo(f"{path.name}: {new} imported, {len(entries) - new} known already, {len(faults)} unreadable.")
             for fault in faults[:SHOWN_FAULTS]:
                 typer.echo(f"{path.name}: skipped {one_line(settings.redact(fault))}.", err=True)

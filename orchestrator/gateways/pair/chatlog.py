@@ -90,14 +90,14 @@ class _Follower:
     def _take(self, tx: Tx, progress: State, entries: list[Entry]) -> State:
         for entry in entries:
             if entry.at is None:
-                said = replace(entry, text=self._settings.redact(entry.text))
+                said = entry.redacted(self._settings.redact)
                 if progress.speakers and entry.text:
                     _hear(tx, replace(said, sender=progress.speakers[0], receiver=progress.speakers[1]))
                 continue
             old = progress.rereading and str(entry.at) < progress.history_until
             theirs = not old and receipts.find(tx, SOURCE, _our_key(entry)) is None
             if new := theirs and receipts.is_new(tx, SOURCE, key_of(entry)):
-                _hear(tx, replace(entry, text=self._settings.redact(entry.text)))
+                _hear(tx, entry.redacted(self._settings.redact))
             progress = replace(progress, speakers=[entry.sender, entry.receiver] if new else [])
         return _save(tx, str(self._path), progress)
 
@@ -107,7 +107,7 @@ class _Follower:
             entries, cursor = await self._store.read(logview.after, self._project, progress.cursor, echo=False)
             if cursor != progress.cursor:
                 self._watch.ring()  # there may be another page
-            shown = (logview.spelt(replace(one, text=self._settings.redact(one.text)), self._names) for one in entries)
+            shown = (logview.spelt(one.redacted(self._settings.redact), self._names) for one in entries)
             pending = "".join(log_format.written(one, joined=self._settings.config.bridge.one_line) for one in shown)
             self._state = progress = replace(progress, cursor=cursor, pending=pending)
             if progress.pending:

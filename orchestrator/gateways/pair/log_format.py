@@ -1,8 +1,9 @@
 """The entries of chat.log: a local time, then `SENDER -> RECEIVER: text` or `SYSTEM: text`."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 
@@ -21,6 +22,9 @@ class Entry:
     sender: str
     receiver: str  # empty for SYSTEM, and for any line that names none
     text: str
+
+    def redacted(self, redact: Callable[[str], str]) -> "Entry":
+        return replace(self, text=redact(self.text))
 
 
 def written(entry: Entry, *, joined: bool = False) -> str:
