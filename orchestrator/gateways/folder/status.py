@@ -56,9 +56,8 @@ def gather(tx: Tx, project: str) -> Status:
             renewed = run.created_at + (tx.now - run.created_at) // RENEWAL * RENEWAL
             span = run.created_at, renewed + state_files.LEASE
             start, end = (at.astimezone(zone).isoformat(timespec="seconds") for at in span)
-            leases.append(
-                state_files.Lease(runs.task_of(tx, run).name, run.agent, start, end, "working", state_files.OUR_HOST)
-            )
+            task = runs.task_of(tx, run)
+            leases.append(state_files.Lease(task.name, run.agent, start, end, "working", state_files.OUR_HOST))
     blocks = {
         "STATE.md": [f"Crewline: {switches.describe(tx, project)}", "", *(open_lines or ["No task is open."])],
         "PROGRESS.md": closed or ["No task has closed yet."],

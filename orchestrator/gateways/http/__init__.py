@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class _Site:
-    """FastAPI is loaded by the first request, since most installations never get one."""
+    """Hands each request to its app. The first one loads FastAPI, since most installations never get any."""
 
     def __init__(self, settings: Settings, store: Store, mounts: Mapping[str, str]) -> None:
         self._settings, self._store, self._mounts, self._loading = settings, store, mounts, asyncio.Lock()
@@ -56,7 +56,7 @@ async def run(settings: Settings, store: Store, mounts: Mapping[str, str] | None
 
 
 async def _listen(settings: Settings, store: Store) -> socket.socket:
-    """A port that is taken must not stop the team. On Postgres it is usually another Crewline's, until that dies."""
+    """Open the port, and retry while it is taken. On Postgres that is usually another Crewline, until it dies."""
     host, port, warned = settings.config.http.host, settings.port, False
     while True:
         try:

@@ -43,7 +43,7 @@ def add_routes(app: FastAPI, guard: Guard) -> None:
 
 
 def _add_route(app: FastAPI, guard: Guard, operation: Operation, by_token: ByToken, tag: str = "Agents") -> None:
-    """Arguments are checked by the code that checks a tool call, so that HTTP and MCP accept the same."""
+    """Make an operation a route. Its arguments are checked as a tool call's are, so HTTP and MCP accept the same."""
     spec, check = describe(operation.function, skip=2)
 
     async def answer(request: Request) -> Response:
@@ -97,9 +97,8 @@ class _Mcp:
         identify, name = await guard.identify(Request(scope), holder_of)
 
         async def run(operation: Operation, arguments: Arguments, key: str) -> Any:
-            return await perform(
-                guard.store, Invocation(identify, operation, arguments, key).checked(guard.settings.redact)
-            )
+            call = Invocation(identify, operation, arguments, key)
+            return await perform(guard.store, call.checked(guard.settings.redact))
 
         with guard.admitted(name):
             mcp_server = await asyncio.to_thread(import_module, "orchestrator.gateways.mcp_server")

@@ -67,7 +67,7 @@ class Guard:
             self._open[who] -= 1
 
     async def while_wanted(self, request: Request, work: Awaitable[T]) -> T:
-        """A wait whose caller has gone must not go on to claim a task or to mark messages as read."""
+        """Await work, and cancel it if the caller hangs up, or it would go on to claim a task or mark mail as read."""
         working = asyncio.ensure_future(work)
         ends = [asyncio.create_task(_hung_up(request)), asyncio.create_task(self._closing.wait())]
         try:
@@ -100,7 +100,7 @@ def bearer(request: Request) -> str:
 
 
 def bears(request: Request, token: str) -> bool:
-    """In constant time, and by the bytes that were sent."""
+    """Whether a request has this bearer token. It compares the bytes that were sent, in constant time."""
     return secrets.compare_digest(bearer(request).encode("latin-1"), token.encode(errors="replace"))
 
 
@@ -118,7 +118,7 @@ async def raw_body(request: Request, limit: int = MAX_BODY) -> bytes:
 
 
 async def json_body(request: Request) -> dict[str, Any]:
-    """Whatever its content type. A raw newline in a string is read as one, since shell scripts write those."""
+    """The body as JSON, whatever its content type. A string may hold a raw newline, as shell scripts write those."""
     data = await raw_body(request)
     try:
         body = json.loads((decode(data) or "?") if data.strip() else "{}", strict=False)
@@ -130,5 +130,5 @@ async def json_body(request: Request) -> dict[str, Any]:
 
 
 def json_response(body: object) -> Response:
-    """In ASCII, which can carry any text at all."""
+    """A JSON answer. It is in ASCII, which can carry any text at all."""
     return Response(json.dumps(body) + "\n", media_type="application/json")

@@ -71,7 +71,7 @@ def _is_verified(scheme: str, request: Request, body: bytes, secret: str) -> boo
 
 
 def _read(scheme: str, request: Request, body: bytes, redact: Redactor) -> Arrival:
-    """GitHub signs no header, so none of its headers helps to tell a redelivery."""
+    """A delivery's event, its text, and a key that tells a redelivery. GitHub signs no header, so none is in that."""
     text = decode(body)
     if text is None:
         text = f"({len(body):,} bytes that are not text)"
@@ -99,6 +99,6 @@ def _read(scheme: str, request: Request, body: bytes, redact: Redactor) -> Arriv
 
 
 def _readable(parsed: object) -> str:
-    """With a line for each value, unless the room that this takes would have the payload cut."""
+    """JSON with a line for each value, unless the room that this takes would have the payload cut."""
     compact = json.dumps(parsed, ensure_ascii=False)
     return json.dumps(parsed, ensure_ascii=False, indent=1) if len(compact) < hooks.MAX_PAYLOAD // 4 else compact

@@ -82,17 +82,18 @@ def _metrics(tx: Tx) -> Iterator[Metric]:
     paid = GaugeMetricFamily("crewline_paid_today", "Today's payments, by currency", labels=["project", "currency"])
     for project in db.projects.all(tx):
         still_open, today = (db.tasks.c.project == project.name, tasks.OPEN), reports.today(tx, project.name)
+        payments = today.in_other_currencies | {today.currency: today.payments}
         values = (
             db.tasks.count(tx, *still_open),
             db.tasks.count(tx, *still_open, db.tasks.c.waiting_on == Wait.OWNER),
             db.runs.count(tx, db.runs.c.state == RunState.RUNNING, db.runs.c.project == project.name),
             len(approvals.pending(tx, project.name)),
             project.mode is Mode.PAUSED,
-            (today.in_other_currencies | {today.currency: today.payments}).get("USD", 0) / 100,
+            payments.get("USD", 0) / 100,
             today.cost / 1_000_000,
         )
         for gauge, value in zip(gauges, values, strict=True):
             gauge.add_metric([project.name], value)
-        for currency, cents in (today.in_other_currencies | {today.currency: today.payments}).items():
+        for currency, cents in payments.items():
             paid.add_metric([project.name, currency], float(decimal_text(cents, currency)))
     yield from (*gauges, paid)

@@ -6,7 +6,7 @@ A change waits in the database until it is pushed, so a remote that is away dela
 import asyncio
 import time
 import uuid
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 
 from orchestrator.gateways import dropped_files
 from orchestrator.gateways.network import registry, sites
@@ -31,7 +31,7 @@ RETRY_SECONDS = 60
 @dataclass
 class Outcome:
     registry: Registry
-    refusals: list[str] = field(default_factory=list)
+    refusals: list[str]
 
 
 def queue(tx: Tx, kind: str, fields: dict[str, str]) -> None:

@@ -89,9 +89,9 @@ def _note(tx: Tx, record: Record, now: dict[str, Any], before: dict[str, Any] | 
     if agent is None or now != before:
         agent = presence.register(tx, caller, role=role, address=record.id, timeout=config.timeout)
         status, was = now.get("status"), (before or {}).get("status")
-        if status == "offline" != was:
+        if status == "offline" and was != "offline":
             presence.take_offline(tx, agent, "The registry", str(now.get("offline_reason") or "as the registry says"))
-        elif status != "offline" == was and agent.held_offline:
+        elif status != "offline" and was == "offline" and agent.held_offline:
             presence.bring_online(tx, agent)
         elif status in ("online", "degraded"):
             presence.vouch_for(tx, agent, Presence(status))

@@ -88,7 +88,10 @@ class Invocation:
 
 
 def act(tx: Tx, call: Invocation, *, last: bool = True) -> Any:
-    """Unless it is the `last` try, an answer that is worth waiting past leaves no receipt."""
+    """Make a call, or give its stored answer if its idempotency key has come before.
+
+    Unless it is the `last` try, an answer that is worth waiting past is not stored.
+    """
     migrate.refuse_if_retired(tx)
     caller, waiting = call.identify(tx), call.operation.waiting
     if not call.key:
@@ -121,7 +124,7 @@ def holder_of(token: str) -> Identify:
 
 
 def look_in(tx: Tx, caller: Caller) -> None:
-    """A look is a sign of life, and brings the offers that are due, but it renews no task."""
+    """Count a call that only looks as a sign of life. It brings the offers that are due, but renews no task."""
     if roster.is_outside(tx, caller.project, caller.name):
         attempts.arrive(tx, caller, renews=False)
 

@@ -16,7 +16,7 @@ from orchestrator.store.tx import Tx
 
 
 def route(operation: table.Operation[..., Any]) -> Operation:
-    """Besides its own arguments, each takes the project."""
+    """Wrap an owner operation as a route, which takes the project besides the operation's own arguments."""
 
     @wraps(operation.function)
     def call(tx: Tx, _: Caller, project: str = DEFAULT_PROJECT, **given: Any) -> Any:

@@ -24,9 +24,8 @@ async def perform(store: Store, call: Invocation) -> Any:
         return answer
     if waiting.through:
         operation, arguments = waiting.through(answer)
-        return await perform(
-            store, replace(call, operation=operation, arguments={**arguments, "wait": seconds}, key="")
-        )
+        follow_up = replace(call, operation=operation, arguments={**arguments, "wait": seconds}, key="")
+        return await perform(store, follow_up)
 
     def is_worth_a_look(tx: Tx) -> bool:
         return waiting.is_worth_a_look(tx, call.identify(tx), call.arguments)

@@ -123,7 +123,7 @@ def key_of(entry: Entry) -> str:
 
 
 def _our_key(entry: Entry) -> str:
-    """Know an entry of ours again by its first line, since another writer's stray lines may come under it."""
+    """The key of an entry that we wrote. Only its first line counts, since another's stray lines may follow it."""
     return "ours:" + key_of(replace(entry, text=entry.text.strip().partition("\n")[0].strip()))
 
 
