@@ -42,7 +42,7 @@ def issue(tx: Tx, bot: Bot, chats: Chats, message: Message) -> str | None:
 
 
 async def send(bot: Bot, settings: Settings, message: Message, path: str) -> None:
-    """Telegram refuses it if they have never written to the bot, which the answer in the group allows for."""
+    """Send the link in private. That fails if they have never written to the bot, as the group's answer warns."""
     assert message.from_user is not None
     http, markup = settings.config.http, None
     address = http.address(settings.port)

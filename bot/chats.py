@@ -86,13 +86,13 @@ class Chats:
         return bool(fresh)
 
     def bring_strays_home(self, tx: Tx) -> None:
-        """Nothing is ever sent to a private chat that is no owner's, which a group's id without its minus names."""
+        """Send home what is for a private chat that is no owner's, such as a group's id typed without its minus."""
         for chat, _ in self._bound(tx).values():
             if not self.is_ours(tx, chat):
                 self.bring_home(tx, chat, "it is no group, whose id starts with a minus, and no owner's")
 
     def heard_from(self, tx: Tx, chat: Chat) -> None:
-        """A chat that the bot hears is worth trying again."""
+        """Send to a chat that was out of reach again, now that the bot has heard from it."""
         for name, (its, _) in self._bound(tx).items():
             if its == _current(tx, chat.id) and places.out_of_reach(tx, name):
                 places.set_out_of_reach(tx, name, None)

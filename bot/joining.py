@@ -54,7 +54,7 @@ def join(tx: Tx, unhandled: Iterable[Update], cleaned: Callable[[Any], Any]) -> 
 
 
 def size(message: dict[str, Any]) -> int:
-    """Of its text, as it was sent."""
+    """The length of a message's text as it was sent, in UTF-16 units."""
     return message.get(SENT_UNITS) or utf16_length(str(message.get("text") or ""))
 
 
@@ -78,7 +78,8 @@ def _voice(message: dict[str, Any]) -> object:
     return origin, message.get("via_bot"), message.get("sender_chat")
 
 
-def _answered(message: dict[str, Any]) -> int | None:
+def answered(message: dict[str, Any]) -> int | None:
+    """The message that it replies to. In a topic, every other one counts as a reply to the topic's first."""
     earlier = message.get("reply_to_message") or {}
     return None if "forum_topic_created" in earlier else earlier.get("message_id")
 
@@ -92,7 +93,7 @@ def _continues(first: Update, message: dict[str, Any]) -> bool:
     opening = texts.marked_up(text, MessageEntity.de_list(message.get("entities", []), None)).partition("\n")[0]
     parsed = tags.parse(opening)
     stands_alone = COMMAND.match(opening) or parsed.problems or (parsed.tags and not parsed.prose)
-    return _answered(message) in (None, _answered(start)) and not stands_alone
+    return answered(message) in (None, answered(start)) and not stands_alone
 
 
 def _joined(tx: Tx, first: Update, rest: dict[str, Any]) -> dict[str, Any]:

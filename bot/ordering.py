@@ -72,9 +72,7 @@ class Glance:
 
     @property
     def answered(self) -> int | None:
-        """The message that it replies to. In a topic, every other one counts as a reply to the topic's first."""
-        earlier = self.message.get("reply_to_message") or {}
-        return None if "forum_topic_created" in earlier else earlier.get("message_id")
+        return joining.answered(self.message)
 
     @property
     def may_give_task(self) -> bool:
@@ -213,9 +211,8 @@ class Queue:
     def _target(self, tx: Tx, one: Glance) -> Task | None:
         if (tap := one.stop_tap) and tap[2]:
             request = approvals.by_key(tx, tap[2])
-            return (
-                db.tasks.get(tx, request.task_id) if request.task_id and request.kind != ApprovalKind.BUDGET else None
-            )
+            task_id = None if request.kind == ApprovalKind.BUDGET else request.task_id
+            return db.tasks.get(tx, task_id) if task_id else None
         if tap:
             return db.tasks.first(tx, db.tasks.c.id == int(tap[1] or 0))
         if not one.argument:
@@ -240,7 +237,7 @@ class Queue:
         return [(one.stored, answer)] if answer else []
 
     def _line_to_wait_in(self, tx: Tx, one: Glance, lines: set[Line]) -> Line | None:
-        """A file waits until it is fetched, and what its sender writes next waits too, to refer to it."""
+        """The line that an update must wait in, if any: a file until it is fetched, and its sender's next words."""
         if not one.message or ("text" in one.message and not lines):
             return None
         message = self._parsed(one)

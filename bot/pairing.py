@@ -185,6 +185,5 @@ class Usher:
 def _note_privacy(tx: Tx, subject: str, hears: bool) -> None:
     CHECKED.put(tx, subject)
     if not hears:
-        events.record(
-            tx, places.place(tx), EventKind.PRIVACY, "⚠️ The bot cannot hear everything", PRIVACY, tell=Priority.ANSWER
-        )
+        headline = "⚠️ The bot cannot hear everything"
+        events.record(tx, places.place(tx), EventKind.PRIVACY, headline, PRIVACY, tell=Priority.ANSWER)

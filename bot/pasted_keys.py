@@ -43,7 +43,7 @@ class Sieve:
         return kept, exposed
 
     async def delete(self, exposed: Mapping[str, Body]) -> None:
-        """This comes before the updates are confirmed, so after a crash Telegram offers them again."""
+        """Delete messages with keys, and say so. Their updates are not confirmed yet, so a crash only repeats this."""
         for number, message in exposed.items():
             if await self._store.read(self._chats.is_ours, message["chat"]["id"]):
                 try:
@@ -87,7 +87,7 @@ class Sieve:
 
 
 def _touches_key(quote: str, whole: str, known: Redactor) -> bool:
-    """A quotation may hold a key without the start or the name by which it is known."""
+    """Whether a quotation holds a piece of a key, which may lack the start or the name by which a key is known."""
     return quote in whole and keys.hide(quote, known) not in keys.hide(whole, known)
 
 

@@ -16,9 +16,8 @@ NOTICE = re.compile(
 
 def written(message: Message) -> str:
     """A message's text or caption, in whichever form it came."""
-    return marked_up(message.text or message.caption or "", message.entities or message.caption_entities) or rich(
-        message.api_kwargs.get("rich_message")
-    )
+    ordinary = marked_up(message.text or message.caption or "", message.entities or message.caption_entities)
+    return ordinary or rich(message.api_kwargs.get("rich_message"))
 
 
 def is_notice(message: Message) -> bool:

@@ -125,7 +125,7 @@ class Courier(Generic[P]):
         parcel = await self._store.glance(self._next)
         if not isinstance(parcel, Parcel) or parcel.row.strikes:
             return
-        if parcel.row.priority == Priority.DECISION != slow.row.priority:
+        if parcel.row.priority == Priority.DECISION and slow.row.priority != Priority.DECISION:
             await self._attempt(parcel)
 
     async def _attempt(self, parcel: Parcel) -> None:
