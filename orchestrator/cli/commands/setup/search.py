@@ -7,13 +7,12 @@ import typer
 
 from orchestrator.agents.tools import registry
 from orchestrator.agents.tools.web import search
-from orchestrator.chat.frontend import Grade
+from orchestrator.chat.frontend import Grade, Result
 from orchestrator.cli.commands.setup import grants
-from orchestrator.cli.commands.setup.questions import hidden, keep, settings_with, typed
+from orchestrator.cli.commands.setup.questions import as_url, hidden, keep, settings_with, typed
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import listed
 from orchestrator.settings import prices, save
-from orchestrator.settings.fields import http_url
 from orchestrator.settings.load import Settings
 from orchestrator.settings.search import SearchConfig
 
@@ -33,7 +32,7 @@ def ask() -> None:
     return None
 
 
-def examine(settings: Settings) -> tuple[Grade, str]:
+def examine(settings: Settings) -> Result:
     config = settings.config
     users = [name for name in config.agents if registry.is_granted(config, name, search.search_web.spec.name)]
     if not config.search.service:
@@ -48,11 +47,7 @@ def _take(answer: str) -> None:
     if answer.lower() in ("brave", "tavily"):
         _take_service(SearchConfig.model_validate({"service": answer.lower()}))
     elif ADDRESS.fullmatch(answer):
-        try:
-            url = http_url(answer if "://" in answer else f"http://{answer}")
-        except ValueError as error:
-            raise CrewlineError(f"That {error}.") from None
-        _take_service(SearchConfig(service="searxng", url=url))
+        _take_service(SearchConfig(service="searxng", url=as_url(answer)))
     elif answer.lower() not in ("y", "yes"):
         raise CrewlineError('Type "yes", "brave", "tavily", or an address such as localhost:8888. A key comes later.')
     settings = settings_with()
