@@ -26,7 +26,7 @@ ADDRESSED = re.compile(r"@([\w-]+)[,:]?\s*|([\w-]+)[,:]\s+")
 COMMAND = re.compile(r"/(\w+)(?:@\w+)?(?!\S)")
 PASS_TEXT_ON = ("retry", "debate", "schedule")  # as /task does, which gets its files from `give`
 ASSENT = re.compile(
-    r"(?:\W*+(?:yes|yep|ok(?:ay)?|sure|fine|good|go(?: ahead| on| for it)?|do it|pay it|proceed|approved?|confirmed"
+    r"(?>\W*+(?:yes|yep|ok(?:ay)?|sure|fine|good|go(?: ahead| on| for it)?|do it|pay it|proceed|approved?|confirmed"
     r"|please|thanks|thank you|here(?: you go| it is)?)\b)*+\W*+",
     re.IGNORECASE,
 )

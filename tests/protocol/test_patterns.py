@@ -1,20 +1,24 @@
-import pkgutil
 import re
 from importlib import import_module
+from pathlib import Path
 from re import _parser as parser
 
 import pytest
 
-from orchestrator import protocol
 from orchestrator.protocol.patterns import pattern
 
 ONE_CHARACTER = (parser.LITERAL, parser.NOT_LITERAL, parser.IN, parser.ANY)
-PATTERNS = {
-    f"{module.name}.{name}": value
-    for module in pkgutil.iter_modules(protocol.__path__)
-    for name, value in vars(import_module(f"{protocol.__name__}.{module.name}")).items()
-    if isinstance(value, re.Pattern | type(pattern("")))
-}
+ROOT = Path(__file__).parents[2]
+
+
+def patterns():
+    """The named patterns of each module that may have a possessive repeat."""
+    for file in (*ROOT.glob("orchestrator/**/*.py"), *ROOT.glob("bot/*.py")):
+        if re.search(r"[*+?}]\+", file.read_text()):
+            module = ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+            for name, value in vars(import_module(module)).items():
+                if isinstance(value, re.Pattern | type(pattern(""))):
+                    yield f"{module}.{name}", value
 
 
 def has_plain_possessive_group(node):
@@ -34,6 +38,6 @@ def test_a_plain_possessive_group_is_found(source, found):
 
 def test_no_pattern_has_a_group_that_python_before_3_11_5_gets_wrong():
     """There, such a group made "pay $75 to Ann" an unclear amount."""
-    parsed = {name: parser.parse(one.pattern, one.flags) for name, one in PATTERNS.items()}
-    assert parsed
+    parsed = {name: parser.parse(one.pattern, one.flags) for name, one in patterns()}
+    assert "orchestrator.chat.intake.ASSENT" in parsed
     assert [name for name, tree in parsed.items() if has_plain_possessive_group(tree)] == []

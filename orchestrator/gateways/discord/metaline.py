@@ -9,7 +9,7 @@ from orchestrator.protocol.text import utf16_length
 LIMIT = 2000
 MAX_PARTS = 60
 MENTION = re.compile(r"<@!?([0-9]{1,20})>")
-LEADING = re.compile(r"(?:<@!?[0-9]{1,20}> ?)*+")
+LEADING = re.compile(r"(?><@!?[0-9]{1,20}> ?)*+")
 META = re.compile(r"[ \t`]*+#meta[ \t]", re.IGNORECASE)
 FIELD = re.compile(r"(?<!\S)(\w{1,20}+)=([^\s`]{1,100}+)")
 
