@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -238,7 +239,8 @@ async def test_a_kill_between_the_old_skill_and_the_new_loses_no_script(desk, se
     with monkeypatch.context() as killed, pytest.raises(SystemExit):
         set_aside = packages._set_aside
         killed.setattr(packages, "_set_aside", lambda *given: sys.exit(set_aside(*given)))
-        killed.setattr(shutil, "rmtree", lambda *_, **__: None)  # a killed process tidies nothing
+        killed.setattr(tempfile.TemporaryDirectory, "_rmtree", lambda *_, **__: None)  # a kill tidies nothing
+        killed.setattr(shutil, "rmtree", lambda *_, **__: None)
         changes._install(settings, [packages.Package("sums", {"SKILL.md": b"Typed."})], desk.read(skills.next_for))
     await serve()
     assert library.find(settings, "sums").description == "Typed."
