@@ -1,6 +1,8 @@
 """A route for each operation, and the same operations as MCP tools under /mcp."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from functools import cache
 from importlib import import_module
 from typing import Any, get_type_hints
 
@@ -35,16 +37,23 @@ class Refusal(TypedDict):
 
 
 def add_routes(app: FastAPI, guard: Guard) -> None:
-    for operation in OPERATIONS.values():
-        _add_route(app, guard, operation, holder_of)
-    for entry in table.operations().values():
-        _add_route(app, guard, owner.route(entry), owner.owner_with, f"Owner: {entry.effect}")
+    for operation, by_token, _ in _offered():
+        app.add_api_route(operation.path, _answering(guard, operation, by_token), methods=[operation.method])
+    app.openapi = cache(lambda: _document(app))  # type: ignore[method-assign]
     app.router.add_route("/mcp", _Mcp(guard), methods=["POST"], include_in_schema=False)  # type: ignore[arg-type]
 
 
-def _add_route(app: FastAPI, guard: Guard, operation: Operation, by_token: ByToken, tag: str = "Agents") -> None:
+def _offered() -> Iterator[tuple[Operation, ByToken, str]]:
+    """Each operation, whose token it takes, and its heading in the document."""
+    for operation in OPERATIONS.values():
+        yield operation, holder_of, "Agents"
+    for entry in table.operations().values():
+        yield owner.route(entry), owner.owner_with, f"Owner: {entry.effect}"
+
+
+def _answering(guard: Guard, operation: Operation, by_token: ByToken) -> Callable[[Request], Awaitable[Response]]:
     """Make an operation a route. Its arguments are checked as a tool call's are, so HTTP and MCP accept the same."""
-    spec, check = describe(operation.function, skip=2)
+    described = cache(lambda: describe(operation.function, skip=2))
 
     async def answer(request: Request) -> Response:
         identify, name = await guard.identify(request, by_token)
@@ -53,25 +62,35 @@ def _add_route(app: FastAPI, guard: Guard, operation: Operation, by_token: ByTok
             given = await json_body(request) if posted else dict(request.query_params)
             if posted and request.query_params:
                 raise CrewlineError("A POST takes its arguments in a JSON body, not in the address.")
+            _, check = described()
             call = Invocation(identify, operation, check(given), request.headers.get(KEY, "") if posted else "")
             work = perform(guard.store, call.checked(guard.settings.redact))
             if isinstance(result := await guard.while_wanted(request, work), table.OnDisk):
                 return await asyncio.to_thread(lambda: json_response(to_jsonable_python(result(guard.settings))))
             return json_response(result)
 
-    app.add_api_route(
-        operation.path,
-        answer,
-        methods=[operation.method],
-        name=operation.name,
-        operation_id=operation.name,
-        tags=[tag],
-        description=spec.description,
-        response_model=get_type_hints(operation.function)["return"],
-        responses={status: {"model": Refusal, "description": text} for status, text in REFUSALS.items()},
-        dependencies=[Depends(HTTPBearer(auto_error=False))],
-        openapi_extra=_described(operation, dict(spec.parameters)),
-    )
+    return answer
+
+
+def _document(app: FastAPI) -> dict[str, Any]:
+    """The OpenAPI document. Its schemas take long to make, so no other request waits for them."""
+    described = FastAPI(title=app.title, version=app.version, description=app.description)
+    for operation, _, tag in _offered():
+        spec, _ = describe(operation.function, skip=2)
+        described.add_api_route(
+            operation.path,
+            lambda: None,
+            methods=[operation.method],
+            name=operation.name,
+            operation_id=operation.name,
+            tags=[tag],
+            description=spec.description,
+            response_model=get_type_hints(operation.function)["return"],
+            responses={status: {"model": Refusal, "description": text} for status, text in REFUSALS.items()},
+            dependencies=[Depends(HTTPBearer(auto_error=False))],
+            openapi_extra=_described(operation, dict(spec.parameters)),
+        )
+    return described.openapi()
 
 
 def _described(operation: Operation, schema: dict[str, Any]) -> dict[str, Any]:
