@@ -8,12 +8,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.servers.postgres import Postgres, find_binaries
+from tests.support import forks
 from tests.support import offline as namespace
 from tests.support.crew import Crew
 from tests.support.databases import Reused
 from tests.support.desk import Desk, copy_of_sqlite, migrated
 from tests.support.real_programs import RealPrograms
-from tests.support.thrift import freeze_libraries, share_certificates
+from tests.support.thrift import freeze_libraries, share_work
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -33,7 +34,9 @@ def pytest_xdist_auto_num_workers():
 def pytest_configure():
     sys.dont_write_bytecode = False  # or every worker compiles every test on every run
     gc.set_threshold(20_000, 10, 10)
-    share_certificates()
+    share_work()
+    if sys.platform == "linux":
+        forks.share_server()
 
 
 @pytest.hookimpl(tryfirst=True)

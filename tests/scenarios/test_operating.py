@@ -24,6 +24,7 @@ from orchestrator.service import heartbeat, home
 from orchestrator.settings.load import load
 from orchestrator.store import schema as db
 from tests.servers.models import call
+from tests.servers.serving import serving
 from tests.support.crew import eventually
 
 
@@ -69,16 +70,14 @@ def test_the_heartbeat_stops_while_something_is_wrong_and_idleness_costs_nothing
 
     monkeypatch.setattr(heartbeat, "HEARTBEAT_SECONDS", 0.02)
     monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.02)
-    with HTTPServer(("127.0.0.1", 0), Monitor) as monitor:
+    with serving(HTTPServer(("127.0.0.1", 0), Monitor)) as monitor:
         beats, crew.env["CREWLINE_HEARTBEAT_URL"] = [], f"http://127.0.0.1:{monitor.server_port}/ping/abc"
-        threading.Thread(target=monitor.serve_forever, args=(0.01,), daemon=True).start()
         crew.serve()
         eventually(lambda: len(beats) > 20)
         write(crew, health.report, "Discord", "It is away.")
         eventually(lambda: "No heartbeat is sent, because of: Discord" in caplog.text)
         sent = len(beats)
         eventually(lambda: caplog.text.count("No heartbeat") > 5)
-        monitor.shutdown()
     assert beats == ["/ping/abc"] * sent and crew.models.requests == crew.tg.messages == []
 
 

@@ -1,11 +1,11 @@
 """A watched page, from the command line to the result."""
 
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from orchestrator.store import schema as db
+from tests.servers.serving import serving
 from tests.support.crew import eventually
 
 
@@ -22,11 +22,9 @@ def shop():
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Page) as server:
+    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Page)) as server:
         server.visits, server.price, server.url = 0, "12 cents", f"http://127.0.0.1:{server.server_port}/"
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 def test_no_model_is_called_until_the_text_changes_also_while_crewline_is_down(crew, shop):

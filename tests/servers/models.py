@@ -21,6 +21,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from orchestrator.agents.providers.base import Usage
+from tests.servers.serving import start
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 USUAL = Usage(input=100, output=20)
@@ -684,12 +685,11 @@ class ModelServer:
         self.url = f"http://127.0.0.1:{self._http.server_address[1]}"
 
     def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        self._stop = start(self._http)
         return self
 
     def __exit__(self, *exc):
-        self._http.shutdown()
-        self._http.server_close()
+        self._stop()
 
     def base_url(self, model):
         """The base_url for a model named with its prefix."""

@@ -2,8 +2,9 @@
 
 import ssl
 import subprocess
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.servers.serving import start
 
 ADDRESS = "127.0.0.2"
 
@@ -30,12 +31,11 @@ class Site(ThreadingHTTPServer):
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        self._stop = start(self)
         return self
 
     def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+        self._stop()
 
     def handle_error(self, *_):
         """Clients hang up as they like."""

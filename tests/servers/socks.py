@@ -2,9 +2,10 @@
 
 import select
 import socket
-import threading
 from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
+
+from tests.servers.serving import start
 
 NOT_ALLOWED = 2
 
@@ -17,12 +18,11 @@ class SocksServer(ThreadingTCPServer):
         self.url, self.routes, self.asked = f"socks5://127.0.0.1:{self.server_address[1]}", {}, set()
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        self._stop = start(self)
         return self
 
     def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+        self._stop()
 
 
 class _Handler(BaseRequestHandler):

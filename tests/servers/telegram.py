@@ -23,6 +23,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from PIL import Image
 
+from tests.servers.serving import pauses, start
+
 MEGABYTE = 1024 * 1024
 ANONYMOUS_ADMIN = {"id": 1087968824, "is_bot": True, "first_name": "Group", "username": "GroupAnonymousBot"}
 STRANGER = {"id": 7000000099, "is_bot": False, "first_name": "Stranger"}
@@ -311,7 +313,7 @@ class TelegramServer:
         self._http = _Listener(("127.0.0.1", 0), _Handler)
         self._http.telegram = self
         self.url = f"http://127.0.0.1:{self._http.server_port}"
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        self._stop = start(self._http)
         return self
 
     def __exit__(self, *_):
@@ -320,8 +322,7 @@ class TelegramServer:
             self._changed.notify_all()
         for fault in self._faults:
             fault.release()
-        self._http.shutdown()
-        self._http.server_close()
+        self._stop()
 
     # What a test sees
 
@@ -341,7 +342,7 @@ class TelegramServer:
     def wait_until(self, predicate, timeout=30, what="the condition"):
         """The predicate's first true value. It runs unlocked and now and then, so it may look at other things too."""
         __tracebackhide__ = True
-        deadline = time.monotonic() + timeout
+        deadline, pause = time.monotonic() + timeout, pauses()
         while True:
             seen = len(self.calls)
             if value := predicate():
@@ -351,7 +352,7 @@ class TelegramServer:
                 raise AssertionError(f"Waited {timeout} s for {what}. The chat:\n{self.transcript()}{refused}")
             with self._changed:
                 if len(self.calls) == seen:
-                    self._changed.wait(0.05)
+                    self._changed.wait(next(pause))
 
     def transcript(self) -> str:
         with self._changed:

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -21,6 +20,7 @@ from orchestrator.protocol.errors import CrewlineError
 from orchestrator.service.skills import changes, sources
 from orchestrator.settings.skills import library, packages
 from orchestrator.store.writer import Store
+from tests.servers.serving import serving
 from tests.support.crew import toml
 from tests.support.desk import OWNER, TEAM
 from tests.support.homes import KEYS, home_with
@@ -107,16 +107,12 @@ async def test_a_folders_address_in_a_browser_gets_just_that_folder(settings, tm
 
         do_POST = do_GET
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Git) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            await add(settings, f"http://127.0.0.1:{server.server_port}/ann/set/tree/main/skills/notes")
-            for added in ("?tab=readme-ov-file", "#readme"):
-                await add(settings, f"http://127.0.0.1:{server.server_port}/ann/set{added}", only=["notes"])
-            with pytest.raises(CrewlineError, match="Git could not get it"):
-                await add(settings, f"http://127.0.0.1:{server.server_port}/ann/none")
-        finally:
-            server.shutdown()
+    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Git)) as server:
+        await add(settings, f"http://127.0.0.1:{server.server_port}/ann/set/tree/main/skills/notes")
+        for added in ("?tab=readme-ov-file", "#readme"):
+            await add(settings, f"http://127.0.0.1:{server.server_port}/ann/set{added}", only=["notes"])
+        with pytest.raises(CrewlineError, match="Git could not get it"):
+            await add(settings, f"http://127.0.0.1:{server.server_port}/ann/none")
     assert names(settings) == ["notes"]
 
 

@@ -3,9 +3,7 @@
 import os
 import shutil
 import subprocess
-import threading
 from contextlib import ExitStack
-from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -14,6 +12,7 @@ from orchestrator.agents.checkouts import require_out_of_reach
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import load
 from orchestrator.store.repos import checkouts, copies, diffs, merging
+from tests.servers.serving import serving
 from tests.support.crew import toml
 from tests.support.repos import BUGGY, ENV, FIXED, commit, git, make_shop
 
@@ -181,10 +180,8 @@ class Hosting(BaseHTTPRequestHandler):
 
 def test_a_remote_is_reached_with_the_owners_credentials_which_the_checkout_lacks(job, tmp_path):
     git(tmp_path, "clone", "-q", "--bare", "shop", remote := tmp_path / "shop.git")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hosting) as server, ExitStack() as stack:
+    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Hosting)) as server:
         server.root, url = str(tmp_path), f"http://127.0.0.1:{server.server_port}/shop.git"
-        threading.Thread(target=partial(server.serve_forever, 0.01)).start()
-        stack.callback(server.shutdown)
         with pytest.raises(CrewlineError, match="Git may sign in"):
             copies.Source(job.settings(url=url), "shop").target()
         (tmp_path / ".git-credentials").write_text(url.replace("//", "//me:secret@") + "\n")

@@ -17,7 +17,6 @@ from orchestrator.settings.load import load
 from orchestrator.store.writer import Store
 from tests.support.crew import toml
 from tests.support.desk import TEAM, Desk
-from tests.support.thrift import skip_migrating
 
 REQUIRE_SANDBOX = os.environ.get("CREWLINE_TEST_SANDBOX") == "required"
 
@@ -43,7 +42,6 @@ class Bench:
     async def start(self, **options):
         """Give jim a task."""
         settings = self.settings(**options)
-        skip_migrating(settings)
         self.desk = self._stack.enter_context(Desk(settings.database_url))
         self.desk.database.config = settings.config
         store = await self._stack.enter_async_context(Store(self.desk.database))

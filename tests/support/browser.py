@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import board
-from tests.support.installed import chromium, from_npm
+from tests.support.installed import from_npm, headless_chromium
 
 FLAGS = (
     "--disable-gpu",
@@ -29,7 +29,7 @@ expect.set_options(timeout=30_000)
 @contextmanager
 def launched():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium(), args=FLAGS)
+        yield playwright.chromium.launch(executable_path=headless_chromium(), args=FLAGS)
 
 
 class Tab:

@@ -8,9 +8,8 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -20,9 +19,10 @@ from orchestrator.ledger.team import tokens
 from orchestrator.service import home, loops, preflight
 from orchestrator.settings.load import load
 from tests.servers.models import ModelServer
+from tests.servers.serving import pauses
 from tests.servers.telegram import TelegramServer
 from tests.support import forks
-from tests.support.thrift import share_statements, skip_migrating
+from tests.support.thrift import share_statements, skip_syncing
 
 MODELS = {"jim": "anthropic:claude-sonnet-5-5", "clawdy": "openai:gpt-6.1-terra", "local": "openai-chat:llama3"}
 PAY = """\
@@ -47,10 +47,10 @@ def toml(table, path=()):
 
 def eventually(check, timeout=30):
     """For what has no event to wait on, such as another process's files."""
-    deadline = time.monotonic() + timeout
+    deadline, pause = time.monotonic() + timeout, pauses()
     while not (result := check()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+        time.sleep(next(pause))
     return result
 
 
@@ -150,17 +150,16 @@ class Crew:
 
     def serve(self):
         self.save()
-        settings, stopping = load(self.env), threading.Event()
+        settings, stopping = load(self.env), Future()
         preflight.check_settings(settings)
-        skip_migrating(settings)
 
         async def stopped():
-            while not stopping.is_set():
-                await asyncio.sleep(0.01)
+            await asyncio.shield(asyncio.wrap_future(stopping))
 
         def run():
             with home.opened(settings) as (_, database):
                 share_statements(database)
+                skip_syncing(database)
                 asyncio.run(loops.serve(settings, database, loops.installed_frontends(), until=stopped))
 
         thread = ThreadPoolExecutor(1)
@@ -183,7 +182,7 @@ class Crew:
         """Returns the process's exit code, or raises what stopped the service on the thread."""
         if self._served:
             (stopping, served), self._served = self._served, None
-            stopping.set()
+            stopping.set_result(None)
             return served.result(60)
         self.process.send_signal(how)
         return self.process.wait(60)

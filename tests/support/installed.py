@@ -17,6 +17,11 @@ def chromium():
     return Path(path)
 
 
+def headless_chromium():
+    """The build without a browser's own windows, which costs far less for each tab, or else the full one."""
+    return shutil.which("chromium-headless-shell") or chromium()
+
+
 def from_npm(name):
     """A file or folder of a pinned package, such as "axe-core/axe.min.js". Never a copy that is on PATH."""
     if not (path := NODE_MODULES / name).exists():

@@ -19,7 +19,6 @@ from pathlib import Path
 import pytest
 from _pytest.runner import runtestprotocol
 
-from tests.support import forks
 from tests.support.installed import REQUIRE_PROGRAMS
 
 CLONE_NEWUSER, CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x10000000, 0x40000000, 0x8914, 1
@@ -75,5 +74,4 @@ def _leave_network():
     Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
     with socket.socket() as handle:
         fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-    forks._server.cache_clear()  # one that is already running would start its forks outside
     _left = True

@@ -81,7 +81,6 @@ class RealPrograms:
         self.link("node", shutil.which("node"))
         self.claude_env = {"ANTHROPIC_BASE_URL": self.models.url, **dict.fromkeys(QUIET, "1")}
         crew.env |= {"PATH": f"{self.bin}:{crew.env['PATH']}", **self.claude_env}
-        crew.fork = False  # a new fork server takes longer to start than a test's few commands do
         self.configure_codex(self.home)
 
     def link(self, name, target):

@@ -5,14 +5,18 @@ import os
 import ssl
 import sys
 import tempfile
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from contextlib import closing
+from functools import cache, partial, wraps
 
-from sqlalchemy import event
+import httpcore2
+from jinja2 import BytecodeCache
+from sqlalchemy import event, inspect
 from sqlalchemy.util import LRUCache
 
+from orchestrator.board import drawing
+from orchestrator.ledger.upkeep import startup, sweep
 from orchestrator.settings.config import Config
+from orchestrator.store import migrate
 from orchestrator.store.database import Database
 
 
@@ -39,26 +43,75 @@ def skip_syncing(database):
         event.listen(engine, "checkout", lambda connection, *_: connection.execute("PRAGMA synchronous = OFF"))
 
 
-def share_certificates():
-    """Every HTTP client would otherwise read all the trusted certificates anew."""
+def _certificates(make):
+    """Every client would otherwise read all the trusted certificates anew."""
+    made = cache(lambda *_variables, **options: make(**options))
+    return lambda **options: made(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"), **options)
+
+
+class Templates(BytecodeCache):
+    """Each service compiles the board's templates. Jinja checks that what it is given here is for the same source."""
+
+    def __init__(self):
+        self._compiled = {}
+
+    def load_bytecode(self, bucket):
+        bucket.bytecode_from_string(self._compiled.get(bucket.key, b""))
+
+    def dump_bytecode(self, bucket):
+        self._compiled[bucket.key] = bucket.bytecode_to_string()
+
+
+def _replaying(upgrade):
+    """Alembic migrates the first empty database of each kind. Later ones get the statements that it sent."""
+    recorded = {}
+
+    @wraps(upgrade)
+    def replay(connection):
+        if inspect(connection).get_table_names():
+            return upgrade(connection)
+        if (kind := connection.dialect.name) not in recorded:
+            sent = []
+
+            def record(_connection, _cursor, statement, parameters, *_):
+                sent.append((statement, parameters))
+
+            event.listen(connection, "before_cursor_execute", record)
+            upgrade(connection)
+            recorded[kind] = list(sent)
+        else:
+            for statement in recorded[kind]:
+                connection.exec_driver_sql(*statement)
+        return None
+
+    return replay
+
+
+def share_work():
+    """Keep what would come out the same each time. A process that is neither a test nor a fork has none of this."""
     ssl.create_default_context = cache(ssl.create_default_context)
+    httpcore2.default_ssl_context = _certificates(httpcore2.default_ssl_context)
+    migrate.upgrade = _replaying(migrate.upgrade)
+    drawing.Environment = partial(drawing.Environment, bytecode_cache=Templates())
 
 
-@cache
-def _blank_database():
-    with tempfile.TemporaryDirectory() as folder:
-        Database(f"sqlite:///{folder}/blank.db", Config()).close()
-        return Path(folder, "blank.db").read_bytes()
+def fill_caches():
+    """Do once, in the fork server, what nearly every fork would do first."""
+    import httpx
+    import httpx2
+    import typer.main
 
+    from orchestrator.cli.app import app
 
-def skip_migrating(settings):
-    """Give a home that has no database yet a copy of a migrated one. The link never replaces another process's."""
-    file = settings.home / "crewline.db"
-    if settings.database_url == f"sqlite:///{file}" and settings.home.is_dir() and not file.exists():
-        with tempfile.NamedTemporaryFile(dir=settings.home) as copy, suppress(FileExistsError):
-            copy.write(_blank_database())
-            copy.flush()
-            os.link(copy.name, file)
+    share_work()
+    httpx.create_ssl_context()
+    for trust_env in (True, False):
+        httpx2.create_ssl_context(trust_env=trust_env)
+    typer.main.get_command = cache(typer.main.get_command)
+    typer.main.get_command(app)
+    with tempfile.TemporaryDirectory() as folder, closing(Database(f"sqlite:///{folder}/db", Config())) as database:
+        database.write(startup.start_up)
+        database.write(sweep.sweep)
 
 
 _modules_frozen = 0

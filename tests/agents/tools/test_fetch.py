@@ -12,6 +12,7 @@ from orchestrator.agents.host import addresses
 from orchestrator.agents.tools.documents import web_page
 from orchestrator.agents.tools.web import fetch
 from orchestrator.protocol.errors import CrewlineError
+from tests.servers.serving import serving
 from tests.support import papers
 
 PUBLIC, OTHER = "93.184.216.34", "93.184.216.35"
@@ -37,12 +38,10 @@ def site():
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as server:
         server.pages, server.asked, server.url = pages, asked, f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         closing.set()
-        server.shutdown()
 
 
 def offline(settings, names, answer=lambda request: httpx2.Response(200)):

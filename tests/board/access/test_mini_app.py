@@ -8,7 +8,6 @@ import socket
 import socketserver
 import ssl
 import subprocess
-import threading
 import time
 from contextlib import suppress
 from urllib.parse import quote, urlencode
@@ -19,6 +18,7 @@ from playwright.sync_api import sync_playwright
 from orchestrator.ledger.team import projects
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.upkeep import sessions
+from tests.servers.serving import serving
 from tests.support import board
 from tests.support.crew import eventually
 from tests.support.installed import chromium
@@ -76,11 +76,9 @@ def https(crew, tmp_path):
                     source = select.select([browser, service], [], [])[0][0]
                     data = source.recv(65536)
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handle) as server:
+    with serving(socketserver.ThreadingTCPServer(("127.0.0.1", 0), handle)) as server:
         server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server.server_address[1]
-        server.shutdown()
 
 
 def test_it_works_in_telegram_webs_frame_without_third_party_cookies_and_in_no_other(crew, https):

@@ -10,7 +10,7 @@ import httpx
 import pytest
 from typer.testing import CliRunner
 
-from bot import checkup, pacing
+from bot import checkup, pacing, polling
 from orchestrator.agents.host import sandbox
 from orchestrator.cli.app import app
 from orchestrator.ledger.upkeep import health
@@ -127,6 +127,7 @@ def test_a_rival_poller_is_found(crew, monkeypatch):
 
 def test_the_running_service_is_no_rival_but_tells_of_one(crew, monkeypatch):
     monkeypatch.setattr(pacing, "LONGEST_BACKOFF_SECONDS", 0.02)
+    monkeypatch.setattr(polling, "BRIEF_SECONDS", polling.POLL_SECONDS)  # or the first poll might end by itself
     crew.serve()
     poll = eventually(lambda: crew.tg._poll)
     assert (doctor(crew)[0], crew.tg._poll) == ({}, poll)
