@@ -31,10 +31,10 @@ demo: install
 	@exec $(BIN)/crewline demo
 
 test: install-dev
-	exec $(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+	exec $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 test-fast: install-dev
-	exec $(BIN)/python -m pytest -n auto --maxprocesses 8 -k "not postgres" $(RULES) $(ARGS)
+	exec $(BIN)/python -m pytest -n logical --maxprocesses 8 --dist worksteal -k "not postgres" $(RULES) $(ARGS)
 
 programs: tests/npm/node_modules/.package-lock.json
 

@@ -27,8 +27,10 @@ OURS_OR_A_MODELS = re.compile(
 
 
 @pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    return (os.cpu_count() or 1) + 1  # many tests wait for another process
+def pytest_xdist_auto_num_workers(config):
+    """Most of a slow test's time goes in waiting. The rules do not wait, so they run with `-n logical`."""
+    cores = os.cpu_count() or 1
+    return cores if config.option.numprocesses == "logical" else 2 * cores + 1
 
 
 def pytest_configure():

@@ -1,8 +1,10 @@
 """A fork has to be what a newly started process would be, or every test that uses one proves less."""
 
+import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -33,6 +35,13 @@ def test_a_fork_behaves_like_a_new_process(tmp_path, program):
             return process.communicate("Grüße\n", timeout=60), process.returncode
 
     assert outcome() == outcome(brief=True) == outcome(fork=False)
+
+
+def test_a_fork_has_no_network_if_its_test_has_none(offline, crew):
+    crew.program = [sys.executable, "-c", "import os; print(os.getppid(), os.readlink('/proc/self/ns/net'))"]
+    server, network = crew.cli().stdout.split()
+    assert network == str(Path("/proc/self/ns/net").readlink())
+    assert int(server) != os.getpid()  # it was forked outside
 
 
 def test_a_process_is_running_until_it_is_killed(crew):

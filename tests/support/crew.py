@@ -145,7 +145,8 @@ class Crew:
 
     def start(self, *arguments, command="run"):
         with (self.home / "log").open("a") as log:
-            self.process = self.launch(command, *arguments, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self.process = self.launch(command, *arguments, brief=True, **streams)
         return self
 
     def serve(self):

@@ -9,13 +9,14 @@ import select
 import signal
 import socket
 import sys
+import tempfile
 import time
+import traceback
 import warnings
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from runpy import run_path
 
 ROOT = Path(__file__).parents[2]
 LOADED_ON_USE = """alembic.command alembic.config anthropic.resources anyio._backends._asyncio genai_prices.data
@@ -32,10 +33,40 @@ def _load():
     for name in ["orchestrator.cli.main", *ours, *LOADED_ON_USE.split()]:
         with suppress(Exception):  # a fork that needs the module meets the same error, and shows it
             import_module(name)
-    with suppress(Exception):
-        run_path(Path(__file__).with_name("thrift.py"))["fill_caches"]()
+    try:
+        _fill_caches()
+    except Exception:  # the forks are only slower for it
+        traceback.print_exc()
     gc.freeze()  # or each fork's collector would touch, and so copy, every page
     gc.enable()
+
+
+def _fill_caches():
+    """Do once what nearly every fork would do first: build the commands, read certificates and compile statements."""
+    import httpx
+    import httpx2
+    import typer.main
+
+    from orchestrator.cli.app import app
+    from tests.support.desk import TEAM, Desk
+    from tests.support.thrift import share_work
+
+    share_work()
+    httpx.create_ssl_context()
+    for trust_env in (True, False):
+        httpx2.create_ssl_context(trust_env=trust_env)
+    typer.main.get_command = cache(typer.main.get_command)
+    typer.main.get_command(app)
+    agents = TEAM | {"ann": {"external": True}}
+    with tempfile.TemporaryDirectory() as folder, Desk(f"sqlite:///{folder}/db", agents=agents) as desk:
+        desk.spend(desk.start(), "100")
+        desk.tap(desk.message("$100.00"), "Deny")
+        desk.reply(desk.claim("jim"), "[DONE] Fine.")
+        desk.call("ann", "join_room", room="dev")
+        desk.call("ann", "send_message", room="dev", text="Hello.")
+        desk.mail("ann", "dev")
+        desk.say("/status")
+        desk.advance("1h")
 
 
 def _serve():

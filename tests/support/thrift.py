@@ -4,8 +4,6 @@ import gc
 import os
 import ssl
 import sys
-import tempfile
-from contextlib import closing
 from functools import cache, partial, wraps
 
 import httpcore2
@@ -14,10 +12,7 @@ from sqlalchemy import event, inspect
 from sqlalchemy.util import LRUCache
 
 from orchestrator.board import drawing
-from orchestrator.ledger.upkeep import startup, sweep
-from orchestrator.settings.config import Config
 from orchestrator.store import migrate
-from orchestrator.store.database import Database
 
 
 class Statements(LRUCache):
@@ -93,25 +88,6 @@ def share_work():
     httpcore2.default_ssl_context = _certificates(httpcore2.default_ssl_context)
     migrate.upgrade = _replaying(migrate.upgrade)
     drawing.Environment = partial(drawing.Environment, bytecode_cache=Templates())
-
-
-def fill_caches():
-    """Do once, in the fork server, what nearly every fork would do first."""
-    import httpx
-    import httpx2
-    import typer.main
-
-    from orchestrator.cli.app import app
-
-    share_work()
-    httpx.create_ssl_context()
-    for trust_env in (True, False):
-        httpx2.create_ssl_context(trust_env=trust_env)
-    typer.main.get_command = cache(typer.main.get_command)
-    typer.main.get_command(app)
-    with tempfile.TemporaryDirectory() as folder, closing(Database(f"sqlite:///{folder}/db", Config())) as database:
-        database.write(startup.start_up)
-        database.write(sweep.sweep)
 
 
 _modules_frozen = 0
