@@ -36,8 +36,7 @@ def init(
         agent = checked(agent_name, agent) if agent else ""
         where = layout.Layout.of(settings, name)
         database.write(home.enrol, settings)
-        mode = switch_files.MEANT[switch_files.read(where.path / layout.SWITCH).mode]
-        database.write(switches.add_project, name, mode)
+        database.write(switches.add_project, name, switch_files.read(where.path / layout.SWITCH).mode)
         try:
             made = where.lay_out(*database.read(folder.switches_of, name))
             if agent:

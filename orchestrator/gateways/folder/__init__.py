@@ -12,6 +12,7 @@ from orchestrator.gateways.folder.layout import SWITCH, Layout
 from orchestrator.ledger.outside import attempts, presence
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import projects, roster, state
+from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import lower
 from orchestrator.settings.load import Settings
@@ -28,8 +29,8 @@ def join(tx: Tx, project: str) -> None:
     JOINED.put(tx, sorted({*JOINED.get(tx), project}))
 
 
-def switches_of(tx: Tx, project: str) -> tuple[state_files.Switch, state_files.Switch]:
-    return switch_files.of_ledger(tx, None), switch_files.of_ledger(tx, project)
+def switches_of(tx: Tx, project: str) -> tuple[switches.Switch, switches.Switch]:
+    return switches.current(tx, None), switches.current(tx, project)
 
 
 async def prepare(settings: Settings, store: Store) -> None:

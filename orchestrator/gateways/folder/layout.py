@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator.gateways import dropped_files
 from orchestrator.gateways.folder import letters, state_files
+from orchestrator.ledger.upkeep.switches import Switch
 from orchestrator.protocol.names import lower
 from orchestrator.settings.load import Settings
 
@@ -139,7 +140,7 @@ class Layout:
         names = [path.name for pattern in patterns for path in self.path.glob(pattern)]
         return {int(start) for name in names if (start := name.partition("-")[0]).isascii() and start.isdecimal()}
 
-    def lay_out(self, everything: state_files.Switch, own: state_files.Switch) -> list[Path]:
+    def lay_out(self, everything: Switch, own: Switch) -> list[Path]:
         """Make what is missing, and overwrite nothing. Returns the new files."""
         (self.path / "archive").mkdir(parents=True, exist_ok=True)
         wanted = {

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from itertools import groupby
 
+from orchestrator.ledger.upkeep.switches import Switch
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
+from orchestrator.store.states import Mode
 
 YAML = re.compile(r"^ {0,3}``` *+ya?ml[ \t]*+\n", re.IGNORECASE | re.MULTILINE)
 SETTING = re.compile(r"^[ \t]*+(\w++)[ \t]*+[:：](.*)$", re.MULTILINE)
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 UNQUOTABLE = str.maketrans("", "", "`\"'”\\")
-MODES = ("normal", "readonly", "stopped")
+WRITTEN = {Mode.NORMAL: "normal", Mode.READONLY: "readonly", Mode.PAUSED: "stopped"}
+MODES = {written: mode for mode, written in WRITTEN.items()}
 LEASES = "## 活跃租约"
 LEASE_HEAD = ["| task | holder | start | expiry | state | host |", "| --- | --- | --- | --- | --- | --- |"]
 OUR_HOST = "crewline"
@@ -28,14 +31,6 @@ COLUMNS = {  # a title is the first of these that it matches
     "holder": "谁|持有|认领|负责|holder|who|agent|owner",
     "task": "什么|任务|task|what",
 }
-
-
-@dataclass(frozen=True)
-class Switch:
-    mode: str  # one of MODES; "stopped" also if it is not enabled
-    by: str = ""
-    at: str = ""
-    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,9 +62,9 @@ def read_switch(text: str) -> Switch:
     values = dict(pairs)
     if len({value for key, value in pairs if key == "enabled"}) != 1 or values["enabled"].lower() not in TRUTH:
         raise CrewlineError('It needs one line "enabled: true" or "enabled: false".')
-    if (mode := re.sub("[-_ ]", "", values.get("mode", "").lower()) or "normal") not in MODES:
+    if (written := re.sub("[-_ ]", "", values.get("mode", "").lower()) or "normal") not in MODES:
         raise CrewlineError(f"Its mode must be one of {', '.join(MODES)}.")
-    mode = mode if TRUTH[values["enabled"].lower()] else "stopped"
+    mode = MODES[written] if TRUTH[values["enabled"].lower()] else Mode.PAUSED
     return Switch(mode, *(one_line(values.get(key, "")) for key in ("updated_by", "updated_at", "reason")))
 
 
@@ -82,7 +77,7 @@ def _value(written: str) -> str:
 def with_switch(text: str, switch: Switch) -> str:
     """Write a switch into a file's first yaml block. All else stays."""
     words = {"updated_by": switch.by, "updated_at": switch.at, "reason": switch.reason}
-    block = f"enabled: {json.dumps(switch.mode != 'stopped')}\nmode: {switch.mode}\n"
+    block = f"enabled: {json.dumps(switch.mode is not Mode.PAUSED)}\nmode: {WRITTEN[switch.mode]}\n"
     block += "".join(f'{key}: "{one_line(value).translate(UNQUOTABLE)}"\n' for key, value in words.items())
     if span := _yaml_span(text):
         return text[: span[0]] + block + text[span[1] :]

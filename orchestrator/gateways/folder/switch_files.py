@@ -1,38 +1,31 @@
 """Keeps each SWITCH.md and its switch in the ledger alike. Whichever changed wins, and if both did, the stricter."""
 
 import asyncio
-from dataclasses import astuple
 from pathlib import Path
 
 from orchestrator.gateways import dropped_files
 from orchestrator.gateways.folder import state_files
 from orchestrator.ledger.team import state
 from orchestrator.ledger.upkeep import switches
+from orchestrator.ledger.upkeep.switches import STRICTNESS, Switch
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.settings.load import Settings
 from orchestrator.store.states import Mode
 from orchestrator.store.tx import Tx
 from orchestrator.store.writer import Store
 
-WRITTEN = {Mode.NORMAL: "normal", Mode.READONLY: "readonly", Mode.PAUSED: "stopped"}
-MEANT = {written: mode for mode, written in WRITTEN.items()}
 UNREADABLE = "an unreadable SWITCH.md"
 SECOND_LOOK_SECONDS = 0.5  # an editor or a sync program may be in the middle of saving it
 SYNCED = state.Key[list[list[str]]]("folder:switch", [[], []])  # by project: the file and the ledger, when last alike
 
 
-def of_ledger(tx: Tx, project: str | None) -> state_files.Switch:
-    ours = switches.current(tx, project)
-    return state_files.Switch(WRITTEN[ours.mode], ours.by, ours.at, ours.reason)
-
-
-def read(path: Path) -> state_files.Switch:
+def read(path: Path) -> Switch:
     try:
         return state_files.read_switch(dropped_files.read(path))
     except FileNotFoundError:
-        return state_files.Switch("stopped", UNREADABLE, reason="The file is missing.")
+        return Switch(Mode.PAUSED, UNREADABLE, reason="The file is missing.")
     except CrewlineError as error:
-        return state_files.Switch("stopped", UNREADABLE, reason=str(error))
+        return Switch(Mode.PAUSED, UNREADABLE, reason=str(error))
 
 
 async def sync(settings: Settings, store: Store, path: Path, project: str | None) -> None:
@@ -47,7 +40,7 @@ async def sync(settings: Settings, store: Store, path: Path, project: str | None
             await store.write(_note, project, found, wanted)
 
 
-def _write(path: Path, wanted: state_files.Switch) -> None:
+def _write(path: Path, wanted: Switch) -> None:
     try:
         dropped_files.rewrite(path, lambda text: state_files.with_switch(text, wanted))
     except CrewlineError as error:
@@ -55,26 +48,31 @@ def _write(path: Path, wanted: state_files.Switch) -> None:
         dropped_files.write(path, state_files.with_switch("", wanted))
 
 
-def _is_synced(tx: Tx, project: str | None, found: state_files.Switch) -> bool:
-    return SYNCED.of(project or "").get(tx) == [[*astuple(found)], [*astuple(of_ledger(tx, project))]]
+def _fields(switch: Switch) -> list[str]:
+    """A switch as SYNCED holds it, with the file's word for its mode."""
+    return [state_files.WRITTEN[switch.mode], switch.by, switch.at, switch.reason]
 
 
-def _note(tx: Tx, project: str | None, found: state_files.Switch, ours: state_files.Switch) -> None:
-    SYNCED.of(project or "").put(tx, [[*astuple(found)], [*astuple(ours)]])
+def _is_synced(tx: Tx, project: str | None, found: Switch) -> bool:
+    return SYNCED.of(project or "").get(tx) == [_fields(found), _fields(switches.current(tx, project))]
 
 
-def _reconcile(tx: Tx, project: str | None, found: state_files.Switch, settings: Settings) -> state_files.Switch | None:
+def _note(tx: Tx, project: str | None, found: Switch, ours: Switch) -> None:
+    SYNCED.of(project or "").put(tx, [_fields(found), _fields(ours)])
+
+
+def _reconcile(tx: Tx, project: str | None, found: Switch, settings: Settings) -> Switch | None:
     """Turn the ledger's switch if the file wins. If the ledger wins, return what is to be written to the file."""
-    ours, (was_found, was_ours) = of_ledger(tx, project), SYNCED.of(project or "").get(tx)
-    file_changed, ledger_changed = was_found != [*astuple(found)], was_ours != [*astuple(ours)]
-    stricter = state_files.MODES.index(found.mode) > state_files.MODES.index(ours.mode)
+    ours, (was_found, was_ours) = switches.current(tx, project), SYNCED.of(project or "").get(tx)
+    file_changed, ledger_changed = was_found != _fields(found), was_ours != _fields(ours)
+    stricter = STRICTNESS.index(found.mode) > STRICTNESS.index(ours.mode)
     unreadable = found.by == UNREADABLE
     if unreadable and ours.mode == found.mode and ours.by != UNREADABLE:
         return ours  # or mending the file would end a pause that an owner ordered
     if file_changed and (stricter or not ledger_changed) and (found.mode != ours.mode or ours.by == UNREADABLE):
         by = UNREADABLE if unreadable else f"SWITCH.md ({found.by[:40] or 'unsigned'})"
-        switches.turn(tx, project, MEANT[found.mode], settings.redact(by), settings.redact(found.reason))
+        switches.turn(tx, project, found.mode, settings.redact(by), settings.redact(found.reason))
     elif found.mode != ours.mode:
         return ours
-    _note(tx, project, found, of_ledger(tx, project))
+    _note(tx, project, found, switches.current(tx, project))
     return None
