@@ -22,7 +22,7 @@ def exclusive(settings: Settings, store: Store) -> list[Start]:
         "pair.chatlog": env.get("COLLAB_LOG"),
         "folder": config.folder.root,
         "network": config.network.repo_url,
-        "discord": env.get("DISCORD_BOT_TOKEN"),
+        "discord.client": env.get("DISCORD_BOT_TOKEN"),
     }
     return [partial(_run, name, settings, store) for name, setting in set_up.items() if setting]
 

@@ -1,9 +1,10 @@
 """`crewline doctor`: every check runs, whatever the ones before it found."""
 
+import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
@@ -71,10 +72,7 @@ def _findings(settings: Settings, faults: list[str]) -> Iterator[Finding]:
             yield (opened := _graded("database", partial(_database, settings, database)))
             database = None if opened.grade is Grade.FAIL else database
         for guide in frontend.guides():
-            try:
-                yield from guide.examine(settings, database)
-            except Exception as error:
-                yield _failed("chat", error)
+            yield from _contained("chat", partial(guide.examine, settings, database))
         if not settings.config.agents and not faults:
             yield Finding("agents", Grade.FAIL, f"{roster.NO_AGENTS} Or run: crewline setup")
         for name in settings.config.agents:
@@ -84,7 +82,7 @@ def _findings(settings: Settings, faults: list[str]) -> Iterator[Finding]:
             if database and settings.config.agents:
                 yield _graded("schedules", partial(_schedules, database))
             if database:
-                yield from _limits(database)
+                yield from _contained("worst case", partial(_limits, database))
             yield _graded("time zone", partial(_time_zone, settings, database))
         if database and "DISCORD_BOT_TOKEN" in settings.env:
             yield _graded("Discord", partial(_discord, settings, database))
@@ -96,16 +94,18 @@ def _findings(settings: Settings, faults: list[str]) -> Iterator[Finding]:
         yield _graded("disk", partial(_disk, settings))
 
 
-def _graded(subject: str, check: Callable[[], Result]) -> Finding:
+def _contained(subject: str, check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
+    """What a check finds. One that breaks off is a failure, and stops no other."""
     try:
-        return Finding(subject, *check())
+        yield from check()
     except Exception as error:
-        return _failed(subject, error)
+        broken = f"The check broke off ({type(error).__name__}: {cause(error)}). Check its settings and permissions."
+        yield Finding(subject, Grade.FAIL, str(error) if isinstance(error, CrewlineError) else broken)
 
 
-def _failed(subject: str, error: Exception) -> Finding:
-    broken = f"The check broke off ({type(error).__name__}: {cause(error)}). Check its settings and permissions."
-    return Finding(subject, Grade.FAIL, str(error) if isinstance(error, CrewlineError) else broken)
+def _graded(subject: str, check: Callable[[], Result]) -> Finding:
+    [finding] = _contained(subject, lambda: [Finding(subject, *check())])
+    return finding
 
 
 def _settings(settings: Settings) -> Result:
@@ -161,11 +161,7 @@ def _schedules(database: Database) -> Result:
 
 
 def _limits(database: Database) -> Iterator[Finding]:
-    try:
-        worst, warnings = database.read(worst_case.of), database.read(stray_projects.warnings)
-    except Exception as error:
-        yield _failed("worst case", error)
-        return
+    worst, warnings = database.read(worst_case.of), database.read(stray_projects.warnings)
     yield from (Finding("projects", Grade.WARN, warning) for warning in warnings)
     advice = f" To cap a month, set {' and '.join(worst.unset)} in crewline.toml." if worst.unset else ""
     yield Finding("worst case", Grade.OK, worst.text + advice)
@@ -178,7 +174,14 @@ def _time_zone(settings: Settings, database: Database | None) -> Result:
 
 
 def _discord(settings: Settings, database: Database) -> Result:
-    return Grade.OK, discord.examine(settings, database)
+    discord.check(settings)
+    from orchestrator.gateways.discord import client
+
+    channels = list(database.read(client.cursors))
+    asyncio.run(client.examine(settings, channels))
+    if not channels:
+        return Grade.OK, "The token works. No channel yet."
+    return Grade.OK, f"The bot can read and write in {', '.join(channels)}."
 
 
 def _sandbox(settings: Settings) -> Result:

@@ -107,7 +107,7 @@ async def _lacking(client: discord.Client, channel: str) -> CrewlineError | None
     return None
 
 
-async def keep_connected(settings: Settings, store: Store) -> None:
+async def run(settings: Settings, store: Store) -> None:
     site = _Site(settings, store)
     try:
         await dropped_files.keep_up(store, "Discord", STEP_SECONDS, site.step)
