@@ -5,18 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from orchestrator.ledger.journal import events, mail, messages
+from orchestrator.ledger.journal import mail, messages
 from orchestrator.ledger.outside import attempts, incoming
 from orchestrator.ledger.outside.presence import Caller
-from orchestrator.ledger.runs import runs
 from orchestrator.ledger.talk import with_outside
-from orchestrator.ledger.team import authority, places
+from orchestrator.ledger.team import authority
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol import tags
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.store import schema as db
 from orchestrator.store.schema import Agent, Message, Task
-from orchestrator.store.states import EventKind, News, Wait
+from orchestrator.store.states import News
 from orchestrator.store.tx import Tx
 
 LEADING_TAG = re.compile(r"\[[A-Z]+:[^\]\n]*\] ?")
@@ -65,13 +64,9 @@ def _sealed(tx: Tx, agent: Agent, message: Message) -> Envelope | None:
     return Envelope(Words.REPLY if message.reply_to else Words.QUERY, message, message.text)
 
 
-def wants_hint(tx: Tx, task: Task, asker: str) -> bool:
-    return task.requester == asker and task.waiting_on is Wait.ANSWER and runs.attempt_at(tx, task) is None
-
-
-def give(tx: Tx, caller: Caller, text: str, to: str | None, stem: str) -> Task:
+def give(tx: Tx, caller: Caller, text: str, to: str | None) -> Task:
     """Make a task. Its name is only a wish, since the sender knows it by an id of its own."""
-    return attempts.create(tx, caller, tasks.NewTask(text, to, stem=tags.slug(stem)))
+    return attempts.create(tx, caller, tasks.NewTask(text, to, stem=tags.slug(text)))
 
 
 def report(tx: Tx, caller: Caller, kind: News, task: Task, text: str, fence: int | None = None) -> None:
@@ -96,10 +91,4 @@ def say(tx: Tx, caller: Caller, kind: Words, text: str, to: str | None) -> Messa
 
 
 def tell(tx: Tx, caller: Caller, text: str, **details: object) -> Message:
-    project, name = caller.project, caller.name
-    return messages.say(tx, project, messages.DIRECT, authority.CREWLINE, text, name, private=True, **details)
-
-
-def note_refusal(tx: Tx, caller: Caller, what: str, error: CrewlineError) -> None:
-    headline = f"A {what} from {caller.name} changes nothing"
-    events.record(tx, places.home(tx, caller.project), EventKind.LATE, headline, str(error))
+    return messages.notify(tx, caller.project, caller.name, text, private=True, **details)

@@ -13,6 +13,7 @@ from orchestrator.gateways.network import ANNOUNCEMENTS, registry, sites
 from orchestrator.gateways.network.sites import Record
 from orchestrator.ledger.journal import receipts, updates
 from orchestrator.ledger.outside import attempts, presence
+from orchestrator.ledger.outside.incoming import note_refusal
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.work import tasks
 from orchestrator.protocol.errors import CrewlineError
@@ -70,7 +71,7 @@ def receive(tx: Tx, bot: str, author: str, content: str) -> None:
         with tx.savepoint():
             _act(tx, caller, receiver.name if receiver else None, said, text.strip())
     except CrewlineError as error:
-        envelopes.note_refusal(tx, caller, "message", error)
+        note_refusal(tx, caller, "message", str(error))
         if said.meta.get("type", "").upper() == "TASK":
             envelopes.tell(tx, caller, str(error), type=News.BLOCKED, label=said.meta.get("task_id", ""))
 
@@ -110,14 +111,14 @@ def _act(tx: Tx, caller: Caller, to: str | None, said: Said, text: str) -> None:
         return
     task, _ = linked(tx, f"taken:{caller.name}:{their_id}") if their_id else (None, {})
     if task and task.is_open and kind in ("TASK", "RETRY"):
-        if envelopes.wants_hint(tx, task, caller.name):
+        if attempts.wants_hint(tx, task, caller.name):
             attempts.hint(tx, caller, f"#{task.id}", text)
         else:
             envelopes.tell(tx, caller, "It is under way.", type=News.ACK, task_id=task.id)
     elif task and task.state is TaskState.DONE and kind == "TASK" and text == task.text:  # it was sent again
         envelopes.tell(tx, caller, task.result or "", type=News.DONE, task_id=task.id)
     elif kind == "TASK":
-        task = envelopes.give(tx, caller, text, to, text)
+        task = envelopes.give(tx, caller, text, to)
         if their_id:
             link(tx, f"taken:{caller.name}:{their_id}", {"task": task.id})
             link(tx, f"called:{task.id}", {"id": their_id})

@@ -12,6 +12,7 @@ from orchestrator.gateways.envelopes import Envelope, Words
 from orchestrator.gateways.network import ANNOUNCEMENTS, registry, sites
 from orchestrator.gateways.network.sites import Record
 from orchestrator.ledger.journal import updates
+from orchestrator.ledger.outside import attempts
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import state
@@ -116,6 +117,6 @@ def reassure(tx: Tx) -> None:
     project, c = tx.config.network.project, db.agents.c
     for agent in db.agents.all(tx, c.project == project, c.via == Via.DISCORD, c.active):
         for task in db.tasks.all(tx, db.tasks.c.project == project, tasks.OPEN, db.tasks.c.requester == agent.name):
-            if not envelopes.wants_hint(tx, task, agent.name):
+            if not attempts.wants_hint(tx, task, agent.name):
                 news = f"It is {task.state}" + (f", waiting on {task.shown_wait}." if task.shown_wait else ".")
                 envelopes.tell(tx, Caller(project, agent.name, Via.DISCORD), news, type=News.STATUS, task_id=task.id)

@@ -11,6 +11,7 @@ from orchestrator.gateways.folder.layout import EXITED, OURS, Layout
 from orchestrator.gateways.folder.letters import Letter
 from orchestrator.ledger.journal import events, receipts
 from orchestrator.ledger.outside import attempts
+from orchestrator.ledger.outside.incoming import note_refusal
 from orchestrator.ledger.outside.presence import Caller
 from orchestrator.ledger.team import authority, roster
 from orchestrator.protocol.errors import CrewlineError
@@ -87,7 +88,7 @@ def _receive(tx: Tx, project: str, inbox: str, letter: Letter) -> None:
         with tx.savepoint():
             _act(tx, caller, to, letter)
     except CrewlineError as error:
-        envelopes.note_refusal(tx, caller, letter.type, error)
+        note_refusal(tx, caller, letter.type, str(error))
         answer = envelopes.tell(tx, caller, f"Your {letter.type} {letter.id:04} had no effect. {error}")
         threads.note_answer(tx, answer, letter, "result" if letter.type == "task" else "notice")
     else:
@@ -100,13 +101,13 @@ def _act(tx: Tx, caller: Caller, inbox: str | None, letter: Letter) -> None:
     sent = threads.answered_by(tx, caller, letter)
     task = db.tasks.first(tx, db.tasks.c.id == sent.task_id) if sent else _only_task(tx, caller, letter)
     if letter.type == "task":
-        given = envelopes.give(tx, caller, letter.text, None if to == authority.OWNER else to, letter.text)
+        given = envelopes.give(tx, caller, letter.text, None if to == authority.OWNER else to)
         threads.note_request(tx, given, letter)
     elif letter.type == "ack":
         if task:
             envelopes.report(tx, caller, News.ACK, task, "")
         attempts.arrive(tx, caller)
-    elif task and letter.type in ("reply", "result") and envelopes.wants_hint(tx, task, caller.name):
+    elif task and letter.type in ("reply", "result") and attempts.wants_hint(tx, task, caller.name):
         attempts.hint(tx, caller, f"#{task.id}", text)
     elif task and letter.type == "result" and (sent is None or sent.type == "task"):
         kind = News.BLOCKED if letter.failed else News.DONE

@@ -16,6 +16,7 @@ from orchestrator.gateways.envelopes import Envelope, Words
 from orchestrator.gateways.folder import letters, threads
 from orchestrator.gateways.folder.layout import Layout
 from orchestrator.gateways.folder.letters import Letter
+from orchestrator.ledger.outside import attempts
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import authority, days, state
 from orchestrator.protocol.errors import CrewlineError
@@ -127,7 +128,7 @@ def _form(tx: Tx, agent: Agent, envelope: Envelope, sender: str) -> tuple[str, d
             return "ack", {"BODY": "Started."}
         case News.DONE | News.CANCELLED if asked:
             return "result", {"ANSWER": text}
-        case News.BLOCKED if task and envelopes.wants_hint(tx, task, agent.name):
+        case News.BLOCKED if task and attempts.wants_hint(tx, task, agent.name):
             wish = "Send a reply with a hint, and it is tried again."
             return "query", {"BODY": f"Your task is blocked: {text}\n\n{wish}"}
         case News.QUESTION | Words.QUERY:

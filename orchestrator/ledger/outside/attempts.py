@@ -168,9 +168,13 @@ def hand_off(tx: Tx, caller: Caller, name: str, to: str | None, text: str) -> Ta
     return delegation.hand_off(tx, attempt(tx, arrive(tx, caller), name), to, text)
 
 
+def wants_hint(tx: Tx, task: Task, asker: str) -> bool:
+    return task.requester == asker and task.waiting_on is Wait.ANSWER and runs.attempt_at(tx, task) is None
+
+
 def hint(tx: Tx, caller: Caller, name: str, text: str) -> Task:
     agent, task = arrive(tx, caller), tasks.find(tx, caller.project, name)
-    if task.requester != agent.name or task.waiting_on is not Wait.ANSWER or runs.attempt_at(tx, task):
+    if not wants_hint(tx, task, agent.name):
         raise NotYours(f"{task.name} does not wait for a hint from you.")
     blocks.retry(tx, task, text, agent.name)
     return db.tasks.get(tx, task.id)

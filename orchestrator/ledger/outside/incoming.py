@@ -75,7 +75,7 @@ def hear(tx: Tx, caller: Caller, speech: Speech) -> Heard:
     if acted:
         message = _after_tags(tx, message, made)
     if problems:
-        _refuse(tx, caller, message, problems)
+        _refuse(tx, caller, message, "\n".join(problems))
     if not acted:
         with_outside.pass_on(tx, message, answer=not problems)
     if roster.is_outside(tx, caller.project, caller.name):
@@ -216,8 +216,12 @@ def _gets_envelopes(tx: Tx, project: str, name: str) -> bool:
     return bool(agent and agent.via and agent.via.has_envelopes)
 
 
-def _refuse(tx: Tx, caller: Caller, message: Message, problems: list[str]) -> None:
-    text, home = "\n".join(problems), places.home(tx, caller.project)
-    events.record(tx, home, EventKind.LATE, f"A tag from {caller.name} changes nothing", text)
+def note_refusal(tx: Tx, caller: Caller, what: str, reason: str) -> None:
+    headline = f"A {what} from {caller.name} changes nothing"
+    events.record(tx, places.home(tx, caller.project), EventKind.LATE, headline, reason)
+
+
+def _refuse(tx: Tx, caller: Caller, message: Message, text: str) -> None:
+    note_refusal(tx, caller, "tag", text)
     details = {"reply_to": message.id, "private": message.private or message.room != messages.DIRECT}
     messages.say(tx, caller.project, message.room, authority.CREWLINE, text, caller.name, **details)
