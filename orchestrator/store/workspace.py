@@ -21,6 +21,8 @@ OUTPUT_FOLDER = "tool-output"
 DRAFT = ".crewline-"  # starts the name of a file that is being written
 FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
+Entry = tuple[str, os.stat_result]  # with its path from the root
+
 
 def read_bytes(root: Path, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
     with _explained(path, "read"):
@@ -113,42 +115,34 @@ def delete_empty_folders(root: Path, path: str) -> None:
                 os.rmdir(name, dir_fd=folder)
 
 
-def walk(root: Path, path: str, *, hidden: bool = False) -> Iterator[tuple[str, os.stat_result]]:
+def walk(root: Path, path: str, *, hidden: bool = False) -> Iterator[Entry]:
     """What is at or under a path, nearest first. Links are not followed, nor hidden folders entered unless asked."""
-    top, found = _located(root, path)
-    if not stat.S_ISDIR(found.st_mode):
-        yield "/".join(top), found
-        return
-    waiting = deque([top])
+    _, _, first = look(root, path)
+    waiting = deque([first])
     while waiting:
-        parts = waiting.popleft()
-        for name, found in _entries(root, parts):
-            yield (inner := "/".join((*parts, name))), found
-            if stat.S_ISDIR(found.st_mode) and (hidden or not name.startswith(".")) and len(inner) < MAX_PATH:
-                waiting.append((*parts, name))
+        for inner, found in waiting.popleft():
+            yield inner, found
+            parts = inner.split("/")
+            if stat.S_ISDIR(found.st_mode) and (hidden or not parts[-1].startswith(".")) and len(inner) < MAX_PATH:
+                waiting.append(_entries(root, parts))
 
 
-def look(root: Path, path: str) -> tuple[str, bool, Iterator[tuple[str, os.stat_result]]]:
+def look(root: Path, path: str) -> tuple[str, bool, Iterator[Entry]]:
     """Where a path leads, whether that is a folder, and what is directly in it. A file gives only itself."""
-    top, found = _located(root, path)
-    if not stat.S_ISDIR(found.st_mode):
-        return "/".join(top), False, iter([("/".join(top), found)])
-    return "/".join(top), True, (("/".join((*top, name)), one) for name, one in _entries(root, top))
-
-
-def _located(root: Path, path: str) -> tuple[tuple[str, ...], os.stat_result]:
     with _explained(path, "listed"):
-        top = _parts(root, path)
-        with _folder(root, top[:-1]) as folder:
-            return top, os.stat(top[-1] if top else ".", dir_fd=folder, follow_symlinks=False)
+        parts = _parts(root, path)
+        with _folder(root, parts[:-1]) as folder:
+            found = os.stat(parts[-1] if parts else ".", dir_fd=folder, follow_symlinks=False)
+    place, is_folder = "/".join(parts), stat.S_ISDIR(found.st_mode)
+    return place, is_folder, _entries(root, parts) if is_folder else iter([(place, found)])
 
 
-def _entries(root: Path, parts: Sequence[str]) -> Iterator[tuple[str, os.stat_result]]:
+def _entries(root: Path, parts: Sequence[str]) -> Iterator[Entry]:
     """What a folder holds. Whatever vanishes meanwhile is left out."""
     with suppress(OSError), _folder(root, parts) as folder:
         for name in sorted(os.listdir(folder)):  # noqa: PTH208
             with suppress(OSError):
-                yield name, os.stat(name, dir_fd=folder, follow_symlinks=False)
+                yield "/".join((*parts, name)), os.stat(name, dir_fd=folder, follow_symlinks=False)
 
 
 def _parts(root: Path, path: str) -> tuple[str, ...]:
