@@ -137,6 +137,11 @@ def look(root: Path, path: str) -> tuple[str, bool, Iterator[Entry]]:
     return place, is_folder, _entries(root, parts) if is_folder else iter([(place, found)])
 
 
+def stamp(found: os.stat_result | None) -> str:
+    """By this a file is known to be unchanged without reading it. It is stored, so its form must stay."""
+    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}" if found else ""
+
+
 def _entries(root: Path, parts: Sequence[str]) -> Iterator[Entry]:
     """What a folder holds. Whatever vanishes meanwhile is left out."""
     with suppress(OSError), _folder(root, parts) as folder:

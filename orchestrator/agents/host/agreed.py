@@ -18,7 +18,7 @@ MOST_LATEST = 200
 
 class Version(NamedTuple):
     digest: str
-    stamp: str = ""  # by which a file is known to be unchanged without reading it
+    stamp: str = ""
 
 
 @dataclass
@@ -68,14 +68,10 @@ class Agreed:
         workspace.write_bytes(self.root, name, json.dumps({"era": self.era, "files": files}).encode())
 
     def _stamps(self) -> list[str]:
-        return [stamp_of(stat_of(self.root, name)) for name in FILES]
+        return [workspace.stamp(stat_of(self.root, name)) for name in FILES]
 
 
 def stat_of(root: Path, path: str) -> os.stat_result | None:
     with suppress(FileNotFoundError, NotADirectoryError):
         return None if stat.S_ISDIR((found := (root / path).lstat()).st_mode) else found
     return None
-
-
-def stamp_of(found: os.stat_result | None) -> str:
-    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}" if found else ""

@@ -15,7 +15,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from orchestrator.agents.host import writers
-from orchestrator.agents.host.agreed import Agreed, Version, stamp_of, stat_of
+from orchestrator.agents.host.agreed import Agreed, Version, stat_of
 from orchestrator.ledger.journal import events
 from orchestrator.ledger.money import guards
 from orchestrator.ledger.team import shared_files
@@ -115,10 +115,11 @@ def _changed(root: Path, agreed: dict[str, Version], only: Collection[str] | Non
     """The files that may have changed here."""
     if only is not None:
         return [path for path in only if _syncs(path) and not any(part[0] == "." for part in path.split("/")[:-1])]
-    ours = {path: found for path, found in workspace.walk(root, ".") if stat.S_ISREG(found.st_mode) and _syncs(path)}
+    entries = workspace.walk(root, ".")
+    ours = {path: workspace.stamp(found) for path, found in entries if stat.S_ISREG(found.st_mode) and _syncs(path)}
     if len(ours) > MAX_FILES:
         faults.append(f"It has more than {MAX_FILES:,} files.")
-    changed = [path for path, found in ours.items() if path not in agreed or agreed[path].stamp != stamp_of(found)]
+    changed = [path for path, stamp in ours.items() if path not in agreed or agreed[path].stamp != stamp]
     return [*changed, *(agreed.keys() - ours.keys())]
 
 
@@ -139,7 +140,7 @@ def _noting(faults: list[str]) -> Iterator[None]:
 def _settle(
     database: Database, settings: Settings, path: str, found: os.stat_result | None, base: Version, theirs: str | None
 ) -> Version | None:
-    root, project, stamp = settings.team_workspace, settings.project, stamp_of(found)
+    root, project, stamp = settings.team_workspace, settings.project, workspace.stamp(found)
     unchanged = stamp == base.stamp and theirs is not None
     content = workspace.read_bytes(root, path, MAX_BYTES) if found and not unchanged else b""
     executable = bool(found and found.st_mode & stat.S_IXUSR)
@@ -153,7 +154,7 @@ def _settle(
         if database.write(shared_files.offer, file, base.digest):
             return Version(digest, stamp)
     file = database.read(shared_files.fetch, project, path)
-    if stamp_of(stat_of(root, path)) != stamp:  # something wrote to it meanwhile, so the next sync tries again
+    if workspace.stamp(stat_of(root, path)) != stamp:  # something wrote to it meanwhile, so the next sync tries again
         return None
     with writers.apart(database, settings, [path]) if writers.is_any_under_way(settings) else nullcontext():
         if file.digest:

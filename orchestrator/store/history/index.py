@@ -128,11 +128,11 @@ class Index:
         for path in known.keys() - found.keys():
             differences.append(Difference(path, self.version(path), Version()))
             self._sql("DELETE FROM files WHERE path = ?", (path,))
-        touched = [path for path, one in found.items() if known.get(path) != _stamp(one)]
+        touched = [path for path, one in found.items() if known.get(path) != workspace.stamp(one)]
         for path in sorted(touched, key=lambda path: found[path].st_size):  # the small ones first, if room runs out
             is_settled = time.time_ns() - found[path].st_ctime_ns > SETTLED_NS
             differences.append(Difference(path, self.version(path), new := self._keep(path, found[path])))
-            stamp = _stamp(found[path]) if is_settled else ""
+            stamp = workspace.stamp(found[path]) if is_settled else ""
             self._sql("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", (path, stamp, *new))
         return [one for one in differences if one.old != one.new]
 
@@ -155,11 +155,7 @@ class Index:
                 if not self.has(version) and self.size() + len(content) <= room:
                     self._sql("INSERT INTO contents VALUES (?, ?)", (version.digest, content))
                 return version
-        return Version(_stamp(found), found.st_mode)
-
-
-def _stamp(found: os.stat_result) -> str:
-    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+        return Version(workspace.stamp(found), found.st_mode)
 
 
 def _is_file(found: os.stat_result) -> bool:
