@@ -38,7 +38,7 @@ def reach(tx: Tx, run: Run, tools: list[str]) -> str:
     """Say whether there is a network and what is installed, so that the agent does not find out by failing."""
     agent = tx.config.agents[run.agent]
     has_shell = "shell" in tools or (agent.preset and (agent.sandbox or agent.hosts))  # else Python is the machine's
-    installed = workbench.INSTALLED if has_shell and workbench.is_for(tx.config, agent) else ""
+    installed = workbench.INSTALLED if has_shell and tx.config.has_workbench(agent) else ""
     return f"{_network(tx, agent, tools)}\n{installed}".strip()
 
 

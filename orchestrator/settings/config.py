@@ -140,6 +140,10 @@ class Config(Section):
         """The names of those that Crewline runs."""
         return [name for name, agent in self.agents.items() if not agent.external]
 
+    def has_workbench(self, agent: AgentConfig) -> bool:
+        """Whether an agent's commands get Crewline's Python. A plain command keeps the one that its owner chose."""
+        return self.shell.workbench and bool(agent.model or agent.preset)
+
     def budget_of(self, project: str, name: str) -> int:
         """A daily or task setting under [budget], unless the project has its own."""
         own = getattr(self.projects.get(project), f"{name}_budget", None)

@@ -14,6 +14,7 @@ from orchestrator.settings.fields import Command, Duration, Section, Url, Variab
 
 DEFAULT_TOOLS = ("files", "shell", "fetch", "spend")
 PROGRAM_TOOLS = ("send_file", "spend")  # all that a program can be granted, since it brings the rest
+WORKBENCH_COMMANDS = ("python", "python3")
 SEPARATOR = "__"  # between an MCP server's name and its tool's
 PORTS = {"http": 80, "https": 443}
 REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)

@@ -228,6 +228,24 @@ async def test_a_card_replaces_only_what_it_said_and_keeps_the_scripts(desk, ser
     assert len(list(settings.home.glob("old-skills/*"))) == 1
 
 
+@pytest.mark.parametrize(
+    ("agent", "workbench", "is_given"),
+    [
+        (TEAM["jim"], True, True),
+        (TEAM["jim"], False, False),
+        ({"command": ["./mine"], "preset": "acp", "sandbox": True}, True, True),
+        ({"command": ["./mine"], "preset": "acp"}, True, False),
+        ({"command": ["./mine"], "sandbox": True}, True, False),
+    ],
+)
+def test_the_owner_is_not_told_to_install_the_python_that_an_agent_is_given(tmp_path, agent, workbench, is_given):
+    settings = home_with(tmp_path, toml({"agents": {"jim": agent}, "shell": {"workbench": workbench}})).last_good
+    settings.env["PATH"] = str(tmp_path / "empty")
+    head = "metadata: {x: {requires: {bins: [python]}}}\n"
+    write_tree(library.root(settings), {"sums/SKILL.md": skill_text("sums", head=head)})
+    assert [one.lacks for one in skills.views(settings)] == [[] if is_given else ["the program python"]]
+
+
 async def test_a_kill_between_the_old_skill_and_the_new_loses_no_script(desk, serve, settings, monkeypatch):
     write_tree(library.root(settings), {"sums/SKILL.md": skill_text("sums"), "sums/add.sh": "echo 3"})
     desk.say(f"/skills add {skill_text('sums', 'Typed.')}")

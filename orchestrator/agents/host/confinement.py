@@ -63,7 +63,7 @@ class Confinement:
 
 def of(settings: Settings, agent: AgentConfig) -> Confinement:
     """An agent's confinement. Whatever all of its commands should see is added here."""
-    shown, has_workbench = library.shown_in_sandbox(settings), workbench.is_for(settings.config, agent)
+    shown, has_workbench = library.shown_in_sandbox(settings), settings.config.has_workbench(agent)
     return Confinement(settings, agent.network, list(agent.hosts), read_only=shown, has_workbench=has_workbench)
 
 

@@ -10,10 +10,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from orchestrator.settings.agents import AgentConfig
-from orchestrator.settings.config import Config
+from orchestrator.settings.tools import WORKBENCH_COMMANDS
 
-COMMANDS = ("python", "python3")
 LIBRARIES = ("openpyxl", "docx", "pptx", "reportlab", "matplotlib", "numpy", "PIL", "pypdfium2", "anydoc")
 INSTALLED = (
     "`python` has openpyxl, python-docx, python-pptx, reportlab, matplotlib, numpy, Pillow and pypdfium2 installed, "
@@ -30,11 +28,6 @@ class Workbench:
     needs: list[Path]  # what a sandbox must show for it
 
 
-def is_for(config: Config, agent: AgentConfig) -> bool:
-    """Whether an agent gets this Python. A plain command keeps the one that its owner chose."""
-    return config.shell.workbench and bool(agent.model or agent.preset)
-
-
 @contextmanager
 def set_up(env: Mapping[str, str], *, wanted: bool = True) -> Iterator[Workbench]:
     """A virtual environment for one command, made of links.
@@ -49,7 +42,7 @@ def set_up(env: Mapping[str, str], *, wanted: bool = True) -> Iterator[Workbench
     libraries = _library_folders()
     with tempfile.TemporaryDirectory(prefix="workbench-") as name:
         (programs := Path(name, "bin")).mkdir()
-        for command in COMMANDS:
+        for command in WORKBENCH_COMMANDS:
             (programs / command).symlink_to(interpreter)
         settings = f"home = {interpreter.parent}\ninclude-system-site-packages = true\n"
         Path(name, "pyvenv.cfg").write_bytes(os.fsencode(settings))

@@ -46,7 +46,7 @@ async def _launched(
             yield launch
     else:
         env |= await git_settings.reset(settings)
-        with workbench.set_up(env, wanted=workbench.is_for(settings.config, agent)) as python:
+        with workbench.set_up(env, wanted=settings.config.has_workbench(agent)) as python:
             yield Launch(argv, python.env)
 
 

@@ -1,15 +1,13 @@
 """Skills as an agent meets them: names and descriptions in its prompt, and the rest through `use_skill`."""
 
 import asyncio
-import os
 import re
-import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from orchestrator.agents.host import confinement, sandbox, workbench
+from orchestrator.agents.host import confinement, sandbox
 from orchestrator.agents.tools.base import HeldRun, Tool, Use, ledger_tool, tool
 from orchestrator.agents.tools.shell import is_sandboxed, shell
 from orchestrator.ledger.owner import lead, skills
@@ -126,25 +124,16 @@ def _about(held: HeldRun, skill: Skill, compatibility: str) -> Iterator[str]:
             yield "You have no shell here. To have a script run, give a task to an agent that has one."
     if compatibility:
         yield f"Its author says that it needs: {compatibility}"
-    if lacking := library.lacks(skill, settings, _program_finder(settings, agent)):
+    if lacking := library.lacks(skill, settings, agent, _sight(settings, agent)):
         yield f"MISSING: it needs {clip(', '.join(lacking), 500)}, which you do not have. Say so if that stops you."
     given = settings.child_env(agent.env)
     if withheld := [one for one in skill.needs.variables if one in settings.env and one not in given]:
         yield f"MISSING: you are not given {', '.join(withheld)}. Only the owner can add that to agents.{name}.env."
 
 
-def _program_finder(settings: Settings, agent: AgentConfig) -> Callable[[str], bool]:
-    """A test of whether the agent can run a program. One on the PATH may still be out of the sandbox's sight."""
+def _sight(settings: Settings, agent: AgentConfig) -> Callable[[Path], bool]:
+    """A test of whether the agent's commands see a file. One on the PATH may still be out of the sandbox's sight."""
     is_confined = agent.sandbox if agent.command else is_sandboxed(settings)
-    has_workbench = workbench.is_for(settings.config, agent) and (is_confined or not agent.command)
     extra = [] if agent.command else [settings.home / one for one in settings.config.shell.read_only]
     shown = [one.resolve() for one in (*map(Path, sandbox.SYSTEM), *confinement.of(settings, agent).read_only, *extra)]
-    folders = settings.env.get("PATH", os.defpath).split(os.pathsep)
-
-    def has(name: str) -> bool:
-        if has_workbench and name in workbench.COMMANDS:
-            return True
-        found = (Path(path).resolve() for folder in folders if (path := shutil.which(name, path=folder)))
-        return any(not is_confined or any(map(path.is_relative_to, shown)) for path in found)
-
-    return has
+    return lambda path: not is_confined or any(map(path.is_relative_to, shown))

@@ -10,11 +10,13 @@ from pathlib import Path, PurePath
 
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
+from orchestrator.settings.agents import AgentConfig
 from orchestrator.settings.fields import closest
 from orchestrator.settings.load import Settings
 from orchestrator.settings.skills import front_matter
 from orchestrator.settings.skills.front_matter import Needs, usable_name
 from orchestrator.settings.sources import read_text
+from orchestrator.settings.tools import WORKBENCH_COMMANDS
 
 FOLDER, MAIN = "skills", "SKILL.md"
 MAX_MAIN_BYTES = 500_000
@@ -98,10 +100,20 @@ def shown_in_sandbox(settings: Settings) -> list[Path]:
     return [root(settings), *(one.resolve() for one in linked)]
 
 
-def lacks(skill: Skill, settings: Settings, has_program: Callable[[str], bool] | None = None) -> list[str]:
-    """What a skill says it needs, and this machine does not have."""
-    needs, lacking = skill.needs, []
-    has_program = has_program or (lambda name: bool(shutil.which(name, path=settings.env.get("PATH", os.defpath))))
+def lacks(
+    skill: Skill, settings: Settings, agent: AgentConfig | None = None, sees: Callable[[Path], bool] = lambda _: True
+) -> list[str]:
+    """What a skill says it needs, and the whole team does not have; or one `agent`, which `sees` only some files."""
+    needs, lacking, config = skill.needs, [], settings.config
+    team = [agent] if agent else config.agents.values()
+    # A program is given that Python only in the sandbox.
+    has_python = any(config.has_workbench(one) and (one.sandbox or not one.command) for one in team)
+    path = settings.env.get("PATH", os.defpath).split(os.pathsep)
+
+    def has_program(name: str) -> bool:
+        found = (Path(file).resolve() for folder in path if (file := shutil.which(name, path=folder)))
+        return (has_python and name in WORKBENCH_COMMANDS) or any(map(sees, found))
+
     if needs.systems and not set(SYSTEMS).intersection(needs.systems):
         lacking.append(f"the system {' or '.join(needs.systems)}")
     lacking += [f"the program {name}" for name in needs.programs if not has_program(name)]
