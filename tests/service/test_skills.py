@@ -271,6 +271,15 @@ async def test_a_typed_skill_takes_along_no_file_that_an_agent_could_write(desk,
     assert list(library.files(library.find(settings, "sums"))) == ["SKILL.md"]
 
 
+def test_a_skill_in_a_projects_workspace_is_not_loaded_when_that_is_a_link(settings, tmp_path):
+    theirs = write_tree(tmp_path / "other-disk", {"sums/SKILL.md": skill_text("sums")})
+    (workspace := settings.of("shop").workspace).parent.mkdir()
+    workspace.symlink_to(theirs)
+    library.root(settings).mkdir()
+    (library.root(settings) / "sums").symlink_to(workspace / "sums")
+    assert "a link to where agents can write" in library.find(settings, "sums").fault
+
+
 @pytest.mark.parametrize("linked", ["sums", "sums/SKILL.md"])
 async def test_a_link_into_the_workspace_is_cured_by_adding_what_it_leads_to(desk, serve, settings, linked):
     write_tree(settings.workspace / "sums", {"SKILL.md": skill_text("sums")})

@@ -11,7 +11,6 @@ from pathlib import Path
 from string import Template
 
 from orchestrator.protocol.errors import CrewlineError
-from orchestrator.protocol.names import DEFAULT_PROJECT
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
 
@@ -75,11 +74,8 @@ class Reach:
     def __init__(self, settings: Settings) -> None:
         self.home, config = settings.home.absolute(), settings.config
         self._variables = {**settings.env, "PWD": str(self.home), "CREWLINE_HOME": str(self.home)}
-        folders = [settings.of(DEFAULT_PROJECT).team_workspace]
-        folders += [self.home / name for name in ("workspaces", "checkouts", "programs")]
-        folders += [*self.home.glob("workspaces/*")]  # each may be a link
         shared = [self.home / path for path in (config.folder.root, config.network.local_path) if path]
-        self._folders = [Path(os.path.realpath(folder)) for folder in (*folders, *shared)]
+        self._folders = [Path(os.path.realpath(folder)) for folder in (*settings.agents_folders(), *shared)]
 
     def named_in(self, text: str) -> Iterator[Path]:
         """The paths in reach that a word, a line of code or a list of folders names."""

@@ -21,7 +21,6 @@ from orchestrator.settings.tools import WORKBENCH_COMMANDS
 FOLDER, MAIN = "skills", "SKILL.md"
 MAX_MAIN_BYTES = 500_000
 MAX_SKILLS = 500
-AGENTS_WRITE = ("workspace", "workspaces", "checkouts", "programs")
 SYSTEMS = ("darwin", "macos") if sys.platform == "darwin" else (sys.platform,)
 
 
@@ -144,7 +143,7 @@ def _skill(settings: Settings, folder: Path) -> Skill:
 def agents_can_write(settings: Settings, path: Path) -> bool:
     """Whether a path leads to where agents can write. What is there is never loaded, nor copied into a skill."""
     real = Path(os.path.realpath(path))
-    return any(real.is_relative_to((settings.home / name).resolve()) for name in AGENTS_WRITE)
+    return any(real.is_relative_to(os.path.realpath(folder)) for folder in settings.agents_folders())
 
 
 @lru_cache(MAX_SKILLS)
