@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 # Seconds to go on reading after the program has ended. A background child can hold the pipes open for ever.
 LINGER = 0.5
@@ -83,11 +83,20 @@ async def run_process(
     return Finished(process.get_returncode() if in_time else None, stdout, stderr, output.clipped)
 
 
-async def start(argv: Sequence[str], reader: asyncio.SubprocessProtocol, **options: Any) -> asyncio.SubprocessTransport:
+async def start(
+    argv: Sequence[str],
+    reader: asyncio.SubprocessProtocol,
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: IO[bytes] | int = asyncio.subprocess.PIPE,
+) -> asyncio.SubprocessTransport:
     """Start a program in a process group of its own. OSError means that it never started."""
     loop = asyncio.get_running_loop()
     try:
-        process, _ = await loop.subprocess_exec(lambda: reader, *argv, start_new_session=True, **options)
+        process, _ = await loop.subprocess_exec(
+            lambda: reader, *argv, stdin=stdin, cwd=cwd, env=env, start_new_session=True
+        )
     except ValueError as error:  # a NUL in an argument or a variable
         raise OSError(str(error)) from error
     return process

@@ -11,7 +11,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx2
 
@@ -28,6 +28,8 @@ CONNECT_SECONDS = 10
 LEAST_ROOM = 256  # tokens; a lower limit on a reply is not worth a call
 EFFORT_FIELDS = ("output_config", "reasoning", "reasoning_effort")
 UNSEEN = "[This model's server refused the image, so you cannot see it. Say so, and do not guess what it shows.]"
+
+Client = TypeVar("Client")
 
 log = logging.getLogger(__name__)
 
@@ -166,7 +168,7 @@ class Hosted(ABC):
         await self._client.close()
 
 
-def new_client(endpoint: Endpoint, sdk: ModuleType, kind: Callable[..., Any]) -> Any:
+def new_client(endpoint: Endpoint, sdk: ModuleType, kind: Callable[..., Client]) -> Client:
     """Make a client of an SDK that uses the endpoint's key, and nothing that it finds by itself."""
     client = kind(
         api_key=endpoint.key or "none",  # given no key, an SDK searches the environment and the home folder
@@ -177,8 +179,9 @@ def new_client(endpoint: Endpoint, sdk: ModuleType, kind: Callable[..., Any]) ->
         http_client=sdk.DefaultAsyncHttpxClient(trust_env=not endpoint.loopback, follow_redirects=False),
     )
     # It has taken these from the environment, and has no option against that.
-    client._custom_headers = {}
-    client.organization = client.project = client.admin_api_key = None
+    found: Any = client
+    found._custom_headers = {}
+    found.organization = found.project = found.admin_api_key = None
     return client
 
 

@@ -42,9 +42,8 @@ def add(
     repo: Annotated[str | None, typer.Option(help="A repository to work in, on a branch of its own.")] = None,
 ) -> None:
     """Give a task."""
-    asked = terms.Terms(priority, start, due, hold)
-    task = ask(work.add_task, " ".join(text), to, name, tuple(after or ()), reviewer, check, repo=repo, **vars(asked))
-    _say_where(task)
+    words, earlier = " ".join(text), tuple(after or ())
+    _say_where(ask(work.add_task, words, to, name, earlier, reviewer, check, "", priority, due, start, hold, repo))
 
 
 @app.command()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from sqlalchemy import exists
 
@@ -27,6 +27,17 @@ Subject = Task | Approval | Schedule
 Buttons = list[list[list[str]]]  # rows of [label, data]
 
 
+class Details(TypedDict, total=False):
+    """The further fields of an `Outgoing` that a note or a file may set."""
+
+    text: str
+    prose: str
+    kind: EventKind
+    task_id: int | None
+    merge_key: str
+    not_before: datetime | None
+
+
 def add(tx: Tx, row: Outgoing) -> None:
     """Queue a message. One for the home chat reaches every front end, each at its own pace."""
     db.outbox.add(tx, row)
@@ -35,12 +46,14 @@ def add(tx: Tx, row: Outgoing) -> None:
             db.outbox.add(tx, replace(row, place_id=places.place(tx, frontend, name=place.project).id))
 
 
-def add_note(tx: Tx, place_id: int, priority: Priority, title: str, text: str = "", **details: Any) -> None:
+def add_note(tx: Tx, place_id: int, priority: Priority, title: str, **details: Unpack[Details]) -> None:
     """Queue a message whose words are stored with it, where a card's are drawn when it is delivered."""
-    add(tx, Outgoing(place_id=place_id, view=View.NOTE, priority=priority, title=title, text=text, **details))
+    add(tx, Outgoing(place_id=place_id, view=View.NOTE, priority=priority, title=title, **details))
 
 
-def add_file(tx: Tx, place_id: int, priority: Priority, file: Attachment, title: str, **details: Any) -> None:
+def add_file(
+    tx: Tx, place_id: int, priority: Priority, file: Attachment, title: str, **details: Unpack[Details]
+) -> None:
     """Store a file and queue it. It makes no sound, since the result, answer or card that it belongs to rings."""
     row = Outgoing(place_id=place_id, view=View.FILE, priority=priority, silent=True, title=title, **details)
     add(tx, replace(row, subject=db.attachments.add(tx, file).id))
@@ -90,9 +103,10 @@ def add_card(
     add(tx, card)
 
 
-def note(tx: Tx, place: Place, *, title: str = "", buttons: Buttons | None = None, **details: Any) -> None:
+def note(tx: Tx, place: Place, *, title: str = "", buttons: Buttons | None = None, **details: Unpack[Details]) -> None:
     """Answer the owner, who is looking at the chat, without a sound."""
-    add_note(tx, place.id, Priority.ANSWER, title, silent=True, buttons=buttons or [], **details)
+    row = Outgoing(place_id=place.id, view=View.NOTE, priority=Priority.ANSWER, silent=True, title=title, **details)
+    add(tx, replace(row, buttons=buttons or []))
 
 
 def add_view(tx: Tx, place: Place, view: View, subject: int, title: str = "") -> None:
@@ -126,7 +140,7 @@ def edit(tx: Tx, row: Outgoing, **changes: Any) -> None:
 
 
 def edit_all(tx: Tx, key: str, **changes: Any) -> None:
-    """The same for every row with this merge key."""
+    """Change every row with this merge key, and have their messages edited in the chat."""
     c = db.outbox.c
     db.outbox.update_all(tx, c.merge_key == key, version=c.version + 1, pending=True, **changes)
 

@@ -136,7 +136,7 @@ def tell_if_due(tx: Tx, outage: Outage) -> Outage:
     title, text = _notice(tx, outage)
     place, key = places.place(tx), _merge_key(outage)
     events.record(tx, place, EventKind.OUTAGE, title, outage.text)
-    outbox.add_note(tx, place.id, Priority.URGENT, title, text, kind=EventKind.OUTAGE, merge_key=key)
+    outbox.add_note(tx, place.id, Priority.URGENT, title, text=text, kind=EventKind.OUTAGE, merge_key=key)
     return db.outages.update(tx, outage, told=True)
 
 

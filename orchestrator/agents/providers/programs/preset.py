@@ -77,7 +77,8 @@ class Start(ABC):
         program = self.program
         async with program.prepare(self.arguments(), self.request.server) as launch:
             self.env = launch.env | self.variables()
-            async with converse(launch.argv, cwd=program.workspace, env=self.env) as self.dialogue:
+            async with converse(launch.argv, cwd=program.workspace, env=self.env) as dialogue:
+                self.dialogue = dialogue
                 code, stray = await self.talk(prompt)
         native = self.native if self.session_id.fullmatch(str(self.native.get("session") or "")) else None
         said_enough = self.text.strip() or (self.request.server and self.request.server.waiting)
