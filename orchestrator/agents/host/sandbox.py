@@ -98,10 +98,12 @@ def _binds(paths: Sequence[Path], how: str) -> dict[Path, tuple[str, Path]]:
     """The mounts, by mount point. A link is bound under both names, unless a bound folder already shows it."""
     binds = {}
     present = [path.absolute() for path in paths if os.access(path, os.F_OK)]
+    shown = {*present, *map(Path, SYSTEM)}
     for path in present:
-        binds[path.resolve()] = how, path.resolve()
-        if not any(folder in path.parents for folder in (*present, *map(Path, SYSTEM))):
-            binds[path] = how, path.resolve()
+        real = path.resolve()
+        binds[real] = how, real
+        if shown.isdisjoint(path.parents):
+            binds[path] = how, real
     return binds
 
 
