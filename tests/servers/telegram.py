@@ -260,6 +260,8 @@ class Person:
 
     def _post(self, text, extra, chat_id, topic, reply_to, anonymous=False, entities=None):
         server = self._server
+        if reply_to and reply_to in server.messages:
+            server.before_reply(reply_to)
         with server._changed:
             chat = server._chats[chat_id or (reply_to.chat_id if reply_to else server.group_id)]
             topic = topic or (reply_to.topic if reply_to else None)
@@ -304,6 +306,7 @@ class TelegramServer:
         self._faults, self._story = [], []
         self._ids = itertools.count(5000)
         self._poll, self._closed = None, False
+        self.before_reply = lambda message: None  # is called when somebody is about to reply to the bot
         self.add_chat(self.group_id, "group")
         self.owner = Person(self, 7000000001, "Owner", "creator")
         self.second_owner = Person(self, 7000000002, "Second owner", "member")

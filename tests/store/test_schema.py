@@ -1,5 +1,6 @@
 """Migrations, constraints and column types, on both databases."""
 
+import inspect
 import subprocess
 import sys
 from dataclasses import replace
@@ -65,7 +66,7 @@ def test_simultaneous_first_starts_take_turns(new_database):
 
 
 def test_a_migration_that_is_cut_short_leaves_nothing_behind(new_database, monkeypatch):
-    url, upgrade = new_database(), migrate.upgrade
+    url, upgrade = new_database(), inspect.unwrap(migrate.upgrade)  # Alembic itself, and not a replay
 
     def cut_short(connection):
         upgrade(connection)

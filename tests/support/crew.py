@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
@@ -18,6 +18,7 @@ import httpx
 from orchestrator.ledger.team import tokens
 from orchestrator.service import home, loops, preflight
 from orchestrator.settings.load import load
+from orchestrator.store import schema as db
 from tests.servers.models import ModelServer
 from tests.servers.serving import pauses
 from tests.servers.telegram import TelegramServer
@@ -95,6 +96,7 @@ class Crew:
         self.program, self.fork, self.port = [forks.CREWLINE], True, reserved_port(stack)
         self.tg, self.models = stack.enter_context(TelegramServer()), stack.enter_context(ModelServer())
         self.owner, self.workspace = self.tg.owner, self.home / "workspace"
+        self.tg.before_reply = self._until_recorded
         if not quiet:
             stack.callback(self._finish)
         self.workspace.mkdir(parents=True)
@@ -263,6 +265,14 @@ class Crew:
     @property
     def log(self):
         return (self.home / "log").read_text()
+
+    def _until_recorded(self, message):
+        """A test replies sooner than a person can: perhaps before the service has heard which id its message got."""
+        c = db.posts.c
+        with suppress(AssertionError):  # some messages are never recorded
+            eventually(
+                lambda: self.read(db.posts.count, c.chat == str(message.chat_id), c.message == str(message.id)), 5
+            )
 
     def _finish(self):
         if self._served:

@@ -153,11 +153,11 @@ def main():
     codes = []
     atexit.register(_leave, codes)  # the first, so that it runs last
     line, order, user, net, *streams = _serve()
-    _join("user", user)
-    _join("net", net)
     with os.fdopen(order) as file:
         command, *surroundings, brief = json.load(file)
     _become(line, streams, *surroundings)
+    _join("user", user)
+    _join("net", net)
     try:
         _run(command)
     except SystemExit as end:

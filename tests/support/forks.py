@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import zlib
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
@@ -21,7 +22,7 @@ CREWLINE = str(Path(sys.executable).with_name("crewline"))
 LANG = "C.UTF-8"
 READ_AT_START = ("PYTHON", "LC_", "LD_")  # by the interpreter, so it is too late for a fork to get them
 FORK_OPTIONS = {"stdin", "stdout", "stderr", "text", "encoding", "errors", "bufsize", "start_new_session"}
-ADDRESS = "FORK_SERVER"  # the variable that names its socket
+ADDRESS = f"FORKS_{zlib.crc32(os.fsencode(sys.executable))}"  # the variable that names this checkout's server
 
 
 def popen(command, *, env, cwd, fork=True, brief=False, **options):
@@ -51,7 +52,7 @@ class Fork(subprocess.Popen):
         order = [given["args"], given["env"], given["cwd"], given["start_new_session"], self._brief]
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs, ExitStack() as held:
-            file = held.enter_context(os.fdopen(os.memfd_create("order"), "w"))  # because arguments can be long
+            file = held.enter_context(tempfile.TemporaryFile("w"))  # because arguments can be long
             json.dump(order, file, default=os.fspath)
             file.seek(0)
             namespaces = [held.enter_context(Path("/proc/self/ns", kind).open("rb")) for kind in ("user", "net")]
