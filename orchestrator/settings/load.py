@@ -73,11 +73,6 @@ class Settings:
         """The project's workspace. Further ones lie beside the first, so that its agents cannot read them."""
         return self.home / "workspace" if self.project == DEFAULT_PROJECT else self.home / "workspaces" / self.project
 
-    def agents_folders(self) -> list[Path]:
-        """The folders of this home in which agents write. Each may be a link, also a single project's workspace."""
-        named = [self.home / name for name in ("workspace", "workspaces", "checkouts", "programs")]
-        return [*named, *self.home.glob("workspaces/*")]
-
     def of(self, project: str) -> "Settings":
         return self if project == self.project else self._with(project=project, checkout=None)
 

@@ -281,6 +281,16 @@ def test_a_skill_in_a_projects_workspace_is_not_loaded_when_that_is_a_link(setti
 
 
 @pytest.mark.parametrize("linked", ["sums", "sums/SKILL.md"])
+def test_an_agent_cannot_lead_a_skills_link_out_of_its_workspace_again(settings, tmp_path, linked):
+    private = write_tree(tmp_path / "private", {"sums/SKILL.md": skill_text("sums")})
+    for link, target in ((settings.workspace, private), (library.root(settings), settings.workspace)):
+        (link / linked).parent.mkdir(parents=True, exist_ok=True)
+        (link / linked).symlink_to(target / linked)
+    assert "a link to where agents can write" in library.find(settings, "sums").fault
+    assert library.shown_in_sandbox(settings) == [library.root(settings)]
+
+
+@pytest.mark.parametrize("linked", ["sums", "sums/SKILL.md"])
 async def test_a_link_into_the_workspace_is_cured_by_adding_what_it_leads_to(desk, serve, settings, linked):
     write_tree(settings.workspace / "sums", {"SKILL.md": skill_text("sums")})
     (link := library.root(settings) / linked).parent.mkdir(parents=True)

@@ -13,6 +13,7 @@ from string import Template
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import one_line
 from orchestrator.settings.load import Settings
+from orchestrator.settings.writable import Writable
 
 # Programs that run what their arguments name, and the words that come between them and it.
 LAUNCHER = re.compile(
@@ -32,7 +33,6 @@ DATA = (".txt", ".log", ".csv", ".json", ".jsonl", ".md", ".db", ".sqlite", ".sq
 PIECE = re.compile(r"""[^\s'"`;|&()\[\]{}<>=:,!]+""")
 WRITTEN_TO = re.compile(r">>? *[^\s;|&()`$]+")
 MAX_SCRIPT_BYTES = 100_000
-MAX_LINKS = 40
 
 
 def check_all(settings: Settings) -> None:
@@ -68,14 +68,14 @@ def _check(settings: Settings, setting: str, command: Sequence[str] | None, vari
         )
 
 
-class Reach:
-    """The folders that agents can write to."""
+class Reach(Writable):
+    """The folders that agents can write to, with those that they share, and the words that name a path there."""
 
     def __init__(self, settings: Settings) -> None:
         self.home, config = settings.home.absolute(), settings.config
         self._variables = {**settings.env, "PWD": str(self.home), "CREWLINE_HOME": str(self.home)}
         shared = [self.home / path for path in (config.folder.root, config.network.local_path) if path]
-        self._folders = [Path(os.path.realpath(folder)) for folder in (*settings.agents_folders(), *shared)]
+        super().__init__(self.home, *shared)
 
     def named_in(self, text: str) -> Iterator[Path]:
         """The paths in reach that a word, a line of code or a list of folders names."""
@@ -87,17 +87,6 @@ class Reach:
             if piece.startswith("~/"):
                 piece = self._variables.get("HOME", "") + piece[1:]
             yield self.home / (piece[2:] if re.match(r"-\w", piece) else piece)
-
-    def entered_by(self, path: Path, links: int = 0) -> Path | None:
-        """Where a path comes into reach. Passing through counts, since an agent could turn that step into a link."""
-        at = Path(path.anchor)
-        for depth, part in enumerate(path.parts[1:], 2):
-            at = at.parent if part == ".." else at / part
-            if any(at.is_relative_to(folder) for folder in self._folders):
-                return at.joinpath(*path.parts[depth:])
-            if links < MAX_LINKS and os.path.islink(at):  # noqa: PTH114 - a word may be too long for a path
-                return self.entered_by(at.parent.joinpath(at.readlink(), *path.parts[depth:]), links + 1)
-        return None
 
 
 def _code(reach: Reach, command: Sequence[str], env: dict[str, str]) -> Iterator[Path]:

@@ -17,6 +17,7 @@ from orchestrator.settings.skills import front_matter
 from orchestrator.settings.skills.front_matter import Needs, usable_name
 from orchestrator.settings.sources import read_text
 from orchestrator.settings.tools import WORKBENCH_COMMANDS
+from orchestrator.settings.writable import Writable
 
 FOLDER, MAIN = "skills", "SKILL.md"
 MAX_MAIN_BYTES = 500_000
@@ -141,9 +142,8 @@ def _skill(settings: Settings, folder: Path) -> Skill:
 
 
 def agents_can_write(settings: Settings, path: Path) -> bool:
-    """Whether a path leads to where agents can write. What is there is never loaded, nor copied into a skill."""
-    real = Path(os.path.realpath(path))
-    return any(real.is_relative_to(os.path.realpath(folder)) for folder in settings.agents_folders())
+    """Whether a path leads to or through where agents can write. That is never loaded, nor copied into a skill."""
+    return Writable(settings.home).entered_by(path.absolute()) is not None
 
 
 @lru_cache(MAX_SKILLS)
