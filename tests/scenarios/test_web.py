@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import tomllib
+from tempfile import TemporaryDirectory
 
 import pytest
 from PIL import Image
@@ -79,13 +80,15 @@ def test_a_page_that_needs_scripts_is_read_by_a_browser_that_reaches_nothing_els
 def test_playwrights_server_written_in_by_hand_keeps_its_files_in_the_workspace(crew):
     options = ["--headless", "--isolated", "--no-sandbox", "--executable-path", str(installed.chromium())]
     command = [shutil.which("node"), str(installed.from_npm("@playwright/mcp/cli.js")), *options]
-    with Site() as nowhere:  # whatever Chromium asks for by itself ends there
+    with Site() as nowhere, TemporaryDirectory() as sockets:  # whatever Chromium asks for by itself ends at that site
+        crew.env["TMPDIR"] = sockets
         crew.config["mcp"] = {"web": {"command": [*command, "--proxy-server", nowhere.url]}}
         crew.config["agents"]["jim"]["tools"] = ["web"]
         shot = "web__browser_take_screenshot"
         crew.script("jim", [call(shot), call(shot, filename="blank.png"), "[DONE] Taken."])
         crew.serve().owner.say("/task jim Take two screenshots.")
         crew.tg.wait_for("Taken.", timeout=120)
+        crew.stop()
     pictures = [path.relative_to(crew.home).parts[:-1] for path in crew.home.rglob("*.png")]
     assert sorted(pictures) == [("workspace",), ("workspace", "tool-output"), ("workspace", "tool-output", "browser")]
 
