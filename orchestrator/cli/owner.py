@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from functools import cache
 from typing import Any, ParamSpec, TypeVar, cast
 
 import typer
@@ -29,8 +30,7 @@ def ask(operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         entry, token = route(operation), os.environ[home.OWNER_TOKEN].strip()
         answer = Remote(url, token).send(entry, "", given | {"project": settings.project})
         return cast(T, TypeAdapter(operation.result).validate_python(answer))
-    if "CREWLINE_URL" in settings.env:
-        typer.echo(f"Without {home.OWNER_TOKEN}, this acts on {settings.home} and not on CREWLINE_URL.", err=True)
+    _mind_half_an_address(settings)
     cleaned: dict[str, Any] = {  # a check must run as it was written
         name: settings.redact(value) if isinstance(value, str) and name != "check" else value
         for name, value in given.items()
@@ -58,6 +58,23 @@ def remote_url(settings: Settings) -> str | None:
 def service_url(settings: Settings) -> str:
     """The address of the Crewline that the owner's commands act on."""
     return (remote_url(settings) or settings.config.http.address(settings.port)).rstrip("/")
+
+
+def _mind_half_an_address(settings: Settings) -> None:
+    """With only one of the two variables a command acts here. On a new database, a pause would only seem to work."""
+    is_new = "CREWLINE_DATABASE_URL" not in settings.env and not (settings.home / "crewline.db").exists()
+    if "CREWLINE_URL" in settings.env:
+        fault = f"Without {home.OWNER_TOKEN}, this acts on {settings.home} and not on CREWLINE_URL."
+        if is_new and not settings.source:
+            raise CrewlineError(f"{fault} No Crewline is set up there, so nothing was done. Set both variables.")
+        _warn_once(fault)
+    elif is_new and os.environ.get(home.OWNER_TOKEN, "").strip():
+        _warn_once(f"Without CREWLINE_URL, this acts on {settings.home}, where Crewline has never run.")
+
+
+@cache
+def _warn_once(text: str) -> None:
+    typer.echo(text, err=True)
 
 
 def _sender(tx: Tx, operation: Operation[..., Any]) -> Sender:

@@ -3,6 +3,7 @@
 import json
 import time
 import uuid
+from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
@@ -64,7 +65,7 @@ class Remote:
 
 
 def _reason(refusal: HTTPError) -> str:
-    try:
-        return one_line(json.load(refusal)["error"], 1000)
-    except (OSError, ValueError, LookupError, TypeError):
-        return f"CREWLINE_URL answers {refusal.code}. Check that it is Crewline's address, with no path."
+    if refusal.code != 404:  # which no operation answers
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            return one_line(json.load(refusal)["error"], 1000)
+    return f"CREWLINE_URL answers {refusal.code}. Check that it is Crewline's address, with no path."

@@ -1,14 +1,17 @@
-"""Projects and their switches."""
+"""Projects, their status and their switches."""
 
+import re
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
+from orchestrator.chat.cards import listings
 from orchestrator.cli.output import AsJson, Reason, print_rows
 from orchestrator.cli.owner import ask
 from orchestrator.ledger.owner import control
 from orchestrator.ledger.owner.table import Operation
+from orchestrator.protocol.text import visible
 from orchestrator.settings.load import load
 
 app = typer.Typer()
@@ -29,6 +32,13 @@ def add(name: str) -> None:
 def list_projects(as_json: AsJson = False) -> None:
     """List the projects."""
     print_rows([asdict(one) for one in ask(control.list_projects)], "No projects yet.", as_json=as_json)
+
+
+@app.command()
+def status() -> None:
+    """Show what needs you, what is under way, and whether work is paused."""
+    text = listings.status(ask(control.show_status)).text
+    typer.echo(visible(re.sub(r"(?<![\w/])/(approvals|resume)\b", r"`crewline \1`", text)))
 
 
 @app.command()

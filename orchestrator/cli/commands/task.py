@@ -1,6 +1,7 @@
 """`crewline task …`. These work whether or not the service is up."""
 
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC
 from typing import Annotated
@@ -16,7 +17,9 @@ from orchestrator.ledger.owner.task_views import TaskView
 from orchestrator.ledger.owner.undo import undo_task
 from orchestrator.ledger.work import terms
 from orchestrator.protocol.amounts import cost_decimal, decimal_text
+from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.text import visible
+from orchestrator.store.states import Mode
 
 app = typer.Typer(help="Give, list, inspect, change and cancel tasks.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(help="The task's name or number.")]
@@ -42,8 +45,11 @@ def add(
     repo: Annotated[str | None, typer.Option(help="A repository to work in, on a branch of its own.")] = None,
 ) -> None:
     """Give a task."""
-    words, earlier = " ".join(text), tuple(after or ())
-    _say_where(ask(work.add_task, words, to, name, earlier, reviewer, check, "", priority, due, start, hold, repo))
+    given = (" ".join(text), to, name, tuple(after or ()), reviewer, check)
+    _say_where(ask(work.add_task, *given, priority=priority, due=due, start=start, hold=hold, repo=repo))
+    with suppress(CrewlineError):  # the task is given, and a failure would have a script give it again
+        if ask(control.show_status).mode is Mode.PAUSED:
+            typer.echo("Work is paused, so it waits for `crewline resume`.", err=True)
 
 
 @app.command()
@@ -56,6 +62,18 @@ def update(name: Name, priority: Priority = None, start: Start = None, due: Due 
 def restart(name: Name) -> None:
     """Start a cancelled task again."""
     _say_where(ask(work.restart_task, name))
+
+
+@app.command()
+def retry(name: Name, hint: Annotated[str, typer.Option(help="What the agent should do differently.")] = "") -> None:
+    """Have a blocked or stuck task tried again."""
+    _say_where(ask(work.retry_task, name, hint))
+
+
+@app.command()
+def give(name: Name, agent: Annotated[str, typer.Argument(help="Who is to have it.")]) -> None:
+    """Move a task to another agent."""
+    _say_where(ask(work.give_task, name, agent))
 
 
 def _say_where(task: TaskView) -> None:
@@ -73,7 +91,7 @@ def list_tasks(as_json: AsJson = False) -> None:
 
 @app.command()
 def show(name: Name, as_json: AsJson = False) -> None:
-    """Show a task's timeline, tool calls, cost and last error."""
+    """Show a task's timeline, tool calls, cost, last error and whole result."""
     found = ask(work.show_task, name)
     if as_json:
         others = {name: decimal_text(cents, name) for name, cents in found.paid_in_other_currencies.items()}
@@ -84,7 +102,8 @@ def show(name: Name, as_json: AsJson = False) -> None:
         typer.echo(to_json(asdict(found) | money | {"timeline": timeline}, indent=2))
     else:
         card = task_details.card(found, most=1000, width=200)
-        typer.echo(visible(f"{card.title}\n{card.text}"))
+        result = f"\n\nResult\n{found.result}" if found.result else ""
+        typer.echo(visible(f"{card.title}\n{card.text}{result}"))
 
 
 @app.command()

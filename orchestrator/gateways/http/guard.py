@@ -37,8 +37,10 @@ class Guard:
         self._open: Counter[str] = Counter()
 
     async def identify(self, request: Request, by_token: ByToken) -> tuple[Identify, str]:
-        identify = by_token(bearer(request))
+        identify = by_token(token := bearer(request))
         try:
+            if not token:
+                raise Unauthorized("No token was sent. Send it as: Authorization: Bearer TOKEN")
             return identify, (await self.read(identify)).name
         except (Unauthorized, Forbidden):
             self.count(STRANGERS)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.crew import eventually
+
 HEAVY = {"anthropic", "openai", "telegram", "alembic", "apscheduler", "mcp", "PIL", "genai_prices", "psycopg"}
 
 
@@ -30,6 +32,29 @@ def test_tasks_given_while_the_service_is_down_wait_for_it(crew):
         "branch": None,
     }
     assert (boat["state"], boat["assignee"], crew.requests("jim")) == ("CANCELLED", "jim", [])
+
+
+def test_a_stuck_task_is_retried_and_given_away_and_its_whole_result_is_shown(crew):
+    report = "\n".join(f"Line {number} of the report." for number in range(150))
+    crew.script("jim", [*["[BLOCKED] The site is down."] * 2, f"[DONE] {report}\x1b[2J"])
+    crew.script("clawdy", lambda _: "[BLOCKED] The site is down.")
+    crew.serve().owner.say("@jim [TASK:prices] Fetch them.")
+    crew.tg.wait_for("prices is BLOCKED and needs you")
+    assert "prices is stuck" in crew.cli("status").stdout
+    assert (
+        crew.cli("task", "retry", "prices", "--hint", "Use the mirror.").stdout == "Task 1, prices, is with clawdy.\n"
+    )
+    eventually(lambda: "Use the mirror." in str(crew.requests("clawdy")[-1].body))
+    assert crew.cli("task", "give", "prices", "jim").stdout == "Task 1, prices, is with jim.\n"
+    crew.tg.wait_for("prices is DONE (jim)")
+    shown = crew.cli("task", "show", "prices").stdout
+    assert f"\nResult\n{report}" in shown and "\x1b" not in shown
+
+
+def test_a_task_that_is_given_in_a_pause_is_said_to_wait(crew):
+    assert crew.cli("task", "add", "Count.").stderr == ""
+    crew.cli("pause")
+    assert "Work is paused" in crew.cli("task", "add", "Count again.").stderr
 
 
 def test_a_running_service_notices_a_new_task_and_its_cancellation(crew, new_database):

@@ -23,6 +23,7 @@ def test_only_the_owner_token_opens_the_routes_and_a_key_acts_once(crew):
         assert one.method.lower() in described[one.path]
         assert [who.request(one.method, one.path).status_code for who in (nobody, wrong, ann)] == [401, 401, 403]
     assert owner.get("/v1/tasks").status_code == 401
+    assert "No token was sent" in nobody.get("/v1/owner/tasks").json()["error"]
 
     first, again = (owner.do("/v1/owner/tasks", "key", text="Count.", to="scout") for _ in range(2))
     assert first == again and owner.ask("/v1/owner/tasks") == {"tasks": [first], "total": 1}
@@ -49,16 +50,32 @@ def test_the_owners_commands_work_from_another_machine(crew, other):
     assert far("task", "add", "--to", "ann", "--name", "server", "Renew it.") == "Task 1, server, is with ann.\n"
     request = ann.do("/v1/spend", amount="100", payee="Example Hosting", purpose="a year")["request"]
     assert "Schedule 1 added" in far("schedule", "add", "every weekday at 9am", "Look.")
-    for look in (["approvals"], ["task", "show", "server"], ["schedule", "list", "--json"], ["spend"], ["audit"]):
+    for look in (
+        ["approvals"],
+        ["task", "show", "server"],
+        ["schedule", "list", "--json"],
+        ["spend"],
+        ["audit"],
+        ["status"],
+    ):
         assert far(*look) == crew.cli(*look).stdout
     assert "Approved by the owner token" in far("approve", request)
     assert ann.ask("/v1/spend", request=request, wait=30)["state"] == "approved"
     assert "Paused" in far("pause") and json.loads(far("project", "list", "--json"))[0]["mode"] == "paused"
+    assert "Paused. `crewline resume` goes on." in far("status")
+    assert "with no path" in other.cli("status", CREWLINE_URL=f"{ann.url}/v1/owner", CREWLINE_OWNER_TOKEN=token).stderr
     assert not (other.home / "crewline.db").exists()
 
     refused = other.cli("resume", CREWLINE_URL=ann.url, CREWLINE_OWNER_TOKEN=ann.token)
     assert refused.returncode == 1 and "agent's token" in refused.stderr
     assert "not on CREWLINE_URL" in other.cli("task", "list", CREWLINE_URL=ann.url).stderr
+
+
+def test_with_one_variable_missing_nothing_only_seems_to_work(crew, tmp_path):
+    refused = crew.cli("pause", CREWLINE_HOME=str(empty := tmp_path / "empty"), CREWLINE_URL="http://127.0.0.1:1")
+    assert (refused.returncode, refused.stdout, empty.exists()) == (1, "", False)
+    assert "Set both variables" in refused.stderr
+    assert "Without CREWLINE_URL" in crew.cli("approvals", CREWLINE_HOME=str(empty), CREWLINE_OWNER_TOKEN="x").stderr
 
 
 def test_the_manual_lists_every_owner_route_with_its_class_and_rank():
