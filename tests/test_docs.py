@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.agents.tools import manual
+from orchestrator.agents.tools import manual, registry, team
 from orchestrator.chat.commands import COMMANDS
 from orchestrator.store import schema as db
 from tests.support.desk import Desk
@@ -45,6 +45,11 @@ def test_each_form_of_schedule_is_understood(chat):
 
 def test_every_chat_command_is_documented():
     assert [name for name in COMMANDS if f"`/{name}" not in PAGES["telegram.md"]] == []
+
+
+def test_every_tool_is_documented():
+    tools = {*registry.BUILT_IN, *(tool.spec.name for tools in team.BY_RUN_KIND.values() for tool in tools)}
+    assert sorted(name for name in tools if f"`{name}" not in PAGES["tools.md"]) == []
 
 
 def test_links_between_pages_lead_somewhere():

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Concatenate
 
 from orchestrator.ledger.money.gate import Action, Spend
 from orchestrator.ledger.runs.outcomes import Told, Waiting
@@ -79,17 +79,20 @@ class Tool:
     prepare: Callable[[HeldRun, Arguments], Awaitable[Any]] | None = None  # slow work with no effect, before the gate
 
 
-def tool(*, repeatable: bool, **traits: Any) -> Callable[[Callable[..., Awaitable[str | Shown]]], Tool]:
+Runs = Callable[Concatenate[Use, ...], Awaitable[str | Shown]]
+
+
+def tool(*, repeatable: bool, **traits: Any) -> Callable[[Runs], Tool]:
     """Make a tool of `async def name(use, …)`. The model sees the docstring and the other parameters."""
 
-    def build(function: Callable[..., Awaitable[str | Shown]]) -> Tool:
+    def build(function: Runs) -> Tool:
         spec, check = describe(function, skip=1)
         return Tool(spec, check, run=lambda use, given: function(use, **given), repeatable=repeatable, **traits)
 
     return build
 
 
-def ledger_tool(function: Callable[..., Told | Waiting]) -> Tool:
+def ledger_tool(function: Callable[Concatenate[Tx, Use, ...], Told | Waiting]) -> Tool:
     """Make a tool of `def name(tx, use, …)`, which happens exactly once."""
     spec, check = describe(function, skip=2)
     return Tool(spec, check, act=lambda tx, use, given: function(tx, use, **given))

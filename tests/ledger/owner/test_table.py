@@ -6,7 +6,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from orchestrator.ledger.journal import events, file_changes, notes, receipts
-from orchestrator.ledger.owner import changes, scheduling, skills, table, team
+from orchestrator.ledger.owner import changes, lead, scheduling, skills, table, team
 from orchestrator.ledger.owner.table import Asker, Effect
 from orchestrator.ledger.runs import runs
 from orchestrator.ledger.team import places
@@ -202,3 +202,8 @@ def test_each_operation_lets_in_exactly_those_who_may(busy, tmp_path):
 def test_only_an_owner_widens_but_for_an_invitation():
     widening = [one for one in table.operations().values() if one.effect is Effect.WIDEN]
     assert [one.name for one in widening if one.least is not Rank.OWNER] == ["invite_agent"]
+
+
+def test_every_change_that_the_lead_is_offered_has_its_wording():
+    table.operations()
+    assert [offer.operation.name for offer in lead.OFFERS if offer.operation.name not in changes._TELLERS] == []
