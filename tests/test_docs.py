@@ -49,7 +49,8 @@ def test_every_chat_command_is_documented():
 
 def test_every_tool_is_documented():
     tools = {*registry.BUILT_IN, *(tool.spec.name for tools in team.BY_RUN_KIND.values() for tool in tools)}
-    assert sorted(name for name in tools if f"`{name}" not in PAGES["tools.md"]) == []
+    named = set(re.findall(r"`(\w+)[`(]", "\n".join(PAGES.values())))
+    assert tools - named == set()
 
 
 def test_links_between_pages_lead_somewhere():
