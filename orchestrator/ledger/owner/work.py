@@ -106,8 +106,7 @@ def cancel_task(tx: Tx, asker: Asker, name: str) -> TaskView:
 def retry_task(tx: Tx, asker: Asker, name: str, text: str = "") -> TaskView:
     """Have a BLOCKED or stuck task tried again. `text` is an optional hint."""
     task = tasks.find(tx, asker.project, name)
-    if text:
-        note_speaker(tx, asker, task.root)
+    text = _hint(tx, asker, task, text)
     if not provider_waits.try_limit_now(tx, task):
         blocks.owner_retries(tx, task, text, by=asker.sender.role)
     elif text:
@@ -122,16 +121,16 @@ def retry_all(tx: Tx, asker: Asker, text: str = "", names: tuple[str, ...] = ())
     waiting = db.tasks.all(tx, db.tasks.c.project == asker.project, *stuck.STUCK)
     chosen = [task for task in waiting if task.id in named or not names]
     for task in chosen:
-        if text:
-            note_speaker(tx, asker, task.root)
-        blocks.owner_retries(tx, task, text, by=asker.sender.role, confirm=False)
+        blocks.owner_retries(tx, task, _hint(tx, asker, task, text), by=asker.sender.role, confirm=False)
     return [_now(tx, task) for task in chosen]
 
 
 @operation(Effect.STEER, "/tasks/give", Rank.CAPTION)
 def give_task(tx: Tx, asker: Asker, name: str, agent: str) -> TaskView:
     """Move a task to another agent."""
-    blocks.owner_gives(tx, task := tasks.find(tx, asker.project, name), agent)
+    task = tasks.find(tx, asker.project, name)
+    note_speaker(tx, asker, task.root)  # whoever chooses the agent chooses who may use the job's grants
+    blocks.owner_gives(tx, task, agent, by=asker.name if asker.sender.rank is Rank.SCRIPT else "")
     return _now(tx, task)
 
 
@@ -197,6 +196,14 @@ def note_speaker(tx: Tx, asker: Asker, root_id: int | None) -> None:
     """Tell the gate when words that reach a job are not an owner's own."""
     if not asker.sender.is_owner_speaking:
         outside_words.reach_job(tx, root_id, _speaker(asker))
+
+
+def _hint(tx: Tx, asker: Asker, task: Task, text: str) -> str:
+    """Tell the gate of a hint, and return it as the agent and the chat get it."""
+    if not text:
+        return ""
+    note_speaker(tx, asker, task.root)
+    return f"(From a script, and not from the owner.) {text}" if asker.sender.rank is Rank.SCRIPT else text
 
 
 def _speaker(asker: Asker) -> str:

@@ -73,14 +73,15 @@ def owner_retries(tx: Tx, task: Task, hint: str = "", *, by: str = authority.OWN
     retry(tx, task, hint, by, confirm=confirm)
 
 
-def owner_gives(tx: Tx, task: Task, to: str) -> None:
-    """Move a task to the owner's choice of agent. If that one fails too, the task comes back to the owner."""
+def owner_gives(tx: Tx, task: Task, to: str, *, by: str = "") -> None:
+    """Move a task to the agent chosen by the owner, or else `by` whom. If that one fails too, it comes to the owner."""
     if not task.is_open:
         raise CrewlineError(f"{task.name} is already {task.state}.")
     agent = roster.able(tx, task.project, to)
-    events.record(tx, task, EventKind.GIVEN, f"👉 {task.name} goes to {agent.name}", tell=Priority.ROUTINE)
+    detail = f"Moved by {by}." if by else ""
+    events.record(tx, task, EventKind.GIVEN, f"👉 {task.name} goes to {agent.name}", detail, tell=Priority.ROUTINE)
     dependencies.waive(tx, task)
-    _transfer(tx, task, agent, "The owner gives you this task.")
+    _transfer(tx, task, agent, f"This task was moved to you by {by}." if by else "The owner gives you this task.")
 
 
 def _record_block(tx: Tx, task: Task, reason: str) -> Task:

@@ -35,18 +35,20 @@ def test_tasks_given_while_the_service_is_down_wait_for_it(crew):
 
 
 def test_a_stuck_task_is_retried_and_given_away_and_its_whole_result_is_shown(crew):
-    report = "\n".join(f"Line {number} of the report." for number in range(150))
+    report = "\n".join(f"Line {number}\tof the report." for number in range(150))
     crew.script("jim", [*["[BLOCKED] The site is down."] * 2, f"[DONE] {report}\x1b[2J"])
     crew.script("clawdy", lambda _: "[BLOCKED] The site is down.")
     crew.serve().owner.say("@jim [TASK:prices] Fetch them.")
     crew.tg.wait_for("prices is BLOCKED and needs you")
-    assert "prices is stuck" in crew.cli("status").stdout
+    status = crew.cli("status").stdout
+    assert "prices is stuck" in status and "crewline task retry" in status and "crewline approvals" not in status
     assert (
         crew.cli("task", "retry", "prices", "--hint", "Use the mirror.").stdout == "Task 1, prices, is with clawdy.\n"
     )
-    eventually(lambda: "Use the mirror." in str(crew.requests("clawdy")[-1].body))
+    eventually(lambda: "not from the owner.) Use the mirror." in str(crew.requests("clawdy")[-1].body))
     assert crew.cli("task", "give", "prices", "jim").stdout == "Task 1, prices, is with jim.\n"
     crew.tg.wait_for("prices is DONE (jim)")
+    assert "moved to you by a script" in str(crew.requests("jim")[-1].body)
     shown = crew.cli("task", "show", "prices").stdout
     assert f"\nResult\n{report}" in shown and "\x1b" not in shown
 

@@ -96,3 +96,12 @@ def test_a_grant_never_hides_a_possible_duplicate(till):
     claim = till.retry(claim)
     till.say(TAG, till.message("job ·"))
     assert not till.pay(claim, "100")
+
+
+@pytest.mark.parametrize(("rank", "is_paid"), [(Rank.OWNER, True), (Rank.SCRIPT, False), (Rank.CAPTION, False)])
+def test_only_the_owners_own_choice_of_agent_inherits_a_grant(till, rank, is_paid):
+    till.say(f"{TAG}\n@jim [TASK:job] Renew the server.")
+    till.reply(till.claim("jim"), "@clawdy [TASK:part] Look at the offers.")
+    till.say("/give part jim", sender=Sender("a script", rank))
+    till.spend(till.claim("jim"), "100")
+    assert bool(till.messages("Words from")) is not is_paid
