@@ -16,6 +16,7 @@ from pathlib import Path
 from orchestrator.agents.host import agreed
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import CONSTITUTION
+from orchestrator.protocol.text import one_line
 from orchestrator.service import branch_backups
 from orchestrator.settings.load import Settings
 from orchestrator.settings.skills import library
@@ -42,9 +43,13 @@ def write(settings: Settings, database: Database, path: Path) -> list[str]:
     """Write a whole backup, and return what had to be left out."""
     with _begun(settings.home, database, path) as archive:
         projects = database.read(db.projects.all)
-        skills = (one for one in library.folders(settings) if not library.agents_can_write(settings, one))
-        folders = [*(settings.of(one.name).team_workspace for one in projects), *skills]
-        left_out = [fault for folder in folders for fault in _add_folder(archive, settings.home, folder)]
+        folders, left_out = [settings.of(one.name).team_workspace for one in projects], []
+        for skill in library.folders(settings):
+            if library.agents_can_write(settings, skill):
+                left_out.append(f"the skill {one_line(skill.name)}, which is a link to where agents can write")
+            else:
+                folders.append(skill)
+        left_out += [fault for folder in folders for fault in _add_folder(archive, settings.home, folder)]
         return [*left_out, *branch_backups.add(archive, settings, database)]
 
 

@@ -15,7 +15,7 @@ class Writable:
 
     def entered_by(self, path: Path, links: int = 0) -> Path | None:
         """Where an absolute path enters one. Passing through counts, as an agent could turn that step into a link."""
-        at = Path(path.anchor)
+        at = Path("/")  # and not the path's own anchor, which may be "//"
         for depth, part in enumerate(path.parts[1:], 2):
             at = at.parent if part == ".." else at / part
             if any(at.parts[: len(folder)] == folder for folder in self._folders):

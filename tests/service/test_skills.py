@@ -7,7 +7,9 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +19,7 @@ from orchestrator.ledger.owner import skills
 from orchestrator.ledger.team import places
 from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.service import archive
 from orchestrator.service.skills import changes, sources
 from orchestrator.settings.skills import library, packages
 from orchestrator.store.writer import Store
@@ -288,6 +291,19 @@ def test_an_agent_cannot_lead_a_skills_link_out_of_its_workspace_again(settings,
         (link / linked).symlink_to(target / linked)
     assert "a link to where agents can write" in library.find(settings, "sums").fault
     assert library.shown_in_sandbox(settings) == [library.root(settings)]
+
+
+@pytest.mark.parametrize("spelt", ["{}", "/{}", "{}/workspace/.."])
+def test_the_spelling_of_a_path_changes_neither_what_is_loaded_nor_what_is_backed_up(desk, settings, tmp_path, spelt):
+    write_tree(library.root(settings), {"own/SKILL.md": skill_text("own")})
+    theirs = write_tree(settings.workspace / "sums", {"SKILL.md": skill_text("sums")})
+    (library.root(settings) / "sums").symlink_to(f"/{theirs}")
+    settings = replace(settings, home=Path(spelt.format(settings.home)))
+    assert [skill.name for skill in library.usable(settings)] == ["own"]
+    left_out = archive.write(settings, desk.database, file := tmp_path / "backup.zip")
+    assert left_out == ["the skill sums, which is a link to where agents can write"]
+    with zipfile.ZipFile(file) as saved:
+        assert [name for name in saved.namelist() if name.startswith("skills/")] == ["skills/own/SKILL.md"]
 
 
 @pytest.mark.parametrize("linked", ["sums", "sums/SKILL.md"])

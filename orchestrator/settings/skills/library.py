@@ -142,8 +142,9 @@ def _skill(settings: Settings, folder: Path) -> Skill:
 
 
 def agents_can_write(settings: Settings, path: Path) -> bool:
-    """Whether a path leads to or through where agents can write. That is never loaded, nor copied into a skill."""
-    return Writable(settings.home).entered_by(path.absolute()) is not None
+    """Whether a path under the home leads to or through where agents write. That is never loaded or copied."""
+    home = settings.home.resolve()  # the owner's own way to it does not count, as with CREWLINE_HOME=..
+    return Writable(home).entered_by(home / path.relative_to(settings.home)) is not None
 
 
 @lru_cache(MAX_SKILLS)
