@@ -20,6 +20,7 @@ from orchestrator.store.tx import Tx
 P = ParamSpec("P")
 T = TypeVar("T")
 SHOW_THE_ROSTER = ("list_agents", "list_projects")  # these only look, but at what the settings say now
+BRAKES = ("pause", "read_only")
 NAME_NOBODY = ("add_task", "add_schedule", "delete_note")  # like a look, these work with an outdated owner token
 
 
@@ -30,7 +31,7 @@ def ask(operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         entry, token = route(operation), os.environ[home.OWNER_TOKEN].strip()
         answer = Remote(url, token).send(entry, "", given | {"project": settings.project})
         return cast(T, TypeAdapter(operation.result).validate_python(answer))
-    _mind_half_an_address(settings)
+    _mind_half_an_address(settings, operation)
     cleaned: dict[str, Any] = {  # a check must run as it was written
         name: settings.redact(value) if isinstance(value, str) and name != "check" else value
         for name, value in given.items()
@@ -60,15 +61,15 @@ def service_url(settings: Settings) -> str:
     return (remote_url(settings) or settings.config.http.address(settings.port)).rstrip("/")
 
 
-def _mind_half_an_address(settings: Settings) -> None:
-    """With only one of the two variables a command acts here. On a new database, a pause would only seem to work."""
-    is_new = "CREWLINE_DATABASE_URL" not in settings.env and not (settings.home / "crewline.db").exists()
+def _mind_half_an_address(settings: Settings, operation: Operation[..., Any]) -> None:
+    """With only one of the two variables a command acts here. Where there is no team, a pause would stop nothing."""
+    has_database = "CREWLINE_DATABASE_URL" in settings.env or (settings.home / "crewline.db").exists()
     if "CREWLINE_URL" in settings.env:
         fault = f"Without {home.OWNER_TOKEN}, this acts on {settings.home} and not on CREWLINE_URL."
-        if is_new and not settings.source:
-            raise CrewlineError(f"{fault} No Crewline is set up there, so nothing was done. Set both variables.")
+        if operation.name in BRAKES and not (has_database or settings.agents_from_file):
+            raise CrewlineError(f"{fault} Crewline has never run there, so nothing was stopped. Set both variables.")
         _warn_once(fault)
-    elif is_new and os.environ.get(home.OWNER_TOKEN, "").strip():
+    elif not has_database and os.environ.get(home.OWNER_TOKEN, "").strip():
         _warn_once(f"Without CREWLINE_URL, this acts on {settings.home}, where Crewline has never run.")
 
 

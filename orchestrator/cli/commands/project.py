@@ -1,6 +1,5 @@
 """Projects, their status and their switches."""
 
-import re
 from dataclasses import asdict
 from typing import Annotated
 
@@ -13,6 +12,7 @@ from orchestrator.ledger.owner import control
 from orchestrator.ledger.owner.table import Operation
 from orchestrator.protocol.text import visible
 from orchestrator.settings.load import load
+from orchestrator.store.states import Mode
 
 app = typer.Typer()
 group = typer.Typer(help="Run several separate teams.", no_args_is_help=True)
@@ -37,8 +37,14 @@ def list_projects(as_json: AsJson = False) -> None:
 @app.command()
 def status() -> None:
     """Show what needs you, what is under way, and whether work is paused."""
-    text = listings.status(ask(control.show_status)).text
-    typer.echo(visible(re.sub(r"(?<![\w/])/(approvals|resume)\b", r"`crewline \1`", text)))
+    now = ask(control.show_status)
+    typer.echo(visible(listings.status(now).text))
+    if any(need.request for need in now.needs_you):
+        typer.echo("To decide from here, start with: crewline approvals")
+    if any(need.task for need in now.needs_you):
+        typer.echo("For a stuck task: crewline task retry NAME, or crewline task give NAME AGENT")
+    if now.mode is not Mode.NORMAL:
+        typer.echo("To go on: crewline resume")
 
 
 @app.command()

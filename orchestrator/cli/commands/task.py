@@ -102,8 +102,9 @@ def show(name: Name, as_json: AsJson = False) -> None:
         typer.echo(to_json(asdict(found) | money | {"timeline": timeline}, indent=2))
     else:
         card = task_details.card(found, most=1000, width=200)
-        result = f"\n\nResult\n{found.result}" if found.result else ""
-        typer.echo(visible(f"{card.title}\n{card.text}{result}"))
+        typer.echo(visible(f"{card.title}\n{card.text}"))
+        if found.result:
+            typer.echo("\nResult\n" + "\t".join(map(visible, found.result.replace("\u200d", "").split("\t"))))
 
 
 @app.command()

@@ -62,7 +62,7 @@ def test_the_owners_commands_work_from_another_machine(crew, other):
     assert "Approved by the owner token" in far("approve", request)
     assert ann.ask("/v1/spend", request=request, wait=30)["state"] == "approved"
     assert "Paused" in far("pause") and json.loads(far("project", "list", "--json"))[0]["mode"] == "paused"
-    assert "Paused. `crewline resume` goes on." in far("status")
+    assert "To go on: crewline resume" in far("status")
     assert "with no path" in other.cli("status", CREWLINE_URL=f"{ann.url}/v1/owner", CREWLINE_OWNER_TOKEN=token).stderr
     assert not (other.home / "crewline.db").exists()
 
@@ -76,6 +76,8 @@ def test_with_one_variable_missing_nothing_only_seems_to_work(crew, tmp_path):
     assert (refused.returncode, refused.stdout, empty.exists()) == (1, "", False)
     assert "Set both variables" in refused.stderr
     assert "Without CREWLINE_URL" in crew.cli("approvals", CREWLINE_HOME=str(empty), CREWLINE_OWNER_TOKEN="x").stderr
+    added = crew.cli("task", "add", "Count.", CREWLINE_HOME=str(tmp_path / "new"), CREWLINE_URL="http://127.0.0.1:1")
+    assert (added.returncode, added.stderr.count("not on CREWLINE_URL")) == (0, 1)
 
 
 def test_the_manual_lists_every_owner_route_with_its_class_and_rank():
