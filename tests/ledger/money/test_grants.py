@@ -103,5 +103,5 @@ def test_only_the_owners_own_choice_of_agent_inherits_a_grant(till, rank, is_pai
     till.say(f"{TAG}\n@jim [TASK:job] Renew the server.")
     till.reply(till.claim("jim"), "@clawdy [TASK:part] Look at the offers.")
     till.say("/give part jim", sender=Sender("a script", rank))
-    till.spend(till.claim("jim"), "100")
+    assert bool(till.pay(till.claim("jim"), "100")) is is_paid
     assert bool(till.messages("Words from")) is not is_paid
