@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from orchestrator.ledger.journal import notes
+from orchestrator.ledger.money import outside_words
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.owner.table import Asker, Effect, operation
 from orchestrator.ledger.team import roster
@@ -58,7 +59,10 @@ def list_agents(tx: Tx, asker: Asker) -> list[AgentView]:
 def invite_agent(tx: Tx, asker: Asker, name: str, role: str = "", timeout: str = "") -> str:
     """Put an outside agent on the team, and get its token. An earlier token of its ends."""
     caller = presence.Caller(asker.project, name, Via.TOKEN)
-    return presence.invite(tx, caller, asker.name, role, parse_duration(timeout) if timeout else None)
+    token = presence.invite(tx, caller, asker.name, role, parse_duration(timeout) if timeout else None)
+    if not asker.sender.is_owner_speaking:  # the token's holder takes over that agent's jobs
+        outside_words.reach_agent(tx, asker.project, _named(tx, asker, name).name, asker.name)
+    return token
 
 
 @operation(Effect.STEER, "/agents/revoke", Rank.SCRIPT)

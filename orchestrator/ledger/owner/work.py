@@ -93,7 +93,9 @@ def update_task(
 @operation(Effect.STEER, "/tasks/restart", Rank.CAPTION)
 def restart_task(tx: Tx, asker: Asker, name: str) -> TaskView:
     """Start a cancelled task again, with the same text and options."""
-    return view(restarts.restart(tx, tasks.find(tx, asker.project, name)))
+    task = restarts.restart(tx, tasks.find(tx, asker.project, name))
+    note_speaker(tx, asker, task.root)  # a subtask rejoins its job, and so that job's grants
+    return view(task)
 
 
 @operation(Effect.STEER, "/tasks/cancel", Rank.CAPTION)

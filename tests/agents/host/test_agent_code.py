@@ -31,6 +31,7 @@ REFUSED = [
     ["workspace/pay.sh"],
     ["./workspace/../workspace/not-there-yet"],
     ["HOME/workspaces/shop/pay"],
+    ["/HOME/workspaces/shop/pay"],
     ["programs/coder/pay"],
     ["/usr/bin/env", "-i", "A=b", "python3.12", "-W", "ignore", "workspace"],
     ["timeout", "30s", "node", "--require=./workspace/hook", "pay.js"],

@@ -2,6 +2,8 @@
 
 import pytest
 
+from orchestrator.ledger.owner import team
+from orchestrator.ledger.owner.table import Asker
 from orchestrator.ledger.team.authority import Rank, Sender
 from orchestrator.store import schema as db
 from tests.support.till import till_fixture  # noqa: F401
@@ -105,3 +107,21 @@ def test_only_the_owners_own_choice_of_agent_inherits_a_grant(till, rank, is_pai
     till.say("/give part jim", sender=Sender("a script", rank))
     assert bool(till.pay(till.claim("jim"), "100")) is is_paid
     assert bool(till.messages("Words from")) is not is_paid
+
+
+@pytest.mark.parametrize(("rank", "is_paid"), [(Rank.OWNER, True), (Rank.SCRIPT, False)])
+def test_only_the_owner_brings_a_cancelled_subtask_back_under_a_grant(till, rank, is_paid):
+    till.say(f"{TAG}\n@jim [TASK:job] Renew the server.")
+    till.reply(till.claim("jim"), "@clawdy [TASK:part] Look at the offers.")
+    till.say("/cancel part")
+    till.say("/restart part", sender=Sender("a script", rank))
+    assert bool(till.pay(till.claim("clawdy"), "100")) is is_paid
+
+
+@pytest.mark.parametrize(("rank", "state"), [(Rank.OWNER, "approved"), (Rank.SCRIPT, "pending")])
+def test_a_token_that_a_script_makes_for_an_agent_at_work_brings_no_grant_with_it(till, rank, state):
+    till.write(team.invite_agent, Asker(Sender("Owner (1)", Rank.OWNER), "default"), "ann")
+    till.say(f"{TAG}\n@ann [TASK:job] Renew the server.")
+    till.write(team.invite_agent, Asker(Sender("somebody", rank), "default"), "Ann")
+    till.call("ann", "next_task")
+    assert till.call("ann", "request_spend", amount="100", payee="Other", purpose="x")["state"] == state
