@@ -12,6 +12,7 @@ from orchestrator.cli.remote import Remote
 from orchestrator.gateways.operations.owner import route
 from orchestrator.ledger.owner.table import Asker, Effect, OnDisk, Operation
 from orchestrator.ledger.team.authority import Rank, Sender
+from orchestrator.ledger.upkeep import shared_rules
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.service import home
 from orchestrator.settings.load import Settings, load
@@ -31,13 +32,15 @@ def ask(operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         entry, token = route(operation), os.environ[home.OWNER_TOKEN].strip()
         answer = Remote(url, token).send(entry, "", given | {"project": settings.project})
         return cast(T, TypeAdapter(operation.result).validate_python(answer))
-    _mind_half_an_address(settings, operation)
+    if "CREWLINE_URL" in settings.env:
+        _warn_once(f"Without {home.OWNER_TOKEN}, this acts on {settings.home} and not on CREWLINE_URL.")
     cleaned: dict[str, Any] = {  # a check must run as it was written
         name: settings.redact(value) if isinstance(value, str) and name != "check" else value
         for name, value in given.items()
     }
 
     def act(tx: Tx) -> T:
+        _mind_half_an_address(tx, settings, operation)
         return cast(Operation[..., T], operation)(tx, Asker(_sender(tx, operation), settings.project), **cleaned)
 
     with home.opened(settings) as (_, database):
@@ -61,15 +64,13 @@ def service_url(settings: Settings) -> str:
     return (remote_url(settings) or settings.config.http.address(settings.port)).rstrip("/")
 
 
-def _mind_half_an_address(settings: Settings, operation: Operation[..., Any]) -> None:
+def _mind_half_an_address(tx: Tx, settings: Settings, operation: Operation[..., Any]) -> None:
     """With only one of the two variables a command acts here. Where there is no team, a pause would stop nothing."""
-    has_database = "CREWLINE_DATABASE_URL" in settings.env or (settings.home / "crewline.db").exists()
-    if "CREWLINE_URL" in settings.env:
-        fault = f"Without {home.OWNER_TOKEN}, this acts on {settings.home} and not on CREWLINE_URL."
-        if operation.name in BRAKES and not (has_database or settings.agents_from_file):
-            raise CrewlineError(f"{fault} Crewline has never run there, so nothing was stopped. Set both variables.")
-        _warn_once(fault)
-    elif not has_database and os.environ.get(home.OWNER_TOKEN, "").strip():
+    if settings.agents_from_file or shared_rules.RULES.get(tx) is not None:  # which a service publishes as it starts
+        return
+    if "CREWLINE_URL" in settings.env and operation.name in BRAKES:
+        raise CrewlineError("Crewline has never run there, so nothing was stopped. Set both variables.")
+    if "CREWLINE_URL" not in settings.env and os.environ.get(home.OWNER_TOKEN, "").strip():
         _warn_once(f"Without CREWLINE_URL, this acts on {settings.home}, where Crewline has never run.")
 
 

@@ -1,5 +1,6 @@
 """`crewline task …`. These work whether or not the service is up."""
 
+import re
 import sys
 from contextlib import suppress
 from dataclasses import asdict
@@ -104,7 +105,8 @@ def show(name: Name, as_json: AsJson = False) -> None:
         card = task_details.card(found, most=1000, width=200)
         typer.echo(visible(f"{card.title}\n{card.text}"))
         if found.result:
-            typer.echo("\nResult\n" + "\t".join(map(visible, found.result.replace("\u200d", "").split("\t"))))
+            keeping_tabs_and_joiners = re.sub("[^\t\u200d]+", lambda part: visible(part[0]), found.result)
+            typer.echo(f"\nResult\n{keeping_tabs_and_joiners}")
 
 
 @app.command()

@@ -35,7 +35,7 @@ def test_tasks_given_while_the_service_is_down_wait_for_it(crew):
 
 
 def test_a_stuck_task_is_retried_and_given_away_and_its_whole_result_is_shown(crew):
-    report = "\n".join(f"Line {number}\tof the report." for number in range(150))
+    report = "\n".join(f"Line {number}\tof the report 👩\u200d💻" for number in range(150))
     crew.script("jim", [*["[BLOCKED] The site is down."] * 2, f"[DONE] {report}\x1b[2J"])
     crew.script("clawdy", lambda _: "[BLOCKED] The site is down.")
     crew.serve().owner.say("@jim [TASK:prices] Fetch them.")

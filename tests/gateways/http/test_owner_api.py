@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orchestrator.gateways.operations.owner import route
 from orchestrator.ledger.owner import table
+from orchestrator.ledger.upkeep import shared_rules
 from orchestrator.store import schema as db
 from tests.support.crew import eventually
 
@@ -71,13 +72,18 @@ def test_the_owners_commands_work_from_another_machine(crew, other):
     assert "not on CREWLINE_URL" in other.cli("task", "list", CREWLINE_URL=ann.url).stderr
 
 
-def test_with_one_variable_missing_nothing_only_seems_to_work(crew, tmp_path):
-    refused = crew.cli("pause", CREWLINE_HOME=str(empty := tmp_path / "empty"), CREWLINE_URL="http://127.0.0.1:1")
-    assert (refused.returncode, refused.stdout, empty.exists()) == (1, "", False)
-    assert "Set both variables" in refused.stderr
-    assert "Without CREWLINE_URL" in crew.cli("approvals", CREWLINE_HOME=str(empty), CREWLINE_OWNER_TOKEN="x").stderr
-    added = crew.cli("task", "add", "Count.", CREWLINE_HOME=str(tmp_path / "new"), CREWLINE_URL="http://127.0.0.1:1")
+def test_with_one_variable_missing_no_pause_only_seems_to_work(crew, tmp_path):
+    address, empty = {"CREWLINE_URL": "http://127.0.0.1:1"}, {"CREWLINE_HOME": str(tmp_path / "empty")}
+    added = crew.cli("task", "add", "Count.", **address, **empty)
     assert (added.returncode, added.stderr.count("not on CREWLINE_URL")) == (0, 1)
+    refused = crew.cli("pause", **address, **empty)
+    assert (refused.returncode, refused.stdout, "Set both variables" in refused.stderr) == (1, "", True)
+    assert "Without CREWLINE_URL" in crew.cli("approvals", CREWLINE_OWNER_TOKEN="x", **empty).stderr
+
+    assert "Paused" in crew.cli("pause", **address).stdout  # crewline.toml names a team
+    del crew.config["agents"]
+    crew.write(shared_rules.publish)  # as a service does when it starts
+    assert "Paused" in crew.cli("pause", **address).stdout
 
 
 def test_the_manual_lists_every_owner_route_with_its_class_and_rank():
