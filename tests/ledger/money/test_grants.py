@@ -123,5 +123,5 @@ def test_a_token_that_a_script_makes_for_an_agent_at_work_brings_no_grant_with_i
     till.write(team.invite_agent, Asker(Sender("Owner (1)", Rank.OWNER), "default"), "ann")
     till.say(f"{TAG}\n@ann [TASK:job] Renew the server.")
     till.write(team.invite_agent, Asker(Sender("somebody", rank), "default"), "Ann")
-    till.call("ann", "next_task")
+    till.call("ann", "claim_task")
     assert till.call("ann", "request_spend", amount="100", payee="Other", purpose="x")["state"] == state
