@@ -26,9 +26,12 @@ def reach_job(tx: Tx, root_id: int | None, whose: str) -> None:
 
 def reach_agent(tx: Tx, project: str, agent: str, whose: str) -> None:
     """Note such words in every job that an outside agent is at, since it has one mind for its mail and its tasks."""
-    c = db.runs.c
-    for run in db.runs.all(tx, runs.LIVE, c.agent == agent, c.project == project, c.root_id.is_not(None)):
-        reach_job(tx, run.root_id, whose)
+    c, t = db.runs.c, db.tasks.c
+    at_work = db.runs.all(tx, runs.LIVE, c.agent == agent, c.project == project, c.root_id.is_not(None))
+    # A task that is blocked, or waits for another, has no run.
+    held = db.tasks.all(tx, t.closed_at.is_(None), t.assignee == agent, t.project == project)
+    for root_id in {run.root_id for run in at_work} | {task.root for task in held}:
+        reach_job(tx, root_id, whose)
 
 
 def objection(tx: Tx, yes: Approval) -> str | None:

@@ -11,6 +11,7 @@ from orchestrator.ledger.team import roster
 from orchestrator.ledger.team.authority import Rank
 from orchestrator.ledger.work import provider_waits, tasks
 from orchestrator.protocol.errors import CrewlineError
+from orchestrator.protocol.names import agent_name, checked
 from orchestrator.protocol.times import parse_duration
 from orchestrator.settings.agents import model_id
 from orchestrator.settings.prices import search_fault
@@ -61,7 +62,7 @@ def invite_agent(tx: Tx, asker: Asker, name: str, role: str = "", timeout: str =
     caller = presence.Caller(asker.project, name, Via.TOKEN)
     token = presence.invite(tx, caller, asker.name, role, parse_duration(timeout) if timeout else None)
     if not asker.sender.is_owner_speaking:  # the token's holder takes over that agent's jobs
-        outside_words.reach_agent(tx, asker.project, _named(tx, asker, name).name, asker.name)
+        outside_words.reach_agent(tx, asker.project, checked(agent_name, name), asker.name)
     return token
 
 

@@ -119,9 +119,15 @@ def test_only_the_owner_brings_a_cancelled_subtask_back_under_a_grant(till, rank
 
 
 @pytest.mark.parametrize(("rank", "state"), [(Rank.OWNER, "approved"), (Rank.SCRIPT, "pending")])
-def test_a_token_that_a_script_makes_for_an_agent_at_work_brings_no_grant_with_it(till, rank, state):
+@pytest.mark.parametrize("blocked", [False, True])
+def test_a_token_that_a_script_makes_for_a_tasks_agent_brings_no_grant_with_it(till, rank, state, blocked):
     till.write(team.invite_agent, Asker(Sender("Owner (1)", Rank.OWNER), "default"), "ann")
     till.say(f"{TAG}\n@ann [TASK:job] Renew the server.")
-    till.write(team.invite_agent, Asker(Sender("somebody", rank), "default"), "Ann")
+    if blocked:  # so that it has no run
+        till.call("ann", "claim_task")
+        till.call("ann", "block_task", task="job", reason="The site is down.")
+    till.write(team.invite_agent, Asker(Sender("somebody", rank), "default"), " Ann")
+    if blocked:
+        till.say("/retry job")
     till.call("ann", "claim_task")
     assert till.call("ann", "request_spend", amount="100", payee="Other", purpose="x")["state"] == state
