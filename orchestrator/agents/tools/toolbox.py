@@ -71,7 +71,8 @@ def _may(run: Run, config: Config, tool: Tool, only_reads: bool) -> bool:
 async def _offered(run: Run, settings: Settings, servers: Servers, name: str) -> list[Tool]:
     if not (server := servers.get(name, settings)).tools:
         with suppress(TimeoutError):
-            await asyncio.wait_for(server.check(), RECONNECT_SECONDS if server.fault else None)
+            async with asyncio.timeout(RECONNECT_SECONDS if server.fault else None):
+                await server.check()
     tools = server_tools.tools_of(server, settings, servers)
     if not any(registry.is_granted(settings.config, run.agent, one) for one in tools):
         return [server_tools.stand_in(server)]

@@ -160,7 +160,9 @@ class _Site:
 
     async def close(self) -> None:
         if self._listening:
-            self._listening.cancel()
+            # On Python 3.11 the library loses a cancellation that meets a failed connection, and goes on trying.
+            while self._listening.cancel():
+                await asyncio.wait([self._listening], timeout=1)
             await asyncio.gather(self._listening, return_exceptions=True)
         if self._client:
             await self._client.close()

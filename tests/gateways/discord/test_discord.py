@@ -1,7 +1,10 @@
 """Sites meet through one Git repository and the real discord.py, against a loopback Discord."""
 
+import asyncio
 import json
 import re
+import threading
+from contextlib import suppress
 
 import pytest
 
@@ -190,6 +193,22 @@ def test_a_bot_that_may_not_read_the_history_is_not_silently_deaf(crew, jesse, d
     assert re.search(r"FAIL +Discord +Give the bot Read Message History in", crew.cli("doctor").stdout, re.IGNORECASE)
     crew.serve()
     eventually(lambda: discord.say(jesse, "Hello?") and "Read Message History" in str(crew.read(health.faults)))
+
+
+def test_the_service_stops_although_the_library_loses_a_cancellation(crew, jesse, monkeypatch):
+    """Python 3.11's wait_for does that when a connection fails at the same moment."""
+    connecting = threading.Event()
+
+    async def connect(_):
+        with suppress(asyncio.CancelledError):
+            connecting.set()
+            await asyncio.sleep(90)
+        await asyncio.sleep(90)
+
+    monkeypatch.setattr(client.discord.Client, "connect", connect)
+    crew.serve()
+    assert connecting.wait(30)
+    assert crew.stop() is None
 
 
 def test_a_channel_that_refuses_holds_up_no_other(crew, other, jesse, discord):
