@@ -181,14 +181,18 @@ def _judge(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag) -
     asked = [one for one in pending if one.peer == caller.name and one.kind is ApprovalKind.SPEND]
     keys = re.findall(r"\b[0-9a-f]{10}\b", tag.text.lower())
     fitting = [one for one in asked if not keys or one.key in keys]
-    fitting = [one for one in fitting if not names_other_amount(tag.text, one.amount, one.currency)]
+    fitting = [one for one in fitting if not names_other_amount(_reason(tag, one.key), one.amount, one.currency)]
     if tag.kind is Kind.APPROVED and not keys:  # the word may be about something else
         raise CrewlineError("A yes to spending must name the request's key.")
     if len(fitting) != 1:
         raise CrewlineError(f"It fits {len(fitting)} of the requests that wait for you. Name the request's key.")
-    # Other tags of the message are other business, and the key is no part of the reason.
-    own = replace(tag, text=re.sub(fitting[0].key, "", tag.text, flags=re.IGNORECASE).lstrip(" ,.:;-"))
+    own = replace(tag, text=_reason(tag, fitting[0].key))  # other tags of the message are other business
     model_replies.judge_in_words(tx, fitting[0], caller.name, replace(parsed, tags=(own,)), message.text)
+
+
+def _reason(verdict: Tag, key: str) -> str:
+    """A verdict's words without the request's key, of which a part such as "cad1" would be read as an amount."""
+    return re.sub(key, "", verdict.text, flags=re.IGNORECASE).lstrip(" ,.:;-")
 
 
 def _after_tags(tx: Tx, message: Message, made: list[Task]) -> Message:

@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator.ledger.outside import presence
 from orchestrator.ledger.outside.presence import Caller
+from orchestrator.ledger.runs import approvals
 from orchestrator.ledger.team import roster
 from orchestrator.ledger.upkeep import switches
 from orchestrator.protocol.errors import CrewlineError
@@ -77,6 +78,25 @@ def test_a_task_given_to_itself_does_not_start_a_new_total(desk):
     desk.call("remote", "create_task", text="Go on.", to="remote", name="more")
     desk.call("remote", "claim_task", task="more")
     assert spend(desk, "19")["tier"] == 2
+
+
+@pytest.mark.parametrize(
+    ("key", "words", "outcome"),
+    [
+        ("cad1e3ce9b", "APPROVED: {}", "approved"),
+        ("90db933aed", "APPROVED: {}, $35 is fair.", "approved"),
+        ("fd28cad886", "REFUSED: {}", "denied"),
+        ("cad1e3ce9b", "APPROVED: {}, 35 CAD is fair.", "pending"),
+    ],
+)
+def test_a_key_that_looks_like_an_amount_is_none(desk, monkeypatch, key, words, outcome):
+    monkeypatch.setattr(approvals, "new_key", lambda _: key)
+    desk.configure(agents={"remote": OUTSIDE, "other": OUTSIDE})
+    desk.write(presence.invite, Caller("default", "other", Via.TOKEN), "the owner")
+    start(desk)
+    asked = spend(desk, "35")
+    desk.call("other", "send_message", text=words.format(key.upper()))
+    assert verdict(desk, asked) == outcome
 
 
 def test_only_a_token_can_judge_and_never_its_own_request(desk):
