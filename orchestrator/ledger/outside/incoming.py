@@ -179,15 +179,22 @@ def _judge(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag) -
         raise CrewlineError("The message says both APPROVED and REFUSED.")
     pending = approvals.pending(tx, caller.project)
     asked = [one for one in pending if one.peer == caller.name and one.kind is ApprovalKind.SPEND]
-    keys = re.findall(r"\b[0-9a-f]{10}\b", tag.text.lower())
+    keys = _keys(tag)
     fitting = [one for one in asked if not keys or one.key in keys]
     fitting = [one for one in fitting if not names_other_amount(_reason(tag, one.key), one.amount, one.currency)]
     if tag.kind is Kind.APPROVED and not keys:  # the word may be about something else
         raise CrewlineError("A yes to spending must name the request's key.")
     if len(fitting) != 1:
         raise CrewlineError(f"It fits {len(fitting)} of the requests that wait for you. Name the request's key.")
-    own = replace(tag, text=_reason(tag, fitting[0].key))  # other tags of the message are other business
-    model_replies.judge_in_words(tx, fitting[0], caller.name, replace(parsed, tags=(own,)), message.text)
+    key = fitting[0].key
+    # Tags of another kind, or about another request, are other business.
+    about_it = [one for one in parsed.tags if one.kind is tag.kind and (key in _keys(one) or not _keys(one))]
+    own = tuple(replace(one, text=_reason(one, key)) for one in about_it)
+    model_replies.judge_in_words(tx, fitting[0], caller.name, replace(parsed, tags=own), message.text)
+
+
+def _keys(verdict: Tag) -> list[str]:
+    return re.findall(r"\b[0-9a-f]{10}\b", verdict.text.lower())
 
 
 def _reason(verdict: Tag, key: str) -> str:

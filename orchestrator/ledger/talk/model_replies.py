@@ -158,8 +158,10 @@ def _conclude_verdict(tx: Tx, run: Run, parsed: Parsed, text: str) -> None:
 def judge_in_words(tx: Tx, request: Approval, agent: str, parsed: Parsed, text: str) -> None:
     """Take any peer's verdict on spending from its words. Whatever can be read in two ways goes to the owner."""
     verdict = verdicts.read(parsed)
-    if verdict and verdict.yes and verdicts.names_other_amount(verdict.reason, request.amount, request.currency):
-        verdict = None
+    if verdict and verdict.yes:
+        whole = "\n".join([parsed.prose, *(tag.text for tag in parsed.tags if tag.kind is Kind.APPROVED)])
+        if any(verdicts.names_other_amount(one, request.amount, request.currency) for one in (verdict.reason, whole)):
+            verdict = None
     if verdict is None:
         leave_to_owner(tx, request, agent, text)
     else:

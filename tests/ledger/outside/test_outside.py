@@ -87,9 +87,14 @@ def test_a_task_given_to_itself_does_not_start_a_new_total(desk):
         ("90db933aed", "APPROVED: {}, $35 is fair.", "approved"),
         ("fd28cad886", "REFUSED: {}", "denied"),
         ("cad1e3ce9b", "APPROVED: {}, 35 CAD is fair.", "pending"),
+        ("abcdefabcd", "APPROVED: {0}, fine.\nAPPROVED: {0}, only if the owner agrees", "pending"),
+        ("abcdefabcd", "APPROVED: {0}, fine.\nAPPROVED: {0}, $20 is fine", "pending"),
+        ("abcdefabcd", "$20 is fine.\nAPPROVED: {}, fine", "pending"),
+        ("abcdefabcd", "The limit is $50.\nAPPROVED: {}, $35 is fine", "approved"),
+        ("abcdefabcd", "APPROVED: {}, fine.\nAPPROVED: 0123456789, $20 is fine", "approved"),
     ],
 )
-def test_a_key_that_looks_like_an_amount_is_none(desk, monkeypatch, key, words, outcome):
+def test_a_verdict_is_read_whole_but_without_its_key(desk, monkeypatch, key, words, outcome):
     monkeypatch.setattr(approvals, "new_key", lambda _: key)
     desk.configure(agents={"remote": OUTSIDE, "other": OUTSIDE})
     desk.write(presence.invite, Caller("default", "other", Via.TOKEN), "the owner")
