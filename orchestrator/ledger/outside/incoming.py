@@ -11,15 +11,14 @@ from orchestrator.ledger.runs import approvals, runs
 from orchestrator.ledger.talk import model_replies, with_outside
 from orchestrator.ledger.team import authority, places, projects, roster, tokens
 from orchestrator.ledger.work import tasks
-from orchestrator.protocol import tags
+from orchestrator.protocol import tags, verdicts
 from orchestrator.protocol.amounts import read_order
 from orchestrator.protocol.errors import CrewlineError
 from orchestrator.protocol.names import agent_name, checked
 from orchestrator.protocol.tags import Kind, Parsed, Tag
 from orchestrator.protocol.text import one_line
-from orchestrator.protocol.verdicts import names_other_amount
 from orchestrator.store import schema as db
-from orchestrator.store.schema import Message, Task
+from orchestrator.store.schema import Approval, Message, Task
 from orchestrator.store.states import ApprovalKind, EventKind, News, Priority, RunState, Via
 from orchestrator.store.tx import Tx
 
@@ -181,16 +180,28 @@ def _judge(tx: Tx, caller: Caller, message: Message, parsed: Parsed, tag: Tag) -
     asked = [one for one in pending if one.peer == caller.name and one.kind is ApprovalKind.SPEND]
     keys = _keys(tag)
     fitting = [one for one in asked if not keys or one.key in keys]
-    fitting = [one for one in fitting if not names_other_amount(_reason(tag, one.key), one.amount, one.currency)]
+    fitting = [
+        one for one in fitting if not verdicts.names_other_amount(_reason(tag, one.key), one.amount, one.currency)
+    ]
     if tag.kind is Kind.APPROVED and not keys:  # the word may be about something else
         raise CrewlineError("A yes to spending must name the request's key.")
     if len(fitting) != 1:
         raise CrewlineError(f"It fits {len(fitting)} of the requests that wait for you. Name the request's key.")
-    key = fitting[0].key
-    # Tags of another kind, or about another request, are other business.
-    about_it = [one for one in parsed.tags if one.kind is tag.kind and (key in _keys(one) or not _keys(one))]
-    own = tuple(replace(one, text=_reason(one, key)) for one in about_it)
-    model_replies.judge_in_words(tx, fitting[0], caller.name, replace(parsed, tags=own), message.text)
+    request = fitting[0]
+    if tag.kind is Kind.APPROVED and any(_casts_doubt(one, request) for one in parsed.tags if one is not tag):
+        model_replies.leave_to_owner(tx, request, caller.name, message.text)
+        return
+    own = replace(tag, text=_reason(tag, request.key))  # the message's other tags are other business
+    model_replies.judge_in_words(tx, request, caller.name, replace(parsed, tags=(own,)), message.text)
+
+
+def _casts_doubt(other: Tag, request: Approval) -> bool:
+    """Whether a further APPROVED may be about this request, and is no plain yes to its amount."""
+    if other.kind is not Kind.APPROVED or (_keys(other) and request.key not in _keys(other)):
+        return False
+    reason = _reason(other, request.key)
+    is_plain = verdicts.read(Parsed((replace(other, text=reason),), prose="", problems=())) is not None
+    return not is_plain or verdicts.names_other_amount(reason, request.amount, request.currency)
 
 
 def _keys(verdict: Tag) -> list[str]:
