@@ -73,7 +73,7 @@ def _answering(guard: Guard, operation: Operation, by_token: ByToken) -> Callabl
 
 
 def _document(app: FastAPI) -> dict[str, Any]:
-    """The OpenAPI document. Its schemas take long to make, so no other request waits for them."""
+    """The OpenAPI document. It is made only when first asked for, which holds the event loop for half a second."""
     described = FastAPI(title=app.title, version=app.version, description=app.description)
     for operation, _, tag in _offered():
         spec, _ = describe(operation.function, skip=2)
